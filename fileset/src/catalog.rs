@@ -1,0 +1,121 @@
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+use trial::units::Size;
+use trial::{Error, Result};
+
+use crate::{Content, Sampler, specweb99};
+
+/// About 8 million files, whose catalog takes under a gigabyte of memory.
+const LARGEST_SET: Size = Size(1 << 40);
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    VariantNames,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Preset {
+    #[default]
+    Specweb99,
+}
+
+/// All that determines a file set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Recipe {
+    pub preset: Preset,
+    /// The total asked for. The preset comes as near to it as it can.
+    pub size: Size,
+    pub seed: u64,
+}
+
+impl Recipe {
+    pub fn new(preset: Preset, size: Size, seed: u64) -> Self {
+        Self { preset, size, seed }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.size.0 == 0 || self.size > LARGEST_SET {
+            return Err(Error::input(format!(
+                "a file set cannot have a size of {}; give one above zero and up to {LARGEST_SET}",
+                self.size
+            )));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct File {
+    /// Relative to the set's folder, and safe in a URL as it is.
+    pub path: String,
+    pub size: u64,
+    /// How often it is asked for, relative to the others.
+    pub weight: f64,
+}
+
+/// The files that a recipe stands for, whether or not they are on a disk.
+#[derive(Clone, Debug)]
+pub struct Catalog {
+    recipe: Recipe,
+    files: Vec<File>,
+}
+
+impl Catalog {
+    pub fn new(recipe: &Recipe) -> Result<Self> {
+        recipe.check()?;
+        let files = match recipe.preset {
+            Preset::Specweb99 => specweb99::files(recipe.size.0),
+        };
+        Ok(Self { recipe: recipe.clone(), files })
+    }
+
+    pub fn recipe(&self) -> &Recipe {
+        &self.recipe
+    }
+
+    pub fn files(&self) -> &[File] {
+        &self.files
+    }
+
+    pub fn content(&self, file: usize) -> Content {
+        Content::new(self.recipe.seed, file)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.size).sum()
+    }
+
+    /// What the set takes on a disk or in the page cache, where files occupy whole pages.
+    pub fn footprint_bytes(&self) -> u64 {
+        self.files.iter().map(File::footprint_bytes).sum()
+    }
+
+    pub fn mean_reply_bytes(&self) -> f64 {
+        let weighted: f64 = self.files.iter().map(|file| file.weight * file.size as f64).sum();
+        weighted / self.files.iter().map(|file| file.weight).sum::<f64>()
+    }
+
+    /// Picks files by their popularity.
+    pub fn sampler(&self) -> Sampler {
+        Sampler::new(&self.files.iter().map(|file| file.weight).collect::<Vec<_>>())
+    }
+}
+
+impl File {
+    /// The size in whole pages of 4 KiB, the usual size of both a page and a disk block.
+    pub fn footprint_bytes(&self) -> u64 {
+        self.size.next_multiple_of(4096)
+    }
+}

@@ -1,0 +1,75 @@
+//! The file that marks a folder as a file set, and says whether the set is whole.
+
+use std::io::{ErrorKind, Read, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use trial::{Context, Error, Result};
+
+use crate::{Catalog, Recipe};
+
+pub(crate) const NAME: &str = "coldserve-fileset.json";
+/// Written first and renamed, so that a crash never leaves half a manifest.
+pub(crate) const DRAFT_NAME: &str = "coldserve-fileset.json.new";
+const FORMAT: u32 = 1;
+const LONGEST_BYTES: u64 = 64 << 10;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    format: u32,
+    /// False from before the first file is touched until the last is on the disk.
+    pub(crate) complete: bool,
+    pub(crate) recipe: Recipe,
+    files: usize,
+    bytes: u64,
+}
+
+impl Manifest {
+    pub(crate) fn read(folder: &Path) -> Result<Option<Self>> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+
+        let path = folder.join(NAME);
+        let mut bytes = Vec::new();
+        match fs_err::File::open(&path) {
+            Ok(file) => file.take(LONGEST_BYTES).read_to_end(&mut bytes)?,
+            Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                return Ok(None);
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let damaged = |cause| {
+            Error::input(format!(
+                "{} is damaged ({cause}); remove the folder and create the set again",
+                path.display()
+            ))
+        };
+        let Versioned { format } = serde_json::from_slice(json).map_err(damaged)?;
+        if format > FORMAT {
+            return Err(Error::input(format!(
+                "{} has format {format}, and this coldserve reads up to {FORMAT}; upgrade coldserve",
+                path.display()
+            )));
+        }
+        serde_json::from_slice(json).map(Some).map_err(damaged)
+    }
+
+    pub(crate) fn write(folder: &Path, catalog: &Catalog, complete: bool) -> Result<()> {
+        let manifest = Self {
+            format: FORMAT,
+            complete,
+            recipe: catalog.recipe().clone(),
+            files: catalog.files().len(),
+            bytes: catalog.bytes(),
+        };
+        let json = serde_json::to_string_pretty(&manifest).context("cannot encode the manifest")?;
+        let mut draft = fs_err::File::create(folder.join(DRAFT_NAME))?;
+        writeln!(draft, "{json}")?;
+        draft.sync_all()?;
+        fs_err::rename(draft.path(), folder.join(NAME))?;
+        Ok(fs_err::File::open(folder)?.sync_all()?)
+    }
+}

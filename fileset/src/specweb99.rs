@@ -1,0 +1,49 @@
+//! The static files of SPECweb99: directories of 4 size classes with 9 files each.
+
+use crate::File;
+
+pub(crate) const DIRECTORY_BYTES: u64 = 5_119_484;
+
+const CLASS_PERCENT: [f64; 4] = [35.0, 50.0, 14.0, 1.0];
+const FILE_PERCENT: [f64; 9] = [3.9, 5.9, 8.8, 17.7, 35.3, 11.8, 7.1, 5.0, 4.4];
+
+/// The whole number of directories nearest to `bytes`: part of one would skew the mix of sizes.
+pub(crate) fn files(bytes: u64) -> Vec<File> {
+    let directories = ((bytes + DIRECTORY_BYTES / 2) / DIRECTORY_BYTES).max(1);
+    let mut files = Vec::new();
+    for directory in 0..directories {
+        for (class, class_percent) in (0..).zip(CLASS_PERCENT) {
+            for (number, file_percent) in (0..).zip(FILE_PERCENT) {
+                files.push(File {
+                    path: format!("dir{directory:05}/class{class}_{number}"),
+                    size: 1024 * 10_u64.pow(class) * (number + 1) / 10,
+                    // Directories follow Zipf's law with exponent 1.
+                    weight: class_percent * file_percent / (directory + 1) as f64,
+                });
+            }
+        }
+    }
+    files
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directory_has_the_published_sizes_and_mean_reply() {
+        let files = files(1);
+        assert_eq!((files.len(), files[0].size, files[35].size), (36, 102, 921_600));
+        assert_eq!(files.iter().map(|file| file.size).sum::<u64>(), DIRECTORY_BYTES);
+        let weights: f64 = files.iter().map(|file| file.weight).sum();
+        let mean = files.iter().map(|file| file.weight * file.size as f64).sum::<f64>() / weights;
+        assert!((14_500.0..15_200.0).contains(&mean), "{mean}");
+    }
+
+    #[test]
+    fn the_third_directory_is_a_third_as_popular() {
+        let files = files(3 * DIRECTORY_BYTES + 1000);
+        assert_eq!(files.len(), 108);
+        assert_eq!(files[72].weight, files[0].weight / 3.0);
+    }
+}

@@ -1,0 +1,32 @@
+use std::fs::File;
+use std::io;
+use std::num::NonZeroUsize;
+
+use nix::errno::Errno;
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
+use nix::unistd::{SysconfVar, sysconf};
+
+pub(crate) fn sync_file_system(any_file_on_it: &File) -> io::Result<()> {
+    Ok(nix::unistd::syncfs(any_file_on_it)?)
+}
+
+pub(crate) fn drop_from_cache(file: &File) -> io::Result<()> {
+    Ok(posix_fadvise(file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?)
+}
+
+/// Linux reports every page as cached unless the caller owns the file or may write to it.
+pub(crate) fn cached_bytes(file: &File, size: u64) -> io::Result<u64> {
+    let Some(length) = NonZeroUsize::new(size as usize) else { return Ok(0) };
+    let page_bytes = sysconf(SysconfVar::PAGE_SIZE)?.ok_or(Errno::EINVAL)? as usize;
+    let mut pages = vec![0_u8; length.get().div_ceil(page_bytes)];
+    // SAFETY: the mapping is new, is never dereferenced, and is removed before this returns.
+    // `pages` has one byte for each of its pages, as mincore requires.
+    unsafe {
+        let start = mmap(None, length, ProtFlags::PROT_NONE, MapFlags::MAP_SHARED, file, 0)?;
+        let result = Errno::result(libc::mincore(start.as_ptr(), length.get(), pages.as_mut_ptr()));
+        munmap(start, length.get())?;
+        result?;
+    }
+    Ok((pages.iter().filter(|&&page| page & 1 == 1).count() * page_bytes) as u64)
+}

@@ -1,0 +1,8 @@
+//! What differs by operating system.
+#![allow(unsafe_code)]
+
+#[cfg(target_os = "linux")]
+mod linux;
+
+#[cfg(target_os = "linux")]
+pub(crate) use linux::{cached_bytes, drop_from_cache, sync_file_system};

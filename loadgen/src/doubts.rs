@@ -1,0 +1,123 @@
+//! The generator's checks on itself.
+
+use trial::Warning;
+use trial::units::figure;
+
+use crate::sys::{self, Limit};
+use crate::tally::Tally;
+use crate::{Load, MILLISECOND, Nanos, Outcome};
+
+/// A busy machine's scheduler delays a thread by a few milliseconds now and then. More than this
+/// at the 99th percentile spoils a run, unless it is lost in latencies ten times as long.
+const TOLERABLE_LAG: Nanos = 10 * MILLISECOND;
+/// A gap this long bunches arrivals and ages unread replies, however slow the server is.
+const TOLERABLE_STALL: Nanos = 500 * MILLISECOND;
+const NOTICEABLE_LAG: Nanos = MILLISECOND;
+/// With fewer, the 99th percentile is merely the maximum.
+const FEW_SAMPLES: u64 = 100;
+const BUSY_SHARE: f64 = 0.95;
+
+const MORE_CPU: &str =
+    "give the generator more threads and idle cores of its own, or lower the rate";
+
+pub(crate) fn about(load: &Load, threads: usize, tally: &Tally) -> Vec<Warning> {
+    let limits = tally.limits.iter().map(|(&limit, &count)| limit_reached(limit, count));
+    let others = [
+        lag(tally),
+        books(tally),
+        no_goodput(tally),
+        few_samples(tally),
+        closed_loop(load, threads, tally),
+    ];
+    limits.chain(others.into_iter().flatten()).collect()
+}
+
+fn milliseconds(time: Nanos) -> String {
+    format!("{} ms", figure(time as f64 / 1e6))
+}
+
+fn lag(tally: &Tally) -> Option<Warning> {
+    let lag = tally.send_lag.0.value_at_quantile(0.99);
+    let latency = tally.latency.0.value_at_quantile(0.99);
+    let worst = tally.longest_stall.max(tally.send_lag.0.max());
+    let message = format!(
+        "the generator fell behind by {} at the 99th percentile and {} at worst",
+        milliseconds(lag),
+        milliseconds(worst)
+    );
+    if worst > TOLERABLE_STALL || lag > TOLERABLE_LAG.max(latency / 10) {
+        return Some(Warning::invalidating("generator-lag", message, MORE_CPU));
+    }
+    (lag > NOTICEABLE_LAG.max(latency / 2)).then(|| {
+        Warning::new(
+            "lag-in-latency",
+            format!("{message}, which is much of the tail latency"),
+            MORE_CPU,
+        )
+    })
+}
+
+fn limit_reached(limit: Limit, count: u64) -> Warning {
+    let (what, remedy) = match limit {
+        Limit::Descriptors => {
+            let limit =
+                sys::descriptor_limit().map_or(String::new(), |limit| format!(" is {limit}"));
+            (
+                format!("file descriptors (RLIMIT_NOFILE{limit})"),
+                "raise `ulimit -Hn` or cap the connections",
+            )
+        }
+        Limit::Ports => (
+            format!("local ports ({})", sys::PORT_RANGE_SETTING),
+            "widen that range or cap the connections",
+        ),
+        Limit::Memory => ("memory for waiting requests".into(), "lower the rate or the timeout"),
+        Limit::Time => ("time".into(), MORE_CPU),
+    };
+    let message = format!("the generator ran out of {what} for {count} requests");
+    Warning::invalidating("client-limit", message, remedy)
+}
+
+fn books(tally: &Tally) -> Option<Warning> {
+    let (scheduled, settled) = (tally.outcomes.scheduled, tally.outcomes.settled());
+    (scheduled != settled).then(|| {
+        let message = format!("{scheduled} requests were scheduled and {settled} have an outcome");
+        Warning::invalidating("unaccounted-requests", message, "report this as a bug in coldserve")
+    })
+}
+
+fn no_goodput(tally: &Tally) -> Option<Warning> {
+    let causes = tally
+        .outcomes
+        .iter()
+        .filter(|&(outcome, count)| count > 0 && outcome != Outcome::Abandoned);
+    let (outcome, count) =
+        causes.max_by_key(|&(_, count)| count).filter(|_| tally.outcomes[Outcome::Ok] == 0)?;
+    let cause = match tally.bad_statuses.iter().max_by_key(|&(_, count)| count) {
+        Some((status, count)) if outcome == Outcome::BadStatus => {
+            format!("{count} got status {status}")
+        }
+        _ => format!("{count} {}", outcome.in_words()),
+    };
+    let remedy = "check the URL, and that the server is up and has the files";
+    Some(Warning::new("no-goodput", format!("no request succeeded: {cause}"), remedy))
+}
+
+fn few_samples(tally: &Tally) -> Option<Warning> {
+    let samples = tally.latency.0.len();
+    (samples < FEW_SAMPLES).then(|| {
+        let message = format!("the percentiles rest on only {samples} samples");
+        Warning::new("few-samples", message, "run longer or at a higher rate")
+    })
+}
+
+fn closed_loop(load: &Load, threads: usize, tally: &Tally) -> Option<Warning> {
+    let mut message =
+        String::from("the load was closed-loop, so a slow reply held back the next request");
+    let mut remedy = String::from("give a rate to measure latency");
+    if tally.cpu.as_nanos() as f64 > BUSY_SHARE * tally.end as f64 * threads as f64 {
+        message += ", and the generator had no CPU to spare";
+        remedy += ", and more threads to find the server's limit";
+    }
+    load.rate.is_none().then(|| Warning::new("closed-loop", message, remedy))
+}

@@ -1,0 +1,272 @@
+//! One connection's part of the engine: sending a burst, and reading and judging its replies.
+
+use std::io::{self, ErrorKind};
+
+use super::{Engine, Workload};
+use crate::reply::{Reply, ReplyParser};
+use crate::script::{Ask, Session};
+use crate::sys::Limit;
+use crate::wire::{Ready, Wire};
+use crate::{Nanos, Outcome};
+
+pub(super) const BUFFER_BYTES: usize = 64 << 10;
+pub(crate) const LARGEST_DISCARD: usize = 16 << 20;
+
+/// Up to this much, copying body bytes along with a head is cheaper than a call to discard them.
+const HEAD_READ_BYTES: usize = 12 << 10;
+
+/// One fast connection must not keep the loop from requests that fall due.
+const READS_PER_TURN: usize = 16;
+
+/// A place for one connection, and the session that is using it.
+#[derive(Debug, Default)]
+pub(super) struct Slot {
+    pub(super) in_flight: Option<Session>,
+    /// In a pause between bursts.
+    pub(super) resting: Option<Session>,
+    pub(super) connected: bool,
+    pub(super) closed_by_server: bool,
+    /// Whether this connection has carried a whole reply.
+    proven: bool,
+    /// The first request of a burst that is not wholly written, and the bytes of it that are.
+    unsent: Option<(u32, usize)>,
+    sent_at: Nanos,
+    /// The request that the next reply answers.
+    ask: Ask,
+    body_differs: bool,
+    parser: ReplyParser,
+}
+
+impl<W: Wire> Engine<'_, W> {
+    pub(super) fn send_burst(&mut self, index: usize, session: Session, now: Nanos) {
+        if !self.slots[index].connected
+            && let Err(error) = self.connect(index)
+        {
+            match Limit::behind(&error) {
+                Some(limit) => self.hit_limit(session, limit, now),
+                None => self.fail_session(session, outcome_of(&error), now),
+            }
+            return self.release(index);
+        }
+        let slot = &mut self.slots[index];
+        slot.in_flight = Some(session);
+        slot.unsent = Some((session.next, 0));
+        slot.sent_at = now;
+        slot.ask = self.workload.script.ask(session.id, session.next);
+        self.write(index);
+    }
+
+    fn connect(&mut self, index: usize) -> io::Result<()> {
+        self.wire.connect(index)?;
+        self.tally.connections += 1;
+        self.tally.reconnects += u64::from(self.slots[index].closed_by_server);
+        self.slots[index] = Slot { connected: true, ..Slot::default() };
+        Ok(())
+    }
+
+    pub(super) fn disconnect(&mut self, index: usize, abort: bool) {
+        if std::mem::take(&mut self.slots[index].connected) {
+            self.wire.close(index, abort);
+        }
+    }
+
+    fn write(&mut self, index: usize) {
+        let slot = &mut self.slots[index];
+        let (Some(session), Some((first, written))) = (slot.in_flight, slot.unsent) else { return };
+        let Workload { script, requests, .. } = self.workload;
+        let bytes = if first == session.next && first + 1 == session.burst_end {
+            requests.get(slot.ask.file)
+        } else {
+            self.burst_bytes.clear();
+            for request in first..session.burst_end {
+                self.burst_bytes
+                    .extend_from_slice(requests.get(script.ask(session.id, request).file));
+            }
+            &self.burst_bytes
+        };
+        match self.wire.send(index, &bytes[written..]) {
+            Ok(sent) => {
+                slot.unsent = Some((first, written + sent)).filter(|&(_, n)| n < bytes.len())
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Err(error) => self.lose_connection(index, outcome_of(&error)),
+        }
+    }
+
+    pub(super) fn on_ready(&mut self, event: Ready) {
+        self.write(event.slot);
+        for _ in 0..READS_PER_TURN {
+            if !self.slots[event.slot].connected {
+                return;
+            }
+            match self.read(event.slot) {
+                // A short read emptied the socket; asking again would only cost a system call.
+                Ok(drained) if drained && !event.closed => return,
+                Ok(_) => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                Err(error) => return self.lose_connection(event.slot, outcome_of(&error)),
+            }
+        }
+        self.ready.push(event);
+    }
+
+    /// Returns whether there is nothing more to read for now.
+    fn read(&mut self, index: usize) -> io::Result<bool> {
+        let slot = &mut self.slots[index];
+        let body_ahead = slot.parser.body_ahead().min(LARGEST_DISCARD as u64) as usize;
+        let discard = body_ahead > HEAD_READ_BYTES && !slot.ask.verify;
+        let asked = match (discard, slot.ask.verify) {
+            (true, _) => body_ahead,
+            (false, true) => BUFFER_BYTES,
+            (false, false) => body_ahead + HEAD_READ_BYTES,
+        };
+        let got = match discard {
+            true => self.wire.discard(index, asked)?,
+            false => self.wire.receive(index, &mut self.buffer[..asked])?,
+        };
+        let now = self.wire.now();
+        if got == 0 {
+            slot.parser.close();
+            if !self.judge_if_whole(index, now) {
+                let begun = self.slots[index].parser.has_begun();
+                self.lose_connection(
+                    index,
+                    if begun { Outcome::Truncated } else { Outcome::Reset },
+                );
+            }
+            return Ok(true);
+        }
+        if discard {
+            slot.parser.skip(got as u64);
+            self.count_body(got, now);
+            self.judge_if_whole(index, now);
+        } else {
+            self.parse(index, got, now);
+        }
+        Ok(got < asked || self.slots[index].in_flight.is_none())
+    }
+
+    fn parse(&mut self, index: usize, length: usize, now: Nanos) {
+        let mut position = 0;
+        while position < length {
+            let slot = &mut self.slots[index];
+            if slot.in_flight.is_none() {
+                // Nothing was asked: most often a 408 before the server closes.
+                return self.lose_connection(index, Outcome::Malformed);
+            }
+            let catalog = self.workload.catalog.as_ref().filter(|_| slot.ask.verify);
+            let expected = catalog.map(|catalog| catalog.content(slot.ask.file));
+            let (mut input, mut body_bytes) = (&self.buffer[position..length], 0);
+            let fed = slot.parser.feed(&mut input, |offset, piece| {
+                body_bytes += piece.len();
+                slot.body_differs |=
+                    expected.is_some_and(|content| !content.matches(offset, piece));
+            });
+            position = length - input.len();
+            self.count_body(body_bytes, now);
+            if fed.is_err() {
+                return self.fail(index, Outcome::Malformed, now);
+            }
+            // The rest of the buffer is void if that reply was the connection's last.
+            if self.judge_if_whole(index, now) && !self.slots[index].proven {
+                return;
+            }
+        }
+    }
+
+    fn count_body(&mut self, bytes: usize, now: Nanos) {
+        if let Some(second) = self.tally.second(now) {
+            second.body_bytes += bytes as u64;
+        }
+    }
+
+    fn judge_if_whole(&mut self, index: usize, now: Nanos) -> bool {
+        let slot = &mut self.slots[index];
+        let (Some(mut session), Some(reply)) = (slot.in_flight, slot.parser.take()) else {
+            return false;
+        };
+        let size =
+            self.workload.catalog.as_ref().map(|catalog| catalog.files()[slot.ask.file].size);
+        let body_differs = std::mem::take(&mut slot.body_differs);
+        let outcome = match reply {
+            _ if now - session.due > self.timeout => Outcome::Timeout,
+            Reply { status: 400.., .. } => Outcome::BadStatus,
+            _ if body_differs || size.is_some_and(|size| size != reply.body_bytes) => {
+                Outcome::Corrupt
+            }
+            _ => Outcome::Ok,
+        };
+        self.tally.verified += u64::from(slot.ask.verify && outcome == Outcome::Ok);
+        self.tally.service.record(now - slot.sent_at);
+        slot.in_flight = None;
+        session.next += u32::from(outcome == Outcome::Ok);
+        let more_to_come = outcome == Outcome::Ok && session.next < session.burst_end;
+        // A server may answer before it has the whole request. The rest must not reach the next.
+        slot.proven = reply.keep_alive && (more_to_come || slot.unsent.is_none());
+        if !slot.proven {
+            slot.closed_by_server = true;
+            self.disconnect(index, false);
+        }
+
+        if outcome != Outcome::Ok {
+            if outcome == Outcome::BadStatus {
+                *self.tally.bad_statuses.entry(reply.status).or_default() += 1;
+            }
+            self.fail_session(session, outcome, now);
+            self.release(index);
+            return true;
+        }
+        self.tally.settle(outcome, size, Some(now - session.due), now);
+        self.tally.ok_body_bytes += reply.body_bytes;
+        if let Some(second) = self.tally.second(now) {
+            second.ok_body_bytes += reply.body_bytes;
+        }
+        let slot = &mut self.slots[index];
+        if !more_to_come {
+            self.finish_burst(index, session, now);
+        } else if slot.connected {
+            slot.in_flight = Some(session);
+            slot.ask = self.workload.script.ask(session.id, session.next);
+        } else {
+            self.send_burst(index, session, now);
+        }
+        true
+    }
+
+    fn lose_connection(&mut self, index: usize, outcome: Outcome) {
+        let now = self.wire.now();
+        let slot = &mut self.slots[index];
+        // A server may close an idle connection just as a request leaves. Like a browser, ask
+        // again; the new connection is unproven, so this happens once.
+        let may_have_crossed = slot.proven && !slot.parser.has_begun();
+        slot.closed_by_server = slot.proven;
+        self.disconnect(index, false);
+        match self.slots[index].in_flight {
+            Some(session) if may_have_crossed => {
+                self.tally.retries += 1;
+                self.slots[index].in_flight = None;
+                self.send_burst(index, session, now);
+            }
+            _ => self.fail(index, outcome, now),
+        }
+    }
+
+    /// Ends the session in flight on this slot, if there is one, and its connection.
+    pub(super) fn fail(&mut self, index: usize, outcome: Outcome, now: Nanos) {
+        if let Some(session) = self.slots[index].in_flight.take() {
+            self.disconnect(index, true);
+            self.fail_session(session, outcome, now);
+            self.release(index);
+        }
+    }
+}
+
+fn outcome_of(error: &io::Error) -> Outcome {
+    match error.kind() {
+        ErrorKind::ConnectionRefused
+        | ErrorKind::HostUnreachable
+        | ErrorKind::NetworkUnreachable => Outcome::Refused,
+        ErrorKind::TimedOut => Outcome::Timeout,
+        _ => Outcome::Reset,
+    }
+}

@@ -1,0 +1,310 @@
+//! One thread's loop: starts each burst when it is due, and sees that every request is settled.
+
+mod exchange;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fileset::Catalog;
+
+pub(crate) use exchange::LARGEST_DISCARD;
+
+use crate::destination::Requests;
+use crate::schedule::{Schedule, Share};
+use crate::script::{Script, Session};
+use crate::sys::Limit;
+use crate::tally::Tally;
+use crate::wire::{Ready, Wire};
+use crate::{Load, MILLISECOND, Nanos, Outcome, SECOND, nanos};
+use exchange::Slot;
+
+/// How often timeouts and the stop flag are looked at. A late reply is judged by the clock, not
+/// by this tick, so the tick affects no figure.
+const TICK: Nanos = 50 * MILLISECOND;
+
+/// Between polls. A generator that is behind must still read replies, or each late request would
+/// open a connection of its own.
+const STARTS_PER_TURN: usize = 64;
+
+/// Sessions that may wait for a connection: 32 MB of them.
+const LONGEST_QUEUE: usize = 1 << 20;
+
+/// How long requests in flight may take to finish after an interruption.
+const GRACE: Nanos = SECOND;
+
+/// What all threads read and none changes.
+pub(crate) struct Workload {
+    pub(crate) load: Load,
+    pub(crate) catalog: Option<Catalog>,
+    pub(crate) script: Script,
+    pub(crate) requests: Requests,
+}
+
+pub(crate) struct Engine<'a, W> {
+    pub(crate) wire: W,
+    workload: &'a Workload,
+    schedule: Schedule<'a>,
+    timeout: Nanos,
+    connection_cap: usize,
+    slots: Vec<Slot>,
+    /// Slots without a session. Those that had a connection when freed are taken first.
+    free_connected: Vec<usize>,
+    free_unconnected: Vec<usize>,
+    paused: BinaryHeap<Reverse<(Nanos, usize)>>,
+    /// Sessions that are due, and held back by the connection cap.
+    waiting: VecDeque<Session>,
+    ready: Vec<Ready>,
+    buffer: Box<[u8]>,
+    burst_bytes: Vec<u8>,
+    tally: Tally,
+}
+
+impl<'a, W: Wire> Engine<'a, W> {
+    pub(crate) fn new(wire: W, workload: &'a Workload, share: Share) -> Self {
+        let load = &workload.load;
+        let own_part = |cap: usize| cap / share.of + usize::from(share.index < cap % share.of);
+        Self {
+            wire,
+            workload,
+            schedule: Schedule::new(load, &workload.script, share),
+            timeout: nanos(load.timeout),
+            connection_cap: load.connection_cap().map_or(usize::MAX, own_part),
+            slots: Vec::new(),
+            free_connected: Vec::new(),
+            free_unconnected: Vec::new(),
+            paused: BinaryHeap::new(),
+            waiting: VecDeque::new(),
+            ready: Vec::new(),
+            buffer: vec![0; exchange::BUFFER_BYTES].into(),
+            burst_bytes: Vec::new(),
+            tally: Tally { end: load.end(), ..Tally::default() },
+        }
+    }
+
+    pub(crate) fn run(&mut self, stop: &AtomicBool) -> io::Result<Tally> {
+        let (mut next_tick, mut expected_back) = (0, 0);
+        let mut events = Vec::new();
+        loop {
+            let now = self.wire.now();
+            self.tally.longest_stall =
+                self.tally.longest_stall.max(now.saturating_sub(expected_back));
+            if now >= next_tick {
+                self.tick(now, stop.load(Ordering::Relaxed));
+                next_tick = now + TICK.min(self.timeout.max(MILLISECOND));
+            }
+            self.start_what_is_due(now);
+            if self.is_finished(now) {
+                return Ok(std::mem::take(&mut self.tally));
+            }
+
+            let end = Some(self.tally.end).filter(|&end| end > now);
+            let until =
+                [self.next_start(now), end].into_iter().flatten().fold(next_tick, Nanos::min);
+            expected_back = until.max(now);
+            let may_sleep = until > now && self.ready.is_empty();
+            self.wire.wait(may_sleep.then_some(until), &mut self.ready)?;
+            std::mem::swap(&mut events, &mut self.ready);
+            events.drain(..).for_each(|event| self.on_ready(event));
+        }
+    }
+
+    fn is_closed_loop(&self) -> bool {
+        self.workload.load.rate.is_none()
+    }
+
+    fn sessions_in_progress(&self) -> usize {
+        self.slots.len() - self.free_connected.len() - self.free_unconnected.len()
+    }
+
+    fn has_free_slot(&self) -> bool {
+        self.sessions_in_progress() < self.connection_cap
+    }
+
+    /// When the schedule's next session is due, if it falls inside the window.
+    fn next_arrival(&self, now: Nanos) -> Option<Nanos> {
+        let due = self.schedule.next_due().map(|due| if self.is_closed_loop() { now } else { due });
+        due.filter(|&due| due < self.tally.end)
+    }
+
+    fn next_start(&self, now: Nanos) -> Option<Nanos> {
+        let free = self.has_free_slot();
+        let arrival = self.next_arrival(now).filter(|_| free || !self.is_closed_loop());
+        let resumption = self.paused.peek().map(|&Reverse((due, _))| due);
+        let admission = (free && !self.waiting.is_empty()).then_some(now);
+        [arrival, resumption, admission].into_iter().flatten().min()
+    }
+
+    fn start_what_is_due(&mut self, mut now: Nanos) {
+        for _ in 0..STARTS_PER_TURN {
+            if let Some(&Reverse((due, slot))) = self.paused.peek()
+                && due <= now
+            {
+                self.paused.pop();
+                self.resume(slot, now);
+            } else if self.has_free_slot()
+                && let Some(session) = self.waiting.pop_front()
+            {
+                self.admit(session, now);
+            } else if self.next_start(now).is_some_and(|due| due <= now)
+                && let Some(session) = self.schedule.next()
+            {
+                self.arrive(session, now);
+            } else {
+                return;
+            }
+            now = self.wire.now();
+        }
+    }
+
+    /// Enters a burst in the books as it falls due. Returns whether there is still time to send it.
+    fn fall_due(&mut self, session: Session, now: Nanos) -> bool {
+        self.tally.outcomes.scheduled += u64::from(session.burst_end - session.next);
+        self.tally.send_lag.record(now - session.due);
+        let in_time = now - session.due < self.timeout;
+        if !in_time {
+            self.hit_limit(session, Limit::Time, now);
+        }
+        in_time
+    }
+
+    fn arrive(&mut self, mut session: Session, now: Nanos) {
+        if self.is_closed_loop() {
+            session.due = now;
+        }
+        if !self.fall_due(session, now) {
+            return;
+        }
+        if self.has_free_slot() {
+            self.admit(session, now);
+        } else if self.waiting.len() < LONGEST_QUEUE {
+            self.waiting.push_back(session);
+        } else {
+            self.hit_limit(session, Limit::Memory, now);
+        }
+    }
+
+    fn admit(&mut self, session: Session, now: Nanos) {
+        if now - session.due >= self.timeout {
+            return self.fail_session(session, Outcome::Timeout, now);
+        }
+        let free = self.free_connected.pop().or_else(|| self.free_unconnected.pop());
+        let slot = free.unwrap_or_else(|| {
+            self.slots.push(Slot::default());
+            self.slots.len() - 1
+        });
+        self.send_burst(slot, session, now);
+    }
+
+    fn resume(&mut self, slot: usize, now: Nanos) {
+        match self.slots[slot].resting.take() {
+            Some(session) if session.due < self.tally.end && self.fall_due(session, now) => {
+                self.send_burst(slot, session, now);
+            }
+            _ => self.release(slot),
+        }
+    }
+
+    /// The burst on `slot` has all its replies.
+    fn finish_burst(&mut self, slot: usize, session: Session, now: Nanos) {
+        match self.workload.script.next_burst(session, now) {
+            Some(next) if next.due < self.tally.end => {
+                self.slots[slot].resting = Some(next);
+                self.paused.push(Reverse((next.due, slot)));
+            }
+            _ => self.release(slot),
+        }
+    }
+
+    /// Plain load keeps its connections. A session's connection ends with it.
+    fn release(&mut self, slot: usize) {
+        if self.workload.load.sessions.is_some() {
+            self.disconnect(slot, false);
+            self.slots[slot].closed_by_server = false;
+        }
+        match self.slots[slot].connected {
+            true => self.free_connected.push(slot),
+            false => self.free_unconnected.push(slot),
+        }
+    }
+
+    fn hit_limit(&mut self, session: Session, limit: Limit, now: Nanos) {
+        *self.tally.limits.entry(limit).or_default() += 1;
+        self.fail_session(session, Outcome::ClientLimit, now);
+    }
+
+    /// Gives the session's oldest open request `outcome`, and abandons all the rest of it that
+    /// would have been due inside the window.
+    fn fail_session(&mut self, session: Session, mut outcome: Outcome, now: Nanos) {
+        let waited = now - session.due;
+        let latency = match outcome {
+            Outcome::ClientLimit => None,
+            Outcome::Abandoned => Some(waited),
+            // At the timeout, so that fast errors never look like speed.
+            _ => Some(self.timeout),
+        };
+        let Workload { script, catalog, .. } = self.workload;
+        for (later, burst) in script.bursts(session).enumerate() {
+            if later > 0 {
+                if burst.due >= self.tally.end {
+                    break;
+                }
+                self.tally.outcomes.scheduled += u64::from(burst.burst_end - burst.next);
+            }
+            for request in burst.next..burst.burst_end {
+                let file = script.ask(session.id, request).file;
+                let size = catalog.as_ref().map(|catalog| catalog.files()[file].size);
+                self.tally.settle(outcome, size, latency, now);
+                outcome = Outcome::Abandoned;
+            }
+        }
+    }
+
+    fn tick(&mut self, now: Nanos, stop: bool) {
+        if stop && !self.tally.interrupted {
+            self.tally.interrupted = true;
+            self.tally.end = self.tally.end.min(now);
+            for Reverse((_, slot)) in std::mem::take(&mut self.paused) {
+                self.slots[slot].resting = None;
+                self.release(slot);
+            }
+        }
+        let grace_is_over = self.tally.interrupted && now >= self.tally.end + GRACE;
+        let timeout = self.timeout;
+        let verdict = |session: &Session| match now - session.due >= timeout {
+            true => Some(Outcome::Timeout),
+            false => grace_is_over.then_some(Outcome::Abandoned),
+        };
+        for slot in 0..self.slots.len() {
+            if let Some(outcome) = self.slots[slot].in_flight.as_ref().and_then(verdict) {
+                self.fail(slot, outcome, now);
+            }
+        }
+        while let Some(&session) = self.waiting.front()
+            && let Some(outcome) = verdict(&session)
+        {
+            self.waiting.pop_front();
+            self.fail_session(session, outcome, now);
+        }
+    }
+
+    fn is_finished(&mut self, now: Nanos) -> bool {
+        if self.sessions_in_progress() > 0
+            || !self.waiting.is_empty()
+            || self.next_arrival(now).is_some()
+        {
+            return false;
+        }
+        if self.schedule.counted_out() {
+            // 10 requests at 1 a second fill 10 seconds, though the last is answered after 9.
+            self.tally.end = self.tally.end.min(now.max(self.schedule.horizon()));
+            return true;
+        }
+        now >= self.tally.end
+    }
+}

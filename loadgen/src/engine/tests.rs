@@ -1,0 +1,268 @@
+use fileset::{Catalog, Preset, Random, Recipe};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use trial::units::{Rate, Size, Span};
+
+use super::simulation::{Answer, Conditions, Seen, simulate};
+use crate::{Load, MILLISECOND, Nanos, Outcome, Report, SECOND, Sessions};
+
+const CLOSE: Vec<u8> = Vec::new();
+
+fn load(rate: f64, seconds: u64) -> Load {
+    Load {
+        rate: Some(Rate(rate)),
+        duration: Some(Span::from_millis(seconds * 1000)),
+        timeout: Span::from_millis(2000),
+        ..Load::new("http://server/")
+    }
+}
+
+fn reply(status: u16, body: &[u8]) -> Vec<u8> {
+    [format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n", body.len()).as_bytes(), body]
+        .concat()
+}
+
+fn ok_after(delay: Nanos) -> Answer {
+    vec![(delay, reply(200, b"hello"))]
+}
+
+fn run(load: &Load, server: impl FnMut(&Seen) -> Answer) -> Report {
+    simulate(load, Conditions::default(), server).0
+}
+
+fn outcomes(report: &Report) -> Vec<(Outcome, u64)> {
+    report.requests.iter().filter(|&(_, count)| count > 0).collect()
+}
+
+fn warning(report: &Report, code: &str) -> String {
+    report.warnings.iter().find(|warning| warning.code == code).expect(code).message.clone()
+}
+
+#[track_caller]
+fn assert_near(microseconds: Option<f64>, expected: Nanos) {
+    let ratio = microseconds.unwrap() * 1e3 / expected as f64;
+    assert!((0.98..1.02).contains(&ratio), "{microseconds:?} µs is not near {expected} ns");
+}
+
+#[test]
+fn a_stall_shows_in_the_latency_of_every_request_that_it_held_back() {
+    let load = Load { connections: Some(1), ..load(1000.0, 10) };
+    let (report, seen) = simulate(&load, Conditions::default(), |seen| {
+        ok_after(if seen.number == 5000 { SECOND } else { 10_000 })
+    });
+    assert_eq!((seen.len(), outcomes(&report)), (10_000, vec![(Outcome::Ok, 10_000)]));
+    assert_near(report.latency_us.p99, 900 * MILLISECOND);
+    assert_near(report.service_us.p99, 10_000);
+    assert!(report.valid, "waiting for a connection is not the generator's lag");
+}
+
+#[test]
+fn slow_replies_are_timeouts_and_stay_in_the_percentiles() {
+    let report = run(&load(100.0, 10), |seen| {
+        ok_after(if seen.number % 10 == 0 { 3 * SECOND } else { 1000 })
+    });
+    assert_eq!(outcomes(&report), [(Outcome::Ok, 900), (Outcome::Timeout, 100)]);
+    assert!(report.latency_us.p99 >= Some(2e6));
+}
+
+#[test]
+fn starved_connections_show_as_timeouts() {
+    let load = Load { rate: None, connections: Some(100), ..load(1.0, 1) };
+    let report =
+        run(&load, |seen| if seen.connection < 10 { ok_after(100 * MILLISECOND) } else { vec![] });
+    assert_eq!(outcomes(&report), [(Outcome::Ok, 100), (Outcome::Timeout, 90)]);
+}
+
+#[test]
+fn replies_after_the_window_have_an_outcome_but_are_not_goodput() {
+    let report = run(&load(10.0, 3), |_| ok_after(2 * SECOND));
+    assert_eq!(outcomes(&report), [(Outcome::Ok, 30)]);
+    assert_eq!((report.duration_s, report.goodput_rps), (3.0, 10.0 / 3.0));
+}
+
+#[test]
+fn a_count_fills_the_time_that_its_rate_implies() {
+    let report = run(&Load { count: Some(10), duration: None, ..load(1.0, 0) }, |_| ok_after(1000));
+    assert_eq!((report.duration_s, report.goodput_rps), (10.0, 1.0));
+    assert!(warning(&report, "few-samples").contains("10 samples"));
+}
+
+#[test]
+fn the_connection_cap_does_not_change_arrivals() {
+    let times = |cap| {
+        let load = Load { connections: Some(cap), ..load(1000.0, 1) };
+        let (_, seen) = simulate(&load, Conditions::default(), |_| ok_after(5 * MILLISECOND));
+        seen.iter().map(|seen| seen.at).collect::<Vec<_>>()
+    };
+    assert_eq!(times(10), (0..1000).map(|n| n * MILLISECOND).collect::<Vec<_>>());
+    assert_eq!(times(10), times(1000));
+}
+
+#[test]
+fn a_stopped_generator_blames_itself_in_open_and_closed_loop() {
+    for rate in [Some(Rate(1000.0)), None] {
+        let frozen = Conditions { frozen: Some((SECOND, 2 * SECOND)), ..Conditions::default() };
+        let (report, _) =
+            simulate(&Load { rate, ..load(1.0, 3) }, frozen, |_| ok_after(10 * MILLISECOND));
+        assert!(!report.valid);
+        assert!(warning(&report, "generator-lag").contains("fell behind"));
+    }
+}
+
+#[test]
+fn running_out_of_descriptors_or_ports_is_not_the_servers_fault() {
+    for (errno, name) in [(libc::EMFILE, "RLIMIT_NOFILE"), (libc::EADDRNOTAVAIL, "local ports")] {
+        let conditions = Conditions { connect_errno: Some(errno), ..Conditions::default() };
+        let (report, _) = simulate(&load(100.0, 1), conditions, |_| unreachable!());
+        assert_eq!(outcomes(&report), [(Outcome::ClientLimit, 100)]);
+        assert_eq!((report.valid, report.latency_us.max), (false, None));
+        assert!(warning(&report, "client-limit").contains(name));
+    }
+}
+
+#[test]
+fn fast_errors_do_not_look_like_speed() {
+    let report = run(&load(100.0, 1), |_| vec![(1000, reply(403, b"no"))]);
+    assert_eq!((outcomes(&report), report.connections), (vec![(Outcome::BadStatus, 100)], 1));
+    assert!(report.latency_us.p50 >= Some(2e6));
+    assert!(warning(&report, "no-goodput").contains("100 got status 403"));
+}
+
+#[test]
+fn each_way_for_a_connection_to_end_has_its_outcome() {
+    for (bytes, expected) in [
+        ("HTTP/1.1 200 OK\r\n\r\nended by close", Outcome::Ok),
+        ("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nshort", Outcome::Truncated),
+        ("HTTP/1.1 200", Outcome::Truncated),
+        ("220 mail ready\r\n", Outcome::Malformed),
+        ("", Outcome::Reset),
+    ] {
+        let report = run(&load(10.0, 1), |_| vec![(1000, bytes.into()), (1000, CLOSE)]);
+        assert_eq!(outcomes(&report), [(expected, 10)], "{bytes}");
+    }
+}
+
+#[test]
+fn a_server_may_close_idle_connections() {
+    // The second close crosses the next request on its way.
+    for (idle, retries) in [(10 * MILLISECOND, 0), (100 * MILLISECOND + 1, 9)] {
+        let report = run(&load(10.0, 1), |seen| {
+            let idle = idle - seen.at % (100 * MILLISECOND);
+            vec![(1000, reply(200, b"")), (idle, CLOSE)]
+        });
+        assert_eq!(outcomes(&report), [(Outcome::Ok, 10)]);
+        assert_eq!((report.reconnects, report.retries), (9, retries));
+    }
+}
+
+#[test]
+fn an_interruption_leaves_a_valid_partial_result() {
+    let conditions = Conditions { interrupt_at: Some(2 * SECOND), ..Conditions::default() };
+    let (report, _) = simulate(&load(100.0, 60), conditions, |seen| match seen.number {
+        199 => vec![],
+        _ => ok_after(1000),
+    });
+    assert_eq!((report.valid, report.interrupted, report.duration_s), (true, true, 2.0));
+    assert_eq!(outcomes(&report), [(Outcome::Ok, 199), (Outcome::Abandoned, 1)]);
+}
+
+fn one_session(requests: u32) -> Load {
+    let sessions =
+        Sessions { mean_requests: requests.into(), max_requests: requests, ..Sessions::default() };
+    Load { sessions: Some(sessions), count: Some(requests.into()), ..load(1.0, 600) }
+}
+
+#[test]
+fn a_burst_is_due_at_the_previous_reply_plus_the_pause() {
+    let (report, seen) = simulate(&one_session(15), Conditions::default(), |_| ok_after(SECOND));
+    assert_eq!((outcomes(&report), report.connections), (vec![(Outcome::Ok, 15)], 1));
+    let mut bursts: Vec<_> = seen.iter().map(|seen| seen.at / MILLISECOND).collect();
+    bursts.dedup();
+    assert_eq!(bursts[..4], [0, 1343, 5343, 6686]);
+    assert!(bursts.len() < 15, "some requests go out together");
+}
+
+#[test]
+fn the_rest_of_a_failed_session_is_abandoned() {
+    let report =
+        run(&one_session(10), |seen| if seen.number < 2 { ok_after(1000) } else { vec![] });
+    assert_eq!(
+        outcomes(&report),
+        [(Outcome::Ok, 2), (Outcome::Timeout, 1), (Outcome::Abandoned, 7)]
+    );
+}
+
+#[test]
+fn every_length_is_checked_and_a_sample_of_bodies() {
+    let recipe = Recipe::new(Preset::Specweb99, Size(1), 3);
+    let catalog = Catalog::new(&recipe).unwrap();
+    let with = |spoil: fn(&mut Vec<u8>)| {
+        run(&Load { fileset: Some(recipe.clone()), ..load(2000.0, 1) }, |seen| {
+            let file = catalog.files().iter().position(|file| file.path == seen.path[1..]).unwrap();
+            let mut body = vec![0; catalog.files()[file].size as usize];
+            catalog.content(file).fill(0, &mut body);
+            spoil(&mut body);
+            vec![(1000, reply(200, &body))]
+        })
+    };
+    let sound = with(|_| {});
+    assert_eq!(outcomes(&sound), [(Outcome::Ok, 2000)]);
+    assert!((15..60).contains(&sound.bodies_verified), "{}", sound.bodies_verified);
+    let percent: Vec<_> = sound.by_size.iter().map(|class| class.requests.scheduled / 20).collect();
+    assert!(
+        percent.iter().zip([35, 50, 14, 1]).all(|(&got, asked)| got.abs_diff(asked) <= 3),
+        "{percent:?}"
+    );
+
+    assert_eq!(
+        with(|body| *body.last_mut().unwrap() ^= 1).requests[Outcome::Corrupt],
+        sound.bodies_verified
+    );
+    assert_eq!(with(|body| body.push(0)).requests[Outcome::Corrupt], 2000);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(200)
+    })]
+
+    #[test]
+    fn outcomes_add_up_whatever_the_server_does(
+        seed: u64,
+        sessions: bool,
+        open_loop: bool,
+        connections in prop::option::of(1..20_usize),
+        send_limit in prop::option::of(1..60_usize),
+        interrupt_at in prop::option::of(0..6 * SECOND),
+    ) {
+        let load = Load {
+            seed,
+            rate: open_loop.then_some(Rate(100.0)),
+            count: Some(300),
+            connections,
+            sessions: sessions.then(Sessions::default),
+            ..load(1.0, 5)
+        };
+        let conditions = Conditions { send_limit, interrupt_at, ..Conditions::default() };
+        let (report, _) = simulate(&load, conditions, |seen| {
+            let random = Random::new(seed).branch(seen.number as u64);
+            let delay = random.bits(0) % (100 * MILLISECOND);
+            match random.bits(1) % 16 {
+                0 => vec![(3 * SECOND, reply(200, b"late"))],
+                1 => vec![(delay, CLOSE)],
+                2 => vec![(delay, reply(500, b""))],
+                3 => vec![(delay, b"junk\r\n".into())],
+                4 => vec![(delay, reply(200, b"")), (2 * delay, CLOSE)],
+                5 => vec![(delay, b"HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n".into())],
+                6 => vec![(delay, [reply(200, b""), reply(200, b"unasked")].concat())],
+                _ => ok_after(delay),
+            }
+        });
+        prop_assert_eq!(report.requests.scheduled, report.requests.iter().map(|(_, count)| count).sum::<u64>());
+        if open_loop && !sessions && interrupt_at.is_none() {
+            prop_assert_eq!(report.requests.scheduled, 300);
+        }
+    }
+}

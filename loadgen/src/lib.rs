@@ -1,0 +1,36 @@
+//! An open-loop HTTP load generator that accounts for every request and checks its own timing.
+//!
+//! A [`Load`] determines a seeded schedule. A [`Generator`] splits it among threads, each with an
+//! engine that owns no socket and no clock, and merges their tallies into a [`Report`].
+
+mod destination;
+mod doubts;
+mod engine;
+mod generator;
+mod load;
+mod metrics;
+mod outcome;
+mod reply;
+mod report;
+mod schedule;
+mod script;
+mod sockets;
+mod sys;
+mod tally;
+mod wire;
+
+pub use generator::Generator;
+pub use load::{Arrivals, Load, Order, Sessions};
+pub use outcome::{Outcome, Outcomes};
+pub use report::{Percentiles, Report, SizeClass};
+pub use schedule::requested_files;
+
+/// Nanoseconds since the window opened.
+type Nanos = u64;
+
+const MILLISECOND: Nanos = 1_000_000;
+const SECOND: Nanos = 1_000_000_000;
+
+fn nanos(span: trial::units::Span) -> Nanos {
+    span.0.as_nanos() as Nanos
+}

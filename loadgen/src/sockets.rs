@@ -1,0 +1,113 @@
+//! The real [`Wire`]: one thread's poll loop, sockets and timer.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use mio::net::TcpStream;
+use mio::{Events, Interest, Poll, Token};
+
+use crate::wire::{Ready, Wire};
+use crate::{Nanos, sys};
+
+const TIMER: Token = Token(usize::MAX);
+
+/// Few enough that a request that falls due meanwhile waits for microseconds, not milliseconds.
+const EVENTS_PER_WAIT: usize = 64;
+
+pub(crate) struct Sockets {
+    address: SocketAddr,
+    start: Instant,
+    poll: Poll,
+    events: Events,
+    /// mio's own timeout counts whole milliseconds.
+    timer: sys::Timer,
+    timer_set_for: Option<Nanos>,
+    streams: Vec<Option<TcpStream>>,
+    sink: sys::Sink,
+}
+
+impl Sockets {
+    pub(crate) fn new(address: SocketAddr) -> io::Result<Self> {
+        let poll = Poll::new()?;
+        Ok(Self {
+            address,
+            start: Instant::now(),
+            timer: sys::Timer::new(poll.registry(), TIMER)?,
+            timer_set_for: None,
+            poll,
+            events: Events::with_capacity(EVENTS_PER_WAIT),
+            streams: Vec::new(),
+            sink: sys::Sink::new(),
+        })
+    }
+
+    pub(crate) fn start_clock(&mut self, start: Instant) {
+        self.start = start;
+    }
+}
+
+fn stream(streams: &[Option<TcpStream>], slot: usize) -> io::Result<&TcpStream> {
+    streams[slot].as_ref().ok_or_else(|| ErrorKind::NotConnected.into())
+}
+
+impl Wire for Sockets {
+    #[inline]
+    fn now(&self) -> Nanos {
+        self.start.elapsed().as_nanos() as Nanos
+    }
+
+    fn connect(&mut self, slot: usize) -> io::Result<()> {
+        if self.streams.len() <= slot {
+            self.streams.resize_with(slot + 1, || None);
+        }
+        let mut stream = TcpStream::connect(self.address)?;
+        stream.set_nodelay(true)?;
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        self.poll.registry().register(&mut stream, Token(slot), interest)?;
+        self.streams[slot] = Some(stream);
+        Ok(())
+    }
+
+    #[inline]
+    fn send(&mut self, slot: usize, bytes: &[u8]) -> io::Result<usize> {
+        stream(&self.streams, slot)?.write(bytes)
+    }
+
+    #[inline]
+    fn receive(&mut self, slot: usize, buffer: &mut [u8]) -> io::Result<usize> {
+        stream(&self.streams, slot)?.read(buffer)
+    }
+
+    #[inline]
+    fn discard(&mut self, slot: usize, most: usize) -> io::Result<usize> {
+        self.sink.discard(stream(&self.streams, slot)?, most)
+    }
+
+    fn close(&mut self, slot: usize, abort: bool) {
+        if let Some(stream) = self.streams[slot].take().filter(|_| abort) {
+            // If this fails, the close is merely an orderly one.
+            let _ = socket2::SockRef::from(&stream).set_linger(Some(Duration::ZERO));
+        }
+    }
+
+    fn wait(&mut self, until: Option<Nanos>, ready: &mut Vec<Ready>) -> io::Result<()> {
+        if let Some(until) = until.filter(|_| until != self.timer_set_for) {
+            self.timer.set(Duration::from_nanos(until.saturating_sub(self.now()).max(1)))?;
+            self.timer_set_for = Some(until);
+        }
+        match self.poll.poll(&mut self.events, until.is_none().then_some(Duration::ZERO)) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
+            result => result?,
+        }
+        for event in &self.events {
+            match event.token() {
+                TIMER => self.timer_set_for = None,
+                Token(slot) => {
+                    ready.push(Ready { slot, closed: event.is_read_closed() || event.is_error() });
+                }
+            }
+        }
+        Ok(())
+    }
+}

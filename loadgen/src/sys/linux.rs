@@ -1,0 +1,48 @@
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::time::Duration;
+
+use mio::net::TcpStream;
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use nix::errno::Errno;
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
+
+use crate::engine::LARGEST_DISCARD;
+
+pub(crate) const PORT_RANGE_SETTING: &str = "net.ipv4.ip_local_port_range";
+
+/// Wakes a poll loop to the nanosecond. Unlike a poll timeout, it has no timer slack.
+pub(crate) struct Timer(TimerFd);
+
+impl Timer {
+    pub(crate) fn new(registry: &Registry, token: Token) -> io::Result<Self> {
+        let flags = TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC;
+        let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, flags)?;
+        registry.register(&mut SourceFd(&timer.as_fd().as_raw_fd()), token, Interest::READABLE)?;
+        Ok(Self(timer))
+    }
+
+    /// Setting the timer also clears it, so it is never read.
+    pub(crate) fn set(&self, delay: Duration) -> io::Result<()> {
+        Ok(self.0.set(Expiration::OneShot(delay.into()), TimerSetTimeFlags::empty())?)
+    }
+}
+
+/// Where bodies go. With `MSG_TRUNC`, TCP drops bytes without writing them, so this buffer is
+/// address space and no memory.
+pub(crate) struct Sink(Vec<u8>);
+
+impl Sink {
+    pub(crate) fn new() -> Self {
+        Self(Vec::with_capacity(LARGEST_DISCARD))
+    }
+
+    #[inline]
+    pub(crate) fn discard(&mut self, stream: &TcpStream, most: usize) -> io::Result<usize> {
+        let (buffer, length) = (self.0.as_mut_ptr().cast(), most.min(self.0.capacity()));
+        // SAFETY: `buffer` is valid for writes of `length` bytes, and is never read.
+        let dropped = unsafe { libc::recv(stream.as_raw_fd(), buffer, length, libc::MSG_TRUNC) };
+        Ok(Errno::result(dropped)? as usize)
+    }
+}

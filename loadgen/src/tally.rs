@@ -1,0 +1,136 @@
+//! One thread's account of its requests, in constant memory but for one entry a second.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+
+use crate::sys::Limit;
+use crate::{Nanos, Outcome, Outcomes, SECOND};
+
+/// File sizes are classed by powers of ten, from under 1 kB to 10 MB and over.
+pub(crate) const SIZE_CLASSES: [&str; 6] =
+    ["under 1 kB", "1 to 10 kB", "10 to 100 kB", "100 kB to 1 MB", "1 to 10 MB", "10 MB and over"];
+
+/// What happened in one second of the window.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Second {
+    pub(crate) ok: u64,
+    pub(crate) failed: u64,
+    pub(crate) ok_body_bytes: u64,
+    /// Also of replies that later failed: the server did the work of sending them.
+    pub(crate) body_bytes: u64,
+    pub(crate) slowest: Nanos,
+}
+
+/// Durations to three significant figures.
+#[derive(Clone, Debug)]
+pub(crate) struct Times(pub(crate) Histogram<u64>);
+
+impl Default for Times {
+    fn default() -> Self {
+        // Sized for all of u64, so that recording never allocates. Untouched pages cost nothing.
+        Self(Histogram::new_with_bounds(1, u64::MAX, 3).expect("the bounds are valid"))
+    }
+}
+
+impl Times {
+    #[inline]
+    pub(crate) fn record(&mut self, time: Nanos) {
+        self.0.saturating_record(time);
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    /// When the window closes. Later replies still get an outcome, but are no part of any rate.
+    pub(crate) end: Nanos,
+    pub(crate) interrupted: bool,
+    pub(crate) outcomes: Outcomes,
+    pub(crate) by_size: [Outcomes; SIZE_CLASSES.len()],
+    pub(crate) bad_statuses: BTreeMap<u16, u64>,
+    pub(crate) limits: BTreeMap<Limit, u64>,
+    pub(crate) seconds: Vec<Second>,
+    pub(crate) latency: Times,
+    pub(crate) service: Times,
+    pub(crate) send_lag: Times,
+    /// The longest that the loop overran a wait: time in which it could not see replies either.
+    pub(crate) longest_stall: Nanos,
+    pub(crate) ok_body_bytes: u64,
+    pub(crate) verified: u64,
+    pub(crate) connections: u64,
+    pub(crate) reconnects: u64,
+    pub(crate) retries: u64,
+    pub(crate) cpu: Duration,
+}
+
+impl Tally {
+    /// The second that `now` falls in, if that is inside the window.
+    #[inline]
+    pub(crate) fn second(&mut self, now: Nanos) -> Option<&mut Second> {
+        if now >= self.end {
+            return None;
+        }
+        let index = (now / SECOND) as usize;
+        if self.seconds.len() <= index {
+            self.seconds.resize(index + 1, Second::default());
+        }
+        self.seconds.get_mut(index)
+    }
+
+    /// `latency` is `None` where the request says nothing about the server.
+    #[inline]
+    pub(crate) fn settle(
+        &mut self,
+        outcome: Outcome,
+        size: Option<u64>,
+        latency: Option<Nanos>,
+        now: Nanos,
+    ) {
+        self.outcomes[outcome] += 1;
+        if let Some(size) = size {
+            let class = (size.max(100).ilog10() as usize - 2).min(SIZE_CLASSES.len() - 1);
+            self.by_size[class].scheduled += 1;
+            self.by_size[class][outcome] += 1;
+        }
+        if let Some(latency) = latency {
+            self.latency.record(latency);
+        }
+        if let Some(second) = self.second(now) {
+            *(if outcome == Outcome::Ok { &mut second.ok } else { &mut second.failed }) += 1;
+            second.slowest = second.slowest.max(latency.unwrap_or(0));
+        }
+    }
+
+    pub(crate) fn merge(mut self, other: Self) -> Self {
+        self.end = self.end.max(other.end);
+        self.interrupted |= other.interrupted;
+        self.outcomes += other.outcomes;
+        self.by_size.iter_mut().zip(other.by_size).for_each(|(sum, part)| *sum += part);
+        add_counts(&mut self.bad_statuses, other.bad_statuses);
+        add_counts(&mut self.limits, other.limits);
+        self.seconds.resize(self.seconds.len().max(other.seconds.len()), Second::default());
+        for (sum, part) in self.seconds.iter_mut().zip(other.seconds) {
+            sum.ok += part.ok;
+            sum.failed += part.failed;
+            sum.ok_body_bytes += part.ok_body_bytes;
+            sum.body_bytes += part.body_bytes;
+            sum.slowest = sum.slowest.max(part.slowest);
+        }
+        self.latency.0 += other.latency.0;
+        self.service.0 += other.service.0;
+        self.send_lag.0 += other.send_lag.0;
+        self.longest_stall = self.longest_stall.max(other.longest_stall);
+        self.ok_body_bytes += other.ok_body_bytes;
+        self.verified += other.verified;
+        self.connections += other.connections;
+        self.reconnects += other.reconnects;
+        self.retries += other.retries;
+        self.cpu += other.cpu;
+        self
+    }
+}
+
+fn add_counts<K: Ord>(sums: &mut BTreeMap<K, u64>, parts: BTreeMap<K, u64>) {
+    parts.into_iter().for_each(|(key, count)| *sums.entry(key).or_default() += count);
+}

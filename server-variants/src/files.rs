@@ -1,0 +1,163 @@
+//! The served folder, and the cache of descriptors open in it.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::num::NonZeroUsize;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use lru::LruCache;
+use nix::errno::Errno;
+use nix::fcntl::{AtFlags, OFlag, open, openat};
+use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
+
+use crate::http::Status;
+use crate::stats::Counters;
+use crate::sys;
+
+/// How long a kept descriptor is trusted before its path is looked at again.
+const TRUSTED_FOR: Duration = Duration::from_secs(1);
+
+/// Without `O_NONBLOCK`, opening a named pipe would wait for a writer.
+pub(crate) const READ_FLAGS: OFlag =
+    OFlag::O_RDONLY.union(OFlag::O_CLOEXEC).union(OFlag::O_NONBLOCK);
+
+#[derive(Debug)]
+pub(crate) struct OpenFile {
+    pub(crate) file: File,
+    pub(crate) size: u64,
+    identity: (libc::dev_t, libc::ino_t),
+}
+
+impl OpenFile {
+    fn is_still(&self, stat: &FileStat) -> bool {
+        self.identity == (stat.st_dev, stat.st_ino) && self.size == stat.st_size as u64
+    }
+}
+
+type Cache = LruCache<Box<[u8]>, (Arc<OpenFile>, Instant)>;
+
+pub(crate) struct Files {
+    root: OwnedFd,
+    cache: Option<Mutex<Cache>>,
+}
+
+impl Files {
+    pub(crate) fn new(folder: &Path, descriptors_kept: usize) -> io::Result<Self> {
+        let cache = NonZeroUsize::new(descriptors_kept).map(|capacity| {
+            // Sized this way it grows with use, so a huge setting costs nothing up front.
+            let mut cache = LruCache::unbounded();
+            cache.resize(capacity);
+            Mutex::new(cache)
+        });
+        Ok(Self { root: open(folder, READ_FLAGS | OFlag::O_DIRECTORY, Mode::empty())?, cache })
+    }
+
+    pub(crate) fn get(
+        &self,
+        path: &[u8],
+        now: Instant,
+        counters: &Counters,
+    ) -> Result<Arc<OpenFile>, Status> {
+        let kept = self.cache().and_then(|mut cache| cache.get(path).cloned());
+        let file = match kept {
+            Some((file, trusted_until)) if now < trusted_until => {
+                counters.descriptor_hits.add(1);
+                return Ok(file);
+            }
+            // Reopening would reset the kernel's read-ahead state, which is part of what is measured.
+            Some((file, _)) if self.stat(path).is_ok_and(|stat| file.is_still(&stat)) => {
+                counters.descriptor_hits.add(1);
+                file
+            }
+            _ => Arc::new(self.open(path).map_err(|error| status_for(&error))?),
+        };
+        // The lock is released before the evicted descriptor is closed.
+        let _evicted = self
+            .cache()
+            .map(|mut cache| cache.push(path.into(), (file.clone(), now + TRUSTED_FOR)));
+        Ok(file)
+    }
+
+    fn cache(&self) -> Option<MutexGuard<'_, Cache>> {
+        Some(self.cache.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn stat(&self, path: &[u8]) -> nix::Result<FileStat> {
+        fstatat(&self.root, path, AtFlags::empty())
+    }
+
+    fn open(&self, path: &[u8]) -> io::Result<OpenFile> {
+        let path = Path::new(OsStr::from_bytes(path));
+        let descriptor = match sys::open_beneath(&self.root, path) {
+            // Older kernels lack the call, and some container runtimes forbid it.
+            Err(Errno::ENOSYS | Errno::EPERM) => open_without_links(&self.root, path)?,
+            result => result?,
+        };
+        let stat = fstat(&descriptor)?;
+        if stat.st_mode & libc::S_IFMT != libc::S_IFREG {
+            return Err(ErrorKind::NotFound.into());
+        }
+        Ok(OpenFile {
+            file: descriptor.into(),
+            size: stat.st_size as u64,
+            identity: (stat.st_dev, stat.st_ino),
+        })
+    }
+}
+
+/// Stays beneath `root` on any kernel, at the price of refusing links that stay inside too.
+fn open_without_links(root: &OwnedFd, path: &Path) -> nix::Result<OwnedFd> {
+    let opened = path.iter().try_fold(None, |parent: Option<OwnedFd>, name| {
+        openat(parent.as_ref().unwrap_or(root), name, READ_FLAGS | OFlag::O_NOFOLLOW, Mode::empty())
+            .map(Some)
+    });
+    opened?.ok_or(Errno::ENOENT)
+}
+
+fn status_for(error: &io::Error) -> Status {
+    match error.raw_os_error().map(Errno::from_raw) {
+        Some(Errno::EACCES | Errno::EPERM | Errno::EXDEV | Errno::ELOOP) => Status::Forbidden,
+        None | Some(Errno::ENOENT | Errno::ENOTDIR | Errno::ENAMETOOLONG | Errno::ENXIO) => {
+            Status::NotFound
+        }
+        Some(_) => Status::Unavailable,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kept_descriptor_is_dropped_once_its_file_is_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |text| {
+            std::fs::write(folder.path().join("new"), text).unwrap();
+            std::fs::rename(folder.path().join("new"), folder.path().join("a")).unwrap();
+        };
+        write("1");
+        let (files, start) = (Files::new(folder.path(), 1).unwrap(), Instant::now());
+        let get =
+            |seconds| files.get(b"a", start + TRUSTED_FOR * seconds, &Counters::default()).unwrap();
+        let first = get(0);
+        assert!(Arc::ptr_eq(&first, &get(2)));
+        write("22");
+        assert_eq!(get(4).size, 2);
+    }
+
+    #[test]
+    fn the_fallback_follows_no_link() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("real")).unwrap();
+        std::fs::write(folder.path().join("real/a"), "").unwrap();
+        std::os::unix::fs::symlink("real", folder.path().join("link")).unwrap();
+        let root = Files::new(folder.path(), 0).unwrap().root;
+        assert!(open_without_links(&root, Path::new("real/a")).is_ok());
+        assert!(open_without_links(&root, Path::new("link/a")).is_err());
+    }
+}

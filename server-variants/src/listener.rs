@@ -1,0 +1,69 @@
+//! Listening sockets. Connections inherit their options, which saves calls for each one.
+
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, TcpListener};
+use std::time::Duration;
+
+use socket2::{Domain, Socket, Type};
+use trial::{Context, Error, Result};
+
+use crate::connection::PATIENCE;
+use crate::{Variant, sys};
+
+/// The kernel cuts this down to its own limit.
+const BACKLOG: i32 = 65_535;
+
+/// Loopback's segments are 64 KiB. A send buffer that holds only a few of them stalls on delayed
+/// acknowledgements, so a server with a set buffer uses Ethernet's segment size everywhere.
+const ETHERNET_SEGMENT: u32 = 1460;
+
+/// How long to leave a listener alone when there are no descriptors, threads or memory to spare.
+pub(crate) const BACK_OFF: Duration = Duration::from_millis(20);
+
+/// One listener for each loop, all on one address. The kernel spreads connections among them.
+pub(crate) fn bind_all(address: SocketAddr, variant: &Variant) -> Result<Vec<TcpListener>> {
+    let failed = format!("cannot listen on {address}");
+    // Binding alone first finds a free port, and keeps us from sharing one with another server.
+    let alone = bind(address, variant, false).context(&failed)?;
+    if let Some(asked) = variant.socket_buffer
+        && (alone.send_buffer_size()? as u64) < sys::reported_send_buffer(asked.0)
+    {
+        return Err(Error::environment(format!(
+            "the kernel does not allow a socket buffer of {asked}; ask for less, or raise {}",
+            sys::SEND_BUFFER_SETTING
+        )));
+    }
+    if variant.loops() == 1 {
+        return Ok(vec![alone.into()]);
+    }
+    let address = TcpListener::from(alone).local_addr()?;
+    (0..variant.loops())
+        .map(|_| Ok(bind(address, variant, true).context(&failed)?.into()))
+        .collect()
+}
+
+fn bind(address: SocketAddr, variant: &Variant, shared: bool) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    if shared {
+        sys::share_port(&socket)?;
+    }
+    socket.set_tcp_nodelay(true)?;
+    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_write_timeout(Some(PATIENCE))?;
+    if let Some(size) = variant.socket_buffer {
+        socket.set_send_buffer_size(size.0 as usize)?;
+        socket.set_tcp_mss(ETHERNET_SEGMENT)?;
+    }
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket)
+}
+
+/// Whether `accept` failed for a reason that trying again at once would not mend.
+pub(crate) fn needs_back_off(error: &io::Error) -> bool {
+    !matches!(
+        error.kind(),
+        ErrorKind::WouldBlock | ErrorKind::Interrupted | ErrorKind::ConnectionAborted
+    )
+}

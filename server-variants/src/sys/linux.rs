@@ -1,0 +1,39 @@
+use std::fs::File;
+use std::io;
+use std::net::TcpStream;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use nix::fcntl::{OpenHow, ResolveFlag, openat2};
+use socket2::{SockRef, Socket};
+
+use crate::files::READ_FLAGS;
+
+pub(crate) const SEND_BUFFER_SETTING: &str = "net.core.wmem_max";
+
+/// Linux doubles the size asked for, to allow for its own bookkeeping.
+pub(crate) fn reported_send_buffer(asked: u64) -> u64 {
+    2 * asked
+}
+
+pub(crate) fn share_port(socket: &Socket) -> io::Result<()> {
+    socket.set_reuse_port(true)
+}
+
+pub(crate) fn open_beneath(root: &OwnedFd, path: &Path) -> nix::Result<OwnedFd> {
+    openat2(root, path, OpenHow::new().flags(READ_FLAGS).resolve(ResolveFlag::RESOLVE_BENEATH))
+}
+
+/// Holds the head back to share a segment with the body, without `TCP_CORK`'s two extra calls.
+pub(crate) fn send_head(socket: &TcpStream, head: &[u8]) -> io::Result<usize> {
+    SockRef::from(socket).send_with_flags(head, libc::MSG_MORE | libc::MSG_NOSIGNAL)
+}
+
+pub(crate) fn sendfile(
+    socket: &TcpStream,
+    file: &File,
+    offset: u64,
+    length: usize,
+) -> io::Result<usize> {
+    Ok(nix::sys::sendfile::sendfile64(socket, file, Some(&mut (offset as i64)), length)?)
+}

@@ -1,0 +1,191 @@
+//! One suite, over every architecture and send method, on real sockets.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::time::Duration;
+
+use coldserve_server_variants::{Arch, SendMethod, Server, Variant};
+use strum::VariantArray;
+use trial::units::Size;
+
+fn large() -> Vec<u8> {
+    (0..3_000_000_u32).map(|index| (index % 251) as u8).collect()
+}
+
+fn on_every_variant(adjust: fn(&mut Variant), test: impl Fn(&Server, &Variant, &Path)) {
+    for (&arch, &send) in
+        Arch::VARIANTS.iter().flat_map(|a| SendMethod::VARIANTS.iter().map(move |s| (a, s)))
+    {
+        println!("{arch} with {send}");
+        let outside = tempfile::tempdir().unwrap();
+        let folder = outside.path().join("site");
+        fs::create_dir(&folder).unwrap();
+        fs::write(outside.path().join("secret"), "secret").unwrap();
+        fs::write(folder.join("small"), "hello").unwrap();
+        fs::write(folder.join("empty"), "").unwrap();
+        fs::write(folder.join("large"), large()).unwrap();
+
+        let mut variant = Variant::new(arch, send);
+        variant.socket_buffer = Some(Size(32 << 10));
+        adjust(&mut variant);
+        test(
+            &Server::start(&folder, ([127, 0, 0, 1], 0).into(), &variant).unwrap(),
+            &variant,
+            &folder,
+        );
+    }
+}
+
+struct Client(BufReader<TcpStream>);
+
+impl Client {
+    fn sending(server: &Server, text: &str) -> Self {
+        let mut socket = TcpStream::connect(server.address()).unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        socket.write_all(text.as_bytes()).unwrap();
+        Self(BufReader::new(socket))
+    }
+
+    fn head(&mut self) -> (u16, usize) {
+        let lines: Vec<_> =
+            self.0.by_ref().lines().map(Result::unwrap).take_while(|l| !l.is_empty()).collect();
+        let length = lines.iter().find_map(|line| line.strip_prefix("Content-Length: ")).unwrap();
+        (lines[0][9..12].parse().unwrap(), length.parse().unwrap())
+    }
+
+    fn reply(&mut self) -> (u16, Vec<u8>) {
+        let (status, length) = self.head();
+        let mut body = vec![0; length];
+        self.0.read_exact(&mut body).unwrap();
+        (status, body)
+    }
+
+    fn rest(mut self) -> Vec<u8> {
+        let mut rest = Vec::new();
+        self.0.read_to_end(&mut rest).unwrap();
+        rest
+    }
+}
+
+fn get(path: &str) -> String {
+    format!("GET {path} HTTP/1.1\r\nHost: test\r\n\r\n")
+}
+
+#[test]
+fn pipelined_replies_come_whole_and_in_order() {
+    on_every_variant(
+        |_| {},
+        |server, variant, _| {
+            let requests =
+                ["/large", "/empty", "/missing"].map(get).concat() + &get("/small").repeat(200);
+            let mut client = Client::sending(server, &(requests + "HEAD /large HTTP/1.0\r\n\r\n"));
+            assert!(client.reply() == (200, large()));
+            assert_eq!([client.reply(), client.reply()], [(200, vec![]), (404, vec![])]);
+            (0..200).for_each(|_| assert_eq!(client.reply(), (200, b"hello".into())));
+            assert_eq!(client.head(), (200, 3_000_000));
+            assert_eq!(client.rest(), b"");
+
+            let stats = server.stats().unwrap();
+            assert_eq!((stats.requests, stats.descriptor_hits), (204, 200));
+            match variant.send {
+                SendMethod::SendfileBlocking => {
+                    assert_eq!((stats.sendfile_calls, stats.short_sends), (201, 0))
+                }
+                SendMethod::SendfileNonblocking => assert!(stats.short_sends > 0),
+                _ => assert_eq!(stats.sendfile_calls, 0),
+            }
+        },
+    );
+}
+
+#[test]
+fn a_request_in_pieces_and_then_a_half_close_is_answered() {
+    on_every_variant(
+        |variant| variant.open_files = Some(0),
+        |server, _, _| {
+            let mut client = Client::sending(server, &(get("/small") + "GET /sm"));
+            assert_eq!(client.reply().0, 200);
+            client.0.get_mut().write_all(b"all HTTP/1.1\r\n\r\n").unwrap();
+            client.0.get_ref().shutdown(Shutdown::Write).unwrap();
+            assert_eq!(client.reply(), (200, b"hello".into()));
+            assert_eq!(client.rest(), b"");
+            assert_eq!(server.stats().unwrap().descriptor_hits, 0);
+        },
+    );
+}
+
+#[test]
+fn nothing_outside_the_folder_is_served() {
+    on_every_variant(
+        |_| {},
+        |server, _, folder| {
+            let secret = folder.with_file_name("secret");
+            symlink(&secret, folder.join("absolute")).unwrap();
+            symlink("..", folder.join("up")).unwrap();
+            nix::unistd::mkfifo(&folder.join("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+            let doubled_slash = format!("/{}", secret.display());
+            for path in [
+                "/../secret",
+                "/%2e%2e/secret",
+                "/absolute",
+                "/up/secret",
+                "/pipe",
+                "/.",
+                &doubled_slash,
+            ] {
+                let (status, body) = Client::sending(server, &get(path)).reply();
+                assert!((400..500).contains(&status) && body.is_empty(), "{path}: {status}");
+            }
+        },
+    );
+}
+
+#[test]
+fn a_bad_request_gets_its_status_and_a_close() {
+    on_every_variant(
+        |_| {},
+        |server, _, _| {
+            for (request, status) in [
+                ("\x01nonsense\r\n\r\n".to_owned(), 400),
+                ("POST /small HTTP/1.1\r\nContent-Length: 2\r\n\r\nhi".to_owned(), 405),
+                (format!("GET /small HTTP/1.1\r\nA: {}", "x".repeat(50_000)), 431),
+            ] {
+                let mut client = Client::sending(server, &request);
+                assert_eq!((client.head(), client.rest()), ((status, 0), vec![]));
+            }
+        },
+    );
+}
+
+#[test]
+fn a_vanished_client_or_truncated_file_costs_only_that_request() {
+    on_every_variant(
+        |_| {},
+        |server, _, folder| {
+            Client::sending(server, &get("/large")).head();
+
+            let huge = fs::File::create(folder.join("huge")).unwrap();
+            huge.set_len(1 << 30).unwrap();
+            let mut client = Client::sending(server, &get("/huge"));
+            assert_eq!(client.head(), (200, 1 << 30));
+            huge.set_len(0).unwrap();
+            assert!(client.rest().len() < 1 << 30);
+
+            assert_eq!(Client::sending(server, &get("/small")).reply().0, 200);
+        },
+    );
+}
+
+#[test]
+fn a_port_is_not_shared_with_another_server() {
+    on_every_variant(
+        |_| {},
+        |server, variant, folder| {
+            let error = Server::start(folder, server.address(), variant).err().unwrap();
+            assert!(error.to_string().contains("in use"), "{error}");
+        },
+    );
+}

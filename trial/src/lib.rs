@@ -1,0 +1,62 @@
+//! The vocabulary that every part of coldserve shares, as plain data.
+//!
+//! A [`Trial`] is one measurement from a known state. Every kind of benchmark yields trials, so
+//! storing, comparing and reporting are written once and know no kind of benchmark.
+
+mod error;
+mod measurement;
+mod metric;
+pub mod units;
+mod version;
+mod warning;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use error::{Context, Error, ErrorKind, Result};
+pub use measurement::{Breakdown, Measurement, Status};
+pub use metric::{Better, Metric, Series};
+pub use version::version_order;
+pub use warning::Warning;
+
+/// Named facts, in a stable order: a benchmark's parameters, a fingerprint, an environment.
+pub type Facts = BTreeMap<String, String>;
+
+/// What ran. Trials pool only when both the name and the parameters are equal.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Benchmark {
+    /// For people, such as `web/event/sendfile-blocking/4000`. Code reads `parameters`.
+    pub name: String,
+    pub parameters: Facts,
+}
+
+impl Benchmark {
+    /// The parameter that a sweep varies: requests offered a second.
+    pub const RATE: &str = "rate";
+
+    pub fn rate(&self) -> Option<f64> {
+        self.parameters.get(Self::RATE)?.parse().ok()
+    }
+
+    /// This benchmark without its rate, which is what the points of one sweep have in common.
+    pub fn sweep(&self) -> Benchmark {
+        let mut sweep = self.clone();
+        if let Some(rate) = sweep.parameters.remove(Self::RATE)
+            && let Some(stem) = self.name.strip_suffix(&format!("/{rate}"))
+        {
+            sweep.name = stem.to_owned();
+        }
+        sweep
+    }
+}
+
+/// One measurement and its key within a run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trial {
+    pub label: String,
+    pub benchmark: Benchmark,
+    /// Counts from 1.
+    pub repeat: u32,
+    pub measurement: Measurement,
+}

@@ -1,0 +1,115 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+
+use crate::{Facts, Metric, Series, Warning};
+
+/// Ordered from best to worst.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Status {
+    #[default]
+    Ok,
+    /// The instrument's fault.
+    Invalid,
+    /// The fault of the system under test.
+    Failed,
+}
+
+/// Counts split two ways, such as outcomes (columns) by file size (rows).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Breakdown {
+    pub columns: Vec<String>,
+    pub rows: Vec<(String, Vec<u64>)>,
+}
+
+/// All that one trial yields.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Measurement {
+    pub status: Status,
+    /// Why the status is not `ok`.
+    pub cause: Option<String>,
+    pub metrics: BTreeMap<String, Metric>,
+    pub series: BTreeMap<String, Series>,
+    /// HdrHistogram's compressed V2 encoding, in base64.
+    pub histograms: BTreeMap<String, String>,
+    pub breakdowns: BTreeMap<String, Breakdown>,
+    /// Text kept as evidence, such as the end of a console.
+    pub attachments: Facts,
+    pub warnings: Vec<Warning>,
+    pub environment: Facts,
+}
+
+impl Measurement {
+    /// Records a metric. One that has no finite value, such as 0/0, is absent rather than zero.
+    pub fn record(&mut self, name: &str, metric: Metric) {
+        if metric.value.is_finite() {
+            self.metrics.insert(name.to_owned(), metric);
+        }
+    }
+
+    pub fn value(&self, metric: &str) -> Option<f64> {
+        self.metrics.get(metric).map(|metric| metric.value)
+    }
+
+    pub fn warn(&mut self, warning: Warning) {
+        if warning.invalidates {
+            self.worsen(Status::Invalid, &warning);
+        }
+        self.warnings.push(warning);
+    }
+
+    pub fn fail(&mut self, cause: impl fmt::Display) {
+        self.worsen(Status::Failed, cause);
+    }
+
+    fn worsen(&mut self, status: Status, cause: impl fmt::Display) {
+        if status > self.status {
+            self.status = status;
+            self.cause = Some(cause.to_string());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Better;
+
+    #[test]
+    fn a_failure_outranks_an_invalid_instrument_in_either_order() {
+        let doubt = Warning::invalidating("lag", "late", "add threads");
+        let mut measurement = Measurement::default();
+        measurement.warn(doubt.clone());
+        assert_eq!(measurement.status, Status::Invalid);
+        measurement.fail("server died");
+        measurement.warn(doubt);
+        assert_eq!(measurement.status, Status::Failed);
+        assert_eq!(measurement.cause.as_deref(), Some("server died"));
+    }
+
+    #[test]
+    fn a_metric_without_a_value_is_absent() {
+        let mut measurement = Measurement::default();
+        measurement.record("ratio", Metric::headline(f64::NAN, "", Better::Lower));
+        assert_eq!(measurement.value("ratio"), None);
+    }
+}

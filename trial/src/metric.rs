@@ -1,0 +1,44 @@
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+
+/// The direction in which a metric improves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Better {
+    Higher,
+    Lower,
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Metric {
+    pub value: f64,
+    pub unit: String,
+    pub better: Better,
+    /// Headline metrics decide verdicts. The others only explain.
+    pub headline: bool,
+}
+
+impl Metric {
+    pub fn headline(value: f64, unit: &str, better: Better) -> Self {
+        Self { value, unit: unit.to_owned(), better, headline: true }
+    }
+
+    pub fn explaining(value: f64, unit: &str, better: Better) -> Self {
+        Self { value, unit: unit.to_owned(), better, headline: false }
+    }
+}
+
+/// One value for each second of the measured window; `None` where that second has no value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Series {
+    pub unit: String,
+    pub values: Vec<Option<f64>>,
+}
+
+impl Series {
+    pub fn new(unit: &str, values: impl IntoIterator<Item = Option<f64>>) -> Self {
+        Self { unit: unit.to_owned(), values: values.into_iter().collect() }
+    }
+}
