@@ -1,1 +1,53 @@
-fn main() {}
+//! The `coldserve` command: parses arguments, calls the libraries, prints, and picks the exit code.
+
+mod commands;
+mod output;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use clap::Parser;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+use trial::{ErrorKind, Result};
+
+use commands::{Command, Exit};
+
+/// Shows what a kernel does to a web server whose files don't fit in memory.
+#[derive(Parser)]
+#[command(version, after_help = EXIT_CODES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_CODES: &str = "Exit codes: 0 fine; 1 a regression, a finding or an invalid measurement; \
+                          2 bad usage or input; 3 the environment failed; 130 interrupted.";
+
+fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    testbed::make_room_for_descriptors();
+    let code = match command.run() {
+        Ok(Exit::Fine) => 0,
+        Ok(Exit::Finding) => 1,
+        Err(error) => {
+            output::tell(format_args!("coldserve: {error}"));
+            match error.kind() {
+                ErrorKind::Input => 2,
+                ErrorKind::Interrupted => 130,
+                _ => 3,
+            }
+        }
+    };
+    ExitCode::from(code)
+}
+
+/// A flag that Ctrl-C sets, for the commands that have something to finish or undo first.
+fn stop_flag() -> Result<Arc<AtomicBool>> {
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        flag::register(signal, Arc::clone(&stop))?;
+    }
+    Ok(stop)
+}

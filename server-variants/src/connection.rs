@@ -87,10 +87,11 @@ impl Connection {
             return self.send(worker);
         }
         match self.phase {
-            Phase::Serving if !self.input.is_empty() && self.start_reply(worker) => {
-                return Ok(None);
+            Phase::Serving => {
+                if !self.input.is_empty() && self.start_reply(worker) {
+                    return Ok(None);
+                }
             }
-            Phase::Serving => {}
             Phase::LastReply => {
                 self.socket.shutdown(Shutdown::Write)?;
                 (self.phase, self.deadline) = (Phase::Lingering, worker.now + LINGER);

@@ -1,1 +1,27 @@
+//! Plans experiments and runs their trials.
+//!
+//! An [`Experiment`] becomes a [`Plan`]. For each trial, a target starts an agent in a known
+//! state; the trial then talks only to agents, so it is the same on every kind of target.
 
+mod agent;
+mod counters;
+mod experiment;
+mod plan;
+mod process;
+mod run;
+mod sys;
+mod target;
+mod web_trial;
+mod workload;
+
+pub use agent::{run_agent, supervise};
+pub use experiment::Experiment;
+pub use plan::{Plan, PlannedTarget};
+pub use run::{Progress, RunOptions, run};
+pub use sys::make_room_for_descriptors;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+fn check_stop(stop: &AtomicBool) -> trial::Result<()> {
+    if stop.load(Ordering::Relaxed) { Err(trial::Error::interrupted()) } else { Ok(()) }
+}

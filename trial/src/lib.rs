@@ -3,9 +3,11 @@
 //! A [`Trial`] is one measurement from a known state. Every kind of benchmark yields trials, so
 //! storing, comparing and reporting are written once and know no kind of benchmark.
 
+pub mod environment;
 mod error;
 mod measurement;
 mod metric;
+mod text;
 pub mod units;
 mod version;
 mod warning;
@@ -17,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use error::{Context, Error, ErrorKind, Result};
 pub use measurement::{Breakdown, Measurement, Status};
 pub use metric::{Better, Metric, Series};
+pub use text::read_text;
 pub use version::version_order;
 pub use warning::Warning;
 

@@ -52,6 +52,7 @@ impl<W: Wire> Engine<'_, W> {
         slot.in_flight = Some(session);
         slot.unsent = Some((session.next, 0));
         slot.sent_at = now;
+        self.next_timeout = self.next_timeout.min(session.due + self.timeout);
         slot.ask = self.workload.script.ask(session.id, session.next);
         self.write(index);
     }

@@ -24,9 +24,12 @@ use crate::wire::{Ready, Wire};
 use crate::{Load, MILLISECOND, Nanos, Outcome, SECOND, nanos};
 use exchange::Slot;
 
-/// How often timeouts and the stop flag are looked at. A late reply is judged by the clock, not
-/// by this tick, so the tick affects no figure.
-const TICK: Nanos = 50 * MILLISECOND;
+/// How often the stop flag is looked at.
+const LONGEST_TICK: Nanos = 50 * MILLISECOND;
+
+/// How often, at most, timeouts are looked for. A late reply is judged by the clock, so this
+/// affects no figure; it only spreads the cost of closing connections thinly.
+const SHORTEST_TICK: Nanos = 5 * MILLISECOND;
 
 /// Between polls. A generator that is behind must still read replies, or each late request would
 /// open a connection of its own.
@@ -51,6 +54,8 @@ pub(crate) struct Engine<'a, W> {
     workload: &'a Workload,
     schedule: Schedule<'a>,
     timeout: Nanos,
+    /// Nothing in flight times out before this.
+    next_timeout: Nanos,
     connection_cap: usize,
     slots: Vec<Slot>,
     /// Slots without a session. Those that had a connection when freed are taken first.
@@ -74,6 +79,7 @@ impl<'a, W: Wire> Engine<'a, W> {
             workload,
             schedule: Schedule::new(load, &workload.script, share),
             timeout: nanos(load.timeout),
+            next_timeout: Nanos::MAX,
             connection_cap: load.connection_cap().map_or(usize::MAX, own_part),
             slots: Vec::new(),
             free_connected: Vec::new(),
@@ -96,7 +102,7 @@ impl<'a, W: Wire> Engine<'a, W> {
                 self.tally.longest_stall.max(now.saturating_sub(expected_back));
             if now >= next_tick {
                 self.tick(now, stop.load(Ordering::Relaxed));
-                next_tick = now + TICK.min(self.timeout.max(MILLISECOND));
+                next_tick = self.next_timeout.clamp(now + SHORTEST_TICK, now + LONGEST_TICK);
             }
             self.start_what_is_due(now);
             if self.is_finished(now) {
@@ -280,9 +286,14 @@ impl<'a, W: Wire> Engine<'a, W> {
             true => Some(Outcome::Timeout),
             false => grace_is_over.then_some(Outcome::Abandoned),
         };
-        for slot in 0..self.slots.len() {
-            if let Some(outcome) = self.slots[slot].in_flight.as_ref().and_then(verdict) {
-                self.fail(slot, outcome, now);
+        if now >= self.next_timeout || grace_is_over {
+            self.next_timeout = Nanos::MAX;
+            for slot in 0..self.slots.len() {
+                let Some(session) = self.slots[slot].in_flight else { continue };
+                match verdict(&session) {
+                    Some(outcome) => self.fail(slot, outcome, now),
+                    None => self.next_timeout = self.next_timeout.min(session.due + timeout),
+                }
             }
         }
         while let Some(&session) = self.waiting.front()

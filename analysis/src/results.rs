@@ -1,0 +1,106 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::iter::Sum;
+
+use serde::Serialize;
+use trial::{Benchmark, Measurement, Metric, Status};
+
+use crate::RunId;
+
+/// One label's trials in one run.
+#[derive(Clone, Debug, Default)]
+pub struct Results {
+    pub label: String,
+    pub run: RunId,
+    /// Sweep by sweep, each in order of rate.
+    pub(crate) benchmarks: Vec<Repeats>,
+}
+
+/// The trials of one benchmark: the unit that statistics are taken over.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Repeats {
+    pub(crate) benchmark: Benchmark,
+    pub(crate) trials: Vec<Repeat>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Repeat {
+    pub(crate) id: i64,
+    pub(crate) number: u32,
+    pub(crate) measurement: Measurement,
+}
+
+/// How many trials had each status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    pub valid: usize,
+    pub invalid: usize,
+    pub failed: usize,
+}
+
+impl Results {
+    pub fn has(&self, benchmark: &Benchmark, repeat: u32) -> bool {
+        self.get(benchmark)
+            .is_some_and(|repeats| repeats.trials.iter().any(|trial| trial.number == repeat))
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.benchmarks.iter().map(Repeats::counts).sum()
+    }
+
+    pub(crate) fn get(&self, benchmark: &Benchmark) -> Option<&Repeats> {
+        self.benchmarks.iter().find(|repeats| repeats.benchmark == *benchmark)
+    }
+}
+
+impl Repeats {
+    pub(crate) fn valid(&self) -> impl Iterator<Item = &Repeat> {
+        self.trials.iter().filter(|trial| trial.measurement.status == Status::Ok)
+    }
+
+    /// The metric's value in each valid trial that has it.
+    pub(crate) fn values(&self, metric: &str) -> Vec<f64> {
+        self.valid().filter_map(|trial| trial.measurement.value(metric)).collect()
+    }
+
+    /// Each metric of any valid trial, with one sample to tell its unit and direction.
+    pub(crate) fn metrics(&self) -> BTreeMap<&str, &Metric> {
+        let mut metrics = BTreeMap::new();
+        for (name, metric) in self.valid().flat_map(|trial| &trial.measurement.metrics) {
+            metrics.entry(name.as_str()).or_insert(metric);
+        }
+        metrics
+    }
+
+    pub(crate) fn counts(&self) -> Counts {
+        let count =
+            |status| self.trials.iter().filter(|trial| trial.measurement.status == status).count();
+        Counts {
+            valid: count(Status::Ok),
+            invalid: count(Status::Invalid),
+            failed: count(Status::Failed),
+        }
+    }
+}
+
+impl Counts {
+    pub fn total(self) -> usize {
+        self.valid + self.invalid + self.failed
+    }
+}
+
+impl Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.fold(Self::default(), |sum, part| Self {
+            valid: sum.valid + part.valid,
+            invalid: sum.invalid + part.invalid,
+            failed: sum.failed + part.failed,
+        })
+    }
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} valid, {} invalid, {} failed", self.valid, self.invalid, self.failed)
+    }
+}

@@ -1,0 +1,84 @@
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use trial::{Error, Facts, Result, version_order};
+
+use super::{RunId, Store, from_json};
+
+const LONGEST_NAME: usize = 200;
+
+/// A name for one system under test.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Label {
+    pub name: String,
+    /// What makes it that system and no other. Empty for imported results.
+    pub fingerprint: Facts,
+    /// The kernel's release, which decides the label's place in history.
+    pub version: Option<String>,
+    /// The runs that have trials of it, oldest first.
+    pub runs: Vec<RunId>,
+}
+
+impl Label {
+    pub fn new(name: &str, fingerprint: Facts, version: Option<String>) -> Result<Self> {
+        Self::check_name(name)?;
+        Ok(Self { name: name.to_owned(), fingerprint, version, runs: Vec::new() })
+    }
+
+    pub fn check_name(name: &str) -> Result<()> {
+        if name.trim().is_empty() || name.len() > LONGEST_NAME || name.contains(char::is_control) {
+            return Err(Error::input(format!(
+                "{name:.40?} cannot be a label; use one line of 1 to {LONGEST_NAME} bytes"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Refuses to give this label's name to another system.
+    pub fn require_same_system(&self, other: &Label) -> Result<()> {
+        let keys: BTreeSet<_> = self.fingerprint.keys().chain(other.fingerprint.keys()).collect();
+        let difference = |key: &String| {
+            let [was, now] = [self, other]
+                .map(|label| label.fingerprint.get(key).map_or("none", String::as_str));
+            (was != now).then(|| format!("{key} was {was}, and is now {now}"))
+        };
+        match keys.into_iter().find_map(difference) {
+            None => Ok(()),
+            Some(difference) => Err(Error::input(format!(
+                "the label {:?} already names another system ({difference}); choose another label",
+                self.name
+            ))),
+        }
+    }
+}
+
+impl Store {
+    /// Kernels by version; anything else where it was first seen.
+    pub fn labels(&self) -> Result<Vec<Label>> {
+        let query = "SELECT name, fingerprint, version,
+                            (SELECT json_group_array(DISTINCT run ORDER BY run) FROM trials WHERE label = labels.id)
+                     FROM labels ORDER BY id";
+        let label = |row: &rusqlite::Row| {
+            Ok(Label {
+                name: row.get(0)?,
+                fingerprint: from_json(row, 1)?,
+                version: row.get(2)?,
+                runs: from_json(row, 3)?,
+            })
+        };
+        let as_seen: Vec<Label> =
+            self.read(|db| db.prepare(query)?.query_map([], label)?.collect())?;
+        let mut ordered: Vec<Label> = Vec::new();
+        for label in as_seen {
+            let first_newer = label.version.as_deref().and_then(|version| {
+                let is_newer = |other: &Label| {
+                    other.version.as_deref().is_some_and(|v| version_order(v, version).is_gt())
+                };
+                ordered.iter().position(is_newer)
+            });
+            ordered.insert(first_newer.unwrap_or(ordered.len()), label);
+        }
+        Ok(ordered)
+    }
+}

@@ -1,0 +1,93 @@
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+
+use rusqlite::{Connection, OptionalExtension, params};
+use trial::{Benchmark, Facts, Measurement, Metric, Result};
+
+use super::{RunId, Store, decode, from_json};
+use crate::Results;
+use crate::results::{Repeat, Repeats};
+
+impl Store {
+    /// One label's trials in one run, without their bulky details.
+    pub fn results(&self, run: RunId, label: &str) -> Result<Results> {
+        let benchmarks = self.read(|db| select_trials(db, run, label))?;
+        Ok(Results { label: label.to_owned(), run, benchmarks })
+    }
+
+    /// The results of each label in a run, in the labels' order.
+    pub fn results_of_run(&self, run: RunId) -> Result<Vec<Results>> {
+        let labels = self.labels()?.into_iter().filter(|label| label.runs.contains(&run));
+        labels.map(|label| self.results(run, &label.name)).collect()
+    }
+
+    /// A trial's series, histograms, breakdowns and attachments.
+    pub(crate) fn details(&self, repeat: &Repeat) -> Result<Measurement> {
+        self.read(|db| {
+            let mut select = db.prepare_cached("SELECT document FROM details WHERE trial = ?")?;
+            select.query_row([repeat.id], |row| from_json(row, 0))
+        })
+    }
+
+    /// The environment of the label's first trial in the run that got far enough to have one.
+    pub(crate) fn environment(&self, results: &Results) -> Result<Facts> {
+        let query = "SELECT facts FROM trials JOIN environments ON environments.id = environment
+                     WHERE run = ? AND label = (SELECT id FROM labels WHERE name = ?)
+                       AND environment NOT IN (SELECT id FROM environments WHERE facts = '{}')
+                     ORDER BY trials.id LIMIT 1";
+        let key = params![results.run, results.label];
+        Ok(self
+            .read(|db| db.query_row(query, key, |row| from_json(row, 0)).optional())?
+            .unwrap_or_default())
+    }
+}
+
+fn select_trials(db: &Connection, run: RunId, label: &str) -> rusqlite::Result<Vec<Repeats>> {
+    let mut trials = db.prepare_cached(
+        "SELECT trials.id, benchmark, repeat, status, cause, warnings, benchmarks.name, parameters
+         FROM trials JOIN benchmarks ON benchmarks.id = benchmark
+         WHERE run = ? AND label = (SELECT id FROM labels WHERE name = ?) ORDER BY benchmark, repeat",
+    )?;
+    let mut samples = db.prepare_cached("SELECT metric, value FROM samples WHERE trial = ?")?;
+    let mut kinds = HashMap::new();
+    let mut benchmarks = BTreeMap::<i64, Repeats>::new();
+
+    let mut rows = trials.query(params![run, label])?;
+    while let Some(row) = rows.next()? {
+        let mut repeat =
+            Repeat { id: row.get(0)?, number: row.get(2)?, measurement: Measurement::default() };
+        let measurement = &mut repeat.measurement;
+        measurement.status = decode(row, 3, str::parse)?;
+        measurement.cause = row.get(4)?;
+        measurement.warnings = from_json(row, 5)?;
+        for sample in samples.query_map([repeat.id], |row| Ok((row.get(0)?, row.get(1)?)))? {
+            let (kind, value) = sample?;
+            let (name, metric) = match kinds.entry(kind) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(select_metric(db, kind)?),
+            };
+            measurement.record(name, Metric { value, ..metric.clone() });
+        }
+        let repeats = benchmarks.entry(row.get(1)?).or_default();
+        if repeats.trials.is_empty() {
+            repeats.benchmark = Benchmark { name: row.get(6)?, parameters: from_json(row, 7)? };
+        }
+        repeats.trials.push(repeat);
+    }
+    let mut benchmarks: Vec<_> = benchmarks.into_values().collect();
+    // Rates are above zero, where floats and their bits sort alike.
+    benchmarks.sort_by_cached_key(|Repeats { benchmark, .. }| {
+        (benchmark.sweep(), benchmark.rate().map(f64::to_bits))
+    });
+    Ok(benchmarks)
+}
+
+fn select_metric(db: &Connection, id: i64) -> rusqlite::Result<(String, Metric)> {
+    db.prepare_cached("SELECT name, unit, better, headline FROM metrics WHERE id = ?")?.query_row(
+        [id],
+        |row| {
+            let (unit, better, headline) = (row.get(1)?, decode(row, 2, str::parse)?, row.get(3)?);
+            Ok((row.get(0)?, Metric { value: 0.0, unit, better, headline }))
+        },
+    )
+}

@@ -1,0 +1,71 @@
+-- Version 1. Columns marked JSON hold objects of strings unless they say otherwise.
+
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, -- a forgotten run's number is never used again
+    name TEXT NOT NULL,
+    started TEXT NOT NULL,
+    finished TEXT,
+    command TEXT NOT NULL,
+    experiment TEXT NOT NULL,             -- the file, as written
+    identity TEXT NOT NULL,               -- equal for runs of the same experiment
+    plan TEXT NOT NULL,                   -- what the runner needs to resume
+    notices TEXT NOT NULL                 -- JSON array: what a reader must know first
+) STRICT;
+
+CREATE TABLE labels (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE,
+    fingerprint TEXT NOT NULL,            -- JSON
+    version TEXT                          -- of the kernel, for ordering
+) STRICT;
+
+CREATE TABLE benchmarks (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    parameters TEXT NOT NULL,             -- JSON
+    UNIQUE (name, parameters)
+) STRICT;
+
+-- Shared by trials, because a kernel's configuration is large.
+CREATE TABLE environments (
+    id INTEGER PRIMARY KEY,
+    digest TEXT NOT NULL UNIQUE,
+    facts TEXT NOT NULL                   -- JSON
+) STRICT;
+
+CREATE TABLE trials (
+    id INTEGER PRIMARY KEY,
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    label INTEGER NOT NULL REFERENCES labels,
+    benchmark INTEGER NOT NULL REFERENCES benchmarks,
+    repeat INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    cause TEXT,
+    warnings TEXT NOT NULL,               -- JSON array of objects
+    environment INTEGER NOT NULL REFERENCES environments,
+    UNIQUE (run, label, benchmark, repeat)
+) STRICT;
+
+CREATE INDEX trials_by_label ON trials (label, run);
+
+-- Series, histograms, breakdowns and attachments: large, and seldom read.
+CREATE TABLE details (
+    trial INTEGER PRIMARY KEY REFERENCES trials ON DELETE CASCADE,
+    document TEXT NOT NULL                -- JSON, nested
+) STRICT;
+
+CREATE TABLE metrics (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    unit TEXT NOT NULL,
+    better TEXT NOT NULL,
+    headline INTEGER NOT NULL,
+    UNIQUE (name, unit, better, headline)
+) STRICT;
+
+CREATE TABLE samples (
+    trial INTEGER NOT NULL REFERENCES trials ON DELETE CASCADE,
+    metric INTEGER NOT NULL REFERENCES metrics,
+    value REAL NOT NULL,
+    PRIMARY KEY (trial, metric)
+) STRICT, WITHOUT ROWID;

@@ -1,0 +1,99 @@
+use rusqlite::{Connection, OptionalExtension, Params, params};
+use trial::{Error, Result, Trial};
+
+use super::{Label, RunId, Store, to_json};
+
+impl Store {
+    /// Saves a trial for good. `label` is the system that `trial.label` names.
+    pub fn save(&self, run: RunId, label: &Label, trial: &Trial) -> Result<()> {
+        self.write(|db| insert_trial(db, run, label, trial))?
+    }
+}
+
+/// The id of the row that `select` finds, after `insert` if there is none.
+fn intern(
+    db: &Connection,
+    select: &str,
+    insert: &str,
+    values: impl Params + Copy,
+) -> rusqlite::Result<i64> {
+    match db.prepare_cached(select)?.query_row(values, |row| row.get(0)).optional()? {
+        Some(id) => Ok(id),
+        None => db.prepare_cached(insert)?.insert(values),
+    }
+}
+
+/// The inner error is a refusal, made before anything of this trial is written.
+pub(super) fn insert_trial(
+    db: &Connection,
+    run: RunId,
+    label: &Label,
+    trial: &Trial,
+) -> rusqlite::Result<Result<()>> {
+    let Trial { benchmark, repeat, measurement, .. } = trial;
+    let stored = db
+        .prepare_cached("SELECT id, fingerprint FROM labels WHERE name = ?")?
+        .query_row([&label.name], |row| Ok((row.get::<_, i64>(0)?, super::from_json(row, 1)?)))
+        .optional()?;
+    let label_id = match stored {
+        Some((id, fingerprint)) => {
+            match (Label { fingerprint, ..label.clone() }).require_same_system(label) {
+                Ok(()) => id,
+                Err(refusal) => return Ok(Err(refusal)),
+            }
+        }
+        None => db
+            .prepare_cached("INSERT INTO labels (name, fingerprint, version) VALUES (?, ?, ?)")?
+            .insert(params![label.name, to_json(&label.fingerprint)?, label.version])?,
+    };
+    let benchmark_id = intern(
+        db,
+        "SELECT id FROM benchmarks WHERE name = ? AND parameters = ?",
+        "INSERT INTO benchmarks (name, parameters) VALUES (?, ?)",
+        [&benchmark.name, &to_json(&benchmark.parameters)?],
+    )?;
+    let taken = "SELECT 1 FROM trials WHERE run = ? AND label = ? AND benchmark = ? AND repeat = ?";
+    if db.prepare_cached(taken)?.exists(params![run, label_id, benchmark_id, repeat])? {
+        return Ok(Err(Error::environment(format!(
+            "run {run} already has repeat {repeat} of {}; is another coldserve resuming it?",
+            benchmark.name
+        ))));
+    }
+    let facts = to_json(&measurement.environment)?;
+    let environment_id = intern(
+        db,
+        "SELECT id FROM environments WHERE digest = ?1 AND ?2 NOT NULL",
+        "INSERT INTO environments (digest, facts) VALUES (?1, ?2)",
+        [blake3::hash(facts.as_bytes()).to_hex().as_str(), &facts],
+    )?;
+    let (status, warnings) = (measurement.status.to_string(), to_json(&measurement.warnings)?);
+    let trial_id = db
+        .prepare_cached(
+            "INSERT INTO trials (run, label, benchmark, repeat, status, cause, warnings, environment)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        )?
+        .insert(params![run, label_id, benchmark_id, repeat, status, measurement.cause, warnings, environment_id])?;
+
+    for (name, metric) in &measurement.metrics {
+        let metric_id = intern(
+            db,
+            "SELECT id FROM metrics WHERE name = ? AND unit = ? AND better = ? AND headline = ?",
+            "INSERT INTO metrics (name, unit, better, headline) VALUES (?, ?, ?, ?)",
+            params![name, metric.unit, metric.better.to_string(), metric.headline],
+        )?;
+        db.prepare_cached("INSERT INTO samples VALUES (?, ?, ?)")?.execute(params![
+            trial_id,
+            metric_id,
+            metric.value
+        ])?;
+    }
+    let details = serde_json::json!({
+        "series": measurement.series,
+        "histograms": measurement.histograms,
+        "breakdowns": measurement.breakdowns,
+        "attachments": measurement.attachments,
+    });
+    db.prepare_cached("INSERT INTO details VALUES (?, ?)")?
+        .execute(params![trial_id, to_json(&details)?])?;
+    Ok(Ok(()))
+}

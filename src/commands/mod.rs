@@ -1,0 +1,85 @@
+mod agent;
+mod export;
+mod fileset;
+mod forget;
+mod list;
+mod load;
+mod run;
+mod serve;
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use analysis::Store;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use trial::Result;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Run an experiment; without a file, the built-in one
+    Run(run::Arguments),
+    /// Send load to any HTTP server
+    Load(load::Arguments),
+    /// Serve a folder with one server variant
+    Serve(serve::Arguments),
+    /// Create, show or verify a file set
+    #[command(subcommand)]
+    Fileset(fileset::Command),
+    /// List the store's runs and labels
+    List(list::Arguments),
+    /// Remove a run from the store
+    Forget(forget::Arguments),
+    /// Write every sample in the store as CSV
+    Export(export::Arguments),
+    #[command(hide = true)]
+    Agent(agent::Arguments),
+}
+
+/// How a command that did its job ends.
+pub(crate) enum Exit {
+    Fine,
+    /// A regression, a finding or an invalid measurement.
+    Finding,
+}
+
+impl Exit {
+    fn fine_if(fine: bool) -> Self {
+        if fine { Self::Fine } else { Self::Finding }
+    }
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Result<Exit> {
+        match self {
+            Self::Run(arguments) => run::run(arguments),
+            Self::Load(arguments) => load::run(arguments),
+            Self::Serve(arguments) => serve::run(&arguments),
+            Self::Fileset(command) => fileset::run(command),
+            Self::List(arguments) => list::run(&arguments),
+            Self::Forget(arguments) => forget::run(&arguments),
+            Self::Export(arguments) => export::run(&arguments),
+            Self::Agent(arguments) => agent::run(&arguments),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+struct StorePath {
+    /// The result store
+    #[arg(long = "store", value_name = "FILE", default_value = "coldserve.db")]
+    path: PathBuf,
+}
+
+impl StorePath {
+    fn open(&self) -> Result<Store> {
+        Store::open(&self.path)
+    }
+}
+
+/// Parses a library's enum, and lists its values in help and errors.
+fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: strum::VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
+}

@@ -1,0 +1,81 @@
+//! A bar on a terminal; a line for each trial anywhere.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use analysis::RunId;
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+use testbed::Progress;
+use trial::Status;
+
+use crate::output::tell;
+
+pub(super) struct ProgressDisplay {
+    bar: ProgressBar,
+    begun: Cell<Option<(RunId, Instant, Duration)>>,
+}
+
+impl ProgressDisplay {
+    /// The bar is redrawn only between trials, so that it takes no CPU from one.
+    pub(super) fn new() -> Self {
+        let style = ProgressStyle::with_template("{bar:24} {pos}/{len}, {prefix} left  {wide_msg}");
+        let bar =
+            ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        Self { bar, begun: Cell::new(None) }
+    }
+
+    pub(super) fn show(&self, event: Progress) {
+        match event {
+            Progress::Note(text) if self.begun.get().is_none() => tell(text),
+            Progress::Note(text) => self.bar.suspend(|| tell(text)),
+            Progress::Begun { run, left, typical } => {
+                self.begun.set(Some((run, Instant::now(), typical)));
+                self.bar.set_length(left as u64);
+            }
+            Progress::Starting(trial) => {
+                self.bar.set_prefix(self.time_left());
+                self.bar.set_message(format!("{} {}", trial.label, trial.benchmark.name));
+            }
+            Progress::Saved(trial) => {
+                self.bar.inc(1);
+                let (measurement, name) = (&trial.measurement, &trial.benchmark.name);
+                if self.bar.is_hidden() || measurement.status != Status::Ok {
+                    let cause = measurement
+                        .cause
+                        .as_ref()
+                        .map_or(String::new(), |cause| format!(": {cause}"));
+                    let count = format!(
+                        "{}/{}, {} left",
+                        self.bar.position(),
+                        self.bar.length().unwrap_or(0),
+                        self.time_left()
+                    );
+                    let line = format!(
+                        "[{count}] {} {name} repeat {}: {}{cause}",
+                        trial.label, trial.repeat, measurement.status
+                    );
+                    self.bar.suspend(|| tell(line));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn time_left(&self) -> String {
+        let Some((_, start, typical)) = self.begun.get() else { return String::new() };
+        let done = self.bar.position();
+        let each = start.elapsed().checked_div(done as u32).unwrap_or(typical);
+        format!(
+            "{:#}",
+            HumanDuration(
+                each.saturating_mul(self.bar.length().unwrap_or(0).saturating_sub(done) as u32)
+            )
+        )
+    }
+
+    /// Returns the run, if one was begun.
+    pub(super) fn finish(self) -> Option<RunId> {
+        self.bar.finish_and_clear();
+        self.begun.get().map(|(run, ..)| run)
+    }
+}

@@ -1,0 +1,80 @@
+use std::time::Duration;
+
+use analysis::SummaryRow;
+use indicatif::HumanDuration;
+use testbed::Plan;
+use trial::units::{figure, rounded_size};
+
+use super::Finished;
+use crate::output::{row, table, warnings};
+
+pub(super) fn plan(plan: &Plan) -> String {
+    let rates: Option<Vec<_>> =
+        plan.rates.as_ref().map(|rates| rates.iter().map(ToString::to_string).collect());
+    let mut text = format!(
+        "{}: {} trials in {} shuffled rounds, about {}\n\
+         disk space  {} for {} files\n\
+         servers     {}\n\
+         rates       {}\n",
+        plan.name,
+        plan.trials,
+        plan.repeats,
+        HumanDuration(Duration::try_from_secs_f64(plan.duration_s).unwrap_or(Duration::MAX)),
+        rounded_size(plan.disk_bytes),
+        plan.files,
+        plan.servers.join(", "),
+        rates.as_ref().map_or(
+            "found at the start, around where the first target saturates".into(),
+            |rates| rates.join(", ")
+        ),
+    );
+    for target in &plan.targets {
+        let touched = |name: String, bytes: u64| {
+            row![name, rounded_size(bytes), figure(bytes as f64 / target.memory_bytes as f64)]
+        };
+        let warmup = touched(
+            format!("warm-up of {} requests", target.warmup_requests),
+            target.warmup_touched_bytes,
+        );
+        let windows = rates
+            .iter()
+            .flatten()
+            .zip(&target.touched_bytes)
+            .map(|(rate, &bytes)| touched(format!("and then {rate} a second"), bytes));
+        let rows = [warmup].into_iter().chain(windows);
+        text += &format!(
+            "\n{}\n{}",
+            target.description,
+            table(row!["schedule", "touches", "times the memory"], 1, rows)
+        );
+    }
+    format!("{text}\n{}", warnings(&plan.warnings))
+}
+
+pub(super) fn finished(Finished { run, name, notices, summary, page }: &Finished) -> String {
+    let mut text: String = notices.iter().map(|notice| format!("{notice}\n")).collect();
+    text += &format!(
+        "Run {run} of {name}: {}. Means over repeats ± 95% interval, and coefficient of variation.\n",
+        summary.trials
+    );
+    for rows in summary.results.chunk_by(|a, b| a.label == b.label) {
+        let mut header = row![rows[0].label, "valid"];
+        header.extend(summary.columns.iter().flat_map(|column| row![column, "CV"]));
+        let cells =
+            |result: &SummaryRow| {
+                let mut cells = row![
+                    result.benchmark,
+                    format!("{}/{}", result.trials.valid, result.trials.total())
+                ];
+                for estimate in summary.columns.iter().map(|column| result.metrics.get(column)) {
+                    cells.extend(estimate.map_or(row!["–", "–"], |estimate| {
+                        row![estimate, estimate.cv_percent()]
+                    }));
+                }
+                cells
+            };
+        text += &format!("\n{}", table(header, 1, rows.iter().map(cells)));
+    }
+    let notes: String = summary.notes.iter().map(|note| format!("{note}\n")).collect();
+    format!("{text}\n{notes}Charts: {page}")
+}

@@ -1,0 +1,31 @@
+//! The agent: this same program, taking orders as JSON lines on a byte stream.
+//!
+//! When its stream closes, it stops what it started and cleans up. That is what lets a controller
+//! be killed outright without leaving a server or a control group behind.
+
+mod client;
+mod lines;
+mod protocol;
+mod sampler;
+mod server_process;
+mod service;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use trial::{Context, Result};
+
+pub(crate) use client::Agent;
+pub(crate) use protocol::{Limits, Place, Request};
+pub use server_process::supervise;
+pub use service::run_agent;
+
+pub(crate) fn own_program() -> Result<PathBuf> {
+    std::env::current_exe().context("cannot find coldserve's own program")
+}
+
+pub(crate) fn command(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.arg("agent");
+    command
+}

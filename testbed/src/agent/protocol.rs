@@ -1,0 +1,78 @@
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use loadgen::Load;
+use serde::{Deserialize, Serialize};
+use server_variants::Variant;
+use trial::Result;
+use trial::units::Size;
+
+use crate::experiment::Disk;
+
+/// Raised whenever a message changes.
+pub(super) const VERSION: u32 = 1;
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Limits {
+    pub(crate) memory: Option<Size>,
+    pub(crate) disk: Disk,
+}
+
+impl Limits {
+    pub(crate) fn any(self) -> bool {
+        self.memory.is_some() || self.disk.is_throttled()
+    }
+}
+
+/// Where a server runs, as its agent sees it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub(crate) folder: PathBuf,
+    pub(crate) address: IpAddr,
+    /// Empty for all.
+    pub(crate) cpus: Vec<usize>,
+    pub(crate) limits: Limits,
+}
+
+/// Each gets one [`Message::Reply`], of `()` unless it says otherwise.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Request {
+    Pin(Vec<usize>),
+    /// Replies with the environment's facts.
+    Describe {
+        folder: PathBuf,
+    },
+    TryLimits {
+        limits: Limits,
+        folder: PathBuf,
+    },
+    Evict {
+        folder: PathBuf,
+    },
+    /// Replies with its address. The memory limit holds at once; the disk's waits for `Throttle`.
+    StartServer {
+        variant: Variant,
+        place: Place,
+    },
+    Throttle(Disk),
+    /// Replies with its counts, or with why it is gone.
+    ServerStats,
+    StartSampling(Duration),
+    /// Replies with the readings, once the window has passed.
+    FinishSampling,
+    PrepareLoad(Load),
+    /// Replies with the generator's report.
+    SendLoad,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Message {
+    Hello {
+        protocol: u32,
+    },
+    /// Sent every [`HEARTBEAT`], to tell a long task from a hung machine.
+    Alive,
+    Reply(Result<serde_json::Value>),
+}

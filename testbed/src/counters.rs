@@ -1,0 +1,126 @@
+//! From a system's raw counters to the metrics that vmstat, mpstat and iostat would show.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use trial::{Better, Measurement, Metric, Series};
+
+/// Cumulative unless it says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Counter {
+    Seconds,
+    /// Reads submitted to any disk, in KiB.
+    BlocksIn,
+    ServerBlocksIn,
+    /// Reads completed by the file set's disk.
+    DiskReads,
+    DiskReadKib,
+    CpuTicks,
+    UserTicks,
+    SystemTicks,
+    IowaitTicks,
+    StealTicks,
+    ServerCpuSeconds,
+    ContextSwitches,
+    /// A level.
+    CacheMib,
+    EvictedPages,
+    RefaultedPages,
+    IoStallSeconds,
+    MemoryStallSeconds,
+    CpuStallSeconds,
+}
+
+/// The counters at one moment. One that the system lacks is absent.
+pub(crate) type Reading = BTreeMap<Counter, f64>;
+
+enum Formula {
+    /// The first counter's growth over the second's.
+    Per(Counter, Counter),
+    Level(Counter),
+}
+
+const METRICS: [(&str, &str, Formula); 17] = {
+    use Counter::*;
+    use Formula::{Level, Per};
+    [
+        ("blocks_in_per_s", "KiB/s", Per(BlocksIn, Seconds)),
+        ("server_blocks_in_per_s", "KiB/s", Per(ServerBlocksIn, Seconds)),
+        ("disk_reads_per_s", "1/s", Per(DiskReads, Seconds)),
+        ("disk_read_kib_per_s", "KiB/s", Per(DiskReadKib, Seconds)),
+        ("avg_read_kib", "KiB", Per(DiskReadKib, DiskReads)),
+        ("cpu_user_share", "", Per(UserTicks, CpuTicks)),
+        ("cpu_system_share", "", Per(SystemTicks, CpuTicks)),
+        ("cpu_iowait_share", "", Per(IowaitTicks, CpuTicks)),
+        ("cpu_steal_share", "", Per(StealTicks, CpuTicks)),
+        ("server_cpu_cores", "", Per(ServerCpuSeconds, Seconds)),
+        ("context_switches_per_s", "1/s", Per(ContextSwitches, Seconds)),
+        ("cache_mib", "MiB", Level(CacheMib)),
+        ("evictions_per_s", "pages/s", Per(EvictedPages, Seconds)),
+        ("refaults_per_s", "pages/s", Per(RefaultedPages, Seconds)),
+        ("io_stall_share", "", Per(IoStallSeconds, Seconds)),
+        ("memory_stall_share", "", Per(MemoryStallSeconds, Seconds)),
+        ("cpu_stall_share", "", Per(CpuStallSeconds, Seconds)),
+    ]
+};
+
+/// Readings at the start of a window, after each second, and at its end.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Readings(pub(crate) Vec<Reading>);
+
+fn growth(readings: &[Reading], counter: Counter) -> Option<f64> {
+    // Kernels batch their counters, and iowait may even step back.
+    Some((readings.last()?.get(&counter)? - readings.first()?.get(&counter)?).max(0.0))
+}
+
+impl Formula {
+    fn over(&self, readings: &[Reading]) -> Option<f64> {
+        let value = match *self {
+            Self::Per(top, bottom) => growth(readings, top)? / growth(readings, bottom)?,
+            Self::Level(counter) => {
+                readings.iter().map(|reading| reading.get(&counter)).sum::<Option<f64>>()?
+                    / readings.len() as f64
+            }
+        };
+        value.is_finite().then_some(value)
+    }
+}
+
+impl Readings {
+    pub(crate) fn growth(&self, counter: Counter) -> Option<f64> {
+        growth(&self.0, counter)
+    }
+
+    pub(crate) fn record_in(&self, measurement: &mut Measurement, whole_seconds: usize) {
+        for (name, unit, formula) in &METRICS {
+            let Some(value) = formula.over(&self.0) else { continue };
+            measurement.record(name, Metric::explaining(value, unit, Better::None));
+            let each_second = self.0.windows(2).take(whole_seconds).map(|pair| formula.over(pair));
+            measurement.series.insert((*name).to_owned(), Series::new(unit, each_second));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Counter::*;
+    use super::*;
+
+    #[test]
+    fn rates_use_the_time_that_really_passed_and_missing_counters_stay_missing() {
+        let reading = |seconds, reads, kib| {
+            Reading::from([(Seconds, seconds), (DiskReads, reads), (DiskReadKib, kib)])
+        };
+        let readings = Readings(vec![
+            reading(0.0, 5.0, 9.0),
+            reading(1.25, 15.0, 409.0),
+            reading(2.0, 15.0, 409.0),
+        ]);
+        let mut measurement = Measurement::default();
+        readings.record_in(&mut measurement, 2);
+        assert_eq!(measurement.value("disk_reads_per_s"), Some(5.0));
+        assert_eq!(measurement.series["disk_reads_per_s"].values, [Some(8.0), Some(0.0)]);
+        assert_eq!(measurement.series["avg_read_kib"].values, [Some(40.0), None]);
+        assert_eq!(measurement.value("blocks_in_per_s"), None);
+    }
+}

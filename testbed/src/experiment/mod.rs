@@ -1,0 +1,150 @@
+//! Experiment files.
+
+mod load;
+mod source;
+mod target;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use fileset::{Preset, Recipe};
+use serde::Deserialize;
+use server_variants::Variant;
+use trial::units::Size;
+use trial::{Error, Result};
+
+pub(crate) use load::{LoadSettings, Rates};
+use source::Source;
+pub(crate) use target::{Disk, Kind, TargetSettings};
+
+const BUILT_IN: &str = include_str!("built-in.toml");
+const MOST_REPEATS: u32 = 1000;
+
+/// An experiment that has been read and found sound.
+#[derive(Clone, Debug)]
+pub struct Experiment {
+    pub(crate) name: String,
+    pub(crate) text: String,
+    /// The built-in experiment makes do where a limit cannot be set. A user's file does not.
+    pub(crate) is_built_in: bool,
+    pub(crate) settings: Settings,
+}
+
+#[derive(Clone, Debug, Deserialize, serde::Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Settings {
+    name: Option<String>,
+    #[serde(default = "default_repeats")]
+    pub(crate) repeats: u32,
+    #[serde(default = "default_seed")]
+    pub(crate) seed: u64,
+    fileset: FileSetSettings,
+    #[serde(default)]
+    pub(crate) load: LoadSettings,
+    #[serde(rename = "server", default = "one_default")]
+    pub(crate) servers: Vec<Variant>,
+    #[serde(rename = "target", default = "one_default")]
+    pub(crate) targets: Vec<TargetSettings>,
+}
+
+#[derive(Clone, Debug, Deserialize, serde::Serialize)]
+#[serde(deny_unknown_fields)]
+struct FileSetSettings {
+    #[serde(default)]
+    preset: Preset,
+    size: Size,
+}
+
+fn default_repeats() -> u32 {
+    5
+}
+
+fn default_seed() -> u64 {
+    1
+}
+
+fn one_default<T: Default>() -> Vec<T> {
+    vec![T::default()]
+}
+
+impl Experiment {
+    pub fn built_in() -> Result<Self> {
+        Ok(Self {
+            is_built_in: true,
+            ..Self::parse(Source::new(Path::new("built-in.toml"), BUILT_IN))?
+        })
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::parse(Source::read(path)?)
+    }
+
+    fn parse(source: Source) -> Result<Self> {
+        let settings: Settings = source.deserialize()?;
+        settings.check(&source)?;
+        let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
+        let name = settings.name.clone().unwrap_or(stem.into_owned());
+        Ok(Self { name, text: source.text, is_built_in: false, settings })
+    }
+
+    /// Equal for experiments that differ only in comments, layout and the spelling of units.
+    pub(crate) fn identity(&self) -> String {
+        let canonical = serde_json::to_vec(&self.settings).unwrap_or_default();
+        blake3::hash(&canonical).to_hex().to_string()
+    }
+}
+
+impl Settings {
+    pub(crate) fn recipe(&self) -> Recipe {
+        Recipe::new(self.fileset.preset, self.fileset.size, self.seed)
+    }
+
+    fn check(&self, source: &Source) -> Result<()> {
+        let refuse = |path: &[&str], rule: &str| Err(source.locate(path, &Error::input(rule)));
+        if self
+            .name
+            .as_ref()
+            .is_some_and(|name| name.trim().is_empty() || name.contains(char::is_control))
+        {
+            return refuse(&["name"], "the name must be one line of text");
+        }
+        if !(1..=MOST_REPEATS).contains(&self.repeats) {
+            return refuse(&["repeats"], &format!("repeats must be from 1 to {MOST_REPEATS}"));
+        }
+        for (key, count) in [("server", self.servers.len()), ("target", self.targets.len())] {
+            if count == 0 {
+                return refuse(&[key], &format!("give at least one [[{key}]]"));
+            }
+        }
+        self.recipe().check().map_err(|error| source.locate(&["fileset"], &error))?;
+        if let Some(sessions) = self.load.sessions.0 {
+            sessions.check().map_err(|error| source.locate(&["load", "sessions"], &error))?;
+        }
+        self.load.check().map_err(|error| source.locate(&["load"], &error))?;
+
+        for (index, server) in self.servers.iter().enumerate() {
+            let path = ["server", &index.to_string()];
+            server.check().map_err(|error| source.locate(&path, &error))?;
+            if self.servers[..index]
+                .iter()
+                .any(|earlier| earlier.parameters() == server.parameters())
+            {
+                return refuse(
+                    &path,
+                    "this server is the same as an earlier one; change or remove it",
+                );
+            }
+        }
+        for (index, target) in self.targets.iter().enumerate() {
+            let path = ["target", &index.to_string()];
+            target.check().map_err(|error| source.locate(&path, &error))?;
+            if target.label.is_some()
+                && self.targets[..index].iter().any(|earlier| earlier.label == target.label)
+            {
+                return refuse(&path, "an earlier target has this label; choose another");
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+//! An experiment file's text, and errors that point into it.
+
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use toml::de::{DeTable, DeValue};
+use trial::{Error, Result};
+
+const LONGEST_BYTES: u64 = 1 << 20;
+
+pub(super) struct Source {
+    pub(super) path: PathBuf,
+    pub(super) text: String,
+}
+
+impl Source {
+    pub(super) fn new(path: &Path, text: &str) -> Self {
+        Self { path: path.to_owned(), text: text.to_owned() }
+    }
+
+    pub(super) fn read(path: &Path) -> Result<Self> {
+        Ok(Self::new(path, &trial::read_text(path, LONGEST_BYTES)?))
+    }
+
+    pub(super) fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error| {
+            self.error_at(
+                error.span().map_or(0, |span| span.start),
+                &in_plain_words(error.message()),
+            )
+        })
+    }
+
+    /// Points `error` at the table that `path` leads to, or at the key there that it names first.
+    pub(super) fn locate(&self, path: &[&str], error: &Error) -> Error {
+        let message = error.to_string();
+        let offset = DeTable::parse(&self.text).map_or(0, |root| {
+            let (mut offset, mut value) = (0, &DeValue::Table(root.into_inner()));
+            for step in path {
+                let found = step
+                    .parse::<usize>()
+                    .map_or_else(|_| value.get(*step), |index| value.get(index));
+                let Some(found) = found else { return offset };
+                (offset, value) = (found.span().start, found.get_ref());
+            }
+            let words = message.replace('_', " ");
+            let mentions = value.as_table().into_iter().flatten().filter_map(|(key, value)| {
+                let mention = words.find(key.get_ref().replace('_', " ").trim_end_matches('s'))?;
+                Some((mention, value.span().start))
+            });
+            mentions.min().map_or(offset, |(_, offset)| offset)
+        });
+        self.error_at(offset, &message)
+    }
+
+    fn error_at(&self, offset: usize, message: &str) -> Error {
+        let before = self.text.get(..offset).unwrap_or(&self.text);
+        let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        let (line, column) =
+            (before.matches('\n').count() + 1, before[line_start..].chars().count() + 1);
+        let text = self.text[line_start..]
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .replace(char::is_control, " ");
+        let indent = " ".repeat(column.min(120) - 1);
+        Error::input(format!(
+            "{}, line {line}, column {column}: {message}\n  {text:.120}\n  {indent}^",
+            self.path.display()
+        ))
+    }
+}
+
+/// Rewords serde's messages for someone who is editing a file, and names the nearest known word.
+fn in_plain_words(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let what = match message.split('`').next() {
+        Some("unknown field ") => "key",
+        Some("unknown variant ") => "value",
+        Some("missing field ") => {
+            return format!("`{}` is missing; add it", quoted.next().unwrap_or_default());
+        }
+        _ => {
+            let types = [
+                ("a nonzero u32", "a whole number above zero"),
+                ("a sequence", "a list, or [[double brackets]]"),
+            ];
+            let integers = ["u32", "u64", "usize"].map(|name| (name, "a whole number, 0 or more"));
+            return types.into_iter().chain(integers).fold(
+                message.to_owned(),
+                |message, (rust, plain)| {
+                    message.replace(&format!("expected {rust}"), &format!("expected {plain}"))
+                },
+            );
+        }
+    };
+    let (found, known) = (quoted.next().unwrap_or_default(), quoted.collect::<Vec<_>>());
+    let likeness = |known: &str| strsim::jaro_winkler(&found.to_lowercase(), known);
+    let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or(&"");
+    format!(
+        "unknown {what} `{found}`; the nearest is `{nearest}` (known here: {})",
+        known.join(", ")
+    )
+}

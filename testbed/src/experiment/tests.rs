@@ -1,0 +1,85 @@
+use super::*;
+
+const SOUND: &str = r#"name = "é"
+[fileset]
+size = "1GiB"
+
+[load]
+rates = [1000, "2k"]
+timeout = "2s"
+
+[[server]]
+arch = "event"
+workers = 2
+
+[[target]]
+kind = "local"
+memory = "128MiB"
+disk = { iops = 500 }
+"#;
+
+fn read(bytes: impl AsRef<[u8]>) -> Result<Experiment> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(file.path(), bytes).unwrap();
+    Experiment::read(file.path())
+}
+
+#[test]
+fn a_file_means_the_same_however_it_was_saved() {
+    let utf16: Vec<u8> =
+        format!("\u{feff}{SOUND}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let windows_1252: Vec<u8> = SOUND.chars().map(|c| c as u8).collect();
+    let respelled =
+        ["128M", "128 MiB", "128mib"].map(|size| SOUND.replace("128MiB", size).into_bytes());
+    let windows = format!("\u{feff}{}", SOUND.replace('\n', "\r\n")).into_bytes();
+    for variant in [utf16, windows_1252, windows].into_iter().chain(respelled) {
+        assert_eq!(read(variant).unwrap().identity(), read(SOUND).unwrap().identity());
+    }
+    assert_ne!(
+        read(SOUND.replace("128MiB", "128MB")).unwrap().identity(),
+        read(SOUND).unwrap().identity()
+    );
+}
+
+#[test]
+fn a_mistake_is_told_with_its_place_and_fix() {
+    for (right, wrong, expected) in [
+        ("memory", "memroy", "line 15, column 1: unknown key `memroy`; the nearest is `memory`"),
+        ("iops", "IOPS", "line 16, column 10: unknown key `IOPS`; the nearest is `iops`"),
+        (
+            "\"event\"",
+            "\"threads\"",
+            "line 10, column 8: unknown value `threads`; the nearest is `thread`",
+        ),
+        ("128MiB", "lots", "line 15, column 10: \"lots\" is not a size; write it like 128MiB"),
+        ("\"128MiB\"", "128", "line 15, column 10: 128B of memory is too little"),
+        ("workers = 2", "workers = 0", "line 11, column 11: workers must be from 1"),
+        (
+            "workers = 2",
+            "workers = -2",
+            "line 11, column 11: invalid value: integer `-2`, expected a whole number",
+        ),
+        ("\"2s\"", "\"0s\"", "line 7, column 11: the timeout must be above zero"),
+        ("\"2k\"", "1000.0", "line 6, column 9: the rate 1000 is listed twice"),
+        ("\"2k\"", "0", "line 6, column 9: \"0\" is not a rate above zero"),
+        (
+            "timeout = \"2s\"",
+            "sessions = { mean_requests = 99 }",
+            "line 7, column 30: sessions cannot have",
+        ),
+        ("size = \"1GiB\"", "", "line 2, column 1: `size` is missing"),
+        ("\"1GiB\"", "1GiB", "line 3, column 8"),
+    ] {
+        let error = read(SOUND.replace(right, wrong)).unwrap_err();
+        assert!(error.to_string().contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn every_shipped_experiment_is_sound() {
+    Experiment::built_in().unwrap();
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../experiments")).unwrap()
+    {
+        Experiment::read(&entry.unwrap().path()).unwrap();
+    }
+}

@@ -1,0 +1,92 @@
+//! `rates = "auto"`: finds where the first target saturates, and sets rates around that.
+
+use trial::units::{Rate, Span, figure};
+use trial::{Error, Measurement, Result, Status};
+
+use super::Runner;
+
+pub(crate) const RUNGS: usize = 4;
+
+/// The ladder runs from this share of the slowest server's capacity to this of the fastest's.
+const BOTTOM: f64 = 0.5;
+const TOP: f64 = 2.0;
+/// Enough to keep a throttled disk busy.
+const CONNECTIONS: usize = 32;
+const LONGEST_PROBE: Span = Span::from_millis(3000);
+const MOST_HALVINGS: usize = 6;
+
+pub(super) fn find(runner: &Runner, notices: &mut Vec<String>) -> Result<Vec<Rate>> {
+    let (workload, servers) = (&runner.workload, &runner.workload.settings.servers);
+    let mut capacities = Vec::new();
+    let mut last_cause = None;
+    for server in servers {
+        let mut flat_out = workload.measured(Rate(1.0));
+        (flat_out.rate, flat_out.sessions, flat_out.connections) = (None, None, Some(CONNECTIONS));
+        flat_out.duration = flat_out.duration.min(Some(LONGEST_PROBE));
+        let measurement = runner.measure(0, server, flat_out)?;
+        match measurement.value("goodput_rps").filter(|&goodput| goodput > 0.0) {
+            Some(capacity) => {
+                runner.note(format!(
+                    "{} saturates near {} requests a second",
+                    workload.server_name(server),
+                    figure(capacity)
+                ));
+                capacities.push((capacity, server));
+            }
+            None => last_cause = measurement.cause,
+        }
+    }
+    capacities.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (Some(&(least, slowest)), Some(&(most, _))) = (capacities.first(), capacities.last())
+    else {
+        return Err(Error::environment(format!(
+            "cannot find rates, because no server answered on the first target ({}); mend that, or list the rates",
+            last_cause.unwrap_or("no request succeeded".into())
+        )));
+    };
+
+    let mut top = TOP * most;
+    for halvings in 0..=MOST_HALVINGS {
+        if !generator_gave_out(&runner.measure(0, slowest, workload.measured(round(top)))?) {
+            if halvings > 0 {
+                // Just under its limit, the generator would still give out now and then.
+                top /= 2.0;
+                notices.push(format!(
+                    "The rates stop at {}, where the load generator still keeps time; the servers may not saturate.",
+                    round(top)
+                ));
+            }
+            return Ok(ladder((BOTTOM * least).min(top * BOTTOM / TOP), top));
+        }
+        top /= 2.0;
+    }
+    Err(Error::environment(
+        "cannot find rates, because the load generator keeps falling behind; stop other work",
+    ))
+}
+
+fn generator_gave_out(measurement: &Measurement) -> bool {
+    let is_generators = |code: &str| ["generator-lag", "client-limit"].contains(&code);
+    measurement.status == Status::Invalid
+        && measurement.warnings.iter().any(|warning| is_generators(&warning.code))
+}
+
+fn ladder(bottom: f64, top: f64) -> Vec<Rate> {
+    let rung = |index| round(bottom + (top - bottom) * index as f64 / (RUNGS - 1) as f64);
+    (0..RUNGS).map(rung).collect()
+}
+
+/// To two figures.
+fn round(rate: f64) -> Rate {
+    Rate(format!("{rate:.1e}").parse().unwrap_or(rate))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rungs_are_round_and_evenly_spaced() {
+        assert_eq!(ladder(1234.0, 4936.0), [1200.0, 2500.0, 3700.0, 4900.0].map(Rate));
+    }
+}

@@ -1,0 +1,236 @@
+//! Runs an experiment: shuffled rounds of trials, each saved as soon as it ends.
+
+mod labels;
+pub(crate) mod ladder;
+
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use analysis::{Label, NewRun, Run, RunId, Store};
+use fileset::{FileSet, Random};
+use loadgen::Load;
+use serde::{Deserialize, Serialize};
+use server_variants::Variant;
+use trial::units::Rate;
+use trial::{Context, Measurement, Result, Trial};
+
+use crate::experiment::Rates;
+use crate::target::{self, Target};
+use crate::web_trial::WebTrial;
+use crate::workload::{SHUFFLE_BRANCH, Workload};
+use crate::{Experiment, check_stop, plan};
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RunOptions {
+    pub store: PathBuf,
+    /// Where file sets and other large things that can be made again are kept.
+    pub work_dir: PathBuf,
+    /// Goes on with the latest run of the same experiment, if there is one.
+    pub resume: bool,
+    /// Names the one target, or comes before the name of each of several.
+    pub label: Option<String>,
+    /// The command line that repeats the run.
+    pub command: String,
+}
+
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Progress<'a> {
+    Note(String),
+    /// The run is in the store, and `left` trials of about `typical` length are to come.
+    Begun {
+        run: RunId,
+        left: usize,
+        typical: Duration,
+    },
+    Starting(&'a Trial),
+    Saved(&'a Trial),
+}
+
+/// What a run settled at its start, kept with it so that it can be resumed.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Settled {
+    labels: Vec<String>,
+    rates: Vec<Rate>,
+}
+
+struct Runner<'a> {
+    workload: Workload<'a>,
+    targets: Vec<(Box<dyn Target>, Load)>,
+    progress: &'a dyn Fn(Progress),
+    stop: &'a AtomicBool,
+}
+
+pub fn run(
+    experiment: &Experiment,
+    options: &RunOptions,
+    progress: &dyn Fn(Progress),
+    stop: &AtomicBool,
+) -> Result<RunId> {
+    let recipe = experiment.settings.recipe();
+    let name = format!("{}-{}-seed{}", recipe.preset, recipe.size, recipe.seed);
+    let folder = std::path::absolute(options.work_dir.join("filesets").join(name))?;
+    options.label.as_deref().map(Label::check_name).transpose()?;
+    let targets = target::prepare(experiment, &folder, stop)?;
+    let store = Store::open_or_create(&options.store)?;
+    let identities: Vec<_> = targets.iter().map(|target| target.identity()).collect();
+    let labels = labels::choose(&identities, options.label.as_deref(), &store.labels()?)?;
+    let mut notices: Vec<String> = Vec::new();
+    for notice in identities.iter().flat_map(|identity| &identity.notices) {
+        if !notices.contains(notice) {
+            progress(Progress::Note(notice.clone()));
+            notices.push(notice.clone());
+        }
+    }
+
+    progress(Progress::Note(format!("preparing the file set in {}", folder.display())));
+    // Held to the end: another run's evictions would spoil this one's cache.
+    let _files = FileSet::create(&folder, &recipe, stop)?;
+    let workload = Workload::new(&experiment.settings)?;
+    let with_warmup = |target: Box<dyn Target>| {
+        let warmup = workload.warmup(target.outline().cache_bytes);
+        (target, warmup)
+    };
+    let runner = Runner {
+        targets: targets.into_iter().map(with_warmup).collect(),
+        workload,
+        progress,
+        stop,
+    };
+
+    let new_run = NewRun {
+        name: experiment.name.clone(),
+        command: options.command.clone(),
+        experiment: experiment.text.clone(),
+        identity: experiment.identity(),
+        plan: String::new(),
+        notices,
+    };
+    let (run, rates) = runner.begin(&store, new_run, &labels, options.resume)?;
+    runner.run_rounds(&store, run, &labels, &rates)?;
+    store.finish_run(run)?;
+    Ok(run)
+}
+
+impl Runner<'_> {
+    fn note(&self, text: String) {
+        (self.progress)(Progress::Note(text));
+    }
+
+    fn begin(
+        &self,
+        store: &Store,
+        mut new_run: NewRun,
+        labels: &[Label],
+        resume: bool,
+    ) -> Result<(RunId, Vec<Rate>)> {
+        let labels: Vec<_> = labels.iter().map(|label| label.name.clone()).collect();
+        let is_alike = |run: &Run| {
+            run.about.identity == new_run.identity
+                && run.about.notices.starts_with(&new_run.notices)
+        };
+        let alike = store.runs()?.into_iter().rev().filter(is_alike);
+        let earlier: Vec<(Run, Settled)> = alike
+            .filter_map(|run| {
+                serde_json::from_str(&run.about.plan).ok().map(|settled| (run, settled))
+            })
+            .collect();
+        if resume {
+            match earlier.iter().find(|(_, settled)| settled.labels == labels) {
+                Some((run, settled)) => return Ok((run.id, settled.rates.clone())),
+                None => self.note(
+                    "this experiment has no run with these labels to resume; starting one".into(),
+                ),
+            }
+        }
+        let rates = match (&self.workload.settings.load.rates, earlier.first()) {
+            (Rates::Fixed(rates), _) => rates.clone(),
+            (Rates::Auto, Some((run, settled))) if run.trials.valid > 0 => {
+                self.note(format!(
+                    "keeping the rates of run {}, so that the two can be compared",
+                    run.id
+                ));
+                new_run.notices.clone_from(&run.about.notices);
+                settled.rates.clone()
+            }
+            (Rates::Auto, _) => ladder::find(self, &mut new_run.notices)?,
+        };
+        let settled = Settled { labels, rates };
+        new_run.plan = serde_json::to_string(&settled).context("cannot encode the plan")?;
+        Ok((store.begin_run(&new_run)?, settled.rates))
+    }
+
+    fn run_rounds(
+        &self,
+        store: &Store,
+        run: RunId,
+        labels: &[Label],
+        rates: &[Rate],
+    ) -> Result<()> {
+        let settings = self.workload.settings;
+        let done = labels
+            .iter()
+            .map(|label| store.results(run, &label.name))
+            .collect::<Result<Vec<_>>>()?;
+        let mut configurations = Vec::new();
+        for target in 0..self.targets.len() {
+            for server in &settings.servers {
+                configurations.extend(rates.iter().map(|&rate| (target, server, rate)));
+            }
+        }
+        let already: usize = done.iter().map(|results| results.counts().total()).sum();
+        let left = (configurations.len() * settings.repeats as usize).saturating_sub(already);
+        let (target, warmup) = &self.targets[0];
+        let typical = plan::trial_time(&self.workload, target.outline(), warmup.count.unwrap_or(0));
+        (self.progress)(Progress::Begun { run, left, typical });
+
+        for repeat in 1..=settings.repeats {
+            for &(target, server, rate) in shuffled(&configurations, settings.seed, repeat) {
+                let (label, benchmark) = (&labels[target], self.workload.benchmark(server, rate));
+                if done[target].has(&benchmark, repeat) {
+                    continue;
+                }
+                let mut trial =
+                    Trial { label: label.name.clone(), benchmark, repeat, ..Trial::default() };
+                (self.progress)(Progress::Starting(&trial));
+                trial.measurement = self.measure(target, server, self.workload.measured(rate))?;
+                store.save(run, label, &trial)?;
+                (self.progress)(Progress::Saved(&trial));
+            }
+        }
+        Ok(())
+    }
+
+    fn measure(&self, target: usize, server: &Variant, load: Load) -> Result<Measurement> {
+        check_stop(self.stop)?;
+        let (target, warmup) = &self.targets[target];
+        WebTrial { server, warmup, load, threads: self.workload.settings.load.threads }
+            .run(target.as_ref(), self.stop)
+    }
+}
+
+/// Each round has its own order, so that drift falls on all configurations alike.
+fn shuffled<T>(items: &[T], seed: u64, round: u32) -> Vec<&T> {
+    let random = Random::new(seed).branch(SHUFFLE_BRANCH).branch(round.into());
+    let mut keyed: Vec<_> =
+        items.iter().zip(0..).map(|(item, index)| (random.bits(index), item)).collect();
+    keyed.sort_by_key(|&(key, _)| key);
+    keyed.into_iter().map(|(_, item)| item).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_round_has_every_configuration_once_in_its_own_order() {
+        let items: Vec<_> = (0..12).collect();
+        let mut first = shuffled(&items, 1, 1);
+        assert_eq!(first, shuffled(&items, 1, 1));
+        assert_ne!(first, shuffled(&items, 1, 2));
+        first.sort();
+        assert!(first.into_iter().eq(&items));
+    }
+}

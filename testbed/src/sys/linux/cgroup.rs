@@ -1,0 +1,226 @@
+//! Control groups, made beneath the caller's own and removed again. No existing one is changed.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use procfs::process::Process;
+use trial::{Context, Error, Result};
+
+use super::disk::BlockDevice;
+use super::{field, read};
+use crate::agent::Limits;
+use crate::experiment::Disk;
+use crate::process::poll_until;
+
+const PREFIX: &str = "coldserve-";
+const REMEDY: &str = "run as root, or use a `vm` target, which needs no control group";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Version {
+    V1,
+    V2,
+}
+
+/// A group's folder in the hierarchy of one controller.
+#[derive(Clone, Debug)]
+pub(super) struct Node {
+    pub(super) version: Version,
+    pub(super) folder: PathBuf,
+}
+
+impl Node {
+    /// This process's own group: in the version 1 hierarchy of that name, or else in version 2.
+    fn own(v1_name: &str) -> Option<Self> {
+        let process = Process::myself().ok()?;
+        let (groups, mounts) = (process.cgroups().ok()?.0, process.mountinfo().ok()?.0);
+        let v1 = groups.iter().find(|group| group.controllers.iter().any(|name| name == v1_name));
+        let group = v1.or_else(|| groups.iter().find(|group| group.hierarchy == 0))?;
+        let folder = mounts.iter().find_map(|mount| {
+            let serves = match v1 {
+                Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key(v1_name),
+                None => mount.fs_type == "cgroup2",
+            };
+            let inside =
+                Path::new(&group.pathname).strip_prefix(&mount.root).ok().filter(|_| serves)?;
+            Some(mount.mount_point.join(inside))
+        })?;
+        Some(Self { version: if v1.is_some() { Version::V1 } else { Version::V2 }, folder })
+    }
+
+    pub(super) fn read(&self, file: &str) -> Option<String> {
+        read(self.folder.join(file))
+    }
+
+    fn write(&self, file: &str, value: impl ToString) -> Result<()> {
+        let (path, value) = (self.folder.join(file), value.to_string());
+        fs::write(&path, &value)
+            .context(format_args!("cannot write {value:?} to {}", path.display()))
+    }
+
+    fn lists(&self, file: &str, controller: &str) -> bool {
+        self.read(file).is_some_and(|names| names.split(' ').any(|name| name == controller))
+    }
+
+    /// In version 2, a group that holds processes cannot hand controllers down, unless it is the root.
+    fn hands_down(&self, controller: &str) -> bool {
+        self.version == Version::V1 || self.lists("cgroup.subtree_control", controller)
+    }
+
+    /// Removes the groups of agents that were killed before they could.
+    fn remove_leftovers(&self) {
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            let owner =
+                entry.file_name().to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse().ok());
+            let is_alive = |id| Process::new(id).is_ok_and(|process| process.is_alive());
+            if owner.is_some_and(|id: i32| id as u32 == std::process::id() || !is_alive(id)) {
+                // The kernel refuses if it is still in use.
+                let _ = fs::remove_dir(entry.path());
+            }
+        }
+    }
+}
+
+/// The command that starts an agent in a group of its own from systemd, where systemd owns the
+/// tree and the caller's group cannot have limited children.
+pub(crate) fn delegated_agent_command(program: &Path) -> Option<Command> {
+    if Node::own("memory")?.hands_down("memory") || !Path::new("/run/systemd/system").exists() {
+        return None;
+    }
+    let mut command = Command::new("systemd-run");
+    command.args((!nix::unistd::geteuid().is_root()).then_some("--user"));
+    command.args(["--scope", "--quiet", "--collect", "--property=Delegate=yes", "--"]);
+    command.arg(program).args(["agent", "--delegated"]);
+    Some(command)
+}
+
+/// The groups beneath which this agent makes its own.
+pub(crate) struct Hierarchy {
+    memory: Option<Node>,
+    io: Option<Node>,
+}
+
+impl Hierarchy {
+    pub(crate) fn find(delegated: bool) -> Result<Self> {
+        let hierarchy = Self { memory: Node::own("memory"), io: Node::own("blkio") };
+        if let Some(scope) = hierarchy.memory.as_ref().filter(|_| delegated) {
+            // The scope is ours, and systemd removes it with all beneath it when we end.
+            let leaf = Node { folder: scope.folder.join("agent"), ..scope.clone() };
+            fs_err::create_dir(&leaf.folder)?;
+            leaf.write("cgroup.procs", 0)?;
+            for controller in
+                ["memory", "io"].into_iter().filter(|name| scope.lists("cgroup.controllers", name))
+            {
+                scope.write("cgroup.subtree_control", format_args!("+{controller}"))?;
+            }
+        }
+        hierarchy.memory.iter().chain(&hierarchy.io).for_each(Node::remove_leftovers);
+        Ok(hierarchy)
+    }
+
+    /// Makes a group with the memory limit in force, ready to throttle the disk that holds `folder`.
+    pub(crate) fn create(&self, limits: Limits, folder: &Path) -> Result<Group> {
+        let mut group = Group { memory: None, io: None };
+        if let Some(limit) = limits.memory {
+            let node = group.memory.insert(child(self.memory.as_ref(), "memory")?);
+            // With swap, the server's own memory could make room for cache.
+            let (limit_file, swap_file) = match node.version {
+                Version::V1 => ("memory.limit_in_bytes", "memory.swappiness"),
+                Version::V2 => ("memory.max", "memory.swap.max"),
+            };
+            node.write(limit_file, limit.0)?;
+            node.read(swap_file).map(|_| node.write(swap_file, 0)).transpose()?;
+        }
+        if limits.disk.is_throttled() {
+            let device = BlockDevice::holding(folder).and_then(|device| device.number()).ok_or_else(|| {
+                Error::environment(format!(
+                    "{} is not on a block device; choose a --work-dir on a disk with ext4, xfs or btrfs",
+                    folder.display()
+                ))
+            })?;
+            group.io = Some((child(self.io.as_ref(), "io")?, device));
+        }
+        Ok(group)
+    }
+}
+
+fn child(parent: Option<&Node>, controller: &str) -> Result<Node> {
+    let Some(parent) = parent.filter(|parent| parent.hands_down(controller)) else {
+        return Err(Error::environment(format!(
+            "this control group cannot give its children the {controller} controller; \
+             have systemd delegate it (Delegate={controller}), {REMEDY}"
+        )));
+    };
+    let folder = parent.folder.join(format!("{PREFIX}{}", std::process::id()));
+    match fs::create_dir(&folder) {
+        // In version 2, one folder serves both controllers.
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+            Err(Error::environment(format!("cannot make a control group: {error}; {REMEDY}")))
+        }
+        _ => Ok(Node { folder, ..parent.clone() }),
+    }
+}
+
+/// A server's limits. With none, it stands for the whole machine.
+#[derive(Debug)]
+pub(crate) struct Group {
+    pub(super) memory: Option<Node>,
+    io: Option<(Node, String)>,
+}
+
+impl Group {
+    fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.memory.iter().chain(self.io.iter().map(|(node, _)| node))
+    }
+
+    /// The files that a process writes 0 to, to join.
+    pub(crate) fn entrances(&self) -> Result<Vec<File>> {
+        let open =
+            |node: &Node| Ok(fs_err::File::create(node.folder.join("cgroup.procs"))?.into_file());
+        self.nodes().map(open).collect()
+    }
+
+    pub(crate) fn throttle(&self, disk: Disk) -> Result<()> {
+        let Some((node, device)) = &self.io else { return Ok(()) };
+        let limits = [
+            (
+                "blkio.throttle.read_iops_device",
+                "riops",
+                disk.iops.map(|iops| u64::from(iops.get())),
+            ),
+            ("blkio.throttle.read_bps_device", "rbps", disk.bandwidth.map(|bandwidth| bandwidth.0)),
+        ];
+        limits.into_iter().try_for_each(|(v1_file, v2_key, limit)| match (node.version, limit) {
+            (Version::V1, limit) => {
+                node.write(v1_file, format_args!("{device} {}", limit.unwrap_or(0)))
+            }
+            (Version::V2, Some(limit)) => {
+                node.write("io.max", format_args!("{device} {v2_key}={limit}"))
+            }
+            (Version::V2, None) => node.write("io.max", format_args!("{device} {v2_key}=max")),
+        })
+    }
+
+    pub(crate) fn kills_for_memory(&self) -> u64 {
+        let events = match &self.memory {
+            Some(node @ Node { version: Version::V1, .. }) => node.read("memory.oom_control"),
+            Some(node) => node.read("memory.events"),
+            None => read("/proc/vmstat"),
+        };
+        events.and_then(|events| field(&events, "oom_kill")).unwrap_or(0)
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        for node in self.nodes() {
+            // The last threads of a dead process take a moment to leave. If they never do, the
+            // next agent removes the group.
+            poll_until(Duration::from_secs(5), || {
+                (fs::remove_dir(&node.folder).is_ok() || !node.folder.exists()).then_some(())
+            });
+        }
+    }
+}

@@ -1,0 +1,117 @@
+use std::path::Path;
+
+use procfs::process::Process;
+use procfs::{CurrentSI, KernelStats};
+
+use super::cgroup::{Group, Node, Version};
+use super::disk::BlockDevice;
+use super::{field, page_bytes, read};
+use crate::counters::{Counter, Reading};
+
+const MIB: f64 = (1 << 20) as f64;
+
+/// Where to read the counters for one server. Those of the cache are its control group's if it
+/// has a memory limit, and the whole machine's if not.
+pub(crate) struct CounterSources {
+    server: i32,
+    memory: Option<Node>,
+    disk: Option<BlockDevice>,
+}
+
+impl CounterSources {
+    pub(crate) fn new(server: u32, group: &Group, folder: &Path) -> Self {
+        Self {
+            server: server as i32,
+            memory: group.memory.clone(),
+            disk: BlockDevice::holding(folder),
+        }
+    }
+
+    pub(crate) fn read(&self) -> Reading {
+        let vmstat = read("/proc/vmstat").unwrap_or_default();
+        let server = Process::new(self.server).ok();
+        let server_read_bytes =
+            server.as_ref().and_then(|server| server.io().ok()).map(|io| io.read_bytes as f64);
+        let server_ticks =
+            server.and_then(|server| server.stat().ok()).map(|stat| stat.utime + stat.stime);
+        let disk_reads = self.disk.as_ref().and_then(BlockDevice::reads);
+        let others = [
+            (Counter::BlocksIn, sum(&vmstat, &["pgpgin"])),
+            (Counter::ServerBlocksIn, server_read_bytes.map(|bytes| bytes / 1024.0)),
+            (
+                Counter::ServerCpuSeconds,
+                server_ticks.map(|ticks| ticks as f64 / procfs::ticks_per_second() as f64),
+            ),
+            (Counter::DiskReads, disk_reads.map(|(reads, _)| reads)),
+            (Counter::DiskReadKib, disk_reads.map(|(_, kib)| kib)),
+            (Counter::IoStallSeconds, self.stalled("io")),
+            (Counter::MemoryStallSeconds, self.stalled("memory")),
+            (Counter::CpuStallSeconds, self.stalled("cpu")),
+        ];
+        let optional = others.into_iter().chain(self.cache(&vmstat, server_read_bytes));
+        optional
+            .filter_map(|(counter, value)| Some((counter, value?)))
+            .chain(cpu().into_iter().flatten())
+            .collect()
+    }
+
+    fn cache(&self, vmstat: &str, server_read_bytes: Option<f64>) -> [(Counter, Option<f64>); 3] {
+        let group_stat = self.memory.as_ref().and_then(|node| node.read("memory.stat"));
+        let stat = group_stat.as_deref().unwrap_or(vmstat);
+        let cached_bytes = match self.memory {
+            Some(_) => sum(stat, &["active_file", "inactive_file"]),
+            None => {
+                sum(stat, &["nr_active_file", "nr_inactive_file"]).map(|pages| pages * page_bytes())
+            }
+        };
+        let evicted = match self.memory.as_ref().map(|node| node.version) {
+            None => sum(stat, &["pgsteal_kswapd", "pgsteal_direct", "pgsteal_khugepaged"]),
+            Some(Version::V2) => sum(stat, &["pgsteal"]),
+            // Version 1 counts no evictions. What was read and is no longer cached has been evicted.
+            Some(Version::V1) => server_read_bytes
+                .zip(cached_bytes)
+                .map(|(read, cached)| (read - cached) / page_bytes()),
+        };
+        [
+            (Counter::CacheMib, cached_bytes.map(|bytes| bytes / MIB)),
+            (Counter::EvictedPages, evicted),
+            // Linux 5.9 renamed it.
+            (
+                Counter::RefaultedPages,
+                sum(stat, &["workingset_refault_file", "workingset_refault"]),
+            ),
+        ]
+    }
+
+    /// Seconds in which some task waited for the resource.
+    fn stalled(&self, resource: &str) -> Option<f64> {
+        let text = match &self.memory {
+            Some(node) if node.version == Version::V2 => node.read(&format!("{resource}.pressure")),
+            _ => read(format!("/proc/pressure/{resource}")),
+        };
+        Some(procfs::parse_pressure_record(text?.lines().next()?).ok()?.total as f64 / 1e6)
+    }
+}
+
+/// Of those keys that are there; `None` if none is.
+fn sum(text: &str, keys: &[&str]) -> Option<f64> {
+    keys.iter()
+        .filter_map(|key| field(text, key))
+        .reduce(|sum, value| sum + value)
+        .map(|sum| sum as f64)
+}
+
+/// Grouped as vmstat groups them.
+fn cpu() -> Option<[(Counter, f64); 6]> {
+    let KernelStats { total, ctxt, .. } = KernelStats::current().ok()?;
+    let (user, system) = (total.user + total.nice, total.system + total.irq? + total.softirq?);
+    let counts = [
+        (Counter::CpuTicks, user + system + total.idle + total.iowait? + total.steal?),
+        (Counter::UserTicks, user),
+        (Counter::SystemTicks, system),
+        (Counter::IowaitTicks, total.iowait?),
+        (Counter::StealTicks, total.steal?),
+        (Counter::ContextSwitches, ctxt),
+    ];
+    Some(counts.map(|(counter, count)| (counter, count as f64)))
+}

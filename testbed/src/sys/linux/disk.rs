@@ -1,0 +1,55 @@
+//! Which file system and disk a folder is on.
+
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use nix::sys::stat::{major, minor};
+use procfs::process::{MountInfo, Process};
+
+use super::read;
+
+/// `folder` need not exist yet.
+pub(super) fn mount_of(folder: &Path) -> Option<MountInfo> {
+    let real = folder.ancestors().find_map(|path| path.canonicalize().ok())?;
+    let mounts = Process::myself().ok()?.mountinfo().ok()?;
+    // Of mounts on one point, the last hides the others.
+    let above = mounts.into_iter().filter(|mount| {
+        real.starts_with(mount.mount_point.to_string_lossy().replace("\\040", " "))
+    });
+    above.max_by_key(|mount| mount.mount_point.as_os_str().len())
+}
+
+/// A whole disk: throttles and queue settings belong to it, not to a partition.
+#[derive(Clone, Debug)]
+pub(super) struct BlockDevice {
+    /// Its folder in sysfs.
+    pub(super) folder: PathBuf,
+}
+
+impl BlockDevice {
+    pub(super) fn holding(folder: &Path) -> Option<Self> {
+        let mount = mount_of(folder)?;
+        let in_sysfs = |number: &str| Path::new("/sys/dev/block").join(number).canonicalize().ok();
+        // btrfs gives its mounts made-up device numbers.
+        let device = in_sysfs(&mount.majmin).or_else(|| {
+            let source = Path::new(mount.mount_source.as_ref()?).metadata().ok()?;
+            let number = source.file_type().is_block_device().then(|| source.rdev())?;
+            in_sysfs(&format!("{}:{}", major(number), minor(number)))
+        })?;
+        let whole = if device.join("partition").exists() { device.parent()? } else { &device };
+        Some(Self { folder: whole.to_owned() })
+    }
+
+    /// As `major:minor`.
+    pub(super) fn number(&self) -> Option<String> {
+        read(self.folder.join("dev"))
+    }
+
+    /// Reads completed, and their size in KiB.
+    pub(super) fn reads(&self) -> Option<(f64, f64)> {
+        let stat = read(self.folder.join("stat"))?;
+        let column = |index| stat.split_whitespace().nth(index)?.parse::<f64>().ok();
+        // These sectors are 512 bytes whatever the disk's own are.
+        Some((column(0)?, column(2)? / 2.0))
+    }
+}

@@ -1,0 +1,95 @@
+//! What a result depends on besides the experiment.
+
+use std::path::Path;
+
+use procfs::{ConfigSetting, Current, Meminfo};
+use trial::units::rounded_size;
+use trial::{Context, Facts, Result, environment};
+
+use super::disk::{BlockDevice, mount_of};
+use super::read;
+use crate::sys::Kernel;
+
+const SETTINGS: [(&str, &str); 9] = [
+    ("cpu.governor", "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"),
+    ("cpu.online", "/sys/devices/system/cpu/online"),
+    ("clock_source", "/sys/devices/system/clocksource/clocksource0/current_clocksource"),
+    ("aslr", "/proc/sys/kernel/randomize_va_space"),
+    ("selinux.enforce", "/sys/fs/selinux/enforce"),
+    ("huge_pages.transparent", "/sys/kernel/mm/transparent_hugepage/enabled"),
+    ("huge_pages.reserved", "/proc/sys/vm/nr_hugepages"),
+    ("multi_gen_lru", "/sys/kernel/mm/lru_gen/enabled"),
+    ("tcp.congestion_control", "/proc/sys/net/ipv4/tcp_congestion_control"),
+];
+const QUEUE_SETTINGS: [&str; 3] = ["scheduler", "read_ahead_kb", "max_sectors_kb"];
+
+pub(crate) fn kernel() -> Result<Kernel> {
+    let names = nix::sys::utsname::uname().context("cannot read the kernel's name")?;
+    Ok(Kernel {
+        release: names.release().to_string_lossy().into_owned(),
+        build: names.version().to_string_lossy().into_owned(),
+        arguments: read("/proc/cmdline").unwrap_or_default(),
+    })
+}
+
+pub(crate) fn memory_bytes() -> Result<u64> {
+    Ok(Meminfo::current().context("cannot read the size of memory")?.mem_total)
+}
+
+/// This machine's name and hardware, which a guest's results also depend on.
+pub(crate) fn machine() -> String {
+    let name = nix::unistd::gethostname().unwrap_or_default();
+    let cpus = read("/sys/devices/system/cpu/present").unwrap_or_default();
+    format!(
+        "{}, {}, CPUs {cpus}",
+        name.display(),
+        cpu_model().unwrap_or(std::env::consts::ARCH.into())
+    )
+}
+
+fn cpu_model() -> Option<String> {
+    Some(procfs::CpuInfo::current().ok()?.model_name(0)?.to_owned())
+}
+
+/// `folder` holds the file set.
+pub(crate) fn describe(folder: &Path) -> Result<Facts> {
+    let (kernel, mount, disk) = (kernel()?, mount_of(folder), BlockDevice::holding(folder));
+    let mut facts = Facts::new();
+    let mut add = |key: &str, value: Option<String>| {
+        facts.insert(key.to_owned(), value.unwrap_or("absent".into()))
+    };
+    add("coldserve.version", Some(env!("CARGO_PKG_VERSION").into()));
+    add(environment::MACHINE, Some(machine()));
+    add("kernel.release", Some(kernel.release));
+    add("kernel.build", Some(kernel.build));
+    add("kernel.command_line", Some(kernel.arguments));
+    add("cpu.model", cpu_model());
+    add("memory.total", Some(rounded_size(memory_bytes()?)));
+    add("file_system", mount.map(|mount| mount.fs_type));
+    for (key, path) in SETTINGS {
+        add(key, read(path).map(selected));
+    }
+    for name in QUEUE_SETTINGS {
+        let value = disk.as_ref().and_then(|disk| read(disk.folder.join("queue").join(name)));
+        add(&format!("disk.{name}"), value.map(selected));
+    }
+    for entry in
+        std::fs::read_dir("/sys/devices/system/cpu/vulnerabilities").into_iter().flatten().flatten()
+    {
+        add(&format!("mitigation.{}", entry.file_name().display()), read(entry.path()));
+    }
+    for (option, setting) in procfs::kernel_config().unwrap_or_default() {
+        let value = match setting {
+            ConfigSetting::Yes => "y".into(),
+            ConfigSetting::Module => "m".into(),
+            ConfigSetting::Value(value) => value,
+        };
+        add(&option, Some(value));
+    }
+    Ok(facts)
+}
+
+/// The choice in force in `always [madvise] never`; other text as it is.
+fn selected(text: String) -> String {
+    text.split(['[', ']']).nth(1).map(str::to_owned).unwrap_or(text)
+}

@@ -1,0 +1,78 @@
+//! What differs by operating system.
+#![allow(unsafe_code)]
+
+#[cfg(target_os = "linux")]
+mod linux;
+
+use std::fs::File;
+
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+#[cfg(target_os = "linux")]
+pub(crate) use linux::*;
+
+/// Costs the kernel 128 KiB, which is charged to a server's memory limit.
+const DESCRIPTOR_TABLE: u64 = 16_384;
+
+/// Raises the soft limit on descriptors as far as it goes. Call it before starting any thread.
+///
+/// It also grows the descriptor table now, because growing one that threads share stalls the
+/// caller for milliseconds.
+pub fn make_room_for_descriptors() {
+    let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return };
+    // Running short later is reported then, with the limit's name.
+    let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    let highest = hard.min(DESCRIPTOR_TABLE).saturating_sub(1) as i32;
+    if let Some(copy) =
+        File::open("/").ok().and_then(|any| fcntl(any, FcntlArg::F_DUPFD_CLOEXEC(highest)).ok())
+    {
+        let _ = nix::unistd::close(copy);
+    }
+}
+
+pub(crate) struct Kernel {
+    pub(crate) release: String,
+    pub(crate) build: String,
+    pub(crate) arguments: String,
+}
+
+/// The CPUs that this process may use, in two halves that share no core where that is possible.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct CpuSplit {
+    pub(crate) instrument: Vec<usize>,
+    pub(crate) subject: Vec<usize>,
+}
+
+impl CpuSplit {
+    /// `cpus` pairs each CPU with its core. Two threads of one core are parted only if it is the
+    /// only core.
+    fn new(mut cpus: Vec<(usize, usize)>) -> Self {
+        cpus.sort_by_key(|&(cpu, core)| (core, cpu));
+        let boundaries = (1..cpus.len()).filter(|&index| cpus[index - 1].1 != cpus[index].1);
+        let middle =
+            boundaries.min_by_key(|index| index.abs_diff(cpus.len() / 2)).unwrap_or(cpus.len() / 2);
+        let numbers = |half: &[(usize, usize)]| half.iter().map(|&(cpu, _)| cpu).collect();
+        Self {
+            instrument: numbers(&cpus[..middle.max(1).min(cpus.len())]),
+            subject: numbers(&cpus[middle..]),
+        }
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.instrument == self.subject
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_halves_share_no_core() {
+        let split = CpuSplit::new(vec![(0, 0), (1, 1), (2, 2), (3, 0), (4, 1), (5, 2)]);
+        assert_eq!((split.instrument, split.subject), (vec![0, 3], vec![1, 4, 2, 5]));
+        assert!(!CpuSplit::new(vec![(0, 0), (1, 0)]).is_shared());
+        assert!(CpuSplit::new(vec![(7, 0)]).is_shared());
+    }
+}

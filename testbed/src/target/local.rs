@@ -1,0 +1,189 @@
+//! The `local` target: this machine's own kernel, with the server in a control group.
+
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use trial::{Error, ErrorKind, Facts, Measurement, Result, Warning, environment};
+
+use super::{Host, Identity, Outline, Target, Work};
+use crate::agent::{Agent, Limits, Place, Request};
+use crate::experiment::{Disk, TargetSettings};
+use crate::sys::{self, CpuSplit};
+
+/// More would only add threads that wake each other's cores.
+pub(super) const MOST_GENERATOR_THREADS: usize = 4;
+
+pub(super) struct Local {
+    outline: Outline,
+    identity: Identity,
+    place: Place,
+    cpus: CpuSplit,
+}
+
+pub(super) fn outline(settings: &TargetSettings) -> Result<Outline> {
+    let memory =
+        settings.memory.map_or("no memory limit".into(), |memory| format!("{memory} of memory"));
+    Ok(Outline {
+        description: format!(
+            "{} ({memory}; disk {})",
+            settings.label.as_deref().unwrap_or("this machine"),
+            settings.disk
+        ),
+        cache_bytes: settings.memory.map_or_else(sys::memory_bytes, |memory| Ok(memory.0))?,
+        expects_pressure: settings.pressure.unwrap_or(settings.memory.is_some()),
+        typical_start: Duration::from_millis(200),
+        typical_peak_rps: 30_000.0,
+    })
+}
+
+impl Local {
+    pub(super) fn new(
+        settings: &TargetSettings,
+        folder: &Path,
+        make_do: bool,
+        stop: &AtomicBool,
+    ) -> Result<Self> {
+        let mut settings = settings.clone();
+        let mut notices = Vec::new();
+        let mut try_limits = |limits: Limits, what: &str, consequence: &str| {
+            let request = Request::TryLimits { limits, folder: folder.to_owned() };
+            match start_server_agent(limits, stop).and_then(|agent| agent.call::<()>(request)) {
+                Ok(()) => Ok(true),
+                Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+                Err(error) if make_do => {
+                    notices.push(format!("NO {}: {consequence} ({error}).", what.to_uppercase()));
+                    Ok(false)
+                }
+                Err(error) => Err(Error::environment(format!("cannot set a {what}: {error}"))),
+            }
+        };
+        let memory_alone = Limits { memory: settings.memory, disk: Disk::default() };
+        let no_pressure =
+            "every file stays cached, so these results say nothing about the page cache";
+        if settings.memory.is_some() && !try_limits(memory_alone, "memory limit", no_pressure)? {
+            (settings.memory, settings.disk) = (None, Disk::default());
+        }
+        let limits = Limits { disk: settings.disk, ..memory_alone };
+        if settings.disk.is_throttled()
+            && !try_limits(limits, "disk throttle", "a fast disk may hide cache misses")?
+        {
+            settings.disk = Disk::default();
+        }
+
+        let cpus = sys::split_cpus()?;
+        let kernel = sys::kernel()?;
+        let fingerprint = Facts::from([
+            ("kernel".into(), format!("{} {}", kernel.release, kernel.build)),
+            ("boot arguments".into(), kernel.arguments),
+            (
+                "memory".into(),
+                settings.memory.map_or("unlimited".into(), |memory| memory.to_string()),
+            ),
+            ("disk".into(), settings.disk.to_string()),
+        ]);
+        Ok(Self {
+            outline: outline(&settings)?,
+            place: Place {
+                folder: folder.to_owned(),
+                address: Ipv4Addr::LOCALHOST.into(),
+                cpus: cpus.subject.clone(),
+                limits: Limits { memory: settings.memory, disk: settings.disk },
+            },
+            identity: Identity {
+                label: settings.label,
+                release: kernel.release,
+                fingerprint,
+                notices,
+            },
+            cpus,
+        })
+    }
+}
+
+fn start_server_agent(limits: Limits, stop: &AtomicBool) -> Result<Agent<'_>> {
+    let program = crate::agent::own_program()?;
+    let through_systemd = limits.any().then(|| sys::delegated_agent_command(&program)).flatten();
+    match through_systemd {
+        Some(command) => Agent::spawn(command, stop).map_err(|error| match error.kind() {
+            ErrorKind::Interrupted => error,
+            _ => Error::environment(format!(
+                "systemd gave no control group ({error}); run from a login session or as root"
+            )),
+        }),
+        None => Agent::spawn(crate::agent::command(&program), stop),
+    }
+}
+
+impl Target for Local {
+    fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn with_host<'s>(
+        &self,
+        stop: &'s AtomicBool,
+        measurement: &mut Measurement,
+        work: &mut Work<'_, 's>,
+    ) -> Result<()> {
+        let server = start_server_agent(self.place.limits, stop)?;
+        let generator = Agent::spawn(crate::agent::command(&crate::agent::own_program()?), stop)?;
+        // Sampling is light, and must be on time however busy the server's CPUs are.
+        for agent in [&server, &generator] {
+            agent.call::<()>(Request::Pin(self.cpus.instrument.clone()))?;
+        }
+        if self.cpus.is_shared() {
+            let message = "the server and the generator shared one CPU";
+            measurement.warn(Warning::new("shared-cpu", message, "use a machine with two or more"));
+        }
+        measurement.environment =
+            server.call(Request::Describe { folder: self.place.folder.clone() })?;
+        measurement.environment.extend([
+            (environment::EMULATED.into(), "no".into()),
+            (environment::CACHE.into(), self.identity.fingerprint["memory"].clone()),
+            (environment::DISK.into(), self.place.limits.disk.to_string()),
+        ]);
+        work(
+            &mut LocalHost { target: self, server: server.into(), generator: generator.into() },
+            measurement,
+        )
+    }
+}
+
+struct LocalHost<'t, 's> {
+    target: &'t Local,
+    server: Rc<Agent<'s>>,
+    generator: Rc<Agent<'s>>,
+}
+
+impl<'s> Host<'s> for LocalHost<'_, 's> {
+    fn server_agent(&self) -> Rc<Agent<'s>> {
+        Rc::clone(&self.server)
+    }
+
+    fn generator_agent(&self) -> Rc<Agent<'s>> {
+        Rc::clone(&self.generator)
+    }
+
+    fn generator_threads(&self) -> usize {
+        self.target.cpus.instrument.len().min(MOST_GENERATOR_THREADS)
+    }
+
+    fn place(&self) -> &Place {
+        &self.target.place
+    }
+
+    fn open_window(&mut self, _: Duration) -> Result<()> {
+        self.server.call(Request::Throttle(self.target.place.limits.disk))
+    }
+
+    fn close_window(&mut self, _: &mut Measurement) -> Result<()> {
+        self.server.call(Request::Throttle(Disk::default()))
+    }
+}

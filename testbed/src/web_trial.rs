@@ -1,0 +1,162 @@
+//! One web trial, the same on every kind of target.
+
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use loadgen::{Load, Outcome, Report};
+use server_variants::{Stats, Variant};
+use trial::units::rounded_size;
+use trial::{Better, Error, ErrorKind, Measurement, Metric, Result, Warning};
+
+use crate::agent::Request;
+use crate::counters::{Counter, Readings};
+use crate::target::{Host, Target};
+
+/// A full cache evicts as much as is read. Far less than that is background reclaim, not pressure.
+const LEAST_EVICTED_PER_READ: f64 = 0.1;
+/// The machine's own background reads are tolerated up to this share of the server's.
+const FOREIGN_READS_TOLERATED: f64 = 0.1;
+const NEGLIGIBLE_KIB_PER_S: f64 = 1024.0;
+
+pub(crate) struct WebTrial<'a> {
+    pub(crate) server: &'a Variant,
+    pub(crate) warmup: &'a Load,
+    pub(crate) load: Load,
+    /// `None` for as many as the generator has CPUs to itself.
+    pub(crate) threads: Option<usize>,
+}
+
+impl WebTrial<'_> {
+    /// A fault of the system under test gives a failed measurement, not an error.
+    pub(crate) fn run(&self, target: &dyn Target, stop: &AtomicBool) -> Result<Measurement> {
+        let mut measurement = Measurement::default();
+        let outcome = target.with_host(stop, &mut measurement, &mut |host, measurement| {
+            self.measure(host, target.outline().expects_pressure, measurement)
+        });
+        match outcome {
+            Err(error) if error.kind() == ErrorKind::Subject => measurement.fail(error),
+            outcome => outcome?,
+        }
+        Ok(measurement)
+    }
+
+    fn measure(
+        &self,
+        host: &mut dyn Host,
+        expects_pressure: bool,
+        measurement: &mut Measurement,
+    ) -> Result<()> {
+        let (server, generator, place) =
+            (host.server_agent(), host.generator_agent(), host.place().clone());
+        server.call::<()>(Request::Evict { folder: place.folder.clone() })?;
+        let address: std::net::SocketAddr = server
+            .call(Request::StartServer { variant: self.server.clone(), place: place.clone() })?;
+        let aimed = |load: &Load| {
+            let mut load = load.clone();
+            load.url = format!("http://{address}/");
+            load.threads = self.threads.unwrap_or(host.generator_threads());
+            Request::PrepareLoad(load)
+        };
+        let (warmup, load) = (aimed(self.warmup), aimed(&self.load));
+        let send = |load: &Load| {
+            let longest = load.duration.map_or(Duration::ZERO, |span| span.0) + load.timeout.0;
+            generator.call_watching::<Report>(Request::SendLoad, longest, &server)
+        };
+
+        if self.warmup.count != Some(0) {
+            generator.call::<()>(warmup)?;
+            let report = send(self.warmup)?;
+            server.call::<Stats>(Request::ServerStats)?;
+            check_warmup(&report, self.warmup)?;
+        }
+        let stats_before: Stats = server.call(Request::ServerStats)?;
+        generator.call::<()>(load)?;
+        let window = self.load.duration.map_or(Duration::ZERO, |span| span.0);
+        host.open_window(window)?;
+        server.call::<()>(Request::StartSampling(window))?;
+        let report = send(&self.load)?;
+        let readings: Readings = server.call(Request::FinishSampling)?;
+        host.close_window(measurement)?;
+        let stats: Stats = server.call(Request::ServerStats)?;
+
+        report.record_in(measurement);
+        readings.record_in(measurement, window.as_secs() as usize);
+        stats.record_in(measurement, &stats_before, self.server);
+        let warmup_requests = self.warmup.count.unwrap_or(0) as f64;
+        measurement
+            .record("warmup_requests", Metric::explaining(warmup_requests, "", Better::None));
+        judge(&report, &readings, expects_pressure, measurement);
+        Ok(())
+    }
+}
+
+fn check_warmup(report: &Report, warmup: &Load) -> Result<()> {
+    let asked = warmup.count.unwrap_or(0);
+    if report.requests[Outcome::Ok] == asked {
+        return Ok(());
+    }
+    let outcomes: Vec<_> = report
+        .requests
+        .iter()
+        .filter(|&(_, count)| count > 0)
+        .map(|(outcome, count)| format!("{count} {outcome}"))
+        .collect();
+    let kind = if report.requests[Outcome::ClientLimit] > 0 {
+        ErrorKind::Environment
+    } else {
+        ErrorKind::Subject
+    };
+    Err(Error::new(
+        kind,
+        format!("the warm-up of {asked} requests did not succeed: {}", outcomes.join(", ")),
+    ))
+}
+
+fn judge(
+    report: &Report,
+    readings: &Readings,
+    expects_pressure: bool,
+    measurement: &mut Measurement,
+) {
+    let machine_kib = readings.growth(Counter::BlocksIn);
+    let server_kib = readings.growth(Counter::ServerBlocksIn);
+    if let Some(kib) = server_kib {
+        let ratio = kib * 1024.0 / report.window_body_bytes as f64;
+        measurement
+            .record("disk_bytes_per_byte_served", Metric::headline(ratio, "", Better::Lower));
+    }
+    if let (Some(machine), Some(server)) = (machine_kib, server_kib)
+        && machine - server
+            > (FOREIGN_READS_TOLERATED * server).max(NEGLIGIBLE_KIB_PER_S * report.duration_s)
+    {
+        let message = format!(
+            "something besides the server read {} from disk",
+            rounded_size((machine - server) as u64 * 1024)
+        );
+        measurement.warn(Warning::new(
+            "other-disk-reads",
+            message,
+            "stop other work, or go by server_blocks_in_per_s",
+        ));
+    }
+    if expects_pressure {
+        let read = server_kib.or(machine_kib).unwrap_or(0.0) * 1024.0;
+        let evicted =
+            readings.growth(Counter::EvictedPages).unwrap_or(0.0) * crate::sys::page_bytes();
+        if read == 0.0 || evicted < LEAST_EVICTED_PER_READ * read {
+            let (read, evicted) = (rounded_size(read as u64), rounded_size(evicted as u64));
+            measurement.warn(Warning::invalidating(
+                "no-memory-pressure",
+                format!("the trial asked for memory pressure and got none: {read} read from disk, {evicted} evicted"),
+                "lower the memory or enlarge the file set (see --dry-run), or set `pressure = false`",
+            ));
+        }
+    }
+    let wrong = [Outcome::Corrupt, Outcome::Malformed]
+        .map(|outcome| report.requests[outcome])
+        .iter()
+        .sum::<u64>();
+    if wrong > 0 {
+        measurement.fail(format!("the server sent {wrong} replies with the wrong bytes"));
+    }
+}

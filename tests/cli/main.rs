@@ -1,0 +1,7 @@
+//! The binary, used as its users use it. Tests that need root or another program are ignored by
+//! default; `.ci/run` runs them.
+
+mod limits;
+mod load;
+mod run;
+mod support;

@@ -1,0 +1,90 @@
+//! Runs the real binary, each test in a folder of its own.
+
+pub(crate) mod nginx;
+mod running;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+pub(crate) use running::{Running, wait_until};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub(crate) struct Sandbox(TempDir);
+
+impl Sandbox {
+    /// Under the build folder, because /tmp is often a tmpfs, whose files cannot be evicted.
+    pub(crate) fn new() -> Self {
+        Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
+    }
+
+    pub(crate) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_coldserve"));
+        command
+            .args(shlex::split(arguments).unwrap())
+            .current_dir(self.0.path())
+            .stdin(Stdio::null());
+        command
+    }
+
+    #[track_caller]
+    pub(crate) fn run(&self, arguments: &str, codes: &[i32]) -> Printed {
+        Printed::expecting(self.command(arguments).output().unwrap(), codes)
+    }
+
+    pub(crate) fn start(&self, arguments: &str) -> Running {
+        Running::start(self.command(arguments))
+    }
+
+    /// Serves a small file set from `files`, and returns its URL.
+    pub(crate) fn serve(&self, arguments: &str) -> (Running, String) {
+        self.run("fileset create files --size 5M", &[0]);
+        let mut server = self.start(&format!("serve files --listen 0 {arguments}"));
+        let line = server.wait_for_line("http://");
+        (server, line.split(' ').find(|word| word.starts_with("http://")).unwrap().to_owned())
+    }
+}
+
+/// A test machine may be too busy for the generator to keep time, which rightly gives exit code 1.
+pub(crate) const ON_TIME_OR_NOT: &[i32] = &[0, 1];
+
+pub(crate) struct Printed {
+    pub(crate) out: String,
+    pub(crate) err: String,
+}
+
+impl Printed {
+    #[track_caller]
+    pub(crate) fn expecting(output: Output, codes: &[i32]) -> Self {
+        let [out, err] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let code = output.status.code().unwrap_or(-1);
+        assert!(codes.contains(&code), "{}, not {codes:?}\n{out}\n{err}", output.status);
+        Self { out, err }
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self) -> Value {
+        let document: Value = serde_json::from_str(&self.out).expect(&self.err);
+        assert_eq!(document["format"], 1);
+        document
+    }
+
+    #[track_caller]
+    pub(crate) fn complains(&self, words: &str) {
+        assert!(self.err.contains(words), "{words:?} is not in {:?}", self.err);
+    }
+}
+
+/// The codes of a JSON list of warnings or notes.
+pub(crate) fn codes(list: &Value) -> Vec<&str> {
+    list.as_array().unwrap().iter().map(|item| item["code"].as_str().unwrap()).collect()
+}
