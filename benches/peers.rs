@@ -96,7 +96,7 @@ fn main() -> std::io::Result<()> {
 
     let lag = |_| {
         let output = generate(
-            &[COLDSERVE, "load", "-R20k", "-d1s", "--json"],
+            &[COLDSERVE, "load", "-R20k", "-d5s", "--json"],
             &format!("{}1KiB", nginx.url),
         );
         serde_json::from_str::<Value>(&output)
@@ -104,8 +104,11 @@ fn main() -> std::io::Result<()> {
             .and_then(|report| report["send_lag_us"]["p99"].as_f64())
             .expect(&output)
     };
-    let lags: Vec<f64> = (0..rounds).map(lag).collect();
+    let lags: Vec<f64> = (0..rounds.div_ceil(3)).map(lag).collect();
     let worst = lags.iter().copied().fold(0.0, f64::max);
-    println!("send lag at 20,000/s, p99: median {:.0} µs, worst round {worst:.0} µs", median(lags));
+    println!(
+        "send lag at 20,000/s for 5 s, p99: median {:.0} µs, worst round {worst:.0} µs",
+        median(lags)
+    );
     Ok(())
 }

@@ -26,6 +26,7 @@ const EXIT_CODES: &str = "Exit codes: 0 fine; 1 a regression, a finding or an in
                           2 bad usage or input; 3 the environment failed; 130 interrupted.";
 
 fn main() -> ExitCode {
+    testbed::run_if_guest_init();
     let command = Arguments::parse().command;
     testbed::make_room_for_descriptors();
     let code = match command.run() {

@@ -15,6 +15,6 @@ mod sys;
 
 pub use catalog::{Catalog, File, Preset, Recipe};
 pub use content::Content;
-pub use folder::{Creation, Damage, FileSet};
+pub use folder::{Creation, Damage, FileSet, require_space};
 pub use random::Random;
 pub use sampler::Sampler;

@@ -7,7 +7,7 @@ use trial::{Context, Error, Result};
 
 use crate::{FileSet, sys};
 
-/// Dirty pages and pages still being read stay through the first attempt.
+/// Pages that are dirty, being read, or held by sent packets stay through the first attempt.
 const EVICTION_ATTEMPTS: u32 = 5;
 
 impl FileSet {
@@ -19,6 +19,7 @@ impl FileSet {
         let mut cached = 0;
         for attempt in 0..EVICTION_ATTEMPTS {
             if attempt > 0 {
+                sys::release_sent_pages();
                 sys::sync_file_system(fs_err::File::open(self.folder())?.file())?;
                 std::thread::sleep(Duration::from_millis(50 << attempt));
             }

@@ -16,18 +16,21 @@ const NOTICEABLE_LAG: Nanos = MILLISECOND;
 /// With fewer, the 99th percentile is merely the maximum.
 const FEW_SAMPLES: u64 = 100;
 const BUSY_SHARE: f64 = 0.95;
+/// A shorter run is mostly its start, when connections are opened.
+const SHORTEST_BUSY_RUN: Nanos = 200 * MILLISECOND;
 
 const MORE_CPU: &str =
     "give the generator more threads and idle cores of its own, or lower the rate";
 
-pub(crate) fn about(load: &Load, threads: usize, tally: &Tally) -> Vec<Warning> {
+pub(crate) fn about(load: &Load, tally: &Tally) -> Vec<Warning> {
     let limits = tally.limits.iter().map(|(&limit, &count)| limit_reached(limit, count));
     let others = [
         lag(tally),
         books(tally),
         no_goodput(tally),
         few_samples(tally),
-        closed_loop(load, threads, tally),
+        busy(load, tally),
+        closed_loop(load),
     ];
     limits.chain(others.into_iter().flatten()).collect()
 }
@@ -111,13 +114,20 @@ fn few_samples(tally: &Tally) -> Option<Warning> {
     })
 }
 
-fn closed_loop(load: &Load, threads: usize, tally: &Tally) -> Option<Warning> {
-    let mut message =
-        String::from("the load was closed-loop, so a slow reply held back the next request");
-    let mut remedy = String::from("give a rate to measure latency");
-    if tally.cpu.as_nanos() as f64 > BUSY_SHARE * tally.end as f64 * threads as f64 {
-        message += ", and the generator had no CPU to spare";
-        remedy += ", and more threads to find the server's limit";
-    }
-    load.rate.is_none().then(|| Warning::new("closed-loop", message, remedy))
+/// A generator without CPU to spare may send on time and yet leave replies unread, which would
+/// pass for the server's latency.
+fn busy(load: &Load, tally: &Tally) -> Option<Warning> {
+    let message = "a generator thread had no CPU to spare, so the figures may show its limit and not the server's";
+    let warning = Warning {
+        invalidates: load.rate.is_some(),
+        ..Warning::new("generator-busy", message, MORE_CPU)
+    };
+    (tally.busiest_share > BUSY_SHARE && tally.end >= SHORTEST_BUSY_RUN).then_some(warning)
+}
+
+fn closed_loop(load: &Load) -> Option<Warning> {
+    let message = "the load was closed-loop, so a slow reply held back the next request";
+    load.rate
+        .is_none()
+        .then(|| Warning::new("closed-loop", message, "give a rate to measure latency"))
 }

@@ -49,7 +49,7 @@ impl Generator {
         };
         let engines: io::Result<Vec<_>> = (0..threads).map(engine).collect();
         let tally = engines.and_then(|engines| run_together(engines, stop));
-        Ok(Report::new(load, threads, tally.context("the load generator failed")?))
+        Ok(Report::new(load, tally.context("the load generator failed")?))
     }
 }
 
@@ -60,7 +60,8 @@ fn run_together(engines: Vec<Engine<Sockets>>, stop: &AtomicBool) -> io::Result<
         let Some(start) = *start.wait() else { return Ok(Tally::default()) };
         engine.wire.start_clock(start);
         let tally = engine.run(stop)?;
-        Ok(Tally { cpu: sys::thread_cpu_time()?, ..tally })
+        let cpu = sys::thread_cpu_time()?;
+        Ok(Tally { cpu, busiest_share: cpu.div_duration_f64(start.elapsed()), ..tally })
     };
     thread::scope(|scope| {
         let spawn =

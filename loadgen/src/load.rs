@@ -112,6 +112,8 @@ pub struct Load {
     pub fileset: Option<Recipe>,
     pub order: Order,
     pub sessions: Option<Sessions>,
+    /// Ends the load soon after a request fails.
+    pub fail_fast: bool,
 }
 
 impl Load {
@@ -131,6 +133,7 @@ impl Load {
             fileset: None,
             order: Order::default(),
             sessions: None,
+            fail_fast: false,
         }
     }
 

@@ -75,11 +75,11 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn new(load: &Load, threads: usize, mut tally: Tally) -> Self {
+    pub(crate) fn new(load: &Load, mut tally: Tally) -> Self {
         tally.end = tally.end.max(1);
         let duration_s = tally.end as f64 / 1e9;
         let total = |field: fn(&Second) -> u64| tally.seconds.iter().map(field).sum::<u64>();
-        let warnings = doubts::about(load, threads, &tally);
+        let warnings = doubts::about(load, &tally);
         let by_size =
             SIZE_CLASSES.iter().zip(tally.by_size).filter(|(_, class)| class.scheduled > 0);
         let times = [

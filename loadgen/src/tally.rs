@@ -29,8 +29,11 @@ pub(crate) struct Times(pub(crate) Histogram<u64>);
 
 impl Default for Times {
     fn default() -> Self {
-        // Sized for all of u64, so that recording never allocates. Untouched pages cost nothing.
-        Self(Histogram::new_with_bounds(1, u64::MAX, 3).expect("the bounds are valid"))
+        // Sized for all of u64 and written once, so that recording never allocates or takes a
+        // page fault, which in a virtual machine can cost a millisecond.
+        let mut times = Histogram::new_with_bounds(1, u64::MAX, 3).expect("the bounds are valid");
+        std::hint::black_box(&mut times).clear();
+        Self(times)
     }
 }
 
@@ -62,6 +65,8 @@ pub(crate) struct Tally {
     pub(crate) reconnects: u64,
     pub(crate) retries: u64,
     pub(crate) cpu: Duration,
+    /// The most of its time that any one thread spent on a CPU.
+    pub(crate) busiest_share: f64,
 }
 
 impl Tally {
@@ -127,6 +132,7 @@ impl Tally {
         self.reconnects += other.reconnects;
         self.retries += other.retries;
         self.cpu += other.cpu;
+        self.busiest_share = self.busiest_share.max(other.busiest_share);
         self
     }
 }

@@ -31,7 +31,7 @@ pub(crate) struct Counters {
 pub struct Stats {
     pub requests: u64,
     pub sendfile_calls: u64,
-    /// Calls that sent less than they were asked to.
+    /// Calls that sent only part of what they were asked to.
     pub short_sends: u64,
     pub descriptor_hits: u64,
 }

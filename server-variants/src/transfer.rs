@@ -85,10 +85,7 @@ impl Transfer {
     }
 }
 
-/// A client that has gone is not a full buffer.
+/// The refusal that usually follows a short send is not counted as another.
 fn was_short(result: &io::Result<usize>, asked: usize) -> bool {
-    match result {
-        Ok(sent) => *sent < asked,
-        Err(error) => error.kind() == ErrorKind::WouldBlock,
-    }
+    result.as_ref().is_ok_and(|&sent| sent < asked)
 }

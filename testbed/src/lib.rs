@@ -4,13 +4,16 @@
 //! state; the trial then talks only to agents, so it is the same on every kind of target.
 
 mod agent;
+mod cache;
 mod counters;
 mod experiment;
+mod kernel;
 mod plan;
 mod process;
 mod run;
 mod sys;
 mod target;
+mod tool;
 mod web_trial;
 mod workload;
 
@@ -18,6 +21,7 @@ pub use agent::{run_agent, supervise};
 pub use experiment::Experiment;
 pub use plan::{Plan, PlannedTarget};
 pub use run::{Progress, RunOptions, run};
+pub use sys::guest::run_if_guest_init;
 pub use sys::make_room_for_descriptors;
 
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -76,7 +76,8 @@ impl Plan {
             trials: per_target * targets.len(),
             duration_s,
             files: workload.catalog.files().len(),
-            disk_bytes: workload.catalog.footprint_bytes(),
+            disk_bytes: workload.catalog.footprint_bytes()
+                * (1 + outlines.iter().map(|outline| outline.extra_disk_copies).max().unwrap_or(0)),
             warnings: warnings
                 .filter_map(|(_, target)| no_pressure(target, rates.as_deref()))
                 .collect(),

@@ -13,7 +13,9 @@ use trial::{Context, Error, Result};
 
 /// How long a child has to end by itself, and then to die once killed.
 const GRACE: Duration = Duration::from_secs(15);
-const ERROR_BYTES_KEPT: usize = 2000;
+/// A guest's console comes this way, and one report of the kernel's can take 10 KiB.
+const ERROR_BYTES_KEPT: usize = 64 << 10;
+const ERROR_LINES_TOLD: usize = 5;
 
 pub(crate) struct Process {
     child: Child,
@@ -62,10 +64,17 @@ impl Process {
             ),
             _ => "stopped answering".into(),
         };
-        match self.errors.final_text().trim() {
-            "" => how,
-            errors => format!("{how}: {errors}"),
+        let errors = self.final_errors();
+        let lines: Vec<_> = errors.trim().lines().collect();
+        match &lines[lines.len().saturating_sub(ERROR_LINES_TOLD)..] {
+            [] => how,
+            last => format!("{how}: {}", last.join("; ")),
         }
+    }
+
+    /// The end of its standard error, once it has ended.
+    pub(crate) fn final_errors(&self) -> String {
+        self.errors.final_text()
     }
 }
 

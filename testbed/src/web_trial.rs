@@ -6,7 +6,7 @@ use std::time::Duration;
 use loadgen::{Load, Outcome, Report};
 use server_variants::{Stats, Variant};
 use trial::units::rounded_size;
-use trial::{Better, Error, ErrorKind, Measurement, Metric, Result, Warning};
+use trial::{Better, Error, ErrorKind, Measurement, Metric, Result, Warning, environment};
 
 use crate::agent::Request;
 use crate::counters::{Counter, Readings};
@@ -17,6 +17,7 @@ const LEAST_EVICTED_PER_READ: f64 = 0.1;
 /// The machine's own background reads are tolerated up to this share of the server's.
 const FOREIGN_READS_TOLERATED: f64 = 0.1;
 const NEGLIGIBLE_KIB_PER_S: f64 = 1024.0;
+const CPU_BOUND_SHARE: f64 = 0.9;
 
 pub(crate) struct WebTrial<'a> {
     pub(crate) server: &'a Variant,
@@ -48,7 +49,7 @@ impl WebTrial<'_> {
     ) -> Result<()> {
         let (server, generator, place) =
             (host.server_agent(), host.generator_agent(), host.place().clone());
-        server.call::<()>(Request::Evict { folder: place.folder.clone() })?;
+
         let address: std::net::SocketAddr = server
             .call(Request::StartServer { variant: self.server.clone(), place: place.clone() })?;
         let aimed = |load: &Load| {
@@ -72,11 +73,13 @@ impl WebTrial<'_> {
         let stats_before: Stats = server.call(Request::ServerStats)?;
         generator.call::<()>(load)?;
         let window = self.load.duration.map_or(Duration::ZERO, |span| span.0);
-        host.open_window(window)?;
+        host.throttle(true)?;
         server.call::<()>(Request::StartSampling(window))?;
+        host.open_window(window)?;
         let report = send(&self.load)?;
         let readings: Readings = server.call(Request::FinishSampling)?;
-        host.close_window(measurement)?;
+        host.record_window(measurement)?;
+        host.throttle(false)?;
         let stats: Stats = server.call(Request::ServerStats)?;
 
         report.record_in(measurement);
@@ -86,6 +89,7 @@ impl WebTrial<'_> {
         measurement
             .record("warmup_requests", Metric::explaining(warmup_requests, "", Better::None));
         judge(&report, &readings, expects_pressure, measurement);
+        allow_for_emulation(measurement);
         Ok(())
     }
 }
@@ -158,5 +162,30 @@ fn judge(
         .sum::<u64>();
     if wrong > 0 {
         measurement.fail(format!("the server sent {wrong} replies with the wrong bytes"));
+    }
+}
+
+/// Part of every latency is CPU time, which emulation stretches unevenly.
+fn allow_for_emulation(measurement: &mut Measurement) {
+    if measurement.environment.get(environment::EMULATED).is_none_or(|emulated| emulated != "yes") {
+        return;
+    }
+    for (_, metric) in
+        measurement.metrics.iter_mut().filter(|(name, _)| name.starts_with("latency_"))
+    {
+        metric.headline = false;
+    }
+    let busy: f64 = ["cpu_user_share", "cpu_system_share"]
+        .iter()
+        .filter_map(|name| measurement.value(name))
+        .sum();
+    if busy.max(measurement.value("server_cpu_cores").unwrap_or(0.0)) > CPU_BOUND_SHARE {
+        let message =
+            "the emulated CPU was the bottleneck, so this throughput would not hold on a real one";
+        measurement.warn(Warning::new(
+            "emulated-cpu-bound",
+            message,
+            "throttle the disk more, or use KVM",
+        ));
     }
 }

@@ -48,6 +48,7 @@ impl<'a> Workload<'a> {
         load.fileset = Some(self.settings.recipe());
         load.connections = Some(WARMUP_CONNECTIONS);
         load.duration = Some(LONGEST_WARMUP);
+        load.fail_fast = true;
 
         let footprint = self.catalog.footprint_bytes();
         if let Some(count) = self.settings.load.warmup {
@@ -111,7 +112,7 @@ impl<'a> Workload<'a> {
         // Left out unless set, so that a setting added later does not part old trials from new.
         load.connections.map(|cap| set("connections", &cap));
         load.warmup.map(|count| set("warmup", &count));
-        if let Some(sessions) = load.sessions.0 {
+        if let Some(sessions) = load.sessions {
             set("mean_requests", &sessions.mean_requests);
             set("max_requests", &sessions.max_requests);
             set("short_pause", &sessions.short_pause);

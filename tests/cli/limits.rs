@@ -1,15 +1,15 @@
 //! The `local` target under real control groups.
 
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use serde_json::Value;
 
 use crate::run::wait_until_gone;
-use crate::support::{ON_TIME_OR_NOT, Printed, Running, Sandbox, codes, wait_until};
+use crate::support::{ON_TIME_OR_NOT, Sandbox, codes, wait_until};
 
 pub(crate) fn experiment(size: &str, memory: &str) -> String {
     format!(
@@ -18,24 +18,24 @@ pub(crate) fn experiment(size: &str, memory: &str) -> String {
     )
 }
 
-/// Reads a metric of the only trial, even if a busy test machine made that trial invalid.
-pub(crate) fn metric(export: &str, name: &str) -> f64 {
-    let row =
-        export.lines().map(|line| line.split(',').collect::<Vec<_>>()).find(|row| row[2] == name);
-    row.expect(name)[3].parse().unwrap()
+/// The metrics of the only trial, even if a busy test machine made that trial invalid.
+pub(crate) fn metrics(sandbox: &Sandbox) -> BTreeMap<String, f64> {
+    let export = sandbox.run("export --json", &[0]).json();
+    let metric =
+        |sample: &Value| Some((sample["metric"].as_str()?.to_owned(), sample["value"].as_f64()?));
+    export["samples"].as_array().unwrap().iter().filter_map(metric).collect()
 }
 
 /// Checks a trial of `experiment("100M", "16M")`.
-pub(crate) fn assert_limits_held(export: &str) {
-    let value = |name| metric(export, name);
-    assert!((4.0..=16.0).contains(&value("cache_mib")), "{export}");
+pub(crate) fn assert_limits_held(trial: &BTreeMap<String, f64>) {
+    assert!((4.0..=16.0).contains(&trial["cache_mib"]), "{trial:?}");
     assert!(
-        value("evictions_per_s") > 100.0 && value("disk_bytes_per_byte_served") > 0.1,
-        "{export}"
+        trial["evictions_per_s"] > 100.0 && trial["disk_bytes_per_byte_served"] > 0.1,
+        "{trial:?}"
     );
     // Unthrottled, it would serve all 3,000 a second.
-    assert!((1.0..2000.0).contains(&value("goodput_rps")), "{export}");
-    assert!(value("server_blocks_in_per_s") <= 1.05 * value("blocks_in_per_s"), "{export}");
+    assert!((1.0..2000.0).contains(&trial["goodput_rps"]), "{trial:?}");
+    assert!(trial["server_blocks_in_per_s"] <= 1.05 * trial["blocks_in_per_s"], "{trial:?}");
 }
 
 fn groups_of(agent: Pid) -> Vec<PathBuf> {
@@ -52,7 +52,7 @@ fn the_limits_hold_and_bring_pressure() {
     sandbox.write("e.toml", experiment("100M", "16M"));
     let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
     assert!(!codes(&result["notes"]).contains(&"no-memory-pressure"));
-    assert_limits_held(&sandbox.run("export", &[0]).out);
+    assert_limits_held(&metrics(&sandbox));
 }
 
 #[test]
@@ -91,28 +91,10 @@ fn groups_are_removed_at_once_or_by_the_next_run() {
 #[test]
 #[ignore = "needs root"]
 fn without_the_right_to_limit_only_the_built_in_experiment_goes_on() {
-    const NOBODY: u32 = 65_534;
-    // The build folder may be closed to other users.
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o777)).unwrap();
-    std::fs::write(folder.path().join("e.toml"), experiment("5M", "16M")).unwrap();
-    // Copied by another process: a descriptor that this one held could leak into a parallel
-    // test's child, and make the copy too busy to run.
-    assert!(
-        Command::new("cp")
-            .arg(env!("CARGO_BIN_EXE_coldserve"))
-            .arg(folder.path())
-            .status()
-            .unwrap()
-            .success()
-    );
-    let as_nobody = |arguments: &[&str]| {
-        let mut command = Command::new(folder.path().join("coldserve"));
-        command.args(arguments).current_dir(folder.path()).uid(NOBODY).gid(NOBODY);
-        command
-    };
-    Printed::expecting(as_nobody(&["run", "e.toml"]).output().unwrap(), &[3]).complains("as root");
-    let mut built_in = Running::start(as_nobody(&["run"]));
+    let sandbox = Sandbox::of_ordinary_user();
+    sandbox.write("e.toml", experiment("5M", "16M"));
+    sandbox.run("run e.toml", &[3]).complains("as root");
+    let mut built_in = sandbox.start("run");
     built_in.wait_for_line("NO MEMORY LIMIT");
     built_in.wait_for_line("preparing the file set");
 }

@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::support::nginx::Nginx;
-use crate::support::{ON_TIME_OR_NOT, Printed, Running, Sandbox, codes, wait_until};
+use crate::support::{ON_TIME_OR_NOT, Running, Sandbox, codes, wait_until};
 
 fn wait_until_sending(load: &Running) {
     let is_worker = |task: std::fs::DirEntry| {
@@ -61,11 +61,11 @@ fn another_seeds_files_are_corrupt() {
 #[test]
 fn when_nothing_listens_it_says_so() {
     let sandbox = Sandbox::new();
-    // A connected socket holds its port, so that no other test's server can take it.
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let holder = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-    let printed =
-        sandbox.run(&format!("load http://{}/ -R 100 -n 20", holder.local_addr().unwrap()), &[1]);
+    // Bound but not listening, it keeps other tests' servers off the port.
+    let holder = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    holder.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+    let address = holder.local_addr().unwrap().as_socket().unwrap();
+    let printed = sandbox.run(&format!("load http://{address}/ -R 100 -n 20"), &[1]);
     assert!(
         printed.out.contains("20 had their connection refused") && !printed.out.contains("NaN"),
         "{}",
@@ -96,13 +96,10 @@ fn a_stopped_generator_is_invalid_and_an_interrupted_one_reports() {
 #[test]
 fn running_out_of_descriptors_names_the_limit() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let script = format!(
-        "ulimit -n 30; exec \"$0\" load http://{}/ -R 1k -n 60 --timeout 2s --json",
-        silent.local_addr().unwrap()
-    );
-    let output =
-        Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_coldserve")]).output().unwrap();
-    let report = Printed::expecting(output, &[1]).json();
+    let sandbox = Sandbox::launched_by(r#"sh -c 'ulimit -n 30; exec "$0" "$@"'"#);
+    let load =
+        format!("load http://{}/ -R 1k -n 60 --timeout 2s --json", silent.local_addr().unwrap());
+    let report = sandbox.run(&load, &[1]).json();
     assert!(count(&report, "client_limit") >= 30 && count(&report, "timeout") > 0, "{report}");
     assert!(report["warnings"][0]["message"].as_str().unwrap().contains("RLIMIT_NOFILE is 30"));
 }

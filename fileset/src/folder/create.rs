@@ -121,7 +121,8 @@ fn foreign(folder: &Path) -> Error {
     ))
 }
 
-fn require_space(folder: &Path, needed: u64) -> Result<()> {
+/// Fails unless `folder`, which need not exist yet, has room for `needed` bytes of a file set.
+pub fn require_space(folder: &Path, needed: u64) -> Result<()> {
     let existing = folder.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
     let stats = nix::sys::statvfs::statvfs(existing)
         .context(format_args!("cannot read the free space in {}", existing.display()))?;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use trial::{Context, Error, Result};
 
 pub use check::Damage;
-pub use create::Creation;
+pub use create::{Creation, require_space};
 
 use crate::manifest::{self, Manifest};
 use crate::{Catalog, File};

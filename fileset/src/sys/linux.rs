@@ -1,11 +1,13 @@
 use std::fs::File;
 use std::io;
+use std::net::{Ipv4Addr, UdpSocket};
 use std::num::NonZeroUsize;
 
 use nix::errno::Errno;
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
-use nix::unistd::{SysconfVar, sysconf};
+use nix::unistd::{Pid, SysconfVar, sysconf};
 
 pub(crate) fn sync_file_system(any_file_on_it: &File) -> io::Result<()> {
     Ok(nix::unistd::syncfs(any_file_on_it)?)
@@ -29,4 +31,20 @@ pub(crate) fn cached_bytes(file: &File, size: u64) -> io::Result<u64> {
         result?;
     }
     Ok((pages.iter().filter(|&&page| page & 1 == 1).count() * page_bytes) as u64)
+}
+
+/// A packet from sendfile holds the file's pages, and once read it is handed back to the CPU that
+/// made it, which frees it only when it next receives one. So each CPU is sent a datagram.
+pub(crate) fn release_sent_pages() {
+    let receive_on = |cpu| -> io::Result<()> {
+        let mut only = CpuSet::new();
+        only.set(cpu)?;
+        sched_setaffinity(Pid::from_raw(0), &only)?;
+        let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+        socket.send_to(&[], socket.local_addr()?).map(drop)
+    };
+    // On a thread of its own, which spares the caller's affinity. Absent CPUs simply fail.
+    std::thread::scope(|scope| {
+        scope.spawn(|| (0..CpuSet::count()).for_each(|cpu| drop(receive_on(cpu))));
+    });
 }

@@ -101,7 +101,8 @@ impl<'a, W: Wire> Engine<'a, W> {
             self.tally.longest_stall =
                 self.tally.longest_stall.max(now.saturating_sub(expected_back));
             if now >= next_tick {
-                self.tick(now, stop.load(Ordering::Relaxed));
+                let gives_up = self.workload.load.fail_fast && self.tally.outcomes.failed() > 0;
+                self.tick(now, gives_up || stop.load(Ordering::Relaxed));
                 next_tick = self.next_timeout.clamp(now + SHORTEST_TICK, now + LONGEST_TICK);
             }
             self.start_what_is_due(now);
@@ -182,6 +183,11 @@ impl<'a, W: Wire> Engine<'a, W> {
     fn arrive(&mut self, mut session: Session, now: Nanos) {
         if self.is_closed_loop() {
             session.due = now;
+        } else if self.workload.load.sessions.is_none() && self.schedule.counted_out() {
+            // A count makes the same window as the duration that it implies, however late the
+            // last reply is.
+            let last_due = self.schedule.next_due().unwrap_or(session.due);
+            self.tally.end = self.tally.end.min(self.schedule.horizon().max(last_due + 1));
         }
         if !self.fall_due(session, now) {
             return;
@@ -312,7 +318,6 @@ impl<'a, W: Wire> Engine<'a, W> {
             return false;
         }
         if self.schedule.counted_out() {
-            // 10 requests at 1 a second fill 10 seconds, though the last is answered after 9.
             self.tally.end = self.tally.end.min(now.max(self.schedule.horizon()));
             return true;
         }

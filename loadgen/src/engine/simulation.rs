@@ -78,7 +78,7 @@ pub(super) fn simulate(
     let mut engine = Engine::new(network, &workload, Share::WHOLE);
     let tally = engine.run(&stop).unwrap();
     assert_eq!(tally.outcomes.scheduled, tally.outcomes.settled());
-    (Report::new(load, 1, tally), engine.wire.seen)
+    (Report::new(load, tally), engine.wire.seen)
 }
 
 impl Network<'_> {

@@ -82,8 +82,10 @@ fn replies_after_the_window_have_an_outcome_but_are_not_goodput() {
 
 #[test]
 fn a_count_fills_the_time_that_its_rate_implies() {
-    let report = run(&Load { count: Some(10), duration: None, ..load(1.0, 0) }, |_| ok_after(1000));
-    assert_eq!((report.duration_s, report.goodput_rps), (10.0, 1.0));
+    let report = run(&Load { count: Some(10), duration: None, ..load(1.0, 0) }, |seen| {
+        ok_after(if seen.number == 9 { 5 * SECOND } else { 1000 })
+    });
+    assert_eq!((report.duration_s, report.goodput_rps), (10.0, 0.9));
     assert!(warning(&report, "few-samples").contains("10 samples"));
 }
 

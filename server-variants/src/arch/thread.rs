@@ -18,7 +18,13 @@ const STACK_BYTES: usize = 128 << 10;
 
 pub(crate) fn run(listener: &TcpListener, site: &Arc<Site>) -> ! {
     let mut number = 0_usize;
+    let most_threads = sys::most_threads();
     loop {
+        // Each thread holds the site.
+        if Arc::strong_count(site) > most_threads {
+            thread::sleep(BACK_OFF);
+            continue;
+        }
         number = number.wrapping_add(1);
         let started = sys::accept(listener, site.variant.sends_block()).and_then(|socket| {
             let site = Arc::clone(site);

@@ -37,3 +37,12 @@ pub(crate) fn sendfile(
 ) -> io::Result<usize> {
     Ok(nix::sys::sendfile::sendfile64(socket, file, Some(&mut (offset as i64)), length)?)
 }
+
+/// A thread takes four memory mappings, and one that cannot get them aborts the whole process.
+pub(crate) fn most_threads() -> usize {
+    const SPARE_MAPPINGS: usize = 1000;
+    let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count")
+        .ok()
+        .and_then(|text| text.trim().parse().ok());
+    limit.unwrap_or(65_530_usize).saturating_sub(SPARE_MAPPINGS) / 4
+}

@@ -13,7 +13,8 @@ use socket2::SockRef;
 
 #[cfg(target_os = "linux")]
 pub(crate) use linux::{
-    SEND_BUFFER_SETTING, open_beneath, reported_send_buffer, send_head, sendfile, share_port,
+    SEND_BUFFER_SETTING, most_threads, open_beneath, reported_send_buffer, send_head, sendfile,
+    share_port,
 };
 
 pub(crate) fn accept(listener: &TcpListener, blocking: bool) -> io::Result<TcpStream> {

@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use trial::{Context, Error, Result};
+use trial::{Context, Error, ErrorKind, Result};
 
 use super::lines;
 use super::protocol::{Message, Request, VERSION};
@@ -27,13 +27,15 @@ pub(crate) struct Agent<'s> {
     process: Option<RefCell<Process>>,
     messages: Receiver<Message>,
     silence: Cell<Duration>,
+    /// Whose fault it is if the agent is lost or its machine fails it.
+    blame: ErrorKind,
     stop: &'s AtomicBool,
 }
 
 impl<'s> Agent<'s> {
     pub(crate) fn spawn(command: Command, stop: &'s AtomicBool) -> Result<Self> {
         let (process, input, output) = Process::spawn(command)?;
-        let mut agent = Self::new(output, input, stop)?;
+        let mut agent = Self::new(output, input, ErrorKind::Environment, stop)?;
         agent.process = Some(process.into());
         agent.await_hello(LONGEST_SILENCE)?;
         Ok(agent)
@@ -42,6 +44,7 @@ impl<'s> Agent<'s> {
     pub(crate) fn new(
         from: impl Read + Send + 'static,
         to: impl Write + 'static,
+        blame: ErrorKind,
         stop: &'s AtomicBool,
     ) -> Result<Self> {
         let messages = lines::receive(from, || {})?;
@@ -50,8 +53,13 @@ impl<'s> Agent<'s> {
             process: None,
             messages,
             silence: Cell::default(),
+            blame,
             stop,
         })
+    }
+
+    pub(crate) fn process_id(&self) -> Option<u32> {
+        self.process.as_ref().map(|process| process.borrow().id())
     }
 
     pub(crate) fn await_hello(&self, longest: Duration) -> Result<()> {
@@ -83,6 +91,9 @@ impl<'s> Agent<'s> {
         let mut waited = Duration::ZERO;
         while waited < length + PATIENCE {
             match self.poll(POLL, LONGEST_SILENCE)? {
+                Some(Message::Reply(Err(error))) if error.kind() == ErrorKind::Environment => {
+                    return Err(Error::new(self.blame, error));
+                }
                 Some(Message::Reply(reply)) => {
                     return serde_json::from_value(reply?)
                         .context("cannot understand the agent's reply");
@@ -95,7 +106,7 @@ impl<'s> Agent<'s> {
                 while other.poll(Duration::ZERO, LONGEST_SILENCE)?.is_some() {}
             }
         }
-        Err(Error::environment(format!("the agent gave no answer in {} s", waited.as_secs())))
+        Err(Error::new(self.blame, format!("the agent gave no answer in {} s", waited.as_secs())))
     }
 
     fn poll(&self, wait: Duration, longest_silence: Duration) -> Result<Option<Message>> {
@@ -107,10 +118,10 @@ impl<'s> Agent<'s> {
             }
             Err(RecvTimeoutError::Disconnected) => Err(self.gone()),
             Err(RecvTimeoutError::Timeout) if self.silence.get() >= longest_silence => {
-                Err(Error::environment(format!(
-                    "the agent was silent for {} s",
-                    longest_silence.as_secs()
-                )))
+                Err(Error::new(
+                    self.blame,
+                    format!("the agent was silent for {} s", longest_silence.as_secs()),
+                ))
             }
             Err(RecvTimeoutError::Timeout) => {
                 self.silence.set(self.silence.get() + wait);
@@ -124,6 +135,6 @@ impl<'s> Agent<'s> {
             .process
             .as_ref()
             .map_or("is gone".into(), |process| process.borrow_mut().how_it_ended());
-        Error::environment(format!("the agent {how}"))
+        Error::new(self.blame, format!("the agent {how}"))
     }
 }

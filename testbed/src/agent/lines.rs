@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 /// Holds the readings of a window of days.
 const LONGEST_LINE: u64 = 256 << 20;
 
-pub(super) fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+pub(crate) fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     stream.write_all(&line)?;

@@ -16,12 +16,15 @@ use std::process::Command;
 use trial::{Context, Result};
 
 pub(crate) use client::Agent;
-pub(crate) use protocol::{Limits, Place, Request};
+pub(crate) use lines::send as send_line;
+pub(crate) use protocol::{GuestReady, GuestSetup, Place, Request};
 pub use server_process::supervise;
 pub use service::run_agent;
 
 pub(crate) fn own_program() -> Result<PathBuf> {
-    std::env::current_exe().context("cannot find coldserve's own program")
+    let path = std::env::current_exe().context("cannot find coldserve's own program")?;
+    // A rebuild or an upgrade may have replaced the file in the middle of a run.
+    Ok(if path.exists() { path } else { crate::sys::running_program() })
 }
 
 pub(crate) fn command(program: &Path) -> Command {

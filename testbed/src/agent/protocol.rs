@@ -5,25 +5,29 @@ use std::time::Duration;
 use loadgen::Load;
 use serde::{Deserialize, Serialize};
 use server_variants::Variant;
-use trial::Result;
 use trial::units::Size;
+use trial::{Facts, Result};
 
-use crate::experiment::Disk;
+use crate::experiment::{Disk, FileSystem, Limits};
 
 /// Raised whenever a message changes.
 pub(super) const VERSION: u32 = 1;
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Limits {
-    pub(crate) memory: Option<Size>,
-    pub(crate) disk: Disk,
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct GuestSetup {
+    pub(crate) file_system: FileSystem,
+    pub(crate) has_network: bool,
+    /// Whether the server will be in a control group. Controllers cost a little even when idle.
+    pub(crate) has_cgroup: bool,
+    pub(crate) tunables: Facts,
+    pub(crate) cache: Option<Size>,
+    pub(crate) programs: Vec<PathBuf>,
 }
 
-impl Limits {
-    pub(crate) fn any(self) -> bool {
-        self.memory.is_some() || self.disk.is_throttled()
-    }
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct GuestReady {
+    pub(crate) unknown_arguments: Vec<String>,
 }
 
 /// Where a server runs, as its agent sees it.
@@ -40,6 +44,9 @@ pub(crate) struct Place {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
     Pin(Vec<usize>),
+    MakeTap,
+    /// Replies with [`GuestReady`].
+    SetUpGuest(GuestSetup),
     /// Replies with the environment's facts.
     Describe {
         folder: PathBuf,

@@ -62,6 +62,7 @@ impl ServerProcess {
         sys::confine(&mut command, group.entrances()?, &place.cpus)?;
         let kills_before = group.kills_for_memory();
         let (process, questions, output) = Process::spawn(command)?;
+        sys::kill_first_for_memory(process.id());
         Ok(Self {
             process,
             group,
@@ -73,7 +74,13 @@ impl ServerProcess {
     }
 
     pub(super) fn address(&mut self) -> Result<SocketAddr> {
-        Ok(self.ask()?.address)
+        // A server that refuses to start has been given what this machine cannot do.
+        self.ask().map(|state| state.address).map_err(|error| {
+            match self.process.wait(Duration::ZERO).and_then(|status| status.code()) {
+                Some(2 | 3) => Error::environment(error),
+                _ => error,
+            }
+        })
     }
 
     pub(super) fn stats(&mut self) -> Result<Stats> {

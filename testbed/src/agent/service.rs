@@ -17,6 +17,7 @@ use super::lines;
 use super::protocol::{HEARTBEAT, Message, Request, VERSION};
 use super::sampler::Sampler;
 use super::server_process::ServerProcess;
+use crate::sys::guest::Ballast;
 use crate::sys::{self, Hierarchy};
 
 /// Serves requests from standard input until it closes or `stop` is set.
@@ -25,6 +26,7 @@ use crate::sys::{self, Hierarchy};
 pub fn run_agent(delegated: bool, stop: &Arc<AtomicBool>) -> Result<()> {
     let mut service = Service {
         hierarchy: Hierarchy::find(delegated)?,
+        ballast: None,
         sampler: None,
         server: None,
         generator: None,
@@ -57,6 +59,7 @@ pub fn run_agent(delegated: bool, stop: &Arc<AtomicBool>) -> Result<()> {
 
 struct Service {
     hierarchy: Hierarchy,
+    ballast: Option<Ballast>,
     sampler: Option<Sampler>,
     server: Option<ServerProcess>,
     generator: Option<Generator>,
@@ -74,6 +77,12 @@ impl Service {
     fn handle(&mut self, request: Request, stop: &Arc<AtomicBool>) -> Result<Value> {
         match request {
             Request::Pin(cpus) => reply(sys::pin(&cpus).context("cannot pin the agent")?),
+            Request::MakeTap => reply(sys::network::make_tap()?),
+            Request::SetUpGuest(setup) => {
+                let (ready, ballast) = sys::guest::set_up(&setup)?;
+                self.ballast = ballast;
+                reply(ready)
+            }
             Request::Describe { folder } => reply(sys::describe(&folder)?),
             Request::TryLimits { limits, folder } => {
                 reply(self.hierarchy.create(limits, &folder)?.throttle(limits.disk)?)
@@ -86,6 +95,7 @@ impl Service {
             Request::Throttle(disk) => reply(started(self.server.as_ref())?.throttle(disk)?),
             Request::ServerStats => reply(started(self.server.as_mut())?.stats()?),
             Request::StartSampling(window) => {
+                self.ballast.take().map(Ballast::freeze).transpose()?;
                 let sources = started(self.server.as_ref())?.counter_sources();
                 self.sampler = Some(Sampler::start(sources, window, Arc::clone(stop))?);
                 reply(())

@@ -1,19 +1,22 @@
 //! The `[load]` table.
 
 use loadgen::{Arrivals, Load, Sessions};
-use serde::{Deserialize, Deserializer, Serialize};
-use serde_untagged::UntaggedEnumVisitor;
+use serde::{Deserialize, Serialize};
 use trial::units::{Rate, Span};
 use trial::{Error, Result};
+
+use super::shorthand::{self, Shorthand};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct LoadSettings {
+    #[serde(deserialize_with = "shorthand::deserialize")]
     pub(crate) rates: Rates,
     pub(crate) duration: Span,
     pub(crate) timeout: Span,
     pub(crate) arrivals: Arrivals,
-    pub(crate) sessions: MaybeSessions,
+    #[serde(deserialize_with = "shorthand::deserialize")]
+    pub(crate) sessions: Option<Sessions>,
     pub(crate) connections: Option<usize>,
     pub(crate) threads: Option<usize>,
     /// A count of requests, in place of the one worked out from the cache's size.
@@ -27,7 +30,7 @@ impl Default for LoadSettings {
             duration: Span::from_millis(10_000),
             timeout: Span::from_millis(2000),
             arrivals: Arrivals::default(),
-            sessions: MaybeSessions(None),
+            sessions: None,
             connections: None,
             threads: None,
             warmup: None,
@@ -43,7 +46,7 @@ impl LoadSettings {
         load.duration = Some(self.duration);
         load.timeout = self.timeout;
         load.arrivals = self.arrivals;
-        load.sessions = self.sessions.0;
+        load.sessions = self.sessions;
         load.connections = self.connections;
         load.threads = self.threads.unwrap_or(1);
         load
@@ -73,31 +76,28 @@ pub(crate) enum Rates {
     Fixed(Vec<Rate>),
 }
 
-impl<'de> Deserialize<'de> for Rates {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        const EXPECTED: &str = "a list of rates such as [1000, 2000], or \"auto\"";
-        UntaggedEnumVisitor::new()
-            .expecting(EXPECTED)
-            .seq(|rates| rates.deserialize().map(Self::Fixed))
-            .string(|word| match word {
-                "auto" => Ok(Self::Auto),
-                _ => Err(serde::de::Error::custom(format!("{word:?} is not {EXPECTED}"))),
-            })
-            .deserialize(deserializer)
+impl Shorthand for Rates {
+    type Full = Vec<Rate>;
+    const EXPECTED: &str = "a list of rates such as [1000, 2000], or \"auto\"";
+
+    fn from_full(rates: Vec<Rate>) -> Self {
+        Self::Fixed(rates)
+    }
+
+    fn from_word(word: &str) -> Option<Self> {
+        (word == "auto").then_some(Self::Auto)
     }
 }
 
-/// `true` for the default sessions, `false` for none, or a table of settings.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub(crate) struct MaybeSessions(pub(crate) Option<Sessions>);
+impl Shorthand for Option<Sessions> {
+    type Full = Sessions;
+    const EXPECTED: &str = "true, false, or a table such as { mean_requests = 7 }";
 
-impl<'de> Deserialize<'de> for MaybeSessions {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        UntaggedEnumVisitor::new()
-            .expecting("true, false, or a table such as { mean_requests = 7 }")
-            .bool(|wanted| Ok(wanted.then(Sessions::default)))
-            .map(|table| table.deserialize().map(Some))
-            .deserialize(deserializer)
-            .map(Self)
+    fn from_full(sessions: Sessions) -> Self {
+        Some(sessions)
+    }
+
+    fn from_switch(on: bool) -> Option<Self> {
+        Some(on.then(Sessions::default))
     }
 }

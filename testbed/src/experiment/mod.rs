@@ -1,22 +1,29 @@
 //! Experiment files.
 
+mod guest;
 mod load;
+mod shorthand;
 mod source;
 mod target;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fileset::{Preset, Recipe};
 use serde::Deserialize;
+use serde_json::Value;
 use server_variants::Variant;
 use trial::units::Size;
 use trial::{Error, Result};
 
 pub(crate) use load::{LoadSettings, Rates};
 use source::Source;
-pub(crate) use target::{Disk, Kind, TargetSettings};
+
+use crate::cache::Digest;
+
+pub(crate) use guest::FileSystem;
+pub(crate) use target::{Disk, Kind, Limits, TargetSettings};
 
 const BUILT_IN: &str = include_str!("built-in.toml");
 const MOST_REPEATS: u32 = 1000;
@@ -26,6 +33,7 @@ const MOST_REPEATS: u32 = 1000;
 pub struct Experiment {
     pub(crate) name: String,
     pub(crate) text: String,
+    path: PathBuf,
     /// The built-in experiment makes do where a limit cannot be set. A user's file does not.
     pub(crate) is_built_in: bool,
     pub(crate) settings: Settings,
@@ -85,13 +93,32 @@ impl Experiment {
         settings.check(&source)?;
         let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
         let name = settings.name.clone().unwrap_or(stem.into_owned());
-        Ok(Self { name, text: source.text, is_built_in: false, settings })
+        Ok(Self { name, text: source.text, path: source.path, is_built_in: false, settings })
+    }
+
+    /// Where relative paths are looked for: beside the file, then in the current folder.
+    pub(crate) fn bases(&self) -> [&Path; 2] {
+        let here = Path::new(".");
+        [self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(here), here]
     }
 
     /// Equal for experiments that differ only in comments, layout and the spelling of units.
     pub(crate) fn identity(&self) -> String {
-        let canonical = serde_json::to_vec(&self.settings).unwrap_or_default();
-        blake3::hash(&canonical).to_hex().to_string()
+        let mut canonical = serde_json::to_value(&self.settings).unwrap_or_default();
+        drop_unset(&mut canonical);
+        Digest::default().add(canonical.to_string()).key()
+    }
+}
+
+/// So that a key which a later version adds does not keep an old run from being resumed.
+fn drop_unset(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_unset),
+        Value::Object(table) => {
+            table.retain(|_, value| !value.is_null());
+            table.values_mut().for_each(drop_unset);
+        }
+        _ => {}
     }
 }
 
@@ -118,7 +145,7 @@ impl Settings {
             }
         }
         self.recipe().check().map_err(|error| source.locate(&["fileset"], &error))?;
-        if let Some(sessions) = self.load.sessions.0 {
+        if let Some(sessions) = self.load.sessions {
             sessions.check().map_err(|error| source.locate(&["load", "sessions"], &error))?;
         }
         self.load.check().map_err(|error| source.locate(&["load"], &error))?;

@@ -61,7 +61,7 @@ fn a_mistake_is_told_with_its_place_and_fix() {
         ),
         ("\"2s\"", "\"0s\"", "line 7, column 11: the timeout must be above zero"),
         ("\"2k\"", "1000.0", "line 6, column 9: the rate 1000 is listed twice"),
-        ("\"2k\"", "0", "line 6, column 9: \"0\" is not a rate above zero"),
+        ("\"2k\"", "0", "line 6, column 16: \"0\" is not a rate above zero"),
         (
             "timeout = \"2s\"",
             "sessions = { mean_requests = 99 }",

@@ -47,7 +47,13 @@ pub(super) fn find(runner: &Runner, notices: &mut Vec<String>) -> Result<Vec<Rat
 
     let mut top = TOP * most;
     for halvings in 0..=MOST_HALVINGS {
-        if !generator_gave_out(&runner.measure(0, slowest, workload.measured(round(top)))?) {
+        let gives_out = || {
+            runner
+                .measure(0, slowest, workload.measured(round(top)))
+                .map(|probe| generator_gave_out(&probe))
+        };
+        // Once may be a hiccup of the machine's.
+        if !(gives_out()? && gives_out()?) {
             if halvings > 0 {
                 // Just under its limit, the generator would still give out now and then.
                 top /= 2.0;
@@ -66,7 +72,8 @@ pub(super) fn find(runner: &Runner, notices: &mut Vec<String>) -> Result<Vec<Rat
 }
 
 fn generator_gave_out(measurement: &Measurement) -> bool {
-    let is_generators = |code: &str| ["generator-lag", "client-limit"].contains(&code);
+    let is_generators =
+        |code: &str| ["generator-lag", "generator-busy", "client-limit"].contains(&code);
     measurement.status == Status::Invalid
         && measurement.warnings.iter().any(|warning| is_generators(&warning.code))
 }

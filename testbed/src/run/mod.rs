@@ -15,6 +15,7 @@ use server_variants::Variant;
 use trial::units::Rate;
 use trial::{Context, Measurement, Result, Trial};
 
+use crate::cache::Cache;
 use crate::experiment::Rates;
 use crate::target::{self, Target};
 use crate::web_trial::WebTrial;
@@ -53,6 +54,8 @@ pub enum Progress<'a> {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct Settled {
     labels: Vec<String>,
+    /// How the targets fell short of the experiment. Rates suit only targets that fall short alike.
+    shortfalls: Vec<String>,
     rates: Vec<Rate>,
 }
 
@@ -73,7 +76,9 @@ pub fn run(
     let name = format!("{}-{}-seed{}", recipe.preset, recipe.size, recipe.seed);
     let folder = std::path::absolute(options.work_dir.join("filesets").join(name))?;
     options.label.as_deref().map(Label::check_name).transpose()?;
-    let targets = target::prepare(experiment, &folder, stop)?;
+    let cache = Cache { root: &std::path::absolute(&options.work_dir)?, stop };
+    progress(Progress::Note("preparing the targets".into()));
+    let mut targets = target::prepare(experiment, &folder, &cache)?;
     let store = Store::open_or_create(&options.store)?;
     let identities: Vec<_> = targets.iter().map(|target| target.identity()).collect();
     let labels = labels::choose(&identities, options.label.as_deref(), &store.labels()?)?;
@@ -87,7 +92,8 @@ pub fn run(
 
     progress(Progress::Note(format!("preparing the file set in {}", folder.display())));
     // Held to the end: another run's evictions would spoil this one's cache.
-    let _files = FileSet::create(&folder, &recipe, stop)?;
+    let (files, _) = FileSet::create(&folder, &recipe, stop)?;
+    targets.iter_mut().try_for_each(|target| target.install(&files, &cache))?;
     let workload = Workload::new(&experiment.settings)?;
     let with_warmup = |target: Box<dyn Target>| {
         let warmup = workload.warmup(target.outline().cache_bytes);
@@ -127,15 +133,14 @@ impl Runner<'_> {
         resume: bool,
     ) -> Result<(RunId, Vec<Rate>)> {
         let labels: Vec<_> = labels.iter().map(|label| label.name.clone()).collect();
-        let is_alike = |run: &Run| {
-            run.about.identity == new_run.identity
-                && run.about.notices.starts_with(&new_run.notices)
-        };
-        let alike = store.runs()?.into_iter().rev().filter(is_alike);
-        let earlier: Vec<(Run, Settled)> = alike
+        let shortfalls = new_run.notices.clone();
+        let same_experiment =
+            store.runs()?.into_iter().rev().filter(|run| run.about.identity == new_run.identity);
+        let earlier: Vec<(Run, Settled)> = same_experiment
             .filter_map(|run| {
                 serde_json::from_str(&run.about.plan).ok().map(|settled| (run, settled))
             })
+            .filter(|(_, settled): &(Run, Settled)| settled.shortfalls == shortfalls)
             .collect();
         if resume {
             match earlier.iter().find(|(_, settled)| settled.labels == labels) {
@@ -157,7 +162,7 @@ impl Runner<'_> {
             }
             (Rates::Auto, _) => ladder::find(self, &mut new_run.notices)?,
         };
-        let settled = Settled { labels, rates };
+        let settled = Settled { labels, shortfalls, rates };
         new_run.plan = serde_json::to_string(&settled).context("cannot encode the plan")?;
         Ok((store.begin_run(&new_run)?, settled.rates))
     }

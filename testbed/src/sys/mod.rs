@@ -8,6 +8,7 @@ use std::fs::File;
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use trial::{Measurement, Warning};
 
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;
@@ -59,7 +60,14 @@ impl CpuSplit {
         }
     }
 
-    pub(crate) fn is_shared(&self) -> bool {
+    pub(crate) fn warn_if_shared(&self, measurement: &mut Measurement) {
+        if self.is_shared() {
+            let message = "the server and the generator shared one CPU";
+            measurement.warn(Warning::new("shared-cpu", message, "use a machine with two or more"));
+        }
+    }
+
+    fn is_shared(&self) -> bool {
         self.instrument == self.subject
     }
 }

@@ -6,15 +6,12 @@ use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use trial::{Error, ErrorKind, Facts, Measurement, Result, Warning, environment};
+use trial::{Error, ErrorKind, Facts, Measurement, Result, environment};
 
-use super::{Host, Identity, Outline, Target, Work};
-use crate::agent::{Agent, Limits, Place, Request};
-use crate::experiment::{Disk, TargetSettings};
+use super::{Host, Identity, MOST_GENERATOR_THREADS, Outline, Target, Work};
+use crate::agent::{Agent, Place, Request};
+use crate::experiment::{Disk, Limits, TargetSettings};
 use crate::sys::{self, CpuSplit};
-
-/// More would only add threads that wake each other's cores.
-pub(super) const MOST_GENERATOR_THREADS: usize = 4;
 
 pub(super) struct Local {
     outline: Outline,
@@ -34,6 +31,7 @@ pub(super) fn outline(settings: &TargetSettings) -> Result<Outline> {
         ),
         cache_bytes: settings.memory.map_or_else(sys::memory_bytes, |memory| Ok(memory.0))?,
         expects_pressure: settings.pressure.unwrap_or(settings.memory.is_some()),
+        extra_disk_copies: 0,
         typical_start: Duration::from_millis(200),
         typical_peak_rps: 30_000.0,
     })
@@ -138,10 +136,8 @@ impl Target for Local {
         for agent in [&server, &generator] {
             agent.call::<()>(Request::Pin(self.cpus.instrument.clone()))?;
         }
-        if self.cpus.is_shared() {
-            let message = "the server and the generator shared one CPU";
-            measurement.warn(Warning::new("shared-cpu", message, "use a machine with two or more"));
-        }
+        self.cpus.warn_if_shared(measurement);
+        server.call::<()>(Request::Evict { folder: self.place.folder.clone() })?;
         measurement.environment =
             server.call(Request::Describe { folder: self.place.folder.clone() })?;
         measurement.environment.extend([
@@ -179,11 +175,11 @@ impl<'s> Host<'s> for LocalHost<'_, 's> {
         &self.target.place
     }
 
-    fn open_window(&mut self, _: Duration) -> Result<()> {
-        self.server.call(Request::Throttle(self.target.place.limits.disk))
-    }
-
-    fn close_window(&mut self, _: &mut Measurement) -> Result<()> {
-        self.server.call(Request::Throttle(Disk::default()))
+    fn throttle(&mut self, on: bool) -> Result<()> {
+        self.server.call(Request::Throttle(if on {
+            self.target.place.limits.disk
+        } else {
+            Disk::default()
+        }))
     }
 }

@@ -1,17 +1,23 @@
 //! Targets: the ways to get agents onto a system in a known state.
 
 mod local;
+mod vm;
 
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use fileset::FileSet;
 use trial::{Facts, Measurement, Result};
 
 use crate::Experiment;
 use crate::agent::{Agent, Place};
+use crate::cache::Cache;
 use crate::experiment::Kind;
+
+/// Four send several hundred thousand requests a second, which no disk-bound server takes.
+const MOST_GENERATOR_THREADS: usize = 4;
 
 /// What can be said of a target from the experiment file alone.
 #[derive(Clone, Debug)]
@@ -20,6 +26,8 @@ pub(crate) struct Outline {
     /// The most that the page cache can hold.
     pub(crate) cache_bytes: u64,
     pub(crate) expects_pressure: bool,
+    /// Of the file set, such as a disk image.
+    pub(crate) extra_disk_copies: u64,
     /// These two serve only to estimate how long a run takes.
     pub(crate) typical_start: Duration,
     pub(crate) typical_peak_rps: f64,
@@ -42,7 +50,12 @@ pub(crate) trait Target {
     fn outline(&self) -> &Outline;
     fn identity(&self) -> &Identity;
 
-    /// Starts a fresh host, records its environment, does `work` on it, and leaves nothing behind.
+    /// Puts the file set where the target's server can read it.
+    fn install(&mut self, _files: &FileSet, _cache: &Cache) -> Result<()> {
+        Ok(())
+    }
+
+    /// Starts a host with a cold cache, records its environment, does `work` on it, and leaves nothing behind.
     fn with_host<'s>(
         &self,
         stop: &'s AtomicBool,
@@ -58,29 +71,50 @@ pub(crate) trait Host<'s> {
     fn generator_agent(&self) -> Rc<Agent<'s>>;
     fn generator_threads(&self) -> usize;
     fn place(&self) -> &Place;
-    /// Throttles the disk.
-    fn open_window(&mut self, length: Duration) -> Result<()>;
-    /// Lifts the throttle, and adds what only the target could see.
-    fn close_window(&mut self, measurement: &mut Measurement) -> Result<()>;
+    fn throttle(&mut self, on: bool) -> Result<()>;
+
+    /// Starts counting what only the target can see, as the load is about to start.
+    fn open_window(&mut self, _length: Duration) -> Result<()> {
+        Ok(())
+    }
+
+    fn record_window(&mut self, _measurement: &mut Measurement) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) fn outlines(experiment: &Experiment) -> Result<Vec<Outline>> {
-    let outline = |settings: &crate::experiment::TargetSettings| match settings.kind {
-        Kind::Local => local::outline(settings),
-    };
-    experiment.settings.targets.iter().map(outline).collect()
+    let mut outlines = Vec::new();
+    for settings in &experiment.settings.targets {
+        match settings.kind {
+            Kind::Local => outlines.push(local::outline(settings)?),
+            Kind::Vm => outlines.extend(vm::outlines(settings, experiment)?),
+        }
+    }
+    Ok(outlines)
 }
 
 /// Checks that each target can give what the experiment asks. `folder` is where the file set goes.
 pub(crate) fn prepare(
     experiment: &Experiment,
     folder: &Path,
-    stop: &AtomicBool,
+    cache: &Cache,
 ) -> Result<Vec<Box<dyn Target>>> {
-    let prepare = |settings: &crate::experiment::TargetSettings| match settings.kind {
-        Kind::Local => {
-            Ok(Box::new(local::Local::new(settings, folder, experiment.is_built_in, stop)?) as _)
+    let abilities = vm::Abilities::default();
+    let mut targets: Vec<Box<dyn Target>> = Vec::new();
+    for settings in &experiment.settings.targets {
+        match settings.kind {
+            Kind::Local => targets.push(Box::new(local::Local::new(
+                settings,
+                folder,
+                experiment.is_built_in,
+                cache.stop,
+            )?)),
+            Kind::Vm => {
+                let guests = vm::prepare(settings, experiment, &abilities, cache)?;
+                targets.extend(guests.into_iter().map(|guest| Box::new(guest) as _));
+            }
         }
-    };
-    experiment.settings.targets.iter().map(prepare).collect()
+    }
+    Ok(targets)
 }

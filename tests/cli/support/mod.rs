@@ -3,6 +3,7 @@
 pub(crate) mod nginx;
 mod running;
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -10,16 +11,41 @@ pub(crate) use running::{Running, wait_until};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub(crate) struct Sandbox(TempDir);
+const COLDSERVE: &str = env!("CARGO_BIN_EXE_coldserve");
+
+pub(crate) struct Sandbox {
+    folder: TempDir,
+    /// The words that start coldserve.
+    launcher: String,
+}
 
 impl Sandbox {
     /// Under the build folder, because /tmp is often a tmpfs, whose files cannot be evicted.
     pub(crate) fn new() -> Self {
-        Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
+        Self::launched_by("")
+    }
+
+    /// `prefix` is a command that runs another, such as `env A=b`.
+    pub(crate) fn launched_by(prefix: &str) -> Self {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        Self { folder, launcher: format!("{prefix} {}", shlex::try_quote(COLDSERVE).unwrap()) }
+    }
+
+    /// For root to use. It has its own copy of coldserve, since the build folder may be private.
+    pub(crate) fn of_ordinary_user() -> Self {
+        let folder = tempfile::tempdir_in("/var/tmp").unwrap();
+        std::fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o777)).unwrap();
+        // By another process: a descriptor that this one held could leak into a parallel test's
+        // child, and make the copy too busy to run.
+        assert!(Command::new("cp").arg(COLDSERVE).arg(folder.path()).status().unwrap().success());
+        Self {
+            folder,
+            launcher: "setpriv --reuid=65534 --regid=65534 --clear-groups ./coldserve".into(),
+        }
     }
 
     pub(crate) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
@@ -27,11 +53,9 @@ impl Sandbox {
     }
 
     pub(crate) fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_coldserve"));
-        command
-            .args(shlex::split(arguments).unwrap())
-            .current_dir(self.0.path())
-            .stdin(Stdio::null());
+        let words = shlex::split(&format!("{} {arguments}", self.launcher)).unwrap();
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).current_dir(self.folder.path()).stdin(Stdio::null());
         command
     }
 

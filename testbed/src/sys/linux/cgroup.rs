@@ -11,12 +11,10 @@ use trial::{Context, Error, Result};
 
 use super::disk::BlockDevice;
 use super::{field, read};
-use crate::agent::Limits;
-use crate::experiment::Disk;
+use crate::experiment::{Disk, Limits};
 use crate::process::poll_until;
 
 const PREFIX: &str = "coldserve-";
-const REMEDY: &str = "run as root, or use a `vm` target, which needs no control group";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Version {
@@ -150,17 +148,35 @@ fn child(parent: Option<&Node>, controller: &str) -> Result<Node> {
     let Some(parent) = parent.filter(|parent| parent.hands_down(controller)) else {
         return Err(Error::environment(format!(
             "this control group cannot give its children the {controller} controller; \
-             have systemd delegate it (Delegate={controller}), {REMEDY}"
+             {}",
+            remedy(parent)
         )));
     };
     let folder = parent.folder.join(format!("{PREFIX}{}", std::process::id()));
     match fs::create_dir(&folder) {
         // In version 2, one folder serves both controllers.
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => {
-            Err(Error::environment(format!("cannot make a control group: {error}; {REMEDY}")))
-        }
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(Error::environment(format!(
+            "cannot make a control group: {error}; {}",
+            remedy(Some(parent))
+        ))),
         _ => Ok(Node { folder, ..parent.clone() }),
     }
+}
+
+fn remedy(parent: Option<&Node>) -> String {
+    let way = match parent {
+        _ if nix::unistd::geteuid().is_root() => "run outside any container",
+        Some(Node { version: Version::V2, .. }) => {
+            "run as root, or set `Delegate=pids memory cpu io` with `systemctl edit user@.service` and log in again"
+        }
+        _ => "run as root",
+    };
+    format!("{way}, or use a `vm` target, which needs no control group")
+}
+
+/// Version 2 counts socket buffers against a memory limit, and version 1 does not.
+pub(super) fn version() -> Option<String> {
+    Some(format!("{:?}", Node::own("memory")?.version).to_lowercase())
 }
 
 /// A server's limits. With none, it stands for the whole machine.

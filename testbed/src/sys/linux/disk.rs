@@ -1,6 +1,7 @@
 //! Which file system and disk a folder is on.
 
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::sys::stat::{major, minor};
@@ -52,4 +53,17 @@ impl BlockDevice {
         // These sectors are 512 bytes whatever the disk's own are.
         Some((column(0)?, column(2)? / 2.0))
     }
+}
+
+pub(crate) fn sync_file_system(any_path_on_it: &Path) -> io::Result<()> {
+    Ok(nix::unistd::syncfs(fs_err::File::open(any_path_on_it)?)?)
+}
+
+/// Fails if reads of the file cannot bypass the page cache.
+pub(crate) fn require_direct_reads(path: &Path) -> io::Result<()> {
+    // Recent kernels accept the flag on tmpfs, whose files are the cache.
+    if mount_of(path).is_some_and(|mount| mount.fs_type == "tmpfs") {
+        return Err(io::Error::other("it is on tmpfs"));
+    }
+    std::fs::File::options().read(true).custom_flags(libc::O_DIRECT).open(path).map(drop)
 }

@@ -63,6 +63,7 @@ pub(crate) fn describe(folder: &Path) -> Result<Facts> {
     add("kernel.release", Some(kernel.release));
     add("kernel.build", Some(kernel.build));
     add("kernel.command_line", Some(kernel.arguments));
+    add("cgroup.version", super::cgroup::version());
     add("cpu.model", cpu_model());
     add("memory.total", Some(rounded_size(memory_bytes()?)));
     add("file_system", mount.map(|mount| mount.fs_type));
@@ -90,6 +91,6 @@ pub(crate) fn describe(folder: &Path) -> Result<Facts> {
 }
 
 /// The choice in force in `always [madvise] never`; other text as it is.
-fn selected(text: String) -> String {
+pub(super) fn selected(text: String) -> String {
     text.split(['[', ']']).nth(1).map(str::to_owned).unwrap_or(text)
 }

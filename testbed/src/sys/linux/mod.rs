@@ -2,14 +2,19 @@ mod cgroup;
 mod counters;
 mod disk;
 mod environment;
+pub(crate) mod guest;
+pub(crate) mod network;
 mod process;
 
 use std::path::Path;
 
 pub(crate) use cgroup::{Group, Hierarchy, delegated_agent_command};
 pub(crate) use counters::CounterSources;
-pub(crate) use environment::{describe, kernel, memory_bytes};
-pub(crate) use process::{confine, pin, split_cpus};
+pub(crate) use disk::{require_direct_reads, sync_file_system};
+pub(crate) use environment::{describe, kernel, machine, memory_bytes};
+pub(crate) use process::{
+    confine, kill_first_for_memory, pass_on, pin, running_program, split_cpus,
+};
 
 pub(crate) fn page_bytes() -> f64 {
     procfs::page_size() as f64

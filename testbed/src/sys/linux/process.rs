@@ -1,8 +1,11 @@
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
@@ -55,4 +58,22 @@ pub(crate) fn confine(
     // allocates nothing.
     unsafe { command.pre_exec(enter) };
     Ok(())
+}
+
+/// Leaves `descriptor` open, under the same number, in this child and no other.
+pub(crate) fn pass_on(command: &mut Command, descriptor: OwnedFd) {
+    let keep_open = move || Ok(fcntl(&descriptor, FcntlArg::F_SETFD(FdFlag::empty())).map(drop)?);
+    // SAFETY: between fork and exec, `keep_open` makes one system call and allocates nothing.
+    unsafe { command.pre_exec(keep_open) };
+}
+
+/// When memory runs out, the server should die, not the agent that would report it.
+pub(crate) fn kill_first_for_memory(process: u32) {
+    // If this fails, the kernel goes by size, and the server is usually the largest anyway.
+    let _ = std::fs::write(format!("/proc/{process}/oom_score_adj"), "1000");
+}
+
+/// A path to this process's program that holds even after its file is deleted.
+pub(crate) fn running_program() -> PathBuf {
+    format!("/proc/{}/exe", std::process::id()).into()
 }

@@ -1,0 +1,80 @@
+//! Things that are slow to make, kept in the work folder under the digest of what they come from.
+
+use std::fs::TryLockError;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use trial::{Context, Error, Result};
+
+use crate::check_stop;
+use crate::process::poll_until;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Cache<'a> {
+    pub(crate) root: &'a Path,
+    pub(crate) stop: &'a AtomicBool,
+}
+
+impl Cache<'_> {
+    /// The folder `kind/key`, which `fill` makes if it is not there. A folder that was only
+    /// partly filled is never returned.
+    pub(crate) fn folder(
+        &self,
+        kind: &str,
+        key: &str,
+        fill: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<PathBuf> {
+        let parent = self.root.join(kind);
+        let (folder, draft) = (parent.join(key), parent.join("partial"));
+        if folder.exists() {
+            return Ok(folder);
+        }
+        let _lock = self.lock(&parent)?;
+        if !folder.exists() {
+            if draft.exists() {
+                fs_err::remove_dir_all(&draft)?;
+            }
+            fs_err::create_dir(&draft)?;
+            fill(&draft).inspect_err(|_| drop(std::fs::remove_dir_all(&draft)))?;
+            crate::sys::sync_file_system(&draft)?;
+            fs_err::rename(&draft, &folder)?;
+        }
+        Ok(folder)
+    }
+
+    /// Makes `folder` if need be, and keeps other processes out of it until the result is dropped.
+    pub(crate) fn lock(&self, folder: &Path) -> Result<std::fs::File> {
+        fs_err::create_dir_all(folder)?;
+        let lock = fs_err::File::open(folder)?.into_file();
+        let attempt = || match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => check_stop(self.stop).err().map(Err),
+            result => Some(result.context(format_args!("cannot lock {}", folder.display()))),
+        };
+        let busy = || {
+            Err(Error::environment(format!("another coldserve keeps {} locked", folder.display())))
+        };
+        poll_until(LONGEST_WAIT, attempt).unwrap_or_else(busy).map(|()| lock)
+    }
+}
+
+/// A short name for some content. 64 bits make a clash in one work folder unthinkable.
+#[derive(Default)]
+pub(crate) struct Digest(blake3::Hasher);
+
+impl Digest {
+    pub(crate) fn add(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
+        self.0.update(&bytes.as_ref().len().to_le_bytes()).update(bytes.as_ref());
+        self
+    }
+
+    pub(crate) fn add_file(&mut self, path: &Path) -> Result<&mut Self> {
+        self.0.update_reader(fs_err::File::open(path)?)?;
+        Ok(self.add([]))
+    }
+
+    pub(crate) fn key(&self) -> String {
+        self.0.finalize().to_hex()[..16].to_owned()
+    }
+}

@@ -1,0 +1,162 @@
+//! From the names in an experiment file to one source for each kernel.
+
+use std::path::{Path, PathBuf};
+
+use trial::{Error, Result};
+
+use super::deb::{self, Part, field};
+use super::{Kernel, apt, file_name};
+use crate::cache::Cache;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Image(PathBuf),
+    BuildTree(PathBuf),
+    /// The parts of one kernel.
+    Packages(Vec<PathBuf>),
+    Apt(String),
+}
+
+impl Source {
+    /// Relative paths are looked for in each of `bases` in turn. Nothing is downloaded or unpacked.
+    pub(crate) fn find(names: &[String], bases: &[&Path]) -> Result<Vec<Self>> {
+        let (mut sources, mut debs) = (Vec::new(), Vec::new());
+        for name in names {
+            if let Some(package) = name.strip_prefix("apt:") {
+                apt::check_name(package)?;
+                sources.push(Self::Apt(package.to_owned()));
+                continue;
+            }
+            for path in matching(name, bases)? {
+                match path {
+                    _ if path.is_dir() => sources.push(Self::BuildTree(path)),
+                    _ if path.extension().is_some_and(|ending| ending == "deb") => {
+                        debs.extend(with_siblings(path))
+                    }
+                    _ => sources.push(Self::Image(path)),
+                }
+            }
+        }
+        let mut distinct = Vec::new();
+        for source in sources.into_iter().chain(group(debs)) {
+            if !distinct.contains(&source) {
+                distinct.push(source);
+            }
+        }
+        Ok(distinct)
+    }
+
+    /// What to call it until its release is known.
+    pub(crate) fn name(&self) -> String {
+        let path = match self {
+            Self::Apt(package) => return package.clone(),
+            Self::Image(path) | Self::BuildTree(path) => path,
+            Self::Packages(debs) => &debs[0],
+        };
+        format!(
+            "{:.100}",
+            path.file_name().unwrap_or_default().to_string_lossy().replace(char::is_control, "?")
+        )
+    }
+
+    /// `modules` replaces the folders that would be searched for modules.
+    pub(crate) fn fetch(&self, modules: Option<&Path>, cache: &Cache) -> Result<Kernel> {
+        let mut kernel = match self {
+            Self::Packages(debs) => deb::kernel(debs, cache)?,
+            Self::Apt(package) => deb::kernel(&apt::download(package, cache)?, cache)?,
+            Self::BuildTree(tree) => {
+                let image = tree.join("arch/x86/boot/bzImage");
+                if !image.exists() {
+                    return Err(Error::subject(format!(
+                        "there is no {}; build the kernel first",
+                        image.display()
+                    )));
+                }
+                Kernel::new(image, vec![tree.clone()], Some(tree.join(".config")))?
+            }
+            Self::Image(image) => {
+                let mut kernel = Kernel::new(image.clone(), Vec::new(), None)?;
+                kernel.config = Some(image.with_file_name(format!("config-{}", kernel.release)));
+                if image.starts_with("/boot") {
+                    kernel.module_folders.push(Path::new("/lib/modules").join(&kernel.release));
+                }
+                kernel
+            }
+        };
+        if let Some(folder) = modules {
+            // A folder such as /lib/modules holds those of many kernels.
+            let own = Some(folder.join(&kernel.release)).filter(|own| own.is_dir());
+            kernel.module_folders = vec![own.unwrap_or(folder.to_owned())];
+        }
+        Ok(kernel)
+    }
+}
+
+fn matching(name: &str, bases: &[&Path]) -> Result<Vec<PathBuf>> {
+    for base in bases {
+        let base = std::path::absolute(base)?;
+        if !name.is_empty() && base.join(name).exists() {
+            return Ok(vec![base.join(name)]);
+        }
+        let pattern = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(name);
+        let paths = glob::glob(&pattern.to_string_lossy())
+            .map_err(|error| Error::input(format!("the kernel {name:?} is a bad glob: {error}")))?;
+        let paths: Vec<_> = paths.flatten().collect();
+        if !name.is_empty() && !paths.is_empty() {
+            return Ok(paths);
+        }
+    }
+    Err(Error::input(format!(
+        "no kernel matches {name:?}, beside the experiment file or in the current folder; \
+         scripts/fetch-debian-kernels downloads Debian's"
+    )))
+}
+
+/// A package, and the other parts of its kernel that lie beside it under Debian's file names.
+fn with_siblings(deb: PathBuf) -> Vec<PathBuf> {
+    let siblings = file_name(&deb).split_once('_').and_then(|(package, ending)| {
+        let release = Part::of(package)?.release;
+        Some(
+            ["binary", "modules", "base"]
+                .map(|part| deb.with_file_name(format!("linux-{part}-{release}_{ending}"))),
+        )
+    });
+    [deb]
+        .into_iter()
+        .chain(siblings.into_iter().flatten().filter(|sibling| sibling.exists()))
+        .collect()
+}
+
+/// Gathers packages of one release and version. Other packages are dropped if there is a kernel
+/// among them, so that a glob may cover headers too. One that cannot be read fails by itself later.
+fn group(mut debs: Vec<PathBuf>) -> Vec<Source> {
+    debs.sort();
+    debs.dedup();
+    let mut groups: Vec<Vec<(PathBuf, Part, String)>> = Vec::new();
+    let (mut unreadable, mut others) = (Vec::new(), Vec::new());
+    for deb in debs {
+        let Ok(control) = deb::control(&deb) else {
+            unreadable.push(vec![deb]);
+            continue;
+        };
+        let Some(part) = field(&control, "Package").and_then(Part::of) else {
+            others.push(deb);
+            continue;
+        };
+        let version = field(&control, "Version").unwrap_or_default().to_owned();
+        // The same part twice is two builds of one version.
+        let belongs = |(_, other, other_version): &(PathBuf, Part, String)| {
+            (&other.release, other_version) == (&part.release, &version) && other.part != part.part
+        };
+        match groups.iter_mut().find(|group| group.iter().all(belongs)) {
+            Some(group) => group.push((deb, part, version)),
+            None => groups.push(vec![(deb, part, version)]),
+        }
+    }
+    let others = (groups.is_empty() && !others.is_empty()).then_some(others);
+    let groups = groups.into_iter().map(|group| group.into_iter().map(|(deb, ..)| deb).collect());
+    groups.chain(others).chain(unreadable).map(Source::Packages).collect()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,84 @@
+//! A guest's first process: mounts, loads modules, and starts an agent on a serial port.
+
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use nix::kmod::init_module;
+use nix::mount::MsFlags;
+use nix::sys::reboot::{RebootMode, reboot};
+use nix::sys::termios::{self, BaudRate, ControlFlags, SetArg};
+use trial::{Context, Error, Result};
+
+use super::{COMPLAINT, INIT, MODULES, PROGRAM, mount};
+
+const AGENT_PORT: &str = "/dev/ttyS1";
+const SEARCH_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Returns at once unless a guest's kernel started this process.
+///
+/// Call it before parsing arguments: the kernel hands its first process all that it doesn't know.
+pub fn run_if_guest_init() {
+    if std::process::id() != 1 || std::env::args_os().next().is_none_or(|name| name != INIT) {
+        return;
+    }
+    if let Err(error) = boot() {
+        eprintln!("{COMPLAINT}{error}");
+    }
+    let _ = termios::tcdrain(std::io::stderr());
+    // This ends QEMU. If it fails, the end of the first process does so through a panic.
+    let _ = reboot(RebootMode::RB_AUTOBOOT);
+}
+
+fn boot() -> Result<()> {
+    for (point, kind, option) in
+        [("/proc", "proc", "PROC_FS"), ("/sys", "sysfs", "SYSFS"), ("/dev", "devtmpfs", "DEVTMPFS")]
+    {
+        mount(kind, point, kind, MsFlags::empty())
+            .context(format_args!("the kernel needs CONFIG_{option}"))?;
+    }
+    // Optional: what needs one of these says so when it is missing.
+    for (point, kind) in
+        [("/sys/fs/cgroup", "cgroup2"), ("/sys/kernel/debug", "debugfs"), ("/tmp", "tmpfs")]
+    {
+        let _ = mount(kind, point, kind, MsFlags::empty());
+    }
+    load_modules()?;
+    let port =
+        open_raw(AGENT_PORT).context("the kernel needs CONFIG_SERIAL_8250 with two ports")?;
+    let mut agent = crate::agent::command(Path::new(PROGRAM));
+    agent.env_clear().env("PATH", SEARCH_PATH).stdin(port.try_clone()?).stdout(port);
+    let status = agent.status().context("cannot start the agent")?;
+    Err(Error::subject(format!("the agent ended with {status}")))
+}
+
+fn load_modules() -> Result<()> {
+    let mut paths: Vec<_> = std::fs::read_dir(MODULES)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
+    paths.sort();
+    for path in paths {
+        let image = fs_err::read(&path)?;
+        // The file would otherwise stay in memory.
+        fs_err::remove_file(&path)?;
+        match init_module(&image, c"") {
+            Err(nix::Error::EEXIST) => {}
+            result => result
+                .context(format_args!("cannot load {}; is it this kernel's own", path.display()))?,
+        }
+    }
+    Ok(())
+}
+
+fn open_raw(path: &str) -> std::io::Result<std::fs::File> {
+    let port =
+        std::fs::File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(path)?;
+    let mut settings = termios::tcgetattr(&port)?;
+    termios::cfmakeraw(&mut settings);
+    termios::cfsetspeed(&mut settings, BaudRate::B115200)?;
+    settings.control_flags |= ControlFlags::CLOCAL;
+    termios::tcsetattr(&port, SetArg::TCSANOW, &settings)?;
+    Ok(port)
+}

@@ -1,0 +1,95 @@
+//! Brings a booted guest to the known state in which a trial starts.
+
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use nix::mount::MsFlags;
+use trial::{Context, Error, Result};
+
+use super::{Ballast, FILES, INIT, READY, memory, mount, tunables};
+use crate::agent::{GuestReady, GuestSetup};
+use crate::process::poll_until;
+use crate::sys::linux::{network, read};
+
+const DISK: &str = "/dev/vda";
+const INTERFACE: &str = "eth0";
+/// Drivers may find their devices a moment after they are loaded.
+const DEVICE_PATIENCE: Duration = Duration::from_secs(3);
+/// The console shows messages more urgent than this: warnings and worse.
+const CONSOLE_LEVEL: &str = "5";
+
+pub(crate) fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Option<Ballast>)> {
+    let first_process = read("/proc/1/cmdline").unwrap_or_default();
+    if !first_process.starts_with(INIT) {
+        return Err(Error::environment(
+            "this is not a guest of coldserve's, so its settings are left alone",
+        ));
+    }
+    await_device(DISK, "its disk", "VIRTIO_BLK")?;
+    let file_system = setup.file_system.to_string();
+    mount(DISK, FILES, &file_system, MsFlags::MS_RDONLY).context(format_args!(
+        "cannot mount {file_system}; the kernel needs CONFIG_{}_FS, built in or as a module",
+        file_system.to_uppercase()
+    ))?;
+
+    network::bring_up("lo", Ipv4Addr::LOCALHOST).context("the kernel needs CONFIG_INET")?;
+    if setup.has_network {
+        await_device(&format!("/sys/class/net/{INTERFACE}"), "its network", "VIRTIO_NET")?;
+        network::bring_up(INTERFACE, network::GUEST_ADDRESS)
+            .context("cannot bring up the network")?;
+    } else {
+        network::spare_ports();
+    }
+    // For `cgroup =`, which says what is missing if this fails.
+    for controller in ["memory", "io"].iter().filter(|_| setup.has_cgroup) {
+        let _ = std::fs::write("/sys/fs/cgroup/cgroup.subtree_control", format!("+{controller}"));
+    }
+    setup.programs.iter().try_for_each(check_libraries)?;
+    let _ = std::fs::write("/proc/sys/kernel/printk", CONSOLE_LEVEL);
+    if setup.cache.is_some() {
+        memory::stop_boosting_reclaim();
+    }
+    setup.tunables.iter().try_for_each(|(path, value)| tunables::set(path, value))?;
+    memory::empty_cache()?;
+    let ballast = setup.cache.map(Ballast::new).transpose()?;
+
+    eprintln!("{READY}");
+    Ok((GuestReady { unknown_arguments: unknown_arguments(&first_process) }, ballast))
+}
+
+fn await_device(path: &str, what: &str, option: &str) -> Result<()> {
+    poll_until(DEVICE_PATIENCE, || Path::new(path).exists().then_some(())).ok_or_else(|| {
+        Error::subject(format!(
+            "the kernel lacks a driver for {what}; build in CONFIG_VIRTIO_PCI and CONFIG_{option}, or give its `modules`"
+        ))
+    })
+}
+
+/// Has the loader find a program's libraries without running it.
+fn check_libraries(program: &PathBuf) -> Result<()> {
+    if !crate::tool::is_dynamic(program)? {
+        return Ok(());
+    }
+    let listing = Command::new(program).env("LD_TRACE_LOADED_OBJECTS", "1").output();
+    let listing = listing.context(format_args!("cannot start {}", program.display()))?.stdout;
+    match String::from_utf8_lossy(&listing).lines().find(|line| line.contains("not found")) {
+        Some(line) => {
+            Err(Error::input(format!("{} lacks a library: {}", program.display(), line.trim())))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The kernel gives boot arguments that it doesn't know to the first process.
+fn unknown_arguments(first_process: &str) -> Vec<String> {
+    // These two are its own, and the others are read before that list is made.
+    const EXPECTED: [&str; 6] = ["HOME", "TERM", "nokaslr", "pti", "nopti", "spectre_v2"];
+    let variables = read("/proc/1/environ").unwrap_or_default();
+    let words = first_process.split('\0').skip(1).chain(variables.split('\0'));
+    let is_unknown = |word: &&str| {
+        !word.is_empty() && !EXPECTED.contains(&word.split('=').next().unwrap_or(word))
+    };
+    words.filter(is_unknown).map(str::to_owned).collect()
+}

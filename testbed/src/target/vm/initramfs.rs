@@ -1,0 +1,84 @@
+//! A guest's whole root file system: coldserve, other programs, their libraries, and modules.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use object::{Object, ObjectSegment};
+use trial::Result;
+
+use crate::cache::{Cache, Digest};
+use crate::kernel::Module;
+use crate::sys::guest::{INIT, MODULES, PROGRAM};
+use crate::{agent, tool};
+
+/// Servers such as nginx insist on knowing the user that they run as.
+const ACCOUNTS: [(&str, &str); 2] = [
+    ("/etc/passwd", "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"),
+    ("/etc/group", "root:x:0:\nnogroup:x:65534:\n"),
+];
+
+/// `programs` keep their paths.
+pub(super) fn build(modules: Vec<Module>, programs: &[PathBuf], cache: &Cache) -> Result<PathBuf> {
+    let own = agent::own_program()?;
+    let mut files = BTreeMap::from([(PathBuf::from(PROGRAM), loadable_part(fs_err::read(&own)?))]);
+    let mut paths = BTreeSet::from_iter(programs.iter().cloned());
+    for program in programs.iter().chain([&own]) {
+        paths.extend(libraries(program, cache)?);
+    }
+    for path in paths {
+        let bytes = fs_err::read(&path)?;
+        files.entry(path).or_insert(bytes);
+    }
+    for (position, module) in modules.into_iter().enumerate() {
+        files.insert(format!("{MODULES}/{position:03}-{}", module.name).into(), module.bytes);
+    }
+    files.extend(ACCOUNTS.map(|(path, text)| (path.into(), text.into())));
+
+    let mut digest = Digest::default();
+    for (path, bytes) in &files {
+        digest.add(path.as_os_str().as_encoded_bytes()).add(bytes);
+    }
+    // Not compressed: under emulation, undoing that would take longer than the rest of the boot.
+    let write = |folder: &Path| {
+        Ok(write_archive(&files, BufWriter::new(fs_err::File::create(folder.join("cpio"))?))?)
+    };
+    Ok(cache.folder("initramfs", &digest.key(), write)?.join("cpio"))
+}
+
+fn libraries(program: &Path, cache: &Cache) -> Result<Vec<PathBuf>> {
+    if !tool::is_dynamic(program)? {
+        return Ok(Vec::new());
+    }
+    let mut ldd = tool::command("ldd", "libc-bin")?;
+    // The guest's loader has no such path, so it must find each library where the system keeps it.
+    ldd.env_remove("LD_LIBRARY_PATH").env_remove("LD_PRELOAD").arg(program);
+    let listing = tool::run(ldd, cache.stop)?;
+    let path = |line: &str| Some(line[line.find('/')?..line.rfind(" (")?].into());
+    Ok(listing.lines().filter_map(path).collect())
+}
+
+/// Cuts symbols and debugging information off a program, since the initramfs stays in memory.
+fn loadable_part(mut program: Vec<u8>) -> Vec<u8> {
+    let ends = object::File::parse(&*program)
+        .map(|elf| elf.segments().map(|s| s.file_range().0 + s.file_range().1).max());
+    if let Ok(Some(end)) = ends {
+        program.truncate(end as usize);
+    }
+    program
+}
+
+fn write_archive(files: &BTreeMap<PathBuf, Vec<u8>>, mut out: impl Write) -> io::Result<()> {
+    let mut add = |path: &Path, mode: u32, bytes: &[u8]| {
+        let entry = cpio::NewcBuilder::new(&format!(".{}", path.display())).mode(mode);
+        let mut writer =
+            entry.write(&mut out, u32::try_from(bytes.len()).map_err(io::Error::other)?);
+        writer.write_all(bytes)?;
+        writer.finish().map(drop)
+    };
+    let folders: BTreeSet<_> = files.keys().flat_map(|path| path.ancestors().skip(1)).collect();
+    folders.into_iter().try_for_each(|folder| add(folder, libc::S_IFDIR | 0o755, &[]))?;
+    files.iter().try_for_each(|(path, bytes)| add(path, libc::S_IFREG | 0o755, bytes))?;
+    add(Path::new(INIT), libc::S_IFLNK | 0o777, PROGRAM.as_bytes())?;
+    cpio::newc::trailer(&mut out)?.flush()
+}

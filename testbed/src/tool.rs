@@ -1,0 +1,76 @@
+//! Other programs that coldserve runs to completion.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use object::Object;
+use trial::{Error, Result};
+
+use crate::process::{Process, Tail, poll_until};
+use crate::{check_stop, sys};
+
+/// Enough to download a kernel on a slow line, or to fill a large disk image.
+const LONGEST: Duration = Duration::from_secs(2 * 3600);
+const OUTPUT_BYTES_KEPT: usize = 1 << 20;
+
+/// Looks in PATH, and where administrators' programs are, which ordinary users' PATH leaves out.
+pub(crate) fn locate(name: &str) -> Option<PathBuf> {
+    let is_program = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    if name.contains('/') {
+        return std::path::absolute(name).ok().filter(is_program);
+    }
+    let search = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&search).chain(["/usr/sbin", "/sbin"].map(Into::into));
+    folders
+        .filter(|folder| Path::is_absolute(folder))
+        .map(|folder| folder.join(name))
+        .find(is_program)
+}
+
+/// `package` is Debian's name for the package that has it.
+pub(crate) fn command(name: &str, package: &str) -> Result<Command> {
+    let program = locate(name).ok_or_else(|| {
+        Error::environment(format!(
+            "{name} is not installed; on Debian, it is in the package {package}"
+        ))
+    })?;
+    let mut command = Command::new(program);
+    command.env("LC_ALL", "C");
+    Ok(command)
+}
+
+/// Whether a compiled program needs a loader, and with it shared libraries.
+pub(crate) fn is_dynamic(program: &Path) -> Result<bool> {
+    let bytes = fs_err::read(program)?;
+    let elf = object::File::parse(&*bytes).map_err(|_| {
+        Error::input(format!(
+            "{} is not a compiled program; for a script, list its interpreter",
+            program.display()
+        ))
+    })?;
+    Ok(elf.section_by_name(".interp").is_some())
+}
+
+/// Returns its standard output, or an error with the end of its complaints.
+pub(crate) fn run(mut command: Command, stop: &AtomicBool) -> Result<String> {
+    let name =
+        Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
+    sys::confine(&mut command, Vec::new(), &[])?;
+    let (mut process, _, output) = Process::spawn(command)?;
+    let output = Tail::follow(output, OUTPUT_BYTES_KEPT)?;
+    let ended =
+        poll_until(LONGEST, || check_stop(stop).map(|()| process.wait(Duration::ZERO)).transpose());
+    process.kill();
+    match ended.transpose()? {
+        Some(status) if status.success() => Ok(output.final_text()),
+        Some(_) => Err(Error::environment(format!("{name} {}", process.how_it_ended()))),
+        None => {
+            Err(Error::environment(format!("{name} did not finish in {} s", LONGEST.as_secs())))
+        }
+    }
+}

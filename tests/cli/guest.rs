@@ -1,0 +1,172 @@
+//! The `vm` target on Debian's 6.1, which `scripts/fetch-debian-kernels kernels 6.1` downloads.
+
+use nix::sys::signal::{Signal, kill};
+use serde_json::Value;
+
+use crate::limits::{assert_limits_held, metrics};
+use crate::run::wait_until_gone;
+use crate::support::{ON_TIME_OR_NOT, Sandbox, codes};
+
+const KERNELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/kernels");
+
+/// Each of `targets` is the rest of a `vm` table; its kernel is the default unless it names one.
+fn write_experiment(sandbox: &Sandbox, size: &str, load: &str, targets: &[&str]) {
+    let is_kernel = |name: &String| name.starts_with("linux-image-6.1.");
+    let names = std::fs::read_dir(KERNELS)
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    std::fs::copy(
+        format!("{KERNELS}/{}", names.filter(is_kernel).max().unwrap()),
+        sandbox.path("k.deb"),
+    )
+    .unwrap();
+    let table = |keys: &&str| {
+        let kernel = if keys.contains("kernel =") { "" } else { "kernel = 'k.deb'" };
+        format!("[[target]]\nkind = 'vm'\n{kernel}\n{}\n", keys.replace("; ", "\n"))
+    };
+    let targets: String = targets.iter().map(table).collect();
+    sandbox.write(
+        "e.toml",
+        format!("repeats = 1\nfileset.size = '{size}'\nload = {{ {load} }}\n{targets}"),
+    );
+}
+
+const BRIEFLY: &str = "rates = [100], duration = '1s'";
+const ROOMY: &str = "memory = '256M'; pressure = false";
+
+fn failure<'a>(result: &'a Value, label: &str) -> &'a str {
+    let mut notes = result["notes"].as_array().unwrap().iter();
+    notes.find(|note| note["label"] == label && note["code"] == "failed").expect(label)["text"]
+        .as_str()
+        .unwrap()
+}
+
+#[test]
+#[ignore = "needs QEMU, a kernel and root"]
+fn a_guest_has_the_cache_and_disk_asked_for_and_counts_as_qemu_does() {
+    let sandbox = Sandbox::launched_by(&format!("env 'APT_CONFIG={KERNELS}/.apt/config'"));
+    let target = "kernel = 'apt:linux-image-cloud-amd64/bookworm'; cache = '24M'; disk.iops = 30; set.vm.swappiness = 7";
+    write_experiment(
+        &sandbox,
+        "100M",
+        "rates = [400], duration = '6s', connections = 16",
+        &[target],
+    );
+    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
+    assert!(!result["notices"].to_string().contains("inside the guest"), "{result}");
+    assert!(result["results"][0]["label"].as_str().unwrap().starts_with("6.1."), "{result}");
+
+    let trial = metrics(&sandbox);
+    assert!((20.0..26.0).contains(&trial["cache_mib"]), "{trial:?}");
+    assert!((10.0..33.0).contains(&trial["disk_reads_per_s"]), "{trial:?}");
+    assert!(
+        (0.9..1.1).contains(&(trial["blocks_in_per_s"] / trial["host_blocks_in_per_s"])),
+        "{trial:?}"
+    );
+}
+
+#[test]
+#[ignore = "needs QEMU and a kernel"]
+fn control_groups_of_version_2_hold() {
+    let sandbox = Sandbox::new();
+    let load = "rates = [3000], duration = '3s', timeout = '1s', connections = 64";
+    write_experiment(
+        &sandbox,
+        "100M",
+        load,
+        &["memory = '256M'; cgroup = { memory = '16M', disk.iops = 100 }"],
+    );
+    sandbox.run("run e.toml", ON_TIME_OR_NOT);
+    let trial = metrics(&sandbox);
+    assert_limits_held(&trial);
+    assert!(trial["disk_reads_per_s"] < 120.0, "{trial:?}");
+}
+
+#[test]
+#[ignore = "needs QEMU, a kernel, nginx, xfsprogs and btrfs-progs"]
+fn other_file_systems_and_programs_come_along() {
+    let sandbox = Sandbox::new();
+    let xfs =
+        format!("{ROOMY}; filesystem = 'xfs'; programs = ['nginx']; append = 'mitigatons=off'");
+    write_experiment(
+        &sandbox,
+        "10M",
+        BRIEFLY,
+        &[&xfs, &format!("{ROOMY}; filesystem = 'btrfs'; cpus = 2")],
+    );
+    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
+    assert_eq!(result["trials"]["failed"], 0, "{result}");
+    assert!(codes(&result["notes"]).contains(&"unknown-boot-argument"), "{result}");
+}
+
+#[test]
+#[ignore = "needs QEMU and a kernel"]
+fn a_broken_kernel_fails_with_its_cause_and_the_sweep_goes_on() {
+    let sandbox = Sandbox::new();
+    sandbox.write("text", "no kernel");
+    std::fs::create_dir(sandbox.path("nothing")).unwrap();
+    let cases = [
+        ("kernel = 'text'", "is not a kernel"),
+        ("append = 'rdinit=/missing'", "Kernel panic - not syncing: VFS"),
+        (
+            "append = 'rdinit=/missing root=/dev/vdz rootwait'; boot_timeout = '3s'",
+            "silent for 3 s",
+        ),
+        ("modules = 'nothing'", "lacks a driver for its disk"),
+        ("cgroup.memory = '100K'", "killed for lack of memory"),
+    ];
+    let targets = cases.map(|(keys, cause)| format!("{ROOMY}; label = '{cause}'; {keys}"));
+    let targets: Vec<&str> = targets.iter().map(String::as_str).chain([ROOMY]).collect();
+    write_experiment(&sandbox, "5M", BRIEFLY, &targets);
+    let result = sandbox.run("run e.toml --json", &[1]).json();
+    assert_eq!(result["trials"]["failed"], cases.len(), "{result}");
+    for (_, cause) in cases {
+        assert!(failure(&result, cause).contains(cause), "{}", failure(&result, cause));
+    }
+    assert!(failure(&result, cases[1].1).contains("the console ends"));
+    assert!(codes(&result["notes"]).contains(&"out-of-memory"), "{result}");
+}
+
+#[test]
+#[ignore = "needs QEMU and a kernel"]
+fn a_setting_that_does_not_take_is_an_error() {
+    let sandbox = Sandbox::new();
+    for (keys, cause) in [
+        ("set.'/sys/block/vda/queue/read_ahead_kb' = 130", "reads back as \"128\""),
+        ("cache = '250M'", "raise `memory`"),
+    ] {
+        write_experiment(&sandbox, "5M", BRIEFLY, &[&format!("{ROOMY}; {keys}")]);
+        sandbox.run("run e.toml", &[2]).complains(cause);
+    }
+}
+
+#[test]
+#[ignore = "needs QEMU, a kernel and root"]
+fn without_privilege_a_user_namespace_serves_and_qemu_dies_with_the_run() {
+    let sandbox = Sandbox::launched_by("setpriv --bounding-set=-sys_admin,-net_admin");
+    write_experiment(&sandbox, "5M", BRIEFLY, &[ROOMY]);
+    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
+    assert!(
+        result["trials"]["failed"] == 0 && !result["notices"].to_string().contains("inside"),
+        "{result}"
+    );
+
+    let run = sandbox.start("run e.toml");
+    let family = run.wait_for_descendant("-netdev");
+    kill(run.id(), Signal::SIGKILL).unwrap();
+    wait_until_gone(&family);
+}
+
+#[test]
+#[ignore = "needs QEMU, a kernel and root"]
+fn an_ordinary_user_gets_a_trial_with_a_tap_device_or_without() {
+    let sandbox = Sandbox::of_ordinary_user();
+    write_experiment(&sandbox, "5M", BRIEFLY, &[ROOMY]);
+    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
+    assert_eq!(metrics(&sandbox)["scheduled_rps"], 100.0, "{result}");
+    let mode = std::os::unix::fs::MetadataExt::mode(&std::fs::metadata("/dev/net/tun").unwrap());
+    assert!(
+        mode & 0o002 != 0 || result["notices"].to_string().contains("inside the guest"),
+        "{result}"
+    );
+}
