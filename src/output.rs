@@ -3,7 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
-use comfy_table::{CellAlignment, Table};
+use analysis::Table;
+use comfy_table::CellAlignment;
 use serde::Serialize;
 use trial::{Context, Result, Warning};
 
@@ -68,17 +69,19 @@ pub(crate) fn tell(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&message.to_string()));
 }
 
-/// The first `text_columns` are aligned left, and the rest, as numbers, right.
-pub(crate) fn table(
-    header: Vec<String>,
-    text_columns: usize,
-    rows: impl IntoIterator<Item = Vec<String>>,
-) -> String {
-    let mut table = Table::new();
-    table.load_preset(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
+/// Nothing, if it has no rows.
+pub(crate) fn table(cells: &Table) -> String {
+    if cells.rows.is_empty() {
+        return String::new();
+    }
+    let mut table = comfy_table::Table::new();
+    table
+        .load_preset(comfy_table::presets::NOTHING)
+        .set_header(&cells.header)
+        .add_rows(&cells.rows);
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((0, 2));
-        column.set_cell_alignment(if index < text_columns {
+        column.set_cell_alignment(if index < cells.text_columns {
             CellAlignment::Left
         } else {
             CellAlignment::Right
@@ -87,11 +90,9 @@ pub(crate) fn table(
     table.trim_fmt() + "\n"
 }
 
-/// A row of a [`table`], from anything that can be displayed.
-macro_rules! row {
-    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+pub(crate) fn bullets(points: &[String]) -> String {
+    points.iter().map(|point| format!("- {point}\n")).collect()
 }
-pub(crate) use row;
 
 pub(crate) fn warnings(warnings: &[Warning]) -> String {
     let line = |warning: &Warning| {

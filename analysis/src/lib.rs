@@ -2,16 +2,37 @@
 //!
 //! Everything here reads stored trials, so it works the same for every kind of benchmark.
 
+mod check;
+mod compare;
+mod counters;
 mod csv;
+mod environment;
+mod history;
+mod index;
 mod report;
 mod results;
 mod stats;
 mod store;
 mod summary;
+mod sweep;
+mod table;
+mod wording;
 
-pub use self::csv::{Sample, export};
-pub use report::Report;
+pub use self::csv::{Decimal, Import, Imported, Sample, export};
+pub use check::{Check, CheckResult, Stability};
+pub use compare::{Comparison, Judgement, Side, Verdict};
+pub use counters::{Correlation, Evidence};
+pub use environment::Difference;
+pub use history::{Change, History, Standing};
+pub use report::report;
 pub use results::{Counts, Results};
-pub use stats::Estimate;
+pub use stats::{Estimate, Spread};
 pub use store::{Label, NewRun, Run, RunId, Store};
 pub use summary::{Note, Summary, SummaryRow};
+pub use sweep::Sweep;
+pub use table::Table;
+
+/// The metric that stands for work done, in benchmarks that have it.
+const GOODPUT: &str = "goodput_rps";
+/// Not a stored metric: the row in a verdict that tells of failed trials.
+const FAILED_TRIALS: &str = "failed_trials";

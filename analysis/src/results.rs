@@ -1,18 +1,20 @@
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::iter::Sum;
 
 use serde::Serialize;
+use trial::units::Share;
 use trial::{Benchmark, Measurement, Metric, Status};
 
-use crate::RunId;
+use crate::{Estimate, RunId};
 
 /// One label's trials in one run.
 #[derive(Clone, Debug, Default)]
 pub struct Results {
     pub label: String,
     pub run: RunId,
-    /// Sweep by sweep, each in order of rate.
+    /// Sorted by [`Results::order`].
     pub(crate) benchmarks: Vec<Repeats>,
 }
 
@@ -49,7 +51,34 @@ impl Results {
     }
 
     pub(crate) fn get(&self, benchmark: &Benchmark) -> Option<&Repeats> {
-        self.benchmarks.iter().find(|repeats| repeats.benchmark == *benchmark)
+        let place =
+            self.benchmarks.binary_search_by(|repeats| Self::order(&repeats.benchmark, benchmark));
+        place.ok().map(|place| &self.benchmarks[place])
+    }
+
+    /// Sweep by sweep, each in order of rate.
+    pub(crate) fn order(a: &Benchmark, b: &Benchmark) -> Ordering {
+        match (a.rate(), b.rate()) {
+            (None, None) => a.cmp(b),
+            (rate_a, rate_b) => {
+                let by_rate = rate_a
+                    .unwrap_or(f64::NEG_INFINITY)
+                    .total_cmp(&rate_b.unwrap_or(f64::NEG_INFINITY));
+                a.sweep().cmp(&b.sweep()).then(by_rate).then_with(|| a.cmp(b))
+            }
+        }
+    }
+
+    pub(crate) fn in_common_with<'a>(
+        &'a self,
+        other: &'a Self,
+    ) -> impl Iterator<Item = (&'a Repeats, &'a Repeats)> {
+        self.benchmarks.iter().filter_map(|own| Some((own, other.get(&own.benchmark)?)))
+    }
+
+    /// Whether more repeats are needed to know each headline metric's mean to within `precision`.
+    pub fn is_imprecise(&self, benchmark: &Benchmark, precision: Share) -> bool {
+        self.get(benchmark).is_some_and(|repeats| repeats.is_imprecise(precision))
     }
 }
 
@@ -70,6 +99,16 @@ impl Repeats {
             metrics.entry(name.as_str()).or_insert(metric);
         }
         metrics
+    }
+
+    /// With no valid trial there is no metric, and repeating a failure would not make one.
+    pub(crate) fn is_imprecise(&self, precision: Share) -> bool {
+        let is_precise = |estimate: Estimate| {
+            estimate.reach().is_some_and(|reach| reach <= precision.0 * estimate.mean.abs())
+        };
+        self.metrics().into_iter().any(|(name, metric)| {
+            metric.headline && !Estimate::of(&self.values(name)).is_some_and(is_precise)
+        })
     }
 
     pub(crate) fn counts(&self) -> Counts {

@@ -6,7 +6,8 @@ use serde::Serialize;
 use trial::{Facts, Status};
 
 use crate::results::Repeats;
-use crate::{Counts, Estimate, Results};
+use crate::table::or_dash;
+use crate::{Counts, Estimate, Results, Sweep, Table, row};
 
 /// The columns of the paper's own tables, shown first wherever trials have them.
 const FEATURED: [&str; 4] = ["goodput_rps", "throughput_mbps", "blocks_in_per_s", "latency_p99_us"];
@@ -17,10 +18,11 @@ const MOST_COLUMNS: usize = 4;
 pub struct Summary {
     pub trials: Counts,
     pub results: Vec<SummaryRow>,
+    pub sweeps: Vec<Sweep>,
     pub notes: Vec<Note>,
     /// The few metrics that a table has room for.
     #[serde(skip)]
-    pub columns: Vec<String>,
+    columns: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -66,14 +68,37 @@ impl Summary {
             .extend(metrics.iter().map(|&(_, name)| name).filter(|name| !FEATURED.contains(name)));
         Self {
             trials: all.iter().map(Results::counts).sum(),
-            results: each().map(|(label, repeats)| row(label, repeats)).collect(),
+            results: each().map(|(label, repeats)| summarise(label, repeats)).collect(),
+            sweeps: all.iter().flat_map(Sweep::all_of).collect(),
             notes: all.iter().flat_map(notes).collect(),
             columns: columns.into_iter().take(MOST_COLUMNS).map(str::to_owned).collect(),
         }
     }
+
+    /// Of one label, whose name then heads the first column, or of all.
+    pub fn table(&self, label: Option<&str>) -> Table {
+        let mut header = label.map_or(row!["label", "benchmark"], |label| row![label]);
+        let text_columns = header.len();
+        header.push("valid".into());
+        header.extend(self.columns.iter().flat_map(|column| row![column, "CV"]));
+        let cells = |result: &SummaryRow| {
+            let mut cells = row![
+                result.label,
+                result.benchmark,
+                format!("{}/{}", result.trials.valid, result.trials.total())
+            ];
+            for estimate in self.columns.iter().map(|column| result.metrics.get(column)) {
+                cells.extend([or_dash(estimate), or_dash(estimate.map(Estimate::cv_percent))]);
+            }
+            cells.split_off(2 - text_columns)
+        };
+        let shown =
+            self.results.iter().filter(|result| label.is_none_or(|label| result.label == label));
+        Table::new(header, text_columns, shown.map(cells))
+    }
 }
 
-fn row(label: &str, repeats: &Repeats) -> SummaryRow {
+fn summarise(label: &str, repeats: &Repeats) -> SummaryRow {
     let estimate = |name: &str| Some((name.to_owned(), Estimate::of(&repeats.values(name))?));
     SummaryRow {
         label: label.to_owned(),

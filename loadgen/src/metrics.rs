@@ -19,7 +19,7 @@ impl Report {
             ),
             ("latency_p50_us", tail(self.latency_us.p50)),
             ("latency_p90_us", tail(self.latency_us.p90)),
-            ("latency_p99_us", Metric { headline: true, ..tail(self.latency_us.p99) }),
+            ("latency_p99_us", tail(self.latency_us.p99)),
             ("latency_p999_us", tail(self.latency_us.p999)),
             ("send_lag_p99_us", neutral(microseconds(self.send_lag_us.p99), "µs")),
             ("scheduled_rps", neutral(scheduled / self.duration_s, "1/s")),

@@ -1,9 +1,9 @@
-use analysis::{Label, Run};
+use analysis::{Label, Run, Table, row};
 use serde_json::json;
 use trial::Result;
 
 use super::{Exit, StorePath};
-use crate::output::{Format, row, table};
+use crate::output::{Format, table};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  coldserve list --store kernels.db")]
@@ -18,13 +18,16 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let store = arguments.store.open()?;
     let (runs, labels) = (store.runs()?, store.labels()?);
     arguments.format.print(&json!({ "runs": runs, "labels": labels }), || {
-        let runs = table(
+        let runs = table(&Table::new(
             row!["run", "experiment", "started", "state", "trials"],
             5,
             runs.iter().map(run_row),
-        );
-        let labels =
-            table(row!["label", "runs", "memory", "disk"], 4, labels.iter().map(label_row));
+        ));
+        let labels = table(&Table::new(
+            row!["label", "runs", "memory", "disk"],
+            4,
+            labels.iter().map(label_row),
+        ));
         format!("{runs}\n{labels}")
     })?;
     Ok(Exit::Fine)

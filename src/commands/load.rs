@@ -1,12 +1,13 @@
 use std::path::PathBuf;
 
+use analysis::{Table, row};
 use fileset::FileSet;
 use loadgen::{Arrivals, Generator, Load, Outcome, Outcomes, Percentiles, Report, Sessions};
 use trial::units::{Rate, Span, figure, rounded_size};
 use trial::{Error, Result};
 
 use super::{Exit, one_of};
-use crate::output::{Format, row, table, warnings};
+use crate::output::{Format, table, warnings};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -132,11 +133,15 @@ fn text(report: &Report) -> String {
         report.bodies_verified,
         report.connections,
         report.reconnects,
-        table(row!["µs", "p50", "p90", "p99", "p99.9", "max"], 1, times.map(percentile_row)),
+        table(&Table::new(
+            row!["µs", "p50", "p90", "p99", "p99.9", "max"],
+            1,
+            times.map(percentile_row)
+        )),
     );
     if !report.by_size.is_empty() {
         let rows = report.by_size.iter().map(|class| row![class.size, outcomes(&class.requests)]);
-        text += &format!("\n{}", table(row!["file size", "requests"], 2, rows));
+        text += &format!("\n{}", table(&Table::new(row!["file size", "requests"], 2, rows)));
     }
     format!("{text}\n{}", warnings(&report.warnings))
 }

@@ -1,9 +1,14 @@
 mod agent;
+mod check;
+mod compare;
 mod export;
 mod fileset;
 mod forget;
+mod history;
+mod import;
 mod list;
 mod load;
+mod report;
 mod run;
 mod serve;
 
@@ -13,6 +18,7 @@ use std::str::FromStr;
 use analysis::Store;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use trial::Result;
+use trial::units::Share;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -25,10 +31,20 @@ pub(crate) enum Command {
     /// Create, show or verify a file set
     #[command(subcommand)]
     Fileset(fileset::Command),
+    /// Tell whether a label's identical runs agree
+    Check(check::Arguments),
+    /// Tell whether B changed from A, and which counters changed with it
+    Compare(compare::Arguments),
+    /// Find lasting changes across all labels, and give each an index
+    History(history::Arguments),
+    /// Write verdicts and charts as one HTML page
+    Report(report::Arguments),
     /// List the store's runs and labels
     List(list::Arguments),
     /// Remove a run from the store
     Forget(forget::Arguments),
+    /// Add samples from a CSV file to the store
+    Import(import::Arguments),
     /// Write every sample in the store as CSV
     Export(export::Arguments),
     #[command(hide = true)]
@@ -55,6 +71,11 @@ impl Command {
             Self::Load(arguments) => load::run(arguments),
             Self::Serve(arguments) => serve::run(&arguments),
             Self::Fileset(command) => fileset::run(command),
+            Self::Check(arguments) => check::run(&arguments),
+            Self::Compare(arguments) => compare::run(&arguments),
+            Self::History(arguments) => history::run(&arguments),
+            Self::Report(arguments) => report::run(&arguments),
+            Self::Import(arguments) => import::run(&arguments),
             Self::List(arguments) => list::run(&arguments),
             Self::Forget(arguments) => forget::run(&arguments),
             Self::Export(arguments) => export::run(&arguments),
@@ -76,10 +97,30 @@ impl StorePath {
     }
 }
 
+const THRESHOLD: Share = Share(0.05);
+
+#[derive(clap::Args)]
+struct Threshold {
+    /// The smallest change, or variation between repeats, that matters
+    #[arg(long = "threshold", value_name = "SHARE", default_value_t = THRESHOLD)]
+    share: Share,
+}
+
 /// Parses a library's enum, and lists its values in help and errors.
 fn one_of<T>() -> impl TypedValueParser<Value = T>
 where
     T: strum::VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
+}
+
+/// The command that does the same again.
+fn command_line() -> String {
+    let arguments =
+        std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
+    let words: Vec<_> = ["coldserve".to_owned()]
+        .into_iter()
+        .chain(arguments.filter(|word| word != "--resume"))
+        .collect();
+    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
 }

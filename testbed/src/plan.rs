@@ -19,10 +19,12 @@ pub struct Plan {
     pub servers: Vec<String>,
     /// `None` where they are found at the start of the run.
     pub rates: Option<Vec<Rate>>,
+    /// These three are the most, where repeats may stop early.
     pub repeats: u32,
     pub trials: usize,
     /// An estimate.
     pub duration_s: f64,
+    pub may_stop_early: bool,
     pub files: usize,
     pub disk_bytes: u64,
     pub targets: Vec<PlannedTarget>,
@@ -60,7 +62,7 @@ impl Plan {
 
         let per_target = settings.servers.len()
             * rates.as_ref().map_or(ladder::RUNGS, Vec::len)
-            * settings.repeats as usize;
+            * settings.repeats.max as usize;
         let times: Vec<_> = outlines
             .iter()
             .zip(&targets)
@@ -72,9 +74,10 @@ impl Plan {
         Ok(Self {
             name: experiment.name.clone(),
             servers: settings.servers.iter().map(|server| workload.server_name(server)).collect(),
-            repeats: settings.repeats,
+            repeats: settings.repeats.max,
             trials: per_target * targets.len(),
             duration_s,
+            may_stop_early: settings.repeats.min < settings.repeats.max,
             files: workload.catalog.files().len(),
             disk_bytes: workload.catalog.footprint_bytes()
                 * (1 + outlines.iter().map(|outline| outline.extra_disk_copies).max().unwrap_or(0)),

@@ -165,15 +165,9 @@ fn judge(
     }
 }
 
-/// Part of every latency is CPU time, which emulation stretches unevenly.
 fn allow_for_emulation(measurement: &mut Measurement) {
     if measurement.environment.get(environment::EMULATED).is_none_or(|emulated| emulated != "yes") {
         return;
-    }
-    for (_, metric) in
-        measurement.metrics.iter_mut().filter(|(name, _)| name.starts_with("latency_"))
-    {
-        metric.headline = false;
     }
     let busy: f64 = ["cpu_user_share", "cpu_system_share"]
         .iter()

@@ -4,5 +4,7 @@
 mod guest;
 mod limits;
 mod load;
+mod report;
 mod run;
 mod support;
+mod verdicts;

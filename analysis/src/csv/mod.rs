@@ -1,10 +1,15 @@
 //! Trials as CSV, one row a sample.
 
 mod export;
+mod import;
+mod number;
+mod sheet;
 
 use std::borrow::Cow;
 
 pub use export::{Sample, export};
+pub use import::{Import, Imported};
+pub use number::Decimal;
 
 /// A spreadsheet runs a cell that starts with one of these, after any spaces.
 const FORMULA_STARTS: [char; 4] = ['=', '+', '-', '@'];
@@ -18,4 +23,8 @@ fn needs_guard(text: &str) -> bool {
 
 fn guard(text: &str) -> Cow<'_, str> {
     if needs_guard(text) { format!("'{text}").into() } else { text.into() }
+}
+
+fn unguard(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|text| needs_guard(text)).unwrap_or(cell)
 }

@@ -27,7 +27,7 @@ const PLOT_HEIGHT: f64 = 220.0;
 const RIGHT_MARGIN: f64 = 24.0;
 const LINE_HEIGHT: f64 = 17.0;
 /// About the width of a character at the chart's font size.
-const CHARACTER: f64 = 7.0;
+const CHARACTER: f64 = 7.5;
 /// With more points on a line, markers would run together.
 const MOST_MARKERS: usize = 40;
 

@@ -1,65 +1,135 @@
 //! One HTML page that needs no network and runs no script.
 
 mod chart;
+mod courses;
 mod scale;
+mod sections;
 mod sweeps;
+
+use std::collections::BTreeSet;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use trial::Result;
+use trial::units::Share;
 
-use crate::{RunId, Store, Summary};
+use crate::wording::{counted, listed};
+use crate::{History, Results, Store, Summary, Sweep};
 use chart::Axis;
-use sweeps::Plot;
+use sections::table;
+use sweeps::{Panels, Plot};
 
-const THROUGHPUT_AND_DISK: [Plot; 2] = [
+/// More could not be told apart on a chart. The history still has them all.
+const MOST_LABELS: usize = 12;
+const MOST_NOTES: usize = 50;
+
+/// Nothing on the page can load or run, whatever a label holds.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+
+const GOODPUT: Plot =
+    Plot { metric: crate::GOODPUT, title: "goodput (requests a second)", axis: Axis::FromZero };
+const BLOCKS_IN: Plot =
+    Plot { metric: "blocks_in_per_s", title: "blocks-in (KiB a second)", axis: Axis::FromZero };
+const THROUGHPUT: [Plot; 2] = [
     Plot { metric: "throughput_mbps", title: "throughput (Mbit/s)", axis: Axis::FromZero },
-    Plot { metric: "blocks_in_per_s", title: "blocks-in (KiB a second)", axis: Axis::FromZero },
+    GOODPUT,
+];
+const DISK: [Plot; 2] = [
+    BLOCKS_IN,
+    Plot { metric: "avg_read_kib", title: "mean size of a disk read (KiB)", axis: Axis::FromZero },
+];
+const LATENCY: [Plot; 2] = [
+    Plot {
+        metric: "latency_p50_us",
+        title: "median latency (µs, log scale)",
+        axis: Axis::Logarithmic,
+    },
+    Plot {
+        metric: "latency_p99_us",
+        title: "99th percentile of latency (µs, log scale)",
+        axis: Axis::Logarithmic,
+    },
 ];
 
-pub struct Report;
+/// The page for these labels, of which the first is the baseline.
+pub fn report(store: &Store, mut all: Vec<Results>, threshold: Share) -> Result<String> {
+    let history = History::new(&all, None);
+    let left_out = all.len().saturating_sub(MOST_LABELS);
+    if left_out > 0 {
+        all.drain(1..=left_out);
+    }
+    let numbers: BTreeSet<_> = all.iter().map(|results| results.run).collect();
+    let runs = numbers.into_iter().map(|run| store.run(run)).collect::<Result<Vec<_>>>()?;
+    let mut notices: Vec<&String> = Vec::new();
+    for notice in runs.iter().flat_map(|run| &run.about.notices) {
+        notices.extend((!notices.contains(&notice)).then_some(notice));
+    }
+    let title = listed(runs.iter().map(|run| run.about.name.clone()).collect::<BTreeSet<_>>(), 3);
+    let (summary, panels) = (Summary::of(&all), Panels::new(&all));
 
-impl Report {
-    pub fn of_run(store: &Store, run: RunId) -> Result<String> {
-        let (all, run) = (store.results_of_run(run)?, store.run(run)?);
-        let summary = Summary::of(&all);
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { (run.about.name) }
-                    style { (PreEscaped(include_str!("style.css"))) }
-                }
-                body {
-                    @for notice in &run.about.notices { p.notice { (notice) } }
-                    h1 { (run.about.name) }
-                    p.quiet { "Run " (run.id) ": " (summary.trials) "." }
-                    .charts { (sweeps::charts(&all, &THROUGHPUT_AND_DISK)) }
-                    (table(&summary))
-                    ul { @for note in &summary.notes { li { (note) } } }
-                }
+    let sections = [
+        ("Verdicts", sections::verdicts(store, &all, threshold)?),
+        ("Throughput", throughput(&summary, &panels)),
+        ("Disk", panels.against_rate(&DISK)),
+        ("Latency", panels.against_rate(&LATENCY)),
+        ("Timelines", panels.against_time(store, &[GOODPUT, BLOCKS_IN])?),
+        ("Failures by file size", sections::failures_by_size(store, &all)?),
+        if let [only] = &all[..] {
+            ("Repeats", courses::repeats(only))
+        } else {
+            ("History", courses::history(&history))
+        },
+        ("Means and warnings", means(&summary)),
+        ("Environment", sections::environment(store, &all)?),
+        ("Repeating it", sections::repeating(&runs)),
+    ];
+    let sections: Vec<_> =
+        sections.into_iter().filter(|(_, body)| !body.0.is_empty()).enumerate().collect();
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                title { (title) }
+                style { (PreEscaped(include_str!("style.css"))) }
             }
-        };
-        Ok(page.into_string())
+            body {
+                @for notice in notices { p.notice { (notice) } }
+                h1 { (title) }
+                p.quiet {
+                    "A coldserve report on " (counted(all.len(), "label")) ". Trials: " (summary.trials) "."
+                    @if left_out > 0 { " These are the first label and the latest; the history has " (left_out) " more." }
+                }
+                nav { @for (number, (name, _)) in &sections { a href={ "#s" (number) } { (name) } " " } }
+                @for (number, (name, body)) in &sections { section id={ "s" (number) } { h2 { (name) } (body) } }
+            }
+        }
+    };
+    Ok(page.into_string())
+}
+
+fn throughput(summary: &Summary, panels: &Panels) -> Markup {
+    let charts = panels.against_rate(&THROUGHPUT);
+    html! {
+        @if !charts.0.is_empty() {
+            p { "Thick lines are means, with 95% intervals; thin ones are single repeats. Hover over a point for its value." }
+            (charts)
+            @if panels.left_out > 0 { p.quiet { "The charts leave out " (counted(panels.left_out, "more sweep")) "." } }
+            (table(&Sweep::table(&summary.sweeps)))
+        }
     }
 }
 
-fn table(summary: &Summary) -> Markup {
+fn means(summary: &Summary) -> Markup {
     html! {
-        .scroll { table {
-            tr {
-                th { "label" } th { "benchmark" } th.number { "valid" }
-                @for column in &summary.columns { th.number { (column) } th.number { "CV" } }
-            }
-            @for row in &summary.results { tr {
-                td { (row.label) } td { (row.benchmark) } td.number { (row.trials.valid) "/" (row.trials.total()) }
-                @for column in &summary.columns {
-                    @let estimate = row.metrics.get(column);
-                    td.number { @if let Some(estimate) = estimate { (estimate) } }
-                    td.number { @if let Some(estimate) = estimate { (estimate.cv_percent()) } }
-                }
-            } }
-        } }
+        details { summary { "Means over repeats ± 95% interval, and coefficient of variation" } (table(&summary.table(None))) }
+        @if !summary.notes.is_empty() { ul.notes { @for note in summary.notes.iter().take(MOST_NOTES) { li { (note) } } } }
     }
+}
+
+/// Nothing, if no chart has any points.
+fn grid(charts: impl IntoIterator<Item = Markup>) -> Markup {
+    let charts: Vec<_> = charts.into_iter().filter(|chart| !chart.0.is_empty()).collect();
+    html! { @if !charts.is_empty() { .charts { @for chart in charts { (chart) } } } }
 }

@@ -74,7 +74,8 @@ impl Scale {
 
     fn logarithmic(low: f64, high: f64) -> Self {
         let first = low.log10().floor();
-        let last = high.log10().ceil().max(first + 1.0);
+        // A histogram rounds a timeout of 1 s up by a hair, which is not worth a decade.
+        let last = (0.99 * high).log10().ceil().max(first + 1.0);
         let powers = (first as i32..=last as i32).step_by(((last - first) / 8.0).ceil() as usize);
         let ticks = powers.map(|power| 10_f64.powi(power)).map(|value| (value, figure(value)));
         Self { logarithmic: true, low: first, high: last, ticks: ticks.collect() }

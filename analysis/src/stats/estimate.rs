@@ -36,7 +36,7 @@ impl Estimate {
         self.interval.map(|[_, high]| high - self.mean)
     }
 
-    pub fn cv_percent(&self) -> String {
+    pub(crate) fn cv_percent(&self) -> String {
         self.cv.map_or("–".into(), |cv| format!("{:.1}%", 100.0 * cv))
     }
 }

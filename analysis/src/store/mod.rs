@@ -47,6 +47,7 @@ impl Store {
         let store = Self { db, path: path.to_owned() };
         let version = store.read(|db| {
             db.busy_timeout(BUSY_TIMEOUT)?;
+            db.set_prepared_statement_cache_capacity(32);
             db.pragma_update(None, "foreign_keys", true)?;
             schema_version(db)
         })?;
@@ -100,7 +101,17 @@ fn migrate(db: &Connection) -> rusqlite::Result<()> {
     db.pragma_update(None, "user_version", MIGRATIONS.len())
 }
 
+/// Carries an error of ours out of a transaction, which is then rolled back.
+fn refuse(refusal: Error) -> rusqlite::Error {
+    rusqlite::Error::ToSqlConversionFailure(refusal.into())
+}
+
 fn explain(path: &Path, error: &rusqlite::Error) -> Error {
+    if let rusqlite::Error::ToSqlConversionFailure(cause) = error
+        && let Some(refusal) = cause.downcast_ref::<Error>()
+    {
+        return refusal.clone();
+    }
     let path = path.display();
     match error.sqlite_error_code() {
         None | Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt | ErrorCode::Unknown) => {

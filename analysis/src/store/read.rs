@@ -2,17 +2,42 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
 use rusqlite::{Connection, OptionalExtension, params};
-use trial::{Benchmark, Facts, Measurement, Metric, Result};
+use trial::{Benchmark, Error, Facts, Measurement, Metric, Result};
 
 use super::{RunId, Store, decode, from_json};
 use crate::Results;
 use crate::results::{Repeat, Repeats};
+use crate::wording::listed;
 
 impl Store {
     /// One label's trials in one run, without their bulky details.
     pub fn results(&self, run: RunId, label: &str) -> Result<Results> {
         let benchmarks = self.read(|db| select_trials(db, run, label))?;
         Ok(Results { label: label.to_owned(), run, benchmarks })
+    }
+
+    /// `LABEL` is the label's latest run, and `LABEL@3` its run 3.
+    pub fn select(&self, name: &str) -> Result<Results> {
+        let labels = self.labels()?;
+        let find = |name: &str| labels.iter().find(|label| label.name == name);
+        let latest = find(name).and_then(|label| Some((label, *label.runs.last()?)));
+        let numbered =
+            || name.rsplit_once('@').and_then(|(name, run)| find(name).zip(run.parse().ok()));
+        match latest.or_else(numbered) {
+            Some((label, run)) if label.runs.contains(&run) => self.results(run, &label.name),
+            Some((label, run)) => {
+                let runs = listed(label.runs.iter().rev().map(ToString::to_string), 10);
+                Err(Error::input(format!(
+                    "{} has no trials in run {run}; it has some in {runs}",
+                    label.name
+                )))
+            }
+            None => {
+                let known = listed(labels.iter().map(|label| format!("{:?}", label.name)), 10);
+                let known = if known.is_empty() { "none" } else { &known };
+                Err(Error::input(format!("there is no label {name:?}; the store has {known}")))
+            }
+        }
     }
 
     /// The results of each label in a run, in the labels' order.
@@ -75,10 +100,7 @@ fn select_trials(db: &Connection, run: RunId, label: &str) -> rusqlite::Result<V
         repeats.trials.push(repeat);
     }
     let mut benchmarks: Vec<_> = benchmarks.into_values().collect();
-    // Rates are above zero, where floats and their bits sort alike.
-    benchmarks.sort_by_cached_key(|Repeats { benchmark, .. }| {
-        (benchmark.sweep(), benchmark.rate().map(f64::to_bits))
-    });
+    benchmarks.sort_by(|a, b| Results::order(&a.benchmark, &b.benchmark));
     Ok(benchmarks)
 }
 

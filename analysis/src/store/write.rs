@@ -1,12 +1,39 @@
+use std::collections::BTreeMap;
+
 use rusqlite::{Connection, OptionalExtension, Params, params};
 use trial::{Error, Result, Trial};
 
-use super::{Label, RunId, Store, to_json};
+use super::{Label, NewRun, RunId, Store, refuse, runs, to_json};
 
 impl Store {
     /// Saves a trial for good. `label` is the system that `trial.label` names.
     pub fn save(&self, run: RunId, label: &Label, trial: &Trial) -> Result<()> {
-        self.write(|db| insert_trial(db, run, label, trial))?
+        self.write(|db| insert_trial(db, run, label, trial))
+    }
+
+    /// Saves finished runs, all or nothing. Each number in `trials` becomes a new run like `about`.
+    pub(crate) fn save_whole_runs(
+        &self,
+        about: &NewRun,
+        trials: &[(u32, Trial)],
+    ) -> Result<Vec<RunId>> {
+        self.write(|db| {
+            let mut ids: BTreeMap<u32, RunId> =
+                trials.iter().map(|(number, _)| (*number, 0)).collect();
+            for id in ids.values_mut() {
+                *id = runs::insert(db, about)?;
+                runs::finish(db, *id)?;
+            }
+            for (number, trial) in trials {
+                insert_trial(
+                    db,
+                    ids[number],
+                    &Label { name: trial.label.clone(), ..Label::default() },
+                    trial,
+                )?;
+            }
+            Ok(ids.into_values().collect())
+        })
     }
 }
 
@@ -23,25 +50,17 @@ fn intern(
     }
 }
 
-/// The inner error is a refusal, made before anything of this trial is written.
-pub(super) fn insert_trial(
-    db: &Connection,
-    run: RunId,
-    label: &Label,
-    trial: &Trial,
-) -> rusqlite::Result<Result<()>> {
+fn insert_trial(db: &Connection, run: RunId, label: &Label, trial: &Trial) -> rusqlite::Result<()> {
     let Trial { benchmark, repeat, measurement, .. } = trial;
     let stored = db
         .prepare_cached("SELECT id, fingerprint FROM labels WHERE name = ?")?
         .query_row([&label.name], |row| Ok((row.get::<_, i64>(0)?, super::from_json(row, 1)?)))
         .optional()?;
     let label_id = match stored {
-        Some((id, fingerprint)) => {
-            match (Label { fingerprint, ..label.clone() }).require_same_system(label) {
-                Ok(()) => id,
-                Err(refusal) => return Ok(Err(refusal)),
-            }
-        }
+        Some((id, fingerprint)) => Label { fingerprint, ..label.clone() }
+            .require_same_system(label)
+            .map(|()| id)
+            .map_err(refuse)?,
         None => db
             .prepare_cached("INSERT INTO labels (name, fingerprint, version) VALUES (?, ?, ?)")?
             .insert(params![label.name, to_json(&label.fingerprint)?, label.version])?,
@@ -54,7 +73,7 @@ pub(super) fn insert_trial(
     )?;
     let taken = "SELECT 1 FROM trials WHERE run = ? AND label = ? AND benchmark = ? AND repeat = ?";
     if db.prepare_cached(taken)?.exists(params![run, label_id, benchmark_id, repeat])? {
-        return Ok(Err(Error::environment(format!(
+        return Err(refuse(Error::environment(format!(
             "run {run} already has repeat {repeat} of {}; is another coldserve resuming it?",
             benchmark.name
         ))));
@@ -95,5 +114,5 @@ pub(super) fn insert_trial(
     });
     db.prepare_cached("INSERT INTO details VALUES (?, ?)")?
         .execute(params![trial_id, to_json(&details)?])?;
-    Ok(Ok(()))
+    Ok(())
 }

@@ -3,12 +3,12 @@ mod text;
 
 use std::path::{Path, PathBuf};
 
-use analysis::{Report, RunId, Summary};
+use analysis::{RunId, Summary};
 use serde::Serialize;
 use testbed::{Experiment, Plan, RunOptions};
 use trial::{Error, ErrorKind, Result};
 
-use super::{Exit, StorePath};
+use super::{Exit, StorePath, THRESHOLD, command_line};
 use crate::output::Format;
 use progress::ProgressDisplay;
 
@@ -76,7 +76,8 @@ pub(super) fn run(arguments: Arguments) -> Result<Exit> {
 
     let store = arguments.store.open()?;
     let (about, page) = (store.run(run)?.about, page_path(&arguments.store.path, run));
-    let summary = Summary::of(&store.results_of_run(run)?);
+    let results = store.results_of_run(run)?;
+    let summary = Summary::of(&results);
     let finished = Finished {
         run,
         name: &about.name,
@@ -85,7 +86,7 @@ pub(super) fn run(arguments: Arguments) -> Result<Exit> {
         page: page.display().to_string(),
     };
     arguments.format.print(&finished, || text::finished(&finished))?;
-    fs_err::write(&page, Report::of_run(&store, run)?)?;
+    fs_err::write(&page, analysis::report(&store, results, THRESHOLD)?)?;
     Ok(Exit::fine_if(finished.summary.trials.valid == finished.summary.trials.total()))
 }
 
@@ -93,14 +94,4 @@ fn page_path(store: &Path, run: RunId) -> PathBuf {
     let mut name = store.file_stem().unwrap_or_default().to_owned();
     name.push(format!("-run-{run}.html"));
     store.with_file_name(name)
-}
-
-fn command_line() -> String {
-    let arguments =
-        std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
-    let words: Vec<_> = ["coldserve".to_owned()]
-        .into_iter()
-        .chain(arguments.filter(|word| word != "--resume"))
-        .collect();
-    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
 }

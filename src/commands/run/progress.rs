@@ -32,6 +32,7 @@ impl ProgressDisplay {
                 self.begun.set(Some((run, Instant::now(), typical)));
                 self.bar.set_length(left as u64);
             }
+            Progress::Extended { by } => self.bar.inc_length(by as u64),
             Progress::Starting(trial) => {
                 self.bar.set_prefix(self.time_left());
                 self.bar.set_message(format!("{} {}", trial.label, trial.benchmark.name));

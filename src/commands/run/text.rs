@@ -1,22 +1,23 @@
 use std::time::Duration;
 
-use analysis::SummaryRow;
+use analysis::{Sweep, Table, row};
 use indicatif::HumanDuration;
 use testbed::Plan;
 use trial::units::{figure, rounded_size};
 
 use super::Finished;
-use crate::output::{row, table, warnings};
+use crate::output::{table, warnings};
 
 pub(super) fn plan(plan: &Plan) -> String {
     let rates: Option<Vec<_>> =
         plan.rates.as_ref().map(|rates| rates.iter().map(ToString::to_string).collect());
     let mut text = format!(
-        "{}: {} trials in {} shuffled rounds, about {}\n\
+        "{}: {}{} trials in {} shuffled rounds, about {}\n\
          disk space  {} for {} files\n\
          servers     {}\n\
          rates       {}\n",
         plan.name,
+        if plan.may_stop_early { "up to " } else { "" },
         plan.trials,
         plan.repeats,
         HumanDuration(Duration::try_from_secs_f64(plan.duration_s).unwrap_or(Duration::MAX)),
@@ -45,7 +46,7 @@ pub(super) fn plan(plan: &Plan) -> String {
         text += &format!(
             "\n{}\n{}",
             target.description,
-            table(row!["schedule", "touches", "times the memory"], 1, rows)
+            table(&Table::new(row!["schedule", "touches", "times the memory"], 1, rows))
         );
     }
     format!("{text}\n{}", warnings(&plan.warnings))
@@ -58,23 +59,9 @@ pub(super) fn finished(Finished { run, name, notices, summary, page }: &Finished
         summary.trials
     );
     for rows in summary.results.chunk_by(|a, b| a.label == b.label) {
-        let mut header = row![rows[0].label, "valid"];
-        header.extend(summary.columns.iter().flat_map(|column| row![column, "CV"]));
-        let cells =
-            |result: &SummaryRow| {
-                let mut cells = row![
-                    result.benchmark,
-                    format!("{}/{}", result.trials.valid, result.trials.total())
-                ];
-                for estimate in summary.columns.iter().map(|column| result.metrics.get(column)) {
-                    cells.extend(estimate.map_or(row!["–", "–"], |estimate| {
-                        row![estimate, estimate.cv_percent()]
-                    }));
-                }
-                cells
-            };
-        text += &format!("\n{}", table(header, 1, rows.iter().map(cells)));
+        text += &format!("\n{}", table(&summary.table(Some(&rows[0].label))));
     }
+    text += &format!("\n{}", table(&Sweep::table(&summary.sweeps)));
     let notes: String = summary.notes.iter().map(|note| format!("{note}\n")).collect();
-    format!("{text}\n{notes}Charts: {page}")
+    format!("{text}\n{notes}Report: {page}")
 }

@@ -2,6 +2,7 @@
 
 mod guest;
 mod load;
+mod repeats;
 mod shorthand;
 mod source;
 mod target;
@@ -18,6 +19,7 @@ use trial::units::Size;
 use trial::{Error, Result};
 
 pub(crate) use load::{LoadSettings, Rates};
+use repeats::Repeats;
 use source::Source;
 
 use crate::cache::Digest;
@@ -26,7 +28,6 @@ pub(crate) use guest::FileSystem;
 pub(crate) use target::{Disk, Kind, Limits, TargetSettings};
 
 const BUILT_IN: &str = include_str!("built-in.toml");
-const MOST_REPEATS: u32 = 1000;
 
 /// An experiment that has been read and found sound.
 #[derive(Clone, Debug)]
@@ -43,8 +44,8 @@ pub struct Experiment {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Settings {
     name: Option<String>,
-    #[serde(default = "default_repeats")]
-    pub(crate) repeats: u32,
+    #[serde(default = "default_repeats", deserialize_with = "shorthand::deserialize")]
+    pub(crate) repeats: Repeats,
     #[serde(default = "default_seed")]
     pub(crate) seed: u64,
     fileset: FileSetSettings,
@@ -64,8 +65,8 @@ struct FileSetSettings {
     size: Size,
 }
 
-fn default_repeats() -> u32 {
-    5
+fn default_repeats() -> Repeats {
+    Repeats::exactly(5)
 }
 
 fn default_seed() -> u64 {
@@ -136,9 +137,7 @@ impl Settings {
         {
             return refuse(&["name"], "the name must be one line of text");
         }
-        if !(1..=MOST_REPEATS).contains(&self.repeats) {
-            return refuse(&["repeats"], &format!("repeats must be from 1 to {MOST_REPEATS}"));
-        }
+        self.repeats.check().map_err(|error| source.locate(&["repeats"], &error))?;
         for (key, count) in [("server", self.servers.len()), ("target", self.targets.len())] {
             if count == 0 {
                 return refuse(&[key], &format!("give at least one [[{key}]]"));

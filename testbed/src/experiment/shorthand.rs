@@ -19,6 +19,10 @@ pub(super) trait Shorthand: Sized {
         None
     }
 
+    fn from_number(_number: i64) -> Option<Self> {
+        None
+    }
+
     fn from_switch(_on: bool) -> Option<Self> {
         None
     }
@@ -41,6 +45,10 @@ impl<'de, T: Shorthand> Visitor<'de> for Either<T> {
 
     fn visit_str<E: de::Error>(self, word: &str) -> Result<T, E> {
         T::from_word(word).ok_or_else(|| E::invalid_value(Unexpected::Str(word), &self))
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<T, E> {
+        T::from_number(number).ok_or_else(|| E::invalid_value(Unexpected::Signed(number), &self))
     }
 
     fn visit_bool<E: de::Error>(self, on: bool) -> Result<T, E> {

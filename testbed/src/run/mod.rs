@@ -13,7 +13,7 @@ use loadgen::Load;
 use serde::{Deserialize, Serialize};
 use server_variants::Variant;
 use trial::units::Rate;
-use trial::{Context, Measurement, Result, Trial};
+use trial::{Benchmark, Context, Measurement, Result, Trial};
 
 use crate::cache::Cache;
 use crate::experiment::Rates;
@@ -45,6 +45,10 @@ pub enum Progress<'a> {
         run: RunId,
         left: usize,
         typical: Duration,
+    },
+    /// Some intervals are still too wide, so there are more trials to come.
+    Extended {
+        by: usize,
     },
     Starting(&'a Trial),
     Saved(&'a Trial),
@@ -175,28 +179,44 @@ impl Runner<'_> {
         rates: &[Rate],
     ) -> Result<()> {
         let settings = self.workload.settings;
-        let done = labels
-            .iter()
-            .map(|label| store.results(run, &label.name))
-            .collect::<Result<Vec<_>>>()?;
+        let stored = || {
+            labels.iter().map(|label| store.results(run, &label.name)).collect::<Result<Vec<_>>>()
+        };
         let mut configurations = Vec::new();
         for target in 0..self.targets.len() {
             for server in &settings.servers {
                 configurations.extend(rates.iter().map(|&rate| (target, server, rate)));
             }
         }
-        let already: usize = done.iter().map(|results| results.counts().total()).sum();
-        let left = (configurations.len() * settings.repeats as usize).saturating_sub(already);
+        let already: usize = stored()?.iter().map(|results| results.counts().total()).sum();
+        let left = (configurations.len() * settings.repeats.min as usize).saturating_sub(already);
         let (target, warmup) = &self.targets[0];
         let typical = plan::trial_time(&self.workload, target.outline(), warmup.count.unwrap_or(0));
         (self.progress)(Progress::Begun { run, left, typical });
 
-        for repeat in 1..=settings.repeats {
-            for &(target, server, rate) in shuffled(&configurations, settings.seed, repeat) {
-                let (label, benchmark) = (&labels[target], self.workload.benchmark(server, rate));
-                if done[target].has(&benchmark, repeat) {
-                    continue;
-                }
+        for repeat in 1..=settings.repeats.max {
+            let (done, is_extra) = (stored()?, repeat > settings.repeats.min);
+            // A benchmark goes on for all labels while any needs it, so that they stay interleaved.
+            let goes_on = |benchmark: &Benchmark| {
+                done.iter().any(|results| {
+                    results.has(benchmark, repeat)
+                        || results.is_imprecise(benchmark, settings.repeats.precision)
+                })
+            };
+            let round: Vec<_> = shuffled(&configurations, settings.seed, repeat)
+                .into_iter()
+                .map(|&(target, server, rate)| {
+                    (target, server, rate, self.workload.benchmark(server, rate))
+                })
+                .filter(|(target, .., benchmark)| {
+                    !done[*target].has(benchmark, repeat) && (!is_extra || goes_on(benchmark))
+                })
+                .collect();
+            if is_extra {
+                (self.progress)(Progress::Extended { by: round.len() });
+            }
+            for (target, server, rate, benchmark) in round {
+                let label = &labels[target];
                 let mut trial =
                     Trial { label: label.name.clone(), benchmark, repeat, ..Trial::default() };
                 (self.progress)(Progress::Starting(&trial));

@@ -2,6 +2,7 @@
 
 pub(crate) mod nginx;
 mod running;
+pub(crate) mod synthetic;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

@@ -1,6 +1,6 @@
 use std::fmt::{self, Display};
 
-use super::{Bandwidth, Rate, Size, Span};
+use super::{Bandwidth, Rate, Share, Size, Span};
 
 const BINARY: [(u64, &str); 4] =
     [(1 << 40, "TiB"), (1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
@@ -25,6 +25,12 @@ impl Display for Bandwidth {
 impl Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+impl Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", figure(100.0 * self.0))
     }
 }
 

@@ -24,6 +24,10 @@ pub struct Bandwidth(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize)]
 pub struct Rate(pub f64);
 
+/// A part of a whole, above none and below all: `5%` or `0.05`.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize)]
+pub struct Share(pub f64);
+
 /// A length of time: `10s`, `343ms`, `1m 30s`, or a bare number of seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span(pub Duration);
@@ -81,5 +85,6 @@ deserialize_quantities! {
     Size: "a size such as \"128MiB\"",
     Bandwidth: "a bandwidth such as \"60MB/s\"",
     Rate: "a rate such as 4000 or \"20k\"",
+    Share: "a share such as \"2%\"",
     Span: "a time such as \"10s\"",
 }

@@ -1,7 +1,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{Bandwidth, Rate, Size, Span};
+use super::{Bandwidth, Rate, Share, Size, Span};
 use crate::Error;
 
 /// A year in nanoseconds, and sums of a few, fit in 64 bits.
@@ -73,6 +73,21 @@ impl FromStr for Rate {
             Error::input(format!(
                 "{text:?} is not a rate above zero; write it like 0.5, 4000 or 20k"
             ))
+        })
+    }
+}
+
+impl FromStr for Share {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let share = number_and_unit(text).and_then(|(number, unit)| match unit.as_str() {
+            "" => Some(number),
+            "%" => Some(number / 100.0),
+            _ => None,
+        });
+        share.filter(|&share| share > 0.0 && share < 1.0).map(Share).ok_or_else(|| {
+            Error::input(format!("{text:?} is not a share between 0 and 100%; write it like 5%"))
         })
     }
 }

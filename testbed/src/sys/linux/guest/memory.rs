@@ -11,7 +11,7 @@ use trial::units::{Size, rounded_size};
 use trial::{Context, Error, Result};
 
 use super::mount;
-use crate::sys::linux::read;
+use crate::sys::linux::{field, read};
 
 /// A mounted file system keeps a few blocks of its own.
 const COLD_BYTES: u64 = 4 << 20;
@@ -29,9 +29,15 @@ pub(crate) struct Ballast {
 
 impl Ballast {
     pub(super) fn new(wanted: Size) -> Result<Self> {
-        let reserved = Zones::read()?.reserved;
-        let room = move || {
-            Ok::<_, Error>((Zones::read()?.free + cached_bytes()?).saturating_sub(reserved))
+        let (mut reserved, mut evicted) = (Zones::read()?.reserved, evicted_pages());
+        let mut room = move || {
+            let free = Zones::read()?.free;
+            // Kernels keep more free than their watermarks say. While one evicts, what is free is
+            // what it will not give to the cache.
+            if std::mem::replace(&mut evicted, evicted_pages()) < evicted {
+                reserved = (3 * reserved + free) / 4;
+            }
+            Ok::<_, Error>((free + cached_bytes()?).saturating_sub(reserved))
         };
         mount("ramfs", "/ballast", "ramfs", MsFlags::empty()).context("cannot mount ramfs")?;
         let mut file = fs_err::File::options().append(true).create(true).open("/ballast/file")?;
@@ -80,6 +86,11 @@ pub(super) fn empty_cache() -> Result<()> {
             rounded_size(cached)
         ))),
     }
+}
+
+fn evicted_pages() -> u64 {
+    let vmstat = read("/proc/vmstat").unwrap_or_default();
+    ["pgsteal_kswapd", "pgsteal_direct"].iter().filter_map(|key| field(&vmstat, key)).sum()
 }
 
 fn cached_bytes() -> Result<u64> {

@@ -1,0 +1,259 @@
+//! Do identical runs agree?
+
+mod shape;
+
+use serde::Serialize;
+use trial::Result;
+use trial::units::{Share, figure};
+
+use crate::counters::{self, Correlation};
+use crate::results::Repeats;
+use crate::stats::chance_of_less_scatter;
+use crate::table::or_dash;
+use crate::wording::{counted, listed, signed_percent};
+use crate::{Counts, Estimate, FAILED_TRIALS, Results, RunId, Store, Table, row};
+
+const FEWEST_TO_JUDGE: usize = 3;
+/// How sure it must be that the variation is above the threshold, or below it.
+const CONFIDENCE: f64 = 0.9;
+/// The chance of calling any settled trial of a label unsettled.
+const DRIFT_LEVEL: f64 = 0.02;
+/// Series that show a cache still filling, even while the headline metrics hold steady.
+const SIGNS_OF_WARMING: [&str; 2] = ["cache_mib", "disk_read_kib_per_s"];
+const MOST_BENCHMARKS_TOLD: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Stability {
+    Stable,
+    Unstable,
+    Inconclusive,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CheckResult {
+    pub benchmark: String,
+    pub metric: String,
+    pub verdict: Stability,
+    /// Why it is unstable.
+    pub reasons: Vec<String>,
+    pub too_few_trials: bool,
+    pub estimate: Option<Estimate>,
+    pub trials: Counts,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// The verdict, in words.
+    pub summary: String,
+    pub label: String,
+    pub run: RunId,
+    pub trials: Counts,
+    /// The most variation between repeats that is still stable.
+    pub threshold: f64,
+    pub results: Vec<CheckResult>,
+    pub correlations: Vec<Correlation>,
+}
+
+impl Check {
+    pub fn new(store: &Store, results: &Results, threshold: Share) -> Result<Self> {
+        let mut check = Self {
+            summary: String::new(),
+            label: results.label.clone(),
+            run: results.run,
+            trials: results.counts(),
+            threshold: threshold.0,
+            results: Vec::new(),
+            correlations: results.benchmarks.iter().flat_map(counters::correlations).collect(),
+        };
+        for repeats in &results.benchmarks {
+            let drifts =
+                drifts(store, repeats, threshold.0, DRIFT_LEVEL / check.trials.valid as f64)?;
+            check.results.extend(judge(repeats, &drifts, threshold.0));
+        }
+        check.summary = check.first_sentences();
+        Ok(check)
+    }
+
+    /// False if anything is unstable, or has too few valid trials to tell.
+    pub fn passes(&self) -> bool {
+        !self
+            .results
+            .iter()
+            .any(|result| result.verdict == Stability::Unstable || result.too_few_trials)
+    }
+
+    fn first_sentences(&self) -> String {
+        let [stable, unstable, open] =
+            [Stability::Stable, Stability::Unstable, Stability::Inconclusive].map(|verdict| {
+                self.results.iter().filter(|result| result.verdict == verdict).count()
+            });
+        let label = &self.label;
+        let verdict = match (unstable, open) {
+            (1.., _) => format!("Identical runs of {label} disagree"),
+            _ if !self.passes() => format!(
+                "There are too few valid trials to tell whether {label} repeats; it takes {FEWEST_TO_JUDGE}"
+            ),
+            (_, 1..) => format!(
+                "Identical runs of {label} show no disagreement, but it takes more repeats to be sure"
+            ),
+            _ => format!("Identical runs of {label} vary by under {}", Share(self.threshold)),
+        };
+        format!(
+            "{verdict}. Results: {stable} stable, {unstable} unstable, {open} inconclusive. Trials: {}.",
+            self.trials
+        )
+    }
+
+    /// What is unstable, and the counters that move with it.
+    pub fn sentences(&self) -> Vec<String> {
+        let about = |results: &[CheckResult]| {
+            let benchmark = &results[0].benchmark;
+            let reasons: Vec<_> = results
+                .iter()
+                .filter(|result| !result.reasons.is_empty())
+                .map(|result| format!("{} {}", result.metric, listed(result.reasons.clone(), 3)))
+                .collect();
+            let moving: Vec<_> =
+                self.correlations.iter().filter(|found| found.benchmark == *benchmark).collect();
+            let clue = moving.first().map_or(String::new(), |first| {
+                format!(
+                    " Moving with {} across repeats: {}.",
+                    first.with,
+                    listed(moving.iter().map(ToString::to_string), 4)
+                )
+            });
+            (!reasons.is_empty()).then(|| format!("{benchmark}: {}.{clue}", reasons.join("; ")))
+        };
+        let mut sentences: Vec<_> =
+            self.results.chunk_by(|a, b| a.benchmark == b.benchmark).filter_map(about).collect();
+        let untold = sentences.split_off(sentences.len().min(MOST_BENCHMARKS_TOLD)).len();
+        sentences.extend(
+            (untold > 0)
+                .then(|| format!("The same goes for {}.", counted(untold, "more benchmark"))),
+        );
+        sentences
+    }
+
+    pub fn table(&self) -> Table {
+        let cells = |result: &CheckResult| {
+            let valid = format!("{}/{}", result.trials.valid, result.trials.total());
+            let variation = or_dash(result.estimate.map(|estimate| estimate.cv_percent()));
+            row![
+                result.benchmark,
+                result.metric,
+                result.verdict,
+                valid,
+                or_dash(result.estimate),
+                variation
+            ]
+        };
+        Table::new(
+            row!["benchmark", "metric", "verdict", "valid", "mean ± 95%", "CV"],
+            3,
+            self.results.iter().map(cells),
+        )
+    }
+}
+
+/// A series of one trial that was still moving: its name, the repeat, and the change.
+type Drift = (String, u32, f64);
+
+fn drifts(
+    store: &Store,
+    repeats: &Repeats,
+    threshold: f64,
+    level_per_trial: f64,
+) -> Result<Vec<Drift>> {
+    let mut drifts = Vec::new();
+    for trial in repeats.valid() {
+        let mut series = store.details(trial)?.series;
+        let is_headline =
+            |name: &str| trial.measurement.metrics.get(name).is_some_and(|metric| metric.headline);
+        series.retain(|name, _| is_headline(name) || SIGNS_OF_WARMING.contains(&name.as_str()));
+        let level = level_per_trial / series.len() as f64;
+        for (name, series) in series {
+            let values: Vec<f64> = series.values.into_iter().flatten().collect();
+            drifts.extend(
+                shape::drift(&values, 2.0 * threshold, level)
+                    .map(|change| (name, trial.number, change)),
+            );
+        }
+    }
+    Ok(drifts)
+}
+
+fn judge(repeats: &Repeats, drifts: &[Drift], threshold: f64) -> Vec<CheckResult> {
+    let trials = repeats.counts();
+    let result = |metric: &str, verdict, reasons: Vec<String>, values: &[f64]| CheckResult {
+        benchmark: repeats.benchmark.name.clone(),
+        metric: metric.to_owned(),
+        verdict: if reasons.is_empty() { verdict } else { Stability::Unstable },
+        reasons,
+        too_few_trials: values.len() < FEWEST_TO_JUDGE,
+        estimate: Estimate::of(values),
+        trials,
+    };
+    let mut results = Vec::new();
+    for (name, metric) in repeats.metrics() {
+        let drifting: Vec<_> = drifts.iter().filter(|(series, ..)| series == name).collect();
+        let values = repeats.values(name);
+        let (verdict, mut reasons) = if metric.headline {
+            agreement(&values, threshold)
+        } else {
+            (Stability::Stable, Vec::new())
+        };
+        if !drifting.is_empty() {
+            let each = drifting.iter().map(|(_, repeat, change)| {
+                format!("repeat {repeat} by {}", signed_percent(*change))
+            });
+            reasons.push(format!(
+                "had not settled when the warm-up ended (it moved in {})",
+                listed(each, 3)
+            ));
+        }
+        if metric.headline || !reasons.is_empty() {
+            results.push(result(name, verdict, reasons, &values));
+        }
+    }
+    if trials.failed > 0 || trials.valid < FEWEST_TO_JUDGE && results.is_empty() {
+        let some_only = (trials.failed > 0 && trials.valid > 0)
+            .then(|| format!("are {} of {}", trials.failed, trials.total()));
+        results.push(result(
+            FAILED_TRIALS,
+            Stability::Inconclusive,
+            Vec::from_iter(some_only),
+            &[],
+        ));
+    }
+    results
+}
+
+fn agreement(values: &[f64], threshold: f64) -> (Stability, Vec<String>) {
+    let Some(estimate) = Estimate::of(values).filter(|_| values.len() >= FEWEST_TO_JUDGE) else {
+        return (Stability::Inconclusive, Vec::new());
+    };
+    if let Some([low, high]) = shape::two_groups(values, threshold) {
+        let group = |(count, mean): (usize, f64)| format!("{count} near {}", figure(mean));
+        return (
+            Stability::Unstable,
+            vec![format!("falls into two groups, {} and {}", group(low), group(high))],
+        );
+    }
+    // Without a coefficient the mean is zero: either all are, or they scatter around it.
+    let variation = estimate.cv.unwrap_or(if values.iter().all(|&value| value == 0.0) {
+        0.0
+    } else {
+        f64::INFINITY
+    });
+    match chance_of_less_scatter(variation / threshold, values.len()) {
+        CONFIDENCE.. => {
+            (Stability::Unstable, vec![format!("scatters by {}", estimate.cv_percent())])
+        }
+        chance if chance <= 1.0 - CONFIDENCE => (Stability::Stable, Vec::new()),
+        _ => (Stability::Inconclusive, Vec::new()),
+    }
+}

@@ -1,0 +1,145 @@
+//! Did B change from A?
+
+mod judge;
+mod markdown;
+mod text;
+
+use serde::Serialize;
+use trial::environment::EMULATED;
+use trial::units::Share;
+use trial::{Error, Result, Warning};
+
+pub use judge::{Judgement, Verdict};
+
+use crate::counters::{self, Evidence};
+use crate::environment::{self, Difference};
+use crate::{Counts, Results, RunId, Spread, Store, Sweep, index};
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Side {
+    pub label: String,
+    pub run: RunId,
+    pub trials: Counts,
+    /// Benchmarks that the other side lacks.
+    pub unmatched: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The verdict, in words.
+    pub summary: String,
+    pub a: Side,
+    pub b: Side,
+    /// The smallest change that matters.
+    pub threshold: f64,
+    pub mismatches: Vec<String>,
+    pub warnings: Vec<Warning>,
+    /// B against A over all headline metrics; above 1 is better.
+    pub index: Option<f64>,
+    pub results: Vec<Judgement>,
+    pub evidence: Vec<Evidence>,
+    pub sweeps: Vec<Sweep>,
+    pub environment: Vec<Difference>,
+}
+
+impl Comparison {
+    pub fn new(store: &Store, a: &Results, b: &Results, threshold: Share) -> Result<Self> {
+        if a.in_common_with(b).next().is_none() {
+            return Err(nothing_in_common(a, b));
+        }
+        let environment = Difference::all_between(&[store.environment(a)?, store.environment(b)?]);
+        let mut comparison = Self {
+            summary: String::new(),
+            a: Side::new(a, b),
+            b: Side::new(b, a),
+            threshold: threshold.0,
+            mismatches: environment::mismatches(&environment, a, b),
+            warnings: warnings(store, a, b)?,
+            index: index::index(a, b),
+            results: judge::judge(a, b, threshold.0),
+            evidence: a
+                .in_common_with(b)
+                .flat_map(|(a, b)| counters::evidence(a, b, threshold.0))
+                .collect(),
+            sweeps: [a, b].into_iter().flat_map(Sweep::all_of).collect(),
+            environment,
+        };
+        comparison.summary = comparison.first_sentences();
+        Ok(comparison)
+    }
+
+    /// False if a headline metric regressed, scatters more, or has too few valid trials to tell.
+    pub fn passes(&self) -> bool {
+        let fails = |result: &Judgement| {
+            result.verdict == Verdict::Regression
+                || result.spread == Spread::Wider
+                || result.too_few_trials
+        };
+        !self.headlines().any(fails)
+    }
+
+    fn headlines(&self) -> impl Iterator<Item = &Judgement> {
+        self.results.iter().filter(|result| result.headline)
+    }
+}
+
+impl Side {
+    fn new(own: &Results, other: &Results) -> Self {
+        let unmatched =
+            own.benchmarks.iter().filter(|repeats| other.get(&repeats.benchmark).is_none());
+        Self {
+            label: own.label.clone(),
+            run: own.run,
+            trials: own.counts(),
+            unmatched: unmatched.map(|repeats| repeats.benchmark.name.clone()).collect(),
+        }
+    }
+}
+
+fn warnings(store: &Store, a: &Results, b: &Results) -> Result<Vec<Warning>> {
+    let mut warnings = Vec::new();
+    if a.run != b.run {
+        let message = format!(
+            "runs {} and {} were not interleaved, so drift between them may pass for a change",
+            a.run, b.run
+        );
+        warnings.push(Warning::new(
+            "not-interleaved",
+            message,
+            "confirm with both as targets of one experiment",
+        ));
+    }
+    let emulated = |results| {
+        Ok::<_, Error>(
+            store.environment(results)?.get(EMULATED).is_some_and(|value| value == "yes"),
+        )
+    };
+    if emulated(a)? || emulated(b)? {
+        let message = "the CPU was emulated: page-cache counts and disk-bound throughput hold, but CPU-bound times do not";
+        warnings.push(Warning::new("emulated", message, "use KVM or a real machine for those"));
+    }
+    Ok(warnings)
+}
+
+fn nothing_in_common(a: &Results, b: &Results) -> Error {
+    let namesakes = a.benchmarks.iter().find_map(|own| {
+        let other = b.benchmarks.iter().find(|other| other.benchmark.name == own.benchmark.name)?;
+        let parameters = [own, other].map(|repeats| repeats.benchmark.parameters.clone());
+        Some(format!(
+            " ({} differs in {})",
+            own.benchmark.name,
+            Difference::all_between(&parameters).first()?.key
+        ))
+    });
+    Error::input(format!(
+        "{} and {} have no benchmark in common{}; run one experiment on both, with the same rates",
+        a.label,
+        b.label,
+        namesakes.unwrap_or_default()
+    ))
+}
+
+#[cfg(test)]
+mod simulations;

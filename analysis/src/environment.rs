@@ -1,0 +1,103 @@
+//! What differs between the environments of labels.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use trial::units::figure;
+use trial::{Facts, environment};
+
+use crate::stats::{mean, median};
+use crate::{Results, Table};
+
+/// Caches that differ by more than this give different disk reads for that reason alone.
+const CACHE_TOLERANCE: f64 = 0.1;
+const CACHE_METRIC: &str = "cache_mib";
+/// Of the many options that differ between two kernels, those with these in their names come first.
+const SUSPECT_OPTIONS: [&str; 8] =
+    ["_LRU", "_MEMCG", "_HUGEPAGE", "_PREEMPT", "_HZ", "_SLUB", "_IOSCHED", "_PSI"];
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Difference {
+    pub key: String,
+    /// One for each label; `None` where it is not set.
+    pub values: Vec<Option<String>>,
+}
+
+impl Difference {
+    /// A kernel's configuration options, of which hundreds may differ, come last.
+    pub(crate) fn all_between(environments: &[Facts]) -> Vec<Self> {
+        let keys: BTreeSet<&String> = environments.iter().flat_map(Facts::keys).collect();
+        let difference = |key: &String| {
+            let values: Vec<_> = environments.iter().map(|facts| facts.get(key).cloned()).collect();
+            values
+                .iter()
+                .any(|value| *value != values[0])
+                .then(|| Self { key: key.clone(), values })
+        };
+        // A label without any facts, such as an imported one, differs in nothing that is known.
+        let known = environments.iter().filter(|facts| !facts.is_empty()).count() > 1;
+        let mut differences: Vec<_> =
+            keys.into_iter().filter(|_| known).filter_map(difference).collect();
+        let is_suspect = |key: &str| SUSPECT_OPTIONS.iter().any(|part| key.contains(part));
+        differences.sort_by_key(|difference| {
+            (
+                difference.is_configuration(),
+                difference.is_configuration() && !is_suspect(&difference.key),
+            )
+        });
+        differences
+    }
+
+    pub(crate) fn is_configuration(&self) -> bool {
+        self.key.starts_with("CONFIG_")
+    }
+
+    pub(crate) fn table<'a>(
+        labels: &[&str],
+        differences: impl IntoIterator<Item = &'a Self>,
+    ) -> Table {
+        let header: Vec<String> =
+            ["setting"].iter().chain(labels).map(|&name| name.to_owned()).collect();
+        let cells = |difference: &Self| {
+            let values =
+                difference.values.iter().map(|value| value.clone().unwrap_or("not set".into()));
+            [difference.key.clone()].into_iter().chain(values).collect()
+        };
+        Table::new(header, labels.len() + 1, differences.into_iter().map(cells))
+    }
+}
+
+/// The differences that make a comparison unfair, each as `what (A's against B's)`.
+pub(crate) fn mismatches(differences: &[Difference], a: &Results, b: &Results) -> Vec<String> {
+    let stated = |key: &str| match &differences
+        .iter()
+        .find(|difference| difference.key == key)?
+        .values[..]
+    {
+        [Some(a), Some(b)] => Some(format!("{a} against {b}")),
+        _ => None,
+    };
+    [
+        ("machine", stated(environment::MACHINE)),
+        ("emulation", stated(environment::EMULATED)),
+        ("cache size", stated(environment::CACHE).or_else(|| measured_caches(a, b))),
+        ("disk", stated(environment::DISK)),
+    ]
+    .into_iter()
+    .filter_map(|(what, how)| Some(format!("{what} ({})", how?)))
+    .collect()
+}
+
+/// Equal memory leaves different kernels different caches. A cache that was never full says nothing.
+fn measured_caches(a: &Results, b: &Results) -> Option<String> {
+    let (a, b): (Vec<f64>, Vec<f64>) = a
+        .in_common_with(b)
+        .filter(|(a, _)| mean(&a.values("evictions_per_s")) > 0.0)
+        .map(|(a, b)| (mean(&a.values(CACHE_METRIC)), mean(&b.values(CACHE_METRIC))))
+        .filter(|(a, b)| a.is_finite() && b.is_finite())
+        .unzip();
+    let (a, b) = (median(&a), median(&b));
+    ((b / a - 1.0).abs() > CACHE_TOLERANCE)
+        .then(|| format!("{} against {} MiB, as measured", figure(a), figure(b)))
+}

@@ -1,0 +1,39 @@
+//! One figure for a label: how it does against a baseline over all headline metrics.
+
+use trial::Better;
+
+use crate::{Estimate, Results};
+
+/// So that a metric that never varies does not outweigh all the rest.
+const LEAST_NOISE: f64 = 0.01;
+/// For a metric with a single repeat.
+const ASSUMED_NOISE: f64 = 0.05;
+
+/// The weighted geometric mean of ratios to `baseline`, turned so that above 1 is better.
+///
+/// A metric's weight is the inverse of its coefficient of variation, divided among the metrics of
+/// its benchmark. Those without a direction or a mean above zero on both sides are left out.
+pub(crate) fn index(baseline: &Results, results: &Results) -> Option<f64> {
+    let (mut weighted, mut weights) = (0.0, 0.0);
+    for (a, b) in baseline.in_common_with(results) {
+        let term = |(name, metric): (&str, &trial::Metric)| {
+            let sign = match metric.better {
+                Better::Higher if metric.headline => 1.0,
+                Better::Lower if metric.headline => -1.0,
+                _ => return None,
+            };
+            let [a, b] = [a, b].map(|side| {
+                Estimate::of(&side.values(name)).filter(|estimate| estimate.mean > 0.0)
+            });
+            let noise = [a?, b?].map(|estimate| estimate.cv.unwrap_or(ASSUMED_NOISE));
+            let noise = (noise[0].hypot(noise[1]) / std::f64::consts::SQRT_2).max(LEAST_NOISE);
+            Some((sign * (b?.mean / a?.mean).ln(), 1.0 / noise))
+        };
+        let terms: Vec<(f64, f64)> = a.metrics().into_iter().filter_map(term).collect();
+        for (log_ratio, weight) in &terms {
+            weighted += log_ratio * weight / terms.len() as f64;
+            weights += weight / terms.len() as f64;
+        }
+    }
+    Some(f64::exp(weighted / weights)).filter(|index| index.is_finite())
+}

@@ -1,0 +1,70 @@
+//! What a sweep of rates says about a server: its peak, where it saturates, and what follows.
+
+use serde::Serialize;
+use trial::units::figure;
+
+use crate::results::Repeats;
+use crate::table::or_dash;
+use crate::{Estimate, GOODPUT, Results, Table, row};
+
+/// Random arrivals in a short window fall a few percent short of their rate by chance.
+const KEEPS_UP: f64 = 0.9;
+/// A smaller fall beyond the peak is a plateau.
+const COLLAPSE: f64 = 0.1;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Sweep {
+    pub label: String,
+    pub benchmark: String,
+    pub peak_goodput_rps: Estimate,
+    pub peak_rate: f64,
+    /// The lowest rate at which goodput is under 90% of it.
+    pub saturation_rate: Option<f64>,
+    /// The share of the peak that is lost at the top rate, if over 10%.
+    pub collapse: Option<f64>,
+}
+
+impl Sweep {
+    pub(crate) fn all_of(results: &Results) -> Vec<Self> {
+        let sweeps = results.benchmarks.chunk_by(|a, b| a.benchmark.sweep() == b.benchmark.sweep());
+        sweeps.filter_map(|points| Self::new(&results.label, points)).collect()
+    }
+
+    fn new(label: &str, points: &[Repeats]) -> Option<Self> {
+        let measured =
+            |point: &Repeats| point.benchmark.rate().zip(Estimate::of(&point.values(GOODPUT)));
+        let curve: Vec<(f64, Estimate)> = points.iter().filter_map(measured).collect();
+        let [_, .., (_, at_top)] = curve[..] else { return None };
+        let &(peak_rate, peak) = curve.iter().max_by(|a, b| a.1.mean.total_cmp(&b.1.mean))?;
+        Some(Self {
+            label: label.to_owned(),
+            benchmark: points[0].benchmark.sweep().name,
+            peak_goodput_rps: peak,
+            peak_rate,
+            saturation_rate: curve
+                .iter()
+                .find(|(rate, goodput)| goodput.mean < KEEPS_UP * rate)
+                .map(|&(rate, _)| rate),
+            collapse: Some(1.0 - at_top.mean / peak.mean).filter(|&lost| lost > COLLAPSE),
+        })
+    }
+
+    pub fn table(sweeps: &[Self]) -> Table {
+        let cells = |sweep: &Self| {
+            row![
+                sweep.label,
+                sweep.benchmark,
+                sweep.peak_goodput_rps,
+                figure(sweep.peak_rate),
+                sweep.saturation_rate.map_or("not reached".into(), figure),
+                or_dash(sweep.collapse.map(|lost| format!("{:.0}%", 100.0 * lost))),
+            ]
+        };
+        Table::new(
+            row!["label", "sweep", "peak goodput", "at rate", "saturated at", "collapse"],
+            2,
+            sweeps.iter().map(cells),
+        )
+    }
+}

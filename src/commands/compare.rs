@@ -1,0 +1,55 @@
+use analysis::Comparison;
+use trial::Result;
+
+use super::{Exit, StorePath, Threshold};
+use crate::output::{Format, bullets, table, warnings};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits 1 if a headline metric regressed, scatters more, or has too few valid trials.
+
+Examples:
+  coldserve compare 6.1.0-50-cloud-amd64 6.12.117+deb13-cloud-amd64
+  coldserve compare mine@3 mine --threshold 2% --markdown"
+)]
+pub(crate) struct Arguments {
+    /// The baseline: LABEL for its latest run, or LABEL@RUN
+    a: String,
+    /// What is judged against it
+    b: String,
+    #[command(flatten)]
+    threshold: Threshold,
+    /// Show every metric, and every kernel option that differs
+    #[arg(long)]
+    all: bool,
+    /// Print Markdown, for a mail or a pull request
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    #[command(flatten)]
+    store: StorePath,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
+    let store = arguments.store.open()?;
+    let (a, b) = (store.select(&arguments.a)?, store.select(&arguments.b)?);
+    let comparison = Comparison::new(&store, &a, &b, arguments.threshold.share)?;
+    arguments.format.print(&comparison, || {
+        if arguments.markdown {
+            return comparison.markdown(arguments.all);
+        }
+        let tables: String = comparison
+            .tables(arguments.all)
+            .iter()
+            .map(|(title, body)| format!("\n{title}\n{}", table(body)))
+            .collect();
+        format!(
+            "{}\n\n{}{}{tables}",
+            comparison.summary,
+            bullets(&comparison.sentences()),
+            warnings(&comparison.warnings)
+        )
+    })?;
+    Ok(Exit::fine_if(comparison.passes()))
+}

@@ -1,0 +1,99 @@
+//! Verdicts and pages of whole web runs.
+
+use std::process::Command;
+
+use crate::support::{Printed, Sandbox, synthetic};
+
+const HOSTILE: &str = "</svg><img src=x onerror=alert(1)>";
+
+fn sandbox(labels: usize) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let names =
+        (1..labels).map(|number| format!("6.{number}.0-cloud-amd64")).chain([HOSTILE.into()]);
+    synthetic::store(&sandbox.path("coldserve.db"), &names.collect::<Vec<_>>(), 2);
+    sandbox
+}
+
+#[test]
+fn a_comparison_leads_with_the_mismatch_and_reads_the_sweeps() {
+    let sandbox = sandbox(2);
+    let comparison =
+        sandbox.run(&format!("compare 6.1.0-cloud-amd64 '{HOSTILE}' --json"), &[1]).json();
+    let first_sentence = comparison["summary"].as_str().unwrap().split(". ").next().unwrap();
+    assert!(
+        first_sentence.contains("cache size (96MiB against 48MiB)")
+            && first_sentence.contains("regressed")
+    );
+    assert_eq!(
+        comparison["environment"][1],
+        serde_json::json!({ "key": "CONFIG_LRU_GEN", "values": [null, "y"] })
+    );
+    let sweep = &comparison["sweeps"][0];
+    assert_eq!(sweep["saturation_rate"], 4000.0);
+    assert!((0.22..0.28).contains(&sweep["collapse"].as_f64().unwrap()), "{sweep}");
+
+    let check = sandbox.run("check 6.1.0-cloud-amd64", &[1]).out;
+    assert!(
+        check.contains("1 unstable")
+            && check.contains("web/server0/1000: goodput_rps had not settled"),
+        "{check}"
+    );
+    sandbox.run("report -o ./coldserve.db", &[2]).complains("overwrite the store");
+}
+
+/// The page as a browser holds it, and what its console said.
+fn open_in_chromium(sandbox: &Sandbox, page: &str) -> (String, Vec<String>) {
+    let mut chromium = Command::new("timeout");
+    chromium.args([
+        "120",
+        "chromium",
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-sync",
+    ]);
+    chromium.args([
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--enable-logging=stderr",
+        "--dump-dom",
+    ]);
+    chromium.args(nix::unistd::geteuid().is_root().then_some("--no-sandbox"));
+    chromium
+        .arg(format!("--user-data-dir={}", sandbox.path("profile").display()))
+        .arg(sandbox.path(page));
+    let printed = Printed::expecting(chromium.output().unwrap(), &[0]);
+    (
+        printed.out,
+        printed.err.lines().filter(|line| line.contains(":CONSOLE")).map(Into::into).collect(),
+    )
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn chromium_shows_the_page_without_a_complaint() {
+    for labels in [1, 12] {
+        let sandbox = sandbox(labels);
+        sandbox.run("report -o page.html", &[0]);
+        let (page, console) = open_in_chromium(&sandbox, "page.html");
+        assert_eq!(console, Vec::<String>::new());
+        assert!(page.contains("&lt;img src=x") && !page.contains("<img"));
+        for section in [
+            "Verdicts",
+            "Throughput",
+            "Disk",
+            "Latency",
+            "Timelines",
+            "Failures by file size",
+            "Environment",
+            "Repeating it",
+        ] {
+            assert!(page.contains(&format!("<h2>{section}</h2>")), "{section}");
+        }
+    }
+    // The same means must catch a chart that is really broken.
+    let sandbox = Sandbox::new();
+    sandbox.write("broken.html", "<svg><path d='MNaN'/></svg>");
+    assert_eq!(open_in_chromium(&sandbox, "broken.html").1.len(), 1);
+}
