@@ -12,7 +12,7 @@ use crate::stats::{Welch, correlation, holm_cutoff, mean};
 use crate::wording::{relative_change, signed_percent};
 
 /// These describe the instrument, or restate the result, so they explain nothing.
-const NOT_CAUSES: [&str; 8] = [
+const NOT_CAUSES: [&str; 9] = [
     "latency_",
     "failed_share",
     "scheduled_",
@@ -21,6 +21,7 @@ const NOT_CAUSES: [&str; 8] = [
     "warmup_",
     "boot_",
     "host_",
+    "model_",
 ];
 /// Evidence follows a verdict and decides none, so it need not be as sure.
 const LEVEL: f64 = 0.05;

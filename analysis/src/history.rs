@@ -160,11 +160,12 @@ fn courses(all: &[Results]) -> Vec<Course> {
             for (name, metric) in
                 repeats.metrics().into_iter().filter(|(_, metric)| metric.headline)
             {
-                let (_, points, errors) = gathered.entry((&repeats.benchmark, name)).or_insert((
-                    metric,
-                    Vec::new(),
-                    Vec::new(),
-                ));
+                let (first, points, errors) = gathered
+                    .entry((&repeats.benchmark, name))
+                    .or_insert((metric, Vec::new(), Vec::new()));
+                if !first.means_the_same_as(metric) {
+                    continue;
+                }
                 let values = repeats.values(name);
                 points.extend(Estimate::of(&values).map(|estimate| (position, estimate)));
                 errors.extend(

@@ -2,6 +2,7 @@
 
 use trial::Better;
 
+use crate::stats::mean;
 use crate::{Estimate, Results};
 
 /// So that a metric that never varies does not outweigh all the rest.
@@ -16,6 +17,19 @@ const ASSUMED_NOISE: f64 = 0.05;
 pub(crate) fn index(baseline: &Results, results: &Results) -> Option<f64> {
     let (mut weighted, mut weights) = (0.0, 0.0);
     for (a, b) in baseline.in_common_with(results) {
+        let is_zero = |name| mean(&a.values(name)) > 0.0 && mean(&b.values(name)) == 0.0;
+        let (in_a, in_b) = (a.metrics(), b.metrics());
+        let has_no_ratio = |(&name, metric): (_, &&trial::Metric)| {
+            metric.headline
+                && in_b.get(name).map_or(b.counts().failed > 0, |other| {
+                    !metric.means_the_same_as(other)
+                        || metric.better == Better::Higher && is_zero(name)
+                })
+        };
+        // Leaving out the worst outcome of all would flatter the label.
+        if in_a.iter().any(has_no_ratio) {
+            return None;
+        }
         let term = |(name, metric): (&str, &trial::Metric)| {
             let sign = match metric.better {
                 Better::Higher if metric.headline => 1.0,
@@ -29,7 +43,7 @@ pub(crate) fn index(baseline: &Results, results: &Results) -> Option<f64> {
             let noise = (noise[0].hypot(noise[1]) / std::f64::consts::SQRT_2).max(LEAST_NOISE);
             Some((sign * (b?.mean / a?.mean).ln(), 1.0 / noise))
         };
-        let terms: Vec<(f64, f64)> = a.metrics().into_iter().filter_map(term).collect();
+        let terms: Vec<(f64, f64)> = in_a.into_iter().filter_map(term).collect();
         for (log_ratio, weight) in &terms {
             weighted += log_ratio * weight / terms.len() as f64;
             weights += weight / terms.len() as f64;

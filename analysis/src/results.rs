@@ -1,11 +1,11 @@
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::iter::Sum;
 
 use serde::Serialize;
 use trial::units::Share;
-use trial::{Benchmark, Measurement, Metric, Status};
+use trial::{Benchmark, Measurement, Metric, Status, Warning};
 
 use crate::{Estimate, RunId};
 
@@ -48,6 +48,19 @@ impl Results {
 
     pub fn counts(&self) -> Counts {
         self.benchmarks.iter().map(Repeats::counts).sum()
+    }
+
+    /// What valid trials found about the system, each once.
+    pub fn findings(&self) -> Vec<&Warning> {
+        let mut seen = BTreeSet::new();
+        let warnings = self
+            .benchmarks
+            .iter()
+            .flat_map(Repeats::valid)
+            .flat_map(|trial| &trial.measurement.warnings);
+        warnings
+            .filter(|found| found.is_finding() && seen.insert((&found.code, &found.about)))
+            .collect()
     }
 
     pub(crate) fn get(&self, benchmark: &Benchmark) -> Option<&Repeats> {

@@ -32,8 +32,11 @@ impl Sweep {
     }
 
     fn new(label: &str, points: &[Repeats]) -> Option<Self> {
-        let measured =
-            |point: &Repeats| point.benchmark.rate().zip(Estimate::of(&point.values(GOODPUT)));
+        let measured = |point: &Repeats| {
+            // A server that dies at a rate has no goodput there.
+            let died = || Estimate::of(&[0.0]).filter(|_| point.counts().failed > 0);
+            point.benchmark.rate().zip(Estimate::of(&point.values(GOODPUT)).or_else(died))
+        };
         let curve: Vec<(f64, Estimate)> = points.iter().filter_map(measured).collect();
         let [_, .., (_, at_top)] = curve[..] else { return None };
         let &(peak_rate, peak) = curve.iter().max_by(|a, b| a.1.mean.total_cmp(&b.1.mean))?;

@@ -119,3 +119,13 @@ impl File {
         self.size.next_multiple_of(4096)
     }
 }
+
+/// File sizes by powers of ten.
+pub const SIZE_CLASSES: [&str; 6] =
+    ["under 1 kB", "1 to 10 kB", "10 to 100 kB", "100 kB to 1 MB", "1 to 10 MB", "10 MB and over"];
+
+/// An index into [`SIZE_CLASSES`].
+#[inline]
+pub fn size_class(bytes: u64) -> usize {
+    (bytes.max(100).ilog10() as usize - 2).min(SIZE_CLASSES.len() - 1)
+}

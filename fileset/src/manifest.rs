@@ -8,7 +8,8 @@ use trial::{Context, Error, Result};
 
 use crate::{Catalog, Recipe};
 
-pub(crate) const NAME: &str = "coldserve-fileset.json";
+/// The name of a set's manifest, in its folder.
+pub const NAME: &str = "coldserve-fileset.json";
 /// Written first and renamed, so that a crash never leaves half a manifest.
 pub(crate) const DRAFT_NAME: &str = "coldserve-fileset.json.new";
 const FORMAT: u32 = 1;

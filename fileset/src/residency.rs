@@ -10,7 +10,50 @@ use crate::{FileSet, sys};
 /// Pages that are dirty, being read, or held by sent packets stay through the first attempt.
 const EVICTION_ATTEMPTS: u32 = 5;
 
+/// Which pages of one file are cached.
+#[derive(Clone, Debug, Default)]
+pub struct Residency {
+    pub(crate) page_bytes: u64,
+    pub(crate) pages: Vec<bool>,
+}
+
+impl Residency {
+    pub fn cached_bytes(&self) -> u64 {
+        self.pages.iter().filter(|&&cached| cached).count() as u64 * self.page_bytes
+    }
+
+    pub fn total_bytes(&self) -> u64 {
+        self.pages.len() as u64 * self.page_bytes
+    }
+
+    /// Such a hole costs a disk read of its own, however small it is.
+    pub fn pages_missing_from_middle(&self) -> usize {
+        let ends = self
+            .pages
+            .iter()
+            .position(|&cached| cached)
+            .zip(self.pages.iter().rposition(|&cached| cached));
+        ends.map_or(0, |(first, last)| {
+            self.pages[first..last].iter().filter(|&&cached| !cached).count()
+        })
+    }
+}
+
 impl FileSet {
+    /// Looking does not count as a use. `file` is an index into the catalog.
+    pub fn residency(&self, file: usize) -> Result<Residency> {
+        let file = &self.catalog().files()[file];
+        sys::residency(fs_err::File::open(self.path(file))?.file(), file.size)
+            .context(format_args!("cannot see what is cached of {}", file.path))
+    }
+
+    /// Asks the kernel to evict one file, without checking that it did.
+    pub fn drop_from_cache(&self, file: usize) -> Result<()> {
+        let file = &self.catalog().files()[file];
+        sys::drop_from_cache(fs_err::File::open(self.path(file))?.file())
+            .context(format_args!("cannot evict {}", file.path))
+    }
+
     /// Empties the page cache of this set, and checks that it is empty.
     ///
     /// A page stays charged to the control group that first read it, so a page left behind would
@@ -24,11 +67,9 @@ impl FileSet {
                 std::thread::sleep(Duration::from_millis(50 << attempt));
             }
             cached = 0;
-            for file in self.catalog().files() {
-                let open = fs_err::File::open(self.path(file))?;
-                cached += sys::drop_from_cache(open.file())
-                    .and_then(|()| sys::cached_bytes(open.file(), file.size))
-                    .context(format_args!("cannot evict {}", open.path().display()))?;
+            for file in 0..self.catalog().files().len() {
+                self.drop_from_cache(file)?;
+                cached += self.residency(file)?.cached_bytes();
             }
             if cached == 0 {
                 return Ok(());
@@ -40,5 +81,17 @@ impl FileSet {
             rounded_size(cached),
             self.folder().display()
         )))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_pages_between_cached_ones_are_missing_from_the_middle() {
+        let residency =
+            Residency { page_bytes: 10, pages: [0, 1, 0, 0, 1, 0].map(|page| page == 1).into() };
+        assert_eq!((residency.cached_bytes(), residency.pages_missing_from_middle()), (20, 2));
     }
 }

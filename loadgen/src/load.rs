@@ -114,6 +114,8 @@ pub struct Load {
     pub sessions: Option<Sessions>,
     /// Ends the load soon after a request fails.
     pub fail_fast: bool,
+    /// Whether the report lists the files served, which takes memory for each request.
+    pub lists_served: bool,
 }
 
 impl Load {
@@ -134,6 +136,7 @@ impl Load {
             order: Order::default(),
             sessions: None,
             fail_fast: false,
+            lists_served: false,
         }
     }
 

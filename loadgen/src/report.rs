@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use fileset::SIZE_CLASSES;
 use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
 use serde::{Deserialize, Serialize};
 use trial::{Series, Warning};
 
-use crate::tally::{SIZE_CLASSES, Second, Tally, Times};
+use crate::tally::{MOST_SERVED, Second, Tally, Times};
 use crate::{Load, Outcomes, SECOND, doubts};
 
 /// In microseconds; `None` without a sample.
@@ -72,11 +73,16 @@ pub struct Report {
     pub series: BTreeMap<String, Series>,
     /// Nanoseconds, in HdrHistogram's compressed V2 encoding and base64.
     pub histograms: BTreeMap<String, String>,
+    /// The files served in the window, in order, if the load asked and there were not too many.
+    #[serde(skip)]
+    pub served: Option<Vec<u32>>,
 }
 
 impl Report {
     pub(crate) fn new(load: &Load, mut tally: Tally) -> Self {
         tally.end = tally.end.max(1);
+        tally.served.sort();
+        let has_all_served = load.lists_served && tally.served.len() < MOST_SERVED;
         let duration_s = tally.end as f64 / 1e9;
         let total = |field: fn(&Second) -> u64| tally.seconds.iter().map(field).sum::<u64>();
         let warnings = doubts::about(load, &tally);
@@ -109,6 +115,7 @@ impl Report {
             reconnects: tally.reconnects,
             retries: tally.retries,
             generator_cpu_s: tally.cpu.as_secs_f64(),
+            served: has_all_served.then(|| tally.served.iter().map(|&(_, file)| file).collect()),
             series: series(&tally),
             histograms: times
                 .iter()

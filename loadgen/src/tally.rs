@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use fileset::{SIZE_CLASSES, size_class};
 use hdrhistogram::Histogram;
 
 use crate::sys::Limit;
 use crate::{Nanos, Outcome, Outcomes, SECOND};
 
-/// File sizes are classed by powers of ten, from under 1 kB to 10 MB and over.
-pub(crate) const SIZE_CLASSES: [&str; 6] =
-    ["under 1 kB", "1 to 10 kB", "10 to 100 kB", "100 kB to 1 MB", "1 to 10 MB", "10 MB and over"];
+/// Bounds the list of files served, at 16 bytes each.
+pub(crate) const MOST_SERVED: usize = 30_000_000;
 
 /// What happened in one second of the window.
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,6 +60,8 @@ pub(crate) struct Tally {
     /// The longest that the loop overran a wait: time in which it could not see replies either.
     pub(crate) longest_stall: Nanos,
     pub(crate) ok_body_bytes: u64,
+    /// When each `ok` reply in the window ended, and its file; if the load asks for that.
+    pub(crate) served: Vec<(Nanos, u32)>,
     pub(crate) verified: u64,
     pub(crate) connections: u64,
     pub(crate) reconnects: u64,
@@ -94,7 +96,7 @@ impl Tally {
     ) {
         self.outcomes[outcome] += 1;
         if let Some(size) = size {
-            let class = (size.max(100).ilog10() as usize - 2).min(SIZE_CLASSES.len() - 1);
+            let class = size_class(size);
             self.by_size[class].scheduled += 1;
             self.by_size[class][outcome] += 1;
         }
@@ -127,6 +129,7 @@ impl Tally {
         self.send_lag.0 += other.send_lag.0;
         self.longest_stall = self.longest_stall.max(other.longest_stall);
         self.ok_body_bytes += other.ok_body_bytes;
+        self.served.extend(other.served);
         self.verified += other.verified;
         self.connections += other.connections;
         self.reconnects += other.reconnects;

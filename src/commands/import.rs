@@ -4,7 +4,7 @@ use analysis::{Decimal, Import, Store};
 use trial::Result;
 
 use super::{Exit, StorePath, command_line, one_of};
-use crate::output::Format;
+use crate::output::{Format, tell};
 
 #[derive(clap::Args)]
 #[command(
@@ -28,6 +28,7 @@ pub(crate) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let import = Import::read(&arguments.file, arguments.decimal)?;
     let imported = import.save(&Store::open_or_create(&arguments.store.path)?, &command_line())?;
+    imported.warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
     arguments.format.print(&imported, || {
         let runs: Vec<_> = imported.runs.iter().map(|run| format!("run {run}")).collect();
         format!(

@@ -1,6 +1,7 @@
 mod agent;
 mod check;
 mod compare;
+mod doctor;
 mod export;
 mod fileset;
 mod forget;
@@ -8,6 +9,7 @@ mod history;
 mod import;
 mod list;
 mod load;
+mod probe;
 mod report;
 mod run;
 mod serve;
@@ -24,6 +26,10 @@ use trial::units::Share;
 pub(crate) enum Command {
     /// Run an experiment; without a file, the built-in one
     Run(run::Arguments),
+    /// Test a kernel directly: its page cache, or its core operations
+    Probe(probe::Arguments),
+    /// Tell what this machine can do, and what would add noise
+    Doctor(doctor::Arguments),
     /// Send load to any HTTP server
     Load(load::Arguments),
     /// Serve a folder with one server variant
@@ -67,7 +73,9 @@ impl Exit {
 impl Command {
     pub(crate) fn run(self) -> Result<Exit> {
         match self {
-            Self::Run(arguments) => run::run(arguments),
+            Self::Run(arguments) => run::run(&arguments),
+            Self::Probe(arguments) => probe::run(&arguments),
+            Self::Doctor(arguments) => doctor::run(&arguments),
             Self::Load(arguments) => load::run(arguments),
             Self::Serve(arguments) => serve::run(&arguments),
             Self::Fileset(command) => fileset::run(command),
@@ -97,6 +105,7 @@ impl StorePath {
     }
 }
 
+const WORK_DIR: &str = "coldserve-work";
 const THRESHOLD: Share = Share(0.05);
 
 #[derive(clap::Args)]

@@ -5,21 +5,27 @@
 
 mod agent;
 mod cache;
+mod cache_model;
 mod counters;
+mod doctor;
 mod experiment;
 mod kernel;
 mod plan;
+mod probe;
 mod process;
 mod run;
 mod sys;
 mod target;
 mod tool;
+mod trace;
 mod web_trial;
 mod workload;
 
 pub use agent::{run_agent, supervise};
+pub use doctor::{Checkup, Diagnosis, diagnose};
 pub use experiment::Experiment;
 pub use plan::{Plan, PlannedTarget};
+pub use probe::{Probe, ProbeGuest};
 pub use run::{Progress, RunOptions, run};
 pub use sys::guest::run_if_guest_init;
 pub use sys::make_room_for_descriptors;

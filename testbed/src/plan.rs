@@ -6,17 +6,18 @@ use serde::Serialize;
 use trial::units::{Rate, rounded_size};
 use trial::{Result, Warning};
 
-use crate::Experiment;
 use crate::experiment::Rates;
 use crate::run::ladder;
 use crate::target::{self, Outline};
 use crate::workload::Workload;
+use crate::{Experiment, Probe};
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Plan {
     pub name: String,
     pub servers: Vec<String>,
+    pub probes: Vec<Probe>,
     /// `None` where they are found at the start of the run.
     pub rates: Option<Vec<Rate>>,
     /// These three are the most, where repeats may stop early.
@@ -49,6 +50,7 @@ impl Plan {
         let settings = &experiment.settings;
         let workload = Workload::new(settings)?;
         let outlines = target::outlines(experiment)?;
+        outlines.iter().try_for_each(|outline| workload.check_fits(outline))?;
         let rates = match &settings.load.rates {
             Rates::Auto => None,
             Rates::Fixed(rates) => Some(rates.clone()),
@@ -57,23 +59,29 @@ impl Plan {
             .iter()
             .map(|outline| plan_target(&workload, outline, rates.as_deref()))
             .collect();
-        let warnings =
-            outlines.iter().zip(&targets).filter(|(outline, _)| outline.expects_pressure);
+        let warnings = outlines
+            .iter()
+            .zip(&targets)
+            .filter(|(outline, _)| outline.expects_pressure && !settings.servers.is_empty());
 
-        let per_target = settings.servers.len()
-            * rates.as_ref().map_or(ladder::RUNGS, Vec::len)
-            * settings.repeats.max as usize;
+        let rungs = rates.clone().unwrap_or(vec![Rate(1.0); ladder::RUNGS]);
+        let per_target = workload.jobs(&rungs).len() * settings.repeats.max as usize;
         let times: Vec<_> = outlines
             .iter()
             .zip(&targets)
             .map(|(outline, target)| trial_time(&workload, outline, target.warmup_requests))
             .collect();
-        let finding_rates = if rates.is_none() { settings.servers.len() + 1 } else { 0 };
+        let finding_rates = if rates.is_none() && !settings.servers.is_empty() {
+            settings.servers.len() + 1
+        } else {
+            0
+        };
         let duration_s = times.iter().sum::<Duration>().as_secs_f64() * per_target as f64
             + times[0].as_secs_f64() * finding_rates as f64;
         Ok(Self {
             name: experiment.name.clone(),
             servers: settings.servers.iter().map(|server| workload.server_name(server)).collect(),
+            probes: settings.probes.clone(),
             repeats: settings.repeats.max,
             trials: per_target * targets.len(),
             duration_s,

@@ -1,6 +1,5 @@
 //! One web trial, the same on every kind of target.
 
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use loadgen::{Load, Outcome, Report};
@@ -9,8 +8,9 @@ use trial::units::rounded_size;
 use trial::{Better, Error, ErrorKind, Measurement, Metric, Result, Warning, environment};
 
 use crate::agent::Request;
+use crate::cache_model;
 use crate::counters::{Counter, Readings};
-use crate::target::{Host, Target};
+use crate::target::{Host, Outline};
 
 /// A full cache evicts as much as is read. Far less than that is background reclaim, not pressure.
 const LEAST_EVICTED_PER_READ: f64 = 0.1;
@@ -25,26 +25,14 @@ pub(crate) struct WebTrial<'a> {
     pub(crate) load: Load,
     /// `None` for as many as the generator has CPUs to itself.
     pub(crate) threads: Option<usize>,
+    pub(crate) traced: bool,
 }
 
 impl WebTrial<'_> {
-    /// A fault of the system under test gives a failed measurement, not an error.
-    pub(crate) fn run(&self, target: &dyn Target, stop: &AtomicBool) -> Result<Measurement> {
-        let mut measurement = Measurement::default();
-        let outcome = target.with_host(stop, &mut measurement, &mut |host, measurement| {
-            self.measure(host, target.outline().expects_pressure, measurement)
-        });
-        match outcome {
-            Err(error) if error.kind() == ErrorKind::Subject => measurement.fail(error),
-            outcome => outcome?,
-        }
-        Ok(measurement)
-    }
-
-    fn measure(
+    pub(crate) fn measure(
         &self,
         host: &mut dyn Host,
-        expects_pressure: bool,
+        outline: &Outline,
         measurement: &mut Measurement,
     ) -> Result<()> {
         let (server, generator, place) =
@@ -56,6 +44,7 @@ impl WebTrial<'_> {
             let mut load = load.clone();
             load.url = format!("http://{address}/");
             load.threads = self.threads.unwrap_or(host.generator_threads());
+            load.lists_served = outline.expects_pressure;
             Request::PrepareLoad(load)
         };
         let (warmup, load) = (aimed(self.warmup), aimed(&self.load));
@@ -73,11 +62,15 @@ impl WebTrial<'_> {
         let stats_before: Stats = server.call(Request::ServerStats)?;
         generator.call::<()>(load)?;
         let window = self.load.duration.map_or(Duration::ZERO, |span| span.0);
+        if self.traced {
+            server.call::<()>(Request::StartTracing { folder: place.folder.clone() })?;
+        }
         host.throttle(true)?;
-        server.call::<()>(Request::StartSampling(window))?;
-        host.open_window(window)?;
-        let report = send(&self.load)?;
-        let readings: Readings = server.call(Request::FinishSampling)?;
+        let (report, readings) = outline.hooks.around(&server, measurement, || {
+            server.call::<()>(Request::StartSampling(window))?;
+            host.open_window(window)?;
+            Ok((send(&self.load)?, server.call::<Readings>(Request::FinishSampling)?))
+        })?;
         host.record_window(measurement)?;
         host.throttle(false)?;
         let stats: Stats = server.call(Request::ServerStats)?;
@@ -88,8 +81,24 @@ impl WebTrial<'_> {
         let warmup_requests = self.warmup.count.unwrap_or(0) as f64;
         measurement
             .record("warmup_requests", Metric::explaining(warmup_requests, "", Better::None));
-        judge(&report, &readings, expects_pressure, measurement);
+        judge(&report, &readings, outline.expects_pressure, measurement);
         allow_for_emulation(measurement);
+        if self.traced {
+            // Tracing costs time, so only what it saw is kept.
+            measurement
+                .metrics
+                .retain(|name, _| ["avg_read_kib", "cache_mib"].contains(&name.as_str()));
+            measurement.series.clear();
+            measurement.absorb(server.call(Request::FinishTracing)?);
+        } else if let Some(cache_mib) =
+            measurement.value("cache_mib").filter(|_| outline.expects_pressure)
+        {
+            measurement.absorb(server.call(Request::WhatIsCached { folder: place.folder })?);
+            measurement.absorb(
+                generator.call(Request::ReplayServed { cache_mib, seconds: report.duration_s })?,
+            );
+            cache_model::judge(measurement, report.duration_s);
+        }
         Ok(())
     }
 }

@@ -2,11 +2,14 @@
 
 use fileset::{Catalog, Random};
 use loadgen::{Load, Order, requested_files};
+use probes::CacheProbe;
 use server_variants::Variant;
 use trial::units::{Rate, Span};
 use trial::{Benchmark, Facts, Result};
 
+use crate::Probe;
 use crate::experiment::Settings;
+use crate::target::Outline;
 
 /// Enough to keep an unthrottled disk busy, and few enough that the order of reads hardly varies.
 const WARMUP_CONNECTIONS: usize = 8;
@@ -21,6 +24,13 @@ pub(crate) struct Workload<'a> {
     pub(crate) catalog: Catalog,
 }
 
+/// What one trial does.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Job<'a> {
+    Web { server: &'a Variant, rate: Rate, traced: bool },
+    Probe(Probe),
+}
+
 /// The distinct files that some loads ask for.
 #[derive(Clone)]
 pub(crate) struct Touched {
@@ -31,6 +41,13 @@ pub(crate) struct Touched {
 impl<'a> Workload<'a> {
     pub(crate) fn new(settings: &'a Settings) -> Result<Self> {
         Ok(Self { settings, catalog: Catalog::new(&settings.recipe())? })
+    }
+
+    pub(crate) fn check_fits(&self, target: &Outline) -> Result<()> {
+        if self.settings.probes.contains(&Probe::Cache) {
+            CacheProbe::check(&self.catalog, target.cache_bytes)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn measured(&self, rate: Rate) -> Load {
@@ -96,7 +113,35 @@ impl<'a> Workload<'a> {
         })
     }
 
-    pub(crate) fn benchmark(&self, server: &Variant, rate: Rate) -> Benchmark {
+    /// What each target does in a round.
+    pub(crate) fn jobs(&self, rates: &[Rate]) -> Vec<Job<'a>> {
+        let mut jobs: Vec<Job> = self.settings.probes.iter().copied().map(Job::Probe).collect();
+        for traced in [false, true].into_iter().filter(|&traced| !traced || self.settings.trace) {
+            for server in &self.settings.servers {
+                jobs.extend(rates.iter().map(|&rate| Job::Web { server, rate, traced }));
+            }
+        }
+        jobs
+    }
+
+    pub(crate) fn benchmark(&self, job: Job) -> Benchmark {
+        match job {
+            Job::Probe(probe) => probe.benchmark(),
+            Job::Web { server, rate, traced: false } => self.web_benchmark(server, rate),
+            Job::Web { server, rate, traced: true } => {
+                let Benchmark { name, mut parameters } = self.web_benchmark(server, rate);
+                // Without throughput, it is no point of a sweep.
+                parameters.remove(Benchmark::RATE);
+                parameters.extend([
+                    ("kind".into(), "trace".into()),
+                    ("offered".into(), rate.to_string()),
+                ]);
+                Benchmark { name: name.replacen("web", "trace", 1), parameters }
+            }
+        }
+    }
+
+    fn web_benchmark(&self, server: &Variant, rate: Rate) -> Benchmark {
         let (load, recipe) = (&self.settings.load, self.settings.recipe());
         let mut parameters = server.parameters();
         let mut set =

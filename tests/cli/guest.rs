@@ -10,7 +10,7 @@ use crate::support::{ON_TIME_OR_NOT, Sandbox, codes};
 const KERNELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/kernels");
 
 /// Each of `targets` is the rest of a `vm` table; its kernel is the default unless it names one.
-fn write_experiment(sandbox: &Sandbox, size: &str, load: &str, targets: &[&str]) {
+pub(crate) fn write_experiment(sandbox: &Sandbox, size: &str, load: &str, targets: &[&str]) {
     let is_kernel = |name: &String| name.starts_with("linux-image-6.1.");
     let names = std::fs::read_dir(KERNELS)
         .unwrap()

@@ -4,6 +4,7 @@
 mod guest;
 mod limits;
 mod load;
+mod probes;
 mod report;
 mod run;
 mod support;

@@ -76,6 +76,7 @@ fn failed_and_invalid_trials_never_pass() {
         rows("good,web,speed", 100.0, 0.01, 5, ""),
         rows("flaky,web,speed", 100.0, 0.01, 5, "") + "flaky,web,,,,,failed\n",
         "dead,web,,,,,failed\n".repeat(3),
+        rows("sick,web,speed", 100.0, 0.01, 3, "") + &"sick,web,,,,,failed\n".repeat(17),
         rows("spoiled,web,speed", 100.0, 0.01, 5, ",,invalid"),
         rows("other,disk,speed", 100.0, 0.01, 5, ""),
     ]);
@@ -95,6 +96,15 @@ fn failed_and_invalid_trials_never_pass() {
         sandbox.run(&format!("check {label}"), &[1]);
     }
     sandbox.run("compare spoiled spoiled", &[1]);
+    sandbox.run("compare flaky flaky", &[0]);
+    assert!(sandbox.run("compare flaky sick --json", &[1]).json()["index"].is_number());
+    assert!(sandbox.run("compare good dead --json", &[1]).json()["index"].is_null());
+    sandbox.write(
+        "turned.csv",
+        HEADER.to_owned() + &rows("turned,web,speed", 100.0, 0.01, 5, "lower"),
+    );
+    sandbox.run("import turned.csv", &[0]);
+    sandbox.run("compare good turned", &[2]).complains("better lower");
     sandbox.run("compare good other", &[2]).complains("no benchmark in common");
 }
 
@@ -187,13 +197,16 @@ fn a_doubtful_file_is_refused_whole_with_its_line() {
         ("a,b,m,1,2,5", "line 2: it has more cells than the header"),
         ("a,b,m,1,1\na,b,m,2,1", "line 3: repeat 1 already has m"),
         ("a,b,m,1\n,b,m,1", "line 3: the label is empty"),
-        ("a,b,m,1\n\"a,b,m,1\na,b,m,1", "line 3: the label"),
+        ("a,b,m,1\n\"a,b,m,1\na,b,m,1", "line 3: a quoted cell runs on"),
         ("", "no rows"),
     ] {
         sandbox.write("bad.csv", format!("label,benchmark,metric,value,repeat\n{body}"));
         sandbox.run("import bad.csv", &[2]).complains(cause);
     }
     assert_eq!(sandbox.run("export", &[0]).out, before);
+
+    sandbox.write("slip.csv", "label,benchmark,metric,value\na,web,m,1\na,Web,m,2");
+    sandbox.run("import slip.csv", &[0]).complains("look alike");
 }
 
 #[test]

@@ -45,7 +45,8 @@ impl Benchmark {
     /// This benchmark without its rate, which is what the points of one sweep have in common.
     pub fn sweep(&self) -> Benchmark {
         let mut sweep = self.clone();
-        if let Some(rate) = sweep.parameters.remove(Self::RATE)
+        if self.rate().is_some()
+            && let Some(rate) = sweep.parameters.remove(Self::RATE)
             && let Some(stem) = self.name.strip_suffix(&format!("/{rate}"))
         {
             sweep.name = stem.to_owned();

@@ -77,6 +77,18 @@ impl Measurement {
         self.warnings.push(warning);
     }
 
+    /// Adds a part that was measured elsewhere.
+    pub fn absorb(&mut self, part: Self) {
+        self.metrics.extend(part.metrics);
+        self.series.extend(part.series);
+        self.histograms.extend(part.histograms);
+        self.breakdowns.extend(part.breakdowns);
+        self.attachments.extend(part.attachments);
+        self.environment.extend(part.environment);
+        self.warnings.extend(part.warnings);
+        self.worsen(part.status, part.cause.unwrap_or_default());
+    }
+
     pub fn fail(&mut self, cause: impl fmt::Display) {
         self.worsen(Status::Failed, cause);
     }

@@ -25,6 +25,12 @@ impl Metric {
         Self { value, unit: unit.to_owned(), better, headline: true }
     }
 
+    /// Whether their values can be compared. A unit that is not given is taken to be the other's.
+    pub fn means_the_same_as(&self, other: &Self) -> bool {
+        self.better == other.better
+            && (self.unit == other.unit || self.unit.is_empty() || other.unit.is_empty())
+    }
+
     pub fn explaining(value: f64, unit: &str, better: Better) -> Self {
         Self { value, unit: unit.to_owned(), better, headline: false }
     }

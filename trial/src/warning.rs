@@ -2,7 +2,9 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-/// A doubt about a measurement, with what to do about it.
+use crate::Facts;
+
+/// A doubt about a measurement, or a finding, with what to do about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Warning {
     /// Stable, for scripts: `generator-lag`, `no-memory-pressure`.
@@ -11,6 +13,12 @@ pub struct Warning {
     pub remedy: String,
     /// Whether the doubt is grave enough to keep the figures out of verdicts.
     pub invalidates: bool,
+    /// What a finding about the system under test applies to. Empty for a mere doubt.
+    #[serde(default, skip_serializing_if = "Facts::is_empty")]
+    pub about: Facts,
+    /// A command that makes the finding again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reproduce: Option<String>,
 }
 
 impl Warning {
@@ -20,7 +28,13 @@ impl Warning {
             message: message.to_string(),
             remedy: remedy.to_string(),
             invalidates: false,
+            about: Facts::new(),
+            reproduce: None,
         }
+    }
+
+    pub fn is_finding(&self) -> bool {
+        !self.about.is_empty()
     }
 
     pub fn invalidating(code: &str, message: impl Display, remedy: impl Display) -> Self {
@@ -30,6 +44,7 @@ impl Warning {
 
 impl Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}; {} [{}]", self.message, self.remedy, self.code)
+        write!(f, "{}; {} [{}]", self.message, self.remedy, self.code)?;
+        self.reproduce.iter().try_for_each(|command| write!(f, " (to reproduce: {command})"))
     }
 }

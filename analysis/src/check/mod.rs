@@ -80,10 +80,11 @@ impl Check {
 
     /// False if anything is unstable, or has too few valid trials to tell.
     pub fn passes(&self) -> bool {
-        !self
-            .results
-            .iter()
-            .any(|result| result.verdict == Stability::Unstable || result.too_few_trials)
+        !self.results.is_empty()
+            && !self
+                .results
+                .iter()
+                .any(|result| result.verdict == Stability::Unstable || result.too_few_trials)
     }
 
     fn first_sentences(&self) -> String {
@@ -94,6 +95,7 @@ impl Check {
         let label = &self.label;
         let verdict = match (unstable, open) {
             (1.., _) => format!("Identical runs of {label} disagree"),
+            _ if self.results.is_empty() => format!("{label} has no headline metric to check"),
             _ if !self.passes() => format!(
                 "There are too few valid trials to tell whether {label} repeats; it takes {FEWEST_TO_JUDGE}"
             ),

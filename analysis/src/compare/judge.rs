@@ -1,6 +1,7 @@
 //! A verdict for each benchmark and metric, with false alarms controlled across all of them.
 
 use serde::Serialize;
+use statrs::distribution::{DiscreteCDF, Hypergeometric};
 use trial::{Better, Metric};
 
 use crate::results::Repeats;
@@ -92,11 +93,21 @@ pub(super) fn judge(a: &Results, b: &Results, threshold: f64) -> Vec<Judgement> 
     cases.into_iter().map(|case| case.judgement).collect()
 }
 
+/// Any failure is a regression from none. Where A fails too, B must surely fail more often.
+fn fails_more([a, b]: [Counts; 2]) -> bool {
+    let [measured, failed, of_b] =
+        [a.valid + b.valid, a.failed + b.failed, b.valid + b.failed].map(|count| count as u64);
+    // Fisher's exact test.
+    let is_sure = || {
+        Hypergeometric::new(measured + failed, failed, of_b)
+            .is_ok_and(|draws| draws.sf(b.failed as u64 - 1) < HEADLINES.mean)
+    };
+    a.valid > 0 && b.failed > 0 && (a.failed == 0 || b.valid == 0 || is_sure())
+}
+
 fn cases(a: &Repeats, b: &Repeats) -> Vec<Case> {
     let trials = [a.counts(), b.counts()];
-    let broke = trials[0].valid > 0
-        && trials[1].failed > 0
-        && (trials[0].failed == 0 || trials[1].valid == 0);
+    let broke = fails_more(trials);
     let mut metrics = b.metrics();
     metrics.extend(a.metrics());
     let mut cases = Vec::new();
@@ -165,8 +176,9 @@ impl Case {
     /// always with samples that overlap. So those must be twice as convincing.
     fn cautious_p_value(&self) -> Option<f64> {
         let [a, b] = &self.values;
-        let reaches =
-            |low: &[f64], high: &[f64]| low.iter().any(|low| high.iter().any(|high| low >= high));
+        let reaches = |low: &[f64], high: &[f64]| {
+            low.iter().copied().reduce(f64::max) >= high.iter().copied().reduce(f64::min)
+        };
         Some(self.test?.p_value * if reaches(a, b) && reaches(b, a) { 2.0 } else { 1.0 })
     }
 

@@ -13,6 +13,7 @@ pub use judge::{Judgement, Verdict};
 
 use crate::counters::{self, Evidence};
 use crate::environment::{self, Difference};
+use crate::results::Repeats;
 use crate::{Counts, Results, RunId, Spread, Store, Sweep, index};
 
 #[derive(Clone, Debug, Serialize)]
@@ -40,6 +41,8 @@ pub struct Comparison {
     pub index: Option<f64>,
     pub results: Vec<Judgement>,
     pub evidence: Vec<Evidence>,
+    /// Findings about B that were not made about A.
+    pub new_findings: Vec<Warning>,
     pub sweeps: Vec<Sweep>,
     pub environment: Vec<Difference>,
 }
@@ -49,6 +52,7 @@ impl Comparison {
         if a.in_common_with(b).next().is_none() {
             return Err(nothing_in_common(a, b));
         }
+        a.in_common_with(b).try_for_each(|(a, b)| require_same_meanings(a, b))?;
         let environment = Difference::all_between(&[store.environment(a)?, store.environment(b)?]);
         let mut comparison = Self {
             summary: String::new(),
@@ -63,6 +67,7 @@ impl Comparison {
                 .in_common_with(b)
                 .flat_map(|(a, b)| counters::evidence(a, b, threshold.0))
                 .collect(),
+            new_findings: new_findings(a, b),
             sweeps: [a, b].into_iter().flat_map(Sweep::all_of).collect(),
             environment,
         };
@@ -96,6 +101,38 @@ impl Side {
             unmatched: unmatched.map(|repeats| repeats.benchmark.name.clone()).collect(),
         }
     }
+}
+
+fn require_same_meanings(a: &Repeats, b: &Repeats) -> Result<()> {
+    let in_b = b.metrics();
+    let clash = a.metrics().into_iter().find_map(|(name, a)| {
+        in_b.get(name).filter(|b| !a.means_the_same_as(b)).map(|b| (name, [a, b]))
+    });
+    clash.map_or(Ok(()), |(name, both)| {
+        let [first, second] =
+            both.map(|metric| format!("unit {:?}, better {}", metric.unit, metric.better));
+        Err(Error::input(format!(
+            "{name} of {} has {first} in one label and {second} in the other; import both alike",
+            a.benchmark.name
+        )))
+    })
+}
+
+/// Only where A ran the same benchmarks does its silence mean anything.
+fn new_findings(a: &Results, b: &Results) -> Vec<Warning> {
+    let shared = Results {
+        benchmarks: b
+            .in_common_with(a)
+            .filter(|(_, a)| a.counts().valid > 0)
+            .map(|(b, _)| b.clone())
+            .collect(),
+        ..Results::default()
+    };
+    let known = a.findings();
+    let is_new = |found: &&Warning| {
+        !known.iter().any(|old| (&old.code, &old.about) == (&found.code, &found.about))
+    };
+    shared.findings().into_iter().filter(is_new).cloned().collect()
 }
 
 fn warnings(store: &Store, a: &Results, b: &Results) -> Result<Vec<Warning>> {

@@ -42,6 +42,9 @@ impl Comparison {
             _ if too_few > 0 => format!("There are too few valid trials to compare {b} with {a}"),
             _ if wider > 0 => format!("{b} repeats less well than {a}"),
             (_, 1..) => format!("{b} improved on {a}"),
+            _ if count(&|result| result.changed) > 0 => {
+                format!("{b} differs from {a} in a metric that has no better direction")
+            }
             _ if open > 0 || same == 0 => {
                 format!("No change from {a} to {b} was found, but one is not ruled out")
             }
@@ -88,6 +91,18 @@ impl Comparison {
         sentences.extend(
             (untold > 0).then(|| format!("{} changed too.", counted(untold, "more benchmark"))),
         );
+
+        for (index, found) in self.new_findings.iter().enumerate() {
+            if self.new_findings[..index].iter().all(|earlier| earlier.code != found.code) {
+                sentences.push(format!(
+                    "A likely cause, found only in {}: {}; {}. Remedy: {}.",
+                    self.names()[1],
+                    found.code,
+                    found.message,
+                    found.remedy
+                ));
+            }
+        }
 
         let mut needed: Vec<u32> =
             self.headlines().filter_map(|result| result.repeats_needed).collect();
@@ -205,7 +220,7 @@ fn phrase(result: &Judgement) -> String {
     if metric == FAILED_TRIALS {
         return format!("{} of {} failed", in_b.failed, counted(in_b.total(), "trial"));
     }
-    if !result.changed {
+    if result.verdict >= Verdict::Inconclusive {
         let [a, b] = [a, b].map(|side| or_dash(side.map(|side| side.cv_percent())));
         return format!("{metric} varies more between repeats, by {b} against {a}");
     }

@@ -1,9 +1,10 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::str::FromStr;
 
 use serde::Serialize;
-use trial::{Benchmark, Better, Error, Metric, Result, Status, Trial};
+use trial::{Benchmark, Better, Error, Metric, Result, Status, Trial, Warning};
+use unicode_normalization::UnicodeNormalization;
 
 use super::number::Decimal;
 use super::sheet::{Row, Sheet};
@@ -28,6 +29,7 @@ pub struct Imported {
     pub runs: Vec<RunId>,
     pub trials: usize,
     pub samples: usize,
+    pub warnings: Vec<Warning>,
 }
 
 /// What rows say of a metric. One that leaves a cell empty goes by those that fill it.
@@ -44,7 +46,7 @@ type Group = (u32, String, Benchmark);
 struct Reader<'a> {
     sheet: &'a Sheet,
     decimal: Decimal,
-    descriptions: HashMap<(&'a str, &'a str), Description>,
+    descriptions: HashMap<[&'a str; 3], Description>,
     trials: Vec<(u32, Trial)>,
     groups: HashMap<Group, Places<'a>>,
 }
@@ -71,6 +73,32 @@ impl Import {
         })
     }
 
+    /// Names that differ only in letter case, Unicode form or a final full stop may be slips.
+    fn similar_names(&self) -> Vec<Warning> {
+        let mut spellings = BTreeMap::<(&str, String), BTreeSet<&String>>::new();
+        for (_, trial) in &self.trials {
+            let metrics = trial.measurement.metrics.keys().map(|name| ("metric", name));
+            for (column, name) in
+                metrics.chain([("label", &trial.label), ("benchmark", &trial.benchmark.name)])
+            {
+                let plain =
+                    name.trim_end_matches('.').nfkc().flat_map(char::to_lowercase).collect();
+                spellings.entry((column, plain)).or_default().insert(name);
+            }
+        }
+        let warning = |((column, _), names): ((&str, String), BTreeSet<&String>)| {
+            let message = format!("the {column}s {names:?} look alike, and are kept apart");
+            (names.len() > 1).then(|| {
+                Warning::new(
+                    "similar-names",
+                    message,
+                    "if they are one, mend the file and import it again",
+                )
+            })
+        };
+        spellings.into_iter().filter_map(warning).collect()
+    }
+
     /// Adds every trial, or none. Each run in the file becomes a new one.
     pub fn save(&self, store: &Store, command: &str) -> Result<Imported> {
         let run =
@@ -79,6 +107,7 @@ impl Import {
             runs: store.save_whole_runs(&run, &self.trials)?,
             trials: self.trials.len(),
             samples: self.samples,
+            warnings: self.similar_names(),
         })
     }
 }
@@ -145,8 +174,8 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn metric_key(&self, row: &'a Row) -> (&'a str, &'a str) {
-        (self.sheet.cell(row, "benchmark"), self.sheet.cell(row, "metric"))
+    fn metric_key(&self, row: &'a Row) -> [&'a str; 3] {
+        ["metric", "benchmark", "run"].map(|column| self.sheet.cell(row, column))
     }
 
     fn describe(&mut self, row: &'a Row) -> Result<()> {
@@ -163,7 +192,7 @@ impl<'a> Reader<'a> {
         if let Some((earlier, now)) = differs(known.unit.clone(), unit.clone()).or(directions) {
             return Err(row.error(format_args!(
                 "{} is described as {now:?} here and as {earlier:?} above; use one",
-                key.1
+                key[0]
             )));
         }
         *known = Description {

@@ -93,6 +93,14 @@ impl Sheet {
                 && (row.cells.len() != columns.len() || names(row) != columns)
         };
         let rows: Vec<Row> = rows(text, delimiter).filter(is_data).collect();
+        let holds_rows = |cell: &str| {
+            cell.lines()
+                .skip(1)
+                .any(|line| line.matches(char::from(delimiter)).count() + 1 >= required.len())
+        };
+        if let Some(row) = rows.iter().find(|row| row.cells.iter().any(holds_rows)) {
+            return Err(row.error("a quoted cell runs on into the rows below; close its quote"));
+        }
         let named = columns.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         if let Some(row) = rows
             .iter()

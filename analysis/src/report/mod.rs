@@ -1,5 +1,6 @@
 //! One HTML page that needs no network and runs no script.
 
+mod causes;
 mod chart;
 mod courses;
 mod scale;
@@ -70,6 +71,7 @@ pub fn report(store: &Store, mut all: Vec<Results>, threshold: Share) -> Result<
         ("Verdicts", sections::verdicts(store, &all, threshold)?),
         ("Throughput", throughput(&summary, &panels)),
         ("Disk", panels.against_rate(&DISK)),
+        ("Cache", causes::causes(store, &all)?),
         ("Latency", panels.against_rate(&LATENCY)),
         ("Timelines", panels.against_time(store, &[GOODPUT, BLOCKS_IN])?),
         ("Failures by file size", sections::failures_by_size(store, &all)?),

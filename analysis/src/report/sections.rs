@@ -12,7 +12,7 @@ use crate::{Check, Comparison, Results, Run, Store, Table, Verdict, row};
 
 /// A browser lays out this many at once without a pause.
 const MOST_ROWS: usize = 400;
-const FAILURES: &str = "outcomes_by_file_size";
+pub(super) const FAILURES: &str = "outcomes_by_file_size";
 const MOST_FAILURE_ROWS: usize = 100;
 
 pub(super) fn table(table: &Table) -> Markup {

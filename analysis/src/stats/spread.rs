@@ -3,6 +3,7 @@
 use rand_pcg::Pcg64Mcg;
 use rand_pcg::rand_core::RngCore;
 use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::welch::{Welch, on_test_scale};
 use super::{mean, median, variance};
@@ -13,7 +14,9 @@ const NOTABLE_RATIO: f64 = 1.5;
 const ORDINARY_RATIO: f64 = 2.0;
 /// Shuffling stops once this many shuffles were as extreme as the samples.
 const EXTREMES_ALLOWED: f64 = 20.0;
-const MOST_SHUFFLES: f64 = 100_000.0;
+/// Beyond this many draws, the normal approximation takes over. It is near for large samples, and
+/// cautious for small ones.
+const MOST_DRAWS: f64 = 1e6;
 /// Below this p-value, the samples' centres are taken to differ.
 const SHIFT_LEVEL: f64 = 0.01;
 
@@ -41,11 +44,11 @@ impl Spread {
         {
             return Self::Same;
         }
-        let shuffles = (2.0 * EXTREMES_ALLOWED / level).min(MOST_SHUFFLES);
+
         let splits =
             statrs::function::factorial::ln_binomial((a.len() + b.len()) as u64, a.len() as u64)
                 .exp();
-        if 2.0 / splits.min(shuffles) > level {
+        if 2.0 / splits > level {
             return Self::Inconclusive;
         }
 
@@ -61,7 +64,7 @@ impl Spread {
             (&a, &b, Self::Narrower)
         };
         if most > NOTABLE_RATIO * least
-            && is_rarely_exceeded(distances(wide), distances(narrow), shuffles, level / 2.0)
+            && is_rarely_exceeded(distances(wide), distances(narrow), level / 2.0)
         {
             verdict
         } else if most < ORDINARY_RATIO * least {
@@ -73,10 +76,16 @@ impl Spread {
 }
 
 /// Whether random draws from both seldom add up to as much as `wide` does.
-fn is_rarely_exceeded(wide: Vec<f64>, narrow: Vec<f64>, shuffles: f64, level: f64) -> bool {
+fn is_rarely_exceeded(wide: Vec<f64>, narrow: Vec<f64>, level: f64) -> bool {
     // Ties must count, whatever order the sum was taken in.
     let (drawn, observed) = (wide.len(), wide.iter().sum::<f64>() * (1.0 - 1e-9));
     let mut all = [wide, narrow].concat();
+    let (shuffles, count, size) = (EXTREMES_ALLOWED / level, drawn as f64, all.len() as f64);
+    if shuffles * count > MOST_DRAWS {
+        let z = (observed - count * mean(&all))
+            / (count * (size - count) / size * variance(&all)).sqrt();
+        return z.is_finite() && Normal::standard().sf(z) <= level;
+    }
     let mut random = Pcg64Mcg::new(1);
     let mut extremes = 1.0;
     for _ in 1..shuffles as u32 {

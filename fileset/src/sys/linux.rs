@@ -9,6 +9,8 @@ use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use nix::unistd::{Pid, SysconfVar, sysconf};
 
+use crate::Residency;
+
 pub(crate) fn sync_file_system(any_file_on_it: &File) -> io::Result<()> {
     Ok(nix::unistd::syncfs(any_file_on_it)?)
 }
@@ -18,8 +20,8 @@ pub(crate) fn drop_from_cache(file: &File) -> io::Result<()> {
 }
 
 /// Linux reports every page as cached unless the caller owns the file or may write to it.
-pub(crate) fn cached_bytes(file: &File, size: u64) -> io::Result<u64> {
-    let Some(length) = NonZeroUsize::new(size as usize) else { return Ok(0) };
+pub(crate) fn residency(file: &File, size: u64) -> io::Result<Residency> {
+    let Some(length) = NonZeroUsize::new(size as usize) else { return Ok(Residency::default()) };
     let page_bytes = sysconf(SysconfVar::PAGE_SIZE)?.ok_or(Errno::EINVAL)? as usize;
     let mut pages = vec![0_u8; length.get().div_ceil(page_bytes)];
     // SAFETY: the mapping is new, is never dereferenced, and is removed before this returns.
@@ -30,7 +32,10 @@ pub(crate) fn cached_bytes(file: &File, size: u64) -> io::Result<u64> {
         munmap(start, length.get())?;
         result?;
     }
-    Ok((pages.iter().filter(|&&page| page & 1 == 1).count() * page_bytes) as u64)
+    Ok(Residency {
+        page_bytes: page_bytes as u64,
+        pages: pages.iter().map(|page| page & 1 == 1).collect(),
+    })
 }
 
 /// A packet from sendfile holds the file's pages, and once read it is handed back to the CPU that

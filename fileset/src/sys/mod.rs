@@ -5,4 +5,4 @@
 mod linux;
 
 #[cfg(target_os = "linux")]
-pub(crate) use linux::{cached_bytes, drop_from_cache, release_sent_pages, sync_file_system};
+pub(crate) use linux::{drop_from_cache, release_sent_pages, residency, sync_file_system};

@@ -6,6 +6,7 @@ use super::{Engine, Workload};
 use crate::reply::{Reply, ReplyParser};
 use crate::script::{Ask, Session};
 use crate::sys::Limit;
+use crate::tally::MOST_SERVED;
 use crate::wire::{Ready, Wire};
 use crate::{Nanos, Outcome};
 
@@ -221,6 +222,9 @@ impl<W: Wire> Engine<'_, W> {
         self.tally.ok_body_bytes += reply.body_bytes;
         if let Some(second) = self.tally.second(now) {
             second.ok_body_bytes += reply.body_bytes;
+            if self.workload.load.lists_served && self.tally.served.len() < MOST_SERVED {
+                self.tally.served.push((now, self.slots[index].ask.file as u32));
+            }
         }
         let slot = &mut self.slots[index];
         if !more_to_come {

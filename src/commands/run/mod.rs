@@ -3,12 +3,12 @@ mod text;
 
 use std::path::{Path, PathBuf};
 
-use analysis::{RunId, Summary};
+use analysis::{RunId, Store, Summary};
 use serde::Serialize;
 use testbed::{Experiment, Plan, RunOptions};
 use trial::{Error, ErrorKind, Result};
 
-use super::{Exit, StorePath, THRESHOLD, command_line};
+use super::{Exit, StorePath, THRESHOLD, WORK_DIR, command_line};
 use crate::output::Format;
 use progress::ProgressDisplay;
 
@@ -25,16 +25,46 @@ pub(crate) struct Arguments {
     /// Go on with the latest run of the same experiment
     #[arg(long)]
     resume: bool,
+    #[command(flatten)]
+    running: Running,
+    #[command(flatten)]
+    format: Format,
+}
+
+/// The options of every command that runs trials.
+#[derive(clap::Args)]
+pub(super) struct Running {
     /// Name the system under test; with several targets, prefix their names
     #[arg(long, value_name = "L")]
     label: Option<String>,
-    /// Where file sets are kept between runs; it must be on a disk
-    #[arg(long, value_name = "DIR", default_value = "coldserve-work")]
+    /// Where file sets and guests' disks are kept between runs; it must be on a disk
+    #[arg(long, value_name = "DIR", default_value = WORK_DIR)]
     work_dir: PathBuf,
     #[command(flatten)]
     store: StorePath,
-    #[command(flatten)]
-    format: Format,
+}
+
+impl Running {
+    pub(super) fn run(&self, experiment: &Experiment, resume: bool) -> Result<(Store, RunId)> {
+        let mut options = RunOptions::default();
+        options.store.clone_from(&self.store.path);
+        options.work_dir.clone_from(&self.work_dir);
+        options.label.clone_from(&self.label);
+        options.resume = resume;
+        options.command = command_line();
+        let display = ProgressDisplay::new();
+        let outcome =
+            testbed::run(experiment, &options, &|event| display.show(event), &*crate::stop_flag()?);
+        match (outcome, display.finish()) {
+            (Err(error), Some(run)) if error.kind() != ErrorKind::Input => Err(Error::new(
+                error.kind(),
+                format!(
+                    "{error}\nrun {run} keeps its finished trials; `run --resume` goes on with it"
+                ),
+            )),
+            (outcome, _) => outcome.and_then(|run| Ok((self.store.open()?, run))),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -47,7 +77,7 @@ struct Finished<'a> {
     page: String,
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<Exit> {
+pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let experiment =
         arguments.experiment.as_deref().map_or_else(Experiment::built_in, Experiment::read)?;
     if arguments.dry_run {
@@ -56,26 +86,8 @@ pub(super) fn run(arguments: Arguments) -> Result<Exit> {
         return Ok(Exit::Fine);
     }
 
-    let mut options = RunOptions::default();
-    options.store.clone_from(&arguments.store.path);
-    options.work_dir = arguments.work_dir;
-    options.resume = arguments.resume;
-    options.label = arguments.label;
-    options.command = command_line();
-    let display = ProgressDisplay::new();
-    let outcome =
-        testbed::run(&experiment, &options, &|event| display.show(event), &*crate::stop_flag()?);
-    let run = match (outcome, display.finish()) {
-        (Err(error), Some(run)) if error.kind() != ErrorKind::Input => {
-            let message =
-                format!("{error}\nrun {run} keeps its finished trials; --resume goes on with it");
-            return Err(Error::new(error.kind(), message));
-        }
-        (outcome, _) => outcome?,
-    };
-
-    let store = arguments.store.open()?;
-    let (about, page) = (store.run(run)?.about, page_path(&arguments.store.path, run));
+    let (store, run) = arguments.running.run(&experiment, arguments.resume)?;
+    let (about, page) = (store.run(run)?.about, page_path(&arguments.running.store.path, run));
     let results = store.results_of_run(run)?;
     let summary = Summary::of(&results);
     let finished = Finished {

@@ -14,7 +14,7 @@ pub(super) fn plan(plan: &Plan) -> String {
     let mut text = format!(
         "{}: {}{} trials in {} shuffled rounds, about {}\n\
          disk space  {} for {} files\n\
-         servers     {}\n\
+         benchmarks  {}\n\
          rates       {}\n",
         plan.name,
         if plan.may_stop_early { "up to " } else { "" },
@@ -23,7 +23,9 @@ pub(super) fn plan(plan: &Plan) -> String {
         HumanDuration(Duration::try_from_secs_f64(plan.duration_s).unwrap_or(Duration::MAX)),
         rounded_size(plan.disk_bytes),
         plan.files,
-        plan.servers.join(", "),
+        [plan.servers.clone(), plan.probes.iter().map(|probe| format!("probe/{probe}")).collect()]
+            .concat()
+            .join(", "),
         rates.as_ref().map_or(
             "found at the start, around where the first target saturates".into(),
             |rates| rates.join(", ")

@@ -4,6 +4,7 @@
 //! be killed outright without leaving a server or a control group behind.
 
 mod client;
+mod hook;
 mod lines;
 mod protocol;
 mod sampler;
@@ -16,6 +17,7 @@ use std::process::Command;
 use trial::{Context, Result};
 
 pub(crate) use client::Agent;
+pub(crate) use hook::SHELL;
 pub(crate) use lines::send as send_line;
 pub(crate) use protocol::{GuestReady, GuestSetup, Place, Request};
 pub use server_process::supervise;

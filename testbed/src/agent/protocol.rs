@@ -8,6 +8,7 @@ use server_variants::Variant;
 use trial::units::Size;
 use trial::{Facts, Result};
 
+use crate::Probe;
 use crate::experiment::{Disk, FileSystem, Limits};
 
 /// Raised whenever a message changes.
@@ -72,6 +73,36 @@ pub(crate) enum Request {
     PrepareLoad(Load),
     /// Replies with the generator's report.
     SendLoad,
+    /// Replies with a measurement: the cache model's, of the loads sent so far. The last is counted.
+    ReplayServed {
+        cache_mib: f64,
+        seconds: f64,
+    },
+    /// Replies with a measurement.
+    WhatIsCached {
+        folder: PathBuf,
+    },
+    StartTracing {
+        folder: PathBuf,
+    },
+    /// Replies with a measurement.
+    FinishTracing,
+    /// Replies with its output.
+    RunHook(String),
+    StartHook(String),
+    /// Replies with its output.
+    InterruptHook,
+    /// Passes `request` on to a fresh agent under the place's memory limit.
+    Confined {
+        place: Place,
+        request: Box<Request>,
+    },
+    /// Replies with a measurement. It leaves the agent unfit for more.
+    Probe {
+        probe: Probe,
+        folder: PathBuf,
+        cache_bytes: u64,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -91,6 +91,10 @@ impl ServerProcess {
         self.group.throttle(disk)
     }
 
+    pub(super) fn id(&self) -> u32 {
+        self.process.id()
+    }
+
     pub(super) fn counter_sources(&self) -> CounterSources {
         CounterSources::new(self.process.id(), &self.group, &self.place.folder)
     }

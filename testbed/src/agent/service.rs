@@ -9,16 +9,20 @@ use std::time::Duration;
 
 use fileset::FileSet;
 use loadgen::Generator;
+use probes::CacheProbe;
 use serde::Serialize;
 use serde_json::Value;
 use trial::{Context, Error, Result};
 
-use super::lines;
+use super::hook::Hook;
 use super::protocol::{HEARTBEAT, Message, Request, VERSION};
 use super::sampler::Sampler;
 use super::server_process::ServerProcess;
+use super::{Agent, lines};
+use crate::Probe;
+use crate::cache_model::{self, Served};
 use crate::sys::guest::Ballast;
-use crate::sys::{self, Hierarchy};
+use crate::sys::{self, Hierarchy, Tracer};
 
 /// Serves requests from standard input until it closes or `stop` is set.
 ///
@@ -26,6 +30,9 @@ use crate::sys::{self, Hierarchy};
 pub fn run_agent(delegated: bool, stop: &Arc<AtomicBool>) -> Result<()> {
     let mut service = Service {
         hierarchy: Hierarchy::find(delegated)?,
+        hook: None,
+        tracer: None,
+        served: Served::default(),
         ballast: None,
         sampler: None,
         server: None,
@@ -59,6 +66,9 @@ pub fn run_agent(delegated: bool, stop: &Arc<AtomicBool>) -> Result<()> {
 
 struct Service {
     hierarchy: Hierarchy,
+    hook: Option<Hook>,
+    tracer: Option<Tracer>,
+    served: Served,
     ballast: Option<Ballast>,
     sampler: Option<Sampler>,
     server: Option<ServerProcess>,
@@ -103,9 +113,53 @@ impl Service {
             Request::FinishSampling => reply(started(self.sampler.take())?.finish()?),
             Request::PrepareLoad(load) => {
                 self.generator = Some(Generator::new(&load)?);
+                self.served.recipe = load.fileset;
                 reply(())
             }
-            Request::SendLoad => reply(started(self.generator.take())?.run(stop)?),
+            Request::SendLoad => {
+                let mut report = started(self.generator.take())?.run(stop)?;
+                self.served.loads.push(report.served.take());
+                reply(report)
+            }
+            Request::ReplayServed { cache_mib, seconds } => {
+                reply(self.served.replay(cache_mib, seconds)?)
+            }
+            Request::WhatIsCached { folder } => {
+                reply(cache_model::what_is_cached(&FileSet::open(&folder)?)?)
+            }
+            Request::StartTracing { folder } => {
+                self.tracer = Some(Tracer::start(
+                    &FileSet::open(&folder)?,
+                    started(self.server.as_ref())?.id(),
+                )?);
+                reply(())
+            }
+            Request::FinishTracing => reply(started(self.tracer.take())?.finish()?),
+            Request::RunHook(script) => reply(Hook::start(&script, None)?.finish(stop)?),
+            Request::StartHook(script) => {
+                self.hook =
+                    Some(Hook::start(&script, self.server.as_ref().map(ServerProcess::id))?);
+                reply(())
+            }
+            Request::InterruptHook => reply(started(self.hook.take())?.interrupt()),
+            Request::Confined { place, request } => {
+                if let Request::Probe { probe: Probe::Ops, .. } = *request {
+                    self.ballast.take().map(Ballast::remove).transpose()?;
+                }
+                let group = self.hierarchy.create(place.limits, &place.folder)?;
+                let mut command = super::command(&super::own_program()?);
+                sys::confine(&mut command, group.entrances()?, &place.cpus)?;
+                let reply = Agent::spawn(command, stop)?.call(*request);
+                drop(group);
+                reply
+            }
+            Request::Probe { probe: Probe::Ops, folder, .. } => {
+                reply(probes::probe_ops(&folder, stop)?)
+            }
+            Request::Probe { probe: Probe::Cache, folder, cache_bytes } => {
+                let (files, disk_reads) = (&FileSet::open(&folder)?, &sys::disk_reads(&folder));
+                reply(CacheProbe { files, cache_bytes, disk_reads, stop }.run()?)
+            }
         }
     }
 }

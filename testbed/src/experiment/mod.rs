@@ -22,10 +22,11 @@ pub(crate) use load::{LoadSettings, Rates};
 use repeats::Repeats;
 use source::Source;
 
+use crate::Probe;
 use crate::cache::Digest;
 
 pub(crate) use guest::FileSystem;
-pub(crate) use target::{Disk, Kind, Limits, TargetSettings};
+pub(crate) use target::{Disk, Hooks, Kind, Limits, TargetSettings};
 
 const BUILT_IN: &str = include_str!("built-in.toml");
 
@@ -51,7 +52,11 @@ pub(crate) struct Settings {
     fileset: FileSetSettings,
     #[serde(default)]
     pub(crate) load: LoadSettings,
-    #[serde(rename = "server", default = "one_default")]
+    #[serde(default)]
+    pub(crate) probes: Vec<Probe>,
+    #[serde(default)]
+    pub(crate) trace: bool,
+    #[serde(rename = "server", default)]
     pub(crate) servers: Vec<Variant>,
     #[serde(rename = "target", default = "one_default")]
     pub(crate) targets: Vec<TargetSettings>,
@@ -79,18 +84,22 @@ fn one_default<T: Default>() -> Vec<T> {
 
 impl Experiment {
     pub fn built_in() -> Result<Self> {
-        Ok(Self {
-            is_built_in: true,
-            ..Self::parse(Source::new(Path::new("built-in.toml"), BUILT_IN))?
-        })
+        Ok(Self { is_built_in: true, ..Self::from_text(Path::new("built-in.toml"), BUILT_IN)? })
     }
 
     pub fn read(path: &Path) -> Result<Self> {
         Self::parse(Source::read(path)?)
     }
 
+    pub(crate) fn from_text(name: &Path, text: &str) -> Result<Self> {
+        Self::parse(Source::new(name, text))
+    }
+
     fn parse(source: Source) -> Result<Self> {
-        let settings: Settings = source.deserialize()?;
+        let mut settings: Settings = source.deserialize()?;
+        if settings.servers.is_empty() && settings.probes.is_empty() {
+            settings.servers = one_default();
+        }
         settings.check(&source)?;
         let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
         let name = settings.name.clone().unwrap_or(stem.into_owned());
@@ -138,10 +147,11 @@ impl Settings {
             return refuse(&["name"], "the name must be one line of text");
         }
         self.repeats.check().map_err(|error| source.locate(&["repeats"], &error))?;
-        for (key, count) in [("server", self.servers.len()), ("target", self.targets.len())] {
-            if count == 0 {
-                return refuse(&[key], &format!("give at least one [[{key}]]"));
-            }
+        if self.targets.is_empty() {
+            return refuse(&["target"], "give at least one [[target]]");
+        }
+        if (1..self.probes.len()).any(|index| self.probes[..index].contains(&self.probes[index])) {
+            return refuse(&["probes"], "a probe is listed twice; use `repeats` to repeat it");
         }
         self.recipe().check().map_err(|error| source.locate(&["fileset"], &error))?;
         if let Some(sessions) = self.load.sessions {

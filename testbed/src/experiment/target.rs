@@ -36,6 +36,9 @@ pub(crate) struct TargetSettings {
     /// Whether a trial without evictions is invalid. By default it is, if memory is limited.
     pub(crate) pressure: Option<bool>,
 
+    before_trial: Option<String>,
+    during_trial: Option<String>,
+
     // The rest are for `vm` alone.
     pub(crate) kernel: Option<KernelNames>,
     pub(crate) modules: Option<PathBuf>,
@@ -49,7 +52,26 @@ pub(crate) struct TargetSettings {
     pub(crate) boot_timeout: Option<Span>,
 }
 
+/// A user's shell commands, to run on the target.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Hooks {
+    pub(crate) before: Option<String>,
+    pub(crate) during: Option<String>,
+}
+
+impl Hooks {
+    /// They can change the system, so they are part of its fingerprint.
+    pub(crate) fn facts(self) -> impl Iterator<Item = (String, String)> {
+        let scripts = [("before_trial", self.before), ("during_trial", self.during)];
+        scripts.into_iter().filter_map(|(key, script)| Some((key.to_owned(), script?)))
+    }
+}
+
 impl TargetSettings {
+    pub(crate) fn hooks(&self) -> Hooks {
+        Hooks { before: self.before_trial.clone(), during: self.during_trial.clone() }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         self.label.as_deref().map(Label::check_name).transpose()?;
         let group_memory = self.cgroup.and_then(|limits| limits.memory);

@@ -25,6 +25,9 @@ pub(super) fn download(package: &str, cache: &Cache) -> Result<Vec<PathBuf>> {
     let apt = |program: &str, arguments: &[&str]| {
         let mut command = tool::command(program, "apt")?;
         command.args(["-o", "APT::Cmd::Pattern-Only=true"]).args(arguments).current_dir(&folder);
+        if let Some(configuration) = std::env::var_os("APT_CONFIG") {
+            command.env("APT_CONFIG", std::path::absolute(configuration)?);
+        }
         Ok(command)
     };
     let (mut wanted, mut debs) = (vec![package.to_owned()], Vec::new());

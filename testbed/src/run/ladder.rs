@@ -23,7 +23,7 @@ pub(super) fn find(runner: &Runner, notices: &mut Vec<String>) -> Result<Vec<Rat
         let mut flat_out = workload.measured(Rate(1.0));
         (flat_out.rate, flat_out.sessions, flat_out.connections) = (None, None, Some(CONNECTIONS));
         flat_out.duration = flat_out.duration.min(Some(LONGEST_PROBE));
-        let measurement = runner.measure(0, server, flat_out)?;
+        let measurement = runner.measure_web(0, server, flat_out, false)?;
         match measurement.value("goodput_rps").filter(|&goodput| goodput > 0.0) {
             Some(capacity) => {
                 runner.note(format!(
@@ -49,7 +49,7 @@ pub(super) fn find(runner: &Runner, notices: &mut Vec<String>) -> Result<Vec<Rat
     for halvings in 0..=MOST_HALVINGS {
         let gives_out = || {
             runner
-                .measure(0, slowest, workload.measured(round(top)))
+                .measure_web(0, slowest, workload.measured(round(top)), false)
                 .map(|probe| generator_gave_out(&probe))
         };
         // Once may be a hiccup of the machine's.

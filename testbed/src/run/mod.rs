@@ -17,9 +17,9 @@ use trial::{Benchmark, Context, Measurement, Result, Trial};
 
 use crate::cache::Cache;
 use crate::experiment::Rates;
-use crate::target::{self, Target};
+use crate::target::{self, Host, Outline, Target};
 use crate::web_trial::WebTrial;
-use crate::workload::{SHUFFLE_BRANCH, Workload};
+use crate::workload::{Job, SHUFFLE_BRANCH, Workload};
 use crate::{Experiment, check_stop, plan};
 
 #[derive(Clone, Debug, Default)]
@@ -83,6 +83,8 @@ pub fn run(
     let cache = Cache { root: &std::path::absolute(&options.work_dir)?, stop };
     progress(Progress::Note("preparing the targets".into()));
     let mut targets = target::prepare(experiment, &folder, &cache)?;
+    let workload = Workload::new(&experiment.settings)?;
+    targets.iter().try_for_each(|target| workload.check_fits(target.outline()))?;
     let store = Store::open_or_create(&options.store)?;
     let identities: Vec<_> = targets.iter().map(|target| target.identity()).collect();
     let labels = labels::choose(&identities, options.label.as_deref(), &store.labels()?)?;
@@ -98,7 +100,6 @@ pub fn run(
     // Held to the end: another run's evictions would spoil this one's cache.
     let (files, _) = FileSet::create(&folder, &recipe, stop)?;
     targets.iter_mut().try_for_each(|target| target.install(&files, &cache))?;
-    let workload = Workload::new(&experiment.settings)?;
     let with_warmup = |target: Box<dyn Target>| {
         let warmup = workload.warmup(target.outline().cache_bytes);
         (target, warmup)
@@ -155,6 +156,7 @@ impl Runner<'_> {
             }
         }
         let rates = match (&self.workload.settings.load.rates, earlier.first()) {
+            _ if self.workload.settings.servers.is_empty() => Vec::new(),
             (Rates::Fixed(rates), _) => rates.clone(),
             (Rates::Auto, Some((run, settled))) if run.trials.valid > 0 => {
                 self.note(format!(
@@ -182,12 +184,10 @@ impl Runner<'_> {
         let stored = || {
             labels.iter().map(|label| store.results(run, &label.name)).collect::<Result<Vec<_>>>()
         };
-        let mut configurations = Vec::new();
-        for target in 0..self.targets.len() {
-            for server in &settings.servers {
-                configurations.extend(rates.iter().map(|&rate| (target, server, rate)));
-            }
-        }
+        let jobs = self.workload.jobs(rates);
+        let configurations: Vec<_> = (0..self.targets.len())
+            .flat_map(|target| jobs.iter().map(move |&job| (target, job)))
+            .collect();
         let already: usize = stored()?.iter().map(|results| results.counts().total()).sum();
         let left = (configurations.len() * settings.repeats.min as usize).saturating_sub(already);
         let (target, warmup) = &self.targets[0];
@@ -205,9 +205,7 @@ impl Runner<'_> {
             };
             let round: Vec<_> = shuffled(&configurations, settings.seed, repeat)
                 .into_iter()
-                .map(|&(target, server, rate)| {
-                    (target, server, rate, self.workload.benchmark(server, rate))
-                })
+                .map(|&(target, job)| (target, job, self.workload.benchmark(job)))
                 .filter(|(target, .., benchmark)| {
                     !done[*target].has(benchmark, repeat) && (!is_extra || goes_on(benchmark))
                 })
@@ -215,12 +213,23 @@ impl Runner<'_> {
             if is_extra {
                 (self.progress)(Progress::Extended { by: round.len() });
             }
-            for (target, server, rate, benchmark) in round {
+            for (target, job, benchmark) in round {
                 let label = &labels[target];
                 let mut trial =
                     Trial { label: label.name.clone(), benchmark, repeat, ..Trial::default() };
                 (self.progress)(Progress::Starting(&trial));
-                trial.measurement = self.measure(target, server, self.workload.measured(rate))?;
+                trial.measurement = match job {
+                    Job::Web { server, rate, traced } => {
+                        self.measure_web(target, server, self.workload.measured(rate), traced)?
+                    }
+                    Job::Probe(probe) => {
+                        let mut found = self.measure(target, |host, outline, measurement| {
+                            probe.measure(host, outline, measurement)
+                        })?;
+                        probe.say_how_to_reproduce(self.targets[target].0.identity(), &mut found);
+                        found
+                    }
+                };
                 store.save(run, label, &trial)?;
                 (self.progress)(Progress::Saved(&trial));
             }
@@ -228,11 +237,28 @@ impl Runner<'_> {
         Ok(())
     }
 
-    fn measure(&self, target: usize, server: &Variant, load: Load) -> Result<Measurement> {
+    fn measure_web(
+        &self,
+        target: usize,
+        server: &Variant,
+        load: Load,
+        traced: bool,
+    ) -> Result<Measurement> {
+        let (warmup, threads) = (&self.targets[target].1, self.workload.settings.load.threads);
+        let trial = WebTrial { server, warmup, load, threads, traced };
+        self.measure(target, |host, outline, measurement| trial.measure(host, outline, measurement))
+    }
+
+    fn measure(
+        &self,
+        target: usize,
+        work: impl Fn(&mut dyn Host, &Outline, &mut Measurement) -> Result<()>,
+    ) -> Result<Measurement> {
         check_stop(self.stop)?;
-        let (target, warmup) = &self.targets[target];
-        WebTrial { server, warmup, load, threads: self.workload.settings.load.threads }
-            .run(target.as_ref(), self.stop)
+        let target = self.targets[target].0.as_ref();
+        target::measure(target, self.stop, &mut |host, measurement| {
+            work(host, target.outline(), measurement)
+        })
     }
 }
 

@@ -31,6 +31,7 @@ pub(super) fn outline(settings: &TargetSettings) -> Result<Outline> {
         ),
         cache_bytes: settings.memory.map_or_else(sys::memory_bytes, |memory| Ok(memory.0))?,
         expects_pressure: settings.pressure.unwrap_or(settings.memory.is_some()),
+        hooks: settings.hooks(),
         extra_disk_copies: 0,
         typical_start: Duration::from_millis(200),
         typical_peak_rps: 30_000.0,
@@ -46,34 +47,33 @@ impl Local {
     ) -> Result<Self> {
         let mut settings = settings.clone();
         let mut notices = Vec::new();
-        let mut try_limits = |limits: Limits, what: &str, consequence: &str| {
-            let request = Request::TryLimits { limits, folder: folder.to_owned() };
-            match start_server_agent(limits, stop).and_then(|agent| agent.call::<()>(request)) {
-                Ok(()) => Ok(true),
-                Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
-                Err(error) if make_do => {
-                    notices.push(format!("NO {}: {consequence} ({error}).", what.to_uppercase()));
-                    Ok(false)
-                }
-                Err(error) => Err(Error::environment(format!("cannot set a {what}: {error}"))),
+        let mut can_set = |limits: Limits, what: &str, consequence: &str| match try_limits(
+            limits, folder, stop,
+        ) {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+            Err(error) if make_do => {
+                notices.push(format!("NO {}: {consequence} ({error}).", what.to_uppercase()));
+                Ok(false)
             }
+            Err(error) => Err(Error::environment(format!("cannot set a {what}: {error}"))),
         };
         let memory_alone = Limits { memory: settings.memory, disk: Disk::default() };
         let no_pressure =
             "every file stays cached, so these results say nothing about the page cache";
-        if settings.memory.is_some() && !try_limits(memory_alone, "memory limit", no_pressure)? {
+        if settings.memory.is_some() && !can_set(memory_alone, "memory limit", no_pressure)? {
             (settings.memory, settings.disk) = (None, Disk::default());
         }
         let limits = Limits { disk: settings.disk, ..memory_alone };
         if settings.disk.is_throttled()
-            && !try_limits(limits, "disk throttle", "a fast disk may hide cache misses")?
+            && !can_set(limits, "disk throttle", "a fast disk may hide cache misses")?
         {
             settings.disk = Disk::default();
         }
 
         let cpus = sys::split_cpus()?;
         let kernel = sys::kernel()?;
-        let fingerprint = Facts::from([
+        let mut fingerprint = Facts::from([
             ("kernel".into(), format!("{} {}", kernel.release, kernel.build)),
             ("boot arguments".into(), kernel.arguments),
             (
@@ -82,6 +82,7 @@ impl Local {
             ),
             ("disk".into(), settings.disk.to_string()),
         ]);
+        fingerprint.extend(settings.hooks().facts());
         Ok(Self {
             outline: outline(&settings)?,
             place: Place {
@@ -95,10 +96,15 @@ impl Local {
                 release: kernel.release,
                 fingerprint,
                 notices,
+                probe_options: Vec::new(),
             },
             cpus,
         })
     }
+}
+
+pub(crate) fn try_limits(limits: Limits, folder: &Path, stop: &AtomicBool) -> Result<()> {
+    start_server_agent(limits, stop)?.call(Request::TryLimits { limits, folder: folder.to_owned() })
 }
 
 fn start_server_agent(limits: Limits, stop: &AtomicBool) -> Result<Agent<'_>> {

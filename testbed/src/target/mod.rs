@@ -9,12 +9,15 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use fileset::FileSet;
-use trial::{Facts, Measurement, Result};
+use trial::{ErrorKind, Facts, Measurement, Result};
+
+pub(crate) use local::try_limits;
+pub(crate) use vm::{try_kvm, try_qemu, try_tap};
 
 use crate::Experiment;
-use crate::agent::{Agent, Place};
+use crate::agent::{Agent, Place, Request};
 use crate::cache::Cache;
-use crate::experiment::Kind;
+use crate::experiment::{Hooks, Kind};
 
 /// Four send several hundred thousand requests a second, which no disk-bound server takes.
 const MOST_GENERATOR_THREADS: usize = 4;
@@ -26,6 +29,7 @@ pub(crate) struct Outline {
     /// The most that the page cache can hold.
     pub(crate) cache_bytes: u64,
     pub(crate) expects_pressure: bool,
+    pub(crate) hooks: Hooks,
     /// Of the file set, such as a disk image.
     pub(crate) extra_disk_copies: u64,
     /// These two serve only to estimate how long a run takes.
@@ -40,6 +44,8 @@ pub(crate) struct Identity {
     pub(crate) label: Option<String>,
     pub(crate) release: String,
     pub(crate) fingerprint: Facts,
+    /// The options of `coldserve probe` that lead to this kernel.
+    pub(crate) probe_options: Vec<String>,
     /// How this target falls short of what was asked.
     pub(crate) notices: Vec<String>,
 }
@@ -80,6 +86,47 @@ pub(crate) trait Host<'s> {
 
     fn record_window(&mut self, _measurement: &mut Measurement) -> Result<()> {
         Ok(())
+    }
+}
+
+/// One trial of any kind. A fault of the system under test gives a failed measurement, not an error.
+pub(crate) fn measure<'s>(
+    target: &dyn Target,
+    stop: &'s AtomicBool,
+    work: &mut Work<'_, 's>,
+) -> Result<Measurement> {
+    let mut measurement = Measurement::default();
+    let outcome = target.with_host(stop, &mut measurement, &mut |host, measurement| {
+        if let Some(script) = &target.outline().hooks.before {
+            let agent = host.server_agent();
+            measurement
+                .attachments
+                .insert("before_trial".into(), agent.call(Request::RunHook(script.clone()))?);
+            // The command may have read the files.
+            agent.call::<()>(Request::Evict { folder: host.place().folder.clone() })?;
+        }
+        work(host, measurement)
+    });
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Subject => measurement.fail(error),
+        outcome => outcome?,
+    }
+    Ok(measurement)
+}
+
+impl Hooks {
+    /// Does `work` with the `during_trial` command running beside it.
+    pub(crate) fn around<T>(
+        &self,
+        agent: &Agent,
+        measurement: &mut Measurement,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let Some(script) = &self.during else { return work() };
+        agent.call::<()>(Request::StartHook(script.clone()))?;
+        let result = work()?;
+        measurement.attachments.insert("during_trial".into(), agent.call(Request::InterruptHook)?);
+        Ok(result)
     }
 }
 

@@ -59,6 +59,17 @@ impl Source {
         )
     }
 
+    /// How to name it on a command line in the current folder.
+    pub(crate) fn argument(&self) -> String {
+        let path = match self {
+            Self::Apt(package) => return format!("apt:{package}"),
+            Self::Image(path) | Self::BuildTree(path) => path,
+            Self::Packages(debs) => &debs[0],
+        };
+        let here = std::env::current_dir().unwrap_or_default();
+        path.strip_prefix(here).unwrap_or(path).display().to_string()
+    }
+
     /// `modules` replaces the folders that would be searched for modules.
     pub(crate) fn fetch(&self, modules: Option<&Path>, cache: &Cache) -> Result<Kernel> {
         let mut kernel = match self {

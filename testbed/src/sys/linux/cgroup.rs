@@ -10,11 +10,9 @@ use procfs::process::Process;
 use trial::{Context, Error, Result};
 
 use super::disk::BlockDevice;
-use super::{field, read};
+use super::{field, own_name, read, remove_leftovers};
 use crate::experiment::{Disk, Limits};
 use crate::process::poll_until;
-
-const PREFIX: &str = "coldserve-";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Version {
@@ -66,19 +64,6 @@ impl Node {
     fn hands_down(&self, controller: &str) -> bool {
         self.version == Version::V1 || self.lists("cgroup.subtree_control", controller)
     }
-
-    /// Removes the groups of agents that were killed before they could.
-    fn remove_leftovers(&self) {
-        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            let owner =
-                entry.file_name().to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse().ok());
-            let is_alive = |id| Process::new(id).is_ok_and(|process| process.is_alive());
-            if owner.is_some_and(|id: i32| id as u32 == std::process::id() || !is_alive(id)) {
-                // The kernel refuses if it is still in use.
-                let _ = fs::remove_dir(entry.path());
-            }
-        }
-    }
 }
 
 /// The command that starts an agent in a group of its own from systemd, where systemd owns the
@@ -114,7 +99,11 @@ impl Hierarchy {
                 scope.write("cgroup.subtree_control", format_args!("+{controller}"))?;
             }
         }
-        hierarchy.memory.iter().chain(&hierarchy.io).for_each(Node::remove_leftovers);
+        hierarchy
+            .memory
+            .iter()
+            .chain(&hierarchy.io)
+            .for_each(|node| remove_leftovers(&node.folder));
         Ok(hierarchy)
     }
 
@@ -152,7 +141,7 @@ fn child(parent: Option<&Node>, controller: &str) -> Result<Node> {
             remedy(parent)
         )));
     };
-    let folder = parent.folder.join(format!("{PREFIX}{}", std::process::id()));
+    let folder = parent.folder.join(own_name());
     match fs::create_dir(&folder) {
         // In version 2, one folder serves both controllers.
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(Error::environment(format!(

@@ -93,6 +93,12 @@ impl CounterSources {
     }
 }
 
+/// Reads the count of reads, and of KiB, completed by the disk that holds `folder`.
+pub(crate) fn disk_reads(folder: &Path) -> impl Fn() -> Option<(f64, f64)> + use<> {
+    let disk = BlockDevice::holding(folder);
+    move || disk.as_ref()?.reads()
+}
+
 /// Of those keys that are there; `None` if none is.
 fn sum(text: &str, keys: &[&str]) -> Option<f64> {
     keys.iter()

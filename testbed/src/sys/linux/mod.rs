@@ -4,17 +4,21 @@ mod disk;
 mod environment;
 pub(crate) mod guest;
 pub(crate) mod network;
+mod noise;
 mod process;
+mod tracer;
 
 use std::path::Path;
 
 pub(crate) use cgroup::{Group, Hierarchy, delegated_agent_command};
-pub(crate) use counters::CounterSources;
+pub(crate) use counters::{CounterSources, disk_reads};
 pub(crate) use disk::{require_direct_reads, sync_file_system};
 pub(crate) use environment::{describe, kernel, machine, memory_bytes};
+pub(crate) use noise::{can_trace, noise};
 pub(crate) use process::{
     confine, kill_first_for_memory, pass_on, pin, running_program, split_cpus,
 };
+pub(crate) use tracer::Tracer;
 
 pub(crate) fn page_bytes() -> f64 {
     procfs::page_size() as f64
@@ -28,4 +32,25 @@ fn read(path: impl AsRef<Path>) -> Option<String> {
 /// The value in a file of `key value` lines.
 fn field(text: &str, key: &str) -> Option<u64> {
     text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.trim().parse().ok())
+}
+
+const PREFIX: &str = "coldserve-";
+
+/// For a control group or trace instance of this process's.
+fn own_name() -> String {
+    format!("{PREFIX}{}", std::process::id())
+}
+
+/// Removes what processes made under [`own_name`], if they were killed before they could.
+fn remove_leftovers(folder: &Path) {
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        let owner =
+            entry.file_name().to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse().ok());
+        let is_alive =
+            |id| procfs::process::Process::new(id).is_ok_and(|process| process.is_alive());
+        if owner.is_some_and(|id: i32| id as u32 == std::process::id() || !is_alive(id)) {
+            // The kernel refuses if it is still in use.
+            let _ = std::fs::remove_dir(entry.path());
+        }
+    }
 }

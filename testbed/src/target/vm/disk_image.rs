@@ -86,6 +86,7 @@ fn xfs(prototype: &Path, options: &str) -> Result<Command> {
 fn xfs_prototype(set: &FileSet) -> String {
     let mut paths: Vec<Vec<&str>> =
         set.catalog().files().iter().map(|file| file.path.split('/').collect()).collect();
+    paths.push(vec![fileset::MANIFEST]);
     paths.sort();
     let mut listing = String::from("unused\n0 0\nd--755 0 0\n");
     let mut open: &[&str] = &[];

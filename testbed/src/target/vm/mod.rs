@@ -20,6 +20,7 @@ use fileset::FileSet;
 use trial::{Better, Error, ErrorKind, Facts, Measurement, Metric, Result, Warning, environment};
 
 pub(super) use prepare::{Abilities, outlines, prepare};
+pub(crate) use prepare::{try_kvm, try_qemu, try_tap};
 
 use super::{Identity, MOST_GENERATOR_THREADS, Outline, Target, Work};
 use crate::agent::{self, Agent, GuestReady, GuestSetup, Place, Request};
@@ -204,10 +205,14 @@ impl Vm {
             ),
             (environment::DISK.into(), self.settings.disk.to_string()),
         ]);
-        if !ready.unknown_arguments.is_empty() {
+        // Some of coldserve's own are for options that a kernel may lack.
+        let append = self.settings.append.as_deref().unwrap_or_default();
+        let mut unknown = ready.unknown_arguments;
+        unknown.retain(|word| append.contains(word.split('=').next().unwrap_or(word)));
+        if !unknown.is_empty() {
             let message = format!(
                 "the kernel passed on boot arguments that it does not know: {}",
-                ready.unknown_arguments.join(" ")
+                unknown.join(" ")
             );
             measurement.warn(Warning::new(
                 "unknown-boot-argument",

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use trial::units::Size;
@@ -9,8 +10,9 @@ use trial::{Error, ErrorKind, Facts, Result, version_order};
 
 use super::qemu::{self, Machine};
 use super::{Bootable, Vm, initramfs, start_generator};
+use crate::agent::SHELL;
 use crate::cache::{Cache, Digest};
-use crate::experiment::TargetSettings;
+use crate::experiment::{Hooks, TargetSettings};
 use crate::kernel::Source;
 use crate::sys::{self, CpuSplit};
 use crate::target::{Identity, Outline};
@@ -39,6 +41,22 @@ pub(crate) struct Abilities {
     no_tap: OnceCell<Option<Error>>,
 }
 
+impl Abilities {
+    /// Settles it once, so that all guests of a run are alike. The first kernel may be the one
+    /// that is broken, so the last gets a try too.
+    fn try_kvm<'a>(
+        &self,
+        mut kernels: impl DoubleEndedIterator<Item = &'a Bootable>,
+        stop: &AtomicBool,
+    ) -> Result<()> {
+        let (None, Some(first)) = (self.kvm.get(), kernels.next()) else { return Ok(()) };
+        let boots = |kernel: &Bootable| kernel.machine.boots_under_kvm(KVM_PATIENCE, stop);
+        let works = boots(first)? || kernels.next_back().map_or(Ok(false), boots)?;
+        self.kvm.get_or_init(|| works);
+        Ok(())
+    }
+}
+
 fn sources(settings: &TargetSettings, experiment: &Experiment) -> Result<Vec<Source>> {
     Source::find(settings.kernel.as_ref().map_or(&[], |names| &names.0), &experiment.bases())
 }
@@ -61,6 +79,7 @@ fn outline(settings: &TargetSettings, name: &str) -> Outline {
             .and_then(|limits| limits.memory)
             .map_or(cache, |limit| limit.0.min(cache)),
         expects_pressure: settings.pressure.unwrap_or(true),
+        hooks: settings.hooks(),
         extra_disk_copies: 1,
         typical_start: Duration::from_secs(5),
         typical_peak_rps: 3000.0,
@@ -93,12 +112,16 @@ pub(crate) fn prepare(
     let no_tap = abilities.no_tap.get_or_init(|| start_generator(cache.stop).err());
     let cpus = sys::split_cpus()?;
 
-    let mut targets = Vec::new();
+    let mut bootables = Vec::new();
     for source in &sources {
-        let bootable = match bootable(source, settings, modules.as_deref(), &programs, cache) {
+        bootables.push(match bootable(source, settings, modules.as_deref(), &programs, cache) {
             Err(error) if error.kind() != ErrorKind::Subject => return Err(error),
             bootable => bootable,
-        };
+        });
+    }
+    abilities.try_kvm(bootables.iter().flatten(), cache.stop)?;
+    let mut targets = Vec::new();
+    for (source, bootable) in sources.iter().zip(bootables) {
         let release = bootable.as_ref().map_or(source.name(), |bootable| bootable.release.clone());
         let label = settings.label.as_ref().map(|label| match sources.len() {
             1 => label.clone(),
@@ -106,7 +129,12 @@ pub(crate) fn prepare(
         });
         let mut target = Vm {
             outline: outline(settings, &release),
-            identity: Identity { label, release, ..Identity::default() },
+            identity: Identity {
+                label,
+                release,
+                probe_options: probe_options(source, settings),
+                ..Identity::default()
+            },
             settings: settings.clone(),
             bootable,
             programs: programs.clone(),
@@ -114,11 +142,48 @@ pub(crate) fn prepare(
             cpus: cpus.clone(),
             boot_failures: Default::default(),
         };
-        target.fit_to_host(abilities, &cpus, cache)?;
+        target.fit_to_host(abilities, &cpus);
         targets.push(target);
     }
     targets.sort_by(|a, b| version_order(&a.identity.release, &b.identity.release));
     Ok(targets)
+}
+
+fn probe_options(source: &Source, settings: &TargetSettings) -> Vec<String> {
+    let tunables = settings.set.clone().unwrap_or_default().0;
+    let options = [("--kernel", source.argument())]
+        .into_iter()
+        .chain(settings.append.clone().map(|arguments| ("--append", arguments)))
+        .chain(tunables.iter().map(|(path, value)| ("--set", format!("{path}={value}"))));
+    options.flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
+}
+
+pub(crate) fn try_qemu() -> Result<()> {
+    qemu::program().map(drop)
+}
+
+pub(crate) fn try_tap(stop: &AtomicBool) -> Result<()> {
+    start_generator(stop).map(drop)
+}
+
+/// `None` if it would take a kernel to tell, and none is given.
+pub(crate) fn try_kvm(
+    kernel: Option<&str>,
+    work_dir: &Path,
+    stop: &AtomicBool,
+) -> Result<Option<bool>> {
+    let Some(kernel) = kernel else { return Ok((!qemu::kvm_opens()).then_some(false)) };
+    let boots = |source: &Source| {
+        let bootable = bootable(
+            source,
+            &TargetSettings::default(),
+            None,
+            &[],
+            &Cache { root: work_dir, stop },
+        )?;
+        bootable.machine.boots_under_kvm(KVM_PATIENCE, stop)
+    };
+    Source::find(&[kernel.into()], &[Path::new(".")])?.first().map(boots).transpose()
 }
 
 fn programs(settings: &TargetSettings) -> Result<Vec<PathBuf>> {
@@ -129,7 +194,8 @@ fn programs(settings: &TargetSettings) -> Result<Vec<PathBuf>> {
             ))
         })
     };
-    settings.programs.iter().flatten().map(locate).collect()
+    let shell = (settings.hooks() != Hooks::default()).then(|| Ok(SHELL.into()));
+    settings.programs.iter().flatten().map(locate).chain(shell).collect()
 }
 
 fn bootable(
@@ -143,13 +209,16 @@ fn bootable(
     let file_system = settings.filesystem.unwrap_or_default().to_string();
     let modules = kernel.modules(&[&DRIVERS[..], &[&file_system]].concat())?;
     let mut digest = Digest::default();
-    digest.add_file(&kernel.image)?;
+    // A copy is booted, so that a rebuild in the middle of a run cannot change the kernel.
+    let image = fs_err::read(&kernel.image)?;
+    let copy = |folder: &Path| Ok(fs_err::write(folder.join("bzImage"), &image)?);
+    let image = cache.folder("images", &digest.add(&image).key(), copy)?.join("bzImage");
     for module in &modules {
         digest.add(&module.bytes);
     }
     let machine = Machine {
         initramfs: initramfs::build(modules, programs, cache)?,
-        kernel: kernel.image.clone(),
+        kernel: image,
         disk: None,
         memory: memory(settings),
         cpus: settings.cpus.unwrap_or(1),
@@ -167,17 +236,10 @@ fn bootable(
 
 impl Vm {
     /// Settles how the guest runs on this machine, and with that its identity.
-    fn fit_to_host(&mut self, abilities: &Abilities, cpus: &CpuSplit, cache: &Cache) -> Result<()> {
+    fn fit_to_host(&mut self, abilities: &Abilities, cpus: &CpuSplit) {
         self.identity.fingerprint = fingerprint(&self.settings);
-        let Ok(Bootable { machine, digest, release, .. }) = &mut self.bootable else {
-            return Ok(());
-        };
-        let kvm = match abilities.kvm.get() {
-            Some(&works) => works,
-            None => machine
-                .boots_under_kvm(KVM_PATIENCE, cache.stop)
-                .map(|works| *abilities.kvm.get_or_init(|| works))?,
-        };
+        let Ok(Bootable { machine, digest, release, .. }) = &mut self.bootable else { return };
+        let kvm = abilities.kvm.get() == Some(&true);
         machine.emulated = !kvm;
         let Identity { fingerprint, notices, .. } = &mut self.identity;
         fingerprint.insert("kernel".into(), format!("{release} {digest}"));
@@ -196,7 +258,6 @@ impl Vm {
                 ));
             }
         }
-        Ok(())
     }
 }
 
@@ -214,5 +275,8 @@ fn fingerprint(settings: &TargetSettings) -> Facts {
         ("cgroup disk", group.disk.is_throttled().then(|| group.disk.to_string())),
     ];
     let given = facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
-    given.chain(settings.set.clone().unwrap_or_default().0).collect()
+    given
+        .chain(settings.hooks().facts())
+        .chain(settings.set.clone().unwrap_or_default().0)
+        .collect()
 }

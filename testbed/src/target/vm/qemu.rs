@@ -47,6 +47,10 @@ pub(super) fn program() -> Result<Command> {
     tool::command("qemu-system-x86_64", "qemu-system-x86")
 }
 
+pub(super) fn kvm_opens() -> bool {
+    std::fs::File::options().read(true).write(true).open("/dev/kvm").is_ok()
+}
+
 impl Machine {
     /// `network` is a process in the namespace that holds the tap device.
     pub(super) fn start<'s>(
@@ -116,7 +120,7 @@ impl Machine {
 
     /// A machine can have /dev/kvm and yet run no guest on it, so only a boot is proof.
     pub(super) fn boots_under_kvm(&self, patience: Duration, stop: &AtomicBool) -> Result<bool> {
-        if std::fs::File::options().read(true).write(true).open("/dev/kvm").is_err() {
+        if !kvm_opens() {
             return Ok(false);
         }
         let roomy = Self {

@@ -37,9 +37,12 @@ fn boot() -> Result<()> {
             .context(format_args!("the kernel needs CONFIG_{option}"))?;
     }
     // Optional: what needs one of these says so when it is missing.
-    for (point, kind) in
-        [("/sys/fs/cgroup", "cgroup2"), ("/sys/kernel/debug", "debugfs"), ("/tmp", "tmpfs")]
-    {
+    for (point, kind) in [
+        ("/sys/fs/cgroup", "cgroup2"),
+        ("/sys/kernel/debug", "debugfs"),
+        ("/sys/kernel/tracing", "tracefs"),
+        ("/tmp", "tmpfs"),
+    ] {
         let _ = mount(kind, point, kind, MsFlags::empty());
     }
     load_modules()?;

@@ -15,6 +15,7 @@ use crate::sys::linux::{field, read};
 
 /// A mounted file system keeps a few blocks of its own.
 const COLD_BYTES: u64 = 4 << 20;
+const BALLAST: &str = "/ballast/file";
 const PIECE_BYTES: u64 = 64 << 10;
 const FITTING_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -40,7 +41,7 @@ impl Ballast {
             Ok::<_, Error>((free + cached_bytes()?).saturating_sub(reserved))
         };
         mount("ramfs", "/ballast", "ramfs", MsFlags::empty()).context("cannot mount ramfs")?;
-        let mut file = fs_err::File::options().append(true).create(true).open("/ballast/file")?;
+        let mut file = fs_err::File::options().append(true).create(true).open(BALLAST)?;
         let mut fit = move || {
             let (room, length) = (room()?, file.metadata()?.len());
             let Some(fitting) = (length + room).checked_sub(wanted.0) else {
@@ -68,6 +69,11 @@ impl Ballast {
     pub(crate) fn freeze(self) -> Result<()> {
         drop(self._keep_fitting);
         self.fitter.join().map_err(|_| Error::environment("sizing the cache failed"))?
+    }
+
+    pub(crate) fn remove(self) -> Result<()> {
+        self.freeze()?;
+        Ok(fs_err::remove_file(BALLAST)?)
     }
 }
 

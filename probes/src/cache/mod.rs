@@ -1,0 +1,250 @@
+//! How a kernel's page cache treats files that a server sends, judged on page and disk counts.
+//!
+//! Each send method, with kept and with reopened descriptors, has a real server and files of its
+//! own. All their hot files then face one scan, so they are compared under the very same pressure.
+
+mod client;
+mod findings;
+
+use std::io::Read;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fileset::{Catalog, File, FileSet};
+use server_variants::SendMethod;
+use strum::VariantArray;
+use trial::units::rounded_size;
+use trial::{Better, Error, Measurement, Metric, Result, Warning};
+
+use client::Client;
+pub use findings::FINDINGS;
+
+/// Two uses make a page active. The rest allow for kernels that need more convincing.
+const HOT_USES: usize = 5;
+/// The scan reads this many times the cache.
+const SCAN_FACTOR: u64 = 3;
+const SMALL_FILES: usize = 30;
+const HOT_LARGE_FILES: usize = 12;
+const COLD_FILES: usize = 4;
+const ABANDONED_FILES: usize = 2;
+/// A client that leaves early takes this much of a file.
+const ABANDONED_AFTER: u64 = 64 << 10;
+/// If the disk read more or less than the cold files by this share, its count is not theirs.
+const FOREIGN_READS_TOLERATED: f64 = 0.05;
+/// The hot files of all servers together must be a small part of the cache.
+const LEAST_CACHE: u64 = 16 << 20;
+/// Holds enough files of each size for all servers.
+const LEAST_SET: u64 = 250 << 20;
+
+pub struct CacheProbe<'a> {
+    pub files: &'a FileSet,
+    /// The most that the cache can hold.
+    pub cache_bytes: u64,
+    /// Reads completed by the files' disk so far, and their size in KiB.
+    pub disk_reads: &'a dyn Fn() -> Option<(f64, f64)>,
+    pub stop: &'a AtomicBool,
+}
+
+/// What became of one server's files.
+#[derive(Clone, Debug)]
+struct Observation {
+    send: SendMethod,
+    descriptor: &'static str,
+    /// Shares of the hot files' pages that outlasted the scan.
+    small_left: f64,
+    large_left: f64,
+    /// `None` where the disk's counters cannot be read, or counted other reads too.
+    cold_read_kib: Option<f64>,
+    unused_kib: f64,
+}
+
+struct Subject {
+    client: Client,
+    small: Vec<usize>,
+    large: Vec<usize>,
+    seen: Observation,
+}
+
+/// The files that no test has taken yet.
+struct Unused<'a> {
+    files: &'a [File],
+    taken: Vec<bool>,
+}
+
+impl Unused<'_> {
+    fn take(&mut self, count: usize, sizes: std::ops::RangeInclusive<u64>) -> Result<Vec<usize>> {
+        let suits = |&index: &usize| !self.taken[index] && sizes.contains(&self.files[index].size);
+        let chosen: Vec<usize> = (0..self.files.len()).filter(suits).take(count).collect();
+        chosen.iter().for_each(|&index| self.taken[index] = true);
+        if chosen.len() < count {
+            return Err(Error::input(
+                "the file set has too few files for the cache probe; make it 256MiB or more",
+            ));
+        }
+        Ok(chosen)
+    }
+}
+
+impl CacheProbe<'_> {
+    /// Whether a file set and a cache of this size suit the probe.
+    pub fn check(catalog: &Catalog, cache_bytes: u64) -> Result<()> {
+        let least_set = LEAST_SET.max((SCAN_FACTOR + 1) * cache_bytes);
+        if cache_bytes < LEAST_CACHE || catalog.footprint_bytes() < least_set {
+            return Err(Error::input(format!(
+                "the cache probe needs a cache of {} or more, and with this one of {} a file set of {}",
+                rounded_size(LEAST_CACHE),
+                rounded_size(cache_bytes),
+                rounded_size(least_set)
+            )));
+        }
+        Ok(())
+    }
+
+    /// The cache must be cold.
+    pub fn run(&self) -> Result<Measurement> {
+        let catalog = self.files.catalog();
+        Self::check(catalog, self.cache_bytes)?;
+        let mut unused =
+            Unused { files: catalog.files(), taken: vec![false; catalog.files().len()] };
+        let ways = SendMethod::VARIANTS
+            .iter()
+            .flat_map(|&send| ["kept", "reopened"].map(|descriptor| (send, descriptor)));
+        let mut subjects = ways
+            .map(|(send, descriptor)| self.read_cold(send, descriptor, &mut unused))
+            .collect::<Result<Vec<_>>>()?;
+
+        for Subject { client, small, large, .. } in &mut subjects {
+            for &file in [&small[..], large].concat().repeat(HOT_USES).iter() {
+                self.check_stop()?;
+                client.fetch(&catalog.files()[file], u64::MAX)?;
+            }
+        }
+        let scanned = self.scan(&mut unused)?;
+        let mut lost_from_middles = 0;
+        for Subject { small, large, seen, .. } in &mut subjects {
+            (seen.small_left, seen.large_left) =
+                (self.share_cached(small)?, self.share_cached(large)?);
+            lost_from_middles += self.holes(large)?;
+        }
+        lost_from_middles += self.holes(&scanned)?;
+
+        let seen: Vec<Observation> = subjects.into_iter().map(|subject| subject.seen).collect();
+        let mut measurement = measurement(&seen, lost_from_middles);
+        if self.share_cached(&scanned)? > 0.9 {
+            let remedy = "limit the target's memory, or give a guest a `cache`";
+            measurement.warn(Warning::invalidating(
+                "no-memory-pressure",
+                "the scan evicted almost nothing",
+                remedy,
+            ));
+        } else {
+            findings::find(&seen).into_iter().for_each(|finding| measurement.warn(finding));
+        }
+        Ok(measurement)
+    }
+
+    fn check_stop(&self) -> Result<()> {
+        if self.stop.load(Ordering::Relaxed) { Err(Error::interrupted()) } else { Ok(()) }
+    }
+
+    /// Starts a server, and sees how it reads large files that are not cached.
+    fn read_cold(
+        &self,
+        send: SendMethod,
+        descriptor: &'static str,
+        unused: &mut Unused,
+    ) -> Result<Subject> {
+        let files = self.files.catalog().files();
+        let mut client = Client::start(self.files.folder(), send, descriptor == "kept")?;
+        let cold = unused.take(COLD_FILES, 600_000..=2_000_000)?;
+        let abandoned = unused.take(ABANDONED_FILES, 600_000..=2_000_000)?;
+        // Opening each first keeps reads of directories and inodes out of the count.
+        self.share_cached(&cold)?;
+
+        let before = (self.disk_reads)();
+        cold.iter().try_for_each(|&file| client.fetch(&files[file], u64::MAX))?;
+        let cold_kib = cold.iter().map(|&file| files[file].size as f64 / 1024.0).sum::<f64>();
+        let cold_read_kib = before
+            .zip((self.disk_reads)())
+            .map(|(before, after)| (after.0 - before.0, after.1 - before.1))
+            .filter(|&(_, kib)| (kib / cold_kib - 1.0).abs() < FOREIGN_READS_TOLERATED)
+            .map(|(reads, kib)| kib / reads);
+
+        abandoned.iter().try_for_each(|&file| client.fetch(&files[file], ABANDONED_AFTER))?;
+        // One loop serves in order, so after this reply it has let go of those files, and their
+        // reads have had time to land.
+        cold.iter().try_for_each(|&file| client.fetch(&files[file], u64::MAX))?;
+        let mut unused_bytes = 0;
+        for &file in &abandoned {
+            unused_bytes +=
+                self.files.residency(file)?.cached_bytes().saturating_sub(ABANDONED_AFTER);
+        }
+        cold.iter().chain(&abandoned).try_for_each(|&file| self.files.drop_from_cache(file))?;
+
+        let seen = Observation {
+            send,
+            descriptor,
+            small_left: 0.0,
+            large_left: 0.0,
+            cold_read_kib: cold_read_kib.filter(|kib| kib.is_finite()),
+            unused_kib: unused_bytes as f64 / 1024.0 / ABANDONED_FILES as f64,
+        };
+        Ok(Subject {
+            client,
+            small: unused.take(SMALL_FILES, 1..=4096)?,
+            large: unused.take(HOT_LARGE_FILES, 20_000..=100_000)?,
+            seen,
+        })
+    }
+
+    /// Reads files that were never used, once each.
+    fn scan(&self, unused: &mut Unused) -> Result<Vec<usize>> {
+        let (mut scanned, mut bytes, mut buffer) = (Vec::new(), 0, vec![0; 256 << 10]);
+        while bytes < SCAN_FACTOR * self.cache_bytes {
+            self.check_stop()?;
+            let index = unused.take(1, 100_000..=u64::MAX)?[0];
+            let file = &self.files.catalog().files()[index];
+            let mut open = std::fs::File::open(self.files.folder().join(&file.path))?;
+            while open.read(&mut buffer)? > 0 {}
+            bytes += file.size;
+            scanned.push(index);
+        }
+        Ok(scanned)
+    }
+
+    fn share_cached(&self, files: &[usize]) -> Result<f64> {
+        let (mut cached, mut total) = (0, 0);
+        for &file in files {
+            let residency = self.files.residency(file)?;
+            (cached, total) = (cached + residency.cached_bytes(), total + residency.total_bytes());
+        }
+        Ok(cached as f64 / total as f64)
+    }
+
+    fn holes(&self, files: &[usize]) -> Result<usize> {
+        files.iter().map(|&file| Ok(self.files.residency(file)?.pages_missing_from_middle())).sum()
+    }
+}
+
+fn measurement(seen: &[Observation], lost_from_middles: usize) -> Measurement {
+    let mut measurement = Measurement::default();
+    for seen in seen {
+        for (name, metric) in [
+            ("hot_small_left", Metric::headline(seen.small_left, "share", Better::Higher)),
+            ("hot_large_left", Metric::headline(seen.large_left, "share", Better::Higher)),
+            (
+                "cold_read_kib",
+                Metric::headline(seen.cold_read_kib.unwrap_or(f64::NAN), "KiB", Better::Higher),
+            ),
+            ("unused_read_ahead_kib", Metric::explaining(seen.unused_kib, "KiB", Better::Lower)),
+        ] {
+            measurement.record(&format!("{name}/{}/{}", seen.send, seen.descriptor), metric);
+        }
+    }
+    let resistance = seen.iter().map(|seen| seen.large_left).fold(0.0, f64::max);
+    measurement.record("scan_resistance", Metric::explaining(resistance, "share", Better::Higher));
+    measurement.record(
+        "pages_lost_from_middles",
+        Metric::explaining(lost_from_middles as f64, "pages", Better::Lower),
+    );
+    measurement
+}

@@ -1,0 +1,179 @@
+//! The cost of a kernel's core operations: LEBench's set (Ren and others, SOSP 2019), four calls
+//! that vendors' patches have slowed tenfold, and loopback TCP.
+
+mod timer;
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::thread;
+use std::time::Duration;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::select::{FdSet, select};
+use socket2::SockRef;
+use trial::{Better, Measurement, Metric, Result};
+
+use crate::sys::{self, Mapping};
+use timer::Timer;
+
+const PAGE: usize = 4096;
+const PAGE_COUNTS: [usize; 4] = [1, 10, 1000, 10_000];
+const FORK_PAGES: [usize; 3] = [0, 6000, 12_000];
+const MESSAGE_BYTES: [usize; 2] = [1, 96_000];
+const DESCRIPTOR_COUNTS: [usize; 2] = [10, 1000];
+const STREAM_BYTES: usize = 64 << 10;
+
+/// Pins the calling thread to one CPU, so that a switch is a switch and not a wake-up elsewhere.
+/// It needs about 100 MiB of memory. `folder` is any that can be entered and opened.
+pub fn probe_ops(folder: &Path, stop: &AtomicBool) -> Result<Measurement> {
+    sys::stay_on_this_cpu()?;
+    let mut timer = Timer::new(stop);
+    timer.time("getpid", || Ok(nix::unistd::getpid()))?;
+    // Through the vDSO where there is one, as programs call it.
+    timer.time("gettimeofday", sys::gettimeofday)?;
+    timer.time("uname", || Ok(nix::sys::utsname::uname()?))?;
+    timer.time("chdir", || std::env::set_current_dir(folder))?;
+    timer.time_prepared("open", 256, || Ok(()), |()| File::open(folder))?;
+    tasks(&mut timer)?;
+    memory(&mut timer)?;
+    messages(&mut timer)?;
+    readiness(&mut timer)?;
+    loopback(&mut timer)?;
+    Ok(timer.measurement)
+}
+
+/// Times sending a byte to a thread that sends it back.
+fn round_trip(
+    timer: &mut Timer,
+    name: &str,
+    near: (impl Read, impl Write),
+    far: (impl Read + Send, impl Write + Send),
+) -> Result<f64> {
+    thread::scope(|scope| {
+        let ((mut from_far, mut to_far), (mut from_near, mut to_near)) = (near, far);
+        scope.spawn(move || {
+            let mut byte = [0];
+            while from_near.read_exact(&mut byte).and_then(|()| to_near.write_all(&byte)).is_ok() {}
+        });
+        timer.time(name, || to_far.write_all(&[0]).and_then(|()| from_far.read_exact(&mut [0])))
+    })
+}
+
+fn tasks(timer: &mut Timer) -> Result<()> {
+    let ((from_far, to_near), (from_near, to_far)) = (io::pipe()?, io::pipe()?);
+    let both_ways = round_trip(timer, "pipe_round_trip", (from_far, to_far), (from_near, to_near))?;
+    timer
+        .measurement
+        .record("context_switch_ns", Metric::explaining(both_ways / 2.0, "ns", Better::Lower));
+    timer.time("thread_create", || {
+        thread::Builder::new().spawn(|| ()).map(|thread| thread.join())
+    })?;
+    for pages in FORK_PAGES {
+        let _touched = (pages > 0).then(|| Mapping::written(pages * PAGE)).transpose()?;
+        timer.time(&format!("fork_{pages}_pages"), sys::fork_and_wait)?;
+    }
+    Ok(())
+}
+
+/// On a file in memory, so that no disk or file system of the host's takes part.
+fn memory(timer: &mut Timer) -> Result<()> {
+    for pages in PAGE_COUNTS {
+        let (file, mut bytes) = (sys::memory_file()?, vec![1; pages * PAGE]);
+        let map = || Mapping::of(&file, pages * PAGE);
+        let touched = || map().inspect(Mapping::touch);
+        let most = (1000 / pages).clamp(1, 256);
+        timer.time(&format!("write_{pages}_pages"), || file.write_all_at(&bytes, 0))?;
+        timer.time(&format!("read_{pages}_pages"), || file.read_exact_at(&mut bytes, 0))?;
+        timer.time_prepared(&format!("mmap_{pages}_pages"), 256, || Ok(()), |()| map())?;
+        timer.time_prepared(&format!("page_fault_{pages}_pages"), most, map, |mapping| {
+            mapping.touch();
+            Ok(mapping)
+        })?;
+        timer.time_prepared(&format!("munmap_{pages}_pages"), most, touched, |mapping| {
+            drop(mapping);
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+fn messages(timer: &mut Timer) -> Result<()> {
+    for length in MESSAGE_BYTES {
+        let (message, mut buffer) = (vec![1; length], vec![0; length]);
+        let pair = || {
+            let (near, far) = UnixStream::pair()?;
+            SockRef::from(&near).set_send_buffer_size(2 * length)?;
+            // A buffer that is too small is then an error, not a wait for ever.
+            near.set_nonblocking(true).map(|()| (near, far))
+        };
+        let send = |(mut near, far): (UnixStream, UnixStream)| {
+            near.write_all(&message).map(|()| (near, far))
+        };
+        timer.time_prepared(&format!("send_{length}_bytes"), 64, pair, send)?;
+        timer.time_prepared(
+            &format!("recv_{length}_bytes"),
+            64,
+            || pair().and_then(send),
+            |(near, mut far)| far.read_exact(&mut buffer).map(|()| (near, far)),
+        )?;
+    }
+    Ok(())
+}
+
+/// Every descriptor is ready, as in LEBench.
+fn readiness(timer: &mut Timer) -> Result<()> {
+    for count in DESCRIPTOR_COUNTS {
+        let sockets = (0..count)
+            .map(|_| std::os::unix::net::UnixDatagram::unbound())
+            .collect::<io::Result<Vec<_>>>()?;
+        let mut polled: Vec<_> =
+            sockets.iter().map(|socket| PollFd::new(socket.as_fd(), PollFlags::POLLOUT)).collect();
+        timer.time(&format!("poll_{count}"), || Ok(poll(&mut polled, PollTimeout::ZERO)?))?;
+        if sockets.iter().all(|socket| (socket.as_raw_fd() as usize) < libc::FD_SETSIZE) {
+            let mut set = FdSet::new();
+            sockets.iter().for_each(|socket| set.insert(socket.as_fd()));
+            let highest = sockets.iter().map(|socket| socket.as_raw_fd() + 1).max();
+            timer.time(&format!("select_{count}"), || {
+                Ok(select(highest, None, &mut set.clone(), None, None)?)
+            })?;
+        }
+        let mut epoll = sys::LevelPoll::of(&sockets)?;
+        timer.time(&format!("epoll_{count}"), || epoll.wait())?;
+    }
+    Ok(())
+}
+
+fn connected() -> io::Result<(TcpStream, TcpStream)> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let near = TcpStream::connect_timeout(&listener.local_addr()?, Duration::from_secs(10))?;
+    let far = listener.accept()?.0;
+    near.set_nodelay(true).and(far.set_nodelay(true)).map(|()| (near, far))
+}
+
+fn loopback(timer: &mut Timer) -> Result<()> {
+    let (near, far) = connected()?;
+    round_trip(timer, "tcp_round_trip", (near.try_clone()?, near), (far.try_clone()?, far))?;
+
+    // Many buffers' worth at a time, or a sample might only fill one.
+    const PIECES: usize = 128;
+    let (near, mut far) = connected()?;
+    let nanoseconds = thread::scope(|scope| {
+        scope.spawn(move || {
+            let mut buffer = vec![0; STREAM_BYTES];
+            while let Ok(1..) = far.read(&mut buffer) {}
+        });
+        let (mut near, piece) = (near, vec![1; STREAM_BYTES]);
+        timer.time("tcp_send_8_mib", || (0..PIECES).try_for_each(|_| near.write_all(&piece)))
+    })?;
+    let megabits = (PIECES * STREAM_BYTES * 8) as f64 / nanoseconds * 1e3;
+    timer
+        .measurement
+        .record("tcp_throughput_mbps", Metric::explaining(megabits, "Mbit/s", Better::Higher));
+    Ok(())
+}

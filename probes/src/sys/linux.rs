@@ -1,0 +1,73 @@
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+
+use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::unistd::Pid;
+use perf_event::events::{Event, Hardware};
+
+pub(crate) fn stay_on_this_cpu() -> io::Result<()> {
+    let mut only = CpuSet::new();
+    only.set(sched_getcpu()?)?;
+    Ok(sched_setaffinity(Pid::from_raw(0), &only)?)
+}
+
+pub(crate) fn memory_file() -> io::Result<File> {
+    Ok(memfd_create("probe", MFdFlags::MFD_CLOEXEC)?.into())
+}
+
+/// The calling thread's CPU cycles, in the kernel too.
+pub(crate) struct CycleCounter(perf_event::Counter);
+
+impl CycleCounter {
+    /// `None` in most virtual machines, and where the user may not count the kernel's cycles.
+    pub(crate) fn open() -> Option<Self> {
+        Self::of(Hardware::CPU_CYCLES.into())
+    }
+
+    fn of(event: Event) -> Option<Self> {
+        let mut builder = perf_event::Builder::new().kind(event);
+        builder.include_kernel();
+        let mut counter = builder.build().ok()?;
+        counter.enable().ok().map(|()| Self(counter))
+    }
+
+    pub(crate) fn read(&mut self) -> Option<u64> {
+        // One that is scheduled on no hardware counter stays at zero.
+        self.0.read().ok().filter(|&count| count > 0)
+    }
+}
+
+/// Level-triggered, so that each wait reports every descriptor.
+pub(crate) struct LevelPoll(Epoll, Vec<EpollEvent>);
+
+impl LevelPoll {
+    pub(crate) fn of(writable: &[impl AsFd]) -> io::Result<Self> {
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        writable
+            .iter()
+            .try_for_each(|socket| epoll.add(socket, EpollEvent::new(EpollFlags::EPOLLOUT, 0)))?;
+        Ok(Self(epoll, vec![EpollEvent::empty(); writable.len()]))
+    }
+
+    pub(crate) fn wait(&mut self) -> io::Result<usize> {
+        Ok(self.0.wait(&mut self.1, EpollTimeout::ZERO)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use perf_event::events::Software;
+
+    use super::*;
+
+    #[test]
+    #[ignore = "needs root"]
+    fn a_counter_counts() {
+        // The kernel's own clock stands in for cycles, which a virtual machine may not have.
+        let mut counter = CycleCounter::of(Software::TASK_CLOCK.into()).unwrap();
+        assert!(counter.read() < counter.read());
+    }
+}

@@ -1,0 +1,43 @@
+use std::path::PathBuf;
+
+use testbed::Checkup;
+use trial::Result;
+
+use super::{Exit, WORK_DIR};
+use crate::output::Format;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "It changes nothing, and exits 0 whatever it finds.\n\nExample:\n  coldserve doctor --kernel /boot/vmlinuz-$(uname -r)"
+)]
+pub(crate) struct Arguments {
+    /// Boot this kernel, to see whether KVM really works
+    #[arg(long, value_name = "K")]
+    kernel: Option<String>,
+    /// Where file sets would be kept
+    #[arg(long, value_name = "DIR", default_value = WORK_DIR)]
+    work_dir: PathBuf,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
+    let diagnosis =
+        testbed::diagnose(&arguments.work_dir, arguments.kernel.as_deref(), &*crate::stop_flag()?)?;
+    arguments.format.print(&diagnosis, || {
+        format!(
+            "What this machine can do\n{}\nWhat would add noise\n{}",
+            lines(&diagnosis.abilities, "NO"),
+            lines(&diagnosis.noise, "NOISY")
+        )
+    })?;
+    Ok(Exit::Fine)
+}
+
+fn lines(checkups: &[Checkup], alarm: &str) -> String {
+    let line = |Checkup { name, fine, found, remedy, .. }: &Checkup| {
+        let remedy = remedy.as_ref().map_or(String::new(), |remedy| format!("{:29}{remedy}\n", ""));
+        format!("  {:<6} {name:<19} {found}\n{remedy}", if *fine { "ok" } else { alarm })
+    };
+    checkups.iter().map(line).collect()
+}

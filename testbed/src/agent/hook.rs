@@ -1,0 +1,72 @@
+//! A user's own command, run on the target around a trial.
+
+use std::process::Command;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use trial::{Error, Result};
+
+use crate::process::{Process, Tail, poll_until};
+use crate::{check_stop, sys};
+
+pub(crate) const SHELL: &str = "/bin/sh";
+const OUTPUT_BYTES_KEPT: usize = 256 << 10;
+/// For a command before a trial, and for one to write its results once it is interrupted.
+const LONGEST: Duration = Duration::from_secs(300);
+const LONGEST_ENDING: Duration = Duration::from_secs(30);
+
+pub(super) struct Hook {
+    process: Process,
+    output: Tail,
+}
+
+impl Hook {
+    pub(super) fn start(script: &str, server: Option<u32>) -> Result<Self> {
+        let mut command = Command::new(SHELL);
+        // The trap keeps the shell waiting while its children answer an interruption.
+        command.arg("-c").arg(format!("exec 2>&1; trap : INT\n{script}"));
+        command.envs(server.map(|id| ("COLDSERVE_SERVER_PID", id.to_string())));
+        sys::confine(&mut command, Vec::new(), &[])?;
+        let (process, _, output) = Process::spawn(command)?;
+        Ok(Self { process, output: Tail::follow(output, OUTPUT_BYTES_KEPT)? })
+    }
+
+    /// Waits for it to succeed, and returns its output.
+    pub(super) fn finish(mut self, stop: &AtomicBool) -> Result<String> {
+        let ended = poll_until(LONGEST, || {
+            check_stop(stop).map(|()| self.process.wait(Duration::ZERO)).transpose()
+        });
+        match ended.transpose()? {
+            Some(status) if status.success() => Ok(self.output.final_text()),
+            ended => {
+                let how = ended.map_or(format!("no end in {} s", LONGEST.as_secs()), |status| {
+                    status.to_string()
+                });
+                Err(Error::input(format!(
+                    "`before_trial` failed ({how}): {:.1000}",
+                    self.output.final_text().trim()
+                )))
+            }
+        }
+    }
+
+    /// Ends it as Ctrl-C would, which is when perf and DTrace print, and returns its output.
+    pub(super) fn interrupt(mut self) -> String {
+        self.signal(Signal::SIGINT);
+        self.process.wait(LONGEST_ENDING);
+        self.output.final_text()
+    }
+
+    fn signal(&self, signal: Signal) {
+        // It fails only if the whole group has already ended.
+        let _ = killpg(Pid::from_raw(self.process.id() as i32), signal);
+    }
+}
+
+impl Drop for Hook {
+    fn drop(&mut self) {
+        self.signal(Signal::SIGKILL);
+    }
+}
