@@ -18,7 +18,7 @@ mod sweep;
 mod table;
 mod wording;
 
-pub use self::csv::{Decimal, Import, Imported, Sample, export};
+pub use self::csv::{Import, Imported, Sample, export};
 pub use check::{Check, CheckResult, Stability};
 pub use compare::{Comparison, Judgement, Side, Verdict};
 pub use counters::{Correlation, Evidence};

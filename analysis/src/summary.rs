@@ -115,9 +115,12 @@ fn notes(results: &Results) -> Vec<Note> {
         for measurement in repeats.trials.iter().map(|trial| &trial.measurement) {
             let failure =
                 measurement.cause.clone().filter(|_| measurement.status == Status::Failed);
+            // A probe gives one finding for each way of sending.
+            let mut seen = std::collections::BTreeSet::new();
             let warnings = measurement
                 .warnings
                 .iter()
+                .filter(|warning| seen.insert(&warning.code))
                 .map(|w| (w.code.as_str(), format!("{}; {}", w.message, w.remedy)));
             for (code, text) in failure.map(|cause| ("failed", cause)).into_iter().chain(warnings) {
                 // Failures differ in kind, so only equal causes are one note.

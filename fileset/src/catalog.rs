@@ -1,59 +1,6 @@
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, VariantNames};
-use trial::units::Size;
-use trial::{Error, Result};
+use trial::Result;
 
-use crate::{Content, Sampler, specweb99};
-
-/// About 8 million files, whose catalog takes under a gigabyte of memory.
-const LARGEST_SET: Size = Size(1 << 40);
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumString,
-    VariantNames,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
-pub enum Preset {
-    #[default]
-    Specweb99,
-}
-
-/// All that determines a file set.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Recipe {
-    pub preset: Preset,
-    /// The total asked for. The preset comes as near to it as it can.
-    pub size: Size,
-    pub seed: u64,
-}
-
-impl Recipe {
-    pub fn new(preset: Preset, size: Size, seed: u64) -> Self {
-        Self { preset, size, seed }
-    }
-
-    pub fn check(&self) -> Result<()> {
-        if self.size.0 == 0 || self.size > LARGEST_SET {
-            return Err(Error::input(format!(
-                "a file set cannot have a size of {}; give one above zero and up to {LARGEST_SET}",
-                self.size
-            )));
-        }
-        Ok(())
-    }
-}
+use crate::{Content, Recipe, Sampler};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -74,11 +21,7 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn new(recipe: &Recipe) -> Result<Self> {
-        recipe.check()?;
-        let files = match recipe.preset {
-            Preset::Specweb99 => specweb99::files(recipe.size.0),
-        };
-        Ok(Self { recipe: recipe.clone(), files })
+        Ok(Self { recipe: recipe.clone(), files: recipe.files()? })
     }
 
     pub fn recipe(&self) -> &Recipe {
@@ -90,7 +33,7 @@ impl Catalog {
     }
 
     pub fn content(&self, file: usize) -> Content {
-        Content::new(self.recipe.seed, file)
+        Content::new(self.recipe.seed(), file)
     }
 
     pub fn bytes(&self) -> u64 {

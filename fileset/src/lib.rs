@@ -3,22 +3,27 @@
 //! A [`Recipe`] determines a [`Catalog`] of files and every byte in them, so a load generator can
 //! check a reply, and another machine can make the same set, without a copy of the files.
 
+mod access_log;
 mod catalog;
 mod content;
+mod design;
 mod folder;
 mod manifest;
 mod model;
 mod random;
+mod recipe;
 mod residency;
 mod sampler;
-mod specweb99;
 mod sys;
 
-pub use catalog::{Catalog, File, Preset, Recipe, SIZE_CLASSES, size_class};
+pub use access_log::{AccessLog, Lines, Visits};
+pub use catalog::{Catalog, File, SIZE_CLASSES, size_class};
 pub use content::Content;
+pub use design::Design;
 pub use folder::{Creation, Damage, FileSet, require_space};
 pub use manifest::NAME as MANIFEST;
 pub use model::{Policy, Replay};
 pub use random::Random;
+pub use recipe::{Favour, Popularity, Preset, Recipe, Sizes};
 pub use residency::Residency;
 pub use sampler::Sampler;

@@ -13,7 +13,8 @@ pub const NAME: &str = "coldserve-fileset.json";
 /// Written first and renamed, so that a crash never leaves half a manifest.
 pub(crate) const DRAFT_NAME: &str = "coldserve-fileset.json.new";
 const FORMAT: u32 = 1;
-const LONGEST_BYTES: u64 = 64 << 10;
+/// Holds a row for each of the most files that a set may have.
+const LONGEST_BYTES: u64 = 512 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -66,7 +67,7 @@ impl Manifest {
             files: catalog.files().len(),
             bytes: catalog.bytes(),
         };
-        let json = serde_json::to_string_pretty(&manifest).context("cannot encode the manifest")?;
+        let json = serde_json::to_string(&manifest).context("cannot encode the manifest")?;
         let mut draft = fs_err::File::create(folder.join(DRAFT_NAME))?;
         writeln!(draft, "{json}")?;
         draft.sync_all()?;

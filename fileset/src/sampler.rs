@@ -13,7 +13,7 @@ struct Column {
 
 impl Sampler {
     /// There must be a weight above zero, and none below.
-    pub(crate) fn new(weights: &[f64]) -> Self {
+    pub fn new(weights: &[f64]) -> Self {
         let count = weights.len() as u32;
         let mean = weights.iter().sum::<f64>() / f64::from(count);
         let mut heights: Vec<f64> = weights.iter().map(|weight| weight / mean).collect();

@@ -1,11 +1,12 @@
 //! The generator's checks on itself.
 
+use fileset::SIZE_CLASSES;
 use trial::Warning;
-use trial::units::figure;
+use trial::units::{Share, figure};
 
 use crate::sys::{self, Limit};
-use crate::tally::Tally;
-use crate::{Load, MILLISECOND, Nanos, Outcome};
+use crate::tally::{Slice, Tally};
+use crate::{Failure, Load, MILLISECOND, Nanos, Outcome};
 
 /// A busy machine's scheduler delays a thread by a few milliseconds now and then. More than this
 /// at the 99th percentile spoils a run, unless it is lost in latencies ten times as long.
@@ -15,6 +16,9 @@ const TOLERABLE_STALL: Nanos = 500 * MILLISECOND;
 const NOTICEABLE_LAG: Nanos = MILLISECOND;
 /// With fewer, the 99th percentile is merely the maximum.
 const FEW_SAMPLES: u64 = 100;
+/// Files of one size fail this many times as often as the rest, and too often for chance.
+const BIAS: f64 = 3.0;
+const FEWEST_BIASED: f64 = 10.0;
 const BUSY_SHARE: f64 = 0.95;
 /// A shorter run is mostly its start, when connections are opened.
 const SHORTEST_BUSY_RUN: Nanos = 200 * MILLISECOND;
@@ -28,6 +32,7 @@ pub(crate) fn about(load: &Load, tally: &Tally) -> Vec<Warning> {
         lag(tally),
         books(tally),
         no_goodput(tally),
+        size_bias(tally),
         few_samples(tally),
         busy(load, tally),
         closed_loop(load),
@@ -72,7 +77,7 @@ fn limit_reached(limit: Limit, count: u64) -> Warning {
         }
         Limit::Ports => (
             format!("local ports ({})", sys::PORT_RANGE_SETTING),
-            "widen that range or cap the connections",
+            "widen that range, add source addresses, or cap the connections",
         ),
         Limit::Memory => ("memory for waiting requests".into(), "lower the rate or the timeout"),
         Limit::Time => ("time".into(), MORE_CPU),
@@ -90,20 +95,44 @@ fn books(tally: &Tally) -> Option<Warning> {
 }
 
 fn no_goodput(tally: &Tally) -> Option<Warning> {
-    let causes = tally
-        .outcomes
-        .iter()
-        .filter(|&(outcome, count)| count > 0 && outcome != Outcome::Abandoned);
-    let (outcome, count) =
-        causes.max_by_key(|&(_, count)| count).filter(|_| tally.outcomes[Outcome::Ok] == 0)?;
-    let cause = match tally.bad_statuses.iter().max_by_key(|&(_, count)| count) {
-        Some((status, count)) if outcome == Outcome::BadStatus => {
-            format!("{count} got status {status}")
-        }
-        _ => format!("{count} {}", outcome.in_words()),
-    };
+    let mut failures = Failure::all(tally).into_iter().filter(|_| tally.outcomes[Outcome::Ok] == 0);
+    let Failure { count, cause, .. } =
+        failures.find(|failure| failure.outcome != Outcome::Abandoned.to_string())?;
     let remedy = "check the URL, and that the server is up and has the files";
-    Some(Warning::new("no-goodput", format!("no request succeeded: {cause}"), remedy))
+    Some(Warning::new("no-goodput", format!("no request succeeded: {count} {cause}"), remedy))
+}
+
+/// A server can win on requests a second by starving large files.
+fn size_bias(tally: &Tally) -> Option<Warning> {
+    // Without those that were merely in a failed session, or never reached the server.
+    let counts = |slice: &Slice| {
+        let own = slice.outcomes.failed()
+            - slice.outcomes[Outcome::Abandoned]
+            - slice.outcomes[Outcome::ClientLimit];
+        (own as f64, (own + slice.outcomes[Outcome::Ok]) as f64)
+    };
+    let sum = |slices: &[Slice]| {
+        slices.iter().map(counts).fold((0.0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1))
+    };
+    let (failed, asked) = sum(&tally.by_size);
+    let classes = SIZE_CLASSES.iter().zip(tally.by_size.iter().map(counts));
+    let biased = classes.filter(|&(_, (own_failed, own_asked))| {
+        own_failed >= FEWEST_BIASED
+            && own_failed / own_asked > BIAS * (failed - own_failed) / (asked - own_asked)
+    });
+    let shares =
+        biased.map(|(name, (failed, asked))| format!("{} of files {name}", Share(failed / asked)));
+    let shares = Some(shares.collect::<Vec<_>>()).filter(|shares| !shares.is_empty())?;
+    let message = format!(
+        "failures fall mostly on some sizes: {}, against {} overall",
+        shares.join(" and "),
+        Share(failed / asked)
+    );
+    Some(Warning::new(
+        "size-bias",
+        message,
+        "judge by throughput, and not by requests a second alone",
+    ))
 }
 
 fn few_samples(tally: &Tally) -> Option<Warning> {

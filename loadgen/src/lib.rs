@@ -7,23 +7,34 @@ mod destination;
 mod doubts;
 mod engine;
 mod generator;
+mod intervals;
 mod load;
 mod metrics;
 mod outcome;
+mod playlist;
 mod reply;
 mod report;
+mod requests;
+mod requirement;
 mod schedule;
 mod script;
+mod search;
 mod sockets;
+mod steps;
 mod sys;
 mod tally;
 mod wire;
 
 pub use generator::Generator;
-pub use load::{Arrivals, Load, Order, Sessions};
+pub use intervals::Interval;
+pub use load::{Arrivals, Load, Order, Sessions, Verify};
 pub use outcome::{Outcome, Outcomes};
-pub use report::{Percentiles, Report, SizeClass};
+pub use playlist::{Playlist, write_wsesslog};
+pub use report::{Failure, Part, Percentiles, Report};
+pub use requirement::Requirement;
 pub use schedule::requested_files;
+pub use search::Search;
+pub use steps::Steps;
 
 /// Nanoseconds since the window opened.
 type Nanos = u64;

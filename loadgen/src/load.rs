@@ -1,18 +1,24 @@
-use fileset::Recipe;
+use std::net::IpAddr;
+use std::path::Path;
+use std::str::FromStr;
+
+use fileset::{Preset, Recipe};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
-use trial::units::{Rate, Span};
+use trial::units::{Rate, Share, Span};
 use trial::{Error, Result};
 
-use crate::{Nanos, nanos};
+use crate::{Nanos, Playlist, Steps, nanos};
 
 /// Far above what a machine can send, and low enough that merely counting a schedule keeps pace.
 const HIGHEST_RATE: f64 = 1e7;
 const MOST_THREADS: usize = 1024;
 const MOST_CONNECTIONS: usize = 10_000_000;
 const LONGEST_SESSION: u32 = 1000;
-/// Sessions under way when the window opens are worked out in advance, and held in memory.
-const MOST_SESSIONS_AT_ONCE: f64 = 5e6;
+const DEEPEST_PIPELINE: u32 = 1000;
+/// A burst is held in memory whole.
+const LARGEST_BURST_BYTES: usize = 64 << 20;
+const SECONDS_IN_A_YEAR: f64 = 365.0 * 24.0 * 3600.0;
 const CLOSED_LOOP_CONNECTIONS: usize = 64;
 
 #[derive(
@@ -44,6 +50,41 @@ pub enum Order {
     #[default]
     ByPopularity,
     InTurn,
+}
+
+/// The share of bodies that are compared with the file byte for byte: `none`, `all`, or like `10%`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Verify(pub(crate) f64);
+
+trial::serde_as_text!(Verify);
+
+impl Default for Verify {
+    /// Checking a body costs about three times as much as discarding it, so this adds about 3%.
+    fn default() -> Self {
+        Self(1.0 / 64.0)
+    }
+}
+
+impl FromStr for Verify {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().to_lowercase().as_str() {
+            "none" | "0" | "0%" => Ok(Self(0.0)),
+            "all" | "1" | "100%" => Ok(Self(1.0)),
+            share => share.parse().map(|Share(share)| Self(share)).map_err(|_| {
+                Error::input(format!(
+                    "cannot verify {text:?}; write none, all, or a share like 10%"
+                ))
+            }),
+        }
+    }
+}
+
+impl std::fmt::Display for Verify {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 /// A visitor on one connection: a page, a short pause, a pipelined burst of the objects on it,
@@ -82,40 +123,55 @@ impl Sessions {
         }
         Ok(())
     }
-
-    /// An upper bound on the sum of one session's pauses.
-    pub(crate) fn longest(&self) -> Nanos {
-        let pages = u64::from(self.max_requests / 2);
-        (nanos(self.short_pause) + nanos(self.long_pause)).saturating_mul(pages)
-    }
 }
 
 /// What to send, where, and how fast.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Load {
-    /// With a file set, the folder that its paths are added to.
+    /// With a file set, the folder that its paths are added to. With a playlist, only its host counts.
     pub url: String,
     /// Each as `Name: value`.
     pub headers: Vec<String>,
+    /// By default GET, or POST with a body.
+    pub method: Option<String>,
+    pub body: Option<Vec<u8>>,
     /// Requests a second, over all threads. Without it the load is closed-loop.
     pub rate: Option<Rate>,
+    pub(crate) steps: Option<Steps>,
     pub arrivals: Arrivals,
     pub duration: Option<Span>,
     pub count: Option<u64>,
     /// A cap. The wait for a connection counts in latency.
     pub connections: Option<usize>,
+    /// Requests that fall due together and go out on one connection.
+    pub pipeline: u32,
+    pub requests_per_connection: Option<u32>,
+    /// Local addresses to connect from, in turn. Each brings ports of its own.
+    pub sources: Vec<IpAddr>,
     pub threads: usize,
     /// Counted from when a request was due.
     pub timeout: Span,
     pub seed: u64,
     pub fileset: Option<Recipe>,
     pub order: Order,
+    pub verify: Verify,
+    /// What to ask for, in place of the file set's files by popularity.
+    pub playlist: Option<Playlist>,
     pub sessions: Option<Sessions>,
+    /// Between a viewer's ranges, with the `video` preset.
+    pub video_pause: Span,
+    pub skips_pauses: bool,
     /// Ends the load soon after a request fails.
     pub fail_fast: bool,
     /// Whether the report lists the files served, which takes memory for each request.
     pub lists_served: bool,
+    /// Whether the report has an HdrHistogram interval log.
+    pub logs_intervals: bool,
+}
+
+fn require(holds: bool, rule: &str) -> Result<()> {
+    holds.then_some(()).ok_or_else(|| Error::input(rule))
 }
 
 impl Load {
@@ -124,26 +180,71 @@ impl Load {
         Self {
             url: url.into(),
             headers: Vec::new(),
+            method: None,
+            body: None,
             rate: None,
+            steps: None,
             arrivals: Arrivals::default(),
             duration: Some(Span::from_millis(10_000)),
             count: None,
             connections: None,
+            pipeline: 1,
+            requests_per_connection: None,
+            sources: Vec::new(),
             threads: 1,
             timeout: Span::from_millis(10_000),
             seed: 1,
             fileset: None,
             order: Order::default(),
+            verify: Verify::default(),
+            playlist: None,
             sessions: None,
+            video_pause: Span::from_millis(10_000),
+            skips_pauses: false,
             fail_fast: false,
             lists_served: false,
+            logs_intervals: false,
         }
     }
 
+    /// Sets the rate to their mean and the duration to their sum.
+    pub fn follow(&mut self, steps: Steps) {
+        (self.rate, self.duration) = (Some(steps.mean_rate()), Some(steps.duration()));
+        self.steps = Some(steps);
+    }
+
+    pub fn steps(&self) -> Option<&Steps> {
+        self.steps.as_ref()
+    }
+
+    pub fn read_body(&mut self, path: &Path) -> Result<()> {
+        self.body = Some(trial::read_bytes(path, LARGEST_BURST_BYTES as u64)?);
+        Ok(())
+    }
+
+    /// The same requests in a closed loop, without pauses.
+    pub fn flat_out(&self, connections: usize) -> Self {
+        let mut load =
+            Self { rate: None, steps: None, sessions: None, skips_pauses: true, ..self.clone() };
+        (load.connections, load.arrivals) = (Some(connections), Arrivals::Constant);
+        load
+    }
+
+    /// Whether viewers ask for ranges of the files.
+    pub fn is_video(&self) -> bool {
+        self.fileset.as_ref().is_some_and(|recipe| recipe.preset() == Some(Preset::Video))
+            && self.playlist.is_none()
+            && self.order == Order::ByPopularity
+    }
+
     pub fn check(&self) -> Result<()> {
-        let require =
-            |holds: bool, rule: &str| holds.then_some(()).ok_or_else(|| Error::input(rule));
-        let rate = self.rate.map_or(1.0, |rate| rate.0);
+        self.check_amounts()?;
+        self.check_combinations()?;
+        self.sessions.map_or(Ok(()), |sessions| sessions.check())
+    }
+
+    fn check_amounts(&self) -> Result<()> {
+        let rate = self.rate.map_or(HIGHEST_RATE, |rate| rate.0);
         require(self.duration.is_some() || self.count.is_some(), "give a duration or a count")?;
         require(
             self.duration.is_none_or(|span| !span.0.is_zero()),
@@ -163,12 +264,41 @@ impl Load {
             self.connections.is_none_or(|cap| (1..=MOST_CONNECTIONS).contains(&cap)),
             &format!("the number of connections must be from 1 to {MOST_CONNECTIONS}"),
         )?;
-        let Some(sessions) = self.sessions else { return Ok(()) };
-        sessions.check()?;
         require(
-            rate / sessions.mean_requests * (sessions.longest() as f64 / 1e9)
-                <= MOST_SESSIONS_AT_ONCE,
-            "too many sessions would be open at once; lower the rate or shorten the pauses",
+            self.duration.is_some() || self.count.unwrap_or(0) as f64 / rate <= SECONDS_IN_A_YEAR,
+            "that would take over a year; lower the count or raise the rate",
+        )?;
+        require(
+            (1..=DEEPEST_PIPELINE).contains(&self.pipeline),
+            &format!("the pipeline must be from 1 to {DEEPEST_PIPELINE} deep"),
+        )?;
+        require(
+            self.body.as_ref().map_or(0, Vec::len) * self.pipeline as usize <= LARGEST_BURST_BYTES,
+            "the body, times the pipeline's depth, must be at most 64 MiB",
+        )
+    }
+
+    fn check_combinations(&self) -> Result<()> {
+        let list = self.playlist.as_ref();
+        let has_sessions =
+            self.sessions.is_some() || self.is_video() || list.is_some_and(Playlist::has_sessions);
+        require(
+            self.sessions.is_none() || !self.is_video() && list.is_none_or(Playlist::is_unordered),
+            "sessions cannot be added to videos, or to a list that has an order; leave them out",
+        )?;
+        require(
+            !has_sessions || self.pipeline == 1 && self.requests_per_connection.is_none(),
+            "sessions have bursts and connections of their own; leave out pipeline and requests per connection",
+        )?;
+        require(
+            self.requests_per_connection
+                .is_none_or(|most| most > 0 && most.is_multiple_of(self.pipeline)),
+            "requests per connection must be above zero, and a multiple of the pipeline's depth",
+        )?;
+        require(
+            list.and_then(Playlist::own_rate).is_none()
+                || self.pipeline == 1 && self.arrivals == Arrivals::Constant,
+            "a replay has the log's own timing; leave out pipeline and arrivals",
         )
     }
 

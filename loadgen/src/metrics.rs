@@ -5,6 +5,9 @@ use trial::{Better, Breakdown, Measurement, Metric};
 use crate::Report;
 
 impl Report {
+    /// The attachment that holds the interval log.
+    pub const INTERVAL_LOG: &str = "interval_log";
+
     pub fn record_in(&self, measurement: &mut Measurement) {
         let scheduled = self.requests.scheduled as f64;
         let microseconds = |time: Option<f64>| time.unwrap_or(f64::NAN);
@@ -27,10 +30,25 @@ impl Report {
         ] {
             measurement.record(name, metric);
         }
+        for (prefix, parts) in [("size", &self.by_size), ("step", &self.by_step)] {
+            for (number, part) in (1..).zip(parts) {
+                // Steps may be alike.
+                let name = if prefix == "step" {
+                    format!("{number} {}", part.name)
+                } else {
+                    part.name.clone()
+                };
+                measurement
+                    .record(&format!("latency_p99_us/{prefix} {name}"), tail(part.latency_us.p99));
+            }
+        }
+        measurement
+            .attachments
+            .extend(self.interval_log.clone().map(|log| (Self::INTERVAL_LOG.into(), log)));
         measurement.series.extend(self.series.clone());
         measurement.histograms.extend(self.histograms.clone());
         let rows = self.by_size.iter().map(|class| {
-            (class.size.clone(), class.requests.iter().map(|(_, count)| count).collect())
+            (class.name.clone(), class.requests.iter().map(|(_, count)| count).collect())
         });
         let columns = self.requests.iter().map(|(outcome, _)| outcome.to_string()).collect();
         let outcomes = Breakdown { columns, rows: rows.collect() };

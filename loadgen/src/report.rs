@@ -6,8 +6,8 @@ use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
 use serde::{Deserialize, Serialize};
 use trial::{Series, Warning};
 
-use crate::tally::{MOST_SERVED, Second, Tally, Times};
-use crate::{Load, Outcomes, SECOND, doubts};
+use crate::tally::{MOST_SERVED, Second, Slice, Tally, Times};
+use crate::{Load, Outcome, Outcomes, SECOND, doubts};
 
 /// In microseconds; `None` without a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,18 +21,61 @@ pub struct Percentiles {
 }
 
 impl Percentiles {
-    fn of(Times(times): &Times) -> Self {
+    pub(crate) fn of(Times(times): &Times) -> Self {
         let at =
             |quantile| (!times.is_empty()).then(|| times.value_at_quantile(quantile) as f64 / 1e3);
         Self { p50: at(0.5), p90: at(0.9), p99: at(0.99), p999: at(0.999), max: at(1.0) }
     }
 }
 
+/// The requests for files of one size, or those due in one step. Latency has two figures.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct SizeClass {
-    pub size: String,
+pub struct Part {
+    pub name: String,
     pub requests: Outcomes,
+    pub latency_us: Percentiles,
+}
+
+impl Part {
+    fn all(names: impl IntoIterator<Item = impl ToString>, slices: &[Slice]) -> Vec<Self> {
+        let asked = names.into_iter().zip(slices).filter(|(_, slice)| slice.outcomes.scheduled > 0);
+        let part = |(name, slice): (_, &Slice)| Self {
+            name: ToString::to_string(&name),
+            requests: slice.outcomes,
+            latency_us: Percentiles::of(&slice.latency),
+        };
+        asked.map(part).collect()
+    }
+}
+
+/// The requests that failed for one cause.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    pub outcome: String,
+    /// Completes "7 requests …".
+    pub cause: String,
+    pub count: u64,
+}
+
+impl Failure {
+    /// The most frequent first.
+    pub(crate) fn all(tally: &Tally) -> Vec<Self> {
+        let statuses = tally
+            .bad_statuses
+            .iter()
+            .map(|(status, &count)| (Outcome::BadStatus, format!("got status {status}"), count));
+        let others = tally.outcomes.iter().filter(|&(outcome, count)| {
+            count > 0 && !matches!(outcome, Outcome::Ok | Outcome::BadStatus)
+        });
+        let mut failures: Vec<_> = statuses
+            .chain(others.map(|(outcome, count)| (outcome, outcome.in_words().into(), count)))
+            .map(|(outcome, cause, count)| Self { outcome: outcome.to_string(), cause, count })
+            .collect();
+        failures.sort_by_key(|failure| std::cmp::Reverse(failure.count));
+        failures
+    }
 }
 
 /// What became of a load.
@@ -56,7 +99,9 @@ pub struct Report {
     pub window_body_bytes: u64,
     pub requests: Outcomes,
     /// Empty without a file set.
-    pub by_size: Vec<SizeClass>,
+    pub by_size: Vec<Part>,
+    pub by_step: Vec<Part>,
+    pub failures: Vec<Failure>,
     /// From due time to last byte. A request that the server failed counts at the timeout.
     pub latency_us: Percentiles,
     /// From sending to last byte, of whole replies.
@@ -73,6 +118,9 @@ pub struct Report {
     pub series: BTreeMap<String, Series>,
     /// Nanoseconds, in HdrHistogram's compressed V2 encoding and base64.
     pub histograms: BTreeMap<String, String>,
+    /// HdrHistogram's interval log of latency, if the load asked for one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interval_log: Option<String>,
     /// The files served in the window, in order, if the load asked and there were not too many.
     #[serde(skip)]
     pub served: Option<Vec<u32>>,
@@ -86,8 +134,6 @@ impl Report {
         let duration_s = tally.end as f64 / 1e9;
         let total = |field: fn(&Second) -> u64| tally.seconds.iter().map(field).sum::<u64>();
         let warnings = doubts::about(load, &tally);
-        let by_size =
-            SIZE_CLASSES.iter().zip(tally.by_size).filter(|(_, class)| class.scheduled > 0);
         let times = [
             ("latency", &tally.latency),
             ("service", &tally.service),
@@ -104,9 +150,10 @@ impl Report {
             body_bytes: tally.ok_body_bytes,
             window_body_bytes: total(|second| second.body_bytes),
             requests: tally.outcomes,
-            by_size: by_size
-                .map(|(&size, requests)| SizeClass { size: size.into(), requests })
-                .collect(),
+            by_size: Part::all(SIZE_CLASSES, &tally.by_size),
+            by_step: Part::all(load.steps.iter().flat_map(|steps| steps.all()), &tally.by_step),
+            failures: Failure::all(&tally),
+            interval_log: None,
             latency_us: Percentiles::of(&tally.latency),
             service_us: Percentiles::of(&tally.service),
             send_lag_us: Percentiles::of(&tally.send_lag),
@@ -146,8 +193,7 @@ fn series(tally: &Tally) -> BTreeMap<String, Series> {
 }
 
 fn encode(Times(times): &Times) -> Option<String> {
-    // Other HdrHistogram libraries refuse a range beyond i64, so shrink it to what was recorded.
-    let mut fitted = hdrhistogram::Histogram::<u64>::new(3).ok()?;
+    let Times(mut fitted) = Times::growing();
     fitted.add(times).ok()?;
     let mut bytes = Vec::new();
     V2DeflateSerializer::new().serialize(&fitted, &mut bytes).ok()?;

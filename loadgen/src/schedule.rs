@@ -1,9 +1,10 @@
 //! When each session starts. The server has no say in it.
 
-use fileset::Catalog;
+use trial::Result;
 
+use crate::engine::Workload;
 use crate::script::{Script, Session};
-use crate::{Arrivals, Load, Nanos};
+use crate::{Arrivals, Load, Nanos, Steps};
 
 /// One thread's share of the sessions, in the order in which they are due.
 ///
@@ -11,7 +12,7 @@ use crate::{Arrivals, Load, Nanos};
 /// requests at the same times on any number of threads.
 pub(crate) struct Schedule<'a> {
     script: &'a Script,
-    arrivals: Arrivals,
+    steps: Option<&'a Steps>,
     /// Zero in a closed loop, where a session is due as soon as a connection is free.
     mean_gap: f64,
     end: Nanos,
@@ -19,6 +20,8 @@ pub(crate) struct Schedule<'a> {
     next_id: i64,
     /// The start of session `next_id`, in mean gaps.
     position: f64,
+    /// The same as a time.
+    horizon: Nanos,
     requests_left: u64,
     upcoming: Option<Session>,
     /// Sessions that began before the window opened, the earliest due last.
@@ -40,23 +43,31 @@ impl Share {
 }
 
 impl<'a> Schedule<'a> {
-    pub(crate) fn new(load: &Load, script: &'a Script, share: Share) -> Self {
-        let session_requests = load.sessions.map_or(1.0, |sessions| sessions.mean_requests);
+    pub(crate) fn new(load: &'a Load, script: &'a Script, share: Share) -> Self {
         let mut schedule = Self {
             script,
-            arrivals: load.arrivals,
-            mean_gap: load.rate.map_or(0.0, |rate| 1e9 * session_requests / rate.0),
+            steps: load.steps.as_ref(),
+            mean_gap: load.rate.map_or(0.0, |rate| 1e9 * script.mean_requests() / rate.0),
             end: load.end(),
             share,
             next_id: 0,
             position: 0.0,
+            horizon: 0,
             requests_left: load.count.unwrap_or(u64::MAX),
             upcoming: None,
             under_way: Vec::new(),
         };
+        if let (Some(rate), Some(duration), 2.., Arrivals::Constant) =
+            (load.rate, load.duration, load.pipeline, load.arrivals)
+        {
+            // The last burst may not be full.
+            let requests = (rate.0 * duration.0.as_secs_f64() * (1.0 - 1e-12)).ceil();
+            schedule.requests_left = schedule.requests_left.min(requests as u64);
+        }
+        schedule.horizon = schedule.time_of_position();
         // A count asks for whole sessions; a duration asks for a steady rate.
-        if let (Some(sessions), Some(_), None) = (load.sessions, load.rate, load.count) {
-            schedule.join_earlier_sessions(sessions.longest());
+        if !script.shares_connections() && load.rate.is_some() && load.count.is_none() {
+            schedule.join_earlier_sessions(script.longest());
         }
         schedule.upcoming = schedule.arrive();
         schedule
@@ -65,10 +76,11 @@ impl<'a> Schedule<'a> {
     /// Plays the schedule backwards from the opening of the window, and fast-forwards each session
     /// to its first burst inside it, so that the first second has the full rate.
     fn join_earlier_sessions(&mut self, longest: Nanos) {
-        let mut gaps_ago = 0.0;
+        let (mut gaps_ago, mean_gap) =
+            (0.0, self.mean_gap / self.steps.map_or(1.0, Steps::opening_share));
         for id in (i64::MIN..0).rev() {
-            gaps_ago += self.gap(id);
-            let age = (gaps_ago * self.mean_gap).round() as Nanos;
+            gaps_ago += self.script.gap(id);
+            let age = (gaps_ago * mean_gap).round() as Nanos;
             if age > longest {
                 break;
             }
@@ -82,19 +94,18 @@ impl<'a> Schedule<'a> {
         self.under_way.sort_by_key(|session| std::cmp::Reverse(session.due));
     }
 
-    fn gap(&self, id: i64) -> f64 {
-        match self.arrivals {
-            Arrivals::Constant => 1.0,
-            Arrivals::Poisson => self.script.gap(id),
-        }
-    }
-
     fn arrive(&mut self) -> Option<Session> {
-        while self.requests_left > 0 && self.horizon() < self.end {
-            let mut session = self.script.session(self.next_id, self.horizon());
+        while self.requests_left > 0 && self.horizon < self.end {
+            let mut session = self.script.session(self.next_id, self.horizon);
             session.length = u64::from(session.length).min(self.requests_left) as u32;
+            session.burst_end = session.burst_end.min(session.length);
             self.requests_left -= u64::from(session.length);
-            self.position += self.gap(self.next_id);
+            // A burst that was cut short takes its part of a gap.
+            let is_cut = self.requests_left == 0 && self.script.shares_connections();
+            let part =
+                if is_cut { f64::from(session.length) / self.script.mean_requests() } else { 1.0 };
+            self.position += part * self.script.gap(self.next_id);
+            self.horizon = self.time_of_position();
             self.next_id += 1;
             if self.share.holds(session.id) {
                 return Some(session);
@@ -103,10 +114,16 @@ impl<'a> Schedule<'a> {
         None
     }
 
-    /// The start of the first session not yet drawn. Scaling one position, rather than adding
-    /// rounded gaps, keeps errors from adding up.
+    /// Scaling one position, rather than adding rounded gaps, keeps errors from adding up.
+    #[inline]
+    fn time_of_position(&self) -> Nanos {
+        let steady = self.position * self.mean_gap;
+        (self.steps.map_or(steady, |steps| steps.warp(steady)) + 0.5) as Nanos
+    }
+
+    /// The start of the first session not yet drawn.
     pub(crate) fn horizon(&self) -> Nanos {
-        (self.position * self.mean_gap).round() as Nanos
+        self.horizon
     }
 
     /// Whether the count, rather than the duration, ends this schedule.
@@ -133,14 +150,23 @@ impl Iterator for Schedule<'_> {
     }
 }
 
-/// Visits the files that `load` asks for if every reply is instant, as indexes into `catalog`,
-/// until `visit` returns false.
-pub fn requested_files(load: &Load, catalog: &Catalog, mut visit: impl FnMut(usize) -> bool) {
-    let script = Script::new(load, Some(catalog));
-    Schedule::new(load, &script, Share::WHOLE)
+/// Visits the requests that `load` makes if every reply is instant, until `visit` returns false.
+/// It gets each one's file, if that is one of the set's, and the end of what is asked of it.
+pub fn requested_files(
+    load: &Load,
+    mut visit: impl FnMut(Option<(usize, u64)>) -> bool,
+) -> Result<()> {
+    let Workload { script, requests, .. } = &Workload::new(load)?;
+    Schedule::new(load, script, Share::WHOLE)
         .flat_map(|session| script.bursts(session).take_while(|burst| burst.due < load.end()))
-        .flat_map(|burst| (burst.next..burst.burst_end).map(move |request| (burst.id, request)))
-        .all(|(session, request)| visit(script.ask(session, request).file));
+        .flat_map(|burst| {
+            (burst.next..burst.burst_end).map(move |position| script.ask(burst.id, position))
+        })
+        .all(|ask| {
+            let end = |size| ask.range.map_or(size, |(offset, length)| offset + length);
+            visit(requests.get(ask).file.map(|(file, size)| (file as usize, end(size))))
+        });
+    Ok(())
 }
 
 #[cfg(test)]
@@ -174,6 +200,17 @@ mod tests {
         let load = load(500.0, Arrivals::Poisson, Some(Sessions::default()));
         assert_eq!(sessions(&load, 1), sessions(&load, 7));
         assert_ne!(sessions(&load, 1), sessions(&Load { seed: 2, ..load }, 1));
+    }
+
+    #[test]
+    fn steps_and_ramps_have_exact_counts() {
+        let mut load = load(1.0, Arrivals::Constant, None);
+        load.follow("0:1s, 100:1s, 0..2k:2s, 0:1s, 300..0:1s".parse().unwrap());
+        let mut each_second = [0; 6];
+        sessions(&load, 3)
+            .iter()
+            .for_each(|session| each_second[(session.due / SECOND) as usize] += 1);
+        assert_eq!(each_second, [0, 100, 500, 1500, 0, 150]);
     }
 
     #[test]

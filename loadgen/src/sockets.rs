@@ -1,11 +1,13 @@
 //! The real [`Wire`]: one thread's poll loop, sockets and timer.
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
+use socket2::{Domain, Socket, Type};
 
 use crate::wire::{Ready, Wire};
 use crate::{Nanos, sys};
@@ -17,6 +19,8 @@ const EVENTS_PER_WAIT: usize = 64;
 
 pub(crate) struct Sockets {
     address: SocketAddr,
+    /// The next is first.
+    sources: VecDeque<IpAddr>,
     start: Instant,
     poll: Poll,
     events: Events,
@@ -28,10 +32,11 @@ pub(crate) struct Sockets {
 }
 
 impl Sockets {
-    pub(crate) fn new(address: SocketAddr) -> io::Result<Self> {
+    pub(crate) fn new(address: SocketAddr, sources: &[IpAddr]) -> io::Result<Self> {
         let poll = Poll::new()?;
         Ok(Self {
             address,
+            sources: sources.iter().copied().collect(),
             start: Instant::now(),
             timer: sys::Timer::new(poll.registry(), TIMER)?,
             timer_set_for: None,
@@ -44,6 +49,19 @@ impl Sockets {
 
     pub(crate) fn start_clock(&mut self, start: Instant) {
         self.start = start;
+    }
+
+    fn open(&mut self) -> io::Result<TcpStream> {
+        let Some(&source) = self.sources.front() else { return TcpStream::connect(self.address) };
+        self.sources.rotate_left(1);
+        let socket =
+            Socket::new(Domain::for_address(self.address), Type::STREAM.nonblocking(), None)?;
+        sys::choose_port_on_connecting(&socket)?;
+        socket.bind(&SocketAddr::new(source, 0).into())?;
+        match socket.connect(&self.address.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
+            _ => Ok(TcpStream::from_std(socket.into())),
+        }
     }
 }
 
@@ -61,7 +79,7 @@ impl Wire for Sockets {
         if self.streams.len() <= slot {
             self.streams.resize_with(slot + 1, || None);
         }
-        let mut stream = TcpStream::connect(self.address)?;
+        let mut stream = self.open()?;
         stream.set_nodelay(true)?;
         let interest = Interest::READABLE | Interest::WRITABLE;
         self.poll.registry().register(&mut stream, Token(slot), interest)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fileset::{SIZE_CLASSES, size_class};
+use fileset::size_class;
 use hdrhistogram::Histogram;
 
 use crate::sys::Limit;
@@ -23,25 +23,63 @@ pub(crate) struct Second {
     pub(crate) slowest: Nanos,
 }
 
-/// Durations to three significant figures.
+/// Durations, by default to three significant figures.
 #[derive(Clone, Debug)]
 pub(crate) struct Times(pub(crate) Histogram<u64>);
 
 impl Default for Times {
     fn default() -> Self {
-        // Sized for all of u64 and written once, so that recording never allocates or takes a
-        // page fault, which in a virtual machine can cost a millisecond.
-        let mut times = Histogram::new_with_bounds(1, u64::MAX, 3).expect("the bounds are valid");
-        std::hint::black_box(&mut times).clear();
-        Self(times)
+        Self::with_figures(3)
     }
 }
 
 impl Times {
+    fn with_figures(figures: u8) -> Self {
+        // Sized for all of u64 and written once, so that recording never allocates or takes a
+        // page fault, which in a virtual machine can cost a millisecond.
+        let mut times =
+            Histogram::new_with_bounds(1, u64::MAX, figures).expect("the bounds are valid");
+        std::hint::black_box(&mut times).clear();
+        Self(times)
+    }
+
+    /// For what is written out: other HdrHistogram libraries refuse a range beyond i64.
+    pub(crate) fn growing() -> Self {
+        Self(Histogram::new(3).expect("three figures are allowed"))
+    }
+
     #[inline]
     pub(crate) fn record(&mut self, time: Nanos) {
         self.0.saturating_record(time);
     }
+}
+
+/// The requests of one size class, or of one step.
+#[derive(Clone, Debug)]
+pub(crate) struct Slice {
+    pub(crate) outcomes: Outcomes,
+    pub(crate) latency: Times,
+}
+
+impl Slice {
+    /// To two figures, which take an eighth of the memory.
+    pub(crate) fn several(count: usize) -> Vec<Self> {
+        (0..count)
+            .map(|_| Self { outcomes: Outcomes::default(), latency: Times::with_figures(2) })
+            .collect()
+    }
+}
+
+/// What became of one request.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settled {
+    pub(crate) outcome: Outcome,
+    pub(crate) file_size: Option<u64>,
+    pub(crate) step: Option<usize>,
+    /// `None` where the request says nothing about the server.
+    pub(crate) latency: Option<Nanos>,
+    /// Of an `ok` reply.
+    pub(crate) body_bytes: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -50,7 +88,8 @@ pub(crate) struct Tally {
     pub(crate) end: Nanos,
     pub(crate) interrupted: bool,
     pub(crate) outcomes: Outcomes,
-    pub(crate) by_size: [Outcomes; SIZE_CLASSES.len()],
+    pub(crate) by_size: Vec<Slice>,
+    pub(crate) by_step: Vec<Slice>,
     pub(crate) bad_statuses: BTreeMap<u16, u64>,
     pub(crate) limits: BTreeMap<Limit, u64>,
     pub(crate) seconds: Vec<Second>,
@@ -85,26 +124,21 @@ impl Tally {
         self.seconds.get_mut(index)
     }
 
-    /// `latency` is `None` where the request says nothing about the server.
     #[inline]
-    pub(crate) fn settle(
-        &mut self,
-        outcome: Outcome,
-        size: Option<u64>,
-        latency: Option<Nanos>,
-        now: Nanos,
-    ) {
+    pub(crate) fn settle(&mut self, request: Settled, now: Nanos) {
+        let Settled { outcome, latency, body_bytes, .. } = request;
         self.outcomes[outcome] += 1;
-        if let Some(size) = size {
-            let class = size_class(size);
-            self.by_size[class].scheduled += 1;
-            self.by_size[class][outcome] += 1;
-        }
-        if let Some(latency) = latency {
-            self.latency.record(latency);
+        self.ok_body_bytes += body_bytes;
+        latency.iter().for_each(|&latency| self.latency.record(latency));
+        let class = request.file_size.map(|size| &mut self.by_size[size_class(size)]);
+        for slice in class.into_iter().chain(request.step.map(|step| &mut self.by_step[step])) {
+            slice.outcomes.scheduled += 1;
+            slice.outcomes[outcome] += 1;
+            latency.iter().for_each(|&latency| slice.latency.record(latency));
         }
         if let Some(second) = self.second(now) {
             *(if outcome == Outcome::Ok { &mut second.ok } else { &mut second.failed }) += 1;
+            second.ok_body_bytes += body_bytes;
             second.slowest = second.slowest.max(latency.unwrap_or(0));
         }
     }
@@ -113,7 +147,8 @@ impl Tally {
         self.end = self.end.max(other.end);
         self.interrupted |= other.interrupted;
         self.outcomes += other.outcomes;
-        self.by_size.iter_mut().zip(other.by_size).for_each(|(sum, part)| *sum += part);
+        add_slices(&mut self.by_size, other.by_size);
+        add_slices(&mut self.by_step, other.by_step);
         add_counts(&mut self.bad_statuses, other.bad_statuses);
         add_counts(&mut self.limits, other.limits);
         self.seconds.resize(self.seconds.len().max(other.seconds.len()), Second::default());
@@ -142,4 +177,12 @@ impl Tally {
 
 fn add_counts<K: Ord>(sums: &mut BTreeMap<K, u64>, parts: BTreeMap<K, u64>) {
     parts.into_iter().for_each(|(key, count)| *sums.entry(key).or_default() += count);
+}
+
+fn add_slices(sums: &mut Vec<Slice>, parts: Vec<Slice>) {
+    sums.extend(Slice::several(parts.len().saturating_sub(sums.len())));
+    for (sum, part) in sums.iter_mut().zip(parts) {
+        sum.outcomes += part.outcomes;
+        sum.latency.0 += part.latency.0;
+    }
 }

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use fileset::{FileSet, Preset, Recipe};
+use fileset::{Design, Favour, FileSet, Lines, Popularity, Preset, Sizes};
 use serde_json::{Value, json};
 use trial::Result;
 use trial::units::{Size, rounded_size};
@@ -9,22 +9,20 @@ use super::{Exit, one_of};
 use crate::output::Format;
 
 const MOST_DAMAGE_SHOWN: usize = 20;
+const DEFAULT_SIZE: Size = Size(1 << 30);
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Make a file set, or reuse or repair the one that is there
-    #[command(after_help = "Example:\n  coldserve fileset create files --size 1GiB")]
+    #[command(after_help = "Examples:
+  coldserve fileset create files --size 1GiB
+  coldserve fileset create files --from-log access.log.gz --size 4GiB
+  coldserve fileset create files --sizes lognormal:median=8K,sigma=1.3 --popularity zipf:exponent=0.8")]
     Create {
         #[command(flatten)]
         set: Set,
-        #[arg(long, default_value_t, value_parser = one_of::<Preset>())]
-        preset: Preset,
-        /// The total; specweb99 rounds it to whole directories of 5.1 MB
-        #[arg(long, value_name = "BYTES", default_value = "1GiB")]
-        size: Size,
-        /// Decides the files' contents
-        #[arg(long, value_name = "N", default_value_t = 1)]
-        seed: u64,
+        #[command(flatten)]
+        choices: Box<Choices>,
     },
     /// Describe a file set
     Show(Set),
@@ -40,14 +38,62 @@ pub(crate) struct Set {
     format: Format,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct Choices {
+    /// [default: specweb99]
+    #[arg(long, value_parser = one_of::<Preset>())]
+    preset: Option<Preset>,
+    /// Sizes and popularity from a Common or Combined access log, plain or gzipped
+    #[arg(long, value_name = "FILE")]
+    from_log: Option<PathBuf>,
+    /// A CSV table with the columns size, count and weight
+    #[arg(long, value_name = "FILE")]
+    from_table: Option<PathBuf>,
+    /// fixed:size=S, uniform:min=S,max=S, lognormal:median=S,sigma=X, pareto:min=S,alpha=X, or
+    /// lognormal-pareto:median=S,sigma=X,cut=S,alpha=X
+    #[arg(long, value_name = "DISTRIBUTION")]
+    sizes: Option<Sizes>,
+    /// The total; a log or table is scaled to it [default: 1GiB, or theirs]
+    #[arg(long, value_name = "BYTES")]
+    size: Option<Size>,
+    /// With --sizes: the number of files, in place of a total
+    #[arg(long, value_name = "N")]
+    files: Option<u64>,
+    /// With --sizes: where a tail is cut off [default: a tenth of the total, or 1GiB]
+    #[arg(long, value_name = "BYTES")]
+    largest: Option<Size>,
+    /// With --sizes: uniform (the default), zipf:exponent=X, or hot:files=10%,requests=90%
+    #[arg(long)]
+    popularity: Option<Popularity>,
+    /// With --sizes: which files are the popular ones [default: none]
+    #[arg(long, value_parser = one_of::<Favour>())]
+    favour: Option<Favour>,
+    /// Decides the files' sizes and contents
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+}
+
+impl Choices {
+    fn design(self) -> Design {
+        let mut design = Design::default();
+        let has_extent =
+            self.from_log.is_some() || self.from_table.is_some() || self.files.is_some();
+        design.size = self.size.or((!has_extent).then_some(DEFAULT_SIZE));
+        (design.preset, design.log, design.table) = (self.preset, self.from_log, self.from_table);
+        (design.sizes, design.files, design.largest) = (self.sizes, self.files, self.largest);
+        (design.popularity, design.favour) = (self.popularity, self.favour);
+        design
+    }
+}
+
 pub(super) fn run(command: Command) -> Result<Exit> {
-    let stop = crate::stop_flag()?;
     match command {
-        Command::Create { set: Set { dir, format }, preset, size, seed } => {
-            let (set, creation) = FileSet::create(&dir, &Recipe::new(preset, size, seed), &stop)?;
-            format.print(&document(&set, [("action", json!(creation))]), || {
-                format!("{creation} {}", sentence(&set))
-            })?;
+        Command::Create { set: Set { dir, format }, choices } => {
+            let seed = choices.seed;
+            let recipe = choices.design().recipe(seed)?;
+            let (set, creation) = FileSet::create(&dir, &recipe, &*crate::stop_flag()?)?;
+            let document = document(&set, [("action", json!(creation))]);
+            format.print(&document, || format!("{creation} {}", sentence(&set)))?;
             Ok(Exit::Fine)
         }
         Command::Show(Set { dir, format }) => {
@@ -57,16 +103,17 @@ pub(super) fn run(command: Command) -> Result<Exit> {
         }
         Command::Verify(Set { dir, format }) => {
             let set = FileSet::open(&dir)?;
-            let damage = set.verify(&stop)?;
-            format.print(&document(&set, [("valid", json!(damage.is_empty())), ("damaged", json!(damage))]), || {
+            let damage = set.verify(&*crate::stop_flag()?)?;
+            let extras = [("valid", json!(damage.is_empty())), ("damaged", json!(damage))];
+            format.print(&document(&set, extras), || {
                 if damage.is_empty() {
                     return format!("verified {}", sentence(&set));
                 }
-                let shown = damage.iter().take(MOST_DAMAGE_SHOWN).map(|file| format!("{}: {}\n", file.path, file.problem));
-                let Recipe { preset, size, seed, .. } = set.catalog().recipe();
+                let shown = damage.iter().take(MOST_DAMAGE_SHOWN);
+                let shown: String =
+                    shown.map(|file| format!("{}: {}\n", file.path, file.problem)).collect();
                 format!(
-                    "{}{} files are damaged; `fileset create` with --preset {preset} --size {size} --seed {seed} repairs them",
-                    shown.collect::<String>(),
+                    "{shown}{} files are damaged; the same `fileset create` repairs them",
                     damage.len()
                 )
             })?;
@@ -75,28 +122,50 @@ pub(super) fn run(command: Command) -> Result<Exit> {
     }
 }
 
-fn document<const N: usize>(set: &FileSet, extras: [(&str, Value); N]) -> Value {
+fn line_counts(lines: &Lines) -> [(&'static str, Value); 3] {
+    let reasons = lines.skipped.iter().map(
+        |(reason, (count, first))| json!({ "reason": reason, "lines": count, "first_line": first }),
+    );
+    [
+        ("lines_read", json!(lines.read)),
+        ("lines_skipped", json!(lines.skipped.values().map(|(count, _)| count).sum::<u64>())),
+        ("skipped", reasons.collect()),
+    ]
+}
+
+fn skipped(lines: &Lines) -> String {
+    let reasons = lines.skipped.iter().map(|(reason, (count, first))| {
+        format!("\n  skipped {count}, from line {first} on: {reason}")
+    });
+    format!("\nread {} lines{}", lines.read, reasons.collect::<String>())
+}
+
+fn document(set: &FileSet, extras: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
     let (catalog, recipe) = (set.catalog(), set.catalog().recipe());
     let mut document = json!({
         "files": catalog.files().len(),
         "bytes": catalog.bytes(),
         "mean_reply_bytes": catalog.mean_reply_bytes(),
-        "preset": recipe.preset,
-        "seed": recipe.seed,
+        "preset": recipe.preset(),
+        "recipe": recipe.to_string(),
+        "seed": recipe.seed(),
     });
-    extras.into_iter().for_each(|(key, value)| document[key] = value);
+    extras
+        .into_iter()
+        .chain(recipe.lines().into_iter().flat_map(line_counts))
+        .for_each(|(key, value)| document[key] = value);
     document
 }
 
 fn sentence(set: &FileSet) -> String {
     let (catalog, recipe) = (set.catalog(), set.catalog().recipe());
     format!(
-        "{}: {} files, {} ({}, seed {}); the mean reply is {}",
+        "{}: {} files, {} ({recipe}; seed {}); the mean file asked for has {}{}",
         set.folder().display(),
         catalog.files().len(),
         rounded_size(catalog.bytes()),
-        recipe.preset,
-        recipe.seed,
-        rounded_size(catalog.mean_reply_bytes() as u64)
+        recipe.seed(),
+        rounded_size(catalog.mean_reply_bytes() as u64),
+        recipe.lines().map_or(String::new(), skipped)
     )
 }

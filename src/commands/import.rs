@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
-use analysis::{Decimal, Import, Store};
+use analysis::{Import, Store};
 use trial::Result;
+use trial::sheet::Decimal;
 
 use super::{Exit, StorePath, command_line, one_of};
 use crate::output::{Format, tell};

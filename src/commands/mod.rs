@@ -14,13 +14,14 @@ mod report;
 mod run;
 mod serve;
 
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use analysis::Store;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use trial::Result;
 use trial::units::Share;
+use trial::{Error, Result};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -31,7 +32,7 @@ pub(crate) enum Command {
     /// Tell what this machine can do, and what would add noise
     Doctor(doctor::Arguments),
     /// Send load to any HTTP server
-    Load(load::Arguments),
+    Load(Box<load::Arguments>),
     /// Serve a folder with one server variant
     Serve(serve::Arguments),
     /// Create, show or verify a file set
@@ -76,7 +77,7 @@ impl Command {
             Self::Run(arguments) => run::run(&arguments),
             Self::Probe(arguments) => probe::run(&arguments),
             Self::Doctor(arguments) => doctor::run(&arguments),
-            Self::Load(arguments) => load::run(arguments),
+            Self::Load(arguments) => load::run(&arguments),
             Self::Serve(arguments) => serve::run(&arguments),
             Self::Fileset(command) => fileset::run(command),
             Self::Check(arguments) => check::run(&arguments),
@@ -132,4 +133,20 @@ fn command_line() -> String {
         .chain(arguments.filter(|word| word != "--resume"))
         .collect();
     shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+}
+
+/// Creates a file for results, unless that would destroy one of the command's own inputs.
+fn create_output<'a>(
+    path: &Path,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<fs_err::File> {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    if inputs.into_iter().any(|input| identity(path).is_some() && identity(input) == identity(path))
+    {
+        return Err(Error::input(format!(
+            "that would overwrite {}, which is read; name another file",
+            path.display()
+        )));
+    }
+    fs_err::File::create(path).map_err(Error::input)
 }

@@ -1,11 +1,11 @@
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 
 use analysis::History;
 use serde_json::json;
 use trial::{Error, Result};
 
-use super::{Exit, StorePath, Threshold};
+use super::{Exit, StorePath, Threshold, create_output};
 use crate::output::Format;
 
 #[derive(clap::Args)]
@@ -26,10 +26,6 @@ pub(crate) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let store = arguments.store.open()?;
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    if identity(&arguments.output) == identity(&arguments.store.path) {
-        return Err(Error::input("the page would overwrite the store; name another file with -o"));
-    }
     let all = match &arguments.labels[..] {
         [] => History::latest_results(&store)?,
         labels => labels.iter().map(|label| store.select(label)).collect::<Result<_>>()?,
@@ -39,7 +35,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
             "the store has no trials; add some with `coldserve run` or `coldserve import`",
         ));
     }
-    fs_err::write(&arguments.output, analysis::report(&store, all, arguments.threshold.share)?)?;
+    let page = analysis::report(&store, all, arguments.threshold.share)?;
+    create_output(&arguments.output, [&arguments.store.path])?.write_all(page.as_bytes())?;
     let page = arguments.output.display().to_string();
     arguments.format.print(&json!({ "page": page }), || format!("Wrote {page}"))?;
     Ok(Exit::Fine)

@@ -64,6 +64,10 @@ impl Cache<'_> {
 pub(crate) struct Digest(blake3::Hasher);
 
 impl Digest {
+    pub(crate) fn of(value: &impl serde::Serialize) -> String {
+        Self::default().add(serde_json::to_vec(value).unwrap_or_default()).key()
+    }
+
     pub(crate) fn add(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
         self.0.update(&bytes.as_ref().len().to_le_bytes()).update(bytes.as_ref());
         self

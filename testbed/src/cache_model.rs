@@ -77,11 +77,12 @@ pub(crate) fn judge(measurement: &mut Measurement, seconds: f64) {
         return;
     };
     let fifo = value("model_fifo_blocks_in_per_s").unwrap_or(f64::NAN);
-    let is_fair = value("failed_share") < Some(MOST_FAILED_SHARE)
-        && lru * seconds / 1024.0 > LEAST_MISSED_MIB;
+    if value("failed_share") > Some(MOST_FAILED_SHARE) {
+        return;
+    }
     measurement
         .record("disk_reads_over_lru", Metric::explaining(read / lru, "ratio", Better::Lower));
-    if is_fair && read > MUCH_WORSE * lru {
+    if lru * seconds / 1024.0 > LEAST_MISSED_MIB && read > MUCH_WORSE * lru {
         let message = format!(
             "the kernel read {} times what LRU would have in the same cache, where ignoring all accesses (FIFO) gives {}",
             figure(read / lru),

@@ -48,30 +48,32 @@ pub struct PlannedTarget {
 impl Plan {
     pub fn new(experiment: &Experiment) -> Result<Self> {
         let settings = &experiment.settings;
-        let workload = Workload::new(settings)?;
+        let workload = Workload::new(experiment);
         let outlines = target::outlines(experiment)?;
         outlines.iter().try_for_each(|outline| workload.check_fits(outline))?;
         let rates = match &settings.load.rates {
-            Rates::Auto => None,
+            Rates::Auto | Rates::Search => None,
             Rates::Fixed(rates) => Some(rates.clone()),
         };
-        let targets: Vec<_> = outlines
+        let targets = outlines
             .iter()
             .map(|outline| plan_target(&workload, outline, rates.as_deref()))
-            .collect();
+            .collect::<Result<Vec<_>>>()?;
         let warnings = outlines
             .iter()
             .zip(&targets)
             .filter(|(outline, _)| outline.expects_pressure && !settings.servers.is_empty());
 
-        let rungs = rates.clone().unwrap_or(vec![Rate(1.0); ladder::RUNGS]);
+        let searches = settings.load.rates == Rates::Search;
+        let rungs =
+            rates.clone().unwrap_or(vec![Rate(1.0); if searches { 0 } else { ladder::RUNGS }]);
         let per_target = workload.jobs(&rungs).len() * settings.repeats.max as usize;
         let times: Vec<_> = outlines
             .iter()
             .zip(&targets)
             .map(|(outline, target)| trial_time(&workload, outline, target.warmup_requests))
             .collect();
-        let finding_rates = if rates.is_none() && !settings.servers.is_empty() {
+        let finding_rates = if settings.load.rates == Rates::Auto && !settings.servers.is_empty() {
             settings.servers.len() + 1
         } else {
             0
@@ -98,30 +100,39 @@ impl Plan {
     }
 }
 
+const TRIES_IN_A_SEARCH: u32 = 12;
+
 /// A guess, for planning and for the progress bar until real trials replace it.
 pub(crate) fn trial_time(workload: &Workload, outline: &Outline, warmup_requests: u64) -> Duration {
-    let load = &workload.settings.load;
+    let (load, searches) = (workload.load, workload.settings.load.rates == Rates::Search);
     let warmup = Duration::from_secs_f64(warmup_requests as f64 / outline.typical_peak_rps);
-    outline.typical_start + warmup + load.duration.0 + load.timeout.0 / 2
+    let once = outline.typical_start
+        + warmup
+        + load.duration.map_or(Duration::ZERO, |span| span.0)
+        + load.timeout.0 / 2;
+    once * if searches { TRIES_IN_A_SEARCH } else { 1 }
 }
 
-fn plan_target(workload: &Workload, outline: &Outline, rates: Option<&[Rate]>) -> PlannedTarget {
-    let warmup = workload.warmup(outline.cache_bytes);
+fn plan_target(
+    workload: &Workload,
+    outline: &Outline,
+    rates: Option<&[Rate]>,
+) -> Result<PlannedTarget> {
+    let warmup = workload.warmup(outline.cache_bytes)?;
     let everything = workload.catalog.footprint_bytes();
     let mut warmed = workload.nothing_touched();
-    workload.touch(&warmup, &mut warmed, everything);
+    workload.touch(&warmup, &mut warmed, everything)?;
     let touched_at = |&rate: &Rate| {
         let mut touched = warmed.clone();
-        workload.touch(&workload.measured(rate), &mut touched, everything);
-        touched.bytes
+        workload.touch(&workload.measured(rate), &mut touched, everything).map(|_| touched.bytes)
     };
-    PlannedTarget {
+    Ok(PlannedTarget {
         description: outline.description.clone(),
         memory_bytes: outline.cache_bytes,
         warmup_requests: warmup.count.unwrap_or(0),
         warmup_touched_bytes: warmed.bytes,
-        touched_bytes: rates.unwrap_or_default().iter().map(touched_at).collect(),
-    }
+        touched_bytes: rates.unwrap_or_default().iter().map(touched_at).collect::<Result<_>>()?,
+    })
 }
 
 fn no_pressure(target: &PlannedTarget, rates: Option<&[Rate]>) -> Option<Warning> {

@@ -44,7 +44,8 @@ impl WebTrial<'_> {
             let mut load = load.clone();
             load.url = format!("http://{address}/");
             load.threads = self.threads.unwrap_or(host.generator_threads());
-            load.lists_served = outline.expects_pressure;
+            // The cache model knows only whole files.
+            load.lists_served = outline.expects_pressure && !load.is_video();
             Request::PrepareLoad(load)
         };
         let (warmup, load) = (aimed(self.warmup), aimed(&self.load));

@@ -1,12 +1,15 @@
+use std::io::Write;
 use std::process::Command;
+use std::sync::mpsc::channel;
 
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
+use crate::support::mock::{self, EMPTY_REPLY};
 use crate::support::nginx::Nginx;
 use crate::support::{ON_TIME_OR_NOT, Running, Sandbox, codes, wait_until};
 
-fn wait_until_sending(load: &Running) {
+pub(crate) fn wait_until_sending(load: &Running) {
     let is_worker = |task: std::fs::DirEntry| {
         std::fs::read(task.path().join("comm")).is_ok_and(|name| name == b"load\n")
     };
@@ -19,7 +22,7 @@ fn wait_until_sending(load: &Running) {
     });
 }
 
-fn count(report: &Value, outcome: &str) -> u64 {
+pub(crate) fn count(report: &Value, outcome: &str) -> u64 {
     report["requests"][outcome].as_u64().unwrap()
 }
 
@@ -105,6 +108,123 @@ fn running_out_of_descriptors_names_the_limit() {
 }
 
 #[test]
+fn a_name_reaches_a_server_on_either_ip_version() {
+    let resolved: Vec<_> =
+        std::net::ToSocketAddrs::to_socket_addrs("localhost:0").unwrap().collect();
+    let sandbox = Sandbox::new();
+    for address in
+        resolved.into_iter().filter(|address| std::net::TcpListener::bind(address).is_ok())
+    {
+        let port = mock::serve(&address.ip().to_string(), |_, stream| {
+            stream.write_all(EMPTY_REPLY).unwrap()
+        });
+        for host in
+            [format!("localhost:{port}"), std::net::SocketAddr::new(address.ip(), port).to_string()]
+        {
+            assert_eq!(
+                count(
+                    &sandbox
+                        .run(&format!("load http://{host}/ -n 5 --json"), ON_TIME_OR_NOT)
+                        .json(),
+                    "ok"
+                ),
+                5
+            );
+        }
+    }
+}
+
+#[test]
+fn bodies_go_out_whole_from_each_source_address_in_turn() {
+    let (sender, seen) = channel();
+    let port = mock::serve("127.0.0.1", move |request, stream| {
+        sender.send((stream.peer_addr().unwrap().ip().to_string(), request.to_owned())).unwrap();
+        stream.write_all(EMPTY_REPLY).unwrap();
+    });
+    let (sandbox, body) = (Sandbox::new(), "0123456789".repeat(500_000));
+    sandbox.write("body", &body);
+    let options = "-n 4 -c 1 -X PUT --body-file body --requests-per-connection 2 --source 127.0.0.2,127.0.0.3";
+    sandbox.run(&format!("load http://127.0.0.1:{port}/x {options}"), ON_TIME_OR_NOT);
+    let (sources, requests): (Vec<_>, Vec<_>) = seen.try_iter().unzip();
+    assert_eq!(sources, ["127.0.0.2", "127.0.0.2", "127.0.0.3", "127.0.0.3"]);
+    assert!(
+        requests.iter().all(|request| request.starts_with("PUT /x ") && request.ends_with(&body))
+    );
+}
+
+#[test]
+fn memory_does_not_grow_with_requests_or_with_a_body_of_5_gib() {
+    let peak_kib = |load: &Running| {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", load.id())).unwrap();
+        status
+            .split_once("VmHWM:")
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+    };
+    // The server waits at each mark, so the generator's memory is read at the same point each time.
+    let (requests, (reached, marks)) =
+        (std::sync::atomic::AtomicU64::new(0), std::sync::mpsc::sync_channel(0));
+    let port = mock::serve("127.0.0.1", move |_, stream| {
+        let number = 1 + requests.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        if number == 1000 || number == 200_000 {
+            (0..2).for_each(|_| reached.send(()).unwrap());
+        }
+        if number != 2000 {
+            return stream.write_all(EMPTY_REPLY).unwrap();
+        }
+        write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", 5_u64 << 30).unwrap();
+        let mebibyte = vec![0; 1 << 20];
+        (0..5 << 10).for_each(|_| stream.write_all(&mebibyte).unwrap());
+    });
+    let sandbox = Sandbox::new();
+    let load = sandbox.start(&format!(
+        "load http://127.0.0.1:{port}/ -n 200000 -c 1 --pipeline 500 --timeout 200s --json"
+    ));
+    let [early, late] = [(); 2].map(|()| (marks.recv(), peak_kib(&load), marks.recv()).1);
+    assert!(late < early + 512, "{early} KiB grew to {late}");
+    let report = load.finish(ON_TIME_OR_NOT).json();
+    assert_eq!((count(&report, "ok"), report["body_bytes"].as_u64()), (200_000, Some(5 << 30)));
+}
+
+#[test]
+fn each_second_is_shown_and_logged_and_requirements_set_the_exit_code() {
+    use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
+
+    let sandbox = Sandbox::new();
+    let (_server, url) = sandbox.serve("");
+    let options = "--steps 100:1s,100..500:1s -t 2 --live --hdr-log l.hlog --require 'goodput>1k' --require failed<=0";
+    let printed = sandbox.run(&format!("load {url} --fileset files {options} --json"), &[1]);
+    printed.complains("   2 s ");
+    let report = printed.json();
+    assert_eq!(
+        codes(&report["warnings"]).iter().filter(|code| **code == "requirement-missed").count(),
+        1
+    );
+    assert_eq!(report["by_step"][1]["requests"]["ok"], 300);
+    let log = std::fs::read(sandbox.path("l.hlog")).unwrap();
+    let samples = IntervalLogIterator::new(&log).map(|entry| match entry.unwrap() {
+        LogEntry::Interval(second) => {
+            let bytes = base64::Engine::decode(
+                &base64::prelude::BASE64_STANDARD,
+                second.encoded_histogram(),
+            )
+            .unwrap();
+            hdrhistogram::serialization::Deserializer::new()
+                .deserialize::<u64, _>(&mut &bytes[..])
+                .unwrap()
+                .len()
+        }
+        _ => 0,
+    });
+    assert_eq!(samples.sum::<u64>(), 400);
+}
+
+#[test]
 fn bad_usage_exits_2_with_the_cause() {
     let sandbox = Sandbox::new();
     for (arguments, cause) in [
@@ -113,6 +233,12 @@ fn bad_usage_exits_2_with_the_cause() {
         ("load http://127.0.0.1:1/ -c 0", "connections must be from 1"),
         ("load http://127.0.0.1:1/ --arrivals poisson", "--rate"),
         ("load http://127.0.0.1:1/ --fileset .", "not a file set"),
+        ("load http://127.0.0.1:1/ --steps 5", "one has no length"),
+        ("load http://127.0.0.1:1/ --require p99<10", "like p99<10ms"),
+        ("load http://127.0.0.1:1/ --search --require failed<1%", "needs a latency target"),
+        ("load http://127.0.0.1:1/ --pipeline 4 --sessions", "bursts and connections of their own"),
+        ("fileset create files --sizes pareto:min=1K", "`alpha` is missing"),
+        ("fileset create files --popularity uniform", "give `sizes` too"),
         ("serve missing --listen 0", "name a readable folder"),
         ("fileset create files --size 0", "above zero"),
         ("list", "no store"),

@@ -69,7 +69,10 @@ fn the_doctor_gives_a_remedy_for_all_noise_that_it_finds() {
 #[ignore = "needs root"]
 fn a_trial_under_pressure_is_set_against_the_cache_model() {
     let sandbox = Sandbox::new();
-    sandbox.write("e.toml", experiment("100M", "16M").replace("disk.iops = 100", ""));
+    sandbox.write(
+        "e.toml",
+        experiment("100M", "16M").replace("disk.iops = 100", "").replace("'1s'", "'20s'"),
+    );
     sandbox.run("run e.toml", ON_TIME_OR_NOT);
     let trial = metrics(&sandbox);
     let [optimal, lru, fifo] =

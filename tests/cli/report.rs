@@ -38,7 +38,7 @@ fn a_comparison_leads_with_the_mismatch_and_reads_the_sweeps() {
             && check.contains("web/server0/1000: goodput_rps had not settled"),
         "{check}"
     );
-    sandbox.run("report -o ./coldserve.db", &[2]).complains("overwrite the store");
+    sandbox.run("report -o ./coldserve.db", &[2]).complains("would overwrite");
 }
 
 /// The page as a browser holds it, and what its console said.

@@ -7,6 +7,7 @@ pub mod environment;
 mod error;
 mod measurement;
 mod metric;
+pub mod sheet;
 mod text;
 pub mod units;
 mod version;
@@ -19,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use error::{Context, Error, ErrorKind, Result};
 pub use measurement::{Breakdown, Measurement, Status};
 pub use metric::{Better, Metric, Series};
-pub use text::read_text;
+pub use text::{parse_file, read_bytes, read_text};
 pub use version::version_order;
 pub use warning::Warning;
 

@@ -3,11 +3,10 @@ use std::path::Path;
 use std::str::FromStr;
 
 use serde::Serialize;
+use trial::sheet::{Decimal, Row, Sheet};
 use trial::{Benchmark, Better, Error, Metric, Result, Status, Trial, Warning};
 use unicode_normalization::UnicodeNormalization;
 
-use super::number::Decimal;
-use super::sheet::{Row, Sheet};
 use super::unguard;
 use crate::{Label, NewRun, RunId, Store};
 
@@ -117,7 +116,8 @@ fn read_trials(text: &str, decimal: Option<Decimal>) -> Result<Vec<(u32, Trial)>
     if sheet.rows.is_empty() {
         return Err(Error::input("it has no rows below its header"));
     }
-    let decimal = decimal.map_or_else(|| sheet.decimal("value"), Ok)?;
+    let decimal = decimal
+        .map_or_else(|| sheet.decimal("value", "pass --decimal point or --decimal comma"), Ok)?;
     let mut reader = Reader {
         sheet: &sheet,
         decimal,

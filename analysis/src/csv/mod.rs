@@ -2,14 +2,11 @@
 
 mod export;
 mod import;
-mod number;
-mod sheet;
 
 use std::borrow::Cow;
 
 pub use export::{Sample, export};
 pub use import::{Import, Imported};
-pub use number::Decimal;
 
 /// A spreadsheet runs a cell that starts with one of these, after any spaces.
 const FORMULA_STARTS: [char; 4] = ['=', '+', '-', '@'];

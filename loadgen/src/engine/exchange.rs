@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 
 use super::{Engine, Workload};
 use crate::reply::{Reply, ReplyParser};
+use crate::requests::Kind;
 use crate::script::{Ask, Session};
 use crate::sys::Limit;
 use crate::tally::MOST_SERVED;
@@ -27,7 +28,8 @@ pub(super) struct Slot {
     pub(super) resting: Option<Session>,
     pub(super) connected: bool,
     pub(super) closed_by_server: bool,
-    /// Whether this connection has carried a whole reply.
+    pub(super) replies: u64,
+    /// Whether this connection has carried a whole reply, and stayed open.
     proven: bool,
     /// The first request of a burst that is not wholly written, and the bytes of it that are.
     unsent: Option<(u32, usize)>,
@@ -36,6 +38,18 @@ pub(super) struct Slot {
     ask: Ask,
     body_differs: bool,
     parser: ReplyParser,
+}
+
+impl Slot {
+    /// Makes ready for the reply to the session's oldest open request.
+    #[inline]
+    fn expect(&mut self, session: Session, workload: &Workload) {
+        self.in_flight = Some(session);
+        self.ask = workload.script.ask(session.id, session.next);
+        let request = workload.requests.get(self.ask);
+        self.ask.verify &= request.kind == Kind::Get && request.file.is_some();
+        self.parser.expect(request.kind != Kind::Head);
+    }
 }
 
 impl<W: Wire> Engine<'_, W> {
@@ -50,11 +64,10 @@ impl<W: Wire> Engine<'_, W> {
             return self.release(index);
         }
         let slot = &mut self.slots[index];
-        slot.in_flight = Some(session);
+        slot.expect(session, self.workload);
         slot.unsent = Some((session.next, 0));
         slot.sent_at = now;
         self.next_timeout = self.next_timeout.min(session.due + self.timeout);
-        slot.ask = self.workload.script.ask(session.id, session.next);
         self.write(index);
     }
 
@@ -76,13 +89,13 @@ impl<W: Wire> Engine<'_, W> {
         let slot = &mut self.slots[index];
         let (Some(session), Some((first, written))) = (slot.in_flight, slot.unsent) else { return };
         let Workload { script, requests, .. } = self.workload;
-        let bytes = if first == session.next && first + 1 == session.burst_end {
-            requests.get(slot.ask.file)
+        let is_alone = first == session.next && first + 1 == session.burst_end;
+        let bytes = if is_alone && slot.ask.range.is_none() {
+            requests.bytes(slot.ask)
         } else {
             self.burst_bytes.clear();
-            for request in first..session.burst_end {
-                self.burst_bytes
-                    .extend_from_slice(requests.get(script.ask(session.id, request).file));
+            for position in first..session.burst_end {
+                requests.write(script.ask(session.id, position), &mut self.burst_bytes);
             }
             &self.burst_bytes
         };
@@ -116,8 +129,10 @@ impl<W: Wire> Engine<'_, W> {
     fn read(&mut self, index: usize) -> io::Result<bool> {
         let slot = &mut self.slots[index];
         let body_ahead = slot.parser.body_ahead().min(LARGEST_DISCARD as u64) as usize;
-        let discard = body_ahead > HEAD_READ_BYTES && !slot.ask.verify;
-        let asked = match (discard, slot.ask.verify) {
+        // Discarding each small chunk would take two calls, which cost more than the copy.
+        let copies = slot.ask.verify || slot.parser.is_chunked() && body_ahead < BUFFER_BYTES;
+        let discard = !copies && body_ahead > HEAD_READ_BYTES;
+        let asked = match (discard, copies) {
             (true, _) => body_ahead,
             (false, true) => BUFFER_BYTES,
             (false, false) => body_ahead + HEAD_READ_BYTES,
@@ -156,13 +171,17 @@ impl<W: Wire> Engine<'_, W> {
                 // Nothing was asked: most often a 408 before the server closes.
                 return self.lose_connection(index, Outcome::Malformed);
             }
-            let catalog = self.workload.catalog.as_ref().filter(|_| slot.ask.verify);
-            let expected = catalog.map(|catalog| catalog.content(slot.ask.file));
+            let expected = slot.ask.verify.then(|| {
+                let (file, _) = self.workload.requests.get(slot.ask).file?;
+                Some(self.workload.catalog.as_ref()?.content(file as usize))
+            });
+            let (expected, start) =
+                (expected.flatten(), slot.ask.range.map_or(0, |(start, _)| start));
             let (mut input, mut body_bytes) = (&self.buffer[position..length], 0);
             let fed = slot.parser.feed(&mut input, |offset, piece| {
                 body_bytes += piece.len();
                 slot.body_differs |=
-                    expected.is_some_and(|content| !content.matches(offset, piece));
+                    expected.is_some_and(|content| !content.matches(start + offset, piece));
             });
             position = length - input.len();
             self.count_body(body_bytes, now);
@@ -187,51 +206,68 @@ impl<W: Wire> Engine<'_, W> {
         let (Some(mut session), Some(reply)) = (slot.in_flight, slot.parser.take()) else {
             return false;
         };
-        let size =
-            self.workload.catalog.as_ref().map(|catalog| catalog.files()[slot.ask.file].size);
-        let body_differs = std::mem::take(&mut slot.body_differs);
+        let (ask, request) = (slot.ask, self.workload.requests.get(slot.ask));
+        // With any other status, such as 304 to the user's own condition, the body is not the file.
+        let is_the_file = request.kind == Kind::Get && matches!(reply.status, 200 | 206);
+        let length = request.file.map(|(_, size)| ask.range.map_or(size, |(_, length)| length));
+        let differs = std::mem::take(&mut slot.body_differs)
+            || length.is_some_and(|length| length != reply.body_bytes);
         let outcome = match reply {
             _ if now - session.due > self.timeout => Outcome::Timeout,
             Reply { status: 400.., .. } => Outcome::BadStatus,
-            _ if body_differs || size.is_some_and(|size| size != reply.body_bytes) => {
-                Outcome::Corrupt
-            }
+            _ if is_the_file && differs => Outcome::Corrupt,
             _ => Outcome::Ok,
         };
-        self.tally.verified += u64::from(slot.ask.verify && outcome == Outcome::Ok);
         self.tally.service.record(now - slot.sent_at);
         slot.in_flight = None;
-        session.next += u32::from(outcome == Outcome::Ok);
-        let more_to_come = outcome == Outcome::Ok && session.next < session.burst_end;
+        slot.replies += 1;
+        let more_to_come = outcome != Outcome::Timeout && session.next + 1 < session.burst_end;
+        let is_in_step =
+            more_to_come || slot.unsent.is_none() && session.next + 1 == session.burst_end;
         // A server may answer before it has the whole request. The rest must not reach the next.
-        slot.proven = reply.keep_alive && (more_to_come || slot.unsent.is_none());
+        slot.proven = reply.keep_alive && is_in_step;
         if !slot.proven {
-            slot.closed_by_server = true;
+            slot.closed_by_server = !reply.keep_alive;
             self.disconnect(index, false);
         }
 
-        if outcome != Outcome::Ok {
-            if outcome == Outcome::BadStatus {
-                *self.tally.bad_statuses.entry(reply.status).or_default() += 1;
+        match outcome {
+            Outcome::Timeout => {
+                self.fail_session(session, outcome, now);
+                self.release(index);
+                return true;
             }
-            self.fail_session(session, outcome, now);
-            self.release(index);
-            return true;
-        }
-        self.tally.settle(outcome, size, Some(now - session.due), now);
-        self.tally.ok_body_bytes += reply.body_bytes;
-        if let Some(second) = self.tally.second(now) {
-            second.ok_body_bytes += reply.body_bytes;
-            if self.workload.load.lists_served && self.tally.served.len() < MOST_SERVED {
-                self.tally.served.push((now, self.slots[index].ask.file as u32));
+            Outcome::Ok => {
+                self.settle(
+                    ask,
+                    session.due,
+                    outcome,
+                    Some(now - session.due),
+                    reply.body_bytes,
+                    now,
+                );
+                self.tally.verified += u64::from(ask.verify && is_the_file);
+                let is_listed = self.workload.load.lists_served
+                    && now < self.tally.end
+                    && self.tally.served.len() < MOST_SERVED;
+                self.tally.served.extend(
+                    request.file.filter(|_| is_listed && is_the_file).map(|(file, _)| (now, file)),
+                );
+            }
+            // The connection is still good, so the session goes on, as a browser's would.
+            _ => {
+                self.settle(ask, session.due, outcome, Some(self.timeout), 0, now);
+                if outcome == Outcome::BadStatus {
+                    *self.tally.bad_statuses.entry(reply.status).or_default() += 1;
+                }
             }
         }
+        session.next += 1;
         let slot = &mut self.slots[index];
         if !more_to_come {
             self.finish_burst(index, session, now);
         } else if slot.connected {
-            slot.in_flight = Some(session);
-            slot.ask = self.workload.script.ask(session.id, session.next);
+            slot.expect(session, self.workload);
         } else {
             self.send_burst(index, session, now);
         }
@@ -246,8 +282,13 @@ impl<W: Wire> Engine<'_, W> {
         let may_have_crossed = slot.proven && !slot.parser.has_begun();
         slot.closed_by_server = slot.proven;
         self.disconnect(index, false);
+        let Workload { script, requests, .. } = self.workload;
+        let is_safe = |session: Session| {
+            (session.next..session.burst_end)
+                .all(|position| requests.get(script.ask(session.id, position)).kind != Kind::Other)
+        };
         match self.slots[index].in_flight {
-            Some(session) if may_have_crossed => {
+            Some(session) if may_have_crossed && is_safe(session) => {
                 self.tally.retries += 1;
                 self.slots[index].in_flight = None;
                 self.send_burst(index, session, now);

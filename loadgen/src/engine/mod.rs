@@ -10,16 +10,18 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Sender;
 
-use fileset::Catalog;
+use fileset::{Catalog, SIZE_CLASSES};
 
 pub(crate) use exchange::LARGEST_DISCARD;
 
-use crate::destination::Requests;
+use crate::intervals::{Interval, Recorder};
+use crate::requests::Requests;
 use crate::schedule::{Schedule, Share};
-use crate::script::{Script, Session};
+use crate::script::{Ask, Script, Session};
 use crate::sys::Limit;
-use crate::tally::Tally;
+use crate::tally::{Settled, Slice, Tally};
 use crate::wire::{Ready, Wire};
 use crate::{Load, MILLISECOND, Nanos, Outcome, SECOND, nanos};
 use exchange::Slot;
@@ -68,10 +70,16 @@ pub(crate) struct Engine<'a, W> {
     buffer: Box<[u8]>,
     burst_bytes: Vec<u8>,
     tally: Tally,
+    recorder: Option<Recorder>,
 }
 
 impl<'a, W: Wire> Engine<'a, W> {
-    pub(crate) fn new(wire: W, workload: &'a Workload, share: Share) -> Self {
+    pub(crate) fn new(
+        wire: W,
+        workload: &'a Workload,
+        share: Share,
+        intervals: Option<Sender<Interval>>,
+    ) -> Self {
         let load = &workload.load;
         let own_part = |cap: usize| cap / share.of + usize::from(share.index < cap % share.of);
         Self {
@@ -89,7 +97,15 @@ impl<'a, W: Wire> Engine<'a, W> {
             ready: Vec::new(),
             buffer: vec![0; exchange::BUFFER_BYTES].into(),
             burst_bytes: Vec::new(),
-            tally: Tally { end: load.end(), ..Tally::default() },
+            tally: Tally {
+                end: load.end(),
+                by_size: Slice::several(
+                    workload.catalog.as_ref().map_or(0, |_| SIZE_CLASSES.len()),
+                ),
+                by_step: Slice::several(load.steps.as_ref().map_or(0, |steps| steps.all().len())),
+                ..Tally::default()
+            },
+            recorder: intervals.map(Recorder::new),
         }
     }
 
@@ -107,6 +123,7 @@ impl<'a, W: Wire> Engine<'a, W> {
             }
             self.start_what_is_due(now);
             if self.is_finished(now) {
+                self.recorder.take().iter_mut().for_each(Recorder::send);
                 return Ok(std::mem::take(&mut self.tally));
             }
 
@@ -183,7 +200,7 @@ impl<'a, W: Wire> Engine<'a, W> {
     fn arrive(&mut self, mut session: Session, now: Nanos) {
         if self.is_closed_loop() {
             session.due = now;
-        } else if self.workload.load.sessions.is_none() && self.schedule.counted_out() {
+        } else if self.workload.script.shares_connections() && self.schedule.counted_out() {
             // A count makes the same window as the duration that it implies, however late the
             // last reply is.
             let last_due = self.schedule.next_due().unwrap_or(session.due);
@@ -235,7 +252,9 @@ impl<'a, W: Wire> Engine<'a, W> {
 
     /// Plain load keeps its connections. A session's connection ends with it.
     fn release(&mut self, slot: usize) {
-        if self.workload.load.sessions.is_some() {
+        let Workload { load, script, .. } = self.workload;
+        let is_spent = |most| self.slots[slot].replies >= u64::from(most);
+        if !script.shares_connections() || load.requests_per_connection.is_some_and(is_spent) {
             self.disconnect(slot, false);
             self.slots[slot].closed_by_server = false;
         }
@@ -260,7 +279,7 @@ impl<'a, W: Wire> Engine<'a, W> {
             // At the timeout, so that fast errors never look like speed.
             _ => Some(self.timeout),
         };
-        let Workload { script, catalog, .. } = self.workload;
+        let script = &self.workload.script;
         for (later, burst) in script.bursts(session).enumerate() {
             if later > 0 {
                 if burst.due >= self.tally.end {
@@ -268,16 +287,33 @@ impl<'a, W: Wire> Engine<'a, W> {
                 }
                 self.tally.outcomes.scheduled += u64::from(burst.burst_end - burst.next);
             }
-            for request in burst.next..burst.burst_end {
-                let file = script.ask(session.id, request).file;
-                let size = catalog.as_ref().map(|catalog| catalog.files()[file].size);
-                self.tally.settle(outcome, size, latency, now);
+            for position in burst.next..burst.burst_end {
+                self.settle(script.ask(session.id, position), burst.due, outcome, latency, 0, now);
                 outcome = Outcome::Abandoned;
             }
         }
     }
 
+    #[inline]
+    fn settle(
+        &mut self,
+        ask: Ask,
+        due: Nanos,
+        outcome: Outcome,
+        latency: Option<Nanos>,
+        body_bytes: u64,
+        now: Nanos,
+    ) {
+        let Workload { load, requests, .. } = self.workload;
+        let file_size = requests.get(ask).file.map(|(_, size)| size);
+        let step = load.steps.as_ref().map(|steps| steps.index_at(due));
+        let request = Settled { outcome, file_size, step, latency, body_bytes };
+        self.tally.settle(request, now);
+        self.recorder.iter_mut().for_each(|recorder| recorder.record(request, now));
+    }
+
     fn tick(&mut self, now: Nanos, stop: bool) {
+        self.recorder.iter_mut().for_each(|recorder| recorder.advance_to(now));
         if stop && !self.tally.interrupted {
             self.tally.interrupted = true;
             self.tally.end = self.tally.end.min(now);

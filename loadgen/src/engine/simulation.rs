@@ -16,6 +16,7 @@ pub(super) struct Seen {
     pub(super) connection: usize,
     pub(super) at: Nanos,
     pub(super) path: String,
+    pub(super) head: String,
 }
 
 /// Bytes that reach the client after a delay. No bytes at all is a close.
@@ -75,7 +76,7 @@ pub(super) fn simulate(
         deliveries: BTreeMap::new(),
         sent: 0,
     };
-    let mut engine = Engine::new(network, &workload, Share::WHOLE);
+    let mut engine = Engine::new(network, &workload, Share::WHOLE, None);
     let tally = engine.run(&stop).unwrap();
     assert_eq!(tally.outcomes.scheduled, tally.outcomes.settled());
     (Report::new(load, tally), engine.wire.seen)
@@ -91,9 +92,14 @@ impl Network<'_> {
         let connection = self.connections.get_mut(&slot)?;
         let end = connection.request.windows(4).position(|bytes| bytes == b"\r\n\r\n")? + 4;
         let request = String::from_utf8(connection.request.drain(..end).collect()).unwrap();
-        let path = request.strip_prefix("GET ").unwrap().split(' ').next()?.to_owned();
-        let seen =
-            Seen { number: self.seen.len(), connection: connection.number, at: self.now, path };
+        let path = request.split(' ').nth(1)?.to_owned();
+        let seen = Seen {
+            number: self.seen.len(),
+            connection: connection.number,
+            at: self.now,
+            path,
+            head: request,
+        };
         for (delay, bytes) in (self.server)(&seen) {
             let connection = self.connections.get_mut(&slot)?;
             let at = connection.busy_until.max(self.now + delay);

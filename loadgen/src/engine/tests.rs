@@ -1,10 +1,11 @@
-use fileset::{Catalog, Preset, Random, Recipe};
+use fileset::{Catalog, Preset, Random, Recipe, Visits};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use trial::units::{Rate, Size, Span};
 
 use super::simulation::{Answer, Conditions, Seen, simulate};
-use crate::{Load, MILLISECOND, Nanos, Outcome, Report, SECOND, Sessions};
+use crate::playlist::List;
+use crate::{Load, MILLISECOND, Nanos, Outcome, Playlist, Report, SECOND, Sessions};
 
 const CLOSE: Vec<u8> = Vec::new();
 
@@ -200,9 +201,7 @@ fn every_length_is_checked_and_a_sample_of_bodies() {
     let catalog = Catalog::new(&recipe).unwrap();
     let with = |spoil: fn(&mut Vec<u8>)| {
         run(&Load { fileset: Some(recipe.clone()), ..load(2000.0, 1) }, |seen| {
-            let file = catalog.files().iter().position(|file| file.path == seen.path[1..]).unwrap();
-            let mut body = vec![0; catalog.files()[file].size as usize];
-            catalog.content(file).fill(0, &mut body);
+            let mut body = file_server(&catalog, seen);
             spoil(&mut body);
             vec![(1000, reply(200, &body))]
         })
@@ -223,6 +222,170 @@ fn every_length_is_checked_and_a_sample_of_bodies() {
     assert_eq!(with(|body| body.push(0)).requests[Outcome::Corrupt], 2000);
 }
 
+#[test]
+fn a_last_burst_need_not_be_full_and_an_error_does_not_cut_one_short() {
+    for (count, duration) in [(Some(10), None), (None, Some(Span::from_millis(1000)))] {
+        let load = Load { pipeline: 4, count, duration, ..load(10.0, 0) };
+        let (report, seen) = simulate(&load, Conditions::default(), |seen| {
+            vec![(1000, reply(if seen.number == 1 { 404 } else { 200 }, b""))]
+        });
+        let times: Vec<_> = seen.iter().map(|seen| seen.at / MILLISECOND).collect();
+        assert_eq!(times, [0, 0, 0, 0, 400, 400, 400, 400, 800, 800]);
+        assert_eq!(outcomes(&report), [(Outcome::Ok, 9), (Outcome::BadStatus, 1)]);
+        assert_eq!((report.duration_s, report.failures[0].cause.as_str()), (1.0, "got status 404"));
+    }
+}
+
+#[test]
+fn replies_without_a_body_keep_their_connection() {
+    for (method, status) in [("HEAD", 200), ("GET", 204), ("GET", 304)] {
+        let head = format!("HTTP/1.1 {status} X\r\nContent-Length: 99\r\n\r\n");
+        let load = Load { method: Some(method.into()), pipeline: 2, ..load(10.0, 1) };
+        let report = run(&load, |_| vec![(1000, head.clone().into())]);
+        assert_eq!(
+            (outcomes(&report), report.connections, report.body_bytes),
+            (vec![(Outcome::Ok, 10)], 1, 0)
+        );
+    }
+}
+
+#[test]
+fn an_early_hint_is_not_the_reply() {
+    let report = run(&load(10.0, 1), |_| {
+        vec![
+            (1000, b"HTTP/1.1 103 Early Hints\r\n\r\n".into()),
+            (50 * MILLISECOND, reply(200, b"")),
+        ]
+    });
+    assert_eq!(outcomes(&report), [(Outcome::Ok, 10)]);
+    assert_near(report.latency_us.p50, 50 * MILLISECOND);
+}
+
+#[test]
+fn chunks_of_any_size_give_the_same_bytes() {
+    for chunk in [1000, 32 << 10, 1 << 20] {
+        let mut wire = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n".to_vec();
+        for piece in vec![7; 4_000_000].chunks(chunk).chain([&[][..]]) {
+            wire.extend([format!("{:x}\r\n", piece.len()).as_bytes(), piece, b"\r\n"].concat());
+        }
+        assert_eq!(run(&load(2.0, 1), |_| vec![(1000, wire.clone())]).body_bytes, 8_000_000);
+    }
+}
+
+#[test]
+fn a_connection_ends_after_its_requests_and_outlasts_steps() {
+    let report =
+        run(&Load { requests_per_connection: Some(3), ..load(10.0, 1) }, |_| ok_after(1000));
+    assert_eq!((report.connections, report.reconnects), (4, 0));
+
+    let mut stepped = load(1.0, 1);
+    stepped.follow("100:1s,100..300:1s".parse().unwrap());
+    let report = run(&stepped, |seen| ok_after(if seen.at < SECOND { 1000 } else { MILLISECOND }));
+    let counts: Vec<_> = report.by_step.iter().map(|step| step.requests.scheduled).collect();
+    assert_eq!((counts, report.connections), (vec![100, 200], 1));
+    assert_near(report.by_step[1].latency_us.p50, MILLISECOND);
+}
+
+#[test]
+fn a_post_is_never_sent_twice() {
+    let load = Load { method: Some("POST".into()), ..load(2.0, 1) };
+    let (report, seen) = simulate(&load, Conditions::default(), |seen| match seen.number {
+        0 => ok_after(1000),
+        _ => vec![(1000, CLOSE)],
+    });
+    assert_eq!((outcomes(&report), seen.len()), (vec![(Outcome::Ok, 1), (Outcome::Reset, 1)], 2));
+}
+
+/// Answers with the file, or the range of it, that was asked for.
+fn file_server(catalog: &Catalog, seen: &Seen) -> Vec<u8> {
+    let file = catalog.files().iter().position(|file| file.path == seen.path[1..]).unwrap();
+    let range =
+        seen.head.split_once("Range: bytes=").and_then(|(_, range)| range.trim().split_once('-'));
+    let (first, last) = range.map_or((0, catalog.files()[file].size - 1), |(a, b)| {
+        (a.parse().unwrap(), b.parse().unwrap())
+    });
+    let mut body = vec![0; (last + 1 - first) as usize];
+    catalog.content(file).fill(first, &mut body);
+    body
+}
+
+#[test]
+fn viewers_fetch_three_ranges_at_once_and_then_one_every_ten_seconds() {
+    let recipe = Recipe::new(Preset::Video, Size(200 << 20), 1);
+    let catalog = Catalog::new(&recipe).unwrap();
+    let load = Load {
+        fileset: Some(recipe),
+        verify: "all".parse().unwrap(),
+        count: Some(300),
+        ..load(10.0, 6000)
+    };
+    let (report, seen) = simulate(&load, Conditions::default(), |seen| {
+        vec![(0, reply(206, &file_server(&catalog, seen)))]
+    });
+    assert_eq!((outcomes(&report), report.bodies_verified), (vec![(Outcome::Ok, 300)], 300));
+    let of_viewer = |viewer| seen.iter().filter(move |seen| seen.connection == viewer);
+    let keen: Vec<_> =
+        (0..).map(of_viewer).find(|ranges| ranges.clone().count() >= 5).unwrap().take(5).collect();
+    assert_eq!(
+        keen.iter().map(|seen| (seen.at - keen[0].at) / SECOND).collect::<Vec<_>>(),
+        [0, 0, 0, 10, 20]
+    );
+    assert!(
+        keen[1].head.contains("Range: bytes=524288-1048575\r\n") && keen[4].path == keen[0].path
+    );
+
+    let mut requests = 0_u32;
+    let steady = Load {
+        count: None,
+        ..Load { rate: Some(Rate(1000.0)), duration: Some(Span::from_millis(100_000)), ..load }
+    };
+    crate::requested_files(&steady, |_| {
+        requests += 1;
+        true
+    })
+    .unwrap();
+    assert!(requests.abs_diff(100_000) < 2000, "{requests}");
+}
+
+#[test]
+fn a_replay_keeps_the_logs_order_and_timing_at_any_speed() {
+    let recipe = Recipe::new(Preset::Specweb99, Size(1), 1);
+    let catalog = Catalog::new(&recipe).unwrap();
+    let visits = Visits {
+        files: vec![3, 1, 2, 1],
+        partial: [(2, 10)].into(),
+        seconds: vec![(0, 0), (7, 2)],
+    };
+    let playlist = Playlist(List::Log(visits).into());
+    let rate = playlist.own_rate().map(|rate| Rate(2.0 * rate.0));
+    let load = Load { rate, fileset: Some(recipe), playlist: Some(playlist), ..load(1.0, 5) };
+    let (report, seen) = simulate(&load, Conditions::default(), |seen| {
+        vec![(0, reply(200, &file_server(&catalog, seen)))]
+    });
+    let asked: Vec<_> = seen.iter().map(|seen| (seen.at / MILLISECOND, &seen.path[17..])).collect();
+    assert_eq!(asked, [(0, "3"), (250, "1"), (3500, "2"), (3750, "1"), (4000, "3"), (4250, "1")]);
+    assert_eq!(report.body_bytes, 2 * 409 + 3 * 204 + 10);
+}
+
+#[test]
+fn failures_that_fall_on_large_files_are_pointed_out() {
+    let recipe = Recipe::new(Preset::Specweb99, Size(1), 1);
+    let catalog = Catalog::new(&recipe).unwrap();
+    let with = |starves: fn(&Seen) -> bool| {
+        run(&Load { fileset: Some(recipe.clone()), ..load(3000.0, 1) }, |seen| {
+            match starves(seen) {
+                true => vec![],
+                false => vec![(1000, reply(200, &file_server(&catalog, seen)))],
+            }
+        })
+    };
+    assert!(
+        warning(&with(|seen| seen.path.contains("class3")), "size-bias")
+            .contains("100% of files 100 kB to 1 MB")
+    );
+    assert_eq!(with(|seen| seen.number % 10 == 0).warnings, []);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
@@ -236,6 +399,7 @@ proptest! {
         sessions: bool,
         open_loop: bool,
         connections in prop::option::of(1..20_usize),
+        pipeline in 1..5_u32,
         send_limit in prop::option::of(1..60_usize),
         interrupt_at in prop::option::of(0..6 * SECOND),
     ) {
@@ -244,6 +408,7 @@ proptest! {
             rate: open_loop.then_some(Rate(100.0)),
             count: Some(300),
             connections,
+            pipeline: if sessions { 1 } else { pipeline },
             sessions: sessions.then(Sessions::default),
             ..load(1.0, 5)
         };

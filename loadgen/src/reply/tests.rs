@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::*;
+use super::parser::*;
 
 /// Each whole reply with its body, and whether the stream was well formed.
 type Parsed = (Vec<(Reply, Vec<u8>)>, Result<(), Malformed>);

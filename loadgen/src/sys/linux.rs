@@ -6,6 +6,7 @@ use mio::net::TcpStream;
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use nix::errno::Errno;
+use nix::sys::socket::{setsockopt, sockopt};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
 use crate::engine::LARGEST_DISCARD;
@@ -45,4 +46,9 @@ impl Sink {
         let dropped = unsafe { libc::recv(stream.as_raw_fd(), buffer, length, libc::MSG_TRUNC) };
         Ok(Errno::result(dropped)? as usize)
     }
+}
+
+/// A port chosen by `bind` is taken for all destinations, and finding one gets slow as they fill.
+pub(crate) fn choose_port_on_connecting(socket: &impl AsFd) -> io::Result<()> {
+    Ok(setsockopt(socket, sockopt::IpBindAddressNoPort, &true)?)
 }

@@ -12,7 +12,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::time::ClockId;
 
 #[cfg(target_os = "linux")]
-pub(crate) use linux::{PORT_RANGE_SETTING, Sink, Timer};
+pub(crate) use linux::{PORT_RANGE_SETTING, Sink, Timer, choose_port_on_connecting};
 
 pub(crate) fn thread_cpu_time() -> io::Result<Duration> {
     Ok(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into())

@@ -35,6 +35,8 @@ pub fn probe_ops(folder: &Path, stop: &AtomicBool) -> Result<Measurement> {
     sys::stay_on_this_cpu()?;
     let mut timer = Timer::new(stop);
     timer.time("getpid", || Ok(nix::unistd::getpid()))?;
+    // What `perf bench syscall` times.
+    timer.time("getppid", || Ok(nix::unistd::getppid()))?;
     // Through the vDSO where there is one, as programs call it.
     timer.time("gettimeofday", sys::gettimeofday)?;
     timer.time("uname", || Ok(nix::sys::utsname::uname()?))?;

@@ -4,6 +4,7 @@ mod text;
 use std::path::{Path, PathBuf};
 
 use analysis::{RunId, Store, Summary};
+use loadgen::Requirement;
 use serde::Serialize;
 use testbed::{Experiment, Plan, RunOptions};
 use trial::{Error, ErrorKind, Result};
@@ -99,7 +100,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     };
     arguments.format.print(&finished, || text::finished(&finished))?;
     fs_err::write(&page, analysis::report(&store, results, THRESHOLD)?)?;
-    Ok(Exit::fine_if(finished.summary.trials.valid == finished.summary.trials.total()))
+    let Summary { trials, notes, .. } = &finished.summary;
+    let meets_requirements = notes.iter().all(|note| note.code != Requirement::MISSED);
+    Ok(Exit::fine_if(trials.valid == trials.total() && meets_requirements))
 }
 
 fn page_path(store: &Path, run: RunId) -> PathBuf {

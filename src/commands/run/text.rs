@@ -26,10 +26,7 @@ pub(super) fn plan(plan: &Plan) -> String {
         [plan.servers.clone(), plan.probes.iter().map(|probe| format!("probe/{probe}")).collect()]
             .concat()
             .join(", "),
-        rates.as_ref().map_or(
-            "found at the start, around where the first target saturates".into(),
-            |rates| rates.join(", ")
-        ),
+        rates.as_ref().map_or("found by measuring".into(), |rates| rates.join(", ")),
     );
     for target in &plan.targets {
         let touched = |name: String, bytes: u64| {

@@ -11,11 +11,11 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-use fileset::{Preset, Recipe};
+use fileset::{Catalog, Design};
+use loadgen::Load;
 use serde::Deserialize;
 use serde_json::Value;
 use server_variants::Variant;
-use trial::units::Size;
 use trial::{Error, Result};
 
 pub(crate) use load::{LoadSettings, Rates};
@@ -39,6 +39,9 @@ pub struct Experiment {
     /// The built-in experiment makes do where a limit cannot be set. A user's file does not.
     pub(crate) is_built_in: bool,
     pub(crate) settings: Settings,
+    pub(crate) catalog: Catalog,
+    /// The measured load, but for its server and its rate.
+    pub(crate) load: Load,
 }
 
 #[derive(Clone, Debug, Deserialize, serde::Serialize)]
@@ -49,7 +52,7 @@ pub(crate) struct Settings {
     pub(crate) repeats: Repeats,
     #[serde(default = "default_seed")]
     pub(crate) seed: u64,
-    fileset: FileSetSettings,
+    fileset: Design,
     #[serde(default)]
     pub(crate) load: LoadSettings,
     #[serde(default)]
@@ -60,14 +63,6 @@ pub(crate) struct Settings {
     pub(crate) servers: Vec<Variant>,
     #[serde(rename = "target", default = "one_default")]
     pub(crate) targets: Vec<TargetSettings>,
-}
-
-#[derive(Clone, Debug, Deserialize, serde::Serialize)]
-#[serde(deny_unknown_fields)]
-struct FileSetSettings {
-    #[serde(default)]
-    preset: Preset,
-    size: Size,
 }
 
 fn default_repeats() -> Repeats {
@@ -101,23 +96,37 @@ impl Experiment {
             settings.servers = one_default();
         }
         settings.check(&source)?;
+        let (catalog, load) = settings.resolve(&source)?;
         let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
         let name = settings.name.clone().unwrap_or(stem.into_owned());
-        Ok(Self { name, text: source.text, path: source.path, is_built_in: false, settings })
+        Ok(Self {
+            name,
+            text: source.text,
+            path: source.path,
+            is_built_in: false,
+            settings,
+            catalog,
+            load,
+        })
     }
 
-    /// Where relative paths are looked for: beside the file, then in the current folder.
     pub(crate) fn bases(&self) -> [&Path; 2] {
-        let here = Path::new(".");
-        [self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(here), here]
+        bases(&self.path)
     }
 
     /// Equal for experiments that differ only in comments, layout and the spelling of units.
     pub(crate) fn identity(&self) -> String {
         let mut canonical = serde_json::to_value(&self.settings).unwrap_or_default();
         drop_unset(&mut canonical);
-        Digest::default().add(canonical.to_string()).key()
+        let Load { fileset, playlist, body, .. } = &self.load;
+        Digest::of(&(canonical, fileset, playlist, body))
     }
+}
+
+/// Where relative paths are looked for: beside the file, then in the current folder.
+fn bases(file: &Path) -> [&Path; 2] {
+    let here = Path::new(".");
+    [file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(here), here]
 }
 
 /// So that a key which a later version adds does not keep an old run from being resumed.
@@ -133,8 +142,23 @@ fn drop_unset(value: &mut Value) {
 }
 
 impl Settings {
-    pub(crate) fn recipe(&self) -> Recipe {
-        Recipe::new(self.fileset.preset, self.fileset.size, self.seed)
+    /// Reads the files that the settings name.
+    fn resolve(&mut self, source: &Source) -> Result<(Catalog, Load)> {
+        let find = |path: &mut Option<PathBuf>| {
+            let Some(path) = path else { return };
+            let beside = bases(&source.path)[0].join(&path);
+            *path = if beside.exists() { beside } else { path.clone() };
+        };
+        let (mut design, mut load) = (self.fileset.clone(), self.load.clone());
+        [&mut design.table, &mut design.log].into_iter().for_each(find);
+        [&mut load.urls, &mut load.wlog, &mut load.wsesslog, &mut load.body_file]
+            .into_iter()
+            .for_each(find);
+        let catalog = design.recipe(self.seed).and_then(|recipe| Catalog::new(&recipe));
+        let catalog = catalog.map_err(|error| source.locate(&["fileset"], &error))?;
+        let measured = load.resolve(&design, catalog.recipe().clone());
+        self.load.rates = load.rates;
+        Ok((catalog, measured.map_err(|error| source.locate(&["load"], &error))?))
     }
 
     fn check(&self, source: &Source) -> Result<()> {
@@ -153,11 +177,9 @@ impl Settings {
         if (1..self.probes.len()).any(|index| self.probes[..index].contains(&self.probes[index])) {
             return refuse(&["probes"], "a probe is listed twice; use `repeats` to repeat it");
         }
-        self.recipe().check().map_err(|error| source.locate(&["fileset"], &error))?;
         if let Some(sessions) = self.load.sessions {
             sessions.check().map_err(|error| source.locate(&["load", "sessions"], &error))?;
         }
-        self.load.check().map_err(|error| source.locate(&["load"], &error))?;
 
         for (index, server) in self.servers.iter().enumerate() {
             let path = ["server", &index.to_string()];

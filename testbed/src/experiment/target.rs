@@ -1,6 +1,7 @@
 //! The `[[target]]` tables.
 
 use std::fmt;
+use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
@@ -36,6 +37,8 @@ pub(crate) struct TargetSettings {
     /// Whether a trial without evictions is invalid. By default it is, if memory is limited.
     pub(crate) pressure: Option<bool>,
 
+    /// Where the server takes the load.
+    pub(crate) address: Option<IpAddr>,
     before_trial: Option<String>,
     during_trial: Option<String>,
 
@@ -91,6 +94,11 @@ impl TargetSettings {
     }
 
     fn check_local(&self) -> Result<()> {
+        if self.address.is_some_and(|address| !address.is_loopback()) {
+            return Err(Error::input(
+                "a local server's address must be on loopback, such as \"::1\"",
+            ));
+        }
         let guest_keys = [
             ("kernel", self.kernel.is_some()),
             ("modules", self.modules.is_some()),
@@ -116,6 +124,9 @@ impl TargetSettings {
             return refuse(
                 "a guest needs a `kernel`: a bzImage, a build tree, .deb files or \"apt:PACKAGE\"",
             );
+        }
+        if self.address.is_some() {
+            return refuse("a guest's address is fixed; leave it out");
         }
         match (self.memory, self.cache) {
             (None, None) => return refuse("a guest needs `memory` or `cache`, such as \"192MiB\""),

@@ -20,8 +20,7 @@ pub(super) fn find(runner: &Runner, notices: &mut Vec<String>) -> Result<Vec<Rat
     let mut capacities = Vec::new();
     let mut last_cause = None;
     for server in servers {
-        let mut flat_out = workload.measured(Rate(1.0));
-        (flat_out.rate, flat_out.sessions, flat_out.connections) = (None, None, Some(CONNECTIONS));
+        let mut flat_out = workload.load.flat_out(CONNECTIONS);
         flat_out.duration = flat_out.duration.min(Some(LONGEST_PROBE));
         let measurement = runner.measure_web(0, server, flat_out, false)?;
         match measurement.value("goodput_rps").filter(|&goodput| goodput > 0.0) {

@@ -1,5 +1,6 @@
 //! Runs an experiment: shuffled rounds of trials, each saved as soon as it ends.
 
+mod job;
 mod labels;
 pub(crate) mod ladder;
 
@@ -11,16 +12,14 @@ use analysis::{Label, NewRun, Run, RunId, Store};
 use fileset::{FileSet, Random};
 use loadgen::Load;
 use serde::{Deserialize, Serialize};
-use server_variants::Variant;
 use trial::units::Rate;
-use trial::{Benchmark, Context, Measurement, Result, Trial};
+use trial::{Benchmark, Context, Result, Trial};
 
-use crate::cache::Cache;
+use crate::cache::{Cache, Digest};
 use crate::experiment::Rates;
-use crate::target::{self, Host, Outline, Target};
-use crate::web_trial::WebTrial;
-use crate::workload::{Job, SHUFFLE_BRANCH, Workload};
-use crate::{Experiment, check_stop, plan};
+use crate::target::{self, Target};
+use crate::workload::{SHUFFLE_BRANCH, Workload};
+use crate::{Experiment, plan};
 
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -66,6 +65,8 @@ struct Settled {
 struct Runner<'a> {
     workload: Workload<'a>,
     targets: Vec<(Box<dyn Target>, Load)>,
+    /// The folder for interval logs.
+    logs: PathBuf,
     progress: &'a dyn Fn(Progress),
     stop: &'a AtomicBool,
 }
@@ -76,14 +77,15 @@ pub fn run(
     progress: &dyn Fn(Progress),
     stop: &AtomicBool,
 ) -> Result<RunId> {
-    let recipe = experiment.settings.recipe();
-    let name = format!("{}-{}-seed{}", recipe.preset, recipe.size, recipe.seed);
+    let recipe = experiment.catalog.recipe();
+    let kind = recipe.preset().map_or("own".into(), |preset| preset.to_string());
+    let name = format!("{kind}-{}", Digest::of(recipe));
     let folder = std::path::absolute(options.work_dir.join("filesets").join(name))?;
     options.label.as_deref().map(Label::check_name).transpose()?;
     let cache = Cache { root: &std::path::absolute(&options.work_dir)?, stop };
     progress(Progress::Note("preparing the targets".into()));
     let mut targets = target::prepare(experiment, &folder, &cache)?;
-    let workload = Workload::new(&experiment.settings)?;
+    let workload = Workload::new(experiment);
     targets.iter().try_for_each(|target| workload.check_fits(target.outline()))?;
     let store = Store::open_or_create(&options.store)?;
     let identities: Vec<_> = targets.iter().map(|target| target.identity()).collect();
@@ -98,14 +100,14 @@ pub fn run(
 
     progress(Progress::Note(format!("preparing the file set in {}", folder.display())));
     // Held to the end: another run's evictions would spoil this one's cache.
-    let (files, _) = FileSet::create(&folder, &recipe, stop)?;
+    let (files, _) = FileSet::create(&folder, recipe, stop)?;
     targets.iter_mut().try_for_each(|target| target.install(&files, &cache))?;
     let with_warmup = |target: Box<dyn Target>| {
-        let warmup = workload.warmup(target.outline().cache_bytes);
-        (target, warmup)
+        workload.warmup(target.outline().cache_bytes).map(|warmup| (target, warmup))
     };
     let runner = Runner {
-        targets: targets.into_iter().map(with_warmup).collect(),
+        targets: targets.into_iter().map(with_warmup).collect::<Result<_>>()?,
+        logs: options.store.with_extension("logs"),
         workload,
         progress,
         stop,
@@ -157,6 +159,7 @@ impl Runner<'_> {
         }
         let rates = match (&self.workload.settings.load.rates, earlier.first()) {
             _ if self.workload.settings.servers.is_empty() => Vec::new(),
+            (Rates::Search, _) => Vec::new(),
             (Rates::Fixed(rates), _) => rates.clone(),
             (Rates::Auto, Some((run, settled))) if run.trials.valid > 0 => {
                 self.note(format!(
@@ -218,47 +221,13 @@ impl Runner<'_> {
                 let mut trial =
                     Trial { label: label.name.clone(), benchmark, repeat, ..Trial::default() };
                 (self.progress)(Progress::Starting(&trial));
-                trial.measurement = match job {
-                    Job::Web { server, rate, traced } => {
-                        self.measure_web(target, server, self.workload.measured(rate), traced)?
-                    }
-                    Job::Probe(probe) => {
-                        let mut found = self.measure(target, |host, outline, measurement| {
-                            probe.measure(host, outline, measurement)
-                        })?;
-                        probe.say_how_to_reproduce(self.targets[target].0.identity(), &mut found);
-                        found
-                    }
-                };
+                trial.measurement = self.do_job(target, job)?;
+                self.set_aside_interval_log(run, &mut trial)?;
                 store.save(run, label, &trial)?;
                 (self.progress)(Progress::Saved(&trial));
             }
         }
         Ok(())
-    }
-
-    fn measure_web(
-        &self,
-        target: usize,
-        server: &Variant,
-        load: Load,
-        traced: bool,
-    ) -> Result<Measurement> {
-        let (warmup, threads) = (&self.targets[target].1, self.workload.settings.load.threads);
-        let trial = WebTrial { server, warmup, load, threads, traced };
-        self.measure(target, |host, outline, measurement| trial.measure(host, outline, measurement))
-    }
-
-    fn measure(
-        &self,
-        target: usize,
-        work: impl Fn(&mut dyn Host, &Outline, &mut Measurement) -> Result<()>,
-    ) -> Result<Measurement> {
-        check_stop(self.stop)?;
-        let target = self.targets[target].0.as_ref();
-        target::measure(target, self.stop, &mut |host, measurement| {
-            work(host, target.outline(), measurement)
-        })
     }
 }
 

@@ -83,11 +83,12 @@ impl Local {
             ("disk".into(), settings.disk.to_string()),
         ]);
         fingerprint.extend(settings.hooks().facts());
+        fingerprint.extend(settings.address.map(|address| ("address".into(), address.to_string())));
         Ok(Self {
             outline: outline(&settings)?,
             place: Place {
                 folder: folder.to_owned(),
-                address: Ipv4Addr::LOCALHOST.into(),
+                address: settings.address.unwrap_or(Ipv4Addr::LOCALHOST.into()),
                 cpus: cpus.subject.clone(),
                 limits: Limits { memory: settings.memory, disk: settings.disk },
             },

@@ -1,5 +1,6 @@
 //! Runs the real binary, each test in a folder of its own.
 
+pub(crate) mod mock;
 pub(crate) mod nginx;
 mod running;
 pub(crate) mod synthetic;
@@ -72,6 +73,10 @@ impl Sandbox {
     /// Serves a small file set from `files`, and returns its URL.
     pub(crate) fn serve(&self, arguments: &str) -> (Running, String) {
         self.run("fileset create files --size 5M", &[0]);
+        self.serve_files(arguments)
+    }
+
+    pub(crate) fn serve_files(&self, arguments: &str) -> (Running, String) {
         let mut server = self.start(&format!("serve files --listen 0 {arguments}"));
         let line = server.wait_for_line("http://");
         (server, line.split(' ').find(|word| word.starts_with("http://")).unwrap().to_owned())

@@ -8,6 +8,7 @@ use std::time::Duration;
 pub(crate) struct Nginx {
     process: Child,
     pub(crate) url: String,
+    pub(crate) port: u16,
 }
 
 impl Nginx {
@@ -18,7 +19,7 @@ impl Nginx {
             .map(|use_| format!("{use_}_temp_path .;"));
         let configuration = format!(
             "daemon off; master_process off; pid nginx.pid; error_log stderr;
-             events {{ worker_connections 10000; }}
+             events {{ worker_connections 20000; }}
              http {{
                  {} access_log {access_log}; sendfile on; tcp_nopush on;
                  keepalive_requests 1000000000; open_file_cache max=1000;
@@ -32,6 +33,7 @@ impl Nginx {
         let nginx = Self {
             process: process.expect("nginx is installed"),
             url: format!("http://{address}/"),
+            port: address.port(),
         };
         for _ in 0..3000 {
             if TcpStream::connect(address).is_ok() {

@@ -18,8 +18,7 @@ const UUID: &str = "c01d5e7e-0000-4000-8000-000000000001";
 const SPARE_BYTES: u64 = 320 << 20;
 
 pub(super) fn build(set: &FileSet, file_system: FileSystem, cache: &Cache) -> Result<PathBuf> {
-    let recipe = serde_json::to_vec(set.catalog().recipe()).context("cannot encode the recipe")?;
-    let key = format!("{file_system}-{}", Digest::default().add(recipe).key());
+    let key = format!("{file_system}-{}", Digest::of(set.catalog().recipe()));
     let folder = cache.folder("disks", &key, |folder| {
         let image = folder.join("image");
         let footprint = set.catalog().footprint_bytes();

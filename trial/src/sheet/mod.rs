@@ -1,25 +1,32 @@
 //! Finds the table in a file as a spreadsheet saved it: any delimiter, titles above, gaps between.
 
-use trial::{Error, Result};
+mod number;
 
-use super::number::Decimal;
+use std::cmp::Reverse;
+
+pub use number::Decimal;
+
+use crate::{Error, Result};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
+/// Catches `counts` and `wieght`, and spares `comment`.
+const LOOKALIKE: f64 = 0.88;
 const MOST_LINES_ABOVE_HEADER: usize = 100;
 
-pub(super) struct Sheet {
+pub struct Sheet {
     columns: Vec<String>,
+    header_line: u64,
     delimiter: u8,
-    pub(super) rows: Vec<Row>,
+    pub rows: Vec<Row>,
 }
 
-pub(super) struct Row {
-    pub(super) line: u64,
+pub struct Row {
+    pub line: u64,
     cells: csv::StringRecord,
 }
 
 impl Row {
-    pub(super) fn error(&self, message: impl std::fmt::Display) -> Error {
+    pub fn error(&self, message: impl std::fmt::Display) -> Error {
         Error::input(format!("line {}: {message}", self.line))
     }
 }
@@ -52,7 +59,7 @@ fn names(row: &Row) -> Vec<String> {
 
 impl Sheet {
     /// The header is the first row that names all the `required` columns, in any letter case.
-    pub(super) fn parse(text: &str, required: &[&str]) -> Result<Self> {
+    pub fn parse(text: &str, required: &[&str]) -> Result<Self> {
         let missing = |row: &Row| {
             required
                 .iter()
@@ -63,8 +70,8 @@ impl Sheet {
         let candidates = DELIMITERS.into_iter().flat_map(|delimiter| {
             rows(text, delimiter).take(MOST_LINES_ABOVE_HEADER).map(move |row| (delimiter, row))
         });
-        let Some((delimiter, header)) =
-            candidates.min_by_key(|(_, row)| (missing(row).len(), row.line))
+        let Some((delimiter, header)) = candidates
+            .min_by_key(|(_, row)| (missing(row).len(), row.line, Reverse(row.cells.len())))
         else {
             return Err(Error::input(format!(
                 "it is empty; it needs a header of {}",
@@ -94,9 +101,9 @@ impl Sheet {
         };
         let rows: Vec<Row> = rows(text, delimiter).filter(is_data).collect();
         let holds_rows = |cell: &str| {
-            cell.lines()
-                .skip(1)
-                .any(|line| line.matches(char::from(delimiter)).count() + 1 >= required.len())
+            cell.lines().skip(1).any(|line| {
+                line.matches(char::from(delimiter)).count() + 1 >= required.len().max(2)
+            })
         };
         if let Some(row) = rows.iter().find(|row| row.cells.iter().any(holds_rows)) {
             return Err(row.error("a quoted cell runs on into the rows below; close its quote"));
@@ -111,11 +118,45 @@ impl Sheet {
                 "it has more cells than the header; put a cell that holds {delimiter:?} in quotes"
             )));
         }
-        Ok(Self { columns, delimiter, rows })
+        Ok(Self { columns, header_line: header.line, delimiter, rows })
+    }
+
+    /// Other columns are ignored, so a misspelt optional one would be too.
+    pub fn refuse_lookalikes(&self, optional: &[&str]) -> Result<()> {
+        for name in optional.iter().filter(|name| !self.has(name)) {
+            let is_alike = |column: &&String| strsim::jaro_winkler(column, name) > LOOKALIKE;
+            if let Some(column) = self.columns.iter().find(is_alike) {
+                let line = self.header_line;
+                return Err(Error::input(format!(
+                    "line {line}: rename the column `{column}` to `{name}`"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has(&self, column: &str) -> bool {
+        self.columns.iter().any(|name| name == column)
+    }
+
+    /// Reads a column of numbers that are not negative. An empty cell is `default`.
+    pub fn amounts(&self, column: &str, default: f64) -> Result<Vec<f64>> {
+        let decimal = self.decimal(column, "write it without a mark between thousands")?;
+        let amount = |row| match self.cell(row, column) {
+            "" => Ok(default),
+            cell => {
+                let (number, scale) = cell.strip_suffix('%').map_or((cell, 1.0), |n| (n, 0.01));
+                let amount = decimal.read(number.trim()).filter(|&amount| amount >= 0.0);
+                amount.map(|amount| amount * scale).ok_or_else(|| {
+                    row.error(format_args!("the {column} {cell:.60?} is not a number, 0 or more"))
+                })
+            }
+        };
+        self.rows.iter().map(amount).collect()
     }
 
     /// Empty if the row or the sheet lacks the column.
-    pub(super) fn cell<'a>(&self, row: &'a Row, column: &str) -> &'a str {
+    pub fn cell<'a>(&self, row: &'a Row, column: &str) -> &'a str {
         self.columns
             .iter()
             .position(|name| name == column)
@@ -124,7 +165,7 @@ impl Sheet {
     }
 
     /// The decimal mark of a column. `1,234` alone could be either, so its other values decide.
-    pub(super) fn decimal(&self, column: &str) -> Result<Decimal> {
+    pub fn decimal(&self, column: &str, remedy: &str) -> Result<Decimal> {
         let mut shown = self
             .rows
             .iter()
@@ -150,7 +191,7 @@ impl Sheet {
         };
         self.rows.iter().find(is_ambiguous).map_or(Ok(usual), |row| {
             Err(row.error(format_args!(
-                "{:?} is ambiguous: {other_mark:?} may group thousands or start a fraction; pass --decimal point or --decimal comma",
+                "{:?} is ambiguous: {other_mark:?} may group thousands or start a fraction; {remedy}",
                 self.cell(row, column)
             )))
         })

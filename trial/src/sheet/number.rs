@@ -11,7 +11,7 @@ pub enum Decimal {
 }
 
 impl Decimal {
-    pub(super) fn read(self, text: &str) -> Option<f64> {
+    pub fn read(self, text: &str) -> Option<f64> {
         let (mark, other) = if self == Self::Point { ('.', ',') } else { (',', '.') };
         let text = text.replace('\u{2212}', "-");
         let (sign, unsigned) = text.split_at(usize::from(text.starts_with(['-', '+'])));
@@ -35,7 +35,7 @@ impl Decimal {
     }
 
     /// The only way to read `text`, if just one makes sense of it.
-    pub(super) fn shown_by(text: &str) -> Option<Self> {
+    pub fn shown_by(text: &str) -> Option<Self> {
         match (Self::Point.read(text), Self::Comma.read(text)) {
             (Some(_), None) => Some(Self::Point),
             (None, Some(_)) => Some(Self::Comma),

@@ -1,0 +1,168 @@
+//! The generator against its peers and a bare loop, and the truth of its times.
+//!
+//! `cargo bench --bench peers [-- ROUNDS 1KiB 1MiB specweb99 lag delay]`. Needs nginx, wrk, h2load,
+//! httperf, oha, taskset and two idle CPUs.
+
+mod bare;
+#[path = "../support/mod.rs"]
+mod support;
+mod timing;
+
+use std::io::Write;
+use std::path::Path;
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+
+use support::nginx::Nginx;
+use support::{Choice, SERVER_CPU, SINGLE_FILES, pinned, run};
+
+/// Few enough that reading them costs a peer nothing to speak of.
+const LISTED_REQUESTS: usize = 1000;
+const WRK_SCRIPT: &str = "local all, turn = {}, 0
+function init() for path in io.lines('paths') do all[#all + 1] = wrk.format(nil, path) end end
+function request() turn = turn % #all + 1 return all[turn] end";
+
+/// Each sends for one second, flat out, on one thread and 64 connections.
+struct Tool {
+    name: &'static str,
+    for_one_url: &'static str,
+    for_the_list: &'static str,
+    /// Its count of replies is the number after these words, or with a space first, before them.
+    count_by: &'static str,
+}
+
+const TOOLS: [Tool; 6] = [
+    Tool {
+        name: "coldserve",
+        for_one_url: "coldserve load -d1s URL",
+        for_the_list: "coldserve load -d1s --wlog wlog --fileset files URL",
+        count_by: " ok",
+    },
+    Tool {
+        name: "bare loop",
+        for_one_url: "SELF --bare PORT",
+        for_the_list: "SELF --bare PORT",
+        count_by: " replies",
+    },
+    Tool {
+        name: "wrk",
+        for_one_url: "wrk -d1s -t1 -c64 URL",
+        for_the_list: "wrk -d1s -t1 -c64 -s list.lua URL",
+        count_by: " requests in",
+    },
+    Tool {
+        name: "h2load",
+        for_one_url: "h2load --h1 -D1 -c64 URL",
+        for_the_list: "h2load --h1 -D1 -c64 -i urls",
+        count_by: " succeeded",
+    },
+    Tool { name: "httperf", for_one_url: HTTPERF, for_the_list: HTTPERF, count_by: "2xx=" },
+    Tool {
+        name: "oha",
+        for_one_url: "oha --no-tui -z1s -c64 URL",
+        for_the_list: "oha --no-tui -z1s -c64 --urls-from-file urls",
+        count_by: " responses",
+    },
+];
+/// It has no duration of its own.
+const HTTPERF: &str = "timeout -s INT 1 httperf --server 127.0.0.1 --port PORT --wlog y,wlog \
+    --rate 10000 --num-conns 64 --num-calls 10000000";
+
+fn replies(output: &str, words: &str) -> Option<f64> {
+    let (before, after) = output.split_once(words)?;
+    let number = if words.starts_with(' ') {
+        before.split_whitespace().next_back()
+    } else {
+        after.split(' ').next()
+    };
+    number?.parse().ok().filter(|&count| count > 0.0)
+}
+
+/// Of the children that have ended, so not of nginx.
+fn children_cpu_us() -> f64 {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).expect("getrusage works");
+    (usage.user_time() + usage.system_time()).num_microseconds() as f64
+}
+
+fn compare(
+    choice: &Choice,
+    name: &str,
+    paths: &[&str],
+    folder: &Path,
+    nginx: &Nginx,
+) -> std::io::Result<()> {
+    let list = |before: &str, after: &str| {
+        paths.iter().map(|path| [before, path, after].concat()).collect::<String>()
+    };
+    let server = nginx.url.trim_end_matches('/');
+    for (file, text) in
+        [("paths", list("", "\n")), ("wlog", list("", "\0")), ("urls", list(server, "\n"))]
+    {
+        std::fs::write(folder.join(file), text)?;
+    }
+    let costs = choice.medians(&TOOLS, |tool| {
+        let (line, path) =
+            if let [path] = paths { (tool.for_one_url, *path) } else { (tool.for_the_list, "/") };
+        let line =
+            line.replace("URL", &[server, path].concat()).replace("PORT", &nginx.port.to_string());
+        let before = children_cpu_us();
+        let output = run(folder, &line.replace("SELF", &own_program()));
+        (children_cpu_us() - before) / replies(&output, tool.count_by).expect(&output)
+    });
+    let each: Vec<_> =
+        TOOLS.iter().zip(&costs).map(|(tool, cost)| format!("{} {cost:.2}", tool.name)).collect();
+    let best_peer = costs[2..].iter().copied().fold(f64::INFINITY, f64::min);
+    println!(
+        "{name}: {}; {:.2} of the bare loop, {:.2} of the best peer",
+        each.join(", "),
+        costs[0] / costs[1],
+        costs[0] / best_peer
+    );
+    Ok(())
+}
+
+fn own_program() -> String {
+    let path = std::env::current_exe().expect("the benchmark has a path");
+    shlex::try_quote(&path.to_string_lossy()).expect("a path has no NUL").into_owned()
+}
+
+fn main() -> std::io::Result<()> {
+    match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
+        [part, port] if part == "--bare" => {
+            let paths = std::fs::read_to_string("paths")?;
+            let replies =
+                bare::run(&format!("127.0.0.1:{port}"), &paths.lines().collect::<Vec<_>>())?;
+            return writeln!(std::io::stdout(), "{replies} replies");
+        }
+        [part] if part == "--delay" => return timing::serve_with_delay(),
+        _ => {}
+    }
+    let (choice, site) = (Choice::read(), support::site());
+    let folder = site.path();
+    let nginx = Nginx::start(pinned(SERVER_CPU, folder, "nginx"), folder, "off");
+    std::fs::write(folder.join("list.lua"), WRK_SCRIPT)?;
+
+    println!("CPU µs per request, medians of {} interleaved rounds", choice.rounds);
+    for (name, _) in SINGLE_FILES.into_iter().filter(|(name, _)| choice.has(name)) {
+        compare(&choice, name, &[&format!("/{name}")], folder, &nginx)?;
+    }
+    if choice.has("specweb99") {
+        run(
+            folder,
+            &format!(
+                "coldserve load {} --fileset files -n {LISTED_REQUESTS} --write-wsesslog mix",
+                nginx.url
+            ),
+        );
+        let mix = std::fs::read_to_string(folder.join("mix"))?;
+        compare(&choice, "specweb99", &mix.split_whitespace().collect::<Vec<_>>(), folder, &nginx)?;
+    }
+    if choice.has("lag") {
+        timing::send_lag(&choice, folder, &format!("{}1KiB", nginx.url));
+    }
+    if choice.has("delay") {
+        timing::known_delay(&choice, folder, &own_program());
+    }
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! All that determines a file set, and the files that follow from it.
+
+mod drawn;
+mod listed;
+mod notation;
+mod popularity;
+mod sizes;
+mod specweb99;
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+use trial::units::Size;
+use trial::{Error, Result};
+
+pub(crate) use drawn::Drawn;
+pub(crate) use listed::{Row, read_table, scale};
+pub use popularity::{Favour, Popularity};
+pub use sizes::Sizes;
+
+use crate::{File, Lines};
+
+pub(crate) const LARGEST_SET: Size = Size(1 << 40);
+/// Their catalog takes about a gigabyte of memory.
+pub(crate) const MOST_FILES: u64 = 10_000_000;
+const FILES_IN_A_DIRECTORY: usize = 1000;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    VariantNames,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Preset {
+    #[default]
+    Specweb99,
+    /// Large files, which a generator asks for in paced ranges.
+    Video,
+}
+
+/// All that determines a file set. [`crate::Design`] makes those that are not presets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub(crate) seed: u64,
+    #[serde(flatten)]
+    pub(crate) shape: Shape,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Shape {
+    /// The preset comes as near to `size` as it can.
+    Preset {
+        preset: Preset,
+        size: Size,
+    },
+    Drawn(Drawn),
+    Listed {
+        rows: Arc<[Row]>,
+        scaled_to: Option<Size>,
+        lines: Lines,
+    },
+}
+
+impl Recipe {
+    pub fn new(preset: Preset, size: Size, seed: u64) -> Self {
+        Self { seed, shape: Shape::Preset { preset, size } }
+    }
+
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    pub fn preset(&self) -> Option<Preset> {
+        match self.shape {
+            Shape::Preset { preset, .. } => Some(preset),
+            _ => None,
+        }
+    }
+
+    /// How the lines of its log or table fared.
+    pub fn lines(&self) -> Option<&Lines> {
+        match &self.shape {
+            Shape::Listed { lines, .. } => Some(lines),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        match &self.shape {
+            Shape::Preset { size, .. } => check_total(*size),
+            Shape::Drawn(drawn) => drawn.check(),
+            Shape::Listed { rows, .. } => listed::check(rows),
+        }
+    }
+
+    pub(crate) fn files(&self) -> Result<Vec<File>> {
+        self.check()?;
+        match &self.shape {
+            Shape::Preset { preset: Preset::Specweb99, size } => Ok(specweb99::files(size.0)),
+            Shape::Preset { preset: Preset::Video, size } => Drawn::videos(*size).files(self.seed),
+            Shape::Drawn(drawn) => drawn.files(self.seed),
+            Shape::Listed { rows, .. } => Ok(listed::files(rows)),
+        }
+    }
+}
+
+/// Without the seed, and for a table or a log without its rows.
+impl Display for Recipe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.shape {
+            Shape::Preset { preset, size } => write!(f, "{preset} {size}"),
+            Shape::Drawn(drawn) => drawn.fmt(f),
+            Shape::Listed { rows, .. } => write!(f, "a list of {} rows", rows.len()),
+        }
+    }
+}
+
+pub(crate) fn check_total(size: Size) -> Result<()> {
+    if size.0 == 0 || size > LARGEST_SET {
+        return Err(Error::input(format!(
+            "a file set cannot have a size of {size}; give one above zero and up to {LARGEST_SET}"
+        )));
+    }
+    Ok(())
+}
+
+fn too_large() -> Error {
+    Error::input(format!(
+        "a file set may have up to {MOST_FILES} files and {LARGEST_SET}; choose a smaller size"
+    ))
+}
+
+/// Files are named by number alone, so nothing in a user's input decides where one is written.
+fn numbered(sizes_and_weights: impl Iterator<Item = (u64, f64)>) -> Vec<File> {
+    let file = |(index, (size, weight))| {
+        let (directory, number) = (index / FILES_IN_A_DIRECTORY, index % FILES_IN_A_DIRECTORY);
+        File { path: format!("dir{directory:05}/file{number:03}"), size, weight }
+    };
+    sizes_and_weights.enumerate().map(file).collect()
+}

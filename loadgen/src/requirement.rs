@@ -1,0 +1,72 @@
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use trial::units::{Rate, Share, Span, figure};
+use trial::{Error, Measurement, Result, Warning};
+
+/// A bound on a result: like `p99<10ms`, `failed<=0.1%` or `goodput>20k`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Requirement {
+    text: String,
+    metric: String,
+    bound: f64,
+    is_upper: bool,
+    allows_equal: bool,
+}
+
+trial::serde_as_text!(Requirement);
+
+impl Requirement {
+    /// The code of the warning about one that was missed.
+    pub const MISSED: &str = "requirement-missed";
+
+    /// A figure that was not measured meets nothing.
+    pub fn check(&self, measurement: &Measurement) -> Option<Warning> {
+        let value = measurement.value(&self.metric);
+        let meets = |value: f64| match value == self.bound {
+            true => self.allows_equal,
+            false => (value < self.bound) == self.is_upper,
+        };
+        let found = value.map_or("not measured".into(), figure);
+        let message = format!("{self} was missed: {} is {found}", self.metric);
+        (!value.is_some_and(meets))
+            .then(|| Warning::new(Self::MISSED, message, "lower the rate, or mend the server"))
+    }
+
+    pub(crate) fn caps(&self, metric_prefix: &str) -> bool {
+        self.is_upper && self.metric.starts_with(metric_prefix)
+    }
+}
+
+impl FromStr for Requirement {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let wrong = || {
+            Error::input(format!(
+                "{text:?} is not a requirement; write it like p99<10ms (or p50, p90, p999), failed<=1% or goodput>20k"
+            ))
+        };
+        let text = text.replace(' ', "").to_lowercase();
+        let (name, rest) = text.split_at(text.find(['<', '>']).ok_or_else(wrong)?);
+        let (is_upper, allows_equal) = (rest.starts_with('<'), rest[1..].starts_with('='));
+        let (name, bound) = (name.replace('.', ""), &rest[1 + usize::from(allows_equal)..]);
+        let (metric, bound) = match name.as_str() {
+            "p50" | "p90" | "p99" | "p999" if bound.ends_with('s') => (
+                format!("latency_{name}_us"),
+                bound.parse().map(|Span(time)| time.as_nanos() as f64 / 1e3),
+            ),
+            "failed" if ["0", "0%"].contains(&bound) => ("failed_share".into(), Ok(0.0)),
+            "failed" => ("failed_share".into(), bound.parse().map(|Share(share)| share)),
+            "goodput" => ("goodput_rps".into(), bound.parse().map(|Rate(rate)| rate)),
+            _ => return Err(wrong()),
+        };
+        Ok(Self { metric, bound: bound.map_err(|_| wrong())?, is_upper, allows_equal, text })
+    }
+}
+
+impl Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}

@@ -1,0 +1,84 @@
+mod arguments;
+mod text;
+
+use std::io::{BufWriter, IsTerminal, Write};
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+
+use loadgen::{Generator, Interval, Load, Outcome, Report, Requirement, Search};
+use serde_json::json;
+use trial::{Error, Measurement, Result};
+
+pub(crate) use arguments::Arguments;
+
+use super::{Exit, create_output};
+use crate::output::{Format, tell};
+
+pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
+    let (load, results) = (arguments.load()?, &arguments.results);
+    let create = |path: &Path| create_output(path, arguments.inputs());
+    if let Some(path) = &results.write_wsesslog {
+        load.check()?;
+        let sessions = loadgen::write_wsesslog(&load, BufWriter::new(create(path)?))?;
+        results.format.print(&json!({ "sessions": sessions }), || {
+            format!(
+                "Wrote {sessions} sessions, for httperf --wsesslog={sessions},0,{}",
+                path.display()
+            )
+        })?;
+        return Ok(Exit::Fine);
+    }
+    if results.search {
+        return search(&load, &results.requirements, results.format, &*crate::stop_flag()?);
+    }
+
+    let generator = Generator::new(&load)?;
+    let hdr_log = results.hdr_log.as_deref().map(create).transpose()?;
+    let show = |interval: &Interval| tell(text::second(interval));
+    let watcher = (results.live || std::io::stderr().is_terminal()).then_some(&show as _);
+    let mut report = generator.run_watched(&*crate::stop_flag()?, watcher)?;
+    let (measurement, intervals) = (measurement(&report), report.interval_log.take());
+    let missed: Vec<_> =
+        results.requirements.iter().filter_map(|bound| bound.check(&measurement)).collect();
+    let is_fine = report.valid && report.requests[Outcome::Ok] > 0 && missed.is_empty();
+    report.warnings.extend(missed);
+    results.format.print(&report, || text::report(&report))?;
+    hdr_log.zip(intervals).map(|(mut file, log)| file.write_all(log.as_bytes())).transpose()?;
+    if report.interrupted {
+        return Err(Error::interrupted());
+    }
+    Ok(Exit::fine_if(is_fine))
+}
+
+fn measurement(report: &Report) -> Measurement {
+    let mut measurement = Measurement::default();
+    report.record_in(&mut measurement);
+    measurement
+}
+
+fn search(
+    load: &Load,
+    requirements: &[Requirement],
+    format: Format,
+    stop: &AtomicBool,
+) -> Result<Exit> {
+    let (target, mut tries) = (Search::target(requirements)?, Vec::new());
+    let found = Search::run(load.rate.unwrap_or(Search::FIRST), &target, |rate| {
+        let mut load = load.clone();
+        load.rate = Some(rate);
+        let report = Generator::new(&load)?.run(stop)?;
+        if report.interrupted {
+            return Err(Error::interrupted());
+        }
+        tell(text::attempt(rate, &report));
+        let measurement = measurement(&report);
+        tries.push(report);
+        Ok(measurement)
+    })?;
+    let highest = found.highest.as_ref().map(|(rate, _)| rate.0);
+    let document = json!({ "highest_rate_rps": highest, "is_lower_bound": found.is_lower_bound, "tries": tries });
+    let at_highest =
+        tries.iter().rfind(|report| highest.is_some() && report.offered_rps == highest);
+    format.print(&document, || text::search(&found, &target, at_highest.or(tries.last())))?;
+    Ok(Exit::fine_if(highest.is_some()))
+}
