@@ -8,6 +8,7 @@ mod doubts;
 mod engine;
 mod generator;
 mod intervals;
+mod lead;
 mod load;
 mod metrics;
 mod outcome;

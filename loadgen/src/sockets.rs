@@ -9,6 +9,7 @@ use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 use socket2::{Domain, Socket, Type};
 
+use crate::lead::Lead;
 use crate::wire::{Ready, Wire};
 use crate::{Nanos, sys};
 
@@ -26,7 +27,9 @@ pub(crate) struct Sockets {
     events: Events,
     /// mio's own timeout counts whole milliseconds.
     timer: sys::Timer,
-    timer_set_for: Option<Nanos>,
+    /// The time that was asked for, and the earlier one at which it rings.
+    timer_set_for: Option<(Nanos, Nanos)>,
+    lead: Lead,
     streams: Vec<Option<TcpStream>>,
     sink: sys::Sink,
 }
@@ -40,6 +43,7 @@ impl Sockets {
             start: Instant::now(),
             timer: sys::Timer::new(poll.registry(), TIMER)?,
             timer_set_for: None,
+            lead: Lead::default(),
             poll,
             events: Events::with_capacity(EVENTS_PER_WAIT),
             streams: Vec::new(),
@@ -49,6 +53,17 @@ impl Sockets {
 
     pub(crate) fn start_clock(&mut self, start: Instant) {
         self.start = start;
+    }
+
+    /// Returns false if `until` is too near to sleep.
+    fn set_timer(&mut self, until: Nanos) -> io::Result<bool> {
+        if self.timer_set_for.is_none_or(|(asked, _)| asked != until) {
+            let alarm = until.saturating_sub(self.lead.0);
+            let Some(delay @ 1..) = alarm.checked_sub(self.now()) else { return Ok(false) };
+            self.timer.set(Duration::from_nanos(delay))?;
+            self.timer_set_for = Some((until, alarm));
+        }
+        Ok(true)
     }
 
     fn open(&mut self) -> io::Result<TcpStream> {
@@ -110,17 +125,18 @@ impl Wire for Sockets {
     }
 
     fn wait(&mut self, until: Option<Nanos>, ready: &mut Vec<Ready>) -> io::Result<()> {
-        if let Some(until) = until.filter(|_| until != self.timer_set_for) {
-            self.timer.set(Duration::from_nanos(until.saturating_sub(self.now()).max(1)))?;
-            self.timer_set_for = Some(until);
-        }
-        match self.poll.poll(&mut self.events, until.is_none().then_some(Duration::ZERO)) {
+        let sleeps = until.map_or(Ok(false), |until| self.set_timer(until))?;
+        match self.poll.poll(&mut self.events, (!sleeps).then_some(Duration::ZERO)) {
             Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
             result => result?,
         }
         for event in &self.events {
             match event.token() {
-                TIMER => self.timer_set_for = None,
+                TIMER => {
+                    if let Some((_, alarm)) = self.timer_set_for.take().filter(|_| sleeps) {
+                        self.lead.learn(self.now().saturating_sub(alarm));
+                    }
+                }
                 Token(slot) => {
                     ready.push(Ready { slot, closed: event.is_read_closed() || event.is_error() });
                 }
