@@ -1,25 +1,16 @@
-//! One client's state machine, the same under every architecture.
+//! One client's socket, the same under every architecture that waits for readiness.
 
 use std::io::{self, ErrorKind};
-use std::net::{Shutdown, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
-use crate::http::{self, Afterwards, Status};
-use crate::transfer::Transfer;
-use crate::worker::Worker;
+use crate::dialogue::{Dialogue, LINGER, Next, PATIENCE, READ_BYTES};
+use crate::site::{Seat, Site, WAIT_FOR_SEAT};
+use crate::worker::{Role, Worker};
 use crate::{Arch, sys};
-
-/// How long a client may take to send a whole request, or to make room for more of a reply.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
-
-/// Closing with input unread resets the connection, which can destroy a reply still on its way.
-const LINGER: Duration = Duration::from_secs(2);
 
 /// So that one fast client cannot keep a loop from the others.
 const STEPS_PER_TURN: usize = 64;
-
-/// Holds a burst of ordinary requests. The buffer grows for a longer head.
-const READ_BYTES: usize = 512;
 
 /// What a connection must wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,40 +18,52 @@ pub(crate) enum Need {
     Input,
     Room,
     AnotherTurn,
+    Writer,
     /// It is finished, and should be dropped.
     Nothing,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Phase {
-    Serving,
-    LastReply,
-    Lingering,
 }
 
 #[derive(Debug)]
 pub(crate) struct Connection {
     pub(crate) socket: TcpStream,
     pub(crate) deadline: Instant,
-    input: Vec<u8>,
+    dialogue: Dialogue,
     /// False after a short read, which saves the call that would only say so.
     may_have_input: bool,
     /// Then a short read may have an end of file behind it, which no event will announce.
     peer_closed: bool,
-    transfer: Transfer,
-    phase: Phase,
+    _seat: Seat,
 }
 
 impl Connection {
-    pub(crate) fn new(socket: TcpStream, now: Instant) -> Self {
-        Self {
+    /// Fails with how long to wait before trying again; `None` if no connection is waiting.
+    pub(crate) fn accept(listener: &TcpListener, site: &Site) -> Result<Self, Option<Duration>> {
+        let seat = site.take_seat().ok_or(WAIT_FOR_SEAT)?;
+        let socket = sys::accept(listener, site.variant.sends_block()).map_err(|error| {
+            (error.kind() != ErrorKind::WouldBlock).then(|| site.pause_after(&error))
+        })?;
+        Ok(Self {
             socket,
-            deadline: now + PATIENCE,
-            input: Vec::new(),
+            deadline: Instant::now() + PATIENCE,
+            dialogue: Dialogue::default(),
             may_have_input: false,
             peer_closed: false,
-            transfer: Transfer::default(),
-            phase: Phase::Serving,
+            _seat: seat,
+        })
+    }
+
+    /// Accepts on a blocking listener for ever.
+    pub(crate) fn accept_all(
+        listener: &TcpListener,
+        site: &Site,
+        mut take: impl FnMut(Self) -> io::Result<()>,
+    ) -> ! {
+        loop {
+            let taken = Self::accept(listener, site)
+                .and_then(|new| take(new).map_err(|error| Some(site.pause_after(&error))));
+            if let Err(Some(pause)) = taken {
+                std::thread::sleep(pause);
+            }
         }
     }
 
@@ -83,27 +86,23 @@ impl Connection {
     }
 
     fn step(&mut self, worker: &mut Worker) -> io::Result<Option<Need>> {
-        if !self.transfer.is_done() {
-            return self.send(worker);
-        }
-        match self.phase {
-            Phase::Serving => {
-                if !self.input.is_empty() && self.start_reply(worker) {
-                    return Ok(None);
-                }
+        match self.dialogue.next(worker) {
+            Next::Send => self.send(worker),
+            Next::Receive if self.may_have_input && worker.role != Role::Writer => {
+                self.receive(worker)
             }
-            Phase::LastReply => {
-                self.socket.shutdown(Shutdown::Write)?;
-                (self.phase, self.deadline) = (Phase::Lingering, worker.now + LINGER);
+            Next::Receive => Ok(Some(Need::Input)),
+            Next::HandOver => Ok(Some(Need::Writer)),
+            Next::Finish => {
+                self.deadline = worker.now + LINGER;
+                self.socket.shutdown(Shutdown::Write).map(|()| None)
             }
-            Phase::Lingering => self.input.clear(),
         }
-        if self.may_have_input { self.receive(worker) } else { Ok(Some(Need::Input)) }
     }
 
     fn send(&mut self, worker: &mut Worker) -> io::Result<Option<Need>> {
         let blocks = worker.site.variant.sends_block();
-        match self.transfer.advance(&self.socket, worker) {
+        match self.dialogue.transfer.advance(&self.socket, worker) {
             // From a blocking socket, this means that its timeout ran out.
             Err(error) if error.kind() == ErrorKind::WouldBlock && !blocks => {
                 return Ok(Some(Need::Room));
@@ -111,52 +110,30 @@ impl Connection {
             result => result?,
         }
         if blocks {
-            worker.now = Instant::now();
+            let began = std::mem::replace(&mut worker.now, Instant::now());
+            // A call that sent a little before its timeout reports only that.
+            if worker.now - began >= PATIENCE && !self.dialogue.transfer.is_done() {
+                return Err(ErrorKind::TimedOut.into());
+            }
         }
         self.deadline = worker.now + PATIENCE;
         Ok(None)
     }
 
     fn receive(&mut self, worker: &mut Worker) -> io::Result<Option<Need>> {
-        let may_wait = worker.site.variant.arch == Arch::Thread;
-        self.input.reserve(READ_BYTES);
-        let result = sys::receive(&self.socket, &mut self.input, may_wait);
+        let (input, may_wait) =
+            (&mut self.dialogue.input, worker.site.variant.arch == Arch::Thread);
+        input.reserve(READ_BYTES);
+        let result = sys::receive(&self.socket, input, may_wait);
         if may_wait {
             worker.now = Instant::now();
         }
         match result {
             Ok(0) => return Ok(Some(Need::Nothing)),
-            Ok(_) => {
-                self.may_have_input = self.peer_closed || self.input.len() == self.input.capacity()
-            }
+            Ok(_) => self.may_have_input = self.peer_closed || input.len() == input.capacity(),
             Err(error) if error.kind() == ErrorKind::WouldBlock => self.may_have_input = false,
             Err(error) => return Err(error),
         }
         Ok(None)
-    }
-
-    /// Returns false if no whole request has arrived.
-    fn start_reply(&mut self, worker: &mut Worker) -> bool {
-        let (found, wants_body, afterwards, used) = match http::parse(&self.input) {
-            Ok(None) => return false,
-            Ok(Some(request)) => {
-                let found = worker.site.files.get(&request.path, worker.now, worker.counters);
-                (found, request.wants_body, request.afterwards, request.head_length)
-            }
-            Err(status) => (Err(status), false, Afterwards::Close, self.input.len()),
-        };
-        self.input.drain(..used);
-        worker.counters.requests.add(1);
-
-        let (status, length) =
-            found.as_ref().map_or_else(|&status| (status, 0), |file| (Status::Ok, file.size));
-        http::write_head(&mut self.transfer.head, status, length, afterwards, worker.date());
-        if let (Ok(file), true) = (found, wants_body) {
-            self.transfer.set_body(file);
-        }
-        if afterwards == Afterwards::Close {
-            self.phase = Phase::LastReply;
-        }
-        true
     }
 }

@@ -7,17 +7,19 @@ use std::num::NonZeroUsize;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use lru::LruCache;
 use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, open, openat};
 use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
+use nix::unistd::Uid;
 
 use crate::http::Status;
-use crate::stats::Counters;
-use crate::sys;
+use crate::stats::Stopwatch;
+use crate::sys::{self, Mapping};
+use crate::{Advice, Variant};
 
 /// How long a kept descriptor is trusted before its path is looked at again.
 const TRUSTED_FOR: Duration = Duration::from_secs(1);
@@ -31,9 +33,28 @@ pub(crate) struct OpenFile {
     pub(crate) file: File,
     pub(crate) size: u64,
     identity: (libc::dev_t, libc::ino_t),
+    /// Linux calls every page cached to a user who neither owns the file nor is root.
+    shows_residency: bool,
+    advice: Advice,
+    mapping: OnceLock<Mapping>,
 }
 
 impl OpenFile {
+    /// Made on first use, and kept as long as the descriptor.
+    pub(crate) fn mapping(&self) -> io::Result<&Mapping> {
+        match self.mapping.get() {
+            Some(mapping) => Ok(mapping),
+            None => Mapping::new(&self.file, self.size, self.advice)
+                .map(|new| self.mapping.get_or_init(|| new)),
+        }
+    }
+
+    /// False where it cannot be told.
+    pub(crate) fn is_cached(&self, offset: u64, length: usize) -> bool {
+        self.shows_residency
+            && self.mapping().is_ok_and(|mapping| mapping.is_resident(offset, length))
+    }
+
     fn is_still(&self, stat: &FileStat) -> bool {
         self.identity == (stat.st_dev, stat.st_ino) && self.size == stat.st_size as u64
     }
@@ -44,43 +65,69 @@ type Cache = LruCache<Box<[u8]>, (Arc<OpenFile>, Instant)>;
 pub(crate) struct Files {
     root: OwnedFd,
     cache: Option<Mutex<Cache>>,
+    advice: Advice,
+    user: Uid,
 }
 
 impl Files {
-    pub(crate) fn new(folder: &Path, descriptors_kept: usize) -> io::Result<Self> {
-        let cache = NonZeroUsize::new(descriptors_kept).map(|capacity| {
+    pub(crate) fn new(folder: &Path, variant: &Variant) -> io::Result<Self> {
+        let cache = NonZeroUsize::new(variant.descriptors_kept()).map(|capacity| {
             // Sized this way it grows with use, so a huge setting costs nothing up front.
             let mut cache = LruCache::unbounded();
             cache.resize(capacity);
             Mutex::new(cache)
         });
-        Ok(Self { root: open(folder, READ_FLAGS | OFlag::O_DIRECTORY, Mode::empty())?, cache })
+        let root = open(folder, READ_FLAGS | OFlag::O_DIRECTORY, Mode::empty())?;
+        Ok(Self { root, cache, advice: variant.advice.unwrap_or_default(), user: Uid::effective() })
     }
 
+    /// `None` if it may have to wait for the disk, and the caller may not.
     pub(crate) fn get(
         &self,
         path: &[u8],
+        may_wait: bool,
         now: Instant,
-        counters: &Counters,
-    ) -> Result<Arc<OpenFile>, Status> {
+        stopwatch: &mut Stopwatch,
+    ) -> Option<Result<Arc<OpenFile>, Status>> {
         let kept = self.cache().and_then(|mut cache| cache.get(path).cloned());
         let file = match kept {
             Some((file, trusted_until)) if now < trusted_until => {
-                counters.descriptor_hits.add(1);
-                return Ok(file);
+                stopwatch.counters.descriptor_hits.add(1);
+                return Some(Ok(file));
             }
             // Reopening would reset the kernel's read-ahead state, which is part of what is measured.
+            // An open file keeps its path in memory, so this look does not wait.
             Some((file, _)) if self.stat(path).is_ok_and(|stat| file.is_still(&stat)) => {
-                counters.descriptor_hits.add(1);
+                stopwatch.counters.descriptor_hits.add(1);
                 file
             }
-            _ => Arc::new(self.open(path).map_err(|error| status_for(&error))?),
+            _ => {
+                let open = || self.open(path, may_wait);
+                let again = |error| if self.make_room_after(&error) { open() } else { Err(error) };
+                match stopwatch.time(0, || open().or_else(again)) {
+                    Err(error) if error.kind() == ErrorKind::WouldBlock && !may_wait => {
+                        return None;
+                    }
+                    Err(error) => return Some(Err(status_for(&error))),
+                    Ok(file) => Arc::new(file),
+                }
+            }
         };
         // The lock is released before the evicted descriptor is closed.
         let _evicted = self
             .cache()
             .map(|mut cache| cache.push(path.into(), (file.clone(), now + TRUSTED_FOR)));
-        Ok(file)
+        Some(Ok(file))
+    }
+
+    /// If descriptors ran out, closes half of those that are kept. Returns whether it did.
+    pub(crate) fn make_room_after(&self, error: &io::Error) -> bool {
+        let ran_out = matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE));
+        let Some(mut cache) = self.cache().filter(|cache| ran_out && !cache.is_empty()) else {
+            return false;
+        };
+        (0..cache.len().div_ceil(2)).for_each(|_| drop(cache.pop_lru()));
+        true
     }
 
     fn cache(&self) -> Option<MutexGuard<'_, Cache>> {
@@ -91,9 +138,12 @@ impl Files {
         fstatat(&self.root, path, AtFlags::empty())
     }
 
-    fn open(&self, path: &[u8]) -> io::Result<OpenFile> {
+    fn open(&self, path: &[u8], may_wait: bool) -> io::Result<OpenFile> {
         let path = Path::new(OsStr::from_bytes(path));
-        let descriptor = match sys::open_beneath(&self.root, path) {
+        let descriptor = match sys::open_beneath(&self.root, path, may_wait) {
+            Err(Errno::ENOSYS | Errno::EPERM | Errno::EINVAL) if !may_wait => {
+                return Err(ErrorKind::WouldBlock.into());
+            }
             // Older kernels lack the call, and some container runtimes forbid it.
             Err(Errno::ENOSYS | Errno::EPERM) => open_without_links(&self.root, path)?,
             result => result?,
@@ -102,8 +152,14 @@ impl Files {
         if stat.st_mode & libc::S_IFMT != libc::S_IFREG {
             return Err(ErrorKind::NotFound.into());
         }
+        if self.advice != Advice::Normal {
+            sys::advise(&descriptor, self.advice)?;
+        }
         Ok(OpenFile {
             file: descriptor.into(),
+            shows_residency: self.user.is_root() || self.user.as_raw() == stat.st_uid,
+            advice: self.advice,
+            mapping: OnceLock::new(),
             size: stat.st_size as u64,
             identity: (stat.st_dev, stat.st_ino),
         })
@@ -141,9 +197,12 @@ mod tests {
             std::fs::rename(folder.path().join("new"), folder.path().join("a")).unwrap();
         };
         write("1");
-        let (files, start) = (Files::new(folder.path(), 1).unwrap(), Instant::now());
-        let get =
-            |seconds| files.get(b"a", start + TRUSTED_FOR * seconds, &Counters::default()).unwrap();
+        let (files, start) =
+            (Files::new(folder.path(), &Variant::default()).unwrap(), Instant::now());
+        let get = |seconds| {
+            let mut stopwatch = Stopwatch::new(Box::leak(Box::default()));
+            files.get(b"a", true, start + TRUSTED_FOR * seconds, &mut stopwatch).unwrap().unwrap()
+        };
         let first = get(0);
         assert!(Arc::ptr_eq(&first, &get(2)));
         write("22");
@@ -156,7 +215,7 @@ mod tests {
         std::fs::create_dir(folder.path().join("real")).unwrap();
         std::fs::write(folder.path().join("real/a"), "").unwrap();
         std::os::unix::fs::symlink("real", folder.path().join("link")).unwrap();
-        let root = Files::new(folder.path(), 0).unwrap().root;
+        let root = Files::new(folder.path(), &Variant::default()).unwrap().root;
         assert!(open_without_links(&root, Path::new("real/a")).is_ok());
         assert!(open_without_links(&root, Path::new("link/a")).is_err());
     }

@@ -4,17 +4,21 @@
 //! decides which thread drives a connection and when; a send method, how a file reaches a socket.
 
 mod arch;
+mod choices;
 mod connection;
+mod dialogue;
 mod files;
 mod http;
 mod listener;
 mod server;
+mod site;
 mod stats;
 mod sys;
 mod transfer;
 mod variant;
 mod worker;
 
+pub use choices::{Advice, Arch, Listeners, SendMethod};
 pub use server::Server;
 pub use stats::Stats;
-pub use variant::{Arch, SendMethod, Variant};
+pub use variant::Variant;

@@ -1,26 +1,19 @@
 //! Listening sockets. Connections inherit their options, which saves calls for each one.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::net::{SocketAddr, TcpListener};
-use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
 use trial::{Context, Error, Result};
 
-use crate::connection::PATIENCE;
-use crate::{Variant, sys};
-
-/// The kernel cuts this down to its own limit.
-const BACKLOG: i32 = 65_535;
+use crate::dialogue::PATIENCE;
+use crate::{Listeners, Variant, sys};
 
 /// Loopback's segments are 64 KiB. A send buffer that holds only a few of them stalls on delayed
 /// acknowledgements, so a server with a set buffer uses Ethernet's segment size everywhere.
 const ETHERNET_SEGMENT: u32 = 1460;
 
-/// How long to leave a listener alone when there are no descriptors, threads or memory to spare.
-pub(crate) const BACK_OFF: Duration = Duration::from_millis(20);
-
-/// One listener for each loop, all on one address. The kernel spreads connections among them.
+/// One for each thread or process that accepts, all on one address.
 pub(crate) fn bind_all(address: SocketAddr, variant: &Variant) -> Result<Vec<TcpListener>> {
     let failed = format!("cannot listen on {address}");
     // Binding alone first finds a free port, and keeps us from sharing one with another server.
@@ -33,11 +26,13 @@ pub(crate) fn bind_all(address: SocketAddr, variant: &Variant) -> Result<Vec<Tcp
             sys::SEND_BUFFER_SETTING
         )));
     }
-    if variant.loops() == 1 {
-        return Ok(vec![alone.into()]);
+    if variant.acceptors() == 1 || variant.listening() == Listeners::Shared {
+        return (0..variant.acceptors())
+            .map(|_| Ok(alone.try_clone().context(&failed)?.into()))
+            .collect();
     }
     let address = TcpListener::from(alone).local_addr()?;
-    (0..variant.loops())
+    (0..variant.acceptors())
         .map(|_| Ok(bind(address, variant, true).context(&failed)?.into()))
         .collect()
 }
@@ -56,14 +51,6 @@ fn bind(address: SocketAddr, variant: &Variant, shared: bool) -> io::Result<Sock
         socket.set_tcp_mss(ETHERNET_SEGMENT)?;
     }
     socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
+    socket.listen(variant.queue_length().into())?;
     Ok(socket)
-}
-
-/// Whether `accept` failed for a reason that trying again at once would not mend.
-pub(crate) fn needs_back_off(error: &io::Error) -> bool {
-    !matches!(
-        error.kind(),
-        ErrorKind::WouldBlock | ErrorKind::Interrupted | ErrorKind::ConnectionAborted
-    )
 }

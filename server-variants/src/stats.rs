@@ -1,9 +1,14 @@
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use trial::{Better, Measurement, Metric, Warning};
 
-use crate::{SendMethod, Variant};
+use crate::{SendMethod, Variant, sys};
+
+/// A call that copies up to this much takes well under [`SLOW`] of CPU time.
+const SMALL_BYTES: u64 = 64 << 10;
+const SLOW: Duration = Duration::from_micros(100);
 
 #[derive(Debug, Default)]
 pub(crate) struct Counter(AtomicU64);
@@ -23,6 +28,45 @@ pub(crate) struct Counters {
     pub(crate) sendfile_calls: Counter,
     pub(crate) short_sends: Counter,
     pub(crate) descriptor_hits: Counter,
+    pub(crate) handoffs: Counter,
+    blocked_ns: Counter,
+}
+
+impl Counters {
+    /// The refusal that usually follows a short send is not counted as another.
+    pub(crate) fn note_send(&self, result: &std::io::Result<usize>, asked: usize) {
+        if result.as_ref().is_ok_and(|&sent| sent < asked) {
+            self.short_sends.add(1);
+        }
+    }
+}
+
+/// Counts the time that a thread spends off its CPU inside calls that open, read or send a file.
+#[derive(Debug)]
+pub(crate) struct Stopwatch {
+    pub(crate) counters: &'static Counters,
+    last_was_slow: bool,
+}
+
+impl Stopwatch {
+    pub(crate) fn new(counters: &'static Counters) -> Self {
+        Self { counters, last_was_slow: false }
+    }
+
+    /// Reading the CPU clock is a system call, so it is spared where CPU time cannot matter.
+    #[inline]
+    pub(crate) fn time<T>(&mut self, bytes: u64, call: impl FnOnce() -> T) -> T {
+        let cpu_before = (bytes > SMALL_BYTES || self.last_was_slow).then(sys::thread_cpu_time);
+        let (start, result) = (Instant::now(), call());
+        let took = start.elapsed();
+        self.last_was_slow = took > SLOW;
+        if self.last_was_slow {
+            let worked =
+                cpu_before.map_or(Duration::ZERO, |before| sys::thread_cpu_time() - before);
+            self.counters.blocked_ns.add(took.saturating_sub(worked).as_nanos() as u64);
+        }
+        result
+    }
 }
 
 /// What a server has done since it started.
@@ -34,18 +78,24 @@ pub struct Stats {
     /// Calls that sent only part of what they were asked to.
     pub short_sends: u64,
     pub descriptor_hits: u64,
+    /// Of a connection to a writer or a helper.
+    pub handoffs: u64,
+    /// Off the CPU in calls that open, read or send a file, summed over threads.
+    pub blocked_us: u64,
 }
 
 impl Stats {
     pub(crate) fn sum(all: &[Counters]) -> Self {
         let sum = |counter: fn(&Counters) -> &Counter| {
-            all.iter().map(|counters| counter(counters).0.load(Ordering::Relaxed)).sum()
+            all.iter().map(|counters| counter(counters).0.load(Ordering::Relaxed)).sum::<u64>()
         };
         Self {
             requests: sum(|counters| &counters.requests),
             sendfile_calls: sum(|counters| &counters.sendfile_calls),
             short_sends: sum(|counters| &counters.short_sends),
             descriptor_hits: sum(|counters| &counters.descriptor_hits),
+            handoffs: sum(|counters| &counters.handoffs),
+            blocked_us: sum(|counters| &counters.blocked_ns) / 1000,
         }
     }
 
@@ -56,6 +106,8 @@ impl Stats {
             ("sendfile_calls_per_request", self.sendfile_calls, earlier.sendfile_calls),
             ("short_sends_per_request", self.short_sends, earlier.short_sends),
             ("descriptor_hits_per_request", self.descriptor_hits, earlier.descriptor_hits),
+            ("handoffs_per_request", self.handoffs, earlier.handoffs),
+            ("blocked_us_per_request", self.blocked_us, earlier.blocked_us),
         ] {
             let count = now.saturating_sub(before) as f64;
             measurement.record(name, Metric::explaining(count / requests, "", Better::None));

@@ -2,15 +2,18 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::net::TcpStream;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use crate::files::OpenFile;
-use crate::worker::Worker;
+use crate::worker::{Role, Worker};
 use crate::{SendMethod, sys};
 
 /// The piece that `read-write` copies at a time; it stays in the second-level cache.
-const COPY_BYTES: u64 = 64 << 10;
+pub(crate) const COPY_BYTES: u64 = 64 << 10;
+/// How far ahead a worker that must not wait makes sure of the cache.
+pub(crate) const CHECKED_BYTES: u64 = 512 << 10;
 
 /// A reply on its way out. It is reused, so that a request allocates nothing.
 #[derive(Debug, Default)]
@@ -18,17 +21,40 @@ pub(crate) struct Transfer {
     /// What is left to send of the head.
     pub(crate) head: Vec<u8>,
     body: Option<Arc<OpenFile>>,
-    offset: u64,
+    left: Range<u64>,
 }
 
 impl Transfer {
-    pub(crate) fn set_body(&mut self, file: Arc<OpenFile>) {
-        self.body = Some(file).filter(|file| file.size > 0);
-        self.offset = 0;
+    pub(crate) fn set_body(&mut self, file: Arc<OpenFile>, bytes: Range<u64>) {
+        self.body = (!bytes.is_empty()).then_some(file);
+        self.left = bytes;
     }
 
     pub(crate) fn is_done(&self) -> bool {
         self.head.is_empty() && self.body.is_none()
+    }
+
+    /// The file, and the offset and length of up to `most` of its next bytes.
+    pub(crate) fn piece(&self, most: u64) -> Option<(&OpenFile, u64, usize)> {
+        let length = (self.left.end - self.left.start).min(most).min(isize::MAX as u64);
+        Some((self.body.as_deref()?, self.left.start, length as usize))
+    }
+
+    pub(crate) fn next_piece_is_cached(&self) -> bool {
+        self.piece(CHECKED_BYTES)
+            .is_none_or(|(body, offset, length)| body.is_cached(offset, length))
+    }
+
+    /// Takes so many bytes, of the head and then the body, as sent.
+    pub(crate) fn note_sent(&mut self, sent: usize) -> io::Result<()> {
+        if sent == 0 {
+            return Err(io::Error::new(ErrorKind::UnexpectedEof, "the file was truncated"));
+        }
+        let of_head = sent.min(self.head.len());
+        self.head.drain(..of_head);
+        self.left.start += (sent - of_head) as u64;
+        self.body.take_if(|_| self.left.is_empty());
+        Ok(())
     }
 
     /// Makes one send's worth of progress.
@@ -37,55 +63,53 @@ impl Transfer {
         mut socket: &TcpStream,
         worker: &mut Worker,
     ) -> io::Result<()> {
-        let sent = match (&self.body, worker.site.variant.send) {
-            (None, _) => socket.write(&self.head)?,
-            (Some(body), SendMethod::ReadWrite) => self.copy(body, socket, worker)?,
-            (Some(_), _) if !self.head.is_empty() => sys::send_head(socket, &self.head)?,
-            (Some(body), _) => self.sendfile(body, socket, worker)?,
+        let Worker { site, role, stopwatch, buffer, .. } = worker;
+        let most = match site.variant.send {
+            SendMethod::ReadWrite => COPY_BYTES,
+            _ if *role == Role::CachedOnly => CHECKED_BYTES,
+            _ => u64::MAX,
         };
-        if sent == 0 {
-            return Err(io::Error::new(ErrorKind::UnexpectedEof, "the file was truncated"));
-        }
-        let of_head = sent.min(self.head.len());
-        self.head.drain(..of_head);
-        self.offset += (sent - of_head) as u64;
-        self.body.take_if(|body| self.offset >= body.size);
-        Ok(())
-    }
-
-    fn sendfile(&self, body: &OpenFile, socket: &TcpStream, worker: &Worker) -> io::Result<usize> {
-        let left = usize::try_from(body.size - self.offset).unwrap_or(usize::MAX);
-        let result = sys::sendfile(socket, &body.file, self.offset, left);
-        worker.counters.sendfile_calls.add(1);
-        if was_short(&result, left) {
-            worker.counters.short_sends.add(1);
-        }
-        result
-    }
-
-    /// What the socket does not take is read again next time, so a connection holds no buffer.
-    fn copy(
-        &self,
-        body: &OpenFile,
-        mut socket: &TcpStream,
-        worker: &mut Worker,
-    ) -> io::Result<usize> {
-        let (head, buffer) = (self.head.len(), &mut worker.buffer);
-        let end = head + (body.size - self.offset).min(COPY_BYTES) as usize;
-        if buffer.len() < end {
-            buffer.resize(end, 0);
-        }
-        buffer[..head].copy_from_slice(&self.head);
-        let length = head + body.file.read_at(&mut buffer[head..end], self.offset)?;
-        let result = socket.write(&buffer[..length]);
-        if was_short(&result, length) {
-            worker.counters.short_sends.add(1);
-        }
-        result
+        let (head, counters) = (&self.head[..], stopwatch.counters);
+        let (result, asked) = match (self.piece(most), site.variant.send) {
+            (None, _) => (socket.write(head), head.len()),
+            (Some((body, offset, length)), SendMethod::ReadWrite) => (
+                stopwatch.time(length as u64, || copy(socket, head, body, offset, length, buffer)),
+                head.len() + length,
+            ),
+            (Some((body, offset, length)), SendMethod::Mmap) => (
+                stopwatch
+                    .time(length as u64, || body.mapping()?.send(socket, head, offset, length)),
+                head.len() + length,
+            ),
+            (Some(_), _) if !head.is_empty() => (sys::send_head(socket, head), head.len()),
+            (Some((body, offset, length)), _) => {
+                counters.sendfile_calls.add(1);
+                (
+                    stopwatch
+                        .time(length as u64, || sys::sendfile(socket, &body.file, offset, length)),
+                    length,
+                )
+            }
+        };
+        counters.note_send(&result, asked);
+        self.note_sent(result?)
     }
 }
 
-/// The refusal that usually follows a short send is not counted as another.
-fn was_short(result: &io::Result<usize>, asked: usize) -> bool {
-    result.as_ref().is_ok_and(|&sent| sent < asked)
+/// What the socket does not take is read again next time, so a connection holds no buffer.
+fn copy(
+    mut socket: &TcpStream,
+    head: &[u8],
+    body: &OpenFile,
+    offset: u64,
+    length: usize,
+    buffer: &mut Vec<u8>,
+) -> io::Result<usize> {
+    let end = head.len() + length;
+    if buffer.len() < end {
+        buffer.resize(end, 0);
+    }
+    buffer[..head.len()].copy_from_slice(head);
+    let read = body.file.read_at(&mut buffer[head.len()..end], offset)?;
+    socket.write(&buffer[..head.len() + read])
 }

@@ -1,80 +1,40 @@
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, VariantArray, VariantNames};
 use trial::units::Size;
 use trial::{Error, Facts, Result};
 
-/// A blocking send holds up its whole loop, so others must be there to go on.
+use crate::{Advice, Arch, Listeners, SendMethod};
+
+/// A blocking send or a disk read holds up its thread, so others must be there to go on.
 const BLOCKING_LOOPS: usize = 16;
+const POOL_THREADS: usize = 32;
 const MOST_WORKERS: usize = 1024;
 const OPEN_FILES: usize = 1000;
+/// So that a flood of new connections cannot starve those already accepted.
+const ACCEPT_BATCH: usize = 64;
+/// The kernel cuts this down to its own limit.
+const BACKLOG: u16 = u16::MAX;
 const SOCKET_BUFFERS: std::ops::RangeInclusive<Size> = Size(4 << 10)..=Size(512 << 20);
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumString,
-    VariantArray,
-    VariantNames,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Arch {
-    /// Event loops that share a descriptor cache.
-    #[default]
-    Event,
-    /// A thread for each connection.
-    Thread,
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumString,
-    VariantArray,
-    VariantNames,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
-pub enum SendMethod {
-    /// One call sends the whole file.
-    SendfileBlocking,
-    /// Each call sends what fits in the socket's buffer.
-    #[default]
-    SendfileNonblocking,
-    /// Through a buffer of the server's.
-    ReadWrite,
-}
 
 /// One server. A setting that is `None` takes its default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Variant {
     pub arch: Arch,
-    #[serde(default)]
     pub send: SendMethod,
-    /// Event loops.
+    /// Loops, processes, writers, helpers or the runtime's threads.
     pub workers: Option<usize>,
+    /// Threads of `staged` that read requests.
+    pub readers: Option<usize>,
+    pub listeners: Option<Listeners>,
+    /// With so many open, no more are accepted.
+    pub connections: Option<usize>,
+    pub accept_batch: Option<usize>,
+    pub backlog: Option<u16>,
     /// Descriptors kept open between requests. With 0, each request opens its file.
     pub open_files: Option<usize>,
     /// `SO_SNDBUF`. By default the kernel tunes it.
     pub socket_buffer: Option<Size>,
+    pub advice: Option<Advice>,
 }
 
 impl Variant {
@@ -83,13 +43,30 @@ impl Variant {
     }
 
     pub fn check(&self) -> Result<()> {
-        if self.arch == Arch::Thread && self.workers.is_some() {
-            return Err(Error::input(
-                "`thread` starts a thread for each connection; leave out workers",
-            ));
+        let Self { arch, send, .. } = *self;
+        if let Some(reason) = arch.refuses(send) {
+            return Err(Error::input(format!(
+                "`{arch}` cannot send with {send}: {reason}; `serve --list` shows the pairs"
+            )));
         }
-        if !(1..=MOST_WORKERS).contains(&self.loops()) {
-            return Err(Error::input(format!("workers must be from 1 to {MOST_WORKERS}")));
+        let given = [
+            ("workers", self.workers.is_some()),
+            ("readers", self.readers.is_some()),
+            ("listeners", self.listeners.is_some()),
+            ("accept_batch", self.accept_batch.is_some()),
+        ];
+        if let Some((name, _)) = given.iter().find(|&&(name, given)| given && !self.has(name)) {
+            return Err(Error::input(format!("{name} means nothing to `{arch}`; leave it out")));
+        }
+        for (name, value, most) in [
+            ("workers", self.workers, MOST_WORKERS),
+            ("readers", self.readers, MOST_WORKERS),
+            ("connections", self.connections, 10_000_000),
+            ("accept_batch", self.accept_batch, 1_000_000),
+        ] {
+            if value.is_some_and(|value| !(1..=most).contains(&value)) {
+                return Err(Error::input(format!("{name} must be from 1 to {most}")));
+            }
         }
         if self.socket_buffer.is_some_and(|size| !SOCKET_BUFFERS.contains(&size)) {
             let (least, most) = SOCKET_BUFFERS.into_inner();
@@ -98,22 +75,66 @@ impl Variant {
         Ok(())
     }
 
-    /// Every setting, with defaults filled in.
+    fn has(&self, setting: &str) -> bool {
+        match setting {
+            "workers" => self.arch != Arch::Thread,
+            "readers" => self.arch == Arch::Staged,
+            "listeners" => matches!(self.arch, Arch::Event | Arch::Symped | Arch::Uring),
+            "accept_batch" => matches!(self.arch, Arch::Event | Arch::Symped | Arch::Offload),
+            _ => true,
+        }
+    }
+
+    /// Every setting that the architecture has, with defaults filled in. `auto` is the kernel's
+    /// choice, or no limit.
     pub fn parameters(&self) -> Facts {
-        let socket_buffer = self.socket_buffer.map_or("auto".into(), |size| size.to_string());
+        let or_auto = |value: Option<String>| value.unwrap_or("auto".into());
         let settings = [
             ("arch", self.arch.to_string()),
             ("send", self.send.to_string()),
+            ("workers", self.worker_count().to_string()),
+            ("readers", self.reader_count().to_string()),
+            ("listeners", self.listening().to_string()),
+            ("connections", or_auto(self.connections.map(|cap| cap.to_string()))),
+            ("accept_batch", self.accepts_per_turn().to_string()),
+            ("backlog", self.queue_length().to_string()),
             ("open_files", self.descriptors_kept().to_string()),
-            ("socket_buffer", socket_buffer),
+            ("socket_buffer", or_auto(self.socket_buffer.map(|size| size.to_string()))),
+            ("advice", self.advice.unwrap_or_default().to_string()),
         ];
-        let workers = (self.arch == Arch::Event).then(|| ("workers", self.loops().to_string()));
-        settings.into_iter().chain(workers).map(|(name, value)| (name.to_owned(), value)).collect()
+        let own = settings.into_iter().filter(|(name, _)| self.has(name));
+        own.map(|(name, value)| (name.to_owned(), value)).collect()
     }
 
-    pub(crate) fn loops(&self) -> usize {
-        let blocks = self.arch == Arch::Event && self.send == SendMethod::SendfileBlocking;
-        self.workers.unwrap_or(if blocks { BLOCKING_LOOPS } else { 1 })
+    pub(crate) fn worker_count(&self) -> usize {
+        self.workers.unwrap_or(match self.arch {
+            Arch::Staged | Arch::Offload => POOL_THREADS,
+            Arch::Symped => BLOCKING_LOOPS,
+            Arch::Event if self.sends_block() => BLOCKING_LOOPS,
+            _ => 1,
+        })
+    }
+
+    pub(crate) fn reader_count(&self) -> usize {
+        self.readers.unwrap_or(1)
+    }
+
+    pub(crate) fn listening(&self) -> Listeners {
+        let has_own = matches!(self.arch, Arch::Event | Arch::Uring);
+        self.listeners.unwrap_or(if has_own { Listeners::Each } else { Listeners::Shared })
+    }
+
+    /// How many threads or processes accept connections.
+    pub(crate) fn acceptors(&self) -> usize {
+        if self.has("listeners") { self.worker_count() } else { 1 }
+    }
+
+    pub(crate) fn accepts_per_turn(&self) -> usize {
+        self.accept_batch.unwrap_or(ACCEPT_BATCH)
+    }
+
+    pub(crate) fn queue_length(&self) -> u16 {
+        self.backlog.unwrap_or(BACKLOG)
     }
 
     pub(crate) fn descriptors_kept(&self) -> usize {
@@ -125,7 +146,7 @@ impl Variant {
         match self.send {
             SendMethod::SendfileBlocking => true,
             SendMethod::SendfileNonblocking => false,
-            SendMethod::ReadWrite => self.arch == Arch::Thread,
+            SendMethod::ReadWrite | SendMethod::Mmap => self.arch == Arch::Thread,
         }
     }
 }

@@ -1,20 +1,23 @@
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::Variant;
-use crate::files::Files;
-use crate::stats::Counters;
+use crate::site::Site;
+use crate::stats::Stopwatch;
 
-/// What all of a server's threads share.
-pub(crate) struct Site {
-    pub(crate) variant: Variant,
-    pub(crate) files: Files,
-    pub(crate) counters: Box<[Counters]>,
+/// Which part of the work a thread does. What it may not do goes to a thread that is a `Writer`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Whole,
+    Reader,
+    /// All that needs no disk.
+    CachedOnly,
+    Writer,
 }
 
 /// What one thread needs to drive connections.
-pub(crate) struct Worker<'a> {
-    pub(crate) site: &'a Site,
-    pub(crate) counters: &'a Counters,
+pub(crate) struct Worker {
+    pub(crate) site: &'static Site,
+    pub(crate) role: Role,
+    pub(crate) stopwatch: Stopwatch,
     /// Read once a turn rather than once a request.
     pub(crate) now: Instant,
     /// For `read-write`. It grows on first use, so the other methods pay nothing for it.
@@ -23,11 +26,18 @@ pub(crate) struct Worker<'a> {
     date_expires: Instant,
 }
 
-impl<'a> Worker<'a> {
-    pub(crate) fn new(site: &'a Site, number: usize) -> Self {
-        let now = Instant::now();
-        let counters = &site.counters[number % site.counters.len()];
-        Self { site, counters, now, buffer: Vec::new(), date: String::new(), date_expires: now }
+impl Worker {
+    pub(crate) fn new(site: &'static Site, role: Role, number: usize) -> Self {
+        let (now, stopwatch) = (Instant::now(), Stopwatch::new(site.counters(number)));
+        Self {
+            site,
+            role,
+            stopwatch,
+            now,
+            buffer: Vec::new(),
+            date: String::new(),
+            date_expires: now,
+        }
     }
 
     pub(crate) fn date(&mut self) -> &str {

@@ -7,7 +7,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::time::Duration;
 
-use coldserve_server_variants::{Arch, SendMethod, Server, Variant};
+use coldserve_server_variants::{Advice, Arch, Listeners, SendMethod, Server, Variant};
 use strum::VariantArray;
 use trial::units::Size;
 
@@ -16,9 +16,9 @@ fn large() -> Vec<u8> {
 }
 
 fn on_every_variant(adjust: fn(&mut Variant), test: impl Fn(&Server, &Variant, &Path)) {
-    for (&arch, &send) in
-        Arch::VARIANTS.iter().flat_map(|a| SendMethod::VARIANTS.iter().map(move |s| (a, s)))
-    {
+    let pairs =
+        Arch::VARIANTS.iter().flat_map(|&a| SendMethod::VARIANTS.iter().map(move |&s| (a, s)));
+    for (arch, send) in pairs.filter(|&(arch, send)| arch.refuses(send).is_none()) {
         println!("{arch} with {send}");
         let outside = tempfile::tempdir().unwrap();
         let folder = outside.path().join("site");
@@ -30,12 +30,13 @@ fn on_every_variant(adjust: fn(&mut Variant), test: impl Fn(&Server, &Variant, &
 
         let mut variant = Variant::new(arch, send);
         variant.socket_buffer = Some(Size(32 << 10));
+        variant.workers = (arch != Arch::Thread).then_some(2);
         adjust(&mut variant);
-        test(
-            &Server::start(&folder, ([127, 0, 0, 1], 0).into(), &variant).unwrap(),
-            &variant,
-            &folder,
-        );
+        match Server::start(&folder, ([127, 0, 0, 1], 0).into(), &variant) {
+            // Container runtimes often forbid it.
+            Err(error) if error.to_string().contains("gives no io_uring") => println!("{error}"),
+            server => test(&server.unwrap(), &variant, &folder),
+        }
     }
 }
 
@@ -49,9 +50,12 @@ impl Client {
         Self(BufReader::new(socket))
     }
 
+    fn lines(&mut self) -> Vec<String> {
+        self.0.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect()
+    }
+
     fn head(&mut self) -> (u16, usize) {
-        let lines: Vec<_> =
-            self.0.by_ref().lines().map(Result::unwrap).take_while(|l| !l.is_empty()).collect();
+        let lines = self.lines();
         let length = lines.iter().find_map(|line| line.strip_prefix("Content-Length: ")).unwrap();
         (lines[0][9..12].parse().unwrap(), length.parse().unwrap())
     }
@@ -108,7 +112,7 @@ fn a_request_in_pieces_and_then_a_half_close_is_answered() {
         |server, _, _| {
             let mut client = Client::sending(server, &(get("/small") + "GET /sm"));
             assert_eq!(client.reply().0, 200);
-            client.0.get_mut().write_all(b"all HTTP/1.1\r\n\r\n").unwrap();
+            client.0.get_mut().write_all(b"all HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
             client.0.get_ref().shutdown(Shutdown::Write).unwrap();
             assert_eq!(client.reply(), (200, b"hello".into()));
             assert_eq!(client.rest(), b"");
@@ -150,7 +154,8 @@ fn a_bad_request_gets_its_status_and_a_close() {
         |server, _, _| {
             for (request, status) in [
                 ("\x01nonsense\r\n\r\n".to_owned(), 400),
-                ("POST /small HTTP/1.1\r\nContent-Length: 2\r\n\r\nhi".to_owned(), 405),
+                ("POST /small HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\nhi".to_owned(), 405),
+                ("GET /small HTTP/1.1\r\n\r\n".to_owned(), 400),
                 (format!("GET /small HTTP/1.1\r\nA: {}", "x".repeat(50_000)), 431),
             ] {
                 let mut client = Client::sending(server, &request);
@@ -188,4 +193,89 @@ fn a_port_is_not_shared_with_another_server() {
             assert!(error.to_string().contains("in use"), "{error}");
         },
     );
+}
+
+#[test]
+fn ranges_encoded_names_and_version_1_0_are_understood() {
+    on_every_variant(
+        |variant| variant.advice = Some(Advice::Random),
+        |server, _, folder| {
+            fs::write(folder.join("a b"), "0123456789").unwrap();
+            let ask = |path, range| {
+                format!("GET {path} HTTP/1.0\r\nConnection: keep-alive\r\nRange: {range}\r\n\r\n")
+            };
+            let cases = [
+                ("bytes=2-4", 206, "234"),
+                ("bytes=7-", 206, "789"),
+                ("bytes=-2", 206, "89"),
+                ("bytes=8-99999999999999999999999", 206, "89"),
+                ("bytes=10-", 416, ""),
+                ("bytes=-0", 416, ""),
+                ("bytes=0-1,4-5", 200, "0123456789"),
+                ("bytes=4-2", 200, "0123456789"),
+                ("bytes=2-4\r\nIf-Range: \"old\"", 200, "0123456789"),
+            ];
+            let requests = cases.map(|(range, ..)| ask("/a%20b?c", range)).concat();
+            let mut client = Client::sending(
+                server,
+                &(requests + &ask("/large", "bytes=5000-2000000").repeat(2)),
+            );
+            for (range, status, body) in cases {
+                assert_eq!(client.reply(), (status, body.into()), "{range}");
+            }
+            assert!(client.reply() == (206, large()[5000..=2_000_000].into()));
+            let lines = client.lines();
+            for line in ["Content-Range: bytes 5000-2000000/3000000", "Connection: keep-alive"] {
+                assert!(lines.iter().any(|found| found == line), "{lines:?}");
+            }
+        },
+    );
+}
+
+#[test]
+fn at_the_cap_a_connection_waits_for_another_to_end() {
+    on_every_variant(
+        |variant| {
+            variant.connections = Some(1);
+            variant.listeners =
+                matches!(variant.arch, Arch::Event | Arch::Uring).then_some(Listeners::Shared);
+        },
+        |server, _, _| {
+            let mut first = Client::sending(server, &get("/small"));
+            assert_eq!(first.reply().0, 200);
+            let mut second = Client::sending(server, &get("/small"));
+            std::thread::sleep(Duration::from_millis(30));
+            assert_eq!(server.stats().unwrap().requests, 1);
+            drop(first);
+            assert_eq!(second.reply().0, 200);
+        },
+    );
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn stalled_clients_are_dropped() {
+    let stalled = std::cell::RefCell::new(Vec::new());
+    on_every_variant(
+        |_| {},
+        |server, variant, _| {
+            let mut unread = Client::sending(server, &get("/large").repeat(9));
+            unread.head();
+            // A blocking send would hold up the other client too.
+            let silent = (variant.send != SendMethod::SendfileBlocking)
+                .then(|| Client::sending(server, "GET /sm"));
+            stalled
+                .borrow_mut()
+                .extend(silent.into_iter().chain([unread]).map(|client| (variant.clone(), client)));
+        },
+    );
+    std::thread::sleep(Duration::from_secs(65));
+    for (variant, mut client) in stalled.take() {
+        let mut rest = Vec::new();
+        let ended = client.0.read_to_end(&mut rest).map_err(|error| error.kind());
+        assert!(
+            ended != Err(std::io::ErrorKind::WouldBlock) && rest.len() < 3_000_000,
+            "{variant:?}"
+        );
+    }
 }

@@ -3,37 +3,62 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use analysis::{Table, row};
 use serde_json::json;
-use server_variants::{Arch, SendMethod, Server, Variant};
+use server_variants::{Advice, Arch, Listeners, SendMethod, Server, Variant};
+use strum::VariantArray;
 use trial::units::Size;
 use trial::{Error, Result};
 
 use super::{Exit, one_of};
-use crate::output::{Format, tell};
+use crate::output::{Format, table, tell};
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  coldserve serve files --arch thread --send sendfile-blocking --listen 127.0.0.1:8080"
-)]
+#[command(after_help = "Examples:
+  coldserve serve --list
+  coldserve serve files --arch thread --send sendfile-blocking --listen 127.0.0.1:8080")]
 pub(crate) struct Arguments {
     /// The folder to serve
-    dir: PathBuf,
+    #[arg(required_unless_present = "list")]
+    dir: Option<PathBuf>,
+    /// Print which architectures go with which send methods
+    #[arg(long, conflicts_with = "dir")]
+    list: bool,
     #[arg(long, default_value_t, value_parser = one_of::<Arch>())]
     arch: Arch,
-    #[arg(long, default_value_t, value_parser = one_of::<SendMethod>())]
-    send: SendMethod,
+    /// [default: sendfile-nonblocking, or read-write where there is no other]
+    #[arg(long, value_parser = one_of::<SendMethod>())]
+    send: Option<SendMethod>,
     /// An address and port, or a port alone for loopback; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
     listen: SocketAddr,
-    /// Event loops [default: 1, or 16 with blocking sendfile]
+    /// Loops, processes, writers or helpers [default: 1; 16 for symped or blocking loops; 32 in a pool]
     #[arg(long, value_name = "N")]
     workers: Option<usize>,
+    /// Threads of staged that read requests [default: 1]
+    #[arg(long, value_name = "N")]
+    readers: Option<usize>,
+    /// A listening socket for each worker, or one for all [default: each; shared for symped]
+    #[arg(long, value_parser = one_of::<Listeners>())]
+    listeners: Option<Listeners>,
+    /// Accept no more while this many are open [default: no cap]
+    #[arg(long, value_name = "N")]
+    connections: Option<usize>,
+    /// Connections that a loop accepts in one turn [default: 64]
+    #[arg(long, value_name = "N")]
+    accept_batch: Option<usize>,
+    /// Connections that may wait to be accepted [default: the kernel's limit]
+    #[arg(long, value_name = "N")]
+    backlog: Option<u16>,
     /// Descriptors kept open between requests; 0 opens each file anew [default: 1000]
     #[arg(long, value_name = "N")]
     open_files: Option<usize>,
     /// Each connection's send buffer [default: tuned by the kernel]
     #[arg(long, value_name = "BYTES")]
     socket_buffer: Option<Size>,
+    /// Read-ahead advice for each file [default: normal]
+    #[arg(long, value_parser = one_of::<Advice>())]
+    advice: Option<Advice>,
     /// Answer to an agent on standard input and output
     #[arg(long, hide = true)]
     supervised: bool,
@@ -49,21 +74,59 @@ fn address(text: &str) -> Result<SocketAddr> {
         .map_err(|_| Error::input("write it like 8080, 127.0.0.1:8080 or [::1]:8080"))
 }
 
+impl Arguments {
+    fn variant(&self) -> Variant {
+        let mut variant = Variant::new(self.arch, self.send.unwrap_or(self.arch.usual_send()));
+        (variant.workers, variant.readers, variant.listeners) =
+            (self.workers, self.readers, self.listeners);
+        (variant.connections, variant.accept_batch, variant.backlog) =
+            (self.connections, self.accept_batch, self.backlog);
+        (variant.open_files, variant.socket_buffer, variant.advice) =
+            (self.open_files, self.socket_buffer, self.advice);
+        variant
+    }
+}
+
+fn list(format: Format) -> Result<Exit> {
+    let pairs = || {
+        Arch::VARIANTS
+            .iter()
+            .flat_map(|&arch| SendMethod::VARIANTS.iter().map(move |&send| (arch, send)))
+    };
+    let document = pairs().map(|(arch, send)| {
+        json!({ "arch": arch, "send": send, "valid": arch.refuses(send).is_none(), "reason": arch.refuses(send) })
+    });
+    format.print(&json!({ "pairs": document.collect::<Vec<_>>() }), || {
+        let header = SendMethod::VARIANTS.iter().map(ToString::to_string).collect();
+        let row = |&arch: &Arch| {
+            let cells = SendMethod::VARIANTS
+                .iter()
+                .map(|&send| arch.refuses(send).map_or("yes", |_| "–").to_owned());
+            [row![arch], cells.collect()].concat()
+        };
+        let reasons = pairs().filter_map(|(arch, send)| {
+            Some(format!("{arch} with {send}: {}\n", arch.refuses(send)?))
+        });
+        let grid = Table::new([row!["arch"], header].concat(), 5, Arch::VARIANTS.iter().map(row));
+        format!("{}\n{}", table(&grid), reasons.collect::<String>())
+    })?;
+    Ok(Exit::Fine)
+}
+
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    let mut variant = Variant::new(arguments.arch, arguments.send);
-    variant.workers = arguments.workers;
-    variant.open_files = arguments.open_files;
-    variant.socket_buffer = arguments.socket_buffer;
+    let (Some(dir), variant) = (&arguments.dir, arguments.variant()) else {
+        return list(arguments.format);
+    };
     if arguments.supervised {
-        testbed::supervise(&Server::start(&arguments.dir, arguments.listen, &variant)?)?;
+        testbed::supervise(&Server::start(dir, arguments.listen, &variant)?)?;
         return Ok(Exit::Fine);
     }
 
     let stop = crate::stop_flag()?;
-    let server = Server::start(&arguments.dir, arguments.listen, &variant)?;
+    let server = Server::start(dir, arguments.listen, &variant)?;
     tell(format_args!(
         "serving {} on http://{}/ ({}, {})",
-        arguments.dir.display(),
+        dir.display(),
         server.address(),
         variant.arch,
         variant.send
@@ -75,8 +138,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let stats = server.stats()?;
     arguments.format.print(&json!({ "address": server.address(), "stats": stats }), || {
         format!(
-            "{} requests, {} sendfile calls, {} short sends",
-            stats.requests, stats.sendfile_calls, stats.short_sends
+            "{} requests, {} sendfile calls, {} short sends, {} descriptor hits, {} ms blocked",
+            stats.requests,
+            stats.sendfile_calls,
+            stats.short_sends,
+            stats.descriptor_hits,
+            stats.blocked_us / 1000
         )
     })?;
     Err(Error::interrupted())

@@ -21,6 +21,8 @@ pub(crate) enum Counter {
     IowaitTicks,
     StealTicks,
     ServerCpuSeconds,
+    /// A level.
+    ServerMemoryMib,
     ContextSwitches,
     /// A level.
     CacheMib,
@@ -40,7 +42,7 @@ enum Formula {
     Level(Counter),
 }
 
-const METRICS: [(&str, &str, Formula); 17] = {
+const METRICS: [(&str, &str, Formula); 18] = {
     use Counter::*;
     use Formula::{Level, Per};
     [
@@ -54,6 +56,7 @@ const METRICS: [(&str, &str, Formula); 17] = {
         ("cpu_iowait_share", "", Per(IowaitTicks, CpuTicks)),
         ("cpu_steal_share", "", Per(StealTicks, CpuTicks)),
         ("server_cpu_cores", "", Per(ServerCpuSeconds, Seconds)),
+        ("server_memory_mib", "MiB", Level(ServerMemoryMib)),
         ("context_switches_per_s", "1/s", Per(ContextSwitches, Seconds)),
         ("cache_mib", "MiB", Level(CacheMib)),
         ("evictions_per_s", "pages/s", Per(EvictedPages, Seconds)),

@@ -14,6 +14,7 @@ mod plan;
 mod probe;
 mod process;
 mod run;
+mod server;
 mod sys;
 mod target;
 mod tool;

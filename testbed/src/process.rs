@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use trial::{Context, Error, Result};
 
 /// How long a child has to end by itself, and then to die once killed.
@@ -48,6 +49,12 @@ impl Process {
     pub(crate) fn kill(&mut self) {
         // It fails only if the process has already ended.
         let _ = self.child.kill();
+    }
+
+    /// Reaches its own children too.
+    pub(crate) fn signal_group(&self, signal: Signal) {
+        // It fails only if the whole group has already ended.
+        let _ = killpg(Pid::from_raw(self.id() as i32), signal);
     }
 
     pub(crate) fn wait(&mut self, longest: Duration) -> Option<ExitStatus> {

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
 use object::Object;
 use trial::{Error, Result};
 
@@ -32,13 +33,15 @@ pub(crate) fn locate(name: &str) -> Option<PathBuf> {
         .find(is_program)
 }
 
+pub(crate) fn missing(name: &str, package: &str) -> Error {
+    Error::environment(format!(
+        "{name} is not installed; on Debian, it is in the package {package}"
+    ))
+}
+
 /// `package` is Debian's name for the package that has it.
 pub(crate) fn command(name: &str, package: &str) -> Result<Command> {
-    let program = locate(name).ok_or_else(|| {
-        Error::environment(format!(
-            "{name} is not installed; on Debian, it is in the package {package}"
-        ))
-    })?;
+    let program = locate(name).ok_or_else(|| missing(name, package))?;
     let mut command = Command::new(program);
     command.env("LC_ALL", "C");
     Ok(command)
@@ -57,7 +60,12 @@ pub(crate) fn is_dynamic(program: &Path) -> Result<bool> {
 }
 
 /// Returns its standard output, or an error with the end of its complaints.
-pub(crate) fn run(mut command: Command, stop: &AtomicBool) -> Result<String> {
+pub(crate) fn run(command: Command, stop: &AtomicBool) -> Result<String> {
+    run_for_both(command, stop).map(|[output, _]| output)
+}
+
+/// Returns its standard error too.
+pub(crate) fn run_for_both(mut command: Command, stop: &AtomicBool) -> Result<[String; 2]> {
     let name =
         Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
     sys::confine(&mut command, Vec::new(), &[])?;
@@ -65,9 +73,9 @@ pub(crate) fn run(mut command: Command, stop: &AtomicBool) -> Result<String> {
     let output = Tail::follow(output, OUTPUT_BYTES_KEPT)?;
     let ended =
         poll_until(LONGEST, || check_stop(stop).map(|()| process.wait(Duration::ZERO)).transpose());
-    process.kill();
+    process.signal_group(Signal::SIGKILL);
     match ended.transpose()? {
-        Some(status) if status.success() => Ok(output.final_text()),
+        Some(status) if status.success() => Ok([output.final_text(), process.final_errors()]),
         Some(_) => Err(Error::environment(format!("{name} {}", process.how_it_ended()))),
         None => {
             Err(Error::environment(format!("{name} did not finish in {} s", LONGEST.as_secs())))

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use loadgen::{Load, Outcome, Report};
-use server_variants::{Stats, Variant};
+use server_variants::Stats;
 use trial::units::rounded_size;
 use trial::{Better, Error, ErrorKind, Measurement, Metric, Result, Warning, environment};
 
-use crate::agent::Request;
+use crate::agent::{Request, Started};
 use crate::cache_model;
 use crate::counters::{Counter, Readings};
+use crate::server::Server;
 use crate::target::{Host, Outline};
 
 /// A full cache evicts as much as is read. Far less than that is background reclaim, not pressure.
@@ -20,7 +21,7 @@ const NEGLIGIBLE_KIB_PER_S: f64 = 1024.0;
 const CPU_BOUND_SHARE: f64 = 0.9;
 
 pub(crate) struct WebTrial<'a> {
-    pub(crate) server: &'a Variant,
+    pub(crate) server: &'a Server,
     pub(crate) warmup: &'a Load,
     pub(crate) load: Load,
     /// `None` for as many as the generator has CPUs to itself.
@@ -38,15 +39,19 @@ impl WebTrial<'_> {
         let (server, generator, place) =
             (host.server_agent(), host.generator_agent(), host.place().clone());
 
-        let address: std::net::SocketAddr = server
-            .call(Request::StartServer { variant: self.server.clone(), place: place.clone() })?;
+        let Started { address, version } = server
+            .call(Request::StartServer { server: self.server.clone(), place: place.clone() })?;
+        measurement.environment.extend(
+            version
+                .map(|version| (format!("server.{}", self.server.parameters()["arch"]), version)),
+        );
         let aimed = |load: &Load| {
             let mut load = load.clone();
             load.url = format!("http://{address}/");
             load.threads = self.threads.unwrap_or(host.generator_threads());
             // The cache model knows only whole files.
             load.lists_served = outline.expects_pressure && !load.is_video();
-            Request::PrepareLoad(load)
+            Request::PrepareLoad(load.into())
         };
         let (warmup, load) = (aimed(self.warmup), aimed(&self.load));
         let send = |load: &Load| {
@@ -57,10 +62,10 @@ impl WebTrial<'_> {
         if self.warmup.count != Some(0) {
             generator.call::<()>(warmup)?;
             let report = send(self.warmup)?;
-            server.call::<Stats>(Request::ServerStats)?;
+            server.call::<Option<Stats>>(Request::ServerStats)?;
             check_warmup(&report, self.warmup)?;
         }
-        let stats_before: Stats = server.call(Request::ServerStats)?;
+        let stats_before: Option<Stats> = server.call(Request::ServerStats)?;
         generator.call::<()>(load)?;
         let window = self.load.duration.map_or(Duration::ZERO, |span| span.0);
         if self.traced {
@@ -74,11 +79,15 @@ impl WebTrial<'_> {
         })?;
         host.record_window(measurement)?;
         host.throttle(false)?;
-        let stats: Stats = server.call(Request::ServerStats)?;
+        let stats: Option<Stats> = server.call(Request::ServerStats)?;
 
         report.record_in(measurement);
         readings.record_in(measurement, window.as_secs() as usize);
-        stats.record_in(measurement, &stats_before, self.server);
+        if let (Server::Own(variant), Some(stats), Some(before)) =
+            (self.server, stats, stats_before)
+        {
+            stats.record_in(measurement, &before, variant);
+        }
         let warmup_requests = self.warmup.count.unwrap_or(0) as f64;
         measurement
             .record("warmup_requests", Metric::explaining(warmup_requests, "", Better::None));

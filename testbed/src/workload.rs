@@ -3,12 +3,12 @@
 use fileset::{Catalog, Random};
 use loadgen::{Load, Order, Playlist, Verify, requested_files};
 use probes::CacheProbe;
-use server_variants::Variant;
 use trial::units::{Rate, Span};
 use trial::{Benchmark, Facts, Result};
 
 use crate::cache::Digest;
 use crate::experiment::{Rates, Settings};
+use crate::server::Server;
 use crate::target::Outline;
 use crate::{Experiment, Probe};
 
@@ -32,12 +32,12 @@ pub(crate) struct Workload<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Job<'a> {
     Web {
-        server: &'a Variant,
+        server: &'a Server,
         rate: Rate,
         traced: bool,
     },
     /// For the highest rate that meets the requirements.
-    Search(&'a Variant),
+    Search(&'a Server),
     Probe(Probe),
 }
 
@@ -120,17 +120,13 @@ impl<'a> Workload<'a> {
     }
 
     /// Such as `web/event/read-write`, with the settings that tell it from its like in this file.
-    pub(crate) fn server_name(&self, server: &Variant) -> String {
-        let alike = self
-            .settings
-            .servers
-            .iter()
-            .filter(|other| (other.arch, other.send) == (server.arch, server.send));
-        let alike: Vec<Facts> = alike.map(Variant::parameters).collect();
+    pub(crate) fn server_name(&self, server: &Server) -> String {
+        let alike = self.settings.servers.iter().filter(|other| other.family() == server.family());
+        let alike: Vec<Facts> = alike.map(Server::parameters).collect();
         let own = server.parameters().into_iter();
         let telling =
             own.filter(|(key, value)| alike.iter().any(|other| other.get(key) != Some(value)));
-        telling.fold(format!("web/{}/{}", server.arch, server.send), |name, (key, value)| {
+        telling.fold(format!("web/{}", server.family()), |name, (key, value)| {
             format!("{name}/{key}={value}")
         })
     }
@@ -167,12 +163,7 @@ impl<'a> Workload<'a> {
         }
     }
 
-    fn web_benchmark(
-        &self,
-        kind: &str,
-        server: &Variant,
-        (key, last): (&str, String),
-    ) -> Benchmark {
+    fn web_benchmark(&self, kind: &str, server: &Server, (key, last): (&str, String)) -> Benchmark {
         let name = format!("{}/{last}", self.server_name(server).replacen("web", kind, 1));
         let mut parameters = server.parameters();
         parameters.extend(self.load_parameters());

@@ -7,6 +7,7 @@ mod load;
 mod probes;
 mod report;
 mod run;
+mod servers;
 mod support;
 mod verdicts;
 mod workloads;

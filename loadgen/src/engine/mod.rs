@@ -165,7 +165,8 @@ impl<'a, W: Wire> Engine<'a, W> {
     }
 
     fn start_what_is_due(&mut self, mut now: Nanos) {
-        for _ in 0..STARTS_PER_TURN {
+        // A closed loop must start more than a turn can finish, to come to use all its connections.
+        for _ in 0..STARTS_PER_TURN << u32::from(self.is_closed_loop()) {
             if let Some(&Reverse((due, slot))) = self.paused.peek()
                 && due <= now
             {

@@ -1,6 +1,7 @@
 //! From observations to findings. Each needs a contrast within one kernel, so none rests on a
 //! version number or on what another kernel did.
 
+use server_variants::SendMethod;
 use trial::Warning;
 use trial::units::figure;
 
@@ -47,7 +48,10 @@ impl Observation {
 pub(super) fn find(all: &[Observation]) -> Vec<Warning> {
     let read_size = |seen: &Observation| seen.cold_read_kib.unwrap_or(f64::NAN);
     let mut findings = Vec::new();
-    for seen in all {
+    // A kernel learns of uses through a mapping that is kept only from a bit that it tests while
+    // it evicts. Five uses before a scan are one to it, by design.
+    for seen in all.iter().filter(|seen| (seen.send, seen.descriptor) != (SendMethod::Mmap, "kept"))
+    {
         // The workaround that changes least.
         let nearest = |is_sound: &dyn Fn(&Observation) -> bool| {
             all.iter()

@@ -1,48 +1,39 @@
 //! `thread`: each connection has a thread, which waits in the kernel whenever it has to.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::os::fd::AsFd;
-use std::sync::Arc;
-use std::thread;
 use std::time::Instant;
+use std::{io, thread};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::connection::{Connection, Need};
-use crate::listener::{BACK_OFF, needs_back_off};
-use crate::sys;
-use crate::worker::{Site, Worker};
+use crate::site::Site;
+use crate::worker::{Role, Worker};
 
 /// Only the pages that a thread touches take memory from the page cache; this is address space.
 const STACK_BYTES: usize = 128 << 10;
 
-pub(crate) fn run(listener: &TcpListener, site: &Arc<Site>) -> ! {
-    let mut number = 0_usize;
-    let most_threads = sys::most_threads();
-    loop {
-        // Each thread holds the site.
-        if Arc::strong_count(site) > most_threads {
-            thread::sleep(BACK_OFF);
-            continue;
-        }
-        number = number.wrapping_add(1);
-        let started = sys::accept(listener, site.variant.sends_block()).and_then(|socket| {
-            let site = Arc::clone(site);
-            thread::Builder::new()
-                .stack_size(STACK_BYTES)
-                .spawn(move || serve(socket, Worker::new(&site, number)))
-        });
-        if started.is_err_and(|error| needs_back_off(&error)) {
-            thread::sleep(BACK_OFF);
-        }
-    }
+pub(super) fn start(
+    site: &'static Site,
+    listener: TcpListener,
+    mut number: usize,
+) -> io::Result<()> {
+    site.spawn("accept", move || {
+        Connection::accept_all(&listener, site, |connection| {
+            number = number.wrapping_add(1);
+            let builder = thread::Builder::new().stack_size(STACK_BYTES);
+            builder
+                .spawn(move || serve(connection, Worker::new(site, Role::Whole, number)))
+                .map(drop)
+        })
+    })
 }
 
-fn serve(socket: TcpStream, mut worker: Worker) {
-    let mut connection = Connection::new(socket, worker.now);
+fn serve(mut connection: Connection, mut worker: Worker) {
     while worker.now < connection.deadline {
         match connection.drive(&mut worker) {
-            Need::Nothing => return,
+            Need::Nothing | Need::Writer => return,
             Need::AnotherTurn => {}
             Need::Room => wait(&connection, PollFlags::POLLOUT, &mut worker),
             Need::Input => {

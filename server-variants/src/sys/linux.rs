@@ -20,8 +20,30 @@ pub(crate) fn share_port(socket: &Socket) -> io::Result<()> {
     socket.set_reuse_port(true)
 }
 
-pub(crate) fn open_beneath(root: &OwnedFd, path: &Path) -> nix::Result<OwnedFd> {
-    openat2(root, path, OpenHow::new().flags(READ_FLAGS).resolve(ResolveFlag::RESOLVE_BENEATH))
+/// Unless `may_wait`, it fails with `EAGAIN` where the disk is needed, and before 5.12 with `EINVAL`.
+pub(crate) fn open_beneath(root: &OwnedFd, path: &Path, may_wait: bool) -> nix::Result<OwnedFd> {
+    let cached = ResolveFlag::from_bits_retain(if may_wait { 0 } else { libc::RESOLVE_CACHED });
+    openat2(
+        root,
+        path,
+        OpenHow::new().flags(READ_FLAGS).resolve(ResolveFlag::RESOLVE_BENEATH | cached),
+    )
+}
+
+pub(super) fn die_with_parent() -> nix::Result<()> {
+    nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)
+}
+
+/// # Safety
+///
+/// Nothing may use or drop those descriptors afterwards.
+pub(super) unsafe fn close_from(first: i32) {
+    // SAFETY: left to the caller. Kernels before 5.9 lack the first call.
+    unsafe {
+        if libc::syscall(libc::SYS_close_range, first, u32::MAX, 0) != 0 {
+            (first..libc::getdtablesize()).for_each(|descriptor| _ = libc::close(descriptor));
+        }
+    }
 }
 
 /// Holds the head back to share a segment with the body, without `TCP_CORK`'s two extra calls.

@@ -3,19 +3,43 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
+mod mapping;
+mod process;
+#[cfg(target_os = "linux")]
+mod ring;
 
 use std::io;
 use std::net::{TcpListener, TcpStream};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::time::Duration;
 
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use nix::sys::socket::{SockFlag, accept4};
+use nix::time::ClockId;
 use socket2::SockRef;
 
 #[cfg(target_os = "linux")]
-pub(crate) use linux::{
-    SEND_BUFFER_SETTING, most_threads, open_beneath, reported_send_buffer, send_head, sendfile,
-    share_port,
-};
+pub(crate) use linux::*;
+pub(crate) use mapping::Mapping;
+pub(crate) use process::{fork_with, shared_board};
+#[cfg(target_os = "linux")]
+pub(crate) use ring::{Done, Ring};
+
+use crate::Advice;
+
+pub(crate) fn thread_cpu_time() -> Duration {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Into::into)
+}
+
+pub(crate) fn advise(file: &OwnedFd, advice: Advice) -> io::Result<()> {
+    let advice = match advice {
+        Advice::Normal => PosixFadviseAdvice::POSIX_FADV_NORMAL,
+        Advice::Sequential => PosixFadviseAdvice::POSIX_FADV_SEQUENTIAL,
+        Advice::Random => PosixFadviseAdvice::POSIX_FADV_RANDOM,
+        Advice::Willneed => PosixFadviseAdvice::POSIX_FADV_WILLNEED,
+    };
+    Ok(posix_fadvise(file, 0, 0, advice)?)
+}
 
 pub(crate) fn accept(listener: &TcpListener, blocking: bool) -> io::Result<TcpStream> {
     let mode = if blocking { SockFlag::empty() } else { SockFlag::SOCK_NONBLOCK };

@@ -4,8 +4,7 @@ use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use trial::{Error, Result};
 
 use crate::process::{Process, Tail, poll_until};
@@ -54,19 +53,14 @@ impl Hook {
 
     /// Ends it as Ctrl-C would, which is when perf and DTrace print, and returns its output.
     pub(super) fn interrupt(mut self) -> String {
-        self.signal(Signal::SIGINT);
+        self.process.signal_group(Signal::SIGINT);
         self.process.wait(LONGEST_ENDING);
         self.output.final_text()
-    }
-
-    fn signal(&self, signal: Signal) {
-        // It fails only if the whole group has already ended.
-        let _ = killpg(Pid::from_raw(self.process.id() as i32), signal);
     }
 }
 
 impl Drop for Hook {
     fn drop(&mut self) {
-        self.signal(Signal::SIGKILL);
+        self.process.signal_group(Signal::SIGKILL);
     }
 }

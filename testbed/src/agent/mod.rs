@@ -6,10 +6,12 @@
 mod client;
 mod hook;
 mod lines;
+mod outside;
 mod protocol;
 mod sampler;
 mod server_process;
 mod service;
+mod supervised;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -19,9 +21,9 @@ use trial::{Context, Result};
 pub(crate) use client::Agent;
 pub(crate) use hook::SHELL;
 pub(crate) use lines::send as send_line;
-pub(crate) use protocol::{GuestReady, GuestSetup, Place, Request};
-pub use server_process::supervise;
+pub(crate) use protocol::{GuestReady, GuestSetup, Place, Request, Started};
 pub use service::run_agent;
+pub use supervised::supervise;
 
 pub(crate) fn own_program() -> Result<PathBuf> {
     let path = std::env::current_exe().context("cannot find coldserve's own program")?;

@@ -1,15 +1,15 @@
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use loadgen::Load;
 use serde::{Deserialize, Serialize};
-use server_variants::Variant;
 use trial::units::Size;
 use trial::{Facts, Result};
 
 use crate::Probe;
 use crate::experiment::{Disk, FileSystem, Limits};
+use crate::server::Server;
 
 /// Raised whenever a message changes.
 pub(super) const VERSION: u32 = 1;
@@ -41,6 +41,13 @@ pub(crate) struct Place {
     pub(crate) limits: Limits,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Started {
+    pub(crate) address: SocketAddr,
+    /// Of an outside server.
+    pub(crate) version: Option<String>,
+}
+
 /// Each gets one [`Message::Reply`], of `()` unless it says otherwise.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
@@ -59,18 +66,18 @@ pub(crate) enum Request {
     Evict {
         folder: PathBuf,
     },
-    /// Replies with its address. The memory limit holds at once; the disk's waits for `Throttle`.
+    /// Replies with [`Started`]. The memory limit holds at once; the disk's waits for `Throttle`.
     StartServer {
-        variant: Variant,
+        server: Server,
         place: Place,
     },
     Throttle(Disk),
-    /// Replies with its counts, or with why it is gone.
+    /// Replies with its counts if it keeps any, or with why it is gone.
     ServerStats,
     StartSampling(Duration),
     /// Replies with the readings, once the window has passed.
     FinishSampling,
-    PrepareLoad(Load),
+    PrepareLoad(Box<Load>),
     /// Replies with the generator's report.
     SendLoad,
     /// Replies with a measurement: the cache model's, of the loads sent so far. The last is counted.

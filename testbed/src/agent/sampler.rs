@@ -14,14 +14,14 @@ pub(super) struct Sampler(JoinHandle<Readings>);
 impl Sampler {
     /// Returns once the first reading is taken, so that the load starts right after it.
     pub(super) fn start(
-        sources: CounterSources,
+        mut sources: CounterSources,
         window: Duration,
         stop: Arc<AtomicBool>,
     ) -> Result<Self> {
         // A first reading takes several times as long as the rest.
         sources.read();
         let start = Instant::now();
-        let read = move || {
+        let mut read = move || {
             let seconds = start.elapsed().as_secs_f64();
             let mut reading = sources.read();
             reading.insert(Counter::Seconds, seconds);

@@ -1,90 +1,105 @@
-//! A server in a process of its own, and both ends of the line by which its agent watches it.
+//! A server in processes of its own, under a trial's limits.
 
-use std::io::{self, BufRead, Write};
-use std::net::SocketAddr;
-use std::process::{ChildStdin, Command};
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::net::TcpStream;
+use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use server_variants::{Server, Stats, Variant};
+use nix::sys::signal::Signal;
+use server_variants::Stats;
 use trial::{Error, Result};
 
-use super::{Place, lines, own_program};
+use super::outside::Home;
+use super::supervised::{self, Line};
+use super::{Place, Started};
+use crate::check_stop;
 use crate::experiment::Disk;
-use crate::process::Process;
+use crate::process::{Process, Tail, poll_until};
+use crate::server::Server;
 use crate::sys::{self, CounterSources, Group};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-#[derive(Serialize, Deserialize)]
-struct State {
-    address: SocketAddr,
-    stats: Stats,
-}
-
-/// Answers each line on standard input with the server's state, and returns when that closes.
-pub fn supervise(server: &Server) -> Result<()> {
-    for _ in io::stdin().lock().lines().map_while(io::Result::ok) {
-        lines::send(
-            &mut io::stdout(),
-            &State { address: server.address(), stats: server.stats()? },
-        )?;
-    }
-    Ok(())
+enum Contact {
+    Own(Line),
+    Outside(Home),
 }
 
 pub(super) struct ServerProcess {
     // Dropped in this order: a control group can be removed only when it is empty.
     process: Process,
     group: Group,
-    questions: ChildStdin,
-    answers: Receiver<State>,
+    contact: Contact,
     place: Place,
     kills_before: u64,
 }
 
 impl ServerProcess {
-    pub(super) fn spawn(variant: &Variant, place: &Place, group: Group) -> Result<Self> {
-        let mut command = Command::new(own_program()?);
-        command.args([
-            "serve",
-            "--supervised",
-            "--listen",
-            &SocketAddr::new(place.address, 0).to_string(),
-        ]);
-        for (setting, value) in
-            variant.parameters().into_iter().filter(|(_, value)| value != "auto")
-        {
-            command.arg(format!("--{}={value}", setting.replace('_', "-")));
-        }
-        command.arg("--").arg(&place.folder);
+    pub(super) fn spawn(server: &Server, place: &Place, group: Group) -> Result<Self> {
+        let (mut command, home) = match server {
+            Server::Own(variant) => (supervised::command(variant, place)?, None),
+            Server::Outside(outside) => {
+                Home::new(outside, place).map(|home| (home.command(), Some(home)))?
+            }
+        };
         sys::confine(&mut command, group.entrances()?, &place.cpus)?;
+        if home.is_some() {
+            sys::end_in_order_with_parent(&mut command);
+        }
         let kills_before = group.kills_for_memory();
-        let (process, questions, output) = Process::spawn(command)?;
+        let (process, input, output) = Process::spawn(command)?;
         sys::kill_first_for_memory(process.id());
-        Ok(Self {
-            process,
-            group,
-            questions,
-            answers: lines::receive(output, || {})?,
-            place: place.clone(),
-            kills_before,
-        })
+        let contact = match home {
+            None => Contact::Own(Line::new(input, output)?),
+            Some(home) => Tail::follow(output, 0).map(|_| Contact::Outside(home))?,
+        };
+        Ok(Self { process, group, contact, place: place.clone(), kills_before })
     }
 
-    pub(super) fn address(&mut self) -> Result<SocketAddr> {
-        // A server that refuses to start has been given what this machine cannot do.
-        self.ask().map(|state| state.address).map_err(|error| {
+    pub(super) fn await_start(&mut self, stop: &AtomicBool) -> Result<Started> {
+        let started = match &mut self.contact {
+            Contact::Own(line) => {
+                line.ask(PATIENCE).map(|state| Started { address: state.address, version: None })
+            }
+            Contact::Outside(home) => {
+                let settled = poll_until(PATIENCE, || match self.process.wait(Duration::ZERO) {
+                    None if check_stop(stop).is_ok() => {
+                        TcpStream::connect_timeout(&home.address, PATIENCE).ok().map(Ok)
+                    }
+                    _ => Some(Err(RecvTimeoutError::Disconnected)),
+                });
+                let listens = settled.unwrap_or(Err(RecvTimeoutError::Timeout));
+                listens.map(|_| Started { address: home.address, version: home.version(stop) })
+            }
+        };
+        check_stop(stop)?;
+        started.map_err(|how| {
+            let error = self.lost(how);
+            // One that exits was set up wrongly, and would do so in every trial. A kernel that lacks
+            // what it needs is a result, which a guest's agent reports as such.
             match self.process.wait(Duration::ZERO).and_then(|status| status.code()) {
-                Some(2 | 3) => Error::environment(error),
-                _ => error,
+                Some(_) => Error::environment(error),
+                None => error,
             }
         })
     }
 
-    pub(super) fn stats(&mut self) -> Result<Stats> {
-        Ok(self.ask()?.stats)
+    pub(super) fn stats(&mut self) -> Result<Option<Stats>> {
+        let stats = match &mut self.contact {
+            Contact::Own(line) => line.ask(PATIENCE).map(|state| Some(state.stats)),
+            Contact::Outside(_) => self
+                .process
+                .wait(Duration::ZERO)
+                .map_or(Ok(None), |_| Err(RecvTimeoutError::Disconnected)),
+        };
+        // An outside server may have replaced the worker that it lost.
+        let lost_a_worker =
+            self.place.limits.memory.is_some() && self.group.kills_for_memory() > self.kills_before;
+        stats
+            .and_then(
+                |stats| if lost_a_worker { Err(RecvTimeoutError::Disconnected) } else { Ok(stats) },
+            )
+            .map_err(|how| self.lost(how))
     }
 
     pub(super) fn throttle(&self, disk: Disk) -> Result<()> {
@@ -99,26 +114,28 @@ impl ServerProcess {
         CounterSources::new(self.process.id(), &self.group, &self.place.folder)
     }
 
-    fn ask(&mut self) -> Result<State> {
-        // If this fails the server is gone, and its closed output says so below.
-        let _ = self.questions.write_all(b"\n");
-        self.answers.recv_timeout(PATIENCE).map_err(|error| {
-            if error == RecvTimeoutError::Timeout {
-                return Error::subject(format!(
-                    "the server did not answer for {} s",
-                    PATIENCE.as_secs()
-                ));
-            }
-            let how = self.process.how_it_ended();
+    fn lost(&mut self, how: RecvTimeoutError) -> Error {
+        if self.group.kills_for_memory() > self.kills_before {
             let limit = self
                 .place
                 .limits
                 .memory
                 .map_or(String::new(), |limit| format!(" under the limit of {limit}"));
-            Error::subject(match self.group.kills_for_memory() > self.kills_before {
-                true => format!("the server was killed for lack of memory{limit}"),
-                false => format!("the server {how}"),
-            })
+            return Error::subject(format!("the server was killed for lack of memory{limit}"));
+        }
+        let logged = match &self.contact {
+            Contact::Outside(home) => {
+                home.last_logged().map_or(String::new(), |line| format!("; it logged {line}"))
+            }
+            Contact::Own(_) => String::new(),
+        };
+        Error::subject(match how {
+            RecvTimeoutError::Timeout => {
+                format!("the server did not answer for {} s{logged}", PATIENCE.as_secs())
+            }
+            RecvTimeoutError::Disconnected => {
+                format!("the server {}{logged}", self.process.how_it_ended())
+            }
         })
     }
 }
@@ -127,6 +144,6 @@ impl Drop for ServerProcess {
     fn drop(&mut self) {
         // A thread that waits for a throttled read cannot die until the read is done.
         let _ = self.throttle(Disk::default());
-        self.process.kill();
+        self.process.signal_group(Signal::SIGKILL);
     }
 }

@@ -98,9 +98,13 @@ impl Service {
                 reply(self.hierarchy.create(limits, &folder)?.throttle(limits.disk)?)
             }
             Request::Evict { folder } => reply(FileSet::open(&folder)?.evict()?),
-            Request::StartServer { variant, place } => {
+            Request::StartServer { server, place } => {
                 let group = self.hierarchy.create(place.limits, &place.folder)?;
-                reply(self.server.insert(ServerProcess::spawn(&variant, &place, group)?).address()?)
+                reply(
+                    self.server
+                        .insert(ServerProcess::spawn(&server, &place, group)?)
+                        .await_start(stop)?,
+                )
             }
             Request::Throttle(disk) => reply(started(self.server.as_ref())?.throttle(disk)?),
             Request::ServerStats => reply(started(self.server.as_mut())?.stats()?),

@@ -3,12 +3,14 @@
 mod guest;
 mod load;
 mod repeats;
+mod server;
 mod shorthand;
 mod source;
 mod target;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use fileset::{Catalog, Design};
@@ -20,10 +22,12 @@ use trial::{Error, Result};
 
 pub(crate) use load::{LoadSettings, Rates};
 use repeats::Repeats;
+use server::ServerTable;
 use source::Source;
 
 use crate::Probe;
 use crate::cache::Digest;
+use crate::server::Server;
 
 pub(crate) use guest::FileSystem;
 pub(crate) use target::{Disk, Hooks, Kind, Limits, TargetSettings};
@@ -59,8 +63,11 @@ pub(crate) struct Settings {
     pub(crate) probes: Vec<Probe>,
     #[serde(default)]
     pub(crate) trace: bool,
-    #[serde(rename = "server", default)]
-    pub(crate) servers: Vec<Variant>,
+    #[serde(rename = "server", default, skip_serializing)]
+    server_tables: Vec<ServerTable>,
+    /// What those tables stand for.
+    #[serde(skip_deserializing)]
+    pub(crate) servers: Vec<Server>,
     #[serde(rename = "target", default = "one_default")]
     pub(crate) targets: Vec<TargetSettings>,
 }
@@ -92,9 +99,7 @@ impl Experiment {
 
     fn parse(source: Source) -> Result<Self> {
         let mut settings: Settings = source.deserialize()?;
-        if settings.servers.is_empty() && settings.probes.is_empty() {
-            settings.servers = one_default();
-        }
+        settings.servers = settings.expand_servers(&source)?;
         settings.check(&source)?;
         let (catalog, load) = settings.resolve(&source)?;
         let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
@@ -142,6 +147,24 @@ fn drop_unset(value: &mut Value) {
 }
 
 impl Settings {
+    fn expand_servers(&self, source: &Source) -> Result<Vec<Server>> {
+        let (mut servers, mut seen) = (Vec::new(), BTreeSet::new());
+        for (index, table) in self.server_tables.iter().enumerate() {
+            let locate = |error| source.locate(&["server", &index.to_string()], &error);
+            for server in table.servers().map_err(locate)? {
+                if !seen.insert(server.parameters()) {
+                    return Err(locate(Error::input(
+                        "this server is the same as an earlier one; change or remove it",
+                    )));
+                }
+                servers.push(server);
+            }
+        }
+        let has_no_work = servers.is_empty() && self.probes.is_empty();
+        servers.extend(has_no_work.then(|| Server::Own(Variant::default())));
+        Ok(servers)
+    }
+
     /// Reads the files that the settings name.
     fn resolve(&mut self, source: &Source) -> Result<(Catalog, Load)> {
         let find = |path: &mut Option<PathBuf>| {
@@ -181,19 +204,6 @@ impl Settings {
             sessions.check().map_err(|error| source.locate(&["load", "sessions"], &error))?;
         }
 
-        for (index, server) in self.servers.iter().enumerate() {
-            let path = ["server", &index.to_string()];
-            server.check().map_err(|error| source.locate(&path, &error))?;
-            if self.servers[..index]
-                .iter()
-                .any(|earlier| earlier.parameters() == server.parameters())
-            {
-                return refuse(
-                    &path,
-                    "this server is the same as an earlier one; change or remove it",
-                );
-            }
-        }
         for (index, target) in self.targets.iter().enumerate() {
             let path = ["target", &index.to_string()];
             target.check().map_err(|error| source.locate(&path, &error))?;

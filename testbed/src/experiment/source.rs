@@ -83,6 +83,7 @@ fn in_plain_words(message: &str) -> String {
         _ => {
             let types = [
                 ("a nonzero u32", "a whole number above zero"),
+                ("u16", "a whole number up to 65535"),
                 ("a sequence", "a list, or [[double brackets]]"),
             ];
             let integers = ["u32", "u64", "usize"].map(|name| (name, "a whole number, 0 or more"));

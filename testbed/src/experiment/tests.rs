@@ -59,6 +59,18 @@ fn a_mistake_is_told_with_its_place_and_fix() {
             "workers = -2",
             "line 11, column 11: invalid value: integer `-2`, expected a whole number",
         ),
+        ("\"event\"", "\"thread\"", "line 11, column 11: workers means nothing to `thread`"),
+        (
+            "\"event\"",
+            "['event', 'uring']\nsend = 'mmap'",
+            "`uring` cannot send with mmap: a page fault",
+        ),
+        (
+            "\"event\"",
+            "'nginx'\nadvice = 'random'",
+            "line 11, column 10: advice cannot be set for `nginx`",
+        ),
+        ("workers = 2", "workers = [2, 2]", "the same as an earlier one"),
         ("\"2s\"", "\"0s\"", "line 7, column 11: the timeout must be above zero"),
         ("\"2k\"", "1000.0", "line 6, column 9: the rate 1000 is listed twice"),
         ("\"2k\"", "0", "line 6, column 16: \"0\" is not a rate above zero"),
@@ -80,6 +92,17 @@ fn every_shipped_experiment_is_sound() {
     Experiment::built_in().unwrap();
     for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../experiments")).unwrap()
     {
-        Experiment::read(&entry.unwrap().path()).unwrap();
+        let path = entry.unwrap().path();
+        if path.extension().is_some_and(|ending| ending == "toml") {
+            Experiment::read(&path).unwrap();
+        }
     }
+}
+
+#[test]
+fn lists_of_settings_are_swept_and_named_by_what_differs() {
+    let lists = "arch = ['event', 'tokio', 'nginx']\nworkers = 2\nopen_files = [0, 10]";
+    let experiment = read(SOUND.replace("arch = \"event\"\nworkers = 2", lists)).unwrap();
+    let names = crate::Plan::new(&experiment).unwrap().servers;
+    assert_eq!((names.len(), &names[3][..]), (6, "web/tokio/read-write/open_files=10"));
 }

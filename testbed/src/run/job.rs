@@ -2,11 +2,11 @@
 
 use analysis::RunId;
 use loadgen::{Load, Report, Search};
-use server_variants::Variant;
 use trial::{Better, Measurement, Metric, Result, Status, Trial, Warning};
 
 use super::Runner;
 use crate::check_stop;
+use crate::server::Server;
 use crate::target::{self, Host, Outline};
 use crate::web_trial::WebTrial;
 use crate::workload::Job;
@@ -35,7 +35,7 @@ impl Runner<'_> {
     }
 
     /// Each try starts from the known state. The result is that of the highest rate that passed.
-    fn search(&self, target: usize, server: &Variant) -> Result<Measurement> {
+    fn search(&self, target: usize, server: &Server) -> Result<Measurement> {
         let requirements = Search::target(self.workload.settings.load.requirements())?;
         let mut last = Measurement::default();
         let found = Search::run(Search::FIRST, &requirements, |rate| {
@@ -66,7 +66,7 @@ impl Runner<'_> {
     pub(super) fn measure_web(
         &self,
         target: usize,
-        server: &Variant,
+        server: &Server,
         load: Load,
         traced: bool,
     ) -> Result<Measurement> {

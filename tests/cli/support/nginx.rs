@@ -6,14 +6,22 @@ use std::process::{Child, Command};
 use std::time::Duration;
 
 pub(crate) struct Nginx {
-    process: Child,
+    pub(crate) process: Child,
     pub(crate) url: String,
     pub(crate) port: u16,
 }
 
 impl Nginx {
     /// Serves `folder/files`, and keeps its own files in `folder`. `command` ends in `nginx`.
-    pub(crate) fn start(mut command: Command, folder: &Path, access_log: &str) -> Self {
+    pub(crate) fn start(command: Command, folder: &Path, access_log: &str) -> Self {
+        Self::with(
+            command,
+            folder,
+            &format!("access_log {access_log}; sendfile on; tcp_nopush on;"),
+        )
+    }
+
+    pub(crate) fn with(mut command: Command, folder: &Path, directives: &str) -> Self {
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|use_| format!("{use_}_temp_path .;"));
@@ -21,7 +29,7 @@ impl Nginx {
             "daemon off; master_process off; pid nginx.pid; error_log stderr;
              events {{ worker_connections 20000; }}
              http {{
-                 {} access_log {access_log}; sendfile on; tcp_nopush on;
+                 {} {directives}
                  keepalive_requests 1000000000; open_file_cache max=1000;
                  server {{ listen {address} backlog=4096; root files; }}
              }}",

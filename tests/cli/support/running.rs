@@ -59,6 +59,27 @@ impl Running {
         kill(self.id(), signal).unwrap();
     }
 
+    /// It and all its descendants, parents first.
+    pub(crate) fn family(&self) -> Vec<Pid> {
+        let children = |parent: Pid| {
+            let tasks =
+                std::fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+            let lists: String = tasks
+                .filter_map(|task| std::fs::read_to_string(task.path().join("children")).ok())
+                .collect();
+            lists
+                .split_whitespace()
+                .map(|id| Pid::from_raw(id.parse().unwrap()))
+                .collect::<Vec<_>>()
+        };
+        let (mut family, mut next) = (vec![self.id()], 0);
+        while let Some(&parent) = family.get(next) {
+            family.extend(children(parent));
+            next += 1;
+        }
+        family
+    }
+
     /// Waits for a descendant with `word` among its arguments, and returns it with its ancestors.
     #[track_caller]
     pub(crate) fn wait_for_descendant(&self, word: &str) -> Vec<Pid> {

@@ -5,6 +5,7 @@ use procfs::{CurrentSI, KernelStats};
 
 use super::cgroup::{Group, Node, Version};
 use super::disk::BlockDevice;
+use super::family::Family;
 use super::{field, page_bytes, read};
 use crate::counters::{Counter, Reading};
 
@@ -13,7 +14,7 @@ const MIB: f64 = (1 << 20) as f64;
 /// Where to read the counters for one server. Those of the cache are its control group's if it
 /// has a memory limit, and the whole machine's if not.
 pub(crate) struct CounterSources {
-    server: i32,
+    server: Family,
     memory: Option<Node>,
     disk: Option<BlockDevice>,
 }
@@ -21,27 +22,39 @@ pub(crate) struct CounterSources {
 impl CounterSources {
     pub(crate) fn new(server: u32, group: &Group, folder: &Path) -> Self {
         Self {
-            server: server as i32,
+            server: Family::of(server),
             memory: group.memory.clone(),
             disk: BlockDevice::holding(folder),
         }
     }
 
-    pub(crate) fn read(&self) -> Reading {
+    pub(crate) fn read(&mut self) -> Reading {
         let vmstat = read("/proc/vmstat").unwrap_or_default();
-        let server = Process::new(self.server).ok();
-        let server_read_bytes =
-            server.as_ref().and_then(|server| server.io().ok()).map(|io| io.read_bytes as f64);
-        let server_ticks =
-            server.and_then(|server| server.stat().ok()).map(|stat| stat.utime + stat.stime);
+        let members = self.server.members();
+        // The counts of a child that has ended pass to its parent.
+        let total = |of: fn(&Process) -> Option<u64>| {
+            members.iter().filter_map(of).reduce(|a, b| a + b).map(|sum| sum as f64)
+        };
+        let server_read_bytes = total(|process| Some(process.io().ok()?.read_bytes));
+        let server_ticks = total(|process| {
+            process
+                .stat()
+                .ok()
+                .map(|stat| stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64)
+        });
+        let server_kib = total(|process| {
+            let status = process.status().ok()?;
+            Some(status.rssanon? + status.rssshmem? + status.vmpte?)
+        });
         let disk_reads = self.disk.as_ref().and_then(BlockDevice::reads);
         let others = [
             (Counter::BlocksIn, sum(&vmstat, &["pgpgin"])),
             (Counter::ServerBlocksIn, server_read_bytes.map(|bytes| bytes / 1024.0)),
             (
                 Counter::ServerCpuSeconds,
-                server_ticks.map(|ticks| ticks as f64 / procfs::ticks_per_second() as f64),
+                server_ticks.map(|ticks| ticks / procfs::ticks_per_second() as f64),
             ),
+            (Counter::ServerMemoryMib, server_kib.map(|kib| kib / 1024.0)),
             (Counter::DiskReads, disk_reads.map(|(reads, _)| reads)),
             (Counter::DiskReadKib, disk_reads.map(|(_, kib)| kib)),
             (Counter::IoStallSeconds, self.stalled("io")),

@@ -2,6 +2,7 @@ mod cgroup;
 mod counters;
 mod disk;
 mod environment;
+mod family;
 pub(crate) mod guest;
 pub(crate) mod network;
 mod noise;
@@ -16,7 +17,8 @@ pub(crate) use disk::{require_direct_reads, sync_file_system};
 pub(crate) use environment::{describe, kernel, machine, memory_bytes};
 pub(crate) use noise::{can_trace, noise};
 pub(crate) use process::{
-    confine, kill_first_for_memory, pass_on, pin, running_program, split_cpus,
+    confine, end_in_order_with_parent, kill_first_for_memory, pass_on, pin, running_program,
+    split_cpus,
 };
 pub(crate) use tracer::Tracer;
 

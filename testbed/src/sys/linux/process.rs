@@ -60,6 +60,12 @@ pub(crate) fn confine(
     Ok(())
 }
 
+/// After [`confine`], for a server that must be left to stop its own workers.
+pub(crate) fn end_in_order_with_parent(command: &mut Command) {
+    // SAFETY: between fork and exec, this makes one system call and allocates nothing.
+    unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGTERM)?)) };
+}
+
 /// Leaves `descriptor` open, under the same number, in this child and no other.
 pub(crate) fn pass_on(command: &mut Command, descriptor: OwnedFd) {
     let keep_open = move || Ok(fcntl(&descriptor, FcntlArg::F_SETFD(FdFlag::empty())).map(drop)?);

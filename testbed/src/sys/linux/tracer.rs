@@ -9,9 +9,11 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use fileset::FileSet;
+use procfs::process::Process;
 use trial::{Error, Measurement, Result, Warning};
 
 use super::disk::{BlockDevice, mount_of};
+use super::family::Family;
 use super::{own_name, read, remove_leftovers};
 use crate::trace::{Event, Trace};
 
@@ -81,9 +83,9 @@ impl Tracer {
         let mut instance = Instance::create(set);
         let (keep_going, stopped) = channel();
         let thread = thread::Builder::new().name("tracer".into()).spawn(move || {
-            let (mut line, mut lost) = (String::new(), false);
+            let (mut line, mut lost, mut family) = (String::new(), false, Family::of(server));
             while stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                sample_waits(server, &mut trace);
+                sample_waits(server, &mut family, &mut trace);
                 while instance
                     .as_mut()
                     .is_ok_and(|(_, pipe)| pipe.read_line(&mut line).is_ok_and(|length| length > 0))
@@ -131,22 +133,19 @@ impl Drop for Tracer {
     }
 }
 
-fn sample_waits(server: u32, trace: &mut Trace) {
-    for thread in fs::read_dir(format!("/proc/{server}/task"))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .take(MOST_THREADS_SAMPLED)
+fn sample_waits(server: u32, family: &mut Family, trace: &mut Trace) {
+    let tasks = |process: Process| fs::read_dir(format!("/proc/{}/task", process.pid)).ok();
+    let threads = family.members().into_iter().filter_map(tasks).flatten().flatten();
+    let threads: Vec<_> = threads.take(MOST_THREADS_SAMPLED).collect();
+    // Where there are others, the first thread only watches over them.
+    let works =
+        |thread: &&fs::DirEntry| threads.len() == 1 || thread.file_name() != *server.to_string();
+    for place in threads.iter().filter(works).filter_map(|thread| read(thread.path().join("wchan")))
     {
-        // The first thread only answers the agent.
-        if thread.file_name() != *server.to_string()
-            && let Some(place) = read(thread.path().join("wchan"))
-        {
-            *trace
-                .waits
-                .entry(if place == "0" { "running, or hidden".into() } else { place })
-                .or_default() += 1;
-        }
+        *trace
+            .waits
+            .entry(if place == "0" { "running, or hidden".into() } else { place })
+            .or_default() += 1;
     }
 }
 

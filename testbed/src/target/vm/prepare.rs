@@ -14,6 +14,7 @@ use crate::agent::SHELL;
 use crate::cache::{Cache, Digest};
 use crate::experiment::{Hooks, TargetSettings};
 use crate::kernel::Source;
+use crate::server::Server;
 use crate::sys::{self, CpuSplit};
 use crate::target::{Identity, Outline};
 use crate::{Experiment, tool};
@@ -101,7 +102,7 @@ pub(crate) fn prepare(
 ) -> Result<Vec<Vm>> {
     qemu::program()?;
     let sources = sources(settings, experiment)?;
-    let programs = programs(settings)?;
+    let programs = programs(settings, experiment)?;
     let modules = settings.modules.as_ref().map(|folder| {
         let found =
             experiment.bases().iter().map(|base| base.join(folder)).find(|folder| folder.is_dir());
@@ -186,16 +187,19 @@ pub(crate) fn try_kvm(
     Source::find(&[kernel.into()], &[Path::new(".")])?.first().map(boots).transpose()
 }
 
-fn programs(settings: &TargetSettings) -> Result<Vec<PathBuf>> {
-    let locate = |name: &String| {
-        tool::locate(name).ok_or_else(|| {
+fn programs(settings: &TargetSettings, experiment: &Experiment) -> Result<Vec<PathBuf>> {
+    let locate = |name: String| {
+        // A server's modules are not executable.
+        let module = Some(PathBuf::from(&name)).filter(|path| path.is_absolute() && path.is_file());
+        module.or_else(|| tool::locate(&name)).ok_or_else(|| {
             Error::environment(format!(
                 "the program {name} is not installed here, so it cannot go into the guest"
             ))
         })
     };
     let shell = (settings.hooks() != Hooks::default()).then(|| Ok(SHELL.into()));
-    settings.programs.iter().flatten().map(locate).chain(shell).collect()
+    let servers = experiment.settings.servers.iter().flat_map(Server::programs);
+    settings.programs.iter().flatten().cloned().chain(servers).map(locate).chain(shell).collect()
 }
 
 fn bootable(

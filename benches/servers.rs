@@ -1,0 +1,172 @@
+//! The `event` server's CPU time per request against nginx's and lighttpd's, and how every
+//! architecture comes out of a minute's overload.
+//!
+//! `cargo bench --bench servers [-- ROUNDS 1KiB 1MiB specweb99 overload]`. Needs nginx, lighttpd,
+//! taskset and two idle CPUs.
+
+mod support;
+
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use nix::time::ClockId;
+use nix::unistd::Pid;
+use serde_json::Value;
+use server_variants::Arch;
+use strum::VariantArray;
+
+use support::nginx::Nginx;
+use support::{Choice, SERVER_CPU, load, pinned};
+
+struct Server {
+    process: Child,
+    url: String,
+}
+
+impl Server {
+    /// `line` gets a free port.
+    fn start(folder: &Path, line: impl Fn(u16) -> String) -> Self {
+        let address = TcpListener::bind("127.0.0.1:0")
+            .and_then(|free| free.local_addr())
+            .expect("a port is free");
+        let process =
+            pinned(SERVER_CPU, folder, &line(address.port())).stderr(Stdio::null()).spawn();
+        let server = Self {
+            process: process.expect("taskset is installed"),
+            url: format!("http://{address}/"),
+        };
+        let mut attempts = (0..500).inspect(|_| std::thread::sleep(Duration::from_millis(10)));
+        assert!(
+            attempts.any(|_| TcpStream::connect(address).is_ok()),
+            "{} does not listen",
+            line(0)
+        );
+        server
+    }
+
+    fn own(folder: &Path, options: &str) -> Self {
+        Self::start(folder, |port| format!("coldserve serve files --listen {port} {options}"))
+    }
+
+    fn lighttpd(folder: &Path) -> Self {
+        Self::start(folder, |port| {
+            let configuration = format!(
+                "server.document-root = var.CWD + \"/files\"\nserver.bind = \"127.0.0.1\"\nserver.port = {port}\n\
+                 server.max-keep-alive-requests = 65535\nmimetype.assign = (\"\" => \"text/plain\")"
+            );
+            std::fs::write(folder.join("lighttpd.conf"), configuration).expect("there is room");
+            "lighttpd -D -f lighttpd.conf".into()
+        })
+    }
+
+    /// Its open descriptors and its anonymous memory in KiB, with those of its children.
+    fn holdings(&self) -> [u64; 2] {
+        let id = self.process.id();
+        let read = |path: std::path::PathBuf| std::fs::read_to_string(path).unwrap_or_default();
+        let list = |path: String| std::fs::read_dir(path).expect("it is alive").flatten();
+        let children: String = list(format!("/proc/{id}/task"))
+            .map(|task| read(task.path().join("children")))
+            .collect();
+        format!("{id} {children}").split_whitespace().fold([0, 0], |[descriptors, kib], id| {
+            let status = read(format!("/proc/{id}/status").into());
+            let anonymous = status
+                .split_once("RssAnon:")
+                .and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
+            [
+                descriptors + list(format!("/proc/{id}/fd")).count() as u64,
+                kib + anonymous.unwrap_or(0),
+            ]
+        })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+fn number(report: &Value, pointer: &str) -> f64 {
+    report.pointer(pointer).and_then(Value::as_f64).expect("the report has it")
+}
+
+fn cpu_us(process: &Child) -> f64 {
+    let time = ClockId::pid_cpu_clock_id(Pid::from_raw(process.id() as i32)).and_then(ClockId::now);
+    Duration::from(time.expect("it is alive")).as_secs_f64() * 1e6
+}
+
+fn costs(choice: &Choice, folder: &Path) {
+    let [sendfile, copying] = ["sendfile-nonblocking", "read-write"]
+        .map(|send| Server::own(folder, &format!("--send {send}")));
+    let [nginx, plain_nginx] = ["sendfile on; tcp_nopush on;", "sendfile off;"].map(|way| {
+        Nginx::with(pinned(SERVER_CPU, folder, "nginx"), folder, &format!("access_log off; {way}"))
+    });
+    let lighttpd = Server::lighttpd(folder);
+    let servers = [
+        (&sendfile.process, &sendfile.url),
+        (&copying.process, &copying.url),
+        (&nginx.process, &nginx.url),
+        (&plain_nginx.process, &plain_nginx.url),
+        (&lighttpd.process, &lighttpd.url),
+    ];
+    let workloads = [("1KiB", "1KiB"), ("1MiB", "1MiB"), ("specweb99", " --fileset files")];
+    for (name, what) in workloads.into_iter().filter(|(name, _)| choice.has(name)) {
+        let costs = choice.medians(&servers, |&(process, url)| {
+            let before = cpu_us(process);
+            let report = load(folder, &format!("{url}{what} -d1s"));
+            assert_eq!(report["requests"]["ok"], report["requests"]["scheduled"]);
+            (cpu_us(process) - before) / number(&report, "/requests/ok")
+        });
+        let [sendfile, copying, nginx, plain_nginx, lighttpd] = costs[..] else { unreachable!() };
+        let best = nginx.min(plain_nginx).min(lighttpd);
+        println!(
+            "{name}: CPU µs per request: sendfile {sendfile:.2}, read-write {copying:.2}, nginx {nginx:.2}, nginx without \
+             sendfile {plain_nginx:.2}, lighttpd {lighttpd:.2}; sendfile is {:.2} of nginx and {:.2} of the best peer, \
+             read-write {:.2} of the best",
+            sendfile / nginx,
+            sendfile / best,
+            copying / best
+        );
+    }
+}
+
+/// A short overload comes first, since an allocator keeps what it once needed.
+fn overload(folder: &Path, arch: Arch) {
+    let server = Server::own(folder, &format!("--arch {arch}"));
+    let capacity = || number(&load(folder, &format!("{}1MiB -d1s", server.url)), "/goodput_rps");
+    let (before, idle) = (capacity(), server.holdings());
+    let overload = |seconds| {
+        let report = load(
+            folder,
+            &format!("{}1MiB -R {} -d {seconds} --timeout 200ms", server.url, 2.0 * before),
+        );
+        std::thread::sleep(Duration::from_secs(2));
+        (
+            number(&report, "/requests/ok") / number(&report, "/requests/scheduled"),
+            server.holdings(),
+        )
+    };
+    let ((_, early), (served, late)) = (overload(5), overload(60));
+    println!(
+        "{arch}: served {:.0}% of twice {before:.0}/s; descriptors {} before, {} after; KiB {} after 5 s, {} after 60 more; \
+         then {:.2} of its capacity",
+        100.0 * served,
+        idle[0],
+        late[0],
+        early[1],
+        late[1],
+        capacity() / before
+    );
+}
+
+fn main() {
+    let (choice, site) = (Choice::read(), support::site());
+    costs(&choice, site.path());
+    Arch::VARIANTS
+        .iter()
+        .filter(|_| choice.has("overload"))
+        .for_each(|&arch| overload(site.path(), arch));
+}

@@ -1,0 +1,91 @@
+//! The words that a server is described in, and which of them go together.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray, VariantNames};
+
+/// Enums that are spelt the same on a command line, in a file and in results.
+macro_rules! choices {
+    ($($choice:item)*) => {$(
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Display, EnumString, VariantArray, VariantNames)]
+        #[serde(rename_all = "kebab-case")]
+        #[strum(serialize_all = "kebab-case")]
+        #[non_exhaustive]
+        $choice
+    )*};
+}
+
+choices! {
+    pub enum Arch {
+        /// Event loops that share a descriptor cache.
+        #[default]
+        Event,
+        /// A thread for each connection.
+        Thread,
+        /// Event-driven processes, each with a descriptor cache of its own.
+        Symped,
+        /// Pools that accept, read and write, with queues between them.
+        Staged,
+        /// An event loop that hands cache misses to helper threads.
+        Offload,
+        /// hyper on tokio.
+        Tokio,
+        /// A loop around io_uring.
+        Uring,
+    }
+
+    pub enum SendMethod {
+        /// One call sends the whole file.
+        SendfileBlocking,
+        /// Each call sends what fits in the socket's buffer.
+        #[default]
+        SendfileNonblocking,
+        /// Through a buffer of the server's.
+        ReadWrite,
+        /// Written to the socket from a mapping of the file.
+        Mmap,
+    }
+
+    /// What the kernel is told about each file as it is opened.
+    pub enum Advice {
+        #[default]
+        Normal,
+        Sequential,
+        Random,
+        Willneed,
+    }
+
+    pub enum Listeners {
+        /// The kernel spreads connections among them, however busy each is.
+        #[default]
+        Each,
+        /// Whichever is free takes the next connection.
+        Shared,
+    }
+}
+
+impl Arch {
+    /// The send method where none is named.
+    pub fn usual_send(self) -> SendMethod {
+        match self {
+            Self::Tokio | Self::Uring => SendMethod::ReadWrite,
+            _ => SendMethod::SendfileNonblocking,
+        }
+    }
+
+    /// Why the pair makes no sense, if it doesn't.
+    pub fn refuses(self, send: SendMethod) -> Option<&'static str> {
+        match (self, send) {
+            (_, SendMethod::ReadWrite) => None,
+            (Self::Offload, SendMethod::SendfileBlocking) => {
+                Some("its one loop must never wait for a socket")
+            }
+            (Self::Tokio | Self::Uring, SendMethod::Mmap) => {
+                Some("a page fault would stall every connection on the thread")
+            }
+            (Self::Tokio, _) => Some("hyper owns the socket, and takes bodies only as bytes"),
+            (Self::Uring, _) => Some("io_uring has no sendfile"),
+            _ => None,
+        }
+    }
+}

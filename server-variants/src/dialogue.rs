@@ -1,0 +1,94 @@
+//! From a client's bytes to the reply that is owed. It owns no socket.
+
+use std::time::Duration;
+
+use crate::http::{self, Afterwards, Head};
+use crate::transfer::Transfer;
+use crate::worker::{Role, Worker};
+
+/// How long a client may take to send a whole request, or to make room for more of a reply.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+/// Closing with input unread resets the connection, which can destroy a reply still on its way.
+pub(crate) const LINGER: Duration = Duration::from_secs(2);
+/// Holds a burst of ordinary requests. The buffer grows for a longer head.
+pub(crate) const READ_BYTES: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Next {
+    Send,
+    Receive,
+    /// Shut down the sending side, and wait up to [`LINGER`] for the client to close.
+    Finish,
+    /// The worker's role does not allow what is next.
+    HandOver,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Serving,
+    LastReply,
+    Lingering,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Dialogue {
+    pub(crate) input: Vec<u8>,
+    pub(crate) transfer: Transfer,
+    phase: Phase,
+}
+
+impl Dialogue {
+    #[inline]
+    pub(crate) fn next(&mut self, worker: &mut Worker) -> Next {
+        match self.phase {
+            _ if !self.transfer.is_done() => match worker.role {
+                Role::Reader => Next::HandOver,
+                Role::CachedOnly if !self.transfer.next_piece_is_cached() => Next::HandOver,
+                _ => Next::Send,
+            },
+            Phase::Serving if self.input.is_empty() => Next::Receive,
+            Phase::Serving => self.start_reply(worker).unwrap_or_else(|| self.next(worker)),
+            Phase::LastReply => {
+                self.phase = Phase::Lingering;
+                Next::Finish
+            }
+            Phase::Lingering => {
+                self.input.clear();
+                Next::Receive
+            }
+        }
+    }
+
+    /// Returns what must happen first, if it cannot.
+    fn start_reply(&mut self, worker: &mut Worker) -> Option<Next> {
+        let (found, range, wants_body, afterwards, used) = match http::parse(&self.input) {
+            Ok(None) => return Some(Next::Receive),
+            _ if worker.role == Role::Reader => return Some(Next::HandOver),
+            Ok(Some((request, length))) => {
+                let may_wait = worker.role != Role::CachedOnly;
+                let Some(found) = worker.site.files.get(
+                    &request.path,
+                    may_wait,
+                    worker.now,
+                    &mut worker.stopwatch,
+                ) else {
+                    return Some(Next::HandOver);
+                };
+                (found, request.range, request.wants_body, request.afterwards, length)
+            }
+            Err(status) => (Err(status), None, false, Afterwards::Close, self.input.len()),
+        };
+        self.input.drain(..used);
+        worker.stopwatch.counters.requests.add(1);
+        let head = Head::new(found.as_ref().map(|file| file.size).map_err(|&status| status), range);
+        head.write(&mut self.transfer.head, afterwards, worker.date());
+        if let (Ok(file), true) = (found, wants_body) {
+            self.transfer.set_body(file, head.bytes);
+        }
+        if afterwards == Afterwards::Close {
+            self.phase = Phase::LastReply;
+        }
+        None
+    }
+}

@@ -1,0 +1,62 @@
+//! One of coldserve's own servers as a child, and both ends of the line by which it is watched.
+
+use std::io::{self, BufRead, Write};
+use std::net::SocketAddr;
+use std::process::{ChildStdin, ChildStdout, Command};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use server_variants::{Server, Stats, Variant};
+use trial::Result;
+
+use super::{Place, lines, own_program};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct State {
+    pub(super) address: SocketAddr,
+    pub(super) stats: Stats,
+}
+
+/// Answers each line on standard input with the server's state, and returns when that closes.
+pub fn supervise(server: &Server) -> Result<()> {
+    for _ in io::stdin().lock().lines().map_while(io::Result::ok) {
+        lines::send(
+            &mut io::stdout(),
+            &State { address: server.address(), stats: server.stats()? },
+        )?;
+    }
+    Ok(())
+}
+
+pub(super) fn command(variant: &Variant, place: &Place) -> Result<Command> {
+    let mut command = Command::new(own_program()?);
+    command.args([
+        "serve",
+        "--supervised",
+        "--listen",
+        &SocketAddr::new(place.address, 0).to_string(),
+    ]);
+    for (setting, value) in variant.parameters().into_iter().filter(|(_, value)| value != "auto") {
+        command.arg(format!("--{}={value}", setting.replace('_', "-")));
+    }
+    command.arg("--").arg(&place.folder);
+    Ok(command)
+}
+
+pub(super) struct Line {
+    questions: ChildStdin,
+    answers: Receiver<State>,
+}
+
+impl Line {
+    pub(super) fn new(questions: ChildStdin, answers: ChildStdout) -> io::Result<Self> {
+        Ok(Self { questions, answers: lines::receive(answers, || {})? })
+    }
+
+    pub(super) fn ask(&mut self, patience: Duration) -> Result<State, RecvTimeoutError> {
+        // If this fails the server is gone, and its closed output says so.
+        let _ = self.questions.write_all(b"\n");
+        self.answers.recv_timeout(patience)
+    }
+}
