@@ -67,6 +67,7 @@ pub(crate) struct Files {
     cache: Option<Mutex<Cache>>,
     advice: Advice,
     user: Uid,
+    owns_folder: bool,
 }
 
 impl Files {
@@ -78,7 +79,8 @@ impl Files {
             Mutex::new(cache)
         });
         let root = open(folder, READ_FLAGS | OFlag::O_DIRECTORY, Mode::empty())?;
-        Ok(Self { root, cache, advice: variant.advice.unwrap_or_default(), user: Uid::effective() })
+        let (advice, user) = (variant.advice.unwrap_or_default(), Uid::effective());
+        Ok(Self { owns_folder: fstat(&root)?.st_uid == user.as_raw(), root, cache, advice, user })
     }
 
     /// `None` if it may have to wait for the disk, and the caller may not.
@@ -140,7 +142,7 @@ impl Files {
 
     fn open(&self, path: &[u8], may_wait: bool) -> io::Result<OpenFile> {
         let path = Path::new(OsStr::from_bytes(path));
-        let descriptor = match sys::open_beneath(&self.root, path, may_wait) {
+        let descriptor = match sys::open_beneath(&self.root, path, may_wait, self.owns_folder) {
             Err(Errno::ENOSYS | Errno::EPERM | Errno::EINVAL) if !may_wait => {
                 return Err(ErrorKind::WouldBlock.into());
             }

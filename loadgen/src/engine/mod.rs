@@ -134,7 +134,12 @@ impl<'a, W: Wire> Engine<'a, W> {
             let may_sleep = until > now && self.ready.is_empty();
             self.wire.wait(may_sleep.then_some(until), &mut self.ready)?;
             std::mem::swap(&mut events, &mut self.ready);
-            events.drain(..).for_each(|event| self.on_ready(event));
+            for event in events.drain(..) {
+                self.on_ready(event);
+                // Holding requests back until the batch is read would let the server fall asleep,
+                // and waking it costs more than sending does.
+                self.start_what_is_due(self.wire.now());
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use nix::fcntl::{OpenHow, ResolveFlag, openat2};
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use socket2::{SockRef, Socket};
 
 use crate::files::READ_FLAGS;
@@ -21,13 +21,16 @@ pub(crate) fn share_port(socket: &Socket) -> io::Result<()> {
 }
 
 /// Unless `may_wait`, it fails with `EAGAIN` where the disk is needed, and before 5.12 with `EINVAL`.
-pub(crate) fn open_beneath(root: &OwnedFd, path: &Path, may_wait: bool) -> nix::Result<OwnedFd> {
+pub(crate) fn open_beneath(
+    root: &OwnedFd,
+    path: &Path,
+    may_wait: bool,
+    is_owner: bool,
+) -> nix::Result<OwnedFd> {
+    // Checking the access time is 2% of a small reply, and only an owner may do without.
+    let flags = if is_owner { READ_FLAGS | OFlag::O_NOATIME } else { READ_FLAGS };
     let cached = ResolveFlag::from_bits_retain(if may_wait { 0 } else { libc::RESOLVE_CACHED });
-    openat2(
-        root,
-        path,
-        OpenHow::new().flags(READ_FLAGS).resolve(ResolveFlag::RESOLVE_BENEATH | cached),
-    )
+    openat2(root, path, OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_BENEATH | cached))
 }
 
 pub(super) fn die_with_parent() -> nix::Result<()> {
