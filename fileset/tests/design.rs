@@ -62,7 +62,8 @@ fn a_million_sizes_fit_their_distribution() {
 
 #[test]
 fn a_million_requests_fit_their_popularity() {
-    let cases: [(&str, fn(usize) -> f64); 3] = [
+    type Weight = fn(usize) -> f64;
+    let cases: [(&str, Weight); 3] = [
         ("uniform", |_| 1.0),
         ("zipf:exponent=0.8", |rank| (rank as f64 + 1.0).powf(-0.8)),
         ("hot:files=10%,requests=90%", |rank| if rank < 100 { 81.0 } else { 1.0 }),

@@ -50,7 +50,7 @@ fn parser(criterion: &mut Criterion) {
     let (reply, mut parser) =
         ([NGINX_HEAD.as_bytes(), &[0; 1024]].concat(), parser::ReplyParser::default());
     criterion.bench_function("parser/nginx 1 KiB", |bencher| {
-        bencher.iter(|| (parser.feed(&mut black_box(&reply[..]), |_, _| {}), parser.take()));
+        bencher.iter(|| (parser.feed(&mut black_box(&reply[..]), |_, _, _| {}), parser.take()));
     });
 }
 

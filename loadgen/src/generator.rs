@@ -2,21 +2,23 @@ use std::net::SocketAddr;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::channel;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
 
 use fileset::Catalog;
-use trial::{Context, Error, Result};
+use serde::{Deserialize, Serialize};
+use trial::{Context, Error, Result, Warning};
 
 use crate::destination::Url;
 use crate::engine::{Engine, Workload};
 use crate::intervals::{self, Interval, IntervalLog};
+use crate::load::LARGEST_BURST_BYTES;
 use crate::requests::Requests;
 use crate::schedule::Share;
 use crate::script::Script;
 use crate::sockets::Sockets;
 use crate::tally::Tally;
-use crate::{Load, Report, sys};
+use crate::{Load, Report, doubts, sys};
 
 /// Sessions under way when the window opens are worked out in advance, and held in memory.
 const MOST_SESSIONS_AT_ONCE: f64 = 5e6;
@@ -40,6 +42,12 @@ impl Workload {
             ));
         }
         let requests = Requests::new(&Url::parse(&load.url)?, load, catalog.as_ref())?;
+        if script.largest_recorded_burst(|ask| requests.bytes(ask).len()) > 2 * LARGEST_BURST_BYTES
+        {
+            return Err(Error::input(
+                "a burst of the session log would take over 128 MiB; split it, or use smaller bodies",
+            ));
+        }
         Ok(Self { load: load.clone(), catalog, script, requests })
     }
 }
@@ -62,49 +70,112 @@ impl Generator {
         watcher: Option<&dyn Fn(&Interval)>,
     ) -> Result<Report> {
         let load = &self.workload.load;
-        let threads = load.threads.min(load.connection_cap().unwrap_or(usize::MAX));
         let mut log = load.logs_intervals.then(|| IntervalLog::new(SystemTime::now()));
+        let is_watched = watcher.is_some() || log.is_some();
+        let mut watch = |interval: &Interval| {
+            watcher.iter().for_each(|watcher| watcher(interval));
+            log.iter_mut().for_each(|log| log.add(interval));
+        };
+        let tally = self.send(Share::WHOLE, None, stop, is_watched.then_some(&mut watch))?;
+        Ok(Report { interval_log: log.map(IntervalLog::into_text), ..Report::new(load, tally) })
+    }
+
+    /// Sends the part of the schedule that falls to one of several machines, from `start` on.
+    /// A cap on connections is for all together, and must allow each machine one.
+    pub fn run_portion(
+        &self,
+        index: usize,
+        machines: usize,
+        start: Instant,
+        stop: &AtomicBool,
+    ) -> Result<Portion> {
+        self.send(Share { index, of: machines }, Some(start), stop, None).map(Portion)
+    }
+
+    fn send(
+        &self,
+        machine: Share,
+        start: Option<Instant>,
+        stop: &AtomicBool,
+        watcher: Option<&mut dyn FnMut(&Interval)>,
+    ) -> Result<Tally> {
+        let load = &self.workload.load;
+        let threads =
+            load.threads.min(load.connection_cap().unwrap_or(usize::MAX) / machine.of).max(1);
         let (sender, parts) = channel();
-        let sender = Some(sender).filter(|_| watcher.is_some() || log.is_some());
-        let engine = |index| {
-            let wire = Sockets::new(self.address, &load.sources)?;
-            Ok(Engine::new(wire, &self.workload, Share { index, of: threads }, sender.clone()))
+        let sender = watcher.is_some().then_some(sender);
+        let engine = |thread| {
+            let share =
+                Share { index: machine.index + thread * machine.of, of: threads * machine.of };
+            Ok(Engine::new(
+                Sockets::new(self.address, &load.sources)?,
+                &self.workload,
+                share,
+                sender.clone(),
+            ))
         };
         let engines: io::Result<Vec<_>> = (0..threads).map(engine).collect();
         drop(sender);
-        let watch = || {
-            intervals::gather(parts, threads, |interval| {
-                watcher.iter().for_each(|watcher| watcher(interval));
-                log.iter_mut().for_each(|log| log.add(interval));
-            });
-        };
-        let tally = engines.and_then(|engines| run_together(engines, stop, watch));
-        let report = Report::new(load, tally.context("the load generator failed")?);
-        Ok(Report { interval_log: log.map(IntervalLog::into_text), ..report })
+        let watch = watcher.map(|watcher| || intervals::gather(parts, threads, watcher));
+        engines
+            .and_then(|engines| run_together(engines, start, stop, watch))
+            .context("the load generator failed")
+    }
+}
+
+/// One machine's account of a load, in full.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Portion(Tally);
+
+impl Portion {
+    /// Each machine is judged by itself, since the others would dilute its lag.
+    pub fn merge(load: &Load, portions: Vec<(String, Self)>) -> Report {
+        let mut spoilers = Vec::new();
+        let whole = portions.into_iter().fold(Tally::default(), |whole, (name, Self(part))| {
+            let doubts = doubts::about(load, &part).into_iter().filter(|doubt| doubt.invalidates);
+            spoilers.extend(doubts.map(|doubt| Warning {
+                message: format!("on the client {name}, {}", doubt.message),
+                ..doubt
+            }));
+            whole.merge(part)
+        });
+        let mut report = Report::new(load, whole);
+        report.warnings.retain(|doubt| spoilers.iter().all(|named| named.code != doubt.code));
+        report.valid &= spoilers.is_empty();
+        report.warnings.splice(..0, spoilers);
+        report
     }
 }
 
 fn run_together(
-    engines: Vec<Engine<Sockets>>,
+    mut engines: Vec<Engine<Sockets>>,
+    cue: Option<Instant>,
     stop: &AtomicBool,
-    meanwhile: impl FnOnce(),
+    watch: Option<impl FnOnce()>,
 ) -> io::Result<Tally> {
     // Set once every thread exists; to `None` if one could not be made.
-    let start = OnceLock::new();
+    let start = OnceLock::<Option<Instant>>::new();
     let run = |mut engine: Engine<Sockets>| {
         let Some(start) = *start.wait() else { return Ok(Tally::default()) };
+        thread::sleep(start.saturating_duration_since(Instant::now()));
         engine.wire.start_clock(start);
-        let tally = engine.run(stop)?;
-        let cpu = sys::thread_cpu_time()?;
-        Ok(Tally { cpu, busiest_share: cpu.div_duration_f64(start.elapsed()), ..tally })
+        let (cpu_before, tally) = (sys::thread_cpu_time()?, engine.run(stop)?);
+        let cpu = sys::thread_cpu_time()? - cpu_before;
+        // A thread that got no requests ends at once, and was not busy.
+        let busiest_share =
+            cpu.div_duration_f64(start.elapsed().max(Duration::from_nanos(tally.end)));
+        Ok(Tally { cpu, busiest_share, ..tally })
     };
+    // In a process of one thread, each system call is a few percent cheaper.
+    let own = engines.pop_if(|_| watch.is_none());
     thread::scope(|scope| {
         let spawn =
             |engine| thread::Builder::new().name("load".into()).spawn_scoped(scope, || run(engine));
         let workers: io::Result<Vec<_>> = engines.into_iter().map(spawn).collect();
-        start.get_or_init(|| workers.is_ok().then(Instant::now));
-        meanwhile();
-        workers?.into_iter().try_fold(Tally::default(), |sum, worker| {
+        start.get_or_init(|| workers.is_ok().then(|| cue.unwrap_or_else(Instant::now)));
+        watch.into_iter().for_each(|watch| watch());
+        let first = own.map_or(Ok(Tally::default()), run)?;
+        workers?.into_iter().try_fold(first, |sum, worker| {
             let part: io::Result<Tally> =
                 worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             Ok(sum.merge(part?))

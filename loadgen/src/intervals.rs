@@ -29,9 +29,7 @@ impl Interval {
     }
 
     fn times(&self) -> Times {
-        let mut times = Times::growing();
-        self.latencies.iter().for_each(|&(latency, count)| _ = times.0.record_n(latency, count));
-        times
+        Times::growing().and(&self.latencies)
     }
 }
 
@@ -66,9 +64,7 @@ impl Recorder {
     pub(crate) fn send(&mut self) {
         let next = Interval { second: self.current.second + 1, ..Interval::default() };
         let mut whole = std::mem::replace(&mut self.current, next);
-        let recorded = self.latency.0.iter_recorded();
-        whole.latencies =
-            recorded.map(|bin| (bin.value_iterated_to(), bin.count_at_value())).collect();
+        whole.latencies = self.latency.bins();
         self.latency.0.reset();
         // It fails only if no one is watching any more.
         let _ = self.sender.send(whole);

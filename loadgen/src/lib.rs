@@ -26,7 +26,7 @@ mod sys;
 mod tally;
 mod wire;
 
-pub use generator::Generator;
+pub use generator::{Generator, Portion};
 pub use intervals::Interval;
 pub use load::{Arrivals, Load, Order, Sessions, Verify};
 pub use outcome::{Outcome, Outcomes};

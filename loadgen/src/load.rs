@@ -17,7 +17,7 @@ const MOST_CONNECTIONS: usize = 10_000_000;
 const LONGEST_SESSION: u32 = 1000;
 const DEEPEST_PIPELINE: u32 = 1000;
 /// A burst is held in memory whole.
-const LARGEST_BURST_BYTES: usize = 64 << 20;
+pub(crate) const LARGEST_BURST_BYTES: usize = 64 << 20;
 const SECONDS_IN_A_YEAR: f64 = 365.0 * 24.0 * 3600.0;
 const CLOSED_LOOP_CONNECTIONS: usize = 64;
 
@@ -287,6 +287,11 @@ impl Load {
             "sessions cannot be added to videos, or to a list that has an order; leave them out",
         )?;
         require(
+            self.fileset.is_none()
+                || self.headers.iter().all(|header| !header.to_lowercase().starts_with("range:")),
+            "replies to a Range header would not match the file set; leave one of them out",
+        )?;
+        require(
             !has_sessions || self.pipeline == 1 && self.requests_per_connection.is_none(),
             "sessions have bursts and connections of their own; leave out pipeline and requests per connection",
         )?;
@@ -302,7 +307,7 @@ impl Load {
         )
     }
 
-    pub(crate) fn connection_cap(&self) -> Option<usize> {
+    pub fn connection_cap(&self) -> Option<usize> {
         self.connections.or(self.rate.is_none().then_some(CLOSED_LOOP_CONNECTIONS))
     }
 

@@ -84,9 +84,9 @@ impl<'a> Schedule<'a> {
             if age > longest {
                 break;
             }
-            let joined =
-                self.script.bursts(self.script.session(id, 0)).find(|burst| burst.due >= age);
-            if let Some(mut session) = joined.filter(|_| self.share.holds(id)) {
+            let bursts =
+                self.share.holds(id).then(|| self.script.bursts(self.script.session(id, 0)));
+            if let Some(mut session) = bursts.into_iter().flatten().find(|burst| burst.due >= age) {
                 session.due -= age;
                 self.under_way.extend((session.due < self.end).then_some(session));
             }

@@ -30,6 +30,11 @@ impl Search {
         if !requirements.iter().any(|requirement| requirement.caps("latency")) {
             return Err(Error::input("a search needs a latency target; require one like p99<10ms"));
         }
+        if !requirements.iter().all(|requirement| requirement.caps("")) {
+            return Err(Error::input(
+                "a search needs bounds that any lower rate meets too; leave out those with >",
+            ));
+        }
         let caps_failures = requirements.iter().any(|requirement| requirement.caps("failed"));
         let usual = (!caps_failures).then(|| USUAL_FAILURE_TARGET.parse()).transpose()?;
         Ok(requirements.iter().cloned().chain(usual).collect())

@@ -95,7 +95,7 @@ impl Wire for Sockets {
             self.streams.resize_with(slot + 1, || None);
         }
         let mut stream = self.open()?;
-        stream.set_nodelay(true)?;
+        stream.set_nodelay(true).map_err(|error| sys::cause_of_failed_send(&stream, error))?;
         let interest = Interest::READABLE | Interest::WRITABLE;
         self.poll.registry().register(&mut stream, Token(slot), interest)?;
         self.streams[slot] = Some(stream);
@@ -104,7 +104,8 @@ impl Wire for Sockets {
 
     #[inline]
     fn send(&mut self, slot: usize, bytes: &[u8]) -> io::Result<usize> {
-        stream(&self.streams, slot)?.write(bytes)
+        let mut stream = stream(&self.streams, slot)?;
+        stream.write(bytes).map_err(|error| sys::cause_of_failed_send(stream, error))
     }
 
     #[inline]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fileset::size_class;
 use hdrhistogram::Histogram;
+use serde::{Deserialize, Serialize};
 
 use crate::sys::Limit;
 use crate::{Nanos, Outcome, Outcomes, SECOND};
@@ -13,7 +14,7 @@ use crate::{Nanos, Outcome, Outcomes, SECOND};
 pub(crate) const MOST_SERVED: usize = 30_000_000;
 
 /// What happened in one second of the window.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Second {
     pub(crate) ok: u64,
     pub(crate) failed: u64,
@@ -24,8 +25,24 @@ pub(crate) struct Second {
 }
 
 /// Durations, by default to three significant figures.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "Bins", from = "Bins")]
 pub(crate) struct Times(pub(crate) Histogram<u64>);
+
+/// The significant figures, and each time that occurred with its count.
+type Bins = (u8, Vec<(Nanos, u64)>);
+
+impl From<Times> for Bins {
+    fn from(times: Times) -> Self {
+        (times.0.sigfig(), times.bins())
+    }
+}
+
+impl From<Bins> for Times {
+    fn from((figures, bins): Bins) -> Self {
+        Self::with_figures(figures.min(3)).and(&bins)
+    }
+}
 
 impl Default for Times {
     fn default() -> Self {
@@ -43,6 +60,16 @@ impl Times {
         Self(times)
     }
 
+    pub(crate) fn bins(&self) -> Vec<(Nanos, u64)> {
+        self.0.iter_recorded().map(|bin| (bin.value_iterated_to(), bin.count_at_value())).collect()
+    }
+
+    pub(crate) fn and(mut self, bins: &[(Nanos, u64)]) -> Self {
+        // Every time fits.
+        bins.iter().for_each(|&(time, count)| _ = self.0.record_n(time, count));
+        self
+    }
+
     /// For what is written out: other HdrHistogram libraries refuse a range beyond i64.
     pub(crate) fn growing() -> Self {
         Self(Histogram::new(3).expect("three figures are allowed"))
@@ -55,7 +82,7 @@ impl Times {
 }
 
 /// The requests of one size class, or of one step.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Slice {
     pub(crate) outcomes: Outcomes,
     pub(crate) latency: Times,
@@ -82,7 +109,7 @@ pub(crate) struct Settled {
     pub(crate) body_bytes: u64,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
     /// When the window closes. Later replies still get an outcome, but are no part of any rate.
     pub(crate) end: Nanos,

@@ -53,6 +53,8 @@ choices! {
         Sequential,
         Random,
         Willneed,
+        /// On FreeBSD, also `SF_NOCACHE`.
+        Noreuse,
     }
 
     pub enum Listeners {

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
-use crate::dialogue::{Dialogue, LINGER, Next, PATIENCE, READ_BYTES};
+use crate::dialogue::{Dialogue, LINGER, Next, PATIENCE, READ_BYTES, SEND_TIMEOUT};
 use crate::site::{Seat, Site, WAIT_FOR_SEAT};
 use crate::worker::{Role, Worker};
 use crate::{Arch, sys};
@@ -42,6 +42,10 @@ impl Connection {
         let socket = sys::accept(listener, site.variant.sends_block()).map_err(|error| {
             (error.kind() != ErrorKind::WouldBlock).then(|| site.pause_after(&error))
         })?;
+        site.variant
+            .socket_buffer
+            .iter()
+            .for_each(|size| sys::keep_send_buffer(&socket, size.0 as usize));
         Ok(Self {
             socket,
             deadline: Instant::now() + PATIENCE,
@@ -107,12 +111,17 @@ impl Connection {
             Err(error) if error.kind() == ErrorKind::WouldBlock && !blocks => {
                 return Ok(Some(Need::Room));
             }
+            Err(error)
+                if error.kind() == ErrorKind::ResourceBusy && worker.role == Role::CachedOnly =>
+            {
+                return Ok(Some(Need::Writer));
+            }
             result => result?,
         }
         if blocks {
             let began = std::mem::replace(&mut worker.now, Instant::now());
             // A call that sent a little before its timeout reports only that.
-            if worker.now - began >= PATIENCE && !self.dialogue.transfer.is_done() {
+            if worker.now - began >= SEND_TIMEOUT && !self.dialogue.transfer.is_done() {
                 return Err(ErrorKind::TimedOut.into());
             }
         }

@@ -12,14 +12,14 @@ use std::time::{Duration, Instant};
 
 use lru::LruCache;
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, open, openat};
+use nix::fcntl::{AtFlags, FcntlArg, OFlag, fcntl, open, openat};
 use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
 use nix::unistd::Uid;
 
 use crate::http::Status;
 use crate::stats::Stopwatch;
 use crate::sys::{self, Mapping};
-use crate::{Advice, Variant};
+use crate::{Advice, Arch, Variant};
 
 /// How long a kept descriptor is trusted before its path is looked at again.
 const TRUSTED_FOR: Duration = Duration::from_secs(1);
@@ -68,6 +68,7 @@ pub(crate) struct Files {
     advice: Advice,
     user: Uid,
     owns_folder: bool,
+    reads_through_ring: bool,
 }
 
 impl Files {
@@ -80,7 +81,14 @@ impl Files {
         });
         let root = open(folder, READ_FLAGS | OFlag::O_DIRECTORY, Mode::empty())?;
         let (advice, user) = (variant.advice.unwrap_or_default(), Uid::effective());
-        Ok(Self { owns_folder: fstat(&root)?.st_uid == user.as_raw(), root, cache, advice, user })
+        Ok(Self {
+            reads_through_ring: variant.arch == Arch::Uring,
+            owns_folder: fstat(&root)?.st_uid == user.as_raw(),
+            root,
+            cache,
+            advice,
+            user,
+        })
     }
 
     /// `None` if it may have to wait for the disk, and the caller may not.
@@ -154,6 +162,10 @@ impl Files {
         if stat.st_mode & libc::S_IFMT != libc::S_IFREG {
             return Err(ErrorKind::NotFound.into());
         }
+        if self.reads_through_ring {
+            // Older rings would refuse to wait for the disk.
+            fcntl(&descriptor, FcntlArg::F_SETFL(OFlag::empty()))?;
+        }
         if self.advice != Advice::Normal {
             sys::advise(&descriptor, self.advice)?;
         }
@@ -179,7 +191,9 @@ fn open_without_links(root: &OwnedFd, path: &Path) -> nix::Result<OwnedFd> {
 
 fn status_for(error: &io::Error) -> Status {
     match error.raw_os_error().map(Errno::from_raw) {
-        Some(Errno::EACCES | Errno::EPERM | Errno::EXDEV | Errno::ELOOP) => Status::Forbidden,
+        Some(Errno::EACCES | Errno::EPERM | Errno::EXDEV | Errno::ELOOP | Errno::EMLINK) => {
+            Status::Forbidden
+        }
         None | Some(Errno::ENOENT | Errno::ENOTDIR | Errno::ENAMETOOLONG | Errno::ENXIO) => {
             Status::NotFound
         }

@@ -6,12 +6,8 @@ use std::net::{SocketAddr, TcpListener};
 use socket2::{Domain, Socket, Type};
 use trial::{Context, Error, Result};
 
-use crate::dialogue::PATIENCE;
+use crate::dialogue::{PATIENCE, SEND_TIMEOUT};
 use crate::{Listeners, Variant, sys};
-
-/// Loopback's segments are 64 KiB. A send buffer that holds only a few of them stalls on delayed
-/// acknowledgements, so a server with a set buffer uses Ethernet's segment size everywhere.
-const ETHERNET_SEGMENT: u32 = 1460;
 
 /// One for each thread or process that accepts, all on one address.
 pub(crate) fn bind_all(address: SocketAddr, variant: &Variant) -> Result<Vec<TcpListener>> {
@@ -45,10 +41,11 @@ fn bind(address: SocketAddr, variant: &Variant, shared: bool) -> io::Result<Sock
     }
     socket.set_tcp_nodelay(true)?;
     socket.set_read_timeout(Some(PATIENCE))?;
-    socket.set_write_timeout(Some(PATIENCE))?;
+    socket.set_write_timeout(Some(SEND_TIMEOUT))?;
     if let Some(size) = variant.socket_buffer {
-        socket.set_send_buffer_size(size.0 as usize)?;
-        socket.set_tcp_mss(ETHERNET_SEGMENT)?;
+        // Where too much is refused rather than cut down, the caller's check tells of it all the same.
+        let _ = socket.set_send_buffer_size(size.0 as usize);
+        sys::suit_segments_to_small_buffer(&socket)?;
     }
     socket.bind(&address.into())?;
     socket.listen(variant.queue_length().into())?;

@@ -16,6 +16,11 @@ pub struct Server {
 impl Server {
     pub fn start(folder: &Path, address: SocketAddr, variant: &Variant) -> Result<Self> {
         variant.check()?;
+        if variant.read_ahead.is_some() && !cfg!(target_os = "freebsd") {
+            return Err(Error::environment(
+                "only FreeBSD's sendfile takes a read_ahead; here, use advice",
+            ));
+        }
         let files = Files::new(folder, variant).map_err(|error| {
             Error::input(format!(
                 "cannot serve {}: {error}; name a readable folder",

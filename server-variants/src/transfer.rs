@@ -6,9 +6,10 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use crate::SendMethod;
 use crate::files::OpenFile;
+use crate::sys::{self, Manner, Sending};
 use crate::worker::{Role, Worker};
-use crate::{SendMethod, sys};
 
 /// The piece that `read-write` copies at a time; it stays in the second-level cache.
 pub(crate) const COPY_BYTES: u64 = 64 << 10;
@@ -81,14 +82,21 @@ impl Transfer {
                     .time(length as u64, || body.mapping()?.send(socket, head, offset, length)),
                 head.len() + length,
             ),
-            (Some(_), _) if !head.is_empty() => (sys::send_head(socket, head), head.len()),
             (Some((body, offset, length)), _) => {
-                counters.sendfile_calls.add(1);
-                (
-                    stopwatch
-                        .time(length as u64, || sys::sendfile(socket, &body.file, offset, length)),
-                    length,
-                )
+                let sending = Sending { head, file: &body.file, offset, length };
+                let send = || {
+                    sys::sendfile(
+                        socket,
+                        &sending,
+                        Manner::of(&site.variant, *role != Role::CachedOnly),
+                    )
+                };
+                if !head.is_empty() && !sys::SENDFILE_TAKES_HEAD {
+                    (send(), head.len())
+                } else {
+                    counters.sendfile_calls.add(1);
+                    (stopwatch.time(length as u64, send), head.len() + length)
+                }
             }
         };
         counters.note_send(&result, asked);

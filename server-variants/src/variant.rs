@@ -13,6 +13,8 @@ const OPEN_FILES: usize = 1000;
 const ACCEPT_BATCH: usize = 64;
 /// The kernel cuts this down to its own limit.
 const BACKLOG: u16 = u16::MAX;
+/// Its pages must fit in 16 bits.
+const MOST_READ_AHEAD: Size = Size(128 << 20);
 const SOCKET_BUFFERS: std::ops::RangeInclusive<Size> = Size(4 << 10)..=Size(512 << 20);
 
 /// One server. A setting that is `None` takes its default.
@@ -35,6 +37,8 @@ pub struct Variant {
     /// `SO_SNDBUF`. By default the kernel tunes it.
     pub socket_buffer: Option<Size>,
     pub advice: Option<Advice>,
+    /// In place of sendfile's own guess. Only FreeBSD has this.
+    pub read_ahead: Option<Size>,
 }
 
 impl Variant {
@@ -54,9 +58,12 @@ impl Variant {
             ("readers", self.readers.is_some()),
             ("listeners", self.listeners.is_some()),
             ("accept_batch", self.accept_batch.is_some()),
+            ("read_ahead", self.read_ahead.is_some()),
         ];
         if let Some((name, _)) = given.iter().find(|&&(name, given)| given && !self.has(name)) {
-            return Err(Error::input(format!("{name} means nothing to `{arch}`; leave it out")));
+            return Err(Error::input(format!(
+                "{name} means nothing to `{arch}` with {send}; leave it out"
+            )));
         }
         for (name, value, most) in [
             ("workers", self.workers, MOST_WORKERS),
@@ -67,6 +74,18 @@ impl Variant {
             if value.is_some_and(|value| !(1..=most).contains(&value)) {
                 return Err(Error::input(format!("{name} must be from 1 to {most}")));
             }
+        }
+        // A ring takes its place under the cap before a connection comes.
+        if arch == Arch::Uring
+            && self.connections.is_some()
+            && self.listeners == Some(Listeners::Each)
+        {
+            return Err(Error::input(
+                "under a cap on connections, the listeners of `uring` must be shared",
+            ));
+        }
+        if self.read_ahead.is_some_and(|size| size > MOST_READ_AHEAD) {
+            return Err(Error::input(format!("read_ahead must be at most {MOST_READ_AHEAD}")));
         }
         if self.socket_buffer.is_some_and(|size| !SOCKET_BUFFERS.contains(&size)) {
             let (least, most) = SOCKET_BUFFERS.into_inner();
@@ -79,6 +98,9 @@ impl Variant {
         match setting {
             "workers" => self.arch != Arch::Thread,
             "readers" => self.arch == Arch::Staged,
+            "read_ahead" => {
+                matches!(self.send, SendMethod::SendfileBlocking | SendMethod::SendfileNonblocking)
+            }
             "listeners" => matches!(self.arch, Arch::Event | Arch::Symped | Arch::Uring),
             "accept_batch" => matches!(self.arch, Arch::Event | Arch::Symped | Arch::Offload),
             _ => true,
@@ -101,6 +123,7 @@ impl Variant {
             ("open_files", self.descriptors_kept().to_string()),
             ("socket_buffer", or_auto(self.socket_buffer.map(|size| size.to_string()))),
             ("advice", self.advice.unwrap_or_default().to_string()),
+            ("read_ahead", or_auto(self.read_ahead.map(|size| size.to_string()))),
         ];
         let own = settings.into_iter().filter(|(name, _)| self.has(name));
         own.map(|(name, value)| (name.to_owned(), value)).collect()
@@ -120,7 +143,8 @@ impl Variant {
     }
 
     pub(crate) fn listening(&self) -> Listeners {
-        let has_own = matches!(self.arch, Arch::Event | Arch::Uring);
+        let has_own =
+            self.arch == Arch::Event || self.arch == Arch::Uring && self.connections.is_none();
         self.listeners.unwrap_or(if has_own { Listeners::Each } else { Listeners::Shared })
     }
 

@@ -59,6 +59,9 @@ pub(crate) struct Arguments {
     /// Read-ahead advice for each file [default: normal]
     #[arg(long, value_parser = one_of::<Advice>())]
     advice: Option<Advice>,
+    /// On FreeBSD, what sendfile reads ahead [default: its own guess]
+    #[arg(long, value_name = "BYTES")]
+    read_ahead: Option<Size>,
     /// Answer to an agent on standard input and output
     #[arg(long, hide = true)]
     supervised: bool,
@@ -83,6 +86,7 @@ impl Arguments {
             (self.connections, self.accept_batch, self.backlog);
         (variant.open_files, variant.socket_buffer, variant.advice) =
             (self.open_files, self.socket_buffer, self.advice);
+        variant.read_ahead = self.read_ahead;
         variant
     }
 }

@@ -9,25 +9,30 @@ mod cache_model;
 mod counters;
 mod doctor;
 mod experiment;
+mod freebsd_counters;
+mod guest_layout;
 mod kernel;
 mod plan;
 mod probe;
 mod process;
 mod run;
+mod self_test;
 mod server;
 mod sys;
 mod target;
 mod tool;
+#[cfg(target_os = "linux")]
 mod trace;
 mod web_trial;
 mod workload;
 
-pub use agent::{run_agent, supervise};
+pub use agent::{AgentMode, run_agent, supervise};
 pub use doctor::{Checkup, Diagnosis, diagnose};
 pub use experiment::Experiment;
 pub use plan::{Plan, PlannedTarget};
 pub use probe::{Probe, ProbeGuest};
 pub use run::{Progress, RunOptions, run};
+pub use self_test::self_test;
 pub use sys::guest::run_if_guest_init;
 pub use sys::make_room_for_descriptors;
 

@@ -8,7 +8,7 @@ use toml::{Table, Value};
 use trial::{Benchmark, Error, Facts, Measurement, Result};
 
 use crate::Experiment;
-use crate::agent::Request;
+use crate::agent::{Call, Request};
 use crate::target::{Host, Identity, Outline};
 
 #[derive(
@@ -57,7 +57,7 @@ impl Probe {
             cache_bytes: outline.cache_bytes,
         };
         let agent = host.server_agent();
-        let found = outline.hooks.around(&agent, measurement, || {
+        let found = outline.hooks.around(&*agent, measurement, || {
             agent.call(Request::Confined { place, request: probe.into() })
         })?;
         measurement.absorb(found);

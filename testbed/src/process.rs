@@ -132,8 +132,12 @@ impl Tail {
     /// The text, after a moment for the stream's last bytes to arrive.
     pub(crate) fn final_text(&self) -> String {
         poll_until(Duration::from_secs(1), || self.reader.is_finished().then_some(()));
+        self.text()
+    }
+
+    pub(crate) fn text(&self) -> String {
         let mut bytes = self.bytes.lock().unwrap_or_else(PoisonError::into_inner);
         String::from_utf8_lossy(bytes.make_contiguous())
-            .replace(|c: char| c.is_control() && c != '\n', "")
+            .replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
     }
 }

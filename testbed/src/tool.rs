@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use object::Object;
+use object::{Object, ObjectSegment};
 use trial::{Error, Result};
 
 use crate::process::{Process, Tail, poll_until};
@@ -15,7 +15,7 @@ use crate::{check_stop, sys};
 
 /// Enough to download a kernel on a slow line, or to fill a large disk image.
 const LONGEST: Duration = Duration::from_secs(2 * 3600);
-const OUTPUT_BYTES_KEPT: usize = 1 << 20;
+pub(crate) const OUTPUT_BYTES_KEPT: usize = 1 << 20;
 
 /// Looks in PATH, and where administrators' programs are, which ordinary users' PATH leaves out.
 pub(crate) fn locate(name: &str) -> Option<PathBuf> {
@@ -68,17 +68,38 @@ pub(crate) fn run(command: Command, stop: &AtomicBool) -> Result<String> {
 pub(crate) fn run_for_both(mut command: Command, stop: &AtomicBool) -> Result<[String; 2]> {
     let name =
         Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
-    sys::confine(&mut command, Vec::new(), &[])?;
-    let (mut process, _, output) = Process::spawn(command)?;
-    let output = Tail::follow(output, OUTPUT_BYTES_KEPT)?;
+    sys::confine(&mut command, Vec::new(), &[]);
+    let (process, _, output) = Process::spawn(command)?;
+    finish(process, &Tail::follow(output, OUTPUT_BYTES_KEPT)?, &name, LONGEST, stop)
+}
+
+/// Waits for a process to succeed, and returns its output and its errors.
+pub(crate) fn finish(
+    mut process: Process,
+    output: &Tail,
+    name: &str,
+    longest: Duration,
+    stop: &AtomicBool,
+) -> Result<[String; 2]> {
     let ended =
-        poll_until(LONGEST, || check_stop(stop).map(|()| process.wait(Duration::ZERO)).transpose());
+        poll_until(longest, || check_stop(stop).map(|()| process.wait(Duration::ZERO)).transpose());
     process.signal_group(Signal::SIGKILL);
     match ended.transpose()? {
         Some(status) if status.success() => Ok([output.final_text(), process.final_errors()]),
         Some(_) => Err(Error::environment(format!("{name} {}", process.how_it_ended()))),
         None => {
-            Err(Error::environment(format!("{name} did not finish in {} s", LONGEST.as_secs())))
+            Err(Error::environment(format!("{name} did not finish in {} s", longest.as_secs())))
         }
     }
+}
+
+/// A compiled program without its symbols and debugging information, which are most of it.
+pub(crate) fn loadable_part(program: &Path) -> Result<Vec<u8>> {
+    let mut bytes = fs_err::read(program)?;
+    let ends = object::File::parse(&*bytes)
+        .map(|elf| elf.segments().map(|s| s.file_range().0 + s.file_range().1).max());
+    if let Ok(Some(end)) = ends {
+        bytes.truncate(end as usize);
+    }
+    Ok(bytes)
 }

@@ -7,7 +7,7 @@ use server_variants::Stats;
 use trial::units::rounded_size;
 use trial::{Better, Error, ErrorKind, Measurement, Metric, Result, Warning, environment};
 
-use crate::agent::{Request, Started};
+use crate::agent::{Call, Request, Started};
 use crate::cache_model;
 use crate::counters::{Counter, Readings};
 use crate::server::Server;
@@ -56,7 +56,7 @@ impl WebTrial<'_> {
         let (warmup, load) = (aimed(self.warmup), aimed(&self.load));
         let send = |load: &Load| {
             let longest = load.duration.map_or(Duration::ZERO, |span| span.0) + load.timeout.0;
-            generator.call_watching::<Report>(Request::SendLoad, longest, &server)
+            generator.call_watching::<Report>(Request::SendLoad, longest, Some(&*server))
         };
 
         if self.warmup.count != Some(0) {
@@ -72,7 +72,7 @@ impl WebTrial<'_> {
             server.call::<()>(Request::StartTracing { folder: place.folder.clone() })?;
         }
         host.throttle(true)?;
-        let (report, readings) = outline.hooks.around(&server, measurement, || {
+        let (report, readings) = outline.hooks.around(&*server, measurement, || {
             server.call::<()>(Request::StartSampling(window))?;
             host.open_window(window)?;
             Ok((send(&self.load)?, server.call::<Readings>(Request::FinishSampling)?))
@@ -143,7 +143,8 @@ fn judge(
 ) {
     let machine_kib = readings.growth(Counter::BlocksIn);
     let server_kib = readings.growth(Counter::ServerBlocksIn);
-    if let Some(kib) = server_kib {
+    // FreeBSD counts a process's reads but not their bytes, and vmstat knows no processes.
+    if let Some(kib) = server_kib.or(machine_kib) {
         let ratio = kib * 1024.0 / report.window_body_bytes as f64;
         measurement
             .record("disk_bytes_per_byte_served", Metric::headline(ratio, "", Better::Lower));

@@ -74,7 +74,9 @@ impl<'a> Workload<'a> {
     /// A fixed sequence, sent flat out, that turns over a cache of `cache_bytes`: it touches half
     /// as much again as fits. A set that fits whole is read once, file by file.
     pub(crate) fn warmup(&self, cache_bytes: u64) -> Result<Load> {
-        let mut load = Load::new(&self.load.url).flat_out(WARMUP_CONNECTIONS);
+        let mut load =
+            Load::new(&self.load.url).flat_out(self.within_servers_caps(WARMUP_CONNECTIONS));
+        load.timeout = load.timeout.max(self.load.timeout);
         load.seed = Random::new(self.settings.seed).bits(WARMUP_BRANCH);
         (load.fileset, load.headers) = (self.load.fileset.clone(), self.load.headers.clone());
         // A log's popularity is the file set's own, and its first requests must not come twice.
@@ -94,6 +96,16 @@ impl<'a> Workload<'a> {
             load.count = Some(self.touch(&load, &mut self.nothing_touched(), enough)?);
         }
         Ok(load)
+    }
+
+    /// In a closed loop, a connection over a server's cap would wait for ever.
+    pub(crate) fn within_servers_caps(&self, connections: usize) -> usize {
+        let caps = self
+            .settings
+            .servers
+            .iter()
+            .filter_map(|server| server.parameters().get("connections")?.parse().ok());
+        caps.fold(connections, usize::min)
     }
 
     pub(crate) fn nothing_touched(&self) -> Touched {

@@ -3,23 +3,20 @@ use std::process::Command;
 use std::sync::mpsc::channel;
 
 use nix::sys::signal::Signal;
+use nix::unistd::Pid;
 use serde_json::Value;
 
 use crate::support::mock::{self, EMPTY_REPLY};
 use crate::support::nginx::Nginx;
 use crate::support::{ON_TIME_OR_NOT, Running, Sandbox, codes, wait_until};
 
-pub(crate) fn wait_until_sending(load: &Running) {
-    let is_worker = |task: std::fs::DirEntry| {
-        std::fs::read(task.path().join("comm")).is_ok_and(|name| name == b"load\n")
-    };
-    wait_until(|| {
-        std::fs::read_dir(format!("/proc/{}/task", load.id()))
-            .ok()?
-            .flatten()
-            .any(is_worker)
-            .then_some(())
-    });
+/// Only a load that is under way has a timer.
+pub(crate) fn is_sending(process: Pid) -> bool {
+    let mut descriptors =
+        std::fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten().flatten();
+    descriptors.any(|entry| {
+        entry.path().read_link().is_ok_and(|kind| kind.ends_with("anon_inode:[timerfd]"))
+    })
 }
 
 pub(crate) fn count(report: &Value, outcome: &str) -> u64 {
@@ -81,7 +78,7 @@ fn a_stopped_generator_is_invalid_and_an_interrupted_one_reports() {
     let sandbox = Sandbox::new();
     let (_server, url) = sandbox.serve("");
     let load = sandbox.start(&format!("load {url} --fileset files -R 500 -d 60s --json"));
-    wait_until_sending(&load);
+    wait_until(|| is_sending(load.id()).then_some(()));
     for (signal, millis) in [
         (Signal::SIGCONT, 500),
         (Signal::SIGSTOP, 1000),

@@ -5,6 +5,7 @@ mod guest;
 mod limits;
 mod load;
 mod probes;
+mod remote;
 mod report;
 mod run;
 mod servers;

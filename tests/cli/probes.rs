@@ -120,3 +120,24 @@ fn a_guest_is_traced() {
     );
     assert!(trial["traced_read_again_share"] > 0.0, "{trial:?}");
 }
+
+#[test]
+#[ignore = "needs an idle machine"]
+fn the_self_test_passes_on_a_disk_and_fails_in_memory() {
+    let sandbox = Sandbox::new();
+    let failed = |options: &str| {
+        let result = sandbox.run(&format!("doctor --self-test --json {options}"), &[0, 1]).json();
+        let checkups = result["self_test"].as_array().unwrap().clone();
+        assert!(checkups.len() > 20);
+        let failed = checkups.into_iter().filter(|checkup| checkup["fine"] == false);
+        failed.map(|checkup| checkup["name"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    // Other work on a test machine may spoil the rest.
+    let on_disk = failed("");
+    assert!(
+        on_disk.iter().all(|name| !name.contains('/')
+            && !["count", "counters", "server's blocks-in"].contains(&&**name)),
+        "{on_disk:?}"
+    );
+    assert!(failed("--work-dir /dev/shm").contains(&"counters".into()));
+}

@@ -56,7 +56,7 @@ impl Drawn {
             let size = self.draw(random.branch(sizes.len() as u64))?;
             sizes.push(size);
             total += size;
-            if sizes.len() as u64 > MOST_FILES || total > 2 * LARGEST_SET.0 {
+            if sizes.len() as u64 > MOST_FILES || self.size.is_none() && total > LARGEST_SET.0 {
                 return Err(too_large());
             }
         }

@@ -1,8 +1,56 @@
 //! What differs by operating system.
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "freebsd")]
+mod freebsd;
 #[cfg(target_os = "linux")]
 mod linux;
 
+use std::ffi::c_void;
+use std::fs::File;
+use std::io;
+use std::num::NonZeroUsize;
+use std::ptr::NonNull;
+
+use nix::errno::Errno;
+use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
+use nix::unistd::{SysconfVar, sysconf};
+
+#[cfg(target_os = "freebsd")]
+pub(crate) use freebsd::*;
 #[cfg(target_os = "linux")]
-pub(crate) use linux::{drop_from_cache, release_sent_pages, residency, sync_file_system};
+pub(crate) use linux::*;
+
+use crate::Residency;
+
+/// Hands `use_it` the start of a mapping that lasts for the call, and must not be read.
+fn with_mapping<T>(
+    file: &File,
+    length: NonZeroUsize,
+    use_it: impl FnOnce(NonNull<c_void>) -> T,
+) -> io::Result<T> {
+    // SAFETY: the mapping is new, and is removed before this returns.
+    unsafe {
+        let start =
+            mmap(None, length, ProtFlags::PROT_READ, MapFlags::MAP_SHARED | SHOWS_CACHE, file, 0)?;
+        let result = use_it(start);
+        Ok(munmap(start, length.get()).map(|()| result)?)
+    }
+}
+
+/// Linux reports every page as cached unless the caller owns the file or may write to it.
+pub(crate) fn residency(file: &File, size: u64) -> io::Result<Residency> {
+    let Some(length) = NonZeroUsize::new(size as usize) else { return Ok(Residency::default()) };
+    let page_bytes = sysconf(SysconfVar::PAGE_SIZE)?.ok_or(Errno::EINVAL)? as usize;
+    let mut pages = vec![0_u8; length.get().div_ceil(page_bytes)];
+    with_mapping(file, length, |start| {
+        // SAFETY: `pages` has one byte for each page of the mapping, as mincore requires.
+        Errno::result(unsafe {
+            libc::mincore(start.as_ptr(), length.get(), pages.as_mut_ptr().cast())
+        })
+    })??;
+    Ok(Residency {
+        page_bytes: page_bytes as u64,
+        pages: pages.iter().map(|page| page & 1 == 1).collect(),
+    })
+}

@@ -6,13 +6,12 @@ use super::{Engine, Workload};
 use crate::reply::{Reply, ReplyParser};
 use crate::requests::Kind;
 use crate::script::{Ask, Session};
-use crate::sys::Limit;
+use crate::sys::{LARGEST_DISCARD, Limit};
 use crate::tally::MOST_SERVED;
 use crate::wire::{Ready, Wire};
 use crate::{Nanos, Outcome};
 
 pub(super) const BUFFER_BYTES: usize = 64 << 10;
-pub(crate) const LARGEST_DISCARD: usize = 16 << 20;
 
 /// Up to this much, copying body bytes along with a head is cheaper than a call to discard them.
 const HEAD_READ_BYTES: usize = 12 << 10;
@@ -175,10 +174,11 @@ impl<W: Wire> Engine<'_, W> {
                 let (file, _) = self.workload.requests.get(slot.ask).file?;
                 Some(self.workload.catalog.as_ref()?.content(file as usize))
             });
-            let (expected, start) =
+            let (expected, asked_from) =
                 (expected.flatten(), slot.ask.range.map_or(0, |(start, _)| start));
             let (mut input, mut body_bytes) = (&self.buffer[position..length], 0);
-            let fed = slot.parser.feed(&mut input, |offset, piece| {
+            let fed = slot.parser.feed(&mut input, |status, offset, piece| {
+                let start = if status == 206 { asked_from } else { 0 };
                 body_bytes += piece.len();
                 slot.body_differs |=
                     expected.is_some_and(|content| !content.matches(start + offset, piece));
@@ -209,7 +209,9 @@ impl<W: Wire> Engine<'_, W> {
         let (ask, request) = (slot.ask, self.workload.requests.get(slot.ask));
         // With any other status, such as 304 to the user's own condition, the body is not the file.
         let is_the_file = request.kind == Kind::Get && matches!(reply.status, 200 | 206);
-        let length = request.file.map(|(_, size)| ask.range.map_or(size, |(_, length)| length));
+        // A server may ignore a range, and send it all.
+        let range = ask.range.filter(|_| reply.status == 206);
+        let length = request.file.map(|(_, size)| range.map_or(size, |(_, length)| length));
         let differs = std::mem::take(&mut slot.body_differs)
             || length.is_some_and(|length| length != reply.body_bytes);
         let outcome = match reply {

@@ -14,8 +14,6 @@ use std::sync::mpsc::Sender;
 
 use fileset::{Catalog, SIZE_CLASSES};
 
-pub(crate) use exchange::LARGEST_DISCARD;
-
 use crate::intervals::{Interval, Recorder};
 use crate::requests::Requests;
 use crate::schedule::{Schedule, Share};
@@ -121,7 +119,9 @@ impl<'a, W: Wire> Engine<'a, W> {
                 self.tick(now, gives_up || stop.load(Ordering::Relaxed));
                 next_tick = self.next_timeout.clamp(now + SHORTEST_TICK, now + LONGEST_TICK);
             }
-            self.start_what_is_due(now);
+            // A closed loop must start more than a turn can finish, to come to use all its connections.
+            let mut starts_left = STARTS_PER_TURN << u32::from(self.is_closed_loop());
+            self.start_what_is_due(now, &mut starts_left);
             if self.is_finished(now) {
                 self.recorder.take().iter_mut().for_each(Recorder::send);
                 return Ok(std::mem::take(&mut self.tally));
@@ -138,7 +138,7 @@ impl<'a, W: Wire> Engine<'a, W> {
                 self.on_ready(event);
                 // Holding requests back until the batch is read would let the server fall asleep,
                 // and waking it costs more than sending does.
-                self.start_what_is_due(self.wire.now());
+                self.start_what_is_due(self.wire.now(), &mut starts_left);
             }
         }
     }
@@ -169,9 +169,8 @@ impl<'a, W: Wire> Engine<'a, W> {
         [arrival, resumption, admission].into_iter().flatten().min()
     }
 
-    fn start_what_is_due(&mut self, mut now: Nanos) {
-        // A closed loop must start more than a turn can finish, to come to use all its connections.
-        for _ in 0..STARTS_PER_TURN << u32::from(self.is_closed_loop()) {
+    fn start_what_is_due(&mut self, mut now: Nanos, starts_left: &mut usize) {
+        while *starts_left > 0 {
             if let Some(&Reverse((due, slot))) = self.paused.peek()
                 && due <= now
             {
@@ -186,6 +185,10 @@ impl<'a, W: Wire> Engine<'a, W> {
             {
                 self.arrive(session, now);
             } else {
+                return;
+            }
+            *starts_left -= 1;
+            if self.next_start(now).is_none() {
                 return;
             }
             now = self.wire.now();

@@ -113,6 +113,17 @@ fn a_stopped_generator_blames_itself_in_open_and_closed_loop() {
 }
 
 #[test]
+fn a_generator_that_is_behind_catches_up_on_few_connections() {
+    let frozen = Conditions { frozen: Some((SECOND / 10, SECOND / 2)), ..Conditions::default() };
+    let (report, _) = simulate(&load(20_000.0, 1), frozen, |_| ok_after(1000));
+    assert!(
+        report.requests[Outcome::Ok] == 20_000 && report.connections < 200,
+        "{}",
+        report.connections
+    );
+}
+
+#[test]
 fn running_out_of_descriptors_or_ports_is_not_the_servers_fault() {
     for (errno, name) in [(libc::EMFILE, "RLIMIT_NOFILE"), (libc::EADDRNOTAVAIL, "local ports")] {
         let conditions = Conditions { connect_errno: Some(errno), ..Conditions::default() };
@@ -360,7 +371,13 @@ fn a_replay_keeps_the_logs_order_and_timing_at_any_speed() {
     let rate = playlist.own_rate().map(|rate| Rate(2.0 * rate.0));
     let load = Load { rate, fileset: Some(recipe), playlist: Some(playlist), ..load(1.0, 5) };
     let (report, seen) = simulate(&load, Conditions::default(), |seen| {
-        vec![(0, reply(200, &file_server(&catalog, seen)))]
+        vec![(
+            0,
+            reply(
+                if seen.head.contains("Range") { 206 } else { 200 },
+                &file_server(&catalog, seen),
+            ),
+        )]
     });
     let asked: Vec<_> = seen.iter().map(|seen| (seen.at / MILLISECOND, &seen.path[17..])).collect();
     assert_eq!(asked, [(0, "3"), (250, "1"), (3500, "2"), (3750, "1"), (4000, "3"), (4250, "1")]);

@@ -68,7 +68,7 @@ fn a_list_of_urls_means_the_same_however_it_was_saved() {
     for text in [
         "# mine\n/a,1 0.5\n\nhttp://elsewhere.example?q#top\n",
         "/a,1\t0,5\n/?q\t1",
-        "\"/a,1\",0.5\n,\n/?q,1,",
+        "\"/a,1\",0.5\n,\n/?q,",
         "/a,1;0,5\n/?q;1",
         "My list;\nWeight;URL\n0,5;/a,1\n;/?q",
     ] {

@@ -43,9 +43,13 @@ fn table(sheet: &Sheet) -> Result<Vec<Row>> {
 /// does so on every line.
 fn lines(text: &str) -> Result<Vec<Row>> {
     let is_blank = |c: char| c.is_whitespace() || matches!(c, ',' | ';' | '\u{1a}');
-    let lines = (1..).zip(text.lines().map(|line| line.trim_matches(is_blank)));
-    let lines: Vec<(u64, &str)> =
-        lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).collect();
+    let lines = (1..).zip(text.lines().map(str::trim));
+    let mut lines: Vec<(u64, &str)> =
+        lines.filter(|(_, line)| !line.chars().all(is_blank) && !line.starts_with('#')).collect();
+    // Spreadsheets add empty columns to every row alike.
+    while lines.iter().all(|(_, line)| line.ends_with([',', ';'])) && !lines.is_empty() {
+        lines.iter_mut().for_each(|(_, line)| *line = &line[..line.len() - 1]);
+    }
     let parts_all = |&mark: &char| {
         lines.iter().all(|(_, line)| {
             line.rsplit_once(mark).is_some_and(|(url, rest)| {
@@ -71,5 +75,8 @@ fn lines(text: &str) -> Result<Vec<Row>> {
 
 fn weight(text: &str) -> Option<f64> {
     let text = text.trim().trim_matches('"');
-    Decimal::Point.read(text).or(Decimal::Comma.read(text)).filter(|&weight| weight >= 0.0)
+    Decimal::Point
+        .read(if text.is_empty() { "1" } else { text })
+        .or(Decimal::Comma.read(text))
+        .filter(|&weight| weight >= 0.0)
 }

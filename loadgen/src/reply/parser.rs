@@ -44,11 +44,11 @@ pub(crate) struct ReplyParser {
 }
 
 impl ReplyParser {
-    /// Consumes `input` up to the end of one reply. `on_body` gets each piece and its offset.
+    /// Consumes `input` up to the end of one reply. `on_body` gets the status, and each piece after its offset.
     pub(crate) fn feed(
         &mut self,
         input: &mut &[u8],
-        mut on_body: impl FnMut(u64, &[u8]),
+        mut on_body: impl FnMut(u16, u64, &[u8]),
     ) -> Result<(), Malformed> {
         while !input.is_empty() {
             match self.state {
@@ -60,7 +60,7 @@ impl ReplyParser {
                 State::Body { .. } | State::BodyUntilClose | State::Chunk { .. } => {
                     let (piece, rest) =
                         input.split_at(self.body_ahead().min(input.len() as u64) as usize);
-                    on_body(self.reply.body_bytes, piece);
+                    on_body(self.reply.status, self.reply.body_bytes, piece);
                     self.skip(piece.len() as u64);
                     *input = rest;
                 }

@@ -10,7 +10,7 @@ fn parse<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Parsed {
     let (mut parser, mut replies, mut body) = (ReplyParser::default(), vec![], vec![]);
     for mut piece in pieces {
         while !piece.is_empty() {
-            let fed = parser.feed(&mut piece, |offset, bytes| {
+            let fed = parser.feed(&mut piece, |_, offset, bytes| {
                 assert_eq!(offset, body.len() as u64);
                 body.extend(bytes);
             });

@@ -114,6 +114,15 @@ impl Script {
         &sessions[id.rem_euclid(sessions.len() as i64) as usize]
     }
 
+    pub(crate) fn largest_recorded_burst(&self, bytes: impl Fn(Ask) -> usize) -> usize {
+        let bursts = self
+            .recorded_sessions()
+            .iter()
+            .flat_map(|steps| steps.chunk_by(|_, next| next.pause.is_none()));
+        let size = |step: &Step| bytes(Ask { request: step.call as usize, ..Ask::default() });
+        bursts.map(|burst| burst.iter().map(size).sum()).max().unwrap_or(0)
+    }
+
     /// If not, each session has a connection that ends with it.
     #[inline]
     pub(crate) fn shares_connections(&self) -> bool {

@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use nix::sys::socket::{setsockopt, sockopt};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
-use crate::engine::LARGEST_DISCARD;
+pub(crate) const LARGEST_DISCARD: usize = 16 << 20;
 
 pub(crate) const PORT_RANGE_SETTING: &str = "net.ipv4.ip_local_port_range";
 
@@ -51,4 +51,9 @@ impl Sink {
 /// A port chosen by `bind` is taken for all destinations, and finding one gets slow as they fill.
 pub(crate) fn choose_port_on_connecting(socket: &impl AsFd) -> io::Result<()> {
     Ok(setsockopt(socket, sockopt::IpBindAddressNoPort, &true)?)
+}
+
+/// The error is already the right one.
+pub(crate) fn cause_of_failed_send(_: &TcpStream, error: io::Error) -> io::Error {
+    error
 }

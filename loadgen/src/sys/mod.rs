@@ -1,6 +1,8 @@
 //! What differs by operating system.
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "freebsd")]
+mod freebsd;
 #[cfg(target_os = "linux")]
 mod linux;
 
@@ -11,15 +13,19 @@ use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 use nix::time::ClockId;
 
+#[cfg(target_os = "freebsd")]
+pub(crate) use freebsd::*;
 #[cfg(target_os = "linux")]
-pub(crate) use linux::{PORT_RANGE_SETTING, Sink, Timer, choose_port_on_connecting};
+pub(crate) use linux::*;
 
 pub(crate) fn thread_cpu_time() -> io::Result<Duration> {
     Ok(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into())
 }
 
 /// A resource of the generator's own machine that ran out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub(crate) enum Limit {
     Descriptors,
     Ports,

@@ -29,10 +29,9 @@ const MESSAGE_BYTES: [usize; 2] = [1, 96_000];
 const DESCRIPTOR_COUNTS: [usize; 2] = [10, 1000];
 const STREAM_BYTES: usize = 64 << 10;
 
-/// Pins the calling thread to one CPU, so that a switch is a switch and not a wake-up elsewhere.
+/// The caller must be pinned to one CPU, so that a switch is a switch and not a wake-up elsewhere.
 /// It needs about 100 MiB of memory. `folder` is any that can be entered and opened.
 pub fn probe_ops(folder: &Path, stop: &AtomicBool) -> Result<Measurement> {
-    sys::stay_on_this_cpu()?;
     let mut timer = Timer::new(stop);
     timer.time("getpid", || Ok(nix::unistd::getpid()))?;
     // What `perf bench syscall` times.
@@ -86,17 +85,19 @@ fn tasks(timer: &mut Timer) -> Result<()> {
 /// On a file in memory, so that no disk or file system of the host's takes part.
 fn memory(timer: &mut Timer) -> Result<()> {
     for pages in PAGE_COUNTS {
-        let (file, mut bytes) = (sys::memory_file()?, vec![1; pages * PAGE]);
+        let (file, mut bytes) = (sys::memory_file(pages * PAGE)?, vec![1; pages * PAGE]);
         let map = || Mapping::of(&file, pages * PAGE);
         let touched = || map().inspect(Mapping::touch);
         let most = (1000 / pages).clamp(1, 256);
         timer.time(&format!("write_{pages}_pages"), || file.write_all_at(&bytes, 0))?;
         timer.time(&format!("read_{pages}_pages"), || file.read_exact_at(&mut bytes, 0))?;
         timer.time_prepared(&format!("mmap_{pages}_pages"), 256, || Ok(()), |()| map())?;
-        timer.time_prepared(&format!("page_fault_{pages}_pages"), most, map, |mapping| {
-            mapping.touch();
-            Ok(mapping)
-        })?;
+        if pages > sys::PAGES_MAPPED_AT_ONCE {
+            timer.time_prepared(&format!("page_fault_{pages}_pages"), most, map, |mapping| {
+                mapping.touch();
+                Ok(mapping)
+            })?;
+        }
         timer.time_prepared(&format!("munmap_{pages}_pages"), most, touched, |mapping| {
             drop(mapping);
             Ok(())
@@ -110,7 +111,9 @@ fn messages(timer: &mut Timer) -> Result<()> {
         let (message, mut buffer) = (vec![1; length], vec![0; length]);
         let pair = || {
             let (near, far) = UnixStream::pair()?;
-            SockRef::from(&near).set_send_buffer_size(2 * length)?;
+            // Linux bounds a message by the sender's buffer, and FreeBSD by the receiver's too.
+            SockRef::from(&near).set_send_buffer_size(2 * length.max(PAGE))?;
+            SockRef::from(&far).set_recv_buffer_size(2 * length.max(PAGE))?;
             // A buffer that is too small is then an error, not a wait for ever.
             near.set_nonblocking(true).map(|()| (near, far))
         };
@@ -146,7 +149,7 @@ fn readiness(timer: &mut Timer) -> Result<()> {
             })?;
         }
         let mut epoll = sys::LevelPoll::of(&sockets)?;
-        timer.time(&format!("epoll_{count}"), || epoll.wait())?;
+        timer.time(&format!("{}_{count}", sys::LevelPoll::NAME), || epoll.wait())?;
     }
     Ok(())
 }

@@ -2,20 +2,15 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 
-use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::unistd::Pid;
 use perf_event::events::{Event, Hardware};
 
-pub(crate) fn stay_on_this_cpu() -> io::Result<()> {
-    let mut only = CpuSet::new();
-    only.set(sched_getcpu()?)?;
-    Ok(sched_setaffinity(Pid::from_raw(0), &only)?)
-}
+pub(crate) const PAGES_MAPPED_AT_ONCE: usize = 0;
 
-pub(crate) fn memory_file() -> io::Result<File> {
-    Ok(memfd_create("probe", MFdFlags::MFD_CLOEXEC)?.into())
+pub(crate) fn memory_file(length: usize) -> io::Result<File> {
+    let file = File::from(memfd_create("probe", MFdFlags::MFD_CLOEXEC)?);
+    file.set_len(length as u64).map(|()| file)
 }
 
 /// The calling thread's CPU cycles, in the kernel too.
@@ -44,6 +39,8 @@ impl CycleCounter {
 pub(crate) struct LevelPoll(Epoll, Vec<EpollEvent>);
 
 impl LevelPoll {
+    pub(crate) const NAME: &str = "epoll";
+
     pub(crate) fn of(writable: &[impl AsFd]) -> io::Result<Self> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         writable

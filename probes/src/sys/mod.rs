@@ -1,6 +1,8 @@
 //! What differs by operating system.
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "freebsd")]
+mod freebsd;
 #[cfg(target_os = "linux")]
 mod linux;
 
@@ -14,8 +16,10 @@ use nix::errno::Errno;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use nix::unistd::{ForkResult, fork};
 
+#[cfg(target_os = "freebsd")]
+pub(crate) use freebsd::*;
 #[cfg(target_os = "linux")]
-pub(crate) use linux::{CycleCounter, LevelPoll, memory_file, stay_on_this_cpu};
+pub(crate) use linux::*;
 
 /// No system has smaller pages, so a step of this touches them all.
 const SMALLEST_PAGE: usize = 4096;

@@ -8,6 +8,7 @@ use std::{io, thread};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::connection::{Connection, Need};
+use crate::dialogue::PATIENCE;
 use crate::site::Site;
 use crate::worker::{Role, Worker};
 
@@ -37,8 +38,10 @@ fn serve(mut connection: Connection, mut worker: Worker) {
             Need::AnotherTurn => {}
             Need::Room => wait(&connection, PollFlags::POLLOUT, &mut worker),
             Need::Input => {
-                // A blocking socket waits in the read itself.
-                if !worker.site.variant.sends_block() {
+                // A blocking socket waits in the read itself, but for a whole new term of patience.
+                if !worker.site.variant.sends_block()
+                    || connection.deadline != worker.now + PATIENCE
+                {
                     wait(&connection, PollFlags::POLLIN, &mut worker);
                 }
                 connection.expect_input(false);

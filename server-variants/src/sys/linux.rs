@@ -1,4 +1,3 @@
-use std::fs::File;
 use std::io;
 use std::net::TcpStream;
 use std::os::fd::OwnedFd;
@@ -7,8 +6,10 @@ use std::path::Path;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use socket2::{SockRef, Socket};
 
+use super::{Manner, Sending};
 use crate::files::READ_FLAGS;
 
+pub(crate) const SENDFILE_TAKES_HEAD: bool = false;
 pub(crate) const SEND_BUFFER_SETTING: &str = "net.core.wmem_max";
 
 /// Linux doubles the size asked for, to allow for its own bookkeeping.
@@ -49,18 +50,21 @@ pub(super) unsafe fn close_from(first: i32) {
     }
 }
 
-/// Holds the head back to share a segment with the body, without `TCP_CORK`'s two extra calls.
-pub(crate) fn send_head(socket: &TcpStream, head: &[u8]) -> io::Result<usize> {
-    SockRef::from(socket).send_with_flags(head, libc::MSG_MORE | libc::MSG_NOSIGNAL)
+/// Loopback's segments are 64 KiB. A send buffer that holds only a few of them stalls on delayed
+/// acknowledgements, so a server with a set buffer uses Ethernet's segment size everywhere.
+pub(crate) fn suit_segments_to_small_buffer(socket: &Socket) -> io::Result<()> {
+    socket.set_tcp_mss(1460)
 }
 
-pub(crate) fn sendfile(
-    socket: &TcpStream,
-    file: &File,
-    offset: u64,
-    length: usize,
-) -> io::Result<usize> {
-    Ok(nix::sys::sendfile::sendfile64(socket, file, Some(&mut (offset as i64)), length)?)
+/// A head goes first, by itself. It is held back to share a segment with the body, without
+/// `TCP_CORK`'s two extra calls.
+pub(crate) fn sendfile(socket: &TcpStream, sending: &Sending, _: Manner) -> io::Result<usize> {
+    if !sending.head.is_empty() {
+        return SockRef::from(socket)
+            .send_with_flags(sending.head, libc::MSG_MORE | libc::MSG_NOSIGNAL);
+    }
+    let offset = &mut (sending.offset as i64);
+    Ok(nix::sys::sendfile::sendfile64(socket, sending.file, Some(offset), sending.length)?)
 }
 
 /// A thread takes four memory mappings, and one that cannot get them aborts the whole process.
@@ -71,3 +75,6 @@ pub(crate) fn most_threads() -> usize {
         .and_then(|text| text.trim().parse().ok());
     limit.unwrap_or(65_530_usize).saturating_sub(SPARE_MAPPINGS) / 4
 }
+
+/// A connection keeps the size that its listener has.
+pub(crate) fn keep_send_buffer(_: &impl std::os::fd::AsFd, _bytes: usize) {}

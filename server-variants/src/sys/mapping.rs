@@ -38,7 +38,7 @@ impl Mapping {
         let advice = match advice {
             Advice::Sequential => MmapAdvise::MADV_SEQUENTIAL,
             Advice::Random => MmapAdvise::MADV_RANDOM,
-            Advice::Normal | Advice::Willneed => return Ok(mapping),
+            Advice::Normal | Advice::Willneed | Advice::Noreuse => return Ok(mapping),
         };
         // SAFETY: this advice changes no contents.
         unsafe { madvise(start, length.get(), advice) }?;

@@ -1,6 +1,10 @@
 //! What differs by operating system.
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "freebsd")]
+mod freebsd;
+#[cfg(any(test, target_os = "freebsd"))]
+mod freebsd_sendfile;
 #[cfg(target_os = "linux")]
 mod linux;
 mod mapping;
@@ -18,14 +22,42 @@ use nix::sys::socket::{SockFlag, accept4};
 use nix::time::ClockId;
 use socket2::SockRef;
 
+#[cfg(target_os = "freebsd")]
+pub(crate) use freebsd::*;
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;
+
 pub(crate) use mapping::Mapping;
 pub(crate) use process::{fork_with, shared_board};
 #[cfg(target_os = "linux")]
 pub(crate) use ring::{Done, Ring};
 
-use crate::Advice;
+use crate::{Advice, Variant};
+
+/// What one call of sendfile is to send.
+pub(crate) struct Sending<'a> {
+    /// Unless [`SENDFILE_TAKES_HEAD`], a call that has one sends nothing else.
+    pub(crate) head: &'a [u8],
+    pub(crate) file: &'a std::fs::File,
+    pub(crate) offset: u64,
+    /// Above zero.
+    pub(crate) length: usize,
+}
+
+/// The flags that only FreeBSD's sendfile has.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Manner {
+    pub(crate) may_wait: bool,
+    pub(crate) caches: bool,
+    pub(crate) read_ahead_pages: Option<u16>,
+}
+
+impl Manner {
+    pub(crate) fn of(variant: &Variant, may_wait: bool) -> Self {
+        let read_ahead_pages = variant.read_ahead.map(|size| size.0.div_ceil(4096) as u16);
+        Self { may_wait, caches: variant.advice != Some(Advice::Noreuse), read_ahead_pages }
+    }
+}
 
 pub(crate) fn thread_cpu_time() -> Duration {
     ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Into::into)
@@ -37,6 +69,7 @@ pub(crate) fn advise(file: &OwnedFd, advice: Advice) -> io::Result<()> {
         Advice::Sequential => PosixFadviseAdvice::POSIX_FADV_SEQUENTIAL,
         Advice::Random => PosixFadviseAdvice::POSIX_FADV_RANDOM,
         Advice::Willneed => PosixFadviseAdvice::POSIX_FADV_WILLNEED,
+        Advice::Noreuse => PosixFadviseAdvice::POSIX_FADV_NOREUSE,
     };
     Ok(posix_fadvise(file, 0, 0, advice)?)
 }

@@ -2,54 +2,87 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::{Read, Write};
-use std::process::Command;
+use std::process::{ChildStdin, ChildStdout, Command};
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
-use trial::{Context, Error, ErrorKind, Result};
+use serde_json::Value;
+use trial::{Error, ErrorKind, Result};
 
-use super::lines;
-use super::protocol::{Message, Request, VERSION};
+use super::protocol::{LEASE, Message, Request, VERSION};
+use super::{Peer, lines};
 use crate::check_stop;
 use crate::process::Process;
 
 /// Waits are counted in polls, not by the clock, so that a suspended controller blames no one.
 const POLL: Duration = Duration::from_millis(100);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+/// For a login, or a cluster's scheduler.
+const LONGEST_QUEUEING: Duration = Duration::from_secs(120);
 /// For a task with no length of its own. Evicting a million files is the slowest.
 const PATIENCE: Duration = Duration::from_secs(600);
 
 pub(crate) struct Agent<'s> {
     // Dropped in this order: closing the stream is what tells the process to clean up and end.
-    requests: RefCell<Box<dyn Write>>,
+    requests: Arc<Mutex<dyn Write + Send>>,
     process: Option<RefCell<Process>>,
     messages: Receiver<Message>,
     silence: Cell<Duration>,
     /// Whose fault it is if the agent is lost or its machine fails it.
     blame: ErrorKind,
+    /// For errors.
+    name: String,
     stop: &'s AtomicBool,
 }
 
 impl<'s> Agent<'s> {
     pub(crate) fn spawn(command: Command, stop: &'s AtomicBool) -> Result<Self> {
-        let (process, input, output) = Process::spawn(command)?;
-        let mut agent = Self::new(output, input, ErrorKind::Environment, stop)?;
-        agent.process = Some(process.into());
-        agent.await_hello(LONGEST_SILENCE)?;
+        Self::over(Process::spawn(command)?, "the agent".into(), LONGEST_SILENCE, stop)
+    }
+
+    /// An agent on another machine, which ends by itself if it stops hearing from this one.
+    pub(crate) fn leased(
+        child: (Process, ChildStdin, ChildStdout),
+        host: &str,
+        stop: &'s AtomicBool,
+    ) -> Result<Self> {
+        let agent = Self::over(child, format!("the agent on {host}"), LONGEST_QUEUEING, stop)?;
+        let requests = Arc::downgrade(&agent.requests);
+        let renew = move || requests.upgrade()?.lock().ok()?.write_all(b"\n").ok();
+        std::thread::Builder::new().name("lease".into()).spawn(move || {
+            while renew().is_some() {
+                std::thread::sleep(LEASE / 6);
+            }
+        })?;
         Ok(agent)
+    }
+
+    fn over(
+        (process, input, output): (Process, ChildStdin, ChildStdout),
+        name: String,
+        patience: Duration,
+        stop: &'s AtomicBool,
+    ) -> Result<Self> {
+        let agent = Self {
+            process: Some(process.into()),
+            name,
+            ..Self::new(output, input, ErrorKind::Environment, stop)?
+        };
+        agent.await_hello(patience).map(|()| agent)
     }
 
     pub(crate) fn new(
         from: impl Read + Send + 'static,
-        to: impl Write + 'static,
+        to: impl Write + Send + 'static,
         blame: ErrorKind,
         stop: &'s AtomicBool,
     ) -> Result<Self> {
         let messages = lines::receive(from, || {})?;
         Ok(Self {
-            requests: RefCell::new(Box::new(to)),
+            requests: Arc::new(Mutex::new(to)),
+            name: "the agent".into(),
             process: None,
             messages,
             silence: Cell::default(),
@@ -68,7 +101,8 @@ impl<'s> Agent<'s> {
                 Some(Message::Hello { protocol: VERSION }) => return Ok(()),
                 Some(Message::Hello { protocol }) => {
                     return Err(Error::environment(format!(
-                        "the agent speaks protocol {protocol}, not {VERSION}; use the same coldserve on both sides"
+                        "{} speaks protocol {protocol}, not {VERSION}; use the same coldserve on both sides",
+                        self.name
                     )));
                 }
                 _ => {}
@@ -76,37 +110,35 @@ impl<'s> Agent<'s> {
         }
     }
 
-    pub(crate) fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
-        self.call_watching(request, Duration::ZERO, self)
+    pub(crate) fn ask(&self, request: &Request) -> Result<()> {
+        let mut requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
+        lines::send(&mut &mut *requests, request).map_err(|_| self.gone())
     }
 
-    /// Waits for a task of about `length`, and gives up early if `other` is lost meanwhile.
-    pub(crate) fn call_watching<T: DeserializeOwned>(
+    /// The other half of [`Peer::answer`], for asking several before waiting for any.
+    pub(crate) fn await_reply(
         &self,
-        request: Request,
         length: Duration,
-        other: &Self,
-    ) -> Result<T> {
-        lines::send(&mut *self.requests.borrow_mut(), &request).map_err(|_| self.gone())?;
+        watched: Option<&dyn Peer>,
+    ) -> Result<Value> {
         let mut waited = Duration::ZERO;
         while waited < length + PATIENCE {
             match self.poll(POLL, LONGEST_SILENCE)? {
                 Some(Message::Reply(Err(error))) if error.kind() == ErrorKind::Environment => {
                     return Err(Error::new(self.blame, error));
                 }
-                Some(Message::Reply(reply)) => {
-                    return serde_json::from_value(reply?)
-                        .context("cannot understand the agent's reply");
-                }
+                Some(Message::Reply(reply)) => return reply,
                 Some(_) => continue,
                 None => waited += POLL,
             }
-            if !std::ptr::eq(self, other) {
-                other.silence.set(other.silence.get() + POLL);
-                while other.poll(Duration::ZERO, LONGEST_SILENCE)?.is_some() {}
+            if let Some(other) = watched.filter(|&other| !std::ptr::addr_eq(self, other)) {
+                other.check_alive(POLL)?;
             }
         }
-        Err(Error::new(self.blame, format!("the agent gave no answer in {} s", waited.as_secs())))
+        Err(Error::new(
+            self.blame,
+            format!("{} gave no answer in {} s", self.name, waited.as_secs()),
+        ))
     }
 
     fn poll(&self, wait: Duration, longest_silence: Duration) -> Result<Option<Message>> {
@@ -120,7 +152,7 @@ impl<'s> Agent<'s> {
             Err(RecvTimeoutError::Timeout) if self.silence.get() >= longest_silence => {
                 Err(Error::new(
                     self.blame,
-                    format!("the agent was silent for {} s", longest_silence.as_secs()),
+                    format!("{} was silent for {} s", self.name, longest_silence.as_secs()),
                 ))
             }
             Err(RecvTimeoutError::Timeout) => {
@@ -135,6 +167,23 @@ impl<'s> Agent<'s> {
             .process
             .as_ref()
             .map_or("is gone".into(), |process| process.borrow_mut().how_it_ended());
-        Error::new(self.blame, format!("the agent {how}"))
+        Error::new(self.blame, format!("{} {how}", self.name))
+    }
+}
+
+impl Peer for Agent<'_> {
+    fn answer(
+        &self,
+        request: Request,
+        length: Duration,
+        watched: Option<&dyn Peer>,
+    ) -> Result<Value> {
+        self.ask(&request).and_then(|()| self.await_reply(length, watched))
+    }
+
+    fn check_alive(&self, waited: Duration) -> Result<()> {
+        self.silence.set(self.silence.get() + waited);
+        while self.poll(Duration::ZERO, LONGEST_SILENCE)?.is_some() {}
+        Ok(())
     }
 }

@@ -27,7 +27,7 @@ impl Hook {
         // The trap keeps the shell waiting while its children answer an interruption.
         command.arg("-c").arg(format!("exec 2>&1; trap : INT\n{script}"));
         command.envs(server.map(|id| ("COLDSERVE_SERVER_PID", id.to_string())));
-        sys::confine(&mut command, Vec::new(), &[])?;
+        sys::confine(&mut command, Vec::new(), &[]);
         let (process, _, output) = Process::spawn(command)?;
         Ok(Self { process, output: Tail::follow(output, OUTPUT_BYTES_KEPT)? })
     }

@@ -7,10 +7,12 @@ mod client;
 mod hook;
 mod lines;
 mod outside;
+mod peer;
 mod protocol;
 mod sampler;
 mod server_process;
 mod service;
+mod stream;
 mod supervised;
 
 use std::path::{Path, PathBuf};
@@ -21,8 +23,9 @@ use trial::{Context, Result};
 pub(crate) use client::Agent;
 pub(crate) use hook::SHELL;
 pub(crate) use lines::send as send_line;
+pub(crate) use peer::{Call, Peer, decode, reply};
 pub(crate) use protocol::{GuestReady, GuestSetup, Place, Request, Started};
-pub use service::run_agent;
+pub use stream::{AgentMode, run_agent};
 pub use supervised::supervise;
 
 pub(crate) fn own_program() -> Result<PathBuf> {

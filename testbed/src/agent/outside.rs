@@ -22,7 +22,8 @@ pub(super) struct Home {
 
 impl Home {
     pub(super) fn new(server: &Outside, place: &Place) -> Result<Self> {
-        let free = TcpListener::bind((place.address, 0)).and_then(|listener| listener.local_addr());
+        let free = TcpListener::bind((place.address, place.port))
+            .and_then(|listener| listener.local_addr());
         let address = free.context(format_args!("cannot listen on {}", place.address))?;
         let group = Group::from_gid(getegid()).ok().flatten().filter(|_| geteuid().is_root());
         let launch = server.launch(

@@ -2,6 +2,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use fileset::Recipe;
 use loadgen::Load;
 use serde::{Deserialize, Serialize};
 use trial::units::Size;
@@ -13,6 +14,8 @@ use crate::server::Server;
 
 /// Raised whenever a message changes.
 pub(super) const VERSION: u32 = 1;
+/// A remote agent that hears nothing for this long takes its connection for lost.
+pub(super) const LEASE: Duration = Duration::from_secs(30);
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,6 +39,8 @@ pub(crate) struct GuestReady {
 pub(crate) struct Place {
     pub(crate) folder: PathBuf,
     pub(crate) address: IpAddr,
+    /// 0 for any that is free.
+    pub(crate) port: u16,
     /// Empty for all.
     pub(crate) cpus: Vec<usize>,
     pub(crate) limits: Limits,
@@ -53,6 +58,14 @@ pub(crate) struct Started {
 pub(crate) enum Request {
     Pin(Vec<usize>),
     MakeTap,
+    /// Replies with the time since 1970.
+    Clock,
+    /// Replies with whether it takes a connection from here.
+    Knock(SocketAddr),
+    CreateFileSet {
+        folder: PathBuf,
+        recipe: Recipe,
+    },
     /// Replies with [`GuestReady`].
     SetUpGuest(GuestSetup),
     /// Replies with the environment's facts.
@@ -63,6 +76,7 @@ pub(crate) enum Request {
         limits: Limits,
         folder: PathBuf,
     },
+    /// Replies with whether the cache is then known to be cold.
     Evict {
         folder: PathBuf,
     },
@@ -80,6 +94,12 @@ pub(crate) enum Request {
     PrepareLoad(Box<Load>),
     /// Replies with the generator's report.
     SendLoad,
+    /// Replies with its portion. `start` is by the agent's own clock.
+    SendPortion {
+        index: usize,
+        machines: usize,
+        start: Duration,
+    },
     /// Replies with a measurement: the cache model's, of the loads sent so far. The last is counted.
     ReplayServed {
         cache_mib: f64,

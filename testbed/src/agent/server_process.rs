@@ -42,7 +42,7 @@ impl ServerProcess {
                 Home::new(outside, place).map(|home| (home.command(), Some(home)))?
             }
         };
-        sys::confine(&mut command, group.entrances()?, &place.cpus)?;
+        sys::confine(&mut command, group.entrances()?, &place.cpus);
         if home.is_some() {
             sys::end_in_order_with_parent(&mut command);
         }

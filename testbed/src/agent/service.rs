@@ -1,70 +1,28 @@
-//! The agent's end of the stream.
+//! What an agent does for each request.
 
-use std::io;
+use std::net::TcpStream;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::RecvTimeoutError;
-use std::thread;
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant, SystemTime};
 
 use fileset::FileSet;
 use loadgen::Generator;
 use probes::CacheProbe;
-use serde::Serialize;
 use serde_json::Value;
 use trial::{Context, Error, Result};
 
 use super::hook::Hook;
-use super::protocol::{HEARTBEAT, Message, Request, VERSION};
 use super::sampler::Sampler;
 use super::server_process::ServerProcess;
-use super::{Agent, lines};
+use super::{Agent, Call, Request, reply};
 use crate::Probe;
 use crate::cache_model::{self, Served};
 use crate::sys::guest::Ballast;
 use crate::sys::{self, Hierarchy, Tracer};
 
-/// Serves requests from standard input until it closes or `stop` is set.
-///
-/// `delegated` says that systemd made this process's control group for it to divide.
-pub fn run_agent(delegated: bool, stop: &Arc<AtomicBool>) -> Result<()> {
-    let mut service = Service {
-        hierarchy: Hierarchy::find(delegated)?,
-        hook: None,
-        tracer: None,
-        served: Served::default(),
-        ballast: None,
-        sampler: None,
-        server: None,
-        generator: None,
-    };
-    let on_end = Arc::clone(stop);
-    let requests = lines::receive(io::stdin(), move || on_end.store(true, Ordering::Relaxed))?;
-    let send = |message: &Message| lines::send(&mut io::stdout().lock(), message);
-    send(&Message::Hello { protocol: VERSION })?;
-    thread::Builder::new().name("heartbeat".into()).spawn(move || {
-        while send(&Message::Alive).is_ok() {
-            thread::sleep(HEARTBEAT);
-        }
-    })?;
+const KNOCK_PATIENCE: Duration = Duration::from_secs(2);
 
-    while !stop.load(Ordering::Relaxed) {
-        match requests.recv_timeout(Duration::from_millis(250)) {
-            Ok(request) => {
-                let reply = service.handle(request, stop);
-                // A load that was cut short must not pass for a whole one.
-                if !stop.load(Ordering::Relaxed) {
-                    send(&Message::Reply(reply))?;
-                }
-            }
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => break,
-        }
-    }
-    Ok(())
-}
-
-struct Service {
+pub(super) struct Service {
     hierarchy: Hierarchy,
     hook: Option<Hook>,
     tracer: Option<Tracer>,
@@ -75,8 +33,8 @@ struct Service {
     generator: Option<Generator>,
 }
 
-fn reply(value: impl Serialize) -> Result<Value> {
-    serde_json::to_value(value).context("cannot encode a reply")
+fn clock() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 fn started<T>(thing: Option<T>) -> Result<T> {
@@ -84,10 +42,31 @@ fn started<T>(thing: Option<T>) -> Result<T> {
 }
 
 impl Service {
-    fn handle(&mut self, request: Request, stop: &Arc<AtomicBool>) -> Result<Value> {
+    pub(super) fn new(hierarchy: Hierarchy) -> Self {
+        let served = Served::default();
+        Self {
+            hierarchy,
+            hook: None,
+            tracer: None,
+            served,
+            ballast: None,
+            sampler: None,
+            server: None,
+            generator: None,
+        }
+    }
+
+    pub(super) fn handle(&mut self, request: Request, stop: &Arc<AtomicBool>) -> Result<Value> {
         match request {
             Request::Pin(cpus) => reply(sys::pin(&cpus).context("cannot pin the agent")?),
             Request::MakeTap => reply(sys::network::make_tap()?),
+            Request::Clock => reply(clock()),
+            Request::Knock(address) => {
+                reply(TcpStream::connect_timeout(&address, KNOCK_PATIENCE).is_ok())
+            }
+            Request::CreateFileSet { folder, recipe } => {
+                reply(FileSet::create(&folder, &recipe, stop).map(drop)?)
+            }
             Request::SetUpGuest(setup) => {
                 let (ready, ballast) = sys::guest::set_up(&setup)?;
                 self.ballast = ballast;
@@ -97,7 +76,9 @@ impl Service {
             Request::TryLimits { limits, folder } => {
                 reply(self.hierarchy.create(limits, &folder)?.throttle(limits.disk)?)
             }
-            Request::Evict { folder } => reply(FileSet::open(&folder)?.evict()?),
+            Request::Evict { folder } => {
+                reply(FileSet::open(&folder)?.evict().map(|()| !sys::hides_its_cache(&folder))?)
+            }
             Request::StartServer { server, place } => {
                 let group = self.hierarchy.create(place.limits, &place.folder)?;
                 reply(
@@ -124,6 +105,18 @@ impl Service {
                 let mut report = started(self.generator.take())?.run(stop)?;
                 self.served.loads.push(report.served.take());
                 reply(report)
+            }
+            Request::SendPortion { index, machines, start } => {
+                // A start that has passed counts as the generator's lag.
+                let (now, instant) = (clock(), Instant::now());
+                let start =
+                    (instant + start.saturating_sub(now)).checked_sub(now.saturating_sub(start));
+                reply(started(self.generator.take())?.run_portion(
+                    index,
+                    machines,
+                    start.unwrap_or(instant),
+                    stop,
+                )?)
             }
             Request::ReplayServed { cache_mib, seconds } => {
                 reply(self.served.replay(cache_mib, seconds)?)
@@ -152,15 +145,19 @@ impl Service {
                 }
                 let group = self.hierarchy.create(place.limits, &place.folder)?;
                 let mut command = super::command(&super::own_program()?);
-                sys::confine(&mut command, group.entrances()?, &place.cpus)?;
-                let reply = Agent::spawn(command, stop)?.call(*request);
-                drop(group);
-                reply
+                sys::confine(&mut command, group.entrances()?, &place.cpus);
+                Agent::spawn(command, stop)?.call(*request)
             }
             Request::Probe { probe: Probe::Ops, folder, .. } => {
+                sys::pin(&sys::split_cpus()?.subject[..1])?;
                 reply(probes::probe_ops(&folder, stop)?)
             }
             Request::Probe { probe: Probe::Cache, folder, cache_bytes } => {
+                if sys::hides_its_cache(&folder) {
+                    return Err(Error::input(
+                        "the cache probe cannot see into ZFS's own cache; use another file system",
+                    ));
+                }
                 let (files, disk_reads) = (&FileSet::open(&folder)?, &sys::disk_reads(&folder));
                 reply(CacheProbe { files, cache_bytes, disk_reads, stop }.run()?)
             }

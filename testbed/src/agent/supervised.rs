@@ -35,7 +35,7 @@ pub(super) fn command(variant: &Variant, place: &Place) -> Result<Command> {
         "serve",
         "--supervised",
         "--listen",
-        &SocketAddr::new(place.address, 0).to_string(),
+        &SocketAddr::new(place.address, place.port).to_string(),
     ]);
     for (setting, value) in variant.parameters().into_iter().filter(|(_, value)| value != "auto") {
         command.arg(format!("--{}={value}", setting.replace('_', "-")));

@@ -48,7 +48,7 @@ pub(crate) struct LoadSettings {
     sources: Option<Vec<IpAddr>>,
 
     require: Option<Vec<Requirement>>,
-    hdr_logs: Option<bool>,
+    pub(super) hdr_logs: Option<bool>,
 }
 
 impl LoadSettings {

@@ -1,6 +1,7 @@
 //! Experiment files.
 
 mod guest;
+mod limits;
 mod load;
 mod repeats;
 mod server;
@@ -30,7 +31,8 @@ use crate::cache::Digest;
 use crate::server::Server;
 
 pub(crate) use guest::FileSystem;
-pub(crate) use target::{Disk, Hooks, Kind, Limits, TargetSettings};
+pub(crate) use limits::{Disk, Limits};
+pub(crate) use target::{AgentChoice, Hooks, Kind, Launcher, TargetSettings};
 
 const BUILT_IN: &str = include_str!("built-in.toml");
 
@@ -119,6 +121,18 @@ impl Experiment {
         bases(&self.path)
     }
 
+    /// Under a work folder.
+    pub(crate) fn file_set_folder(&self) -> String {
+        let recipe = self.catalog.recipe();
+        let kind = recipe.preset().map_or("own".into(), |preset| preset.to_string());
+        format!("filesets/{kind}-{}", Digest::of(recipe))
+    }
+
+    /// A file that the experiment names.
+    pub(crate) fn find(&self, path: &Path) -> Option<PathBuf> {
+        self.bases().iter().map(|base| base.join(path)).find(|path| path.exists())
+    }
+
     /// Equal for experiments that differ only in comments, layout and the spelling of units.
     pub(crate) fn identity(&self) -> String {
         let mut canonical = serde_json::to_value(&self.settings).unwrap_or_default();
@@ -184,6 +198,21 @@ impl Settings {
         Ok((catalog, measured.map_err(|error| source.locate(&["load"], &error))?))
     }
 
+    fn check_work_suits(&self, target: &TargetSettings) -> Result<()> {
+        let needs_agent = self.trace
+            || !self.probes.is_empty()
+            || self.servers.iter().any(|server| matches!(server, Server::Own(_)));
+        if target.agent == Some(AgentChoice::Without) && needs_agent {
+            return Err(Error::input(
+                "without an agent there are only outside servers, and no probes or traces",
+            ));
+        }
+        if target.clients.is_some() && self.load.hdr_logs == Some(true) {
+            return Err(Error::input("clients keep no interval logs; leave out hdr_logs"));
+        }
+        Ok(())
+    }
+
     fn check(&self, source: &Source) -> Result<()> {
         let refuse = |path: &[&str], rule: &str| Err(source.locate(path, &Error::input(rule)));
         if self
@@ -206,7 +235,10 @@ impl Settings {
 
         for (index, target) in self.targets.iter().enumerate() {
             let path = ["target", &index.to_string()];
-            target.check().map_err(|error| source.locate(&path, &error))?;
+            target
+                .check()
+                .and_then(|()| self.check_work_suits(target))
+                .map_err(|error| source.locate(&path, &error))?;
             if target.label.is_some()
                 && self.targets[..index].iter().any(|earlier| earlier.label == target.label)
             {

@@ -29,6 +29,7 @@ pub(super) struct ServerTable {
     open_files: Sweep<usize>,
     socket_buffer: Sweep<Size>,
     advice: Sweep<Advice>,
+    read_ahead: Sweep<Size>,
     /// In place of a preset's usual program.
     program: Option<String>,
     command: Option<String>,
@@ -80,6 +81,7 @@ impl ServerTable {
             .times("socket_buffer", &self.socket_buffer, |variant, size| {
                 variant.socket_buffer = Some(size)
             })
+            .times("read_ahead", &self.read_ahead, |variant, size| variant.read_ahead = Some(size))
             .times("advice", &self.advice, |variant, advice| variant.advice = Some(advice));
         let refuse = |rule: &str| Err(Error::input(rule));
         match (&self.command, &self.arch.0[..]) {

@@ -1,20 +1,19 @@
 //! The `[[target]]` tables.
 
-use std::fmt;
 use std::net::IpAddr;
-use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use analysis::Label;
 use serde::{Deserialize, Serialize};
-use trial::units::{Bandwidth, Size, Span};
+use trial::units::{Size, Span};
 use trial::{Error, Result};
 
 use super::guest::{FileSystem, KernelNames, Tunables};
-use super::shorthand::{self, Shorthand};
+use super::{Disk, Limits, shorthand};
 
 /// Kernels round a limit down to whole pages, and one of no pages can mean no limit.
 const LEAST_MEMORY: Size = Size(64 << 10);
+const MOST_CLIENTS: usize = 1000;
 const MOST_GUEST_CPUS: u32 = 128;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -23,7 +22,65 @@ pub(crate) enum Kind {
     #[default]
     Local,
     Vm,
+    Remote,
 }
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Launcher {
+    #[default]
+    Ssh,
+    Srun,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) enum AgentChoice {
+    /// This very program.
+    Own,
+    Without,
+    Program(String),
+}
+
+impl<'de> Deserialize<'de> for AgentChoice {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match toml::Value::deserialize(deserializer)? {
+            toml::Value::Boolean(on) => Ok(if on { Self::Own } else { Self::Without }),
+            toml::Value::String(path) => Ok(Self::Program(path)),
+            _ => Err(serde::de::Error::custom(
+                "expected true, false, or the path of a coldserve for that system",
+            )),
+        }
+    }
+}
+
+// The keys of each kind of target, besides those that all have.
+const COMMON_KEYS: [&str; 7] =
+    ["kind", "label", "memory", "disk", "pressure", "before_trial", "during_trial"];
+const KERNEL_KEYS: [&str; 10] = [
+    "kernel",
+    "modules",
+    "cache",
+    "cpus",
+    "filesystem",
+    "append",
+    "set",
+    "programs",
+    "cgroup",
+    "boot_timeout",
+];
+const LOGIN_KEYS: [&str; 7] =
+    ["ssh_options", "agent", "dir", "port", "remount", "release", "boot_timeout"];
+const IMAGE_KEYS: [&str; 4] = ["image", "cpus", "user", "kvm"];
+const REMOTE_KEYS: [&str; 8] = [
+    "host",
+    "address",
+    "dedicated",
+    "switch",
+    "switch_from",
+    "clients",
+    "launcher",
+    "srun_options",
+];
 
 /// One flat table for every kind, because serde loses the position of an error in a tagged enum.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -38,11 +95,10 @@ pub(crate) struct TargetSettings {
     pub(crate) pressure: Option<bool>,
 
     /// Where the server takes the load.
-    pub(crate) address: Option<IpAddr>,
+    pub(crate) address: Option<String>,
     before_trial: Option<String>,
     during_trial: Option<String>,
 
-    // The rest are for `vm` alone.
     pub(crate) kernel: Option<KernelNames>,
     pub(crate) modules: Option<PathBuf>,
     pub(crate) cache: Option<Size>,
@@ -53,6 +109,24 @@ pub(crate) struct TargetSettings {
     pub(crate) programs: Option<Vec<String>>,
     pub(crate) cgroup: Option<Limits>,
     pub(crate) boot_timeout: Option<Span>,
+
+    pub(crate) image: Option<PathBuf>,
+    pub(crate) user: Option<String>,
+    pub(crate) kvm: Option<bool>,
+
+    pub(crate) host: Option<String>,
+    pub(crate) ssh_options: Option<Vec<String>>,
+    pub(crate) agent: Option<AgentChoice>,
+    pub(crate) dir: Option<String>,
+    pub(crate) port: Option<u16>,
+    dedicated: Option<bool>,
+    pub(crate) remount: Option<String>,
+    pub(crate) release: Option<String>,
+    pub(crate) switch: Option<String>,
+    pub(crate) switch_from: Option<Vec<String>>,
+    pub(crate) clients: Option<Vec<String>>,
+    pub(crate) launcher: Option<Launcher>,
+    pub(crate) srun_options: Option<Vec<String>>,
 }
 
 /// A user's shell commands, to run on the target.
@@ -87,46 +161,86 @@ impl TargetSettings {
                 )));
             }
         }
-        match self.kind {
-            Kind::Local => self.check_local(),
-            Kind::Vm => self.check_guest(),
+        match (self.kind, &self.image) {
+            (Kind::Local, _) => {
+                self.check_keys("a local target", &["address"]).and_then(|()| self.check_local())
+            }
+            (Kind::Vm, None) => self
+                .check_keys("a guest of a kernel", &KERNEL_KEYS)
+                .and_then(|()| self.check_guest()),
+            (Kind::Vm, Some(_)) if self.memory.is_none() => {
+                Err(Error::input("a guest of an image needs `memory`"))
+            }
+            (Kind::Vm, Some(_)) => {
+                self.check_keys("a guest of an image", &[&IMAGE_KEYS[..], &LOGIN_KEYS].concat())
+            }
+            (Kind::Remote, _) => self
+                .check_keys("a remote target", &[&REMOTE_KEYS[..], &LOGIN_KEYS].concat())
+                .and_then(|()| self.check_remote()),
         }
     }
 
+    fn check_keys(&self, kind: &str, own: &[&str]) -> Result<()> {
+        let table = serde_json::to_value(self).unwrap_or_default();
+        let mut given = table
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, _)| key.as_str());
+        given.find(|key| !COMMON_KEYS.contains(key) && !own.contains(key)).map_or(Ok(()), |key| {
+            Err(Error::input(format!("`{key}` is not for {kind}; remove it, or change the kind")))
+        })
+    }
+
     fn check_local(&self) -> Result<()> {
-        if self.address.is_some_and(|address| !address.is_loopback()) {
+        if self
+            .address
+            .as_ref()
+            .is_some_and(|address| !address.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()))
+        {
             return Err(Error::input(
                 "a local server's address must be on loopback, such as \"::1\"",
             ));
         }
-        let guest_keys = [
-            ("kernel", self.kernel.is_some()),
-            ("modules", self.modules.is_some()),
-            ("cache", self.cache.is_some()),
-            ("cpus", self.cpus.is_some()),
-            ("filesystem", self.filesystem.is_some()),
-            ("append", self.append.is_some()),
-            ("set", self.set.is_some()),
-            ("programs", self.programs.is_some()),
-            ("cgroup", self.cgroup.is_some()),
-            ("boot_timeout", self.boot_timeout.is_some()),
+        Ok(())
+    }
+
+    fn check_remote(&self) -> Result<()> {
+        let clients = self.clients.as_deref();
+        let rules = [
+            (
+                self.host.as_ref().is_some_and(|host| !host.is_empty()),
+                "a remote target needs a `host`, as ssh knows it",
+            ),
+            (
+                self.remount.is_none() || self.dedicated == Some(true),
+                "remount affects the whole host; allow it with `dedicated = true`",
+            ),
+            (
+                self.switch.is_none() || self.release.is_some(),
+                "switch needs the `release` that is to come up, such as \"9.3-*\"",
+            ),
+            (self.switch.is_some() || self.switch_from.is_none(), "switch_from needs a `switch`"),
+            (
+                clients.is_none_or(|clients| (1..=MOST_CLIENTS).contains(&clients.len())),
+                "clients must name 1 to 1000 machines",
+            ),
+            (clients.is_some() || self.launcher.is_none(), "a launcher needs `clients`"),
+            (
+                self.agent != Some(AgentChoice::Without) || !self.disk.is_throttled(),
+                "a disk cannot be throttled without an agent",
+            ),
         ];
-        guest_keys.iter().find(|(_, given)| *given).map_or(Ok(()), |(key, _)| {
-            Err(Error::input(format!(
-                "`{key}` needs a guest; remove it, or make this target's kind \"vm\""
-            )))
-        })
+        rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err(Error::input(rule)))
     }
 
     fn check_guest(&self) -> Result<()> {
         let refuse = |rule: &str| Err(Error::input(rule));
         if self.kernel.as_ref().is_none_or(|names| names.0.is_empty()) {
             return refuse(
-                "a guest needs a `kernel`: a bzImage, a build tree, .deb files or \"apt:PACKAGE\"",
+                "a guest needs an `image`, or a `kernel`: a bzImage, a build tree, .deb files or \"apt:PACKAGE\"",
             );
-        }
-        if self.address.is_some() {
-            return refuse("a guest's address is fixed; leave it out");
         }
         match (self.memory, self.cache) {
             (None, None) => return refuse("a guest needs `memory` or `cache`, such as \"192MiB\""),
@@ -146,67 +260,5 @@ impl TargetSettings {
             return refuse("append must be one line of up to 1500 bytes");
         }
         Ok(())
-    }
-}
-
-/// What a control group imposes on a server.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Limits {
-    pub(crate) memory: Option<Size>,
-    #[serde(deserialize_with = "shorthand::deserialize")]
-    pub(crate) disk: Disk,
-}
-
-impl Limits {
-    pub(crate) fn any(self) -> bool {
-        self.memory.is_some() || self.disk.is_throttled()
-    }
-}
-
-/// A throttle on reads.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Disk {
-    pub(crate) iops: Option<NonZeroU32>,
-    pub(crate) bandwidth: Option<Bandwidth>,
-}
-
-impl Disk {
-    pub(crate) fn is_throttled(self) -> bool {
-        self != Self::default()
-    }
-}
-
-impl Shorthand for Disk {
-    type Full = Self;
-    const EXPECTED: &str = "\"hdd\", \"ssd\", or a table such as { iops = 500 }";
-
-    fn from_full(disk: Self) -> Self {
-        disk
-    }
-
-    /// Random reads and streaming of a 7,200 rpm disk, and of a SATA flash drive.
-    fn from_word(profile: &str) -> Option<Self> {
-        let (iops, megabytes) = match profile {
-            "hdd" => (150, 150),
-            "ssd" => (20_000, 500),
-            _ => return None,
-        };
-        Some(Self {
-            iops: NonZeroU32::new(iops),
-            bandwidth: Some(Bandwidth(megabytes * 1_000_000)),
-        })
-    }
-}
-
-impl fmt::Display for Disk {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.iops, self.bandwidth) {
-            (None, None) => f.write_str("unthrottled"),
-            (Some(iops), None) => write!(f, "{iops} IOPS"),
-            (None, Some(bandwidth)) => write!(f, "{bandwidth}"),
-            (Some(iops), Some(bandwidth)) => write!(f, "{iops} IOPS, {bandwidth}"),
-        }
     }
 }

@@ -37,11 +37,16 @@ impl Runner<'_> {
     /// Each try starts from the known state. The result is that of the highest rate that passed.
     fn search(&self, target: usize, server: &Server) -> Result<Measurement> {
         let requirements = Search::target(self.workload.settings.load.requirements())?;
-        let mut last = Measurement::default();
+        let (mut last, mut broken) = (Measurement::default(), None);
         let found = Search::run(Search::FIRST, &requirements, |rate| {
             last = self.measure_web(target, server, self.workload.measured(rate), false)?;
+            broken = broken.take().or((last.status == Status::Failed).then(|| last.clone()));
             Ok(last.clone())
         })?;
+        // A server that died or sent wrong bytes did not merely miss the target.
+        if let Some(measurement) = broken {
+            return Ok(measurement);
+        }
         let Some((rate, mut measurement)) = found.highest else {
             if last.status == Status::Ok {
                 last.fail("no rate met the requirements");
@@ -81,7 +86,11 @@ impl Runner<'_> {
         work: impl Fn(&mut dyn Host, &Outline, &mut Measurement) -> Result<()>,
     ) -> Result<Measurement> {
         check_stop(self.stop)?;
+        let is_new_turn = self.turn.replace(Some(target)) != Some(target);
         let target = self.targets[target].0.as_ref();
+        if is_new_turn {
+            target.begin_turn()?;
+        }
         target::measure(target, self.stop, &mut |host, measurement| {
             work(host, target.outline(), measurement)
         })

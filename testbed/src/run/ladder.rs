@@ -20,7 +20,7 @@ pub(super) fn find(runner: &Runner, notices: &mut Vec<String>) -> Result<Vec<Rat
     let mut capacities = Vec::new();
     let mut last_cause = None;
     for server in servers {
-        let mut flat_out = workload.load.flat_out(CONNECTIONS);
+        let mut flat_out = workload.load.flat_out(workload.within_servers_caps(CONNECTIONS));
         flat_out.duration = flat_out.duration.min(Some(LONGEST_PROBE));
         let measurement = runner.measure_web(0, server, flat_out, false)?;
         match measurement.value("goodput_rps").filter(|&goodput| goodput > 0.0) {

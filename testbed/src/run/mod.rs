@@ -4,6 +4,7 @@ mod job;
 mod labels;
 pub(crate) mod ladder;
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use trial::units::Rate;
 use trial::{Benchmark, Context, Result, Trial};
 
-use crate::cache::{Cache, Digest};
+use crate::cache::Cache;
 use crate::experiment::Rates;
 use crate::target::{self, Target};
 use crate::workload::{SHUFFLE_BRANCH, Workload};
@@ -64,7 +65,9 @@ struct Settled {
 
 struct Runner<'a> {
     workload: Workload<'a>,
-    targets: Vec<(Box<dyn Target>, Load)>,
+    targets: Vec<(Box<dyn Target + 'a>, Load)>,
+    /// The target that was measured last in this round.
+    turn: Cell<Option<usize>>,
     /// The folder for interval logs.
     logs: PathBuf,
     progress: &'a dyn Fn(Progress),
@@ -78,9 +81,7 @@ pub fn run(
     stop: &AtomicBool,
 ) -> Result<RunId> {
     let recipe = experiment.catalog.recipe();
-    let kind = recipe.preset().map_or("own".into(), |preset| preset.to_string());
-    let name = format!("{kind}-{}", Digest::of(recipe));
-    let folder = std::path::absolute(options.work_dir.join("filesets").join(name))?;
+    let folder = std::path::absolute(options.work_dir.join(experiment.file_set_folder()))?;
     options.label.as_deref().map(Label::check_name).transpose()?;
     let cache = Cache { root: &std::path::absolute(&options.work_dir)?, stop };
     progress(Progress::Note("preparing the targets".into()));
@@ -98,21 +99,20 @@ pub fn run(
         }
     }
 
-    progress(Progress::Note(format!("preparing the file set in {}", folder.display())));
     // Held to the end: another run's evictions would spoil this one's cache.
-    let (files, _) = FileSet::create(&folder, recipe, stop)?;
-    targets.iter_mut().try_for_each(|target| target.install(&files, &cache))?;
-    let with_warmup = |target: Box<dyn Target>| {
-        workload.warmup(target.outline().cache_bytes).map(|warmup| (target, warmup))
-    };
-    let runner = Runner {
-        targets: targets.into_iter().map(with_warmup).collect::<Result<_>>()?,
-        logs: options.store.with_extension("logs"),
-        workload,
-        progress,
-        stop,
-    };
-
+    let mut files = None;
+    if targets.iter().any(|target| target.needs_files_here()) {
+        progress(Progress::Note(format!("preparing the file set in {}", folder.display())));
+        let (files, _) = files.insert(FileSet::create(&folder, recipe, stop)?);
+        targets.iter_mut().try_for_each(|target| target.install(files, &cache))?;
+    }
+    let warmups = targets
+        .iter()
+        .map(|target| workload.warmup(target.outline().cache_bytes))
+        .collect::<Result<Vec<_>>>()?;
+    let targets = targets.into_iter().zip(warmups).collect();
+    let logs = options.store.with_extension("logs");
+    let runner = Runner { workload, targets, turn: Cell::default(), logs, progress, stop };
     let new_run = NewRun {
         name: experiment.name.clone(),
         command: options.command.clone(),
@@ -206,13 +206,20 @@ impl Runner<'_> {
                         || results.is_imprecise(benchmark, settings.repeats.precision)
                 })
             };
-            let round: Vec<_> = shuffled(&configurations, settings.seed, repeat)
+            let mut round: Vec<_> = shuffled(&configurations, settings.seed, repeat)
                 .into_iter()
                 .map(|&(target, job)| (target, job, self.workload.benchmark(job)))
                 .filter(|(target, .., benchmark)| {
                     !done[*target].has(benchmark, repeat) && (!is_extra || goes_on(benchmark))
                 })
                 .collect();
+            if self.targets.iter().any(|(target, _)| target.is_slow_to_reach()) {
+                let order: Vec<usize> = round.iter().map(|&(target, ..)| target).collect();
+                round.sort_by_cached_key(|(target, ..)| {
+                    order.iter().position(|first| first == target)
+                });
+            }
+            self.turn.set(None);
             if is_extra {
                 (self.progress)(Progress::Extended { by: round.len() });
             }

@@ -117,7 +117,7 @@ fn nginx(settings: &Variant, address: SocketAddr, roots_group: Option<&str>) -> 
         .concat();
     format!(
         "daemon off; pid server.pid; lock_file server.lock; error_log stderr; worker_processes {workers}; {user}
-events {{ worker_connections {connections}; }}
+events {{ worker_connections {connections}; accept_mutex off; }}
 http {{
     access_log off; {temporary}
     sendfile {sendfile}; tcp_nopush {sendfile}; open_file_cache {cache};
@@ -161,9 +161,12 @@ fn apache(settings: &Variant, address: SocketAddr, as_root: bool) -> String {
     let threads = processes * APACHE_THREADS;
     let [sendfile, mmap] = [SendMethod::SendfileNonblocking, SendMethod::Mmap]
         .map(|send| switch(settings.send == send));
-    // It refuses to serve as root. From inside the folder, another user needs no way into it.
+    // It refuses to serve as root. From inside the folder, another user needs no way into it;
+    // but glibc could not load libgcc from there, as it does when a thread ends.
     let root = match as_root {
-        true => "User #65534\nGroup #65534\nChrootDir \"${PWD}/files\"\nDocumentRoot /",
+        true => {
+            "User #65534\nGroup #65534\nChrootDir \"${PWD}/files\"\nDocumentRoot /\nLoadFile libgcc_s.so.1"
+        }
         false => "DocumentRoot \"${PWD}/files\"",
     };
     let [event, authorisation] = APACHE_MODULES;

@@ -1,6 +1,9 @@
 //! What differs by operating system.
 #![allow(unsafe_code)]
 
+mod child;
+#[cfg(target_os = "freebsd")]
+mod freebsd;
 #[cfg(target_os = "linux")]
 mod linux;
 
@@ -8,13 +11,17 @@ use std::fs::File;
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::{SysconfVar, sysconf};
 use trial::{Measurement, Warning};
 
+pub(crate) use child::{confine, end_in_order_with_parent, pass_on};
+#[cfg(target_os = "freebsd")]
+pub(crate) use freebsd::*;
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;
 
 /// Costs the kernel 128 KiB, which is charged to a server's memory limit.
-const DESCRIPTOR_TABLE: u64 = 16_384;
+const DESCRIPTOR_TABLE: libc::rlim_t = 16_384;
 
 /// Raises the soft limit on descriptors as far as it goes. Call it before starting any thread.
 ///
@@ -30,6 +37,20 @@ pub fn make_room_for_descriptors() {
     {
         let _ = nix::unistd::close(copy);
     }
+}
+
+/// Fails on other systems than Linux.
+pub(crate) fn require_linux(what: &str) -> trial::Result<()> {
+    match cfg!(target_os = "linux") {
+        true => Ok(()),
+        false => Err(trial::Error::environment(format!(
+            "{what} exist only on Linux; use a local or remote target"
+        ))),
+    }
+}
+
+pub(crate) fn page_bytes() -> f64 {
+    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096) as f64
 }
 
 pub(crate) struct Kernel {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use trial::{Error, ErrorKind, Facts, Measurement, Result, environment};
 
 use super::{Host, Identity, MOST_GENERATOR_THREADS, Outline, Target, Work};
-use crate::agent::{Agent, Place, Request};
+use crate::agent::{Agent, Call, Peer, Place, Request};
 use crate::experiment::{Disk, Limits, TargetSettings};
 use crate::sys::{self, CpuSplit};
 
@@ -83,12 +83,17 @@ impl Local {
             ("disk".into(), settings.disk.to_string()),
         ]);
         fingerprint.extend(settings.hooks().facts());
-        fingerprint.extend(settings.address.map(|address| ("address".into(), address.to_string())));
+        fingerprint.extend(settings.address.clone().map(|address| ("address".into(), address)));
         Ok(Self {
             outline: outline(&settings)?,
             place: Place {
                 folder: folder.to_owned(),
-                address: settings.address.unwrap_or(Ipv4Addr::LOCALHOST.into()),
+                address: settings
+                    .address
+                    .as_deref()
+                    .and_then(|address| address.parse().ok())
+                    .unwrap_or(Ipv4Addr::LOCALHOST.into()),
+                port: 0,
                 cpus: cpus.subject.clone(),
                 limits: Limits { memory: settings.memory, disk: settings.disk },
             },
@@ -144,7 +149,7 @@ impl Target for Local {
             agent.call::<()>(Request::Pin(self.cpus.instrument.clone()))?;
         }
         self.cpus.warn_if_shared(measurement);
-        server.call::<()>(Request::Evict { folder: self.place.folder.clone() })?;
+        super::evict(&server, &self.place, measurement)?;
         measurement.environment =
             server.call(Request::Describe { folder: self.place.folder.clone() })?;
         measurement.environment.extend([
@@ -166,12 +171,12 @@ struct LocalHost<'t, 's> {
 }
 
 impl<'s> Host<'s> for LocalHost<'_, 's> {
-    fn server_agent(&self) -> Rc<Agent<'s>> {
-        Rc::clone(&self.server)
+    fn server_agent(&self) -> Rc<dyn Peer + 's> {
+        self.server.clone()
     }
 
-    fn generator_agent(&self) -> Rc<Agent<'s>> {
-        Rc::clone(&self.generator)
+    fn generator_agent(&self) -> Rc<dyn Peer + 's> {
+        self.generator.clone()
     }
 
     fn generator_threads(&self) -> usize {

@@ -1,6 +1,7 @@
 //! Targets: the ways to get agents onto a system in a known state.
 
 mod local;
+mod remote;
 mod vm;
 
 use std::path::Path;
@@ -9,13 +10,13 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use fileset::FileSet;
-use trial::{ErrorKind, Facts, Measurement, Result};
+use trial::{ErrorKind, Facts, Measurement, Result, Warning};
 
 pub(crate) use local::try_limits;
 pub(crate) use vm::{try_kvm, try_qemu, try_tap};
 
 use crate::Experiment;
-use crate::agent::{Agent, Place, Request};
+use crate::agent::{Call, Peer, Place, Request};
 use crate::cache::Cache;
 use crate::experiment::{Hooks, Kind};
 
@@ -56,7 +57,22 @@ pub(crate) trait Target {
     fn outline(&self) -> &Outline;
     fn identity(&self) -> &Identity;
 
-    /// Puts the file set where the target's server can read it.
+    /// False if it makes its own copy from the seed.
+    fn needs_files_here(&self) -> bool {
+        true
+    }
+
+    /// Whether a turn begins with a reboot, so that its trials should come together in a round.
+    fn is_slow_to_reach(&self) -> bool {
+        false
+    }
+
+    /// Called before each stretch of its trials.
+    fn begin_turn(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Puts the file set where the target's server can read it, if it needs the one here.
     fn install(&mut self, _files: &FileSet, _cache: &Cache) -> Result<()> {
         Ok(())
     }
@@ -72,9 +88,9 @@ pub(crate) trait Target {
 
 /// A started target, for the length of one trial.
 pub(crate) trait Host<'s> {
-    fn server_agent(&self) -> Rc<Agent<'s>>;
+    fn server_agent(&self) -> Rc<dyn Peer + 's>;
     /// Outside the memory limit wherever that is possible.
-    fn generator_agent(&self) -> Rc<Agent<'s>>;
+    fn generator_agent(&self) -> Rc<dyn Peer + 's>;
     fn generator_threads(&self) -> usize;
     fn place(&self) -> &Place;
     fn throttle(&mut self, on: bool) -> Result<()>;
@@ -103,7 +119,7 @@ pub(crate) fn measure<'s>(
                 .attachments
                 .insert("before_trial".into(), agent.call(Request::RunHook(script.clone()))?);
             // The command may have read the files.
-            agent.call::<()>(Request::Evict { folder: host.place().folder.clone() })?;
+            evict(&*agent, host.place(), measurement)?;
         }
         work(host, measurement)
     });
@@ -114,11 +130,21 @@ pub(crate) fn measure<'s>(
     Ok(measurement)
 }
 
+fn evict(agent: &dyn Peer, place: &Place, measurement: &mut Measurement) -> Result<()> {
+    const CODE: &str = "not-known-cold";
+    let is_cold: bool = agent.call(Request::Evict { folder: place.folder.clone() })?;
+    if !is_cold && measurement.warnings.iter().all(|warning| warning.code != CODE) {
+        let remedy = "keep the file set on a partition of its own, and name that in a remote target's `remount`";
+        measurement.warn(Warning::new(CODE, "the cache could not be emptied for certain", remedy));
+    }
+    Ok(())
+}
+
 impl Hooks {
     /// Does `work` with the `during_trial` command running beside it.
     pub(crate) fn around<T>(
         &self,
-        agent: &Agent,
+        agent: &dyn Peer,
         measurement: &mut Measurement,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
@@ -135,18 +161,21 @@ pub(crate) fn outlines(experiment: &Experiment) -> Result<Vec<Outline>> {
     for settings in &experiment.settings.targets {
         match settings.kind {
             Kind::Local => outlines.push(local::outline(settings)?),
-            Kind::Vm => outlines.extend(vm::outlines(settings, experiment)?),
+            Kind::Vm if settings.image.is_none() => {
+                outlines.extend(vm::outlines(settings, experiment)?)
+            }
+            Kind::Vm | Kind::Remote => outlines.push(remote::outline(settings)),
         }
     }
     Ok(outlines)
 }
 
 /// Checks that each target can give what the experiment asks. `folder` is where the file set goes.
-pub(crate) fn prepare(
-    experiment: &Experiment,
+pub(crate) fn prepare<'s>(
+    experiment: &'s Experiment,
     folder: &Path,
-    cache: &Cache,
-) -> Result<Vec<Box<dyn Target>>> {
+    cache: &Cache<'s>,
+) -> Result<Vec<Box<dyn Target + 's>>> {
     let abilities = vm::Abilities::default();
     let mut targets: Vec<Box<dyn Target>> = Vec::new();
     for settings in &experiment.settings.targets {
@@ -157,6 +186,18 @@ pub(crate) fn prepare(
                 experiment.is_built_in,
                 cache.stop,
             )?)),
+            Kind::Remote => {
+                targets.push(Box::new(remote::Remote::new(settings, experiment, None, cache.stop)?))
+            }
+            Kind::Vm if settings.image.is_some() => {
+                let guest = vm::ImageGuest::boot(settings, experiment, cache)?;
+                targets.push(Box::new(remote::Remote::new(
+                    settings,
+                    experiment,
+                    Some(guest),
+                    cache.stop,
+                )?));
+            }
             Kind::Vm => {
                 let guests = vm::prepare(settings, experiment, &abilities, cache)?;
                 targets.extend(guests.into_iter().map(|guest| Box::new(guest) as _));

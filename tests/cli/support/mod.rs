@@ -1,5 +1,6 @@
 //! Runs the real binary, each test in a folder of its own.
 
+pub(crate) mod hosts;
 pub(crate) mod mock;
 pub(crate) mod nginx;
 mod running;

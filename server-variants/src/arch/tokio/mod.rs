@@ -27,6 +27,7 @@ use crate::files::OpenFile;
 use crate::http::{Head, LONGEST_HEAD, Request, Status};
 use crate::site::{Seat, Site, WAIT_FOR_SEAT};
 use crate::stats::Stopwatch;
+use crate::sys;
 use crate::transfer::COPY_BYTES;
 use socket::Socket;
 
@@ -55,7 +56,11 @@ async fn accept(site: &'static Site, listener: TcpListener) -> io::Result<Infall
         };
         match listener.accept().await {
             Ok((stream, _)) => {
-                drop(tokio::spawn(serve(site, Socket::new(stream, site.counters(0)), seat)))
+                site.variant
+                    .socket_buffer
+                    .iter()
+                    .for_each(|size| sys::keep_send_buffer(&stream, size.0 as usize));
+                tokio::spawn(serve(site, Socket::new(stream, site.counters(0)), seat));
             }
             Err(error) => sleep(site.pause_after(&error)).await,
         }

@@ -6,8 +6,9 @@ use procfs::{CurrentSI, KernelStats};
 use super::cgroup::{Group, Node, Version};
 use super::disk::BlockDevice;
 use super::family::Family;
-use super::{field, page_bytes, read};
+use super::{field, read};
 use crate::counters::{Counter, Reading};
+use crate::sys::page_bytes;
 
 const MIB: f64 = (1 << 20) as f64;
 

@@ -67,3 +67,8 @@ pub(crate) fn require_direct_reads(path: &Path) -> io::Result<()> {
     }
     std::fs::File::options().read(true).custom_flags(libc::O_DIRECT).open(path).map(drop)
 }
+
+/// ZFS caches files in its ARC, where `mincore` does not look.
+pub(crate) fn hides_its_cache(folder: &Path) -> bool {
+    mount_of(folder).is_some_and(|mount| mount.fs_type == "zfs")
+}

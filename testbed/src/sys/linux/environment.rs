@@ -10,7 +10,8 @@ use super::disk::{BlockDevice, mount_of};
 use super::read;
 use crate::sys::Kernel;
 
-const SETTINGS: [(&str, &str); 9] = [
+const SETTINGS: [(&str, &str); 10] = [
+    ("net.listen_queue", "/proc/sys/net/core/somaxconn"),
     ("cpu.governor", "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"),
     ("cpu.online", "/sys/devices/system/cpu/online"),
     ("clock_source", "/sys/devices/system/clocksource/clocksource0/current_clocksource"),

@@ -13,18 +13,12 @@ use std::path::Path;
 
 pub(crate) use cgroup::{Group, Hierarchy, delegated_agent_command};
 pub(crate) use counters::{CounterSources, disk_reads};
-pub(crate) use disk::{require_direct_reads, sync_file_system};
+pub(crate) use disk::{hides_its_cache, require_direct_reads, sync_file_system};
 pub(crate) use environment::{describe, kernel, machine, memory_bytes};
 pub(crate) use noise::{can_trace, noise};
-pub(crate) use process::{
-    confine, end_in_order_with_parent, kill_first_for_memory, pass_on, pin, running_program,
-    split_cpus,
-};
+pub(super) use process::die_with_parent;
+pub(crate) use process::{kill_first_for_memory, pin, running_program, split_cpus};
 pub(crate) use tracer::Tracer;
-
-pub(crate) fn page_bytes() -> f64 {
-    procfs::page_size() as f64
-}
 
 /// A file of /proc or /sys, if this kernel has it.
 fn read(path: impl AsRef<Path>) -> Option<String> {

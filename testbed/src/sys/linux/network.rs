@@ -18,11 +18,9 @@ use nix::sys::stat::Mode;
 use nix::unistd::{getegid, geteuid};
 use trial::{Context, Result};
 
-pub(crate) const TAP: &str = "tap0";
-/// From the range that RFC 5737 keeps out of every real network.
-const HOST_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
-pub(crate) const GUEST_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 2);
+use crate::guest_layout::TAP;
 
+const HOST_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 /// Each session takes a port, and holds it for a minute after it ends unless it may be reused.
 const PORT_SETTINGS: [(&str, &str); 2] =
     [("tcp_tw_reuse", "1"), ("ip_local_port_range", "1024 65535")];
@@ -75,6 +73,7 @@ pub(crate) fn make_tap() -> Result<()> {
     Errno::result(unsafe { libc::ioctl(tun.as_raw_fd(), libc::TUNSETPERSIST, 1) })
         .context("cannot keep the tap device")?;
     bring_up(TAP, HOST_ADDRESS).context("cannot bring up the tap device")?;
+    bring_up("lo", Ipv4Addr::LOCALHOST).context("cannot bring up loopback")?;
     spare_ports();
     Ok(())
 }

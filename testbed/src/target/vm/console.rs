@@ -2,7 +2,7 @@
 
 use trial::{Error, Measurement, Warning};
 
-use crate::sys::guest::{COMPLAINT, READY};
+use crate::guest_layout::{COMPLAINT, READY};
 
 const LINES_SHOWN: usize = 12;
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use trial::{Better, Error, Measurement, Metric, Result};
 
 use super::monitor::Monitor;
-use crate::agent::{Agent, Place, Request};
+use crate::agent::{Agent, Call, Peer, Place, Request};
 use crate::experiment::Disk;
 use crate::target::Host;
 
@@ -28,12 +28,12 @@ fn locked(monitor: &Mutex<Monitor>) -> std::sync::MutexGuard<'_, Monitor> {
 }
 
 impl<'s> Host<'s> for GuestHost<'s> {
-    fn server_agent(&self) -> Rc<Agent<'s>> {
-        Rc::clone(&self.server)
+    fn server_agent(&self) -> Rc<dyn Peer + 's> {
+        self.server.clone()
     }
 
-    fn generator_agent(&self) -> Rc<Agent<'s>> {
-        Rc::clone(&self.generator)
+    fn generator_agent(&self) -> Rc<dyn Peer + 's> {
+        self.generator.clone()
     }
 
     fn generator_threads(&self) -> usize {

@@ -4,13 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use object::{Object, ObjectSegment};
 use trial::Result;
 
 use crate::cache::{Cache, Digest};
+use crate::guest_layout::{INIT, MODULES, PROGRAM};
 use crate::kernel::Module;
-use crate::sys::guest::{INIT, MODULES, PROGRAM};
 use crate::{agent, tool};
+
+/// Modes, as cpio has them.
+const FOLDER: u32 = 0o040_755;
+const FILE: u32 = 0o100_755;
+const LINK: u32 = 0o120_777;
 
 /// Servers such as nginx insist on knowing the user that they run as.
 const ACCOUNTS: [(&str, &str); 2] = [
@@ -21,7 +25,7 @@ const ACCOUNTS: [(&str, &str); 2] = [
 /// `programs` keep their paths.
 pub(super) fn build(modules: Vec<Module>, programs: &[PathBuf], cache: &Cache) -> Result<PathBuf> {
     let own = agent::own_program()?;
-    let mut files = BTreeMap::from([(PathBuf::from(PROGRAM), loadable_part(fs_err::read(&own)?))]);
+    let mut files = BTreeMap::from([(PathBuf::from(PROGRAM), tool::loadable_part(&own)?)]);
     let mut paths = BTreeSet::from_iter(programs.iter().cloned());
     for program in programs.iter().chain([&own]) {
         paths.extend(libraries(program, cache)?);
@@ -58,16 +62,6 @@ fn libraries(program: &Path, cache: &Cache) -> Result<Vec<PathBuf>> {
     Ok(listing.lines().filter_map(path).collect())
 }
 
-/// Cuts symbols and debugging information off a program, since the initramfs stays in memory.
-fn loadable_part(mut program: Vec<u8>) -> Vec<u8> {
-    let ends = object::File::parse(&*program)
-        .map(|elf| elf.segments().map(|s| s.file_range().0 + s.file_range().1).max());
-    if let Ok(Some(end)) = ends {
-        program.truncate(end as usize);
-    }
-    program
-}
-
 fn write_archive(files: &BTreeMap<PathBuf, Vec<u8>>, mut out: impl Write) -> io::Result<()> {
     let mut add = |path: &Path, mode: u32, bytes: &[u8]| {
         let entry = cpio::NewcBuilder::new(&format!(".{}", path.display())).mode(mode);
@@ -77,8 +71,8 @@ fn write_archive(files: &BTreeMap<PathBuf, Vec<u8>>, mut out: impl Write) -> io:
         writer.finish().map(drop)
     };
     let folders: BTreeSet<_> = files.keys().flat_map(|path| path.ancestors().skip(1)).collect();
-    folders.into_iter().try_for_each(|folder| add(folder, libc::S_IFDIR | 0o755, &[]))?;
-    files.iter().try_for_each(|(path, bytes)| add(path, libc::S_IFREG | 0o755, bytes))?;
-    add(Path::new(INIT), libc::S_IFLNK | 0o777, PROGRAM.as_bytes())?;
+    folders.into_iter().try_for_each(|folder| add(folder, FOLDER, &[]))?;
+    files.iter().try_for_each(|(path, bytes)| add(path, FILE, bytes))?;
+    add(Path::new(INIT), LINK, PROGRAM.as_bytes())?;
     cpio::newc::trailer(&mut out)?.flush()
 }

@@ -3,6 +3,7 @@
 mod console;
 mod disk_image;
 mod host;
+mod image;
 mod initramfs;
 mod monitor;
 mod prepare;
@@ -19,14 +20,16 @@ use std::time::{Duration, Instant};
 use fileset::FileSet;
 use trial::{Better, Error, ErrorKind, Facts, Measurement, Metric, Result, Warning, environment};
 
+pub(super) use image::ImageGuest;
 pub(super) use prepare::{Abilities, outlines, prepare};
 pub(crate) use prepare::{try_kvm, try_qemu, try_tap};
 
 use super::{Identity, MOST_GENERATOR_THREADS, Outline, Target, Work};
-use crate::agent::{self, Agent, GuestReady, GuestSetup, Place, Request};
+use crate::agent::{self, Agent, Call, GuestReady, GuestSetup, Place, Request};
 use crate::cache::Cache;
 use crate::experiment::TargetSettings;
-use crate::sys::{self, CpuSplit, guest, network};
+use crate::guest_layout::{FILES, GUEST_ADDRESS};
+use crate::sys::{self, CpuSplit, network};
 use host::GuestHost;
 use monitor::Monitor;
 use qemu::{Guest, Machine};
@@ -55,6 +58,7 @@ pub(super) struct Vm {
 
 /// An agent in a network namespace of its own, which holds a tap device and ends with it.
 fn start_generator(stop: &AtomicBool) -> Result<Agent<'_>> {
+    sys::require_linux("tap devices")?;
     let mut command = agent::command(&agent::own_program()?);
     network::isolate(&mut command);
     let agent = Agent::spawn(command, stop)?;
@@ -151,8 +155,9 @@ impl Vm {
         self.describe(&server, bootable, ready, measurement)?;
 
         let mut place = Place {
-            folder: guest::FILES.into(),
-            address: network::GUEST_ADDRESS.into(),
+            folder: FILES.into(),
+            address: GUEST_ADDRESS.into(),
+            port: 0,
             cpus: Vec::new(),
             limits: settings.cgroup.unwrap_or_default(),
         };
@@ -190,7 +195,7 @@ impl Vm {
             ["cgroup memory", "cache"].iter().find_map(|&key| fingerprint.get(key).cloned());
         let facts = &mut measurement.environment;
         *facts = bootable.configuration.clone();
-        facts.extend(agent.call::<Facts>(Request::Describe { folder: guest::FILES.into() })?);
+        facts.extend(agent.call::<Facts>(Request::Describe { folder: FILES.into() })?);
         facts
             .extend(fingerprint.iter().map(|(key, value)| (format!("guest.{key}"), value.clone())));
         facts.extend([

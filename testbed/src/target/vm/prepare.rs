@@ -31,7 +31,7 @@ const KVM_PATIENCE: Duration = Duration::from_secs(8);
 const DRIVERS: [&str; 5] =
     ["virtio_pci", "virtio_blk", "virtio_net", "crc32c_generic", "crc32c_cryptoapi"];
 
-const EMULATED: &str = "Emulated: this machine has no working KVM. Page-cache counts and disk-bound \
+pub(super) const EMULATED: &str = "Emulated: this machine has no working KVM. Page-cache counts and disk-bound \
                         throughput hold; CPU-bound times do not.";
 
 /// What this machine can do for guests, found out once for a whole run.
@@ -104,9 +104,8 @@ pub(crate) fn prepare(
     let sources = sources(settings, experiment)?;
     let programs = programs(settings, experiment)?;
     let modules = settings.modules.as_ref().map(|folder| {
-        let found =
-            experiment.bases().iter().map(|base| base.join(folder)).find(|folder| folder.is_dir());
-        found
+        experiment
+            .find(folder)
             .ok_or_else(|| Error::input(format!("there is no modules folder {}", folder.display())))
     });
     let modules = modules.transpose()?;

@@ -14,10 +14,11 @@ use trial::{ErrorKind, Result};
 
 use super::monitor::DISK_ID;
 use crate::agent::Agent;
+use crate::guest_layout::{INIT, TAP};
 use crate::process::Process;
-use crate::sys::{self, guest::INIT, network::TAP};
-use crate::tool;
+use crate::{sys, tool};
 
+pub(super) const TAP_GUEST_MAC: &str = "52:54:00:c0:1d:02";
 /// A panic reboots at once, which ends QEMU. The timer checks misfire on a busy or emulated CPU.
 const BOOT_ARGUMENTS: &str = "console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable psi=1";
 
@@ -44,11 +45,63 @@ pub(super) struct Guest<'s> {
 }
 
 pub(super) fn program() -> Result<Command> {
+    sys::require_linux("guests")?;
     tool::command("qemu-system-x86_64", "qemu-system-x86")
 }
 
 pub(super) fn kvm_opens() -> bool {
     std::fs::File::options().read(true).write(true).open("/dev/kvm").is_ok()
+}
+
+/// With a console, which joins QEMU's own complaints, and a monitor.
+pub(super) fn bare_machine(
+    emulated: bool,
+    memory: Size,
+    cpus: u32,
+) -> Result<(Command, UnixStream)> {
+    let (mut command, (monitor, qemus_end)) = (program()?, UnixStream::pair()?);
+    command.args([
+        "-nodefaults",
+        "-no-user-config",
+        "-no-reboot",
+        "-display",
+        "none",
+        "-machine",
+        "pc",
+    ]);
+    command.args(if emulated {
+        ["-accel", "tcg", "-cpu", EMULATED_CPU]
+    } else {
+        ["-accel", "kvm", "-cpu", "host"]
+    });
+    command.args([
+        "-m",
+        &format!("{}k", memory.0 / 1024),
+        "-smp",
+        &cpus.to_string(),
+        "-serial",
+        "file:/dev/stderr",
+    ]);
+    command.args([
+        "-chardev",
+        &format!("socket,id=monitor,fd={}", qemus_end.as_raw_fd()),
+        "-mon",
+        "monitor,mode=control",
+    ]);
+    sys::pass_on(&mut command, qemus_end.into());
+    Ok((command, monitor))
+}
+
+/// For the drive `image`. Merging in QEMU would hide a kernel's small reads from the throttle.
+pub(super) fn disk_device() -> String {
+    format!("virtio-blk-pci,id={DISK_ID},drive=image,request-merging=off")
+}
+
+/// `owner` is a process in the namespace that holds the tap device.
+pub(super) fn add_tap(command: &mut Command, owner: u32) -> Result<()> {
+    command.args(["-netdev", &format!("tap,id=net,ifname={TAP},script=no,downscript=no")]);
+    command.args(["-device", &format!("virtio-net-pci,netdev=net,mac={TAP_GUEST_MAC},romfile=")]);
+    Ok(sys::network::join(command, owner)?)
 }
 
 impl Machine {
@@ -58,58 +111,20 @@ impl Machine {
         network: Option<u32>,
         stop: &'s AtomicBool,
     ) -> Result<Guest<'s>> {
-        let (monitor, qemus_end) = UnixStream::pair()?;
-        let mut command = program()?;
-        command.args([
-            "-nodefaults",
-            "-no-user-config",
-            "-no-reboot",
-            "-display",
-            "none",
-            "-machine",
-            "pc",
-        ]);
-        command.args(if self.emulated {
-            ["-accel", "tcg", "-cpu", EMULATED_CPU]
-        } else {
-            ["-accel", "kvm", "-cpu", "host"]
-        });
-        command.args(["-m", &format!("{}k", self.memory.0 / 1024), "-smp", &self.cpus.to_string()]);
+        let (mut command, monitor) = bare_machine(self.emulated, self.memory, self.cpus)?;
         command.arg("-kernel").arg(&self.kernel).arg("-initrd").arg(&self.initramfs);
         command.args([
             "-append",
             format!("{BOOT_ARGUMENTS} rdinit={INIT} {}", self.append).trim_end(),
         ]);
-        // The console joins QEMU's own complaints. The second serial port is the agent's.
-        command.args([
-            "-serial",
-            "file:/dev/stderr",
-            "-chardev",
-            "stdio,id=agent,signal=off",
-            "-serial",
-            "chardev:agent",
-        ]);
-        command.args([
-            "-chardev",
-            &format!("socket,id=monitor,fd={}", qemus_end.as_raw_fd()),
-            "-mon",
-            "monitor,mode=control",
-        ]);
+        // The second serial port is the agent's.
+        command.args(["-chardev", "stdio,id=agent,signal=off", "-serial", "chardev:agent"]);
         if let Some(image) = &self.disk {
             command.args(["-blockdev", &read_only_and_uncached(image)]);
-            // Merging in QEMU would hide a kernel's small reads from the throttle.
-            command.args([
-                "-device",
-                &format!("virtio-blk-pci,id={DISK_ID},drive=image,request-merging=off"),
-            ]);
+            command.args(["-device", &disk_device()]);
         }
-        if let Some(owner) = network {
-            command.args(["-netdev", &format!("tap,id=net,ifname={TAP},script=no,downscript=no")]);
-            command.args(["-device", "virtio-net-pci,netdev=net,romfile="]);
-            sys::network::join(&mut command, owner)?;
-        }
-        sys::pass_on(&mut command, qemus_end.into());
-        sys::confine(&mut command, Vec::new(), &self.host_cpus)?;
+        network.map(|owner| add_tap(&mut command, owner)).transpose()?;
+        sys::confine(&mut command, Vec::new(), &self.host_cpus);
         let (qemu, input, output) = Process::spawn(command)?;
         Ok(Guest {
             agent: Agent::new(output, input, ErrorKind::Subject, stop)?.into(),

@@ -10,6 +10,7 @@ use trial::{Context, Error, Result};
 
 use super::{Ballast, FILES, INIT, READY, memory, mount, tunables};
 use crate::agent::{GuestReady, GuestSetup};
+use crate::guest_layout::GUEST_ADDRESS;
 use crate::process::poll_until;
 use crate::sys::linux::{network, read};
 
@@ -37,8 +38,7 @@ pub(crate) fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Option<Ballast>)
     network::bring_up("lo", Ipv4Addr::LOCALHOST).context("the kernel needs CONFIG_INET")?;
     if setup.has_network {
         await_device(&format!("/sys/class/net/{INTERFACE}"), "its network", "VIRTIO_NET")?;
-        network::bring_up(INTERFACE, network::GUEST_ADDRESS)
-            .context("cannot bring up the network")?;
+        network::bring_up(INTERFACE, GUEST_ADDRESS).context("cannot bring up the network")?;
     } else {
         network::spare_ports();
     }

@@ -1,0 +1,61 @@
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd};
+
+use nix::errno::Errno;
+use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
+
+/// `mmap` itself maps this many resident pages, so touching them is no fault.
+pub(crate) const PAGES_MAPPED_AT_ONCE: usize = 96;
+
+/// Writes do not lengthen such a file.
+pub(crate) fn memory_file(length: usize) -> io::Result<File> {
+    // SAFETY: `SHM_ANON` stands in for a path, and the result is a new descriptor.
+    let file = unsafe {
+        File::from_raw_fd(Errno::result(libc::shm_open(libc::SHM_ANON, libc::O_RDWR, 0o600))?)
+    };
+    file.set_len(length as u64).map(|()| file)
+}
+
+/// Counting cycles takes the hwpmc module and its library, so there is none.
+pub(crate) enum CycleCounter {}
+
+impl CycleCounter {
+    pub(crate) fn open() -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn read(&mut self) -> Option<u64> {
+        match *self {}
+    }
+}
+
+/// Level-triggered, so that each wait reports every descriptor.
+pub(crate) struct LevelPoll(Kqueue, Vec<KEvent>);
+
+const AT_ONCE: Option<libc::timespec> = Some(libc::timespec { tv_sec: 0, tv_nsec: 0 });
+
+impl LevelPoll {
+    pub(crate) const NAME: &str = "kqueue";
+
+    pub(crate) fn of(writable: &[impl AsFd]) -> io::Result<Self> {
+        let descriptors = writable.iter().map(|socket| socket.as_fd().as_raw_fd() as usize);
+        let add = |descriptor| {
+            KEvent::new(
+                descriptor,
+                EventFilter::EVFILT_WRITE,
+                EvFlags::EV_ADD,
+                FilterFlag::empty(),
+                0,
+                0,
+            )
+        };
+        let (queue, events): (_, Vec<_>) = (Kqueue::new()?, descriptors.map(add).collect());
+        queue.kevent(&events, &mut [], AT_ONCE)?;
+        Ok(Self(queue, events))
+    }
+
+    pub(crate) fn wait(&mut self) -> io::Result<usize> {
+        Ok(self.0.kevent(&[], &mut self.1, AT_ONCE)?)
+    }
+}

@@ -1,0 +1,69 @@
+use std::fmt;
+use std::num::NonZeroU32;
+
+use serde::{Deserialize, Serialize};
+use trial::units::{Bandwidth, Size};
+
+use super::shorthand::{self, Shorthand};
+
+/// What a control group imposes on a server.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Limits {
+    pub(crate) memory: Option<Size>,
+    #[serde(deserialize_with = "shorthand::deserialize")]
+    pub(crate) disk: Disk,
+}
+
+impl Limits {
+    pub(crate) fn any(self) -> bool {
+        self.memory.is_some() || self.disk.is_throttled()
+    }
+}
+
+/// A throttle on reads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Disk {
+    pub(crate) iops: Option<NonZeroU32>,
+    pub(crate) bandwidth: Option<Bandwidth>,
+}
+
+impl Disk {
+    pub(crate) fn is_throttled(self) -> bool {
+        self != Self::default()
+    }
+}
+
+impl Shorthand for Disk {
+    type Full = Self;
+    const EXPECTED: &str = "\"hdd\", \"ssd\", or a table such as { iops = 500 }";
+
+    fn from_full(disk: Self) -> Self {
+        disk
+    }
+
+    /// Random reads and streaming of a 7,200 rpm disk, and of a SATA flash drive.
+    fn from_word(profile: &str) -> Option<Self> {
+        let (iops, megabytes) = match profile {
+            "hdd" => (150, 150),
+            "ssd" => (20_000, 500),
+            _ => return None,
+        };
+        Some(Self {
+            iops: NonZeroU32::new(iops),
+            bandwidth: Some(Bandwidth(megabytes * 1_000_000)),
+        })
+    }
+}
+
+impl fmt::Display for Disk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.iops, self.bandwidth) {
+            (None, None) => f.write_str("unthrottled"),
+            (Some(iops), None) => write!(f, "{iops} IOPS"),
+            (None, Some(bandwidth)) => write!(f, "{bandwidth}"),
+            (Some(iops), Some(bandwidth)) => write!(f, "{iops} IOPS, {bandwidth}"),
+        }
+    }
+}

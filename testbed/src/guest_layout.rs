@@ -1,0 +1,19 @@
+//! The names that a guest and its host agree on.
+
+use std::net::Ipv4Addr;
+
+/// The name under which the kernel starts coldserve, as a link to [`PROGRAM`].
+pub(crate) const INIT: &str = "/coldserve-init";
+pub(crate) const PROGRAM: &str = "/bin/coldserve";
+/// Loaded in the order of their names.
+pub(crate) const MODULES: &str = "/modules";
+pub(crate) const FILES: &str = "/files";
+
+/// Marks the console where the trial begins.
+pub(crate) const READY: &str = "coldserve: the guest is ready";
+/// Begins a line on the console that says why the guest cannot go on.
+pub(crate) const COMPLAINT: &str = "the guest cannot start: ";
+
+pub(crate) const TAP: &str = "tap0";
+/// From the range that RFC 5737 keeps out of every real network.
+pub(crate) const GUEST_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 2);

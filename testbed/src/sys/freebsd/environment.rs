@@ -1,0 +1,100 @@
+//! What a result depends on besides the experiment, and what would make runs disagree.
+
+use std::path::Path;
+
+use trial::units::rounded_size;
+use trial::{Error, Facts, Result, environment};
+
+use super::sysctl;
+use crate::doctor::Checkup;
+use crate::sys::Kernel;
+
+const TEXTS: [(&str, &str); 3] = [
+    ("cpu.model", "hw.model"),
+    ("clock_source", "kern.timecounter.hardware"),
+    ("tcp.congestion_control", "net.inet.tcp.cc.algorithm"),
+];
+const NUMBERS: [(&str, &str); 11] = [
+    ("net.listen_queue", "kern.ipc.somaxconn"),
+    ("mincore_mapped", "vm.mincore_mapped"),
+    ("cpu.online", "hw.ncpu"),
+    ("cpu.mhz", "dev.cpu.0.freq"),
+    ("aslr", "kern.elf64.aslr.enable"),
+    ("huge_pages.transparent", "vm.pmap.pg_ps_enabled"),
+    ("mitigation.meltdown", "vm.pmap.pti"),
+    ("mitigation.ibrs_disabled", "hw.ibrs_disable"),
+    ("disk.read_max", "vfs.read_max"),
+    ("buffer_cache.max", "vfs.maxbufspace"),
+    ("arc.max", "kstat.zfs.misc.arcstats.c_max"),
+];
+
+fn unreadable(name: &str) -> Error {
+    Error::environment(format!("cannot read the sysctl {name}"))
+}
+
+pub(crate) fn kernel() -> Result<Kernel> {
+    let read = |name| sysctl::text(name).ok_or_else(|| unreadable(name));
+    let build = read("kern.version")?.lines().next().unwrap_or_default().to_owned();
+    Ok(Kernel { release: read("kern.osrelease")?, build, arguments: String::new() })
+}
+
+pub(crate) fn memory_bytes() -> Result<u64> {
+    sysctl::number("hw.physmem").ok_or_else(|| unreadable("hw.physmem"))
+}
+
+pub(crate) fn machine() -> String {
+    let [name, model] =
+        ["kern.hostname", "hw.model"].map(|name| sysctl::text(name).unwrap_or_default());
+    format!("{name}, {model}, {} CPUs", sysctl::number("hw.ncpu").unwrap_or(0))
+}
+
+fn file_system(folder: &Path) -> Option<String> {
+    let mount = folder.ancestors().find_map(|path| nix::sys::statfs::statfs(path).ok())?;
+    Some(mount.filesystem_type_name().to_owned())
+}
+
+/// ZFS caches files in its ARC, where `mincore` does not look.
+pub(crate) fn hides_its_cache(folder: &Path) -> bool {
+    file_system(folder).is_some_and(|name| name == "zfs")
+}
+
+pub(crate) fn describe(folder: &Path) -> Result<Facts> {
+    let kernel = kernel()?;
+    let known = [
+        ("coldserve.version", Some(env!("CARGO_PKG_VERSION").into())),
+        (environment::MACHINE, Some(machine())),
+        ("kernel.release", Some(kernel.release)),
+        ("kernel.build", Some(kernel.build)),
+        ("memory.total", Some(rounded_size(memory_bytes()?))),
+        ("file_system", file_system(folder)),
+    ];
+    let texts = TEXTS.map(|(key, name)| (key, sysctl::text(name)));
+    let numbers =
+        NUMBERS.map(|(key, name)| (key, sysctl::number(name).map(|number| number.to_string())));
+    let all = known.into_iter().chain(texts).chain(numbers);
+    let mut facts: Facts =
+        all.map(|(key, value)| (key.to_owned(), value.unwrap_or("absent".into()))).collect();
+    let configuration = sysctl::text("kern.conftxt").unwrap_or_default();
+    let options =
+        configuration.lines().filter_map(|line| line.strip_prefix("options")).map(str::trim);
+    let options = options.map(|option| option.split_once('=').unwrap_or((option, "y")));
+    facts.extend(options.map(|(option, value)| (format!("CONFIG_{option}"), value.to_owned())));
+    Ok(facts)
+}
+
+pub(crate) fn noise() -> Vec<Checkup> {
+    let settings = [
+        ("ASLR", "kern.elf64.aslr.enable", "set it to 0; it matters only for CPU-bound results"),
+        ("swap", "vm.nswapdev", "swapoff -a"),
+        (
+            "hidden cache",
+            "vm.mincore_mapped",
+            "set it to 0, or `offload` takes every request for a miss",
+        ),
+    ];
+    let checkup = |(title, name, remedy)| match sysctl::number(name) {
+        Some(value) => Checkup::new(title, value == 0, format!("{name} is {value}"), remedy),
+        None => Checkup::new(title, true, "not present", ""),
+    };
+    settings.map(checkup).into()
+}

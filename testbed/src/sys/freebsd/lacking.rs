@@ -1,0 +1,116 @@
+//! What only Linux has. Each says so when it is asked for.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::process::Command;
+
+use fileset::FileSet;
+use trial::{Error, Measurement, Result, Warning};
+
+use crate::experiment::{Disk, Limits};
+
+fn only_on_linux() -> io::Error {
+    io::Error::other("only Linux has this")
+}
+
+pub(crate) struct Hierarchy;
+
+impl Hierarchy {
+    pub(crate) fn find(_delegated: bool) -> Result<Self> {
+        Ok(Self)
+    }
+
+    pub(crate) fn create(&self, limits: Limits, _: &Path) -> Result<Group> {
+        let remedy = "FreeBSD has no control groups, and rctl does not limit the cache; \
+            set hw.physmem in /boot/loader.conf, and leave out the limits";
+        if limits.any() { Err(Error::environment(remedy)) } else { Ok(Group) }
+    }
+}
+
+/// The whole machine.
+pub(crate) struct Group;
+
+impl Group {
+    pub(crate) fn entrances(&self) -> Result<Vec<File>> {
+        Ok(Vec::new())
+    }
+
+    pub(crate) fn throttle(&self, _: Disk) -> Result<()> {
+        Ok(())
+    }
+
+    pub(crate) fn kills_for_memory(&self) -> u64 {
+        0
+    }
+}
+
+pub(crate) fn delegated_agent_command(_: &Path) -> Option<Command> {
+    None
+}
+
+pub(crate) fn kill_first_for_memory(_: u32) {}
+
+pub(crate) fn require_direct_reads(_: &Path) -> io::Result<()> {
+    Err(only_on_linux())
+}
+
+pub(crate) fn can_trace() -> io::Result<()> {
+    Err(only_on_linux())
+}
+
+pub(crate) struct Tracer;
+
+impl Tracer {
+    pub(crate) fn start(_: &FileSet, _server: u32) -> Result<Self> {
+        Ok(Self)
+    }
+
+    pub(crate) fn finish(&mut self) -> Result<Measurement> {
+        let mut measurement = Measurement::default();
+        measurement.warn(Warning::new(
+            "no-tracefs",
+            "only Linux has tracefs",
+            "run DTrace in `during_trial`",
+        ));
+        Ok(measurement)
+    }
+}
+
+pub(crate) mod network {
+    use super::{Command, Result, io, only_on_linux};
+
+    pub(crate) fn isolate(_: &mut Command) {}
+
+    pub(crate) fn join(_: &mut Command, _owner: u32) -> io::Result<()> {
+        Err(only_on_linux())
+    }
+
+    pub(crate) fn make_tap() -> Result<()> {
+        Err(only_on_linux().into())
+    }
+}
+
+pub(crate) mod guest {
+    use super::{Result, only_on_linux};
+    use crate::agent::{GuestReady, GuestSetup};
+
+    /// Returns at once, since coldserve is the first process only of Linux guests.
+    pub fn run_if_guest_init() {}
+
+    pub(crate) fn set_up(_: &GuestSetup) -> Result<(GuestReady, Option<Ballast>)> {
+        Err(only_on_linux().into())
+    }
+
+    pub(crate) enum Ballast {}
+
+    impl Ballast {
+        pub(crate) fn freeze(self) -> Result<()> {
+            match self {}
+        }
+
+        pub(crate) fn remove(self) -> Result<()> {
+            match self {}
+        }
+    }
+}

@@ -1,0 +1,16 @@
+mod counters;
+mod environment;
+mod lacking;
+mod process;
+mod sysctl;
+
+pub(crate) use counters::{CounterSources, disk_reads};
+pub(crate) use environment::{describe, hides_its_cache, kernel, machine, memory_bytes, noise};
+pub(crate) use lacking::*;
+pub(super) use process::die_with_parent;
+pub(crate) use process::{pin, running_program, split_cpus};
+
+pub(crate) fn sync_file_system(_any_path_on_it: &std::path::Path) -> std::io::Result<()> {
+    nix::unistd::sync();
+    Ok(())
+}

@@ -1,0 +1,146 @@
+//! Several clients that stand in for one generator.
+
+use std::cell::RefCell;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use loadgen::{Load, Portion};
+use serde_json::Value;
+use trial::{Error, ErrorKind, Facts, Measurement, Result};
+
+use super::machine::Machine;
+use crate::agent::{Agent, Call, Peer, Request, decode, reply};
+
+/// The quickest of these tells a client's clock best.
+const CLOCK_READINGS: usize = 10;
+/// Beyond the trip there, a client needs about this long to start its threads.
+const LEAD: Duration = Duration::from_millis(20);
+
+struct Client<'s> {
+    name: String,
+    agent: Agent<'s>,
+    /// A moment here, and what the client's clock showed then, give or take `doubt`.
+    reference: (Instant, Duration),
+    doubt: Duration,
+}
+
+pub(super) struct Fleet<'s> {
+    clients: Vec<Client<'s>>,
+    prepared: RefCell<Option<Box<Load>>>,
+    /// The client that was lost, in words.
+    pub(super) loss: RefCell<Option<String>>,
+}
+
+impl<'s> Client<'s> {
+    fn start(machine: &Machine, stop: &'s AtomicBool) -> Result<Self> {
+        let agent = machine.start_agent(false, stop)?;
+        let read = |_| {
+            let (asked, clock) = (Instant::now(), agent.call::<Duration>(Request::Clock)?);
+            let one_way = asked.elapsed() / 2;
+            Ok((one_way, (asked + one_way, clock)))
+        };
+        let readings = (0..CLOCK_READINGS).map(read).collect::<Result<Vec<_>>>()?;
+        let (doubt, reference) = readings.iter().copied().fold(readings[0], std::cmp::min);
+        Ok(Self { name: machine.link.name.clone(), agent, reference, doubt })
+    }
+
+    fn clock_at(&self, moment: Instant) -> Duration {
+        self.reference.1 + (moment - self.reference.0)
+    }
+}
+
+impl<'s> Fleet<'s> {
+    pub(super) fn start(machines: &[Machine], stop: &'s AtomicBool) -> Result<Self> {
+        let clients =
+            machines.iter().map(|machine| Client::start(machine, stop)).collect::<Result<_>>()?;
+        Ok(Self { clients, prepared: RefCell::default(), loss: RefCell::default() })
+    }
+
+    /// How far each client's clock is ahead of this one's.
+    pub(super) fn clock_offsets(&self) -> String {
+        let (now, here) = (Instant::now(), std::time::UNIX_EPOCH.elapsed().unwrap_or_default());
+        let line = |client: &Client| {
+            let offset = client.clock_at(now).as_secs_f64() - here.as_secs_f64();
+            format!(
+                "{}: {:+.3} ± {:.3} ms\n",
+                client.name,
+                1e3 * offset,
+                1e3 * client.doubt.as_secs_f64()
+            )
+        };
+        self.clients.iter().map(line).collect()
+    }
+
+    pub(super) fn environment(&self) -> Facts {
+        let names: Vec<_> = self.clients.iter().map(|client| client.name.as_str()).collect();
+        [("clients".into(), names.join(", "))].into()
+    }
+
+    /// Each needs a connection of its own.
+    fn taking_part(&self, load: &Load) -> &[Client<'s>] {
+        &self.clients[..self.clients.len().min(load.connection_cap().unwrap_or(usize::MAX))]
+    }
+
+    /// Asks all before it waits for any.
+    fn ask_all(
+        &self,
+        clients: &[Client],
+        request: impl Fn(usize, &Client) -> Request,
+        length: Duration,
+    ) -> Result<Vec<Value>> {
+        let note_loss = |client: &Client, error: Error| {
+            if error.kind() == ErrorKind::Environment {
+                self.loss.replace(Some(format!("the client {} was lost: {error}", client.name)));
+            }
+            error
+        };
+        for (index, client) in clients.iter().enumerate() {
+            client.agent.ask(&request(index, client)).map_err(|error| note_loss(client, error))?;
+        }
+        clients
+            .iter()
+            .map(|client| {
+                client.agent.await_reply(length, None).map_err(|error| note_loss(client, error))
+            })
+            .collect()
+    }
+
+    fn send(&self, load: &Load, length: Duration) -> Result<Value> {
+        let clients = self.taking_part(load);
+        let start = Instant::now()
+            + LEAD
+            + 4 * clients.iter().map(|client| client.doubt).max().unwrap_or_default();
+        let order = |index, client: &Client| Request::SendPortion {
+            index,
+            machines: clients.len(),
+            start: client.clock_at(start),
+        };
+        let replies = clients.iter().zip(self.ask_all(clients, order, length)?);
+        let portions = replies.map(|(client, portion)| Ok((client.name.clone(), decode(portion)?)));
+        reply(Portion::merge(load, portions.collect::<Result<_>>()?))
+    }
+}
+
+impl Peer for Fleet<'_> {
+    fn answer(&self, request: Request, length: Duration, _: Option<&dyn Peer>) -> Result<Value> {
+        match request {
+            Request::PrepareLoad(mut load) => {
+                load.lists_served = false;
+                self.ask_all(
+                    self.taking_part(&load),
+                    |_, _| Request::PrepareLoad(load.clone()),
+                    length,
+                )?;
+                self.prepared.replace(Some(load));
+                reply(())
+            }
+            Request::SendLoad => self.send(
+                &*self.prepared.take().ok_or_else(|| Error::environment("no load is prepared"))?,
+                length,
+            ),
+            // No one client knows the order in which files were served.
+            Request::ReplayServed { .. } => reply(Measurement::default()),
+            request => self.clients[0].agent.answer(request, length, None),
+        }
+    }
+}

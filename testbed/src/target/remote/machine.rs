@@ -1,0 +1,72 @@
+//! Another machine, with a folder of coldserve's and perhaps an agent in it.
+
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+
+use trial::{Error, Result};
+
+use super::link::{Link, quote};
+use super::survey::Survey;
+use crate::agent::{self, Agent};
+use crate::cache::Digest;
+use crate::tool;
+
+const DIR: &str = "coldserve-work";
+
+#[derive(Clone, Debug)]
+pub(super) struct Machine {
+    pub(super) link: Link,
+    pub(super) survey: Survey,
+    /// Absolute, so that it is never taken for an option.
+    pub(super) dir: String,
+    pub(super) program: Option<String>,
+}
+
+impl Machine {
+    /// A relative `dir` is under the folder that a login starts in.
+    pub(super) fn reach(link: &Link, dir: Option<&str>, stop: &AtomicBool) -> Result<Self> {
+        let survey = Survey::take(link, stop)?;
+        let dir = Path::new(survey.get("home")).join(dir.unwrap_or(DIR)).display().to_string();
+        Ok(Self { link: link.clone(), survey, dir, program: None })
+    }
+
+    /// Uploads `program`, or else this very one, unless it is already there.
+    pub(super) fn upload_agent(&mut self, program: Option<&Path>, stop: &AtomicBool) -> Result<()> {
+        let bytes = match program {
+            Some(path) => fs_err::read(path)?,
+            None if self.survey.runs_our_program() => tool::loadable_part(&agent::own_program()?)?,
+            None => {
+                return Err(Error::environment(format!(
+                    "{} runs {} on {}, which this coldserve does not; give one that does as `agent`, or set `agent = false`",
+                    self.link.name,
+                    self.survey.get("ostype"),
+                    self.survey.get("arch")
+                )));
+            }
+        };
+        let name = format!("agent-{}", Digest::default().add(&bytes).key());
+        let (dir, length) = (quote(&self.dir), bytes.len());
+        if !self.link.run(&format!("[ ! -x {dir}/{name} ] || echo {name}"), stop)?.contains(&name) {
+            let script = format!(
+                "mkdir -p {dir} && cd {dir} && cat >part$$ && [ $(wc -c <part$$) -eq {length} ] && chmod +x part$$ && mv part$$ {name}"
+            );
+            self.link.feed(&script, stop, |input| input.write_all(&bytes))?;
+        }
+        self.program = Some(format!("{}/{name}", self.dir));
+        Ok(())
+    }
+
+    pub(super) fn start_agent<'s>(
+        &self,
+        sets_limits: bool,
+        stop: &'s AtomicBool,
+    ) -> Result<Agent<'s>> {
+        let program = quote(self.program.as_deref().unwrap_or("coldserve"));
+        let limits = if sets_limits { "--limits" } else { "" };
+        Agent::leased(
+            self.link.open(&format!("exec {program} agent --leased {limits}"))?,
+            &self.link.name,
+            stop,
+        )
+    }
+}

@@ -1,0 +1,376 @@
+//! The `remote` target: a machine that is reached by ssh, with an agent or without.
+
+mod fleet;
+mod link;
+mod machine;
+mod stock;
+mod survey;
+mod switch;
+
+use std::cell::{OnceCell, RefCell};
+use std::net::{IpAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use trial::{Error, Facts, Measurement, Result, Warning, environment};
+
+pub(super) use link::Link;
+pub(super) use switch::await_boot;
+
+use super::vm::ImageGuest;
+use super::{Host, Identity, Outline, Target, Work};
+use crate::Experiment;
+use crate::agent::{self, Agent, Call, Peer, Place, Request};
+use crate::experiment::{AgentChoice, Disk, Launcher, Limits, TargetSettings};
+use fleet::Fleet;
+use link::quote;
+use machine::Machine;
+use stock::Stock;
+
+/// For planning, where the experiment does not say. It makes the warm-up read most sets whole.
+const UNKNOWN_MEMORY: u64 = 1 << 36;
+/// For the patience with making a file set.
+const SLOWEST_DISK_BYTES_PER_S: u64 = 1 << 20;
+
+pub(super) struct Remote<'r> {
+    outline: Outline,
+    identity: Identity,
+    settings: &'r TargetSettings,
+    experiment: &'r Experiment,
+    link: Link,
+    address: IpAddr,
+    /// Once its system is up and has the file set.
+    server: RefCell<Option<Machine>>,
+    clients: OnceCell<Vec<Machine>>,
+    guest: Option<ImageGuest<'r>>,
+    stop: &'r AtomicBool,
+}
+
+pub(super) fn outline(settings: &TargetSettings) -> Outline {
+    let image = settings.image.as_ref().map(|path| path.display().to_string());
+    let name = settings.label.clone().or(settings.host.clone()).or(image).unwrap_or_default();
+    let memory =
+        settings.memory.map_or("its own memory".into(), |memory| format!("{memory} of memory"));
+    Outline {
+        description: format!("{name} (over ssh, with {memory}; disk {})", settings.disk),
+        cache_bytes: settings.memory.map_or(UNKNOWN_MEMORY, |memory| memory.0),
+        expects_pressure: settings.pressure.unwrap_or(settings.memory.is_some()),
+        hooks: settings.hooks(),
+        extra_disk_copies: 0,
+        typical_start: Duration::from_secs(2),
+        typical_peak_rps: 5000.0,
+    }
+}
+
+impl<'r> Remote<'r> {
+    pub(super) fn new(
+        settings: &'r TargetSettings,
+        experiment: &'r Experiment,
+        guest: Option<ImageGuest<'r>>,
+        stop: &'r AtomicBool,
+    ) -> Result<Self> {
+        let (link, address) = match &guest {
+            Some(guest) => (guest.link.clone(), crate::guest_layout::GUEST_ADDRESS.into()),
+            None => {
+                let link = ssh(settings.host.as_deref().unwrap_or_default(), settings);
+                let address =
+                    resolve(&settings.address.clone().map_or_else(|| link.real_host(stop), Ok)?)?;
+                (link, address)
+            }
+        };
+        let identity = identity(settings, &link, guest.as_ref(), stop)?;
+        let (server, clients) = Default::default();
+        Ok(Self {
+            outline: outline(settings),
+            identity,
+            settings,
+            experiment,
+            link,
+            address,
+            server,
+            clients,
+            guest,
+            stop,
+        })
+    }
+
+    fn agent_program(&self) -> Option<PathBuf> {
+        let Some(AgentChoice::Program(path)) = &self.settings.agent else { return None };
+        self.experiment.find(Path::new(path))
+    }
+
+    /// Checks the system that is up, and gives it the agent and the file set.
+    fn equip(&self) -> Result<Machine> {
+        let mut machine = Machine::reach(&self.link, self.settings.dir.as_deref(), self.stop)?;
+        let release = machine.survey.get("osrelease");
+        let is_it = |wanted: &&String| {
+            *wanted == release
+                || glob::Pattern::new(wanted).is_ok_and(|pattern| pattern.matches(release))
+        };
+        if let Some(wanted) = self.settings.release.as_ref().filter(|wanted| !is_it(wanted)) {
+            return Err(Error::environment(format!(
+                "{} runs {release}, not {wanted}; mend `switch` or `release`",
+                self.link.name
+            )));
+        }
+        match (&self.settings.agent, self.agent_program()) {
+            (Some(AgentChoice::Without), _) => {
+                self.limits(&machine)?;
+                return stock::send_file_set(&machine, self.experiment, self.stop)
+                    .map(|()| machine);
+            }
+            (Some(AgentChoice::Program(there)), None) => machine.program = Some(there.clone()),
+            (_, program) => machine.upload_agent(program.as_deref(), self.stop)?,
+        }
+        let (catalog, Place { folder, limits, .. }) =
+            (&self.experiment.catalog, self.place(&machine)?);
+        let agent = machine.start_agent(limits.any(), self.stop)?;
+        let create =
+            Request::CreateFileSet { folder: folder.clone(), recipe: catalog.recipe().clone() };
+        agent.call_watching::<()>(
+            create,
+            Duration::from_secs(catalog.footprint_bytes() / SLOWEST_DISK_BYTES_PER_S),
+            None,
+        )?;
+        agent.call::<()>(Request::TryLimits { limits, folder }).map(|()| machine)
+    }
+
+    /// What a control group must add to the machine's own limits.
+    fn limits(&self, machine: &Machine) -> Result<Limits> {
+        let (None, memory) = (&self.guest, self.settings.memory) else {
+            return Ok(Limits::default());
+        };
+        let has_just = memory.map_or(Ok(true), |asked| machine.survey.has_just(asked))?;
+        if !has_just
+            && (!machine.survey.is_linux() || self.settings.agent == Some(AgentChoice::Without))
+        {
+            return Err(Error::environment(format!(
+                "{} has {}, more than `memory`; limit it at boot, with hw.physmem in FreeBSD's loader.conf or mem= on Linux",
+                self.link.name,
+                trial::units::rounded_size(machine.survey.memory_bytes())
+            )));
+        }
+        Ok(Limits { memory: memory.filter(|_| !has_just), disk: self.settings.disk })
+    }
+
+    fn place(&self, machine: &Machine) -> Result<Place> {
+        let folder = Path::new(&machine.dir).join(self.experiment.file_set_folder());
+        Ok(Place {
+            folder,
+            address: self.address,
+            port: self.settings.port.unwrap_or(0),
+            cpus: Vec::new(),
+            limits: self.limits(machine)?,
+        })
+    }
+
+    fn equip_client(&self, name: &str) -> Result<Machine> {
+        let link = match self.settings.launcher.unwrap_or_default() {
+            Launcher::Ssh => ssh(name, self.settings),
+            Launcher::Srun => {
+                Link::srun(name, &self.settings.srun_options.clone().unwrap_or_default())
+            }
+        };
+        let mut machine = Machine::reach(&link, None, self.stop)?;
+        let program = self.agent_program().filter(|_| !machine.survey.runs_our_program());
+        machine.upload_agent(program.as_deref(), self.stop).map(|()| machine)
+    }
+
+    fn start_generator<'s>(&self, stop: &'s AtomicBool) -> Result<Agent<'s>> {
+        let mut command = agent::command(&agent::own_program()?);
+        self.link
+            .namespace
+            .map(|owner| crate::sys::network::join(&mut command, owner))
+            .transpose()?;
+        Agent::spawn(command, stop)
+    }
+
+    /// Returns whether it did. The point must be in fstab.
+    fn remount(&self) -> Result<bool> {
+        let Some(point) = self
+            .settings
+            .remount
+            .as_deref()
+            .map(|point| quote(&Path::new("/").join(point).to_string_lossy()))
+        else {
+            return Ok(false);
+        };
+        // The last trial's server may take a moment to let go.
+        let script = format!(
+            "cd / && {{ umount {point} || {{ sleep 3; umount {point}; }}; }} && mount {point}"
+        );
+        self.link.run(&script, self.stop).map(|_| true)
+    }
+}
+
+fn ssh(host: &str, settings: &TargetSettings) -> Link {
+    Link::ssh(host, settings.ssh_options.as_deref().unwrap_or_default())
+}
+
+fn resolve(name: &str) -> Result<IpAddr> {
+    let found = (name, 0).to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    found.map(|address| address.ip()).ok_or_else(|| {
+        Error::environment(format!(
+            "cannot resolve {name:?}; give the `address` that takes the load"
+        ))
+    })
+}
+
+/// With a switch, the system may not be up yet, so its command stands for it.
+fn identity(
+    settings: &TargetSettings,
+    link: &Link,
+    guest: Option<&ImageGuest>,
+    stop: &AtomicBool,
+) -> Result<Identity> {
+    let (release, kernel) = match (&settings.switch, &settings.release) {
+        (Some(script), Some(release)) => {
+            let stem = release.trim_end_matches(['*', '-', '.']);
+            let name = if stem.is_empty() { &link.name } else { stem };
+            (name.to_owned(), format!("{release} after {script}"))
+        }
+        _ => {
+            let survey = survey::Survey::take(link, stop)?;
+            (
+                survey.get("osrelease").to_owned(),
+                ["osrelease", "version", "arguments"].map(|key| survey.get(key)).join(" "),
+            )
+        }
+    };
+    let mut fingerprint = Facts::from([
+        ("kernel".into(), kernel),
+        ("host".into(), link.name.clone()),
+        ("memory".into(), settings.memory.map_or("unlimited".into(), |memory| memory.to_string())),
+        ("disk".into(), settings.disk.to_string()),
+    ]);
+    fingerprint.extend(settings.hooks().facts());
+    fingerprint.extend(
+        (settings.agent == Some(AgentChoice::Without)).then(|| ("agent".into(), "none".into())),
+    );
+    let mut identity =
+        Identity { label: settings.label.clone(), release, fingerprint, ..Identity::default() };
+    guest.iter().for_each(|guest| guest.add_to(&mut identity));
+    Ok(identity)
+}
+
+impl Target for Remote<'_> {
+    fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn needs_files_here(&self) -> bool {
+        false
+    }
+
+    fn is_slow_to_reach(&self) -> bool {
+        self.settings.switch.is_some()
+    }
+
+    fn begin_turn(&self) -> Result<()> {
+        if self.clients.get().is_none() {
+            let clients =
+                self.settings.clients.iter().flatten().map(|name| self.equip_client(name));
+            clients.collect::<Result<_>>().map(|clients| self.clients.get_or_init(|| clients))?;
+        }
+        if let Some(script) = &self.settings.switch {
+            self.server.take();
+            switch::switch(script, &self.link, self.settings, self.stop)?;
+        }
+        let machine = self.server.take().map_or_else(|| self.equip(), Ok)?;
+        self.server.replace(Some(machine));
+        Ok(())
+    }
+
+    fn with_host<'s>(
+        &self,
+        stop: &'s AtomicBool,
+        measurement: &mut Measurement,
+        work: &mut Work<'_, 's>,
+    ) -> Result<()> {
+        let machine = self
+            .server
+            .borrow()
+            .clone()
+            .ok_or_else(|| Error::environment("the target's turn has not begun"))?;
+        let (place, is_remounted) = (self.place(&machine)?, self.remount()?);
+        let clients = self.clients.get().filter(|clients| !clients.is_empty());
+        let fleet = clients.map(|clients| Fleet::start(clients, stop).map(Rc::new)).transpose()?;
+        let generator: Rc<dyn Peer> = match &fleet {
+            Some(fleet) => fleet.clone(),
+            None => Rc::new(self.start_generator(stop)?),
+        };
+        let server: Rc<dyn Peer> = match machine.program {
+            Some(_) => Rc::new(machine.start_agent(place.limits.any(), stop)?),
+            None => Rc::new(Stock::new(machine.clone(), generator.clone(), stop)),
+        };
+        if !is_remounted {
+            super::evict(&*server, &place, measurement)?;
+        }
+        let facts = &mut measurement.environment;
+        *facts = machine.survey.environment();
+        facts.extend(server.call::<Facts>(Request::Describe { folder: place.folder.clone() })?);
+        facts.extend([
+            (
+                environment::EMULATED.into(),
+                self.identity.fingerprint.get("emulated").cloned().unwrap_or("no".into()),
+            ),
+            (environment::CACHE.into(), self.identity.fingerprint["memory"].clone()),
+            (environment::DISK.into(), self.settings.disk.to_string()),
+        ]);
+        facts.extend(fleet.iter().flat_map(|fleet| fleet.environment()));
+        measurement
+            .attachments
+            .extend(fleet.iter().map(|fleet| ("clock_offsets".into(), fleet.clock_offsets())));
+
+        let outcome = work(&mut RemoteHost { target: self, server, generator, place }, measurement);
+        self.guest.iter().try_for_each(|guest| guest.throttle(Disk::default()))?;
+        match fleet.and_then(|fleet| fleet.loss.take()) {
+            Some(loss) => measurement.warn(Warning::invalidating(
+                "client-lost",
+                loss,
+                "mend that machine, or take it out of `clients`",
+            )),
+            None => outcome?,
+        }
+        Ok(())
+    }
+}
+
+struct RemoteHost<'t, 'r, 's> {
+    target: &'t Remote<'r>,
+    server: Rc<dyn Peer + 's>,
+    generator: Rc<dyn Peer + 's>,
+    place: Place,
+}
+
+impl<'s> Host<'s> for RemoteHost<'_, '_, 's> {
+    fn server_agent(&self) -> Rc<dyn Peer + 's> {
+        self.server.clone()
+    }
+
+    fn generator_agent(&self) -> Rc<dyn Peer + 's> {
+        self.generator.clone()
+    }
+
+    fn generator_threads(&self) -> usize {
+        1
+    }
+
+    fn place(&self) -> &Place {
+        &self.place
+    }
+
+    fn throttle(&mut self, on: bool) -> Result<()> {
+        let disk = if on { self.target.settings.disk } else { Disk::default() };
+        self.target
+            .guest
+            .as_ref()
+            .map_or_else(|| self.server.call(Request::Throttle(disk)), |guest| guest.throttle(disk))
+    }
+}

@@ -1,0 +1,147 @@
+//! The `remote` target and its clients, over real ssh.
+
+use nix::sys::signal::{Signal, kill};
+use serde_json::Value;
+
+use crate::load::is_sending;
+use crate::run::wait_until_gone;
+use crate::support::hosts::{Hosts, LOAD_ADDRESS};
+use crate::support::{ON_TIME_OR_NOT, Sandbox, codes, wait_until};
+
+fn target(keys: &str) -> String {
+    format!(
+        "[[target]]\nkind = 'remote'\nhost = 'server'\naddress = '{LOAD_ADDRESS}'\nssh_options = ['-F', 'ssh_config']\n\
+         clients = ['client-1', 'client-2']\ndir = \"-a 'b' $(c)\"\n{}\n",
+        keys.replace("; ", "\n")
+    )
+}
+
+fn values(sandbox: &Sandbox, metric: &str) -> Vec<f64> {
+    let export = sandbox.run("export --json", &[0]).json();
+    let samples =
+        export["samples"].as_array().unwrap().iter().filter(|sample| sample["metric"] == metric);
+    samples.map(|sample| sample["value"].as_f64().unwrap()).collect()
+}
+
+fn assert_nothing_runs(hosts: &Hosts) {
+    wait_until(|| hosts.daemons.iter().all(|daemon| daemon.family().len() == 1).then_some(()));
+}
+
+fn note<'a>(result: &'a Value, code: &str) -> &'a str {
+    result["notes"].as_array().unwrap().iter().find(|note| note["code"] == code).expect(code)["text"].as_str().unwrap()
+}
+
+#[test]
+#[ignore = "needs root, sshd, nginx and sysstat"]
+fn two_clients_send_exactly_what_the_server_logs_with_an_agent_and_without() {
+    let hosts = Hosts::new();
+    let sandbox = &hosts.sandbox;
+    let nginx = format!(
+        "#!/bin/sh\nsed -i 's|access_log off|access_log {}|' server.conf 2>/dev/null\nexec /usr/sbin/nginx \"$@\"",
+        sandbox.path("access.log").display()
+    );
+    sandbox.write("nginx", nginx);
+    std::fs::set_permissions(
+        sandbox.path("nginx"),
+        std::os::unix::fs::PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
+    let start = "repeats = 1\nfileset.size = '50M'\nload = { rates = [500], duration = '2s', timeout = '30s', warmup = 100, threads = 2 }";
+    let server =
+        format!("[[server]]\narch = 'nginx'\nprogram = '{}'", sandbox.path("nginx").display());
+    sandbox.write(
+        "e.toml",
+        format!(
+            "{start}\n{server}\n{}{}",
+            target("label = 'with'"),
+            target("label = 'without'; agent = false")
+        ),
+    );
+    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
+    assert!(
+        result["trials"]["failed"] == 0 && codes(&result["notes"]).contains(&"not-known-cold"),
+        "{result}"
+    );
+    assert_eq!(
+        (values(sandbox, "scheduled_rps"), values(sandbox, "failed_share")),
+        (vec![500.0; 2], vec![0.0; 2])
+    );
+    assert_eq!(
+        (values(sandbox, "blocks_in_per_s").len(), values(sandbox, "disk_reads_per_s").len()),
+        (2, 2)
+    );
+
+    let log = std::fs::read_to_string(sandbox.path("access.log")).unwrap();
+    let from = |client: &str| log.lines().filter(|line| line.starts_with(client)).count();
+    assert_eq!([from("203.0.113.6 "), from("203.0.113.10 "), from("")], [1100, 1100, 2200]);
+    assert_nothing_runs(&hosts);
+}
+
+#[test]
+#[ignore = "needs root and sshd"]
+fn a_stalled_or_lost_client_is_named_and_a_lost_server_can_be_resumed() {
+    let hosts = Hosts::new();
+    let sandbox = &hosts.sandbox;
+    let start =
+        "repeats = 3\nfileset.size = '5M'\nload = { rates = [200], duration = '3s', warmup = 0 }";
+    sandbox.write("e.toml", format!("{start}\n{}", target("memory = '64M'; pressure = false")));
+    let sending_agent =
+        || wait_until(|| hosts.daemons[2].family().into_iter().find(|&id| is_sending(id)));
+    let mut run = sandbox.start("run e.toml");
+    let agent = sending_agent();
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    kill(agent, Signal::SIGSTOP).unwrap();
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    kill(agent, Signal::SIGCONT).unwrap();
+    assert!(run.wait_for_line("repeat 1: invalid").contains("on the client client-"));
+    kill(sending_agent(), Signal::SIGKILL).unwrap();
+    run.wait_for_line("repeat 2: invalid: the client client-2 was lost");
+
+    sending_agent();
+    let on_server = hosts.daemons[0].wait_for_descendant("--supervised");
+    hosts.set_link(0, "down");
+    run.finish(&[3]).complains("the agent on server");
+    wait_until_gone(&on_server[..2]);
+    sandbox.run("run e.toml --resume", &[3]).complains("ssh to server");
+    hosts.set_link(0, "up");
+    let result = sandbox.run("run e.toml --resume --json", &[1]).json();
+    assert!(
+        result["run"] == 1 && note(&result, "generator-lag").contains("on the client"),
+        "{result}"
+    );
+    assert_eq!(values(sandbox, "scheduled_rps").len(), 2);
+}
+
+#[test]
+#[ignore = "needs root and sshd"]
+fn each_label_is_switched_to_once_a_round_and_checked() {
+    let hosts = Hosts::new();
+    let sandbox = &hosts.sandbox;
+    let start = "repeats = 2\nfileset.size = '5M'\nload = { rates = [50, 60], duration = '100ms', warmup = 0 }";
+    // A boot is told by its id, which on this machine is a file of the test's.
+    let boots = |label: &str, release: &str| {
+        target(&format!(
+            "label = '{label}'; release = '{release}'; switch = 'echo {label} >>../boots && echo $$ >../boot0'"
+        ))
+    };
+    sandbox.write("e.toml", format!("{start}\n{}{}", boots("a", "*"), boots("b", "*.*")));
+    sandbox.run("run e.toml", ON_TIME_OR_NOT);
+    let order = std::fs::read_to_string(sandbox.path("boots")).unwrap().replace('\n', "");
+    assert!(["abab", "abba", "baab", "baba"].contains(&order.as_str()), "{order}");
+
+    for (keys, cause) in [
+        (boots("c", "9.3-*"), "not 9.3-*; mend `switch`"),
+        (
+            target("release = '*'; switch = 'true'; boot_timeout = '1s'"),
+            "did not come up in 1 s: it has not rebooted",
+        ),
+        (target("release = '*'; switch = 'echo no such entry && false'"), "no such entry"),
+        (target("agent = false; memory = '64M'") + "[[server]]\narch = 'nginx'", "hw.physmem"),
+        (target("").replace("'server'", "'-oProxyCommand=touch hit'"), "ssh"),
+    ] {
+        sandbox.write("e.toml", format!("{start}\n{keys}"));
+        sandbox.run("run e.toml", &[3]).complains(cause);
+    }
+    assert!(!sandbox.path("hit").exists());
+    assert_nothing_runs(&hosts);
+}

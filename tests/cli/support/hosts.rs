@@ -1,0 +1,106 @@
+//! Machines that are network namespaces, each with Debian's sshd, on networks of their own.
+
+use std::process::Command;
+
+use super::{Running, Sandbox, wait_until};
+
+/// The first is the server.
+pub(crate) const NAMES: [&str; 3] = ["server", "client-1", "client-2"];
+/// The server's, on a network that only the clients are on.
+pub(crate) const LOAD_ADDRESS: &str = "198.51.100.1";
+
+pub(crate) struct Hosts {
+    /// Its commands run in the controller's namespace.
+    pub(crate) sandbox: Sandbox,
+    pub(crate) daemons: Vec<Running>,
+    hub: Running,
+}
+
+fn start(script: &str) -> Running {
+    let mut command = Command::new("unshare");
+    command.args(["--net", "--mount", "sh", "-c", &format!("echo ready >&2; {script}")]);
+    let mut running = Running::start(command);
+    running.wait_for_line("ready");
+    running
+}
+
+fn inside(owner: &Running, script: &str) -> bool {
+    Command::new("nsenter")
+        .args(["-n", "-t", &owner.id().to_string(), "sh", "-ec", script])
+        .status()
+        .unwrap()
+        .success()
+}
+
+impl Hosts {
+    pub(crate) fn new() -> Self {
+        let hub = start("exec sleep 900");
+        let sandbox = Sandbox::launched_by(&format!("nsenter -n -t {}", hub.id()));
+        let folder = sandbox.path("").display().to_string();
+        assert!(inside(
+            &hub,
+            &format!(
+                "cd '{folder}'; ssh-keygen -q -t ed25519 -N '' -f key; echo \"* $(cat key.pub)\" >known_hosts; mkdir home"
+            )
+        ));
+        let mut configuration = format!(
+            "IdentityFile {folder}key\nUserKnownHostsFile {folder}known_hosts\nStrictHostKeyChecking yes\n"
+        );
+        let mut daemons: Vec<Running> = Vec::new();
+        for (number, name) in NAMES.iter().enumerate() {
+            // Its own /run and home, so that nothing of the machine's is touched.
+            let daemon = start(&format!(
+                "mount -t tmpfs run /run; mkdir /run/sshd; cd '{folder}'; echo {number} >boot{number}; \
+                 mount --bind boot{number} /proc/sys/kernel/random/boot_id; \
+                 exec /usr/sbin/sshd -D -f /dev/null -h \"$PWD/key\" -o AuthorizedKeysFile=\"$PWD/key.pub\" -o StrictModes=no \
+                 -o UsePAM=no -o ForceCommand=\"cd '$PWD/home' && eval \\\"\\$SSH_ORIGINAL_COMMAND\\\"\""
+            ));
+            let link = |near: &Running, network: &str, device: &str| {
+                let far = daemon.id();
+                assert!(inside(
+                    near,
+                    &format!(
+                        "ip link add far{number} type veth peer name {device} netns {far}; ip address add {network}.{}/30 dev far{number}; ip link set far{number} up",
+                        4 * number + 1
+                    )
+                ));
+                assert!(inside(
+                    &daemon,
+                    &format!(
+                        "ip address add {network}.{}/30 dev {device}; ip link set {device} up",
+                        4 * number + 2
+                    )
+                ));
+            };
+            link(&hub, "192.0.2", "login");
+            match daemons.first() {
+                None => assert!(inside(
+                    &daemon,
+                    &format!("ip link set lo up; ip address add {LOAD_ADDRESS} dev lo")
+                )),
+                Some(server) => {
+                    link(server, "203.0.113", "load");
+                    assert!(inside(
+                        &daemon,
+                        &format!("ip route add {LOAD_ADDRESS} via 203.0.113.{}", 4 * number + 1)
+                    ));
+                }
+            }
+            configuration += &format!("Host {}\nHostName 192.0.2.{}\n", name, 4 * number + 2);
+            daemons.push(daemon);
+        }
+        sandbox.write("ssh_config", configuration);
+        for name in NAMES {
+            wait_until(|| {
+                inside(&hub, &format!("ssh -qn -F '{folder}ssh_config' \"{name}\" true"))
+                    .then_some(())
+            });
+        }
+        Self { sandbox, daemons, hub }
+    }
+
+    /// Takes a machine off the network without a word to either side, or puts it back.
+    pub(crate) fn set_link(&self, number: usize, state: &str) {
+        assert!(inside(&self.hub, &format!("ip link set far{number} {state}")));
+    }
+}
