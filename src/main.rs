@@ -1,6 +1,8 @@
 //! The `coldserve` command: parses arguments, calls the libraries, prints, and picks the exit code.
 
 mod commands;
+#[cfg(test)]
+mod examples;
 mod output;
 
 use std::process::ExitCode;

@@ -2,6 +2,7 @@
 //!
 //! Everything here reads stored trials, so it works the same for every kind of benchmark.
 
+mod bisection;
 mod check;
 mod compare;
 mod counters;
@@ -19,6 +20,7 @@ mod table;
 mod wording;
 
 pub use self::csv::{Import, Imported, Sample, export};
+pub use bisection::{Bisection, Culprit};
 pub use check::{Check, CheckResult, Stability};
 pub use compare::{Comparison, Judgement, Side, Verdict};
 pub use counters::{Correlation, Evidence};

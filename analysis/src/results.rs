@@ -34,6 +34,7 @@ pub(crate) struct Repeat {
 
 /// How many trials had each status.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Counts {
     pub valid: usize,
     pub invalid: usize,
@@ -42,8 +43,13 @@ pub struct Counts {
 
 impl Results {
     pub fn has(&self, benchmark: &Benchmark, repeat: u32) -> bool {
-        self.get(benchmark)
-            .is_some_and(|repeats| repeats.trials.iter().any(|trial| trial.number == repeat))
+        self.measurement(benchmark, repeat).is_some()
+    }
+
+    /// Without its series and its environment.
+    pub fn measurement(&self, benchmark: &Benchmark, repeat: u32) -> Option<&Measurement> {
+        let trial = self.get(benchmark)?.trials.iter().find(|trial| trial.number == repeat)?;
+        Some(&trial.measurement)
     }
 
     pub fn counts(&self) -> Counts {

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use coldserve_analysis::{Counts, Label, NewRun, Store, Summary, export};
+use coldserve_analysis::{Label, NewRun, Store, Summary, export};
 use trial::{Benchmark, Better, ErrorKind, Facts, Metric, Trial};
 
 fn label(name: &str, memory: &str, version: Option<&str>) -> Label {
@@ -10,11 +10,7 @@ fn label(name: &str, memory: &str, version: Option<&str>) -> Label {
 
 fn trial(repeat: u32, workers: &str, value: f64) -> Trial {
     let parameters = Facts::from([("workers".into(), workers.into())]);
-    let mut trial = Trial {
-        repeat,
-        benchmark: Benchmark { name: "web".into(), parameters },
-        ..Trial::default()
-    };
+    let mut trial = Trial::new("", Benchmark::new("web", parameters), repeat);
     trial.measurement.record("speed", Metric::headline(value, "1/s", Better::Higher));
     trial
 }
@@ -42,8 +38,8 @@ fn only_valid_trials_with_equal_parameters_pool() {
     let summary = Summary::of(&Store::open(file.path()).unwrap().results_of_run(run).unwrap());
     let means: Vec<_> = summary.results.iter().map(|row| row.metrics["speed"].mean).collect();
     assert_eq!(
-        (means, summary.trials),
-        (vec![15.0, 99.0], Counts { valid: 3, invalid: 0, failed: 1 })
+        (means, [summary.trials.valid, summary.trials.invalid, summary.trials.failed]),
+        (vec![15.0, 99.0], [3, 0, 1])
     );
     assert_eq!(summary.notes[0].text, "the server died");
 }

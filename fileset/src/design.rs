@@ -16,7 +16,7 @@ const LARGEST_SHARE: u64 = 10;
 const LARGEST_FILE: Size = Size(1 << 30);
 
 /// At most one of `preset`, `sizes`, `table` and `log`. With none, it is the default preset.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Design {

@@ -147,10 +147,8 @@ fn few_samples(tally: &Tally) -> Option<Warning> {
 /// pass for the server's latency.
 fn busy(load: &Load, tally: &Tally) -> Option<Warning> {
     let message = "a generator thread had no CPU to spare, so the figures may show its limit and not the server's";
-    let warning = Warning {
-        invalidates: load.rate.is_some(),
-        ..Warning::new("generator-busy", message, MORE_CPU)
-    };
+    let mut warning = Warning::new("generator-busy", message, MORE_CPU);
+    warning.invalidates = load.rate.is_some();
     (tally.busiest_share > BUSY_SHARE && tally.end >= SHORTEST_BUSY_RUN).then_some(warning)
 }
 

@@ -7,7 +7,7 @@ use std::{io, thread};
 
 use fileset::Catalog;
 use serde::{Deserialize, Serialize};
-use trial::{Context, Error, Result, Warning};
+use trial::{Context, Error, Result};
 
 use crate::destination::Url;
 use crate::engine::{Engine, Workload};
@@ -133,10 +133,10 @@ impl Portion {
         let mut spoilers = Vec::new();
         let whole = portions.into_iter().fold(Tally::default(), |whole, (name, Self(part))| {
             let doubts = doubts::about(load, &part).into_iter().filter(|doubt| doubt.invalidates);
-            spoilers.extend(doubts.map(|doubt| Warning {
-                message: format!("on the client {name}, {}", doubt.message),
-                ..doubt
-            }));
+            for mut doubt in doubts {
+                doubt.message.insert_str(0, &format!("on the client {name}, "));
+                spoilers.push(doubt);
+            }
             whole.merge(part)
         });
         let mut report = Report::new(load, whole);

@@ -51,7 +51,7 @@ impl Report {
             (class.name.clone(), class.requests.iter().map(|(_, count)| count).collect())
         });
         let columns = self.requests.iter().map(|(outcome, _)| outcome.to_string()).collect();
-        let outcomes = Breakdown { columns, rows: rows.collect() };
+        let outcomes = Breakdown::new(columns, rows.collect());
         measurement.breakdowns.insert("outcomes_by_file_size".into(), outcomes);
         self.warnings.iter().cloned().for_each(|warning| measurement.warn(warning));
     }

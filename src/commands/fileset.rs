@@ -25,8 +25,10 @@ pub(crate) enum Command {
         choices: Box<Choices>,
     },
     /// Describe a file set
+    #[command(after_help = "Example:\n  coldserve fileset show files --json")]
     Show(Set),
     /// Check every byte of a file set; exit 1 if any is wrong
+    #[command(after_help = "Example:\n  coldserve fileset verify files")]
     Verify(Set),
 }
 

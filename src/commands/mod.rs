@@ -1,18 +1,23 @@
 mod agent;
+mod bisect;
 mod check;
 mod compare;
+mod completions;
 mod doctor;
 mod export;
 mod fileset;
 mod forget;
 mod history;
 mod import;
+mod init;
 mod list;
 mod load;
+mod manual;
 mod probe;
 mod report;
 mod run;
 mod serve;
+mod track;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -25,10 +30,16 @@ use trial::{Error, Result};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Write a commented experiment file to start from
+    Init(init::Arguments),
     /// Run an experiment; without a file, the built-in one
     Run(run::Arguments),
     /// Test a kernel directly: its page cache, or its core operations
     Probe(probe::Arguments),
+    /// Test the kernels that are new, and confirm any change
+    Track(track::Arguments),
+    /// Find the commit, kernel or option to blame
+    Bisect(Box<bisect::Arguments>),
     /// Tell what this machine can do, and what would add noise
     Doctor(doctor::Arguments),
     /// Send load to any HTTP server
@@ -54,6 +65,10 @@ pub(crate) enum Command {
     Import(import::Arguments),
     /// Write every sample in the store as CSV
     Export(export::Arguments),
+    /// Print a shell's completions
+    Completions(completions::Arguments),
+    /// Write the manual pages
+    Manual(manual::Arguments),
     #[command(hide = true)]
     Agent(agent::Arguments),
 }
@@ -74,8 +89,11 @@ impl Exit {
 impl Command {
     pub(crate) fn run(self) -> Result<Exit> {
         match self {
+            Self::Init(arguments) => init::run(&arguments),
             Self::Run(arguments) => run::run(&arguments),
             Self::Probe(arguments) => probe::run(&arguments),
+            Self::Track(arguments) => track::run(&arguments),
+            Self::Bisect(arguments) => bisect::run(&arguments),
             Self::Doctor(arguments) => doctor::run(&arguments),
             Self::Load(arguments) => load::run(&arguments),
             Self::Serve(arguments) => serve::run(&arguments),
@@ -88,6 +106,8 @@ impl Command {
             Self::List(arguments) => list::run(&arguments),
             Self::Forget(arguments) => forget::run(&arguments),
             Self::Export(arguments) => export::run(&arguments),
+            Self::Completions(arguments) => completions::run(&arguments),
+            Self::Manual(arguments) => manual::run(&arguments),
             Self::Agent(arguments) => agent::run(&arguments),
         }
     }

@@ -13,7 +13,7 @@ use crate::process::poll_until;
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Cache<'a> {
-    pub(crate) root: &'a Path,
+    pub(crate) root: PathBuf,
     pub(crate) stop: &'a AtomicBool,
 }
 

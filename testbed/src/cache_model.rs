@@ -45,10 +45,8 @@ fn model(replay: &Replay, cache_mib: f64, seconds: f64) -> Measurement {
         replay.missed_bytes(policy, (mib * MIB) as u64) as f64 / 1024.0 / seconds
     };
     let mut model = Measurement::default();
-    let mut curve = Breakdown {
-        columns: Policy::VARIANTS.iter().map(ToString::to_string).collect(),
-        rows: Vec::new(),
-    };
+    let mut curve =
+        Breakdown::new(Policy::VARIANTS.iter().map(ToString::to_string).collect(), Vec::new());
     let is_short = replay.requests() <= MOST_REQUESTS_FOR_CURVE;
     for factor in CURVE.into_iter().filter(|&factor| is_short || factor == 1.0) {
         let rates: Vec<f64> =
@@ -119,7 +117,7 @@ pub(crate) fn what_is_cached(set: &FileSet) -> Result<Measurement> {
         let rows = rows.iter().filter(|(_, sums)| sums[1] > 0).cloned().collect();
         cached.breakdowns.insert(
             name.into(),
-            Breakdown { columns: vec!["cached_kib".into(), "total_kib".into()], rows },
+            Breakdown::new(vec!["cached_kib".into(), "total_kib".into()], rows),
         );
     }
     Ok(cached)

@@ -17,3 +17,5 @@ pub(crate) const COMPLAINT: &str = "the guest cannot start: ";
 pub(crate) const TAP: &str = "tap0";
 /// From the range that RFC 5737 keeps out of every real network.
 pub(crate) const GUEST_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 2);
+/// A writable disk that is thrown away, for commands.
+pub(crate) const SCRATCH: &str = "/scratch";

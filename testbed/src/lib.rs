@@ -4,8 +4,10 @@
 //! state; the trial then talks only to agents, so it is the same on every kind of target.
 
 mod agent;
+mod bisect;
 mod cache;
 mod cache_model;
+mod command;
 mod counters;
 mod doctor;
 mod experiment;
@@ -23,18 +25,22 @@ mod target;
 mod tool;
 #[cfg(target_os = "linux")]
 mod trace;
+mod track;
 mod web_trial;
 mod workload;
 
 pub use agent::{AgentMode, run_agent, supervise};
+pub use bisect::{Blame, Question, Suspects, Symptom, bisect};
 pub use doctor::{Checkup, Diagnosis, diagnose};
 pub use experiment::Experiment;
 pub use plan::{Plan, PlannedTarget};
 pub use probe::{Probe, ProbeGuest};
+pub use probes::FINDINGS;
 pub use run::{Progress, RunOptions, run};
 pub use self_test::self_test;
 pub use sys::guest::run_if_guest_init;
 pub use sys::make_room_for_descriptors;
+pub use track::{Tracked, Verdict, track};
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

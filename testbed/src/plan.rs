@@ -18,6 +18,7 @@ pub struct Plan {
     pub name: String,
     pub servers: Vec<String>,
     pub probes: Vec<Probe>,
+    pub commands: Vec<String>,
     /// `None` where they are found at the start of the run.
     pub rates: Option<Vec<Rate>>,
     /// These three are the most, where repeats may stop early.
@@ -84,6 +85,7 @@ impl Plan {
             name: experiment.name.clone(),
             servers: settings.servers.iter().map(|server| workload.server_name(server)).collect(),
             probes: settings.probes.clone(),
+            commands: settings.commands.iter().map(|command| command.benchmark().name).collect(),
             repeats: settings.repeats.max,
             trials: per_target * targets.len(),
             duration_s,

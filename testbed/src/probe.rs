@@ -34,10 +34,10 @@ pub struct ProbeGuest {
 
 impl Probe {
     pub(crate) fn benchmark(self) -> Benchmark {
-        Benchmark {
-            name: format!("probe/{self}"),
-            parameters: Facts::from([("kind".into(), format!("probe-{self}"))]),
-        }
+        Benchmark::new(
+            format!("probe/{self}"),
+            Facts::from([("kind".into(), format!("probe-{self}"))]),
+        )
     }
 
     pub(crate) fn measure(

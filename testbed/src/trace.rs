@@ -136,9 +136,7 @@ impl Trace {
         ];
         for (name, column, rows) in tables.into_iter().filter(|(.., rows)| !rows.is_empty()) {
             let rows = rows.into_iter().map(|(row, count)| (row, vec![count])).collect();
-            measurement
-                .breakdowns
-                .insert(name.into(), Breakdown { columns: vec![column.into()], rows });
+            measurement.breakdowns.insert(name.into(), Breakdown::new(vec![column.into()], rows));
         }
         measurement
     }

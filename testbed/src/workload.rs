@@ -7,6 +7,7 @@ use trial::units::{Rate, Span};
 use trial::{Benchmark, Facts, Result};
 
 use crate::cache::Digest;
+use crate::command::CommandBenchmark;
 use crate::experiment::{Rates, Settings};
 use crate::server::Server;
 use crate::target::Outline;
@@ -39,6 +40,7 @@ pub(crate) enum Job<'a> {
     /// For the highest rate that meets the requirements.
     Search(&'a Server),
     Probe(Probe),
+    Command(&'a CommandBenchmark),
 }
 
 /// The distinct files that some loads ask for.
@@ -146,6 +148,7 @@ impl<'a> Workload<'a> {
     /// What each target does in a round.
     pub(crate) fn jobs(&self, rates: &[Rate]) -> Vec<Job<'a>> {
         let mut jobs: Vec<Job> = self.settings.probes.iter().copied().map(Job::Probe).collect();
+        jobs.extend(self.settings.commands.iter().map(Job::Command));
         if self.settings.load.rates == Rates::Search {
             jobs.extend(self.settings.servers.iter().map(Job::Search));
         }
@@ -160,6 +163,7 @@ impl<'a> Workload<'a> {
     pub(crate) fn benchmark(&self, job: Job) -> Benchmark {
         match job {
             Job::Probe(probe) => probe.benchmark(),
+            Job::Command(command) => command.benchmark(),
             Job::Search(server) => {
                 let target: Vec<_> =
                     self.settings.load.requirements().iter().map(ToString::to_string).collect();
@@ -180,7 +184,7 @@ impl<'a> Workload<'a> {
         let mut parameters = server.parameters();
         parameters.extend(self.load_parameters());
         parameters.extend([("kind".into(), kind.into()), (key.into(), last)]);
-        Benchmark { name, parameters }
+        Benchmark::new(name, parameters)
     }
 
     /// Most are left out unless set, so that a setting added later does not part old trials from new.

@@ -38,7 +38,7 @@ pub(crate) fn assert_limits_held(trial: &BTreeMap<String, f64>) {
     assert!(trial["server_blocks_in_per_s"] <= 1.05 * trial["blocks_in_per_s"], "{trial:?}");
 }
 
-fn groups_of(agent: Pid) -> Vec<PathBuf> {
+pub(crate) fn groups_of(agent: Pid) -> Vec<PathBuf> {
     let found = Command::new("find")
         .args(["/sys/fs/cgroup", "-name", &format!("coldserve-{agent}")])
         .output();

@@ -1,14 +1,19 @@
 //! The binary, used as its users use it. Tests that need root or another program are ignored by
 //! default; `.ci/run` runs them.
 
+mod abuse;
+mod commands;
+mod formats;
 mod guest;
 mod limits;
 mod load;
+mod newcomer;
 mod probes;
 mod remote;
 mod report;
 mod run;
 mod servers;
 mod support;
+mod tracking;
 mod verdicts;
 mod workloads;

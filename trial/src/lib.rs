@@ -29,6 +29,7 @@ pub type Facts = BTreeMap<String, String>;
 
 /// What ran. Trials pool only when both the name and the parameters are equal.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Benchmark {
     /// For people, such as `web/event/sendfile-blocking/4000`. Code reads `parameters`.
     pub name: String,
@@ -38,6 +39,10 @@ pub struct Benchmark {
 impl Benchmark {
     /// The parameter that a sweep varies: requests offered a second.
     pub const RATE: &str = "rate";
+
+    pub fn new(name: impl Into<String>, parameters: Facts) -> Self {
+        Self { name: name.into(), parameters }
+    }
 
     pub fn rate(&self) -> Option<f64> {
         self.parameters.get(Self::RATE)?.parse().ok()
@@ -58,10 +63,18 @@ impl Benchmark {
 
 /// One measurement and its key within a run.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Trial {
     pub label: String,
     pub benchmark: Benchmark,
     /// Counts from 1.
     pub repeat: u32,
     pub measurement: Measurement,
+}
+
+impl Trial {
+    /// With nothing measured yet.
+    pub fn new(label: impl Into<String>, benchmark: Benchmark, repeat: u32) -> Self {
+        Self { label: label.into(), benchmark, repeat, measurement: Measurement::default() }
+    }
 }

@@ -23,6 +23,7 @@ use crate::{Facts, Metric, Series, Warning};
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[non_exhaustive]
 pub enum Status {
     #[default]
     Ok,
@@ -34,9 +35,16 @@ pub enum Status {
 
 /// Counts split two ways, such as outcomes (columns) by file size (rows).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Breakdown {
     pub columns: Vec<String>,
     pub rows: Vec<(String, Vec<u64>)>,
+}
+
+impl Breakdown {
+    pub fn new(columns: Vec<String>, rows: Vec<(String, Vec<u64>)>) -> Self {
+        Self { columns, rows }
+    }
 }
 
 /// All that one trial yields.

@@ -12,6 +12,7 @@ pub enum Better {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Metric {
     pub value: f64,
     pub unit: String,
@@ -21,8 +22,16 @@ pub struct Metric {
 }
 
 impl Metric {
+    pub fn new(value: f64, unit: &str, better: Better, headline: bool) -> Self {
+        Self { value, unit: unit.to_owned(), better, headline }
+    }
+
     pub fn headline(value: f64, unit: &str, better: Better) -> Self {
-        Self { value, unit: unit.to_owned(), better, headline: true }
+        Self::new(value, unit, better, true)
+    }
+
+    pub fn explaining(value: f64, unit: &str, better: Better) -> Self {
+        Self::new(value, unit, better, false)
     }
 
     /// Whether their values can be compared. A unit that is not given is taken to be the other's.
@@ -30,14 +39,11 @@ impl Metric {
         self.better == other.better
             && (self.unit == other.unit || self.unit.is_empty() || other.unit.is_empty())
     }
-
-    pub fn explaining(value: f64, unit: &str, better: Better) -> Self {
-        Self { value, unit: unit.to_owned(), better, headline: false }
-    }
 }
 
 /// One value for each second of the measured window; `None` where that second has no value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Series {
     pub unit: String,
     pub values: Vec<Option<f64>>,

@@ -6,6 +6,7 @@ use crate::Facts;
 
 /// A doubt about a measurement, or a finding, with what to do about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Warning {
     /// Stable, for scripts: `generator-lag`, `no-memory-pressure`.
     pub code: String,

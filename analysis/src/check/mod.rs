@@ -25,6 +25,7 @@ const MOST_BENCHMARKS_TOLD: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
 pub enum Stability {
     Stable,
     Unstable,

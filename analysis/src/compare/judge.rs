@@ -30,6 +30,7 @@ const MOST_REPEATS_ADVISED: f64 = 1000.0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Verdict {
     Regression,
     Improvement,

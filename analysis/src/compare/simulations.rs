@@ -36,7 +36,7 @@ fn simulate(
     let comparison = |_| {
         let mut sides = [Results::default(), Results::default()];
         for metric in 0..METRICS {
-            let benchmark = Benchmark { name: format!("{metric:02}"), ..Benchmark::default() };
+            let benchmark = Benchmark::new(format!("{metric:02}"), Default::default());
             let mut pair =
                 [0, 1].map(|_| Repeats { benchmark: benchmark.clone(), trials: Vec::new() });
             while pair.iter().any(&more) {

@@ -145,7 +145,7 @@ impl Comparison {
     }
 
     /// Headline results and the counters that changed; or, with `all`, every result.
-    pub fn results_table(&self, all: bool) -> Table {
+    pub(crate) fn results_table(&self, all: bool) -> Table {
         let cells = |result: &Judgement| {
             let verdict = match (result.verdict, result.repeats_needed) {
                 (Verdict::Inconclusive, _) if result.changed => "changed".into(),

@@ -100,8 +100,7 @@ impl Import {
 
     /// Adds every trial, or none. Each run in the file becomes a new one.
     pub fn save(&self, store: &Store, command: &str) -> Result<Imported> {
-        let run =
-            NewRun { name: self.name.clone(), command: command.to_owned(), ..NewRun::default() };
+        let run = NewRun::new(&self.name, command);
         Ok(Imported {
             runs: store.save_whole_runs(&run, &self.trials)?,
             trials: self.trials.len(),
@@ -209,10 +208,8 @@ impl<'a> Reader<'a> {
         let parameters = self.optional(row, "parameters", "a JSON object of strings", |cell| {
             serde_json::from_str(cell).ok()
         })?;
-        let benchmark = Benchmark {
-            name: self.text(row, "benchmark")?,
-            parameters: parameters.unwrap_or_default(),
-        };
+        let benchmark =
+            Benchmark::new(self.text(row, "benchmark")?, parameters.unwrap_or_default());
         let run = self.optional(row, "run", "a whole number", whole_number)?.unwrap_or(0);
         let repeat = self.optional(row, "repeat", "a whole number", whole_number)?;
         let status =
@@ -231,7 +228,7 @@ impl<'a> Reader<'a> {
             repeat.or_else(|| (last.saturating_add(1)..=u32::MAX).find(suits)).unwrap_or(u32::MAX);
         *last = number.max(*last);
         let at = *repeats.entry(number).or_insert_with(|| {
-            let mut trial = Trial { label, benchmark, repeat: number, ..Trial::default() };
+            let mut trial = Trial::new(label, benchmark, number);
             trial.measurement.status = status;
             self.trials.push((run, trial));
             self.trials.len() - 1
@@ -268,12 +265,12 @@ impl<'a> Reader<'a> {
         let Description { unit, better, headline } =
             self.descriptions[&self.metric_key(row)].clone();
         let headline = yes_or_no(self.sheet.cell(row, "headline")).or(headline).unwrap_or(true);
-        let metric = Metric {
+        let metric = Metric::new(
             value,
-            unit: unit.unwrap_or_default(),
-            better: better.unwrap_or(Better::Higher),
+            &unit.unwrap_or_default(),
+            better.unwrap_or(Better::Higher),
             headline,
-        };
+        );
         Ok(Some((self.text(row, "metric")?, metric)))
     }
 }

@@ -18,7 +18,7 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    pub(crate) fn of(values: &[f64]) -> Option<Self> {
+    pub fn of(values: &[f64]) -> Option<Self> {
         let (samples, mean) = (values.len(), mean(values));
         let deviation = (samples > 1).then(|| variance(values).sqrt()).filter(|d| d.is_finite());
         let reach =

@@ -91,11 +91,12 @@ fn select_trials(db: &Connection, run: RunId, label: &str) -> rusqlite::Result<V
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(select_metric(db, kind)?),
             };
-            measurement.record(name, Metric { value, ..metric.clone() });
+            measurement
+                .record(name, Metric::new(value, &metric.unit, metric.better, metric.headline));
         }
         let repeats = benchmarks.entry(row.get(1)?).or_default();
         if repeats.trials.is_empty() {
-            repeats.benchmark = Benchmark { name: row.get(6)?, parameters: from_json(row, 7)? };
+            repeats.benchmark = Benchmark::new(row.get::<_, String>(6)?, from_json(row, 7)?);
         }
         repeats.trials.push(repeat);
     }
@@ -108,8 +109,8 @@ fn select_metric(db: &Connection, id: i64) -> rusqlite::Result<(String, Metric)>
     db.prepare_cached("SELECT name, unit, better, headline FROM metrics WHERE id = ?")?.query_row(
         [id],
         |row| {
-            let (unit, better, headline) = (row.get(1)?, decode(row, 2, str::parse)?, row.get(3)?);
-            Ok((row.get(0)?, Metric { value: 0.0, unit, better, headline }))
+            let (better, headline) = (decode(row, 2, str::parse)?, row.get(3)?);
+            Ok((row.get(0)?, Metric::new(0.0, row.get_ref(1)?.as_str()?, better, headline)))
         },
     )
 }

@@ -9,6 +9,7 @@ pub type RunId = u32;
 
 /// What is known of a run when it starts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct NewRun {
     pub name: String,
     /// The command line that repeats it.
@@ -24,6 +25,12 @@ pub struct NewRun {
     pub plan: String,
     /// What a reader must know before any figure.
     pub notices: Vec<String>,
+}
+
+impl NewRun {
+    pub fn new(name: &str, command: &str) -> Self {
+        Self { name: name.into(), command: command.into(), ..Self::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -32,6 +32,7 @@ pub struct Lines {
 
 /// A log's requests in the order of their times, as files of a set that was made from it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Visits {
     pub files: Vec<u32>,
     /// The bytes of those that got only part of their file, by place in `files`.

@@ -362,11 +362,9 @@ fn viewers_fetch_three_ranges_at_once_and_then_one_every_ten_seconds() {
 fn a_replay_keeps_the_logs_order_and_timing_at_any_speed() {
     let recipe = Recipe::new(Preset::Specweb99, Size(1), 1);
     let catalog = Catalog::new(&recipe).unwrap();
-    let visits = Visits {
-        files: vec![3, 1, 2, 1],
-        partial: [(2, 10)].into(),
-        seconds: vec![(0, 0), (7, 2)],
-    };
+    let mut visits = Visits::default();
+    (visits.files, visits.partial, visits.seconds) =
+        (vec![3, 1, 2, 1], [(2, 10)].into(), vec![(0, 0), (7, 2)]);
     let playlist = Playlist(List::Log(visits).into());
     let rate = playlist.own_rate().map(|rate| Rate(2.0 * rate.0));
     let load = Load { rate, fileset: Some(recipe), playlist: Some(playlist), ..load(1.0, 5) };

@@ -36,12 +36,10 @@ const LEAST_CACHE: u64 = 16 << 20;
 const LEAST_SET: u64 = 250 << 20;
 
 pub struct CacheProbe<'a> {
-    pub files: &'a FileSet,
-    /// The most that the cache can hold.
-    pub cache_bytes: u64,
-    /// Reads completed by the files' disk so far, and their size in KiB.
-    pub disk_reads: &'a dyn Fn() -> Option<(f64, f64)>,
-    pub stop: &'a AtomicBool,
+    files: &'a FileSet,
+    cache_bytes: u64,
+    disk_reads: &'a dyn Fn() -> Option<(f64, f64)>,
+    stop: &'a AtomicBool,
 }
 
 /// What became of one server's files.
@@ -84,7 +82,18 @@ impl Unused<'_> {
     }
 }
 
-impl CacheProbe<'_> {
+impl<'a> CacheProbe<'a> {
+    /// `cache_bytes` is the most that the cache can hold. `disk_reads` gives the reads completed by
+    /// the files' disk so far, and their size in KiB.
+    pub fn new(
+        files: &'a FileSet,
+        cache_bytes: u64,
+        disk_reads: &'a dyn Fn() -> Option<(f64, f64)>,
+        stop: &'a AtomicBool,
+    ) -> Self {
+        Self { files, cache_bytes, disk_reads, stop }
+    }
+
     /// Whether a file set and a cache of this size suit the probe.
     pub fn check(catalog: &Catalog, cache_bytes: u64) -> Result<()> {
         let least_set = LEAST_SET.max((SCAN_FACTOR + 1) * cache_bytes);

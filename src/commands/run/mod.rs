@@ -2,11 +2,12 @@ mod progress;
 mod text;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 
 use analysis::{RunId, Store, Summary};
 use loadgen::Requirement;
 use serde::Serialize;
-use testbed::{Experiment, Plan, RunOptions};
+use testbed::{Experiment, Plan, Progress, RunOptions};
 use trial::{Error, ErrorKind, Result};
 
 use super::{Exit, StorePath, THRESHOLD, WORK_DIR, command_line};
@@ -32,39 +33,58 @@ pub(crate) struct Arguments {
     format: Format,
 }
 
-/// The options of every command that runs trials.
+/// The options of a command that makes one run.
 #[derive(clap::Args)]
 pub(super) struct Running {
     /// Name the system under test; with several targets, prefix their names
     #[arg(long, value_name = "L")]
     label: Option<String>,
-    /// Where file sets and guests' disks are kept between runs; it must be on a disk
+    #[command(flatten)]
+    places: Places,
+}
+
+/// Where a command that runs trials keeps things.
+#[derive(clap::Args)]
+pub(super) struct Places {
+    /// Where file sets, kernels and guests' disks are kept between runs; it must be on a disk
     #[arg(long, value_name = "DIR", default_value = WORK_DIR)]
     work_dir: PathBuf,
     #[command(flatten)]
-    store: StorePath,
+    pub(super) store: StorePath,
+}
+
+impl Places {
+    /// Does `work` with its progress on show. `how_to_go_on` is for when it is cut short.
+    pub(super) fn show<T>(
+        &self,
+        how_to_go_on: &str,
+        work: impl FnOnce(RunOptions, &dyn Fn(Progress), &AtomicBool) -> Result<T>,
+    ) -> Result<T> {
+        let mut options = RunOptions::default();
+        options.store.clone_from(&self.store.path);
+        options.work_dir.clone_from(&self.work_dir);
+        options.command = command_line();
+        let display = ProgressDisplay::new();
+        match (work(options, &|event| display.show(event), &*crate::stop_flag()?), display.finish())
+        {
+            (Err(error), Some(run)) if error.kind() != ErrorKind::Input => Err(Error::new(
+                error.kind(),
+                format!(
+                    "{error}\nrun {run} keeps its finished trials; {how_to_go_on} goes on with it"
+                ),
+            )),
+            (outcome, _) => outcome,
+        }
+    }
 }
 
 impl Running {
     pub(super) fn run(&self, experiment: &Experiment, resume: bool) -> Result<(Store, RunId)> {
-        let mut options = RunOptions::default();
-        options.store.clone_from(&self.store.path);
-        options.work_dir.clone_from(&self.work_dir);
-        options.label.clone_from(&self.label);
-        options.resume = resume;
-        options.command = command_line();
-        let display = ProgressDisplay::new();
-        let outcome =
-            testbed::run(experiment, &options, &|event| display.show(event), &*crate::stop_flag()?);
-        match (outcome, display.finish()) {
-            (Err(error), Some(run)) if error.kind() != ErrorKind::Input => Err(Error::new(
-                error.kind(),
-                format!(
-                    "{error}\nrun {run} keeps its finished trials; `run --resume` goes on with it"
-                ),
-            )),
-            (outcome, _) => outcome.and_then(|run| Ok((self.store.open()?, run))),
-        }
+        let run = self.places.show("`run --resume`", |mut options, progress, stop| {
+            (options.label, options.resume) = (self.label.clone(), resume);
+            testbed::run(experiment, &options, progress, stop)
+        })?;
+        Ok((self.places.store.open()?, run))
     }
 }
 
@@ -88,7 +108,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     }
 
     let (store, run) = arguments.running.run(&experiment, arguments.resume)?;
-    let (about, page) = (store.run(run)?.about, page_path(&arguments.running.store.path, run));
+    let (about, page) =
+        (store.run(run)?.about, page_path(&arguments.running.places.store.path, run));
     let results = store.results_of_run(run)?;
     let summary = Summary::of(&results);
     let finished = Finished {

@@ -31,6 +31,7 @@ impl ProgressDisplay {
             Progress::Begun { run, left, typical } => {
                 self.begun.set(Some((run, Instant::now(), typical)));
                 self.bar.set_length(left as u64);
+                self.bar.set_position(0);
             }
             Progress::Extended { by } => self.bar.inc_length(by as u64),
             Progress::Starting(trial) => {

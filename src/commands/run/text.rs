@@ -23,9 +23,13 @@ pub(super) fn plan(plan: &Plan) -> String {
         HumanDuration(Duration::try_from_secs_f64(plan.duration_s).unwrap_or(Duration::MAX)),
         rounded_size(plan.disk_bytes),
         plan.files,
-        [plan.servers.clone(), plan.probes.iter().map(|probe| format!("probe/{probe}")).collect()]
-            .concat()
-            .join(", "),
+        [
+            plan.servers.clone(),
+            plan.commands.clone(),
+            plan.probes.iter().map(|probe| format!("probe/{probe}")).collect()
+        ]
+        .concat()
+        .join(", "),
         rates.as_ref().map_or("found by measuring".into(), |rates| rates.join(", ")),
     );
     for target in &plan.targets {

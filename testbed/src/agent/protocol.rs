@@ -9,6 +9,7 @@ use trial::units::Size;
 use trial::{Facts, Result};
 
 use crate::Probe;
+use crate::command::CommandBenchmark;
 use crate::experiment::{Disk, FileSystem, Limits};
 use crate::server::Server;
 
@@ -22,6 +23,7 @@ pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
 pub(crate) struct GuestSetup {
     pub(crate) file_system: FileSystem,
     pub(crate) has_network: bool,
+    pub(crate) has_scratch: bool,
     /// Whether the server will be in a control group. Controllers cost a little even when idle.
     pub(crate) has_cgroup: bool,
     pub(crate) tunables: Facts,
@@ -85,6 +87,12 @@ pub(crate) enum Request {
         server: Server,
         place: Place,
     },
+    PrepareCommand {
+        command: CommandBenchmark,
+        place: Place,
+    },
+    /// Replies with what became of it.
+    RunCommand,
     Throttle(Disk),
     /// Replies with its counts if it keeps any, or with why it is gone.
     ServerStats,

@@ -11,6 +11,7 @@ use probes::CacheProbe;
 use serde_json::Value;
 use trial::{Context, Error, Result};
 
+use super::command_process::CommandProcess;
 use super::hook::Hook;
 use super::sampler::Sampler;
 use super::server_process::ServerProcess;
@@ -30,6 +31,7 @@ pub(super) struct Service {
     ballast: Option<Ballast>,
     sampler: Option<Sampler>,
     server: Option<ServerProcess>,
+    command: Option<CommandProcess>,
     generator: Option<Generator>,
 }
 
@@ -52,6 +54,7 @@ impl Service {
             ballast: None,
             sampler: None,
             server: None,
+            command: None,
             generator: None,
         }
     }
@@ -87,7 +90,17 @@ impl Service {
                         .await_start(stop)?,
                 )
             }
-            Request::Throttle(disk) => reply(started(self.server.as_ref())?.throttle(disk)?),
+            Request::PrepareCommand { command, place } => {
+                self.ballast.take().map(Ballast::freeze).transpose()?;
+                let group = self.hierarchy.create(place.limits, &place.folder)?;
+                self.command = Some(CommandProcess::spawn(&command, &place, group)?);
+                reply(())
+            }
+            Request::RunCommand => reply(started(self.command.as_mut())?.run(stop)?),
+            Request::Throttle(disk) => match &self.command {
+                Some(command) => reply(command.throttle(disk)?),
+                None => reply(started(self.server.as_ref())?.throttle(disk)?),
+            },
             Request::ServerStats => reply(started(self.server.as_mut())?.stats()?),
             Request::StartSampling(window) => {
                 self.ballast.take().map(Ballast::freeze).transpose()?;
@@ -134,8 +147,13 @@ impl Service {
             Request::FinishTracing => reply(started(self.tracer.take())?.finish()?),
             Request::RunHook(script) => reply(Hook::start(&script, None)?.finish(stop)?),
             Request::StartHook(script) => {
-                self.hook =
-                    Some(Hook::start(&script, self.server.as_ref().map(ServerProcess::id))?);
+                self.hook = Some(Hook::start(
+                    &script,
+                    self.server
+                        .as_ref()
+                        .map(ServerProcess::id)
+                        .or(self.command.as_ref().map(CommandProcess::id)),
+                )?);
                 reply(())
             }
             Request::InterruptHook => reply(started(self.hook.take())?.interrupt()),
@@ -159,7 +177,7 @@ impl Service {
                     ));
                 }
                 let (files, disk_reads) = (&FileSet::open(&folder)?, &sys::disk_reads(&folder));
-                reply(CacheProbe { files, cache_bytes, disk_reads, stop }.run()?)
+                reply(CacheProbe::new(files, cache_bytes, disk_reads, stop).run()?)
             }
         }
     }

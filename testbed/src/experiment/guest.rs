@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::shorthand::{self, Shorthand};
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -14,29 +12,6 @@ pub(crate) enum FileSystem {
     Ext4,
     Xfs,
     Btrfs,
-}
-
-/// Paths, globs and `apt:` packages.
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct KernelNames(pub(crate) Vec<String>);
-
-impl<'de> Deserialize<'de> for KernelNames {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        shorthand::deserialize(deserializer)
-    }
-}
-
-impl Shorthand for KernelNames {
-    type Full = Vec<String>;
-    const EXPECTED: &str = "a path, a glob, \"apt:PACKAGE\", or a list of them";
-
-    fn from_full(names: Vec<String>) -> Self {
-        Self(names)
-    }
-
-    fn from_word(name: &str) -> Option<Self> {
-        Some(Self(vec![name.to_owned()]))
-    }
 }
 
 /// Values to write in a guest, by their absolute paths under /proc/sys and /sys.

@@ -1,6 +1,7 @@
 //! Experiment files.
 
 mod guest;
+mod kernel;
 mod limits;
 mod load;
 mod repeats;
@@ -22,15 +23,17 @@ use server_variants::Variant;
 use trial::{Error, Result};
 
 pub(crate) use load::{LoadSettings, Rates};
-use repeats::Repeats;
+pub(crate) use repeats::Repeats;
 use server::ServerTable;
 use source::Source;
 
 use crate::Probe;
 use crate::cache::Digest;
+use crate::command::CommandBenchmark;
 use crate::server::Server;
 
 pub(crate) use guest::FileSystem;
+pub(crate) use kernel::{GitTable, KernelChoice};
 pub(crate) use limits::{Disk, Limits};
 pub(crate) use target::{AgentChoice, Hooks, Kind, Launcher, TargetSettings};
 
@@ -58,6 +61,7 @@ pub(crate) struct Settings {
     pub(crate) repeats: Repeats,
     #[serde(default = "default_seed")]
     pub(crate) seed: u64,
+    #[serde(default)]
     fileset: Design,
     #[serde(default)]
     pub(crate) load: LoadSettings,
@@ -70,6 +74,8 @@ pub(crate) struct Settings {
     /// What those tables stand for.
     #[serde(skip_deserializing)]
     pub(crate) servers: Vec<Server>,
+    #[serde(rename = "command", default)]
+    pub(crate) commands: Vec<CommandBenchmark>,
     #[serde(rename = "target", default = "one_default")]
     pub(crate) targets: Vec<TargetSettings>,
 }
@@ -174,7 +180,7 @@ impl Settings {
                 servers.push(server);
             }
         }
-        let has_no_work = servers.is_empty() && self.probes.is_empty();
+        let has_no_work = servers.is_empty() && self.probes.is_empty() && self.commands.is_empty();
         servers.extend(has_no_work.then(|| Server::Own(Variant::default())));
         Ok(servers)
     }
@@ -191,6 +197,13 @@ impl Settings {
         [&mut load.urls, &mut load.wlog, &mut load.wsesslog, &mut load.body_file]
             .into_iter()
             .for_each(find);
+        if self.servers.is_empty()
+            && !self.probes.contains(&Probe::Cache)
+            && design == Design::default()
+        {
+            // No one asked for files, and a guest needs a disk.
+            design.size = Some(trial::units::Size(1));
+        }
         let catalog = design.recipe(self.seed).and_then(|recipe| Catalog::new(&recipe));
         let catalog = catalog.map_err(|error| source.locate(&["fileset"], &error))?;
         let measured = load.resolve(&design, catalog.recipe().clone());
@@ -233,6 +246,13 @@ impl Settings {
             sessions.check().map_err(|error| source.locate(&["load", "sessions"], &error))?;
         }
 
+        for (index, command) in self.commands.iter().enumerate() {
+            let path = ["command", &index.to_string()];
+            command.check().map_err(|error| source.locate(&path, &error))?;
+            if self.commands[..index].iter().any(|earlier| earlier.name == command.name) {
+                return refuse(&path, "an earlier command has this name; choose another");
+            }
+        }
         for (index, target) in self.targets.iter().enumerate() {
             let path = ["target", &index.to_string()];
             target

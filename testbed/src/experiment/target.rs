@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use trial::units::{Size, Span};
 use trial::{Error, Result};
 
-use super::guest::{FileSystem, KernelNames, Tunables};
-use super::{Disk, Limits, shorthand};
+use super::guest::{FileSystem, Tunables};
+use super::{Disk, KernelChoice, Limits, shorthand};
 
 /// Kernels round a limit down to whole pages, and one of no pages can mean no limit.
 const LEAST_MEMORY: Size = Size(64 << 10);
@@ -99,7 +99,7 @@ pub(crate) struct TargetSettings {
     before_trial: Option<String>,
     during_trial: Option<String>,
 
-    pub(crate) kernel: Option<KernelNames>,
+    pub(crate) kernel: Option<KernelChoice>,
     pub(crate) modules: Option<PathBuf>,
     pub(crate) cache: Option<Size>,
     pub(crate) cpus: Option<u32>,
@@ -237,7 +237,7 @@ impl TargetSettings {
 
     fn check_guest(&self) -> Result<()> {
         let refuse = |rule: &str| Err(Error::input(rule));
-        if self.kernel.as_ref().is_none_or(|names| names.0.is_empty()) {
+        if self.kernel.is_none() {
             return refuse(
                 "a guest needs an `image`, or a `kernel`: a bzImage, a build tree, .deb files or \"apt:PACKAGE\"",
             );

@@ -106,3 +106,13 @@ fn lists_of_settings_are_swept_and_named_by_what_differs() {
     let names = crate::Plan::new(&experiment).unwrap().servers;
     assert_eq!((names.len(), &names[3][..]), (6, "web/tokio/read-write/open_files=10"));
 }
+
+/// Otherwise a stored run could not be resumed, and `track` would take every kernel for new.
+#[test]
+fn an_experiment_of_format_1_keeps_its_identity() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/v1");
+    let copy = tempfile::NamedTempFile::new().unwrap();
+    std::fs::copy(fixtures.join("coldserve.db"), &copy).unwrap();
+    let stored = analysis::Store::open(copy.path()).unwrap().run(1).unwrap().about.identity;
+    assert_eq!(Experiment::read(&fixtures.join("experiment.toml")).unwrap().identity(), stored);
+}

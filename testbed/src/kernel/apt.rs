@@ -1,6 +1,7 @@
 //! `apt:PACKAGE`: downloads a kernel's packages from the system's sources, and installs nothing.
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 
 use trial::{Error, Result};
 
@@ -8,7 +9,30 @@ use super::deb::{Part, field};
 use crate::cache::Cache;
 use crate::tool;
 
-pub(super) fn check_name(package: &str) -> Result<()> {
+/// The package itself, or with a `*` in it, all that apt knows like it.
+pub(super) fn matching(package: &str) -> Result<Vec<String>> {
+    check_name(&package.replace('*', "x"))?;
+    let (Some((prefix, _)), Ok(pattern)) = (package.split_once('*'), glob::Pattern::new(package))
+    else {
+        return check_name(package).map(|()| vec![package.to_owned()]);
+    };
+    let mut command = tool::command("apt-cache", "apt")?;
+    command.args(["pkgnames", prefix]);
+    let known = tool::run(command, &AtomicBool::new(false))?;
+    let found: Vec<String> = known
+        .lines()
+        .filter(|name| pattern.matches(name) && Part::of(name).is_some())
+        .map(Into::into)
+        .collect();
+    if found.is_empty() {
+        return Err(Error::input(format!(
+            "apt knows no kernel like {package}; check the name, and run `apt-get update`"
+        )));
+    }
+    Ok(found)
+}
+
+fn check_name(package: &str) -> Result<()> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "+-.=~:/".contains(c);
     if package.starts_with(|c: char| c.is_ascii_alphanumeric()) && package.chars().all(allowed) {
         return Ok(());
@@ -40,6 +64,10 @@ pub(super) fn download(package: &str, cache: &Cache) -> Result<Vec<PathBuf>> {
         let [Some(name), Some(version), Some(architecture)] =
             ["Package", "Version", "Architecture"].map(|key| field(&control, key))
         else {
+            // Debian withdraws this part early, and a kernel boots without it.
+            if !debs.is_empty() && package.starts_with("linux-base-") {
+                continue;
+            }
             return Err(Error::input(format!(
                 "apt knows no package {package}; check the name, and run `apt-get update`"
             )));

@@ -1,8 +1,10 @@
 //! Kernels, from wherever users have them.
 
 mod apt;
+mod build;
 mod compression;
 mod deb;
+mod git;
 mod modules;
 mod source;
 
@@ -11,6 +13,8 @@ use std::path::{Path, PathBuf};
 
 use trial::{Error, Facts, Result};
 
+pub(crate) use build::{Build, Configuration, options_in};
+pub(crate) use git::Repository;
 pub(crate) use modules::Module;
 pub(crate) use source::Source;
 
@@ -50,11 +54,7 @@ impl Kernel {
             .as_deref()
             .and_then(|path| std::fs::read_to_string(path).ok())
             .unwrap_or_default();
-        let options = text
-            .lines()
-            .filter(|line| line.starts_with("CONFIG_"))
-            .filter_map(|line| line.split_once('='));
-        options.map(|(option, value)| (option.to_owned(), value.to_owned())).collect()
+        options_in(&text).into_iter().filter(|(_, value)| value != "n").collect()
     }
 }
 

@@ -24,11 +24,14 @@ impl Runner<'_> {
                 measurement.warnings.extend(missed);
                 Ok(measurement)
             }
+            Job::Command(command) => {
+                self.measure(target, |host, outline, found| command.measure(host, outline, found))
+            }
             Job::Search(server) => self.search(target, server),
             Job::Probe(probe) => {
                 let mut found = self
                     .measure(target, |host, outline, found| probe.measure(host, outline, found))?;
-                probe.say_how_to_reproduce(self.targets[target].0.identity(), &mut found);
+                probe.say_how_to_reproduce(self.subjects[target].target.identity(), &mut found);
                 Ok(found)
             }
         }
@@ -75,7 +78,8 @@ impl Runner<'_> {
         load: Load,
         traced: bool,
     ) -> Result<Measurement> {
-        let (warmup, threads) = (&self.targets[target].1, self.workload.settings.load.threads);
+        let (warmup, threads) =
+            (&self.subjects[target].warmup, self.workload.settings.load.threads);
         let trial = WebTrial { server, warmup, load, threads, traced };
         self.measure(target, |host, outline, measurement| trial.measure(host, outline, measurement))
     }
@@ -87,7 +91,7 @@ impl Runner<'_> {
     ) -> Result<Measurement> {
         check_stop(self.stop)?;
         let is_new_turn = self.turn.replace(Some(target)) != Some(target);
-        let target = self.targets[target].0.as_ref();
+        let target = self.subjects[target].target.as_ref();
         if is_new_turn {
             target.begin_turn()?;
         }
@@ -102,8 +106,12 @@ impl Runner<'_> {
             return Ok(());
         };
         let plain = |text: &str| text.replace('%', "%25").replace('/', "%2F");
-        let folder =
-            self.logs.join(format!("run-{run}")).join(format!("on-{}", plain(&trial.label)));
+        let folder = self
+            .options
+            .store
+            .with_extension("logs")
+            .join(format!("run-{run}"))
+            .join(format!("on-{}", plain(&trial.label)));
         fs_err::create_dir_all(&folder)?;
         let name =
             format!("{}-{}.hlog", plain(&trial.benchmark.name.replace('/', "-")), trial.repeat);

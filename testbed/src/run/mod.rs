@@ -1,26 +1,30 @@
 //! Runs an experiment: shuffled rounds of trials, each saved as soon as it ends.
 
+mod begin;
 mod job;
 mod labels;
 pub(crate) mod ladder;
+mod queue;
+mod rounds;
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use analysis::{Label, NewRun, Run, RunId, Store};
-use fileset::{FileSet, Random};
+use analysis::{Label, RunId, Store};
+use fileset::FileSet;
 use loadgen::Load;
-use serde::{Deserialize, Serialize};
-use trial::units::Rate;
-use trial::{Benchmark, Context, Result, Trial};
+use trial::{Result, Trial};
 
+pub(crate) use begin::{Begun, Resume};
+
+use crate::Experiment;
 use crate::cache::Cache;
-use crate::experiment::Rates;
-use crate::target::{self, Target};
-use crate::workload::{SHUFFLE_BRANCH, Workload};
-use crate::{Experiment, plan};
+use crate::experiment::TargetSettings;
+use crate::target::{self, Abilities, Target};
+use crate::workload::Workload;
 
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -54,24 +58,30 @@ pub enum Progress<'a> {
     Saved(&'a Trial),
 }
 
-/// What a run settled at its start, kept with it so that it can be resumed.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-struct Settled {
-    labels: Vec<String>,
-    /// How the targets fell short of the experiment. Rates suit only targets that fall short alike.
-    shortfalls: Vec<String>,
-    rates: Vec<Rate>,
+pub(crate) struct Subject<'a> {
+    target: Box<dyn Target + 'a>,
+    warmup: Load,
+    pub(crate) label: Label,
 }
 
-struct Runner<'a> {
-    workload: Workload<'a>,
-    targets: Vec<(Box<dyn Target + 'a>, Load)>,
-    /// The target that was measured last in this round.
+/// One experiment's targets, made ready. It has the machine to itself until it is dropped.
+pub(crate) struct Runner<'a> {
+    experiment: &'a Experiment,
+    options: &'a RunOptions,
+    pub(crate) workload: Workload<'a>,
+    pub(crate) subjects: Vec<Subject<'a>>,
+    /// Opened with the first targets, so that a mistake in those leaves no store behind.
+    store: std::cell::OnceCell<Store>,
+    work_dir: PathBuf,
+    abilities: Abilities,
+    /// Held to the end: another run's evictions would spoil this one's cache.
+    files: Option<FileSet>,
+    notices: Vec<String>,
+    /// The subject that was measured last in this round.
     turn: Cell<Option<usize>>,
-    /// The folder for interval logs.
-    logs: PathBuf,
     progress: &'a dyn Fn(Progress),
     stop: &'a AtomicBool,
+    _machine: std::fs::File,
 }
 
 pub fn run(
@@ -80,184 +90,103 @@ pub fn run(
     progress: &dyn Fn(Progress),
     stop: &AtomicBool,
 ) -> Result<RunId> {
-    let recipe = experiment.catalog.recipe();
-    let folder = std::path::absolute(options.work_dir.join(experiment.file_set_folder()))?;
-    options.label.as_deref().map(Label::check_name).transpose()?;
-    let cache = Cache { root: &std::path::absolute(&options.work_dir)?, stop };
-    progress(Progress::Note("preparing the targets".into()));
-    let mut targets = target::prepare(experiment, &folder, &cache)?;
-    let workload = Workload::new(experiment);
-    targets.iter().try_for_each(|target| workload.check_fits(target.outline()))?;
-    let store = Store::open_or_create(&options.store)?;
-    let identities: Vec<_> = targets.iter().map(|target| target.identity()).collect();
-    let labels = labels::choose(&identities, options.label.as_deref(), &store.labels()?)?;
-    let mut notices: Vec<String> = Vec::new();
-    for notice in identities.iter().flat_map(|identity| &identity.notices) {
-        if !notices.contains(notice) {
-            progress(Progress::Note(notice.clone()));
-            notices.push(notice.clone());
+    let mut runner = Runner::new(experiment, options, progress, stop)?;
+    let subjects: Vec<usize> = runner.add(&experiment.settings.targets)?.collect();
+    let begun =
+        runner.begin("", &subjects, if options.resume { Resume::Any } else { Resume::None })?;
+    runner.run_rounds(&begun, &subjects)?;
+    runner.store()?.finish_run(begun.run).map(|()| begun.run)
+}
+
+impl<'a> Runner<'a> {
+    pub(crate) fn new(
+        experiment: &'a Experiment,
+        options: &'a RunOptions,
+        progress: &'a dyn Fn(Progress),
+        stop: &'a AtomicBool,
+    ) -> Result<Self> {
+        options.label.as_deref().map(Label::check_name).transpose()?;
+        Ok(Self {
+            experiment,
+            options,
+            workload: Workload::new(experiment),
+            subjects: Vec::new(),
+            store: Default::default(),
+            work_dir: std::path::absolute(&options.work_dir)?,
+            abilities: Abilities::default(),
+            files: None,
+            notices: Vec::new(),
+            turn: Cell::default(),
+            progress,
+            stop,
+            _machine: queue::take_the_machine(progress, stop)?,
+        })
+    }
+
+    /// For work in which kernels come and go.
+    pub(crate) fn for_many_kernels(mut self) -> Self {
+        self.abilities.has_many_kernels = true;
+        self
+    }
+
+    pub(crate) fn store(&self) -> Result<&Store> {
+        match self.store.get() {
+            Some(store) => Ok(store),
+            None => Store::open_or_create(&self.options.store)
+                .map(|store| self.store.get_or_init(|| store)),
         }
     }
 
-    // Held to the end: another run's evictions would spoil this one's cache.
-    let mut files = None;
-    if targets.iter().any(|target| target.needs_files_here()) {
-        progress(Progress::Note(format!("preparing the file set in {}", folder.display())));
-        let (files, _) = files.insert(FileSet::create(&folder, recipe, stop)?);
-        targets.iter_mut().try_for_each(|target| target.install(files, &cache))?;
-    }
-    let warmups = targets
-        .iter()
-        .map(|target| workload.warmup(target.outline().cache_bytes))
-        .collect::<Result<Vec<_>>>()?;
-    let targets = targets.into_iter().zip(warmups).collect();
-    let logs = options.store.with_extension("logs");
-    let runner = Runner { workload, targets, turn: Cell::default(), logs, progress, stop };
-    let new_run = NewRun {
-        name: experiment.name.clone(),
-        command: options.command.clone(),
-        experiment: experiment.text.clone(),
-        identity: experiment.identity(),
-        plan: String::new(),
-        notices,
-    };
-    let (run, rates) = runner.begin(&store, new_run, &labels, options.resume)?;
-    runner.run_rounds(&store, run, &labels, &rates)?;
-    store.finish_run(run)?;
-    Ok(run)
-}
-
-impl Runner<'_> {
-    fn note(&self, text: String) {
+    pub(crate) fn note(&self, text: String) {
         (self.progress)(Progress::Note(text));
     }
 
-    fn begin(
-        &self,
-        store: &Store,
-        mut new_run: NewRun,
-        labels: &[Label],
-        resume: bool,
-    ) -> Result<(RunId, Vec<Rate>)> {
-        let labels: Vec<_> = labels.iter().map(|label| label.name.clone()).collect();
-        let shortfalls = new_run.notices.clone();
-        let same_experiment =
-            store.runs()?.into_iter().rev().filter(|run| run.about.identity == new_run.identity);
-        let earlier: Vec<(Run, Settled)> = same_experiment
-            .filter_map(|run| {
-                serde_json::from_str(&run.about.plan).ok().map(|settled| (run, settled))
-            })
-            .filter(|(_, settled): &(Run, Settled)| settled.shortfalls == shortfalls)
-            .collect();
-        if resume {
-            match earlier.iter().find(|(_, settled)| settled.labels == labels) {
-                Some((run, settled)) => return Ok((run.id, settled.rates.clone())),
-                None => self.note(
-                    "this experiment has no run with these labels to resume; starting one".into(),
-                ),
+    /// Makes the tables' targets ready, and returns their places among the subjects.
+    pub(crate) fn add(&mut self, tables: &[TargetSettings]) -> Result<Range<usize>> {
+        let (root, stop) = (self.work_dir.clone(), self.stop);
+        let folder = root.join(self.experiment.file_set_folder());
+        let cache = Cache { root, stop };
+        let mut targets = Vec::new();
+        if self.subjects.is_empty() {
+            self.note("preparing the targets".into());
+        }
+        for settings in tables {
+            targets.extend(target::prepare(
+                settings,
+                self.experiment,
+                &folder,
+                &self.abilities,
+                &cache,
+            )?);
+        }
+        targets.iter().try_for_each(|target| self.workload.check_fits(target.outline()))?;
+        let identities: Vec<_> = targets.iter().map(|target| target.identity()).collect();
+        let taken = self
+            .store()?
+            .labels()?
+            .into_iter()
+            .chain(self.subjects.iter().map(|subject| subject.label.clone()));
+        let labels =
+            labels::choose(&identities, self.options.label.as_deref(), &taken.collect::<Vec<_>>())?;
+        for notice in identities.iter().flat_map(|identity| &identity.notices) {
+            if !self.notices.contains(notice) {
+                self.note(notice.clone());
+                self.notices.push(notice.clone());
             }
         }
-        let rates = match (&self.workload.settings.load.rates, earlier.first()) {
-            _ if self.workload.settings.servers.is_empty() => Vec::new(),
-            (Rates::Search, _) => Vec::new(),
-            (Rates::Fixed(rates), _) => rates.clone(),
-            (Rates::Auto, Some((run, settled))) if run.trials.valid > 0 => {
-                self.note(format!(
-                    "keeping the rates of run {}, so that the two can be compared",
-                    run.id
-                ));
-                new_run.notices.clone_from(&run.about.notices);
-                settled.rates.clone()
-            }
-            (Rates::Auto, _) => ladder::find(self, &mut new_run.notices)?,
-        };
-        let settled = Settled { labels, shortfalls, rates };
-        new_run.plan = serde_json::to_string(&settled).context("cannot encode the plan")?;
-        Ok((store.begin_run(&new_run)?, settled.rates))
-    }
-
-    fn run_rounds(
-        &self,
-        store: &Store,
-        run: RunId,
-        labels: &[Label],
-        rates: &[Rate],
-    ) -> Result<()> {
-        let settings = self.workload.settings;
-        let stored = || {
-            labels.iter().map(|label| store.results(run, &label.name)).collect::<Result<Vec<_>>>()
-        };
-        let jobs = self.workload.jobs(rates);
-        let configurations: Vec<_> = (0..self.targets.len())
-            .flat_map(|target| jobs.iter().map(move |&job| (target, job)))
-            .collect();
-        let already: usize = stored()?.iter().map(|results| results.counts().total()).sum();
-        let left = (configurations.len() * settings.repeats.min as usize).saturating_sub(already);
-        let (target, warmup) = &self.targets[0];
-        let typical = plan::trial_time(&self.workload, target.outline(), warmup.count.unwrap_or(0));
-        (self.progress)(Progress::Begun { run, left, typical });
-
-        for repeat in 1..=settings.repeats.max {
-            let (done, is_extra) = (stored()?, repeat > settings.repeats.min);
-            // A benchmark goes on for all labels while any needs it, so that they stay interleaved.
-            let goes_on = |benchmark: &Benchmark| {
-                done.iter().any(|results| {
-                    results.has(benchmark, repeat)
-                        || results.is_imprecise(benchmark, settings.repeats.precision)
-                })
-            };
-            let mut round: Vec<_> = shuffled(&configurations, settings.seed, repeat)
-                .into_iter()
-                .map(|&(target, job)| (target, job, self.workload.benchmark(job)))
-                .filter(|(target, .., benchmark)| {
-                    !done[*target].has(benchmark, repeat) && (!is_extra || goes_on(benchmark))
-                })
-                .collect();
-            if self.targets.iter().any(|(target, _)| target.is_slow_to_reach()) {
-                let order: Vec<usize> = round.iter().map(|&(target, ..)| target).collect();
-                round.sort_by_cached_key(|(target, ..)| {
-                    order.iter().position(|first| first == target)
-                });
-            }
-            self.turn.set(None);
-            if is_extra {
-                (self.progress)(Progress::Extended { by: round.len() });
-            }
-            for (target, job, benchmark) in round {
-                let label = &labels[target];
-                let mut trial =
-                    Trial { label: label.name.clone(), benchmark, repeat, ..Trial::default() };
-                (self.progress)(Progress::Starting(&trial));
-                trial.measurement = self.do_job(target, job)?;
-                self.set_aside_interval_log(run, &mut trial)?;
-                store.save(run, label, &trial)?;
-                (self.progress)(Progress::Saved(&trial));
-            }
+        if self.files.is_none() && targets.iter().any(|target| target.needs_files_here()) {
+            self.note(format!("preparing the file set in {}", folder.display()));
+            self.files = Some(FileSet::create(&folder, self.experiment.catalog.recipe(), stop)?.0);
         }
-        Ok(())
-    }
-}
-
-/// Each round has its own order, so that drift falls on all configurations alike.
-fn shuffled<T>(items: &[T], seed: u64, round: u32) -> Vec<&T> {
-    let random = Random::new(seed).branch(SHUFFLE_BRANCH).branch(round.into());
-    let mut keyed: Vec<_> =
-        items.iter().zip(0..).map(|(item, index)| (random.bits(index), item)).collect();
-    keyed.sort_by_key(|&(key, _)| key);
-    keyed.into_iter().map(|(_, item)| item).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_round_has_every_configuration_once_in_its_own_order() {
-        let items: Vec<_> = (0..12).collect();
-        let mut first = shuffled(&items, 1, 1);
-        assert_eq!(first, shuffled(&items, 1, 1));
-        assert_ne!(first, shuffled(&items, 1, 2));
-        first.sort();
-        assert!(first.into_iter().eq(&items));
+        let first = self.subjects.len();
+        for (mut target, label) in targets.into_iter().zip(labels) {
+            self.files.iter().try_for_each(|files| target.install(files, &cache))?;
+            self.subjects.push(Subject {
+                warmup: self.workload.warmup(target.outline().cache_bytes)?,
+                target,
+                label,
+            });
+        }
+        Ok(first..self.subjects.len())
     }
 }

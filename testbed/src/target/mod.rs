@@ -13,12 +13,12 @@ use fileset::FileSet;
 use trial::{ErrorKind, Facts, Measurement, Result, Warning};
 
 pub(crate) use local::try_limits;
-pub(crate) use vm::{try_kvm, try_qemu, try_tap};
+pub(crate) use vm::{Abilities, try_kvm, try_qemu, try_tap};
 
 use crate::Experiment;
 use crate::agent::{Call, Peer, Place, Request};
 use crate::cache::Cache;
-use crate::experiment::{Hooks, Kind};
+use crate::experiment::{Hooks, Kind, TargetSettings};
 
 /// Four send several hundred thousand requests a second, which no disk-bound server takes.
 const MOST_GENERATOR_THREADS: usize = 4;
@@ -170,39 +170,31 @@ pub(crate) fn outlines(experiment: &Experiment) -> Result<Vec<Outline>> {
     Ok(outlines)
 }
 
-/// Checks that each target can give what the experiment asks. `folder` is where the file set goes.
+/// Checks that the targets of one table can give what the experiment asks. `folder` is where the file set goes.
 pub(crate) fn prepare<'s>(
+    settings: &TargetSettings,
     experiment: &'s Experiment,
     folder: &Path,
+    abilities: &Abilities,
     cache: &Cache<'s>,
 ) -> Result<Vec<Box<dyn Target + 's>>> {
-    let abilities = vm::Abilities::default();
-    let mut targets: Vec<Box<dyn Target>> = Vec::new();
-    for settings in &experiment.settings.targets {
-        match settings.kind {
-            Kind::Local => targets.push(Box::new(local::Local::new(
-                settings,
-                folder,
-                experiment.is_built_in,
-                cache.stop,
-            )?)),
-            Kind::Remote => {
-                targets.push(Box::new(remote::Remote::new(settings, experiment, None, cache.stop)?))
-            }
-            Kind::Vm if settings.image.is_some() => {
-                let guest = vm::ImageGuest::boot(settings, experiment, cache)?;
-                targets.push(Box::new(remote::Remote::new(
-                    settings,
-                    experiment,
-                    Some(guest),
-                    cache.stop,
-                )?));
-            }
-            Kind::Vm => {
-                let guests = vm::prepare(settings, experiment, &abilities, cache)?;
-                targets.extend(guests.into_iter().map(|guest| Box::new(guest) as _));
-            }
+    let remote = |guest| {
+        Ok(vec![Box::new(remote::Remote::new(settings, experiment, guest, cache.stop)?) as _])
+    };
+    match settings.kind {
+        Kind::Local => Ok(vec![Box::new(local::Local::new(
+            settings,
+            folder,
+            experiment.is_built_in,
+            cache.stop,
+        )?)]),
+        Kind::Remote => remote(None),
+        Kind::Vm if settings.image.is_some() => {
+            remote(Some(vm::ImageGuest::boot(settings, experiment, cache)?))
         }
+        Kind::Vm => Ok(vm::prepare(settings, experiment, abilities, cache)?
+            .into_iter()
+            .map(|guest| Box::new(guest) as _)
+            .collect()),
     }
-    Ok(targets)
 }

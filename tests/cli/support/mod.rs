@@ -56,15 +56,26 @@ impl Sandbox {
     }
 
     pub(crate) fn command(&self, arguments: &str) -> Command {
-        let words = shlex::split(&format!("{} {arguments}", self.launcher)).unwrap();
+        self.command_by("", arguments)
+    }
+
+    fn command_by(&self, prefix: &str, arguments: &str) -> Command {
+        let words = shlex::split(&format!("{prefix} {} {arguments}", self.launcher)).unwrap();
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(self.folder.path()).stdin(Stdio::null());
+        // Tests run side by side.
+        command.env("COLDSERVE_LOCK", self.path(".lock"));
         command
     }
 
     #[track_caller]
     pub(crate) fn run(&self, arguments: &str, codes: &[i32]) -> Printed {
-        Printed::expecting(self.command(arguments).output().unwrap(), codes)
+        self.run_by("", arguments, codes)
+    }
+
+    #[track_caller]
+    pub(crate) fn run_by(&self, prefix: &str, arguments: &str, codes: &[i32]) -> Printed {
+        Printed::expecting(self.command_by(prefix, arguments).output().unwrap(), codes)
     }
 
     pub(crate) fn start(&self, arguments: &str) -> Running {

@@ -13,12 +13,8 @@ const COUNTERS: usize = 28;
 /// that at the top rate. The second half of the labels have half the cache, and are a fifth slower.
 pub(crate) fn store(path: &Path, labels: &[String], servers: usize) -> Store {
     let store = Store::open_or_create(path).unwrap();
-    let about = NewRun {
-        name: "made-up </title>".into(),
-        command: "coldserve run e.toml".into(),
-        experiment: "# </pre>".into(),
-        ..NewRun::default()
-    };
+    let mut about = NewRun::new("made-up </title>", "coldserve run e.toml");
+    about.experiment = "# </pre>".into();
     let run = store.begin_run(&about).unwrap();
     let mut draws = 0_u64;
     let mut noise = || {
@@ -30,8 +26,10 @@ pub(crate) fn store(path: &Path, labels: &[String], servers: usize) -> Store {
         let label = Label::new(name, Facts::new(), None).unwrap();
         for (server, rate) in (0..servers).flat_map(|server| RATES.map(|rate| (server, rate))) {
             for repeat in 1..=REPEATS {
-                let trial = trial(position >= labels.len().div_ceil(2), server, rate, &mut noise);
-                store.save(run, &label, &Trial { repeat, ..trial }).unwrap();
+                let mut trial =
+                    trial(position >= labels.len().div_ceil(2), server, rate, &mut noise);
+                trial.repeat = repeat;
+                store.save(run, &label, &trial).unwrap();
             }
         }
     }
@@ -44,10 +42,8 @@ fn trial(is_slow: bool, server: usize, rate: f64, noise: &mut impl FnMut() -> f6
         if is_slow { (2400.0, "48MiB", 8.0) } else { (3000.0, "96MiB", 5.0) };
     let goodput = rate.min(capacity * noise()) * if rate == RATES[4] { 0.75 } else { 1.0 };
     let parameters = Facts::from([(Benchmark::RATE.into(), rate.to_string())]);
-    let mut trial = Trial {
-        benchmark: Benchmark { name: format!("web/server{server}/{rate}"), parameters },
-        ..Trial::default()
-    };
+    let mut trial =
+        Trial::new("", Benchmark::new(format!("web/server{server}/{rate}"), parameters), 1);
     let measurement = &mut trial.measurement;
     measurement.record("goodput_rps", Metric::headline(goodput, "1/s", Better::Higher));
     measurement
@@ -88,7 +84,7 @@ fn trial(is_slow: bool, server: usize, rate: f64, noise: &mut impl FnMut() -> f6
     ];
     measurement.breakdowns.insert(
         "outcomes_by_file_size".into(),
-        Breakdown { columns: vec!["ok".into(), "timeout".into()], rows },
+        Breakdown::new(vec!["ok".into(), "timeout".into()], rows),
     );
     measurement.environment =
         Facts::from([("cache".into(), cache.into()), ("machine".into(), "made-up".into())]);

@@ -5,16 +5,17 @@ use std::path::{Path, PathBuf};
 use trial::{Error, Result};
 
 use super::deb::{self, Part, field};
-use super::{Kernel, apt, file_name};
+use super::{Build, Kernel, Repository, apt, file_name};
 use crate::cache::Cache;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub(crate) enum Source {
     Image(PathBuf),
     BuildTree(PathBuf),
     /// The parts of one kernel.
     Packages(Vec<PathBuf>),
     Apt(String),
+    Git(Box<Build>),
 }
 
 impl Source {
@@ -23,8 +24,7 @@ impl Source {
         let (mut sources, mut debs) = (Vec::new(), Vec::new());
         for name in names {
             if let Some(package) = name.strip_prefix("apt:") {
-                apt::check_name(package)?;
-                sources.push(Self::Apt(package.to_owned()));
+                sources.extend(apt::matching(package)?.into_iter().map(Self::Apt));
                 continue;
             }
             for path in matching(name, bases)? {
@@ -46,10 +46,32 @@ impl Source {
         Ok(distinct)
     }
 
+    /// One for each tag, if the revision is a pattern.
+    pub(crate) fn of_build(build: Build) -> Result<Vec<Self>> {
+        if !build.revision.contains('*') {
+            return Ok(vec![Self::Git(build.into())]);
+        }
+        let mut tags = Repository::tags(&build.location, &build.revision)?;
+        if tags.is_empty() {
+            return Err(Error::input(format!(
+                "{} has no tag like {}",
+                build.location, build.revision
+            )));
+        }
+        tags.sort_by(|a, b| trial::version_order(a, b));
+        Ok(tags
+            .into_iter()
+            .map(|revision| Self::Git(Build { revision, ..build.clone() }.into()))
+            .collect())
+    }
+
     /// What to call it until its release is known.
     pub(crate) fn name(&self) -> String {
         let path = match self {
             Self::Apt(package) => return package.clone(),
+            Self::Git(build) => {
+                return format!("{:.100}", build.revision.replace(char::is_control, "?"));
+            }
             Self::Image(path) | Self::BuildTree(path) => path,
             Self::Packages(debs) => &debs[0],
         };
@@ -63,6 +85,7 @@ impl Source {
     pub(crate) fn argument(&self) -> String {
         let path = match self {
             Self::Apt(package) => return format!("apt:{package}"),
+            Self::Git(build) => return format!("A-BUILD-OF-{}", build.revision),
             Self::Image(path) | Self::BuildTree(path) => path,
             Self::Packages(debs) => &debs[0],
         };
@@ -72,9 +95,15 @@ impl Source {
 
     /// `modules` replaces the folders that would be searched for modules.
     pub(crate) fn fetch(&self, modules: Option<&Path>, cache: &Cache) -> Result<Kernel> {
+        let mut suffix = String::new();
         let mut kernel = match self {
             Self::Packages(debs) => deb::kernel(debs, cache)?,
             Self::Apt(package) => deb::kernel(&apt::download(package, cache)?, cache)?,
+            Self::Git(build) => {
+                let kernel;
+                (kernel, suffix) = build.kernel(cache)?;
+                kernel
+            }
             Self::BuildTree(tree) => {
                 let image = tree.join("arch/x86/boot/bzImage");
                 if !image.exists() {
@@ -99,6 +128,7 @@ impl Source {
             let own = Some(folder.join(&kernel.release)).filter(|own| own.is_dir());
             kernel.module_folders = vec![own.unwrap_or(folder.to_owned())];
         }
+        kernel.release += &suffix;
         Ok(kernel)
     }
 }

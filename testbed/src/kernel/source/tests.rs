@@ -36,7 +36,7 @@ fn write_deb(folder: &Path, package: &str, files: &[(&str, &[u8])]) {
 }
 
 fn fetch_all(folder: &Path, name: &str) -> Vec<Result<Kernel>> {
-    let cache = Cache { root: &folder.join("work"), stop: &AtomicBool::new(false) };
+    let cache = Cache { root: folder.join("work"), stop: &AtomicBool::new(false) };
     let sources = Source::find(&[name.into()], &[folder]).unwrap();
     sources.iter().map(|source| source.fetch(None, &cache)).collect()
 }

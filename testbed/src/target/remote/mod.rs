@@ -37,7 +37,7 @@ const SLOWEST_DISK_BYTES_PER_S: u64 = 1 << 20;
 pub(super) struct Remote<'r> {
     outline: Outline,
     identity: Identity,
-    settings: &'r TargetSettings,
+    settings: TargetSettings,
     experiment: &'r Experiment,
     link: Link,
     address: IpAddr,
@@ -66,7 +66,7 @@ pub(super) fn outline(settings: &TargetSettings) -> Outline {
 
 impl<'r> Remote<'r> {
     pub(super) fn new(
-        settings: &'r TargetSettings,
+        settings: &TargetSettings,
         experiment: &'r Experiment,
         guest: Option<ImageGuest<'r>>,
         stop: &'r AtomicBool,
@@ -85,7 +85,7 @@ impl<'r> Remote<'r> {
         Ok(Self {
             outline: outline(settings),
             identity,
-            settings,
+            settings: settings.clone(),
             experiment,
             link,
             address,
@@ -168,7 +168,7 @@ impl<'r> Remote<'r> {
 
     fn equip_client(&self, name: &str) -> Result<Machine> {
         let link = match self.settings.launcher.unwrap_or_default() {
-            Launcher::Ssh => ssh(name, self.settings),
+            Launcher::Ssh => ssh(name, &self.settings),
             Launcher::Srun => {
                 Link::srun(name, &self.settings.srun_options.clone().unwrap_or_default())
             }
@@ -280,7 +280,7 @@ impl Target for Remote<'_> {
         }
         if let Some(script) = &self.settings.switch {
             self.server.take();
-            switch::switch(script, &self.link, self.settings, self.stop)?;
+            switch::switch(script, &self.link, &self.settings, self.stop)?;
         }
         let machine = self.server.take().map_or_else(|| self.equip(), Ok)?;
         self.server.replace(Some(machine));

@@ -101,3 +101,17 @@ fn xfs_prototype(set: &FileSet) -> String {
     }
     listing + &"$\n".repeat(open.len() + 1)
 }
+
+/// An empty ext4, of which each boot gets a snapshot.
+pub(super) fn scratch(cache: &Cache) -> Result<PathBuf> {
+    let make = |folder: &Path| {
+        let mut command = tool::command("mke2fs", "e2fsprogs")?;
+        // Otherwise the guest would finish the job during the trial.
+        command
+            .args(["-qF", "-t", "ext4", "-E", "lazy_itable_init=0,lazy_journal_init=0"])
+            .arg(folder.join("image"))
+            .arg("2G");
+        tool::run(command, cache.stop).map(drop)
+    };
+    Ok(cache.folder("disks", "scratch", make)?.join("image"))
+}

@@ -71,24 +71,15 @@ impl<'s> ImageGuest<'s> {
             settings.memory.ok_or_else(|| Error::input("a guest of an image needs `memory`"))?;
         let (mut command, monitor) =
             qemu::bare_machine(emulated, memory, settings.cpus.unwrap_or(1))?;
-        let path = image.to_string_lossy().replace(',', ",,");
-        command.args([
-            "-drive",
-            &format!(
-                "id=image,if=none,snapshot=on,driver={},file.filename={path}",
-                format_of(image)?
-            ),
-        ]);
-        command.args(["-device", &qemu::disk_device(), "-vga", "std"]);
+        fs_err::create_dir_all(&cache.root)?;
+        qemu::add_snapshot(&mut command, image, format_of(image)?, &cache.root);
+        command.args(["-vga", "std"]);
         command.args([
             "-netdev",
             &format!("user,id=login,restrict=on,hostfwd=tcp:127.0.0.1:{SSH_PORT}-:22"),
         ]);
         command.args(["-device", "virtio-net-pci,netdev=login,romfile="]);
         qemu::add_tap(&mut command, owner)?;
-        // That is where the snapshot goes, with the file set in it.
-        fs_err::create_dir_all(cache.root)?;
-        command.env("TMPDIR", cache.root);
         sys::confine(&mut command, Vec::new(), &sys::split_cpus()?.subject);
         let (mut qemu, ..) = Process::spawn(command)?;
         let monitor = Monitor::connect(monitor)

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use trial::Result;
 
+use super::cargo::Cargo;
 use crate::cache::{Cache, Digest};
 use crate::guest_layout::{INIT, MODULES, PROGRAM};
 use crate::kernel::Module;
@@ -22,12 +23,11 @@ const ACCOUNTS: [(&str, &str); 2] = [
     ("/etc/group", "root:x:0:\nnogroup:x:65534:\n"),
 ];
 
-/// `programs` keep their paths.
-pub(super) fn build(modules: Vec<Module>, programs: &[PathBuf], cache: &Cache) -> Result<PathBuf> {
+pub(super) fn build(modules: Vec<Module>, cargo: &Cargo, cache: &Cache) -> Result<PathBuf> {
     let own = agent::own_program()?;
     let mut files = BTreeMap::from([(PathBuf::from(PROGRAM), tool::loadable_part(&own)?)]);
-    let mut paths = BTreeSet::from_iter(programs.iter().cloned());
-    for program in programs.iter().chain([&own]) {
+    let mut paths = BTreeSet::from_iter(cargo.programs.iter().chain(&cargo.files).cloned());
+    for program in cargo.programs.iter().chain([&own]) {
         paths.extend(libraries(program, cache)?);
     }
     for path in paths {

@@ -1,5 +1,6 @@
 //! The `vm` target: any Linux kernel under QEMU, booted afresh for every trial.
 
+mod cargo;
 mod console;
 mod disk_image;
 mod host;
@@ -21,8 +22,8 @@ use fileset::FileSet;
 use trial::{Better, Error, ErrorKind, Facts, Measurement, Metric, Result, Warning, environment};
 
 pub(super) use image::ImageGuest;
-pub(super) use prepare::{Abilities, outlines, prepare};
-pub(crate) use prepare::{try_kvm, try_qemu, try_tap};
+pub(crate) use prepare::{Abilities, try_kvm, try_qemu, try_tap};
+pub(super) use prepare::{outlines, prepare};
 
 use super::{Identity, MOST_GENERATOR_THREADS, Outline, Target, Work};
 use crate::agent::{self, Agent, Call, GuestReady, GuestSetup, Place, Request};
@@ -140,6 +141,7 @@ impl Vm {
         let setup = GuestSetup {
             file_system: settings.filesystem.unwrap_or_default(),
             has_network: generator.is_some(),
+            has_scratch: bootable.machine.scratch.is_some(),
             has_cgroup: settings.cgroup.is_some(),
             tunables: settings.set.clone().unwrap_or_default().0,
             cache: settings.cache,

@@ -9,7 +9,6 @@ use trial::{Error, Result};
 
 use crate::experiment::Disk;
 
-pub(super) const DISK_ID: &str = "disk";
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Monitor(BufReader<UnixStream>);
@@ -22,20 +21,25 @@ impl Monitor {
         Ok(monitor)
     }
 
+    /// Each of the guest's disks has that much to itself.
     pub(super) fn throttle(&mut self, disk: Disk) -> Result<()> {
-        let limits = json!({
-            "id": format!("{DISK_ID}/virtio-backend"),
-            "iops": disk.iops.map_or(0, |iops| iops.get()),
-            "bps": disk.bandwidth.map_or(0, |bandwidth| bandwidth.0),
-            "iops_rd": 0, "iops_wr": 0, "bps_rd": 0, "bps_wr": 0,
-        });
-        self.execute("block_set_io_throttle", &limits).map(drop)
+        for device in self.execute("query-block", &json!({}))?.as_array().into_iter().flatten() {
+            let limits = json!({
+                "id": device["qdev"],
+                "iops": disk.iops.map_or(0, |iops| iops.get()),
+                "bps": disk.bandwidth.map_or(0, |bandwidth| bandwidth.0),
+                "iops_rd": 0, "iops_wr": 0, "bps_rd": 0, "bps_wr": 0,
+            });
+            self.execute("block_set_io_throttle", &limits)?;
+        }
+        Ok(())
     }
 
     pub(super) fn bytes_read(&mut self) -> Result<u64> {
         let disks = self.execute("query-blockstats", &json!({}))?;
-        disks[0]["stats"]["rd_bytes"]
-            .as_u64()
+        let each =
+            disks.as_array().into_iter().flatten().map(|disk| disk["stats"]["rd_bytes"].as_u64());
+        each.sum::<Option<u64>>()
             .ok_or_else(|| Error::environment("QEMU counts no reads for the disk"))
     }
 

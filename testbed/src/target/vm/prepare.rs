@@ -1,23 +1,22 @@
 //! From a `vm` table to one target for each of its kernels.
 
 use std::cell::OnceCell;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use trial::units::Size;
 use trial::{Error, ErrorKind, Facts, Result, version_order};
 
+use super::cargo::Cargo;
 use super::qemu::{self, Machine};
-use super::{Bootable, Vm, initramfs, start_generator};
-use crate::agent::SHELL;
+use super::{Bootable, Vm, disk_image, initramfs, start_generator};
+use crate::Experiment;
 use crate::cache::{Cache, Digest};
-use crate::experiment::{Hooks, TargetSettings};
+use crate::experiment::TargetSettings;
 use crate::kernel::Source;
-use crate::server::Server;
 use crate::sys::{self, CpuSplit};
 use crate::target::{Identity, Outline};
-use crate::{Experiment, tool};
 
 /// What a guest gets beyond the cache asked for. Debian's 7.3 and the initramfs take about 100 MiB.
 const MEMORY_BESIDE_CACHE: u64 = 160 << 20;
@@ -37,6 +36,8 @@ pub(super) const EMULATED: &str = "Emulated: this machine has no working KVM. Pa
 /// What this machine can do for guests, found out once for a whole run.
 #[derive(Default)]
 pub(crate) struct Abilities {
+    /// Whether a table's one kernel of today is among others, so that a label cannot name it alone.
+    pub(crate) has_many_kernels: bool,
     kvm: OnceCell<bool>,
     /// The reason, if there can be no tap device.
     no_tap: OnceCell<Option<Error>>,
@@ -59,7 +60,7 @@ impl Abilities {
 }
 
 fn sources(settings: &TargetSettings, experiment: &Experiment) -> Result<Vec<Source>> {
-    Source::find(settings.kernel.as_ref().map_or(&[], |names| &names.0), &experiment.bases())
+    settings.kernel.as_ref().map_or(Ok(Vec::new()), |choice| choice.sources(experiment))
 }
 
 fn memory(settings: &TargetSettings) -> Size {
@@ -102,7 +103,7 @@ pub(crate) fn prepare(
 ) -> Result<Vec<Vm>> {
     qemu::program()?;
     let sources = sources(settings, experiment)?;
-    let programs = programs(settings, experiment)?;
+    let cargo = Cargo::new(settings, experiment)?;
     let modules = settings.modules.as_ref().map(|folder| {
         experiment
             .find(folder)
@@ -114,7 +115,7 @@ pub(crate) fn prepare(
 
     let mut bootables = Vec::new();
     for source in &sources {
-        bootables.push(match bootable(source, settings, modules.as_deref(), &programs, cache) {
+        bootables.push(match bootable(source, settings, modules.as_deref(), &cargo, cache) {
             Err(error) if error.kind() != ErrorKind::Subject => return Err(error),
             bootable => bootable,
         });
@@ -124,7 +125,7 @@ pub(crate) fn prepare(
     for (source, bootable) in sources.iter().zip(bootables) {
         let release = bootable.as_ref().map_or(source.name(), |bootable| bootable.release.clone());
         let label = settings.label.as_ref().map(|label| match sources.len() {
-            1 => label.clone(),
+            1 if !abilities.has_many_kernels => label.clone(),
             _ => format!("{label}/{release}"),
         });
         let mut target = Vm {
@@ -137,7 +138,7 @@ pub(crate) fn prepare(
             },
             settings: settings.clone(),
             bootable,
-            programs: programs.clone(),
+            programs: cargo.programs.clone(),
             generator_inside: no_tap.is_some(),
             cpus: cpus.clone(),
             boot_failures: Default::default(),
@@ -178,39 +179,26 @@ pub(crate) fn try_kvm(
             source,
             &TargetSettings::default(),
             None,
-            &[],
-            &Cache { root: work_dir, stop },
+            &Cargo::default(),
+            &Cache { root: work_dir.into(), stop },
         )?;
         bootable.machine.boots_under_kvm(KVM_PATIENCE, stop)
     };
     Source::find(&[kernel.into()], &[Path::new(".")])?.first().map(boots).transpose()
 }
 
-fn programs(settings: &TargetSettings, experiment: &Experiment) -> Result<Vec<PathBuf>> {
-    let locate = |name: String| {
-        // A server's modules are not executable.
-        let module = Some(PathBuf::from(&name)).filter(|path| path.is_absolute() && path.is_file());
-        module.or_else(|| tool::locate(&name)).ok_or_else(|| {
-            Error::environment(format!(
-                "the program {name} is not installed here, so it cannot go into the guest"
-            ))
-        })
-    };
-    let shell = (settings.hooks() != Hooks::default()).then(|| Ok(SHELL.into()));
-    let servers = experiment.settings.servers.iter().flat_map(Server::programs);
-    settings.programs.iter().flatten().cloned().chain(servers).map(locate).chain(shell).collect()
-}
-
 fn bootable(
     source: &Source,
     settings: &TargetSettings,
     modules: Option<&Path>,
-    programs: &[PathBuf],
+    cargo: &Cargo,
     cache: &Cache,
 ) -> Result<Bootable> {
     let kernel = source.fetch(modules, cache)?;
     let file_system = settings.filesystem.unwrap_or_default().to_string();
-    let modules = kernel.modules(&[&DRIVERS[..], &[&file_system]].concat())?;
+    let modules = kernel.modules(
+        &[&DRIVERS[..], &[&file_system], if cargo.has_commands { &["ext4"] } else { &[] }].concat(),
+    )?;
     let mut digest = Digest::default();
     // A copy is booted, so that a rebuild in the middle of a run cannot change the kernel.
     let image = fs_err::read(&kernel.image)?;
@@ -220,9 +208,10 @@ fn bootable(
         digest.add(&module.bytes);
     }
     let machine = Machine {
-        initramfs: initramfs::build(modules, programs, cache)?,
+        initramfs: initramfs::build(modules, cargo, cache)?,
         kernel: image,
         disk: None,
+        scratch: cargo.has_commands.then(|| disk_image::scratch(cache)).transpose()?,
         memory: memory(settings),
         cpus: settings.cpus.unwrap_or(1),
         append: settings.append.clone().unwrap_or_default(),

@@ -12,7 +12,6 @@ use serde_json::json;
 use trial::units::Size;
 use trial::{ErrorKind, Result};
 
-use super::monitor::DISK_ID;
 use crate::agent::Agent;
 use crate::guest_layout::{INIT, TAP};
 use crate::process::Process;
@@ -30,6 +29,7 @@ pub(super) struct Machine {
     pub(super) kernel: PathBuf,
     pub(super) initramfs: PathBuf,
     pub(super) disk: Option<PathBuf>,
+    pub(super) scratch: Option<PathBuf>,
     pub(super) memory: Size,
     pub(super) cpus: u32,
     pub(super) append: String,
@@ -92,9 +92,19 @@ pub(super) fn bare_machine(
     Ok((command, monitor))
 }
 
-/// For the drive `image`. Merging in QEMU would hide a kernel's small reads from the throttle.
-pub(super) fn disk_device() -> String {
-    format!("virtio-blk-pci,id={DISK_ID},drive=image,request-merging=off")
+/// Merging in QEMU would hide a kernel's small reads from the throttle.
+pub(super) fn disk_device(drive: &str) -> String {
+    format!("virtio-blk-pci,drive={drive},request-merging=off")
+}
+
+/// Adds a drive whose changes are kept in `folder` until QEMU ends.
+pub(super) fn add_snapshot(command: &mut Command, image: &Path, format: &str, folder: &Path) {
+    let path = image.to_string_lossy().replace(',', ",,");
+    command.args([
+        "-drive",
+        &format!("id=snapshot,if=none,snapshot=on,driver={format},file.filename={path}"),
+    ]);
+    command.args(["-device", &disk_device("snapshot")]).env("TMPDIR", folder);
 }
 
 /// `owner` is a process in the namespace that holds the tap device.
@@ -121,7 +131,10 @@ impl Machine {
         command.args(["-chardev", "stdio,id=agent,signal=off", "-serial", "chardev:agent"]);
         if let Some(image) = &self.disk {
             command.args(["-blockdev", &read_only_and_uncached(image)]);
-            command.args(["-device", &disk_device()]);
+            command.args(["-device", &disk_device("image")]);
+        }
+        if let Some(image) = &self.scratch {
+            add_snapshot(&mut command, image, "raw", image.parent().unwrap_or(image));
         }
         network.map(|owner| add_tap(&mut command, owner)).transpose()?;
         sys::confine(&mut command, Vec::new(), &self.host_cpus);

@@ -42,6 +42,7 @@ fn boot() -> Result<()> {
         ("/sys/kernel/debug", "debugfs"),
         ("/sys/kernel/tracing", "tracefs"),
         ("/tmp", "tmpfs"),
+        ("/dev/shm", "tmpfs"),
     ] {
         let _ = mount(kind, point, kind, MsFlags::empty());
     }

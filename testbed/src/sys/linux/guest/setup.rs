@@ -10,11 +10,12 @@ use trial::{Context, Error, Result};
 
 use super::{Ballast, FILES, INIT, READY, memory, mount, tunables};
 use crate::agent::{GuestReady, GuestSetup};
-use crate::guest_layout::GUEST_ADDRESS;
+use crate::guest_layout::{GUEST_ADDRESS, SCRATCH};
 use crate::process::poll_until;
 use crate::sys::linux::{network, read};
 
 const DISK: &str = "/dev/vda";
+const SCRATCH_DISK: &str = "/dev/vdb";
 const INTERFACE: &str = "eth0";
 /// Drivers may find their devices a moment after they are loaded.
 const DEVICE_PATIENCE: Duration = Duration::from_secs(3);
@@ -35,6 +36,11 @@ pub(crate) fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Option<Ballast>)
         file_system.to_uppercase()
     ))?;
 
+    if setup.has_scratch {
+        await_device(SCRATCH_DISK, "its scratch disk", "VIRTIO_BLK")?;
+        mount(SCRATCH_DISK, SCRATCH, "ext4", MsFlags::empty())
+            .context("cannot mount the scratch disk")?;
+    }
     network::bring_up("lo", Ipv4Addr::LOCALHOST).context("the kernel needs CONFIG_INET")?;
     if setup.has_network {
         await_device(&format!("/sys/class/net/{INTERFACE}"), "its network", "VIRTIO_NET")?;

@@ -2,6 +2,7 @@
 
 mod archive;
 mod columns;
+mod command;
 mod watch;
 
 use std::cell::RefCell;
@@ -30,6 +31,9 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// ssh's own exit status, when the connection is what failed.
 const LINK_FAILED: i32 = 255;
 
+/// Waits for `$job`, and ends it if the input does. A background job gets no input unless told.
+const TETHER: &str = "exec 3<&0; (read -r line <&3; kill $job) >/dev/null 2>&1 & wait $job";
+
 /// A script on the machine. Dropping this closes its input, and waits for its end.
 struct Session {
     input: ChildStdin,
@@ -45,9 +49,7 @@ impl Session {
 
     /// Runs `command` until it ends or the session's input does.
     fn tethered(machine: &Machine, command: &str) -> Result<Self> {
-        // A background job gets no input unless it is told.
-        let tether = "exec 3<&0; (read -r line <&3; kill $job) >/dev/null 2>&1 & wait $job";
-        Self::open(machine, &format!("({command}) & job=$!; {tether}"))
+        Self::open(machine, &format!("({command}) & job=$!; {TETHER}"))
     }
 }
 
@@ -58,6 +60,7 @@ pub(super) struct Stock<'s> {
     server: RefCell<Option<Session>>,
     hook: RefCell<Option<Session>>,
     watch: RefCell<Option<Watch>>,
+    command: RefCell<Option<(Session, Duration)>>,
     stop: &'s AtomicBool,
 }
 
@@ -67,8 +70,8 @@ impl<'s> Stock<'s> {
         generator: Rc<dyn Peer + 's>,
         stop: &'s AtomicBool,
     ) -> Self {
-        let (server, hook, watch) = Default::default();
-        Self { machine, generator, server, hook, watch, stop }
+        let (server, hook, watch, command) = Default::default();
+        Self { machine, generator, server, hook, watch, command, stop }
     }
 
     fn start_server(&self, server: &Outside, place: &Place) -> Result<Started> {
@@ -153,6 +156,20 @@ impl Peer for Stock<'_> {
             Request::StartServer { server: Server::Outside(server), place } => {
                 reply(self.start_server(&server, &place)?)
             }
+            Request::PrepareCommand { command, place } => reply(
+                self.command
+                    .replace(Some((
+                        command::prepare(&self.machine, &command, &place, self.stop)?,
+                        command.timeout(),
+                    )))
+                    .map(drop),
+            ),
+            Request::RunCommand => reply(
+                self.command
+                    .take()
+                    .ok_or_else(unable)
+                    .and_then(|(session, timeout)| command::run(session, timeout, self.stop))?,
+            ),
             Request::ServerStats => reply(self.check_server()?),
             Request::StartSampling(window) => reply(
                 self.watch.replace(Some(Watch::start(&self.machine, window, self.stop)?)).map(drop),

@@ -14,7 +14,7 @@ use crate::freebsd_counters::{self, Sysctls};
 use crate::process::poll_until;
 use crate::{check_stop, sys, tool};
 
-const READY: &str = "coldserve is ready";
+pub(super) const READY: &str = "coldserve is ready";
 
 pub(super) struct Watch {
     sessions: [Session; 2],
@@ -76,19 +76,20 @@ impl Watch {
     }
 }
 
-fn await_output(
+pub(super) fn await_output(
     session: &mut Session,
     stop: &AtomicBool,
     is_there: impl Fn(&str) -> bool,
 ) -> Result<()> {
     let found = poll_until(PATIENCE, || match session.process.wait(Duration::ZERO) {
         _ if is_there(&session.output.text()) => Some(Ok(())),
-        Some(_) => {
-            Some(Err(Error::environment(format!("vmstat {}", session.process.how_it_ended()))))
-        }
+        Some(_) => Some(Err(Error::environment(format!(
+            "a script there {}",
+            session.process.how_it_ended()
+        )))),
         None => check_stop(stop).err().map(Err),
     });
-    found.unwrap_or(Err(Error::environment("vmstat printed no row that can be read")))
+    found.unwrap_or(Err(Error::environment("a script there printed nothing that can be read")))
 }
 
 /// Sums the rows into the running totals that an agent would have read.

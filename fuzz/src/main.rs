@@ -1,0 +1,114 @@
+//! Feeds the parser that `$PARSER` names. An error is a fine answer; a panic or a hang is not.
+
+#![no_main]
+
+// These three are private to their crates.
+#[allow(dead_code)]
+#[path = "../../testbed/src/target/remote/stock/columns.rs"]
+mod columns;
+#[allow(dead_code, unused_imports)]
+#[path = "../../server-variants/src/http/mod.rs"]
+mod http;
+#[allow(dead_code)]
+#[path = "../../loadgen/src/reply/parser.rs"]
+mod reply;
+
+/// All that `columns` takes from its crate.
+mod freebsd_counters {
+    pub(crate) fn is_disk(_device: &str) -> bool {
+        true
+    }
+}
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use fileset::{Catalog, Design, FileSet};
+use loadgen::Playlist;
+use trial::units::{Bandwidth, Rate, Share, Size, Span};
+
+static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").expect("set PARSER"));
+static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let file = || {
+        let path = FOLDER.path().join(fileset::MANIFEST);
+        std::fs::write(&path, bytes).map(|()| path).unwrap()
+    };
+    let text = String::from_utf8_lossy(bytes);
+    match PARSER.as_str() {
+        "request" => request(bytes),
+        "reply" => assert_eq!(replies(bytes, usize::MAX), replies(bytes, 1 + bytes.len() % 7)),
+        "columns" => drop((columns::vmstat(&text), columns::iostat(&text))),
+        "notations" => notations(&text),
+        "lists" => {
+            let path = file();
+            let think = Span::from_millis(5);
+            let lists = [
+                Playlist::of_urls(&path),
+                Playlist::of_wlog(&path),
+                Playlist::of_wsesslog(&path, think),
+            ];
+            lists.iter().flatten().for_each(|list| _ = (list.requests(), list.variety()));
+        }
+        "log" => design(None, Some(file())),
+        "table" => design(Some(file()), None),
+        "import" => drop(analysis::Import::read(&file(), None)),
+        "manifest" => drop(FileSet::open(file().parent().unwrap())),
+        "experiment" => drop(testbed::Experiment::read(&file())),
+        other => panic!("there is no parser {other}"),
+    }
+});
+
+fn request(bytes: &[u8]) {
+    if let Ok(Some((request, length))) = http::parse(bytes) {
+        let leaves = request.path.starts_with(b"/")
+            || request.path.split(|&byte| byte == b'/').any(|part| part == b"..");
+        assert!(!leaves && length <= bytes.len());
+    }
+}
+
+/// The whole replies, and whether the rest was well formed, when read in pieces of that size.
+fn replies(bytes: &[u8], piece_bytes: usize) -> (Vec<reply::Reply>, bool) {
+    let (mut parser, mut whole) = (reply::ReplyParser::default(), Vec::new());
+    for mut piece in bytes.chunks(piece_bytes) {
+        while !piece.is_empty() {
+            if parser.feed(&mut piece, |_, _, _| {}).is_err() {
+                return (whole, false);
+            }
+            whole.extend(parser.take());
+        }
+    }
+    (whole, true)
+}
+
+fn notations(text: &str) {
+    fn shows_what_it_can_read<T: FromStr + Display>(text: &str) {
+        if let Ok(shown) = text.parse::<T>().map(|value| value.to_string()) {
+            assert!(shown.parse::<T>().is_ok(), "{text:?} is shown as {shown:?}");
+        }
+    }
+    shows_what_it_can_read::<Size>(text);
+    shows_what_it_can_read::<Bandwidth>(text);
+    shows_what_it_can_read::<Rate>(text);
+    shows_what_it_can_read::<Share>(text);
+    shows_what_it_can_read::<Span>(text);
+    shows_what_it_can_read::<fileset::Sizes>(text);
+    shows_what_it_can_read::<fileset::Popularity>(text);
+    shows_what_it_can_read::<loadgen::Requirement>(text);
+    shows_what_it_can_read::<loadgen::Steps>(text);
+    shows_what_it_can_read::<loadgen::Verify>(text);
+}
+
+fn design(table: Option<PathBuf>, log: Option<PathBuf>) {
+    let mut design = Design::default();
+    (design.table, design.log) = (table, log);
+    for size in [None, Some(Size(100_000))] {
+        design.size = size;
+        if let Ok(catalog) = design.recipe(1).and_then(|recipe| Catalog::new(&recipe)) {
+            assert!(catalog.mean_reply_bytes().is_finite());
+        }
+    }
+}

@@ -1,0 +1,102 @@
+use std::io::Write;
+use std::path::PathBuf;
+
+use analysis::History;
+use testbed::{Experiment, Tracked, Verdict};
+use trial::Result;
+
+use super::run::Places;
+use super::{Exit, Threshold, create_output};
+use crate::output::{Format, bullets};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits 1 on a confirmed regression. It is safe to call from cron or a timer.
+
+Example:
+  coldserve track experiments/debian-kernels.toml"
+)]
+pub(crate) struct Arguments {
+    /// An experiment file whose `kernel` is a glob of files, apt packages or git tags
+    experiment: PathBuf,
+    /// The label that every new kernel is compared with [default: the first]
+    #[arg(long, value_name = "LABEL")]
+    baseline: Option<String>,
+    /// The report to refresh
+    #[arg(short, long, value_name = "FILE", default_value = "coldserve-report.html")]
+    output: PathBuf,
+    #[command(flatten)]
+    threshold: Threshold,
+    #[command(flatten)]
+    places: Places,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
+    let (experiment, threshold) =
+        (Experiment::read(&arguments.experiment)?, arguments.threshold.share);
+    let tracked = arguments.places.show("the same command", |options, progress, stop| {
+        testbed::track(
+            &experiment,
+            &options,
+            arguments.baseline.as_deref(),
+            threshold,
+            progress,
+            stop,
+        )
+    })?;
+    arguments.format.print(&tracked, || text(&tracked))?;
+    if !tracked.new.is_empty() || !arguments.output.exists() {
+        let store = arguments.places.store.open()?;
+        let page = analysis::report(&store, History::latest_results(&store)?, threshold)?;
+        create_output(&arguments.output, [&arguments.places.store.path, &arguments.experiment])?
+            .write_all(page.as_bytes())?;
+    }
+    let is_judged = |verdict: &Verdict| {
+        verdict.comparison.results.iter().all(|result| !(result.headline && result.too_few_trials))
+    };
+    Ok(Exit::fine_if(
+        tracked.verdicts.iter().all(|verdict| verdict.regressions.is_empty() && is_judged(verdict)),
+    ))
+}
+
+fn text(tracked: &Tracked) -> String {
+    if tracked.new.is_empty() {
+        return "No new kernel.".into();
+    }
+    let paragraph = |Verdict {
+                         label,
+                         against,
+                         regressions,
+                         improvements,
+                         unconfirmed,
+                         comparison,
+                         ..
+                     }: &Verdict| {
+        let lists = [
+            ("Confirmed worse", regressions),
+            ("Confirmed better", improvements),
+            ("Not seen again", unconfirmed),
+        ];
+        let told = lists.iter().filter(|(_, changes)| !changes.is_empty());
+        let points: Vec<_> = told
+            .map(|(title, changes)| {
+                format!("{title}: {}.", Vec::from_iter(changes.iter().cloned()).join("; "))
+            })
+            .collect();
+        match points.is_empty() {
+            true => format!("\n{}\n", comparison.summary),
+            false => format!(
+                "\n{label} against {against}:\n{}{}",
+                bullets(&points),
+                bullets(&comparison.sentences())
+            ),
+        }
+    };
+    format!(
+        "New: {}.\n{}",
+        tracked.new.join(", "),
+        tracked.verdicts.iter().map(paragraph).collect::<String>()
+    )
+}

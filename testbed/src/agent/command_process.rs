@@ -1,0 +1,120 @@
+//! A user's command under a trial's limits, in a shell that waits at both ends for the counters.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::{ChildStdin, Command};
+use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+use tempfile::TempDir;
+use trial::Result;
+
+use super::{Place, SHELL, lines};
+use crate::command::{CommandBenchmark, Ran};
+use crate::counters::{Counter, Readings};
+use crate::experiment::Disk;
+use crate::process::Process;
+use crate::sys::{self, CounterSources, Group};
+use crate::{check_stop, guest_layout};
+
+/// The command's output goes to standard error, which leaves standard output for its status.
+const WRAPPER: &str = r#"echo 0; read -r cue; "$0" -c "$1" </dev/null >&2; echo $?; read -r cue"#;
+
+pub(super) struct CommandProcess {
+    // Dropped in this order: a control group can be removed only when it is empty.
+    process: Process,
+    group: Group,
+    _scratch: TempDir,
+    cue: ChildStdin,
+    status: Receiver<i32>,
+    sources: CounterSources,
+    timeout: Duration,
+}
+
+impl CommandProcess {
+    pub(super) fn spawn(benchmark: &CommandBenchmark, place: &Place, group: Group) -> Result<Self> {
+        benchmark.locate_programs()?;
+        // Beside the file set, so on the same disk; a guest's is read-only.
+        let parent =
+            place.folder.parent().filter(|_| place.folder != Path::new(guest_layout::FILES));
+        let scratch = TempDir::with_prefix_in(
+            "scratch-",
+            parent.unwrap_or(Path::new(guest_layout::SCRATCH)),
+        )?;
+        let mut command = Command::new(SHELL);
+        command.args(["-c", WRAPPER, SHELL, &benchmark.run]).current_dir(scratch.path());
+        command.env("COLDSERVE_FILES", &place.folder).env("LC_ALL", "C");
+        sys::confine(&mut command, group.entrances()?, &place.cpus);
+        let (process, cue, output) = Process::spawn(command)?;
+        sys::kill_first_for_memory(process.id());
+        let (status, sources) = (
+            lines::receive(output, || {})?,
+            CounterSources::new(process.id(), &group, &place.folder),
+        );
+        // If the shell does not start, running the command tells why.
+        let _ = status.recv_timeout(Duration::from_secs(30));
+        Ok(Self {
+            process,
+            group,
+            _scratch: scratch,
+            cue,
+            status,
+            sources,
+            timeout: benchmark.timeout(),
+        })
+    }
+
+    pub(super) fn throttle(&self, disk: Disk) -> Result<()> {
+        self.group.throttle(disk)
+    }
+
+    pub(super) fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub(super) fn run(&mut self, stop: &AtomicBool) -> Result<Ran> {
+        let mut readings = vec![self.sources.read()];
+        readings[0].insert(Counter::Seconds, 0.0);
+        let (kills_before, start, _) =
+            (self.group.kills_for_memory(), Instant::now(), self.cue.write_all(b"\n"));
+        let (ended, wall) = loop {
+            let due = self.timeout.min(Duration::from_secs(readings.len() as u64));
+            let (ended, wall) =
+                (self.status.recv_timeout(due.saturating_sub(start.elapsed())), start.elapsed());
+            readings.push(
+                self.sources
+                    .read()
+                    .into_iter()
+                    .chain([(Counter::Seconds, wall.as_secs_f64())])
+                    .collect(),
+            );
+            check_stop(stop)?;
+            if ended != Err(RecvTimeoutError::Timeout) || wall >= self.timeout {
+                break (ended, wall);
+            }
+        };
+        self.process.signal_group(Signal::SIGKILL);
+        let failure = match ended {
+            Ok(0) => None,
+            _ if self.group.kills_for_memory() > kills_before => {
+                Some("was killed for lack of memory".into())
+            }
+            Ok(status) => Some(format!("exited with status {status}")),
+            Err(RecvTimeoutError::Timeout) => {
+                Some(format!("did not end in {} s", self.timeout.as_secs_f64()))
+            }
+            Err(RecvTimeoutError::Disconnected) => Some("killed its own shell".into()),
+        };
+        Ok(Ran { failure, output: self.process.final_errors(), wall, readings: Readings(readings) })
+    }
+}
+
+impl Drop for CommandProcess {
+    fn drop(&mut self) {
+        // A thread that waits for a throttled read cannot die until the read is done.
+        let _ = self.throttle(Disk::default());
+        self.process.signal_group(Signal::SIGKILL);
+    }
+}

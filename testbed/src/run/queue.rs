@@ -1,0 +1,58 @@
+//! Runs on one machine take turns, whoever starts them and from wherever.
+
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use trial::{Context, Error, Result};
+
+use super::Progress;
+use crate::check_stop;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
+/// Seldom, since another run is measuring.
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+
+fn path() -> PathBuf {
+    // A service may have a /tmp of its own.
+    let is_open_to_all = |folder: &&str| {
+        Path::new(folder).metadata().is_ok_and(|folder| folder.permissions().mode() & 0o002 != 0)
+    };
+    let folder = Some("/run/lock").filter(is_open_to_all).unwrap_or("/tmp");
+    std::env::var_os("COLDSERVE_LOCK")
+        .map_or_else(|| Path::new(folder).join("coldserve.lock"), Into::into)
+}
+
+/// The kernel lets go of the lock when the process ends, however it does.
+pub(super) fn take_the_machine(progress: &dyn Fn(Progress), stop: &AtomicBool) -> Result<File> {
+    let path = path();
+    if let Ok(new) = File::create_new(&path) {
+        new.set_permissions(PermissionsExt::from_mode(0o644))?;
+    }
+    // Locking needs no right to write, so the file may be another user's.
+    let lock =
+        File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(&path);
+    let lock = lock.context(format_args!(
+        "cannot open {}; set COLDSERVE_LOCK to another path",
+        path.display()
+    ))?;
+    let start = Instant::now();
+    for attempt in 0_u32.. {
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) if start.elapsed() < LONGEST_WAIT => check_stop(stop)?,
+            Err(TryLockError::WouldBlock) => break,
+            locked => {
+                return locked
+                    .context(format_args!("cannot lock {}", path.display()))
+                    .map(|()| lock);
+            }
+        }
+        if attempt == 0 {
+            progress(Progress::Note("waiting for another coldserve to finish".into()));
+        }
+        std::thread::sleep(RETRY_INTERVAL);
+    }
+    Err(Error::environment(format!("another coldserve has held {} for a day", path.display())))
+}

@@ -1,0 +1,82 @@
+//! Runs that are killed, starved of disk, or given a broken store.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+
+use crate::limits::groups_of;
+use crate::run::wait_until_gone;
+use crate::support::{ON_TIME_OR_NOT, Sandbox, wait_until};
+
+const EXPERIMENT: &str =
+    "repeats = 20\nfileset.size = '50M'\nload = { rates = [200, 400], duration = '300ms' }\n";
+
+/// One row for each trial, which has a value that no second try would repeat.
+fn trials(sandbox: &Sandbox) -> Vec<String> {
+    let export = sandbox.run("export", &[0, 2]).out;
+    export.lines().filter(|row| row.contains(",generator_cpu_share,")).map(Into::into).collect()
+}
+
+#[test]
+#[ignore = "needs root"]
+fn twenty_kills_lose_no_trial_double_none_and_leave_nothing() {
+    let sandbox = Sandbox::launched_by("env TMPDIR=temporary");
+    std::fs::create_dir(sandbox.path("temporary")).unwrap();
+    sandbox.write(
+        "e.toml",
+        format!("{EXPERIMENT}[[target]]\nkind = 'local'\nmemory = '64M'\npressure = false"),
+    );
+    let mut saved = BTreeSet::new();
+    for kill in 1..=20_u64 {
+        let run = sandbox.start("run e.toml --resume");
+        // Scattered, and early at first, so that some fall while the files and the store are made.
+        std::thread::sleep(Duration::from_millis(kill * 7919 % (kill * 70)));
+        let family = run.family();
+        run.signal(Signal::SIGKILL);
+        let reported = run.finish(&[-1]).err.matches(" repeat ").count();
+        wait_until_gone(&family);
+        wait_until(|| family.iter().all(|&process| groups_of(process).is_empty()).then_some(()));
+        let now = BTreeSet::from_iter(trials(&sandbox));
+        assert!(now.is_superset(&saved) && now.len() >= saved.len() + reported, "kill {kill}");
+        saved = now;
+    }
+    sandbox.run("run e.toml --resume", ON_TIME_OR_NOT);
+    let all = trials(&sandbox);
+    println!("{} trials were saved between the kills", saved.len());
+    assert_eq!(all.len(), 40);
+    assert!(saved.iter().all(|trial| all.contains(trial)));
+    assert_eq!(sandbox.path("temporary").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_full_disk_ends_a_run_that_can_then_be_resumed() {
+    let script = "mount -t tmpfs -o size=120k small small; \
+        \"$0\" run e.toml --store small/s.db; status=$?; cp small/s.db coldserve.db; exit $status";
+    let (small, sandbox) = (format!("unshare -m sh -c '{script}'"), Sandbox::new());
+    std::fs::create_dir(sandbox.path("small")).unwrap();
+    sandbox.write("e.toml", EXPERIMENT.replace("20\n", "8\n"));
+    sandbox.run_by(&small, "", &[3]).complains("free space");
+    assert!((1..16).contains(&trials(&sandbox).len()));
+    sandbox.run("run e.toml --resume", ON_TIME_OR_NOT);
+    assert_eq!(trials(&sandbox).len(), 16);
+}
+
+#[test]
+fn a_damaged_store_is_never_a_crash_and_is_left_untouched() {
+    let (sandbox, whole) =
+        (Sandbox::new(), std::fs::read(crate::formats::fixture("coldserve.db")).unwrap());
+    let mut refusals = 0;
+    for start in (0..whole.len()).step_by(4096 + 37) {
+        let mut damaged = whole.clone();
+        damaged[start..].iter_mut().take(2000).for_each(|byte| *byte = !*byte);
+        sandbox.write("coldserve.db", &damaged);
+        refusals += usize::from(sandbox.run("report", &[0, 2]).err.contains("is damaged"));
+        assert!(std::fs::read(sandbox.path("coldserve.db")).unwrap() == damaged);
+    }
+    assert!(refusals > 5, "{refusals}");
+    sandbox.write("coldserve.db", &whole[..whole.len() / 2]);
+    sandbox.write("e.toml", EXPERIMENT);
+    sandbox.run("run e.toml", &[2]).complains("is damaged");
+}

@@ -1,0 +1,68 @@
+//! `[[command]]` benchmarks, and the queue that runs wait in.
+
+use nix::sys::signal::Signal;
+
+use crate::limits::metrics;
+use crate::support::Sandbox;
+
+fn experiment(keys: &str) -> String {
+    format!("repeats = 1\n[[command]]\nname = 'c'\n{}", keys.replace(";; ", "\n"))
+}
+
+const FIGURE: &str =
+    r"metrics.speed = { pattern = '^speed (\S+)', unit = 'MB/s', better = 'higher' }";
+
+#[test]
+fn a_commands_time_and_figures_are_metrics() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "e.toml",
+        experiment(&format!(
+            "run = 'echo speed 1; sleep 0.2; touch mine; echo speed 4e1 >&2';; {FIGURE}"
+        )),
+    );
+    sandbox.run("run e.toml", &[0]);
+    let trial = metrics(&sandbox);
+    assert!(
+        trial["speed"] == 40.0 && trial["wall_s"] >= 0.2 && trial["context_switches_per_s"] > 0.0,
+        "{trial:?}"
+    );
+    assert!(!sandbox.path("mine").exists());
+}
+
+#[test]
+fn a_command_that_fails_is_never_a_zero() {
+    let sandbox = Sandbox::new();
+    for (keys, cause) in [
+        (
+            "run = 'echo speed 5; echo no disk; exit 4'",
+            "exited with status 4; it last printed no disk",
+        ),
+        ("run = 'echo speed nan'", "the output has no speed"),
+        ("run = 'sleep 600';; timeout = '100ms'", "did not end in 0.1 s"),
+    ] {
+        sandbox.write("e.toml", experiment(&format!("{keys};; {FIGURE}")));
+        sandbox.run("run e.toml", &[1]).complains(cause);
+    }
+    assert!(metrics(&sandbox).is_empty());
+    sandbox.write("e.toml", experiment("run = 'absent';; programs.absent = 'its-package'"));
+    sandbox.run("run e.toml", &[3]).complains("in the package its-package");
+    sandbox.write(
+        "e.toml",
+        experiment("run = 'true';; metrics.a = { pattern = 'a', better = 'lower' }"),
+    );
+    sandbox.run("run e.toml", &[2]).complains("needs (parentheses)");
+}
+
+#[test]
+fn a_second_run_waits_for_the_first() {
+    let sandbox = Sandbox::new();
+    sandbox.write("slow.toml", experiment("run = 'sleep 600'"));
+    sandbox.write("quick.toml", experiment("run = 'true'"));
+    let first = sandbox.start("run slow.toml");
+    first.wait_for_descendant("sleep 600");
+    let mut second = sandbox.start("run quick.toml --store other.db --work-dir other");
+    second.wait_for_line("waiting for another coldserve");
+    first.signal(Signal::SIGKILL);
+    second.finish(&[0]);
+}

@@ -1,0 +1,86 @@
+//! `track` and `bisect`, in real guests.
+
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use crate::guest::write_experiment;
+use crate::support::Sandbox;
+
+const KERNELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/kernels");
+/// A figure that falls from Linux 5 to Linux 6.
+const COMMAND: &str = r#"[[command]]
+name = 'c'
+run = 'read -r release </proc/sys/kernel/osrelease; echo >written && echo $((10 - ${release%%.*}))'
+metrics.score = { pattern = '^(\d+)$', better = 'higher' }
+"#;
+
+fn shell(sandbox: &Sandbox, script: &str) -> String {
+    let output = Command::new("sh")
+        .args(["-ec", script])
+        .env("KERNELS", KERNELS)
+        .current_dir(sandbox.path(""))
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
+fn experiment(sandbox: &Sandbox, keys: &str) {
+    sandbox.write(
+        "e.toml",
+        format!("repeats = 2\n{COMMAND}[[target]]\nkind = 'vm'\nmemory = '256M'\n{keys}"),
+    );
+}
+
+#[test]
+#[ignore = "needs QEMU and two kernels"]
+fn track_runs_only_what_is_new_and_confirms_a_regression() {
+    let sandbox = Sandbox::new();
+    experiment(&sandbox, "kernel = 'k/*.deb'");
+    shell(&sandbox, r#"mkdir k; cp "$KERNELS"/linux-image-5.10.* k"#);
+    assert_eq!(sandbox.run("track e.toml --json", &[0]).json()["runs"], json!([1]));
+    assert_eq!(sandbox.run("track e.toml --json", &[0]).json()["runs"], json!([]));
+
+    shell(&sandbox, r#"cp "$KERNELS"/linux-image-6.1.* k"#);
+    let tracked = sandbox.run("track e.toml --json", &[1]).json();
+    assert_eq!(tracked["verdicts"][0]["regressions"], json!(["command/c score"]));
+    let runs = sandbox.run("list --json", &[0]).json()["runs"].take();
+    assert_eq!([0, 1, 2].map(|run| runs[run]["trials"]["valid"].as_u64()), [2, 2, 4].map(Some));
+    assert!(
+        std::fs::read_to_string(sandbox.path("coldserve-report.html")).unwrap().contains("6.1.")
+    );
+}
+
+/// The repository's Makefile "builds" by copying whichever of Debian's kernels a file names.
+#[test]
+#[ignore = "needs QEMU, two kernels, git and make"]
+fn bisect_skips_what_does_not_build_enters_a_merge_and_resumes() {
+    let sandbox = Sandbox::new();
+    write_experiment(&sandbox, "5M", "", &[]);
+    let makefile = "defconfig olddefconfig:\n\ttouch $(O)/.config\nbzImage:\n\tmkdir -p $(O)/arch/x86/boot\n\
+        \tcat $$(cat series)/boot/vmlinuz-* >$(O)/arch/x86/boot/bzImage\n";
+    sandbox.write("Makefile", makefile);
+    let culprit = shell(
+        &sandbox,
+        r#"
+        dpkg-deb -x "$KERNELS"/linux-image-5.10.*.deb old; dpkg-deb -x k.deb new; top=$PWD
+        mkdir modules; mv old/lib/modules/* new/lib/modules/* modules
+        git init -q linux; cd linux; mv ../Makefile .; git config user.name t; git config user.email t@example.com
+        commit() { echo "$top/$1" >series; git add .; git commit -q --allow-empty -m "$2"; }
+        commit old first; git tag good; commit none broken; commit old mended
+        git checkout -qb branch; commit new culprit; git rev-parse HEAD
+        git checkout -q -; git merge -q --no-ff -m merge branch; echo unsaved >series"#,
+    );
+    experiment(&sandbox, "kernel = { git = 'linux' }\nmodules = 'modules'");
+    let bisect = "bisect e.toml --metric score --good good --bad HEAD --json";
+    let mut first = sandbox.start(bisect);
+    first.wait_for_line("repeat 2: ok");
+    first.signal(Signal::SIGINT);
+    first.finish(&[130]);
+    let blame = sandbox.run(bisect, &[0]).json();
+    assert_eq!((&blame["first_bad"], &blame["run"]), (&json!(culprit), &json!(1)), "{blame}");
+    assert!(blame["skipped"].to_string().contains("does not build"), "{blame}");
+    assert_eq!(shell(&sandbox, "cd linux; git status --short; cat series"), "M series\nunsaved");
+}
