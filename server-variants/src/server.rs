@@ -16,7 +16,7 @@ pub struct Server {
 impl Server {
     pub fn start(folder: &Path, address: SocketAddr, variant: &Variant) -> Result<Self> {
         variant.check()?;
-        if variant.read_ahead.is_some() && !cfg!(target_os = "freebsd") {
+        if variant.read_ahead.is_some() && !crate::sys::SENDFILE_TAKES_READ_AHEAD {
             return Err(Error::environment(
                 "only FreeBSD's sendfile takes a read_ahead; here, use advice",
             ));

@@ -90,10 +90,18 @@ impl Arguments {
             _ => Suspects::Kernels(self.kernels.clone()),
         };
         let mut question = Question::new(symptom, suspects);
-        (question.benchmark, question.git, question.config) =
-            (self.benchmark.clone(), self.git.clone(), self.config.clone());
+        (question.benchmark, question.git, question.config) = (
+            self.benchmark.clone(),
+            self.git.as_deref().map(from_here),
+            self.config.as_deref().map(from_here),
+        );
         question
     }
+}
+
+/// Otherwise it would be looked for beside the experiment file first.
+fn from_here(name: &str) -> String {
+    std::fs::canonicalize(name).map_or(name.into(), |path| path.display().to_string())
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
@@ -103,7 +111,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         .experiment
         .as_deref()
         .map_or_else(|| Probe::Cache.experiment(Some(&guest), 1), Experiment::read)?;
-    let blame = arguments.places.show("the same command", |options, progress, stop| {
+    let blame = arguments.places.show(Some("the same command"), |options, progress, stop| {
         testbed::bisect(&experiment, &arguments.question(), &options, progress, stop)
     })?;
     arguments.format.print(&blame, || {

@@ -9,7 +9,7 @@ use crate::output::Format;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "It changes no setting, and exits 1 only if a self-test fails.\n\nExamples:\n  coldserve doctor --self-test\n  coldserve doctor --kernel /boot/vmlinuz-$(uname -r)"
+    after_help = "It changes no setting, and exits 1 only if a self-test fails.\n\nExamples:\n  coldserve doctor --self-test\n  coldserve doctor --kernel /vmlinuz"
 )]
 pub(crate) struct Arguments {
     /// Boot this kernel, to see whether KVM really works

@@ -67,7 +67,7 @@ impl Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let experiment = arguments.probe.experiment(arguments.guest().as_ref(), arguments.repeats)?;
-    let (store, run) = arguments.running.run(&experiment, false)?;
+    let (store, run) = arguments.running.run(&experiment, None)?;
     let all = store.results_of_run(run)?;
     let finding = |label: &str, found: &Warning| Finding {
         label: label.to_owned(),

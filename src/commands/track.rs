@@ -11,7 +11,7 @@ use crate::output::{Format, bullets};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits 1 on a confirmed regression. It is safe to call from cron or a timer.
+    after_help = "Exits 1 on a confirmed regression, or too few valid trials. It is safe to call from cron or a timer.
 
 Example:
   coldserve track experiments/debian-kernels.toml"
@@ -36,7 +36,7 @@ pub(crate) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let (experiment, threshold) =
         (Experiment::read(&arguments.experiment)?, arguments.threshold.share);
-    let tracked = arguments.places.show("the same command", |options, progress, stop| {
+    let tracked = arguments.places.show(Some("the same command"), |options, progress, stop| {
         testbed::track(
             &experiment,
             &options,
@@ -53,12 +53,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         create_output(&arguments.output, [&arguments.places.store.path, &arguments.experiment])?
             .write_all(page.as_bytes())?;
     }
-    let is_judged = |verdict: &Verdict| {
-        verdict.comparison.results.iter().all(|result| !(result.headline && result.too_few_trials))
-    };
-    Ok(Exit::fine_if(
-        tracked.verdicts.iter().all(|verdict| verdict.regressions.is_empty() && is_judged(verdict)),
-    ))
+    Ok(Exit::fine_if(tracked.passes()))
 }
 
 fn text(tracked: &Tracked) -> String {
@@ -94,9 +89,11 @@ fn text(tracked: &Tracked) -> String {
             ),
         }
     };
+    let unmeasured =
+        tracked.unmeasured.iter().map(|label| format!("{label} gave no valid trial.\n"));
     format!(
         "New: {}.\n{}",
         tracked.new.join(", "),
-        tracked.verdicts.iter().map(paragraph).collect::<String>()
+        unmeasured.chain(tracked.verdicts.iter().map(paragraph)).collect::<String>()
     )
 }

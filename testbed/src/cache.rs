@@ -1,16 +1,9 @@
 //! Things that are slow to make, kept in the work folder under the digest of what they come from.
 
-use std::fs::TryLockError;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
-use trial::{Context, Error, Result};
-
-use crate::check_stop;
-use crate::process::poll_until;
-
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+use trial::Result;
 
 pub(crate) struct Cache<'a> {
     pub(crate) root: PathBuf,
@@ -47,15 +40,7 @@ impl Cache<'_> {
     /// Makes `folder` if need be, and keeps other processes out of it until the result is dropped.
     pub(crate) fn lock(&self, folder: &Path) -> Result<std::fs::File> {
         fs_err::create_dir_all(folder)?;
-        let lock = fs_err::File::open(folder)?.into_file();
-        let attempt = || match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => check_stop(self.stop).err().map(Err),
-            result => Some(result.context(format_args!("cannot lock {}", folder.display()))),
-        };
-        let busy = || {
-            Err(Error::environment(format!("another coldserve keeps {} locked", folder.display())))
-        };
-        poll_until(LONGEST_WAIT, attempt).unwrap_or_else(busy).map(|()| lock)
+        crate::lock::acquire(fs_err::File::open(folder)?.into_file(), folder, self.stop, || {})
     }
 }
 

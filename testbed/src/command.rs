@@ -154,6 +154,13 @@ impl CommandBenchmark {
         ran.readings.record_in(measurement, ran.wall.as_secs() as usize);
         let wall = Metric::new(ran.wall.as_secs_f64(), "s", Better::Lower, figures.is_empty());
         measurement.record(WALL_TIME, wall);
+        if let Some((name, _)) =
+            figures.iter().find(|(name, _)| measurement.metrics.contains_key(name))
+        {
+            return Err(Error::input(format!(
+                "coldserve has a metric {name} of its own; give the command's another name"
+            )));
+        }
         measurement.metrics.extend(figures);
         Ok(())
     }

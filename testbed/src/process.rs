@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -12,10 +13,12 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use trial::{Context, Error, Result};
 
+use crate::check_stop;
+
 /// How long a child has to end by itself, and then to die once killed.
 const GRACE: Duration = Duration::from_secs(15);
 /// A guest's console comes this way, and one report of the kernel's can take 10 KiB.
-const ERROR_BYTES_KEPT: usize = 64 << 10;
+pub(crate) const ERROR_BYTES_KEPT: usize = 64 << 10;
 const ERROR_LINES_TOLD: usize = 5;
 
 pub(crate) struct Process {
@@ -59,6 +62,16 @@ impl Process {
 
     pub(crate) fn wait(&mut self, longest: Duration) -> Option<ExitStatus> {
         poll_until(longest, || self.child.try_wait().ok().flatten())
+    }
+
+    /// As `wait`, but it gives up when asked to stop.
+    pub(crate) fn wait_unless(
+        &mut self,
+        stop: &AtomicBool,
+        longest: Duration,
+    ) -> Result<Option<ExitStatus>> {
+        poll_until(longest, || check_stop(stop).map(|()| self.wait(Duration::ZERO)).transpose())
+            .transpose()
     }
 
     /// Completes "the server …", once its output has closed.

@@ -36,9 +36,7 @@ pub fn self_test(work_dir: &Path, stop: &AtomicBool) -> Result<Vec<Checkup>> {
     let bench = Bench { files: &files, stop };
     let failed = |name: &str, error| Checkup::new(name, false, error, "");
     let mut checkups = Vec::new();
-    for &arch in
-        Arch::VARIANTS.iter().filter(|&&arch| arch != Arch::Uring || cfg!(target_os = "linux"))
-    {
+    for &arch in Arch::VARIANTS.iter().filter(|&&arch| arch != Arch::Uring || sys::IS_LINUX) {
         for &send in SendMethod::VARIANTS.iter().filter(|&&send| arch.refuses(send).is_none()) {
             let name = format!("{arch}/{send}");
             checkups.push(
@@ -206,8 +204,7 @@ impl<'a> Bench<'a> {
             ),
         ];
         checkups.extend(
-            cfg!(target_os = "linux")
-                .then(|| of_the_set("server's blocks-in", Counter::ServerBlocksIn, 1.0)),
+            sys::IS_LINUX.then(|| of_the_set("server's blocks-in", Counter::ServerBlocksIn, 1.0)),
         );
         Ok(checkups)
     }

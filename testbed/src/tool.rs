@@ -7,11 +7,10 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use object::{Object, ObjectSegment};
 use trial::{Error, Result};
 
-use crate::process::{Process, Tail, poll_until};
-use crate::{check_stop, sys};
+use crate::process::{Process, Tail};
+use crate::sys;
 
 /// Enough to download a kernel on a slow line, or to fill a large disk image.
 const LONGEST: Duration = Duration::from_secs(2 * 3600);
@@ -47,18 +46,6 @@ pub(crate) fn command(name: &str, package: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// Whether a compiled program needs a loader, and with it shared libraries.
-pub(crate) fn is_dynamic(program: &Path) -> Result<bool> {
-    let bytes = fs_err::read(program)?;
-    let elf = object::File::parse(&*bytes).map_err(|_| {
-        Error::input(format!(
-            "{} is not a compiled program; for a script, list its interpreter",
-            program.display()
-        ))
-    })?;
-    Ok(elf.section_by_name(".interp").is_some())
-}
-
 /// Returns its standard output, or an error with the end of its complaints.
 pub(crate) fn run(command: Command, stop: &AtomicBool) -> Result<String> {
     run_for_both(command, stop).map(|[output, _]| output)
@@ -81,25 +68,13 @@ pub(crate) fn finish(
     longest: Duration,
     stop: &AtomicBool,
 ) -> Result<[String; 2]> {
-    let ended =
-        poll_until(longest, || check_stop(stop).map(|()| process.wait(Duration::ZERO)).transpose());
+    let ended = process.wait_unless(stop, longest);
     process.signal_group(Signal::SIGKILL);
-    match ended.transpose()? {
+    match ended? {
         Some(status) if status.success() => Ok([output.final_text(), process.final_errors()]),
         Some(_) => Err(Error::environment(format!("{name} {}", process.how_it_ended()))),
         None => {
             Err(Error::environment(format!("{name} did not finish in {} s", longest.as_secs())))
         }
     }
-}
-
-/// A compiled program without its symbols and debugging information, which are most of it.
-pub(crate) fn loadable_part(program: &Path) -> Result<Vec<u8>> {
-    let mut bytes = fs_err::read(program)?;
-    let ends = object::File::parse(&*bytes)
-        .map(|elf| elf.segments().map(|s| s.file_range().0 + s.file_range().1).max());
-    if let Ok(Some(end)) = ends {
-        bytes.truncate(end as usize);
-    }
-    Ok(bytes)
 }

@@ -18,8 +18,28 @@ const CONFIRMATION: &str = "confirmation";
 pub struct Tracked {
     /// The labels that had no results.
     pub new: Vec<String>,
+    /// Those of them that gave no valid trial.
+    pub unmeasured: Vec<String>,
     pub runs: Vec<RunId>,
     pub verdicts: Vec<Verdict>,
+}
+
+impl Tracked {
+    /// Whether every new kernel could be judged, and none is worse.
+    pub fn passes(&self) -> bool {
+        let is_judged = |verdict: &Verdict| {
+            verdict
+                .comparison
+                .results
+                .iter()
+                .all(|result| !(result.headline && result.too_few_trials))
+        };
+        self.unmeasured.is_empty()
+            && self
+                .verdicts
+                .iter()
+                .all(|verdict| verdict.regressions.is_empty() && is_judged(verdict))
+    }
 }
 
 /// One new kernel against the baseline or its predecessor.
@@ -50,7 +70,25 @@ fn changes(comparison: &Comparison) -> [BTreeSet<String>; 2] {
     [worse, better]
 }
 
-/// The baseline is the label named, or else the first.
+/// For each subject, the latest whole run that has it. One that the instrument spoilt does not count.
+fn known_runs(runner: &Runner) -> Result<Vec<Option<RunId>>> {
+    let mut known = vec![None; runner.subjects.len()];
+    for (run, settled) in runner.earlier_runs()? {
+        let is_whole = run.finished.is_some() && settled.purpose.is_empty();
+        for (subject, known) in known.iter_mut().enumerate() {
+            if is_whole
+                && known.is_none()
+                && settled.labels.contains(&runner.subjects[subject].label.name)
+            {
+                let counts = runner.results(run.id, subject)?.counts();
+                *known = (counts.invalid <= counts.valid).then_some(run.id);
+            }
+        }
+    }
+    Ok(known)
+}
+
+/// Each `[[target]]` table is a series. Its baseline is the label named, or else its first that works.
 pub fn track(
     experiment: &Experiment,
     options: &RunOptions,
@@ -62,7 +100,7 @@ pub fn track(
     let mut runner = Runner::new(experiment, options, progress, stop)?.for_many_kernels();
     let all = runner.add(&experiment.settings.targets)?;
     let name = |subject: usize| runner.subjects[subject].label.name.clone();
-    let baseline = baseline.map_or(Ok(0), |label| {
+    let baseline = baseline.map(|label| {
         all.clone().find(|&subject| name(subject) == label).ok_or_else(|| {
             let labels: Vec<_> = all.clone().map(name).collect();
             Error::input(format!(
@@ -70,15 +108,10 @@ pub fn track(
                 labels.join(", ")
             ))
         })
-    })?;
-    let earlier = runner.earlier_runs()?;
-    let known_run = |subject| {
-        let mut whole = earlier
-            .iter()
-            .filter(|(run, settled)| run.finished.is_some() && settled.purpose.is_empty());
-        whole.find(|(_, settled)| settled.labels.contains(&name(subject))).map(|(run, _)| run.id)
-    };
-    let new: Vec<usize> = all.clone().filter(|&subject| known_run(subject).is_none()).collect();
+    });
+    let baseline = baseline.transpose()?;
+    let known = known_runs(&runner)?;
+    let new: Vec<usize> = all.clone().filter(|&subject| known[subject].is_none()).collect();
     if new.is_empty() {
         return Ok(Tracked::default());
     }
@@ -86,13 +119,19 @@ pub fn track(
     let first = runner.begin("", &new, Resume::Unfinished)?;
     runner.run_rounds(&first, &new)?;
     let results =
-        all.clone().map(|subject| runner.results(known_run(subject).unwrap_or(first.run), subject));
+        all.clone().map(|subject| runner.results(known[subject].unwrap_or(first.run), subject));
     let results = results.collect::<Result<Vec<Results>>>()?;
     let compare = |a: &Results, b: &Results| Comparison::new(runner.store()?, a, b, threshold);
     let mut looks = Vec::new();
     for &subject in &new {
-        let predecessor = (0..subject).rfind(|&earlier| results[earlier].counts().valid > 0);
-        for reference in BTreeSet::from_iter(predecessor.into_iter().chain([baseline]))
+        let table = runner.subjects[subject].table;
+        let earlier = || {
+            (0..subject).filter(|&other| {
+                runner.subjects[other].table == table && results[other].counts().valid > 0
+            })
+        };
+        let references = [earlier().next_back(), baseline.or(earlier().next())];
+        for reference in BTreeSet::from_iter(references.into_iter().flatten())
             .into_iter()
             .filter(|&other| other != subject)
         {
@@ -108,6 +147,12 @@ pub fn track(
     let doubted = Vec::from_iter(BTreeSet::from_iter(doubted));
     let mut tracked = Tracked {
         new: new.iter().copied().map(name).collect(),
+        unmeasured: new
+            .iter()
+            .copied()
+            .filter(|&subject| results[subject].counts().valid == 0)
+            .map(name)
+            .collect(),
         runs: vec![first.run],
         verdicts: Vec::new(),
     };

@@ -163,10 +163,16 @@ fn judge(
             "stop other work, or go by server_blocks_in_per_s",
         ));
     }
-    if expects_pressure {
-        let read = server_kib.or(machine_kib).unwrap_or(0.0) * 1024.0;
-        let evicted =
-            readings.growth(Counter::EvictedPages).unwrap_or(0.0) * crate::sys::page_bytes();
+    let evidence = server_kib.or(machine_kib).zip(readings.growth(Counter::EvictedPages));
+    if expects_pressure && evidence.is_none() {
+        measurement.warn(Warning::invalidating(
+            "no-memory-pressure",
+            "the kernel does not count disk reads or evictions, so pressure cannot be shown",
+            "build it with VM_EVENT_COUNTERS, or set `pressure = false`",
+        ));
+    }
+    if let Some((read_kib, evicted_pages)) = evidence.filter(|_| expects_pressure) {
+        let (read, evicted) = (read_kib * 1024.0, evicted_pages * crate::sys::page_bytes());
         if read == 0.0 || evicted < LEAST_EVICTED_PER_READ * read {
             let (read, evicted) = (rounded_size(read as u64), rounded_size(evicted as u64));
             measurement.warn(Warning::invalidating(

@@ -52,6 +52,11 @@ fn a_command_that_fails_is_never_a_zero() {
         experiment("run = 'true';; metrics.a = { pattern = 'a', better = 'lower' }"),
     );
     sandbox.run("run e.toml", &[2]).complains("needs (parentheses)");
+    sandbox.write(
+        "e.toml",
+        experiment("run = 'echo 1';; metrics.wall_s = { pattern = '(1)', better = 'lower' }"),
+    );
+    sandbox.run("run e.toml", &[2]).complains("a metric wall_s of its own");
 }
 
 #[test]
@@ -65,4 +70,21 @@ fn a_second_run_waits_for_the_first() {
     second.wait_for_line("waiting for another coldserve");
     first.signal(Signal::SIGKILL);
     second.finish(&[0]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_daemon_does_not_outlive_its_trial() {
+    let sandbox = Sandbox::new();
+    let run = format!(
+        "run = 'setsid sleep 600 & echo $! >\"{}\"; sleep 0.5'",
+        sandbox.path("daemon").display()
+    );
+    sandbox.write(
+        "e.toml",
+        experiment(&format!("{run};; [[target]];; kind = 'local';; memory = '64M'")),
+    );
+    sandbox.run("run e.toml", &[0]);
+    let daemon = std::fs::read_to_string(sandbox.path("daemon")).unwrap();
+    crate::run::wait_until_gone(&[nix::unistd::Pid::from_raw(daemon.trim().parse().unwrap())]);
 }

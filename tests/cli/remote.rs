@@ -145,3 +145,19 @@ fn each_label_is_switched_to_once_a_round_and_checked() {
     assert!(!sandbox.path("hit").exists());
     assert_nothing_runs(&hosts);
 }
+
+#[test]
+#[ignore = "needs root and sshd"]
+fn a_command_without_an_agent_has_an_empty_folder_and_leaves_no_child() {
+    let hosts = Hosts::new();
+    let commands = [("counts", "sleep 600 & ls | wc -l"), ("fails", "exit 255"), ("hangs", "sleep 600; true")].map(|(name, run)| {
+        format!("[[command]]\nname = '{name}'\nrun = '{run}'\ntimeout = '3s'\nmetrics.files = {{ pattern = '^(\\d+)$', better = 'none' }}\n")
+    });
+    hosts
+        .sandbox
+        .write("e.toml", format!("repeats = 1\n{}{}", commands.concat(), target("agent = false")));
+    let notes = hosts.sandbox.run("run e.toml --json", &[1]).json()["notes"].to_string();
+    assert!(notes.contains("status 255") && notes.contains("did not end in 3 s"), "{notes}");
+    assert_eq!(values(&hosts.sandbox, "files"), [0.0]);
+    assert_nothing_runs(&hosts);
+}

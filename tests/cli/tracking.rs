@@ -51,6 +51,12 @@ fn track_runs_only_what_is_new_and_confirms_a_regression() {
     assert!(
         std::fs::read_to_string(sandbox.path("coldserve-report.html")).unwrap().contains("6.1.")
     );
+
+    shell(&sandbox, "rm k/linux-image-5.10.* k/linux-image-6.1.*; echo >k/broken.deb");
+    assert_eq!(
+        sandbox.run("track e.toml --json", &[1]).json()["unmeasured"],
+        json!(["broken.deb"])
+    );
 }
 
 /// The repository's Makefile "builds" by copying whichever of Debian's kernels a file names.

@@ -48,6 +48,11 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
+
+    /// Replaces an error of that kind, and lets others, such as an interruption, pass.
+    pub fn if_of(self, kind: ErrorKind, replace: impl FnOnce(Self) -> Self) -> Self {
+        if self.kind == kind { replace(self) } else { self }
+    }
 }
 
 impl Display for Error {

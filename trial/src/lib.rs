@@ -1,4 +1,4 @@
-//! The vocabulary that every part of coldserve shares, as plain data.
+//! The vocabulary that every part of coldserve shares, and the reading of users' text files.
 //!
 //! A [`Trial`] is one measurement from a known state. Every kind of benchmark yields trials, so
 //! storing, comparing and reporting are written once and know no kind of benchmark.

@@ -1,6 +1,7 @@
 //! Do identical runs agree?
 
 mod shape;
+mod text;
 
 use serde::Serialize;
 use trial::Result;
@@ -9,9 +10,8 @@ use trial::units::{Share, figure};
 use crate::counters::{self, Correlation};
 use crate::results::Repeats;
 use crate::stats::chance_of_less_scatter;
-use crate::table::or_dash;
-use crate::wording::{counted, listed, signed_percent};
-use crate::{Counts, Estimate, FAILED_TRIALS, Results, RunId, Store, Table, row};
+use crate::wording::{listed, signed_percent};
+use crate::{Counts, Estimate, FAILED_TRIALS, Results, RunId, Store};
 
 const FEWEST_TO_JUDGE: usize = 3;
 /// How sure it must be that the variation is above the threshold, or below it.
@@ -20,7 +20,6 @@ const CONFIDENCE: f64 = 0.9;
 const DRIFT_LEVEL: f64 = 0.02;
 /// Series that show a cache still filling, even while the headline metrics hold steady.
 const SIGNS_OF_WARMING: [&str; 2] = ["cache_mib", "disk_read_kib_per_s"];
-const MOST_BENCHMARKS_TOLD: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -86,79 +85,6 @@ impl Check {
                 .results
                 .iter()
                 .any(|result| result.verdict == Stability::Unstable || result.too_few_trials)
-    }
-
-    fn first_sentences(&self) -> String {
-        let [stable, unstable, open] =
-            [Stability::Stable, Stability::Unstable, Stability::Inconclusive].map(|verdict| {
-                self.results.iter().filter(|result| result.verdict == verdict).count()
-            });
-        let label = &self.label;
-        let verdict = match (unstable, open) {
-            (1.., _) => format!("Identical runs of {label} disagree"),
-            _ if self.results.is_empty() => format!("{label} has no headline metric to check"),
-            _ if !self.passes() => format!(
-                "There are too few valid trials to tell whether {label} repeats; it takes {FEWEST_TO_JUDGE}"
-            ),
-            (_, 1..) => format!(
-                "Identical runs of {label} show no disagreement, but it takes more repeats to be sure"
-            ),
-            _ => format!("Identical runs of {label} vary by under {}", Share(self.threshold)),
-        };
-        format!(
-            "{verdict}. Results: {stable} stable, {unstable} unstable, {open} inconclusive. Trials: {}.",
-            self.trials
-        )
-    }
-
-    /// What is unstable, and the counters that move with it.
-    pub fn sentences(&self) -> Vec<String> {
-        let about = |results: &[CheckResult]| {
-            let benchmark = &results[0].benchmark;
-            let reasons: Vec<_> = results
-                .iter()
-                .filter(|result| !result.reasons.is_empty())
-                .map(|result| format!("{} {}", result.metric, listed(result.reasons.clone(), 3)))
-                .collect();
-            let moving: Vec<_> =
-                self.correlations.iter().filter(|found| found.benchmark == *benchmark).collect();
-            let clue = moving.first().map_or(String::new(), |first| {
-                format!(
-                    " Moving with {} across repeats: {}.",
-                    first.with,
-                    listed(moving.iter().map(ToString::to_string), 4)
-                )
-            });
-            (!reasons.is_empty()).then(|| format!("{benchmark}: {}.{clue}", reasons.join("; ")))
-        };
-        let mut sentences: Vec<_> =
-            self.results.chunk_by(|a, b| a.benchmark == b.benchmark).filter_map(about).collect();
-        let untold = sentences.split_off(sentences.len().min(MOST_BENCHMARKS_TOLD)).len();
-        sentences.extend(
-            (untold > 0)
-                .then(|| format!("The same goes for {}.", counted(untold, "more benchmark"))),
-        );
-        sentences
-    }
-
-    pub fn table(&self) -> Table {
-        let cells = |result: &CheckResult| {
-            let valid = format!("{}/{}", result.trials.valid, result.trials.total());
-            let variation = or_dash(result.estimate.map(|estimate| estimate.cv_percent()));
-            row![
-                result.benchmark,
-                result.metric,
-                result.verdict,
-                valid,
-                or_dash(result.estimate),
-                variation
-            ]
-        };
-        Table::new(
-            row!["benchmark", "metric", "verdict", "valid", "mean ± 95%", "CV"],
-            3,
-            self.results.iter().map(cells),
-        )
     }
 }
 

@@ -57,7 +57,7 @@ impl Places {
     /// Does `work` with its progress on show. `how_to_go_on` is for when it is cut short.
     pub(super) fn show<T>(
         &self,
-        how_to_go_on: &str,
+        how_to_go_on: Option<&str>,
         work: impl FnOnce(RunOptions, &dyn Fn(Progress), &AtomicBool) -> Result<T>,
     ) -> Result<T> {
         let mut options = RunOptions::default();
@@ -65,25 +65,35 @@ impl Places {
         options.work_dir.clone_from(&self.work_dir);
         options.command = command_line();
         let display = ProgressDisplay::new();
-        match (work(options, &|event| display.show(event), &*crate::stop_flag()?), display.finish())
-        {
-            (Err(error), Some(run)) if error.kind() != ErrorKind::Input => Err(Error::new(
-                error.kind(),
-                format!(
-                    "{error}\nrun {run} keeps its finished trials; {how_to_go_on} goes on with it"
-                ),
-            )),
+        match (
+            work(options, &|event| display.show(event), &*crate::stop_flag()?),
+            display.finish().zip(how_to_go_on),
+        ) {
+            (Err(error), Some((run, how_to_go_on))) if error.kind() != ErrorKind::Input => {
+                Err(Error::new(
+                    error.kind(),
+                    format!(
+                        "{error}\nrun {run} keeps its finished trials; {how_to_go_on} goes on with it"
+                    ),
+                ))
+            }
             (outcome, _) => outcome,
         }
     }
 }
 
 impl Running {
-    pub(super) fn run(&self, experiment: &Experiment, resume: bool) -> Result<(Store, RunId)> {
-        let run = self.places.show("`run --resume`", |mut options, progress, stop| {
-            (options.label, options.resume) = (self.label.clone(), resume);
-            testbed::run(experiment, &options, progress, stop)
-        })?;
+    /// `resume` is `None` for a command that has no such flag.
+    pub(super) fn run(
+        &self,
+        experiment: &Experiment,
+        resume: Option<bool>,
+    ) -> Result<(Store, RunId)> {
+        let run =
+            self.places.show(resume.map(|_| "`run --resume`"), |mut options, progress, stop| {
+                (options.label, options.resume) = (self.label.clone(), resume == Some(true));
+                testbed::run(experiment, &options, progress, stop)
+            })?;
         Ok((self.places.store.open()?, run))
     }
 }
@@ -107,7 +117,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         return Ok(Exit::Fine);
     }
 
-    let (store, run) = arguments.running.run(&experiment, arguments.resume)?;
+    let (store, run) = arguments.running.run(&experiment, Some(arguments.resume))?;
     let (about, page) =
         (store.run(run)?.about, page_path(&arguments.running.places.store.path, run));
     let results = store.results_of_run(run)?;

@@ -11,21 +11,18 @@ use nix::sys::signal::Signal;
 use tempfile::TempDir;
 use trial::Result;
 
+use super::confined::Confined;
 use super::{Place, SHELL, lines};
 use crate::command::{CommandBenchmark, Ran};
 use crate::counters::{Counter, Readings};
-use crate::experiment::Disk;
-use crate::process::Process;
-use crate::sys::{self, CounterSources, Group};
+use crate::sys::{CounterSources, Group};
 use crate::{check_stop, guest_layout};
 
 /// The command's output goes to standard error, which leaves standard output for its status.
 const WRAPPER: &str = r#"echo 0; read -r cue; "$0" -c "$1" </dev/null >&2; echo $?; read -r cue"#;
 
 pub(super) struct CommandProcess {
-    // Dropped in this order: a control group can be removed only when it is empty.
-    process: Process,
-    group: Group,
+    pub(super) confined: Confined,
     _scratch: TempDir,
     cue: ChildStdin,
     status: Receiver<i32>,
@@ -46,39 +43,17 @@ impl CommandProcess {
         let mut command = Command::new(SHELL);
         command.args(["-c", WRAPPER, SHELL, &benchmark.run]).current_dir(scratch.path());
         command.env("COLDSERVE_FILES", &place.folder).env("LC_ALL", "C");
-        sys::confine(&mut command, group.entrances()?, &place.cpus);
-        let (process, cue, output) = Process::spawn(command)?;
-        sys::kill_first_for_memory(process.id());
-        let (status, sources) = (
-            lines::receive(output, || {})?,
-            CounterSources::new(process.id(), &group, &place.folder),
-        );
+        let (confined, cue, output) = Confined::spawn(command, |_| {}, place, group)?;
+        let (status, sources) = (lines::receive(output, || {})?, confined.counter_sources());
         // If the shell does not start, running the command tells why.
         let _ = status.recv_timeout(Duration::from_secs(30));
-        Ok(Self {
-            process,
-            group,
-            _scratch: scratch,
-            cue,
-            status,
-            sources,
-            timeout: benchmark.timeout(),
-        })
-    }
-
-    pub(super) fn throttle(&self, disk: Disk) -> Result<()> {
-        self.group.throttle(disk)
-    }
-
-    pub(super) fn id(&self) -> u32 {
-        self.process.id()
+        Ok(Self { confined, _scratch: scratch, cue, status, sources, timeout: benchmark.timeout() })
     }
 
     pub(super) fn run(&mut self, stop: &AtomicBool) -> Result<Ran> {
         let mut readings = vec![self.sources.read()];
         readings[0].insert(Counter::Seconds, 0.0);
-        let (kills_before, start, _) =
-            (self.group.kills_for_memory(), Instant::now(), self.cue.write_all(b"\n"));
+        let (start, _) = (Instant::now(), self.cue.write_all(b"\n"));
         let (ended, wall) = loop {
             let due = self.timeout.min(Duration::from_secs(readings.len() as u64));
             let (ended, wall) =
@@ -95,26 +70,21 @@ impl CommandProcess {
                 break (ended, wall);
             }
         };
-        self.process.signal_group(Signal::SIGKILL);
+        self.confined.process.signal_group(Signal::SIGKILL);
         let failure = match ended {
             Ok(0) => None,
-            _ if self.group.kills_for_memory() > kills_before => {
-                Some("was killed for lack of memory".into())
-            }
+            _ if self.confined.ran_out_of_memory() => Some("was killed for lack of memory".into()),
             Ok(status) => Some(format!("exited with status {status}")),
             Err(RecvTimeoutError::Timeout) => {
                 Some(format!("did not end in {} s", self.timeout.as_secs_f64()))
             }
             Err(RecvTimeoutError::Disconnected) => Some("killed its own shell".into()),
         };
-        Ok(Ran { failure, output: self.process.final_errors(), wall, readings: Readings(readings) })
-    }
-}
-
-impl Drop for CommandProcess {
-    fn drop(&mut self) {
-        // A thread that waits for a throttled read cannot die until the read is done.
-        let _ = self.throttle(Disk::default());
-        self.process.signal_group(Signal::SIGKILL);
+        Ok(Ran {
+            failure,
+            output: self.confined.process.final_errors(),
+            wall,
+            readings: Readings(readings),
+        })
     }
 }

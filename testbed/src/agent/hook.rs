@@ -7,8 +7,8 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use trial::{Error, Result};
 
-use crate::process::{Process, Tail, poll_until};
-use crate::{check_stop, sys};
+use crate::process::{Process, Tail};
+use crate::sys;
 
 pub(crate) const SHELL: &str = "/bin/sh";
 const OUTPUT_BYTES_KEPT: usize = 256 << 10;
@@ -34,10 +34,7 @@ impl Hook {
 
     /// Waits for it to succeed, and returns its output.
     pub(super) fn finish(mut self, stop: &AtomicBool) -> Result<String> {
-        let ended = poll_until(LONGEST, || {
-            check_stop(stop).map(|()| self.process.wait(Duration::ZERO)).transpose()
-        });
-        match ended.transpose()? {
+        match self.process.wait_unless(stop, LONGEST)? {
             Some(status) if status.success() => Ok(self.output.final_text()),
             ended => {
                 let how = ended.map_or(format!("no end in {} s", LONGEST.as_secs()), |status| {

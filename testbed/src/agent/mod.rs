@@ -5,6 +5,7 @@
 
 mod client;
 mod command_process;
+mod confined;
 mod hook;
 mod lines;
 mod outside;

@@ -5,18 +5,17 @@ use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
 use server_variants::Stats;
 use trial::{Error, Result};
 
+use super::confined::Confined;
 use super::outside::Home;
 use super::supervised::{self, Line};
 use super::{Place, Started};
 use crate::check_stop;
-use crate::experiment::Disk;
-use crate::process::{Process, Tail, poll_until};
+use crate::process::{Tail, poll_until};
 use crate::server::Server;
-use crate::sys::{self, CounterSources, Group};
+use crate::sys::{self, Group};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -26,34 +25,25 @@ enum Contact {
 }
 
 pub(super) struct ServerProcess {
-    // Dropped in this order: a control group can be removed only when it is empty.
-    process: Process,
-    group: Group,
+    pub(super) confined: Confined,
     contact: Contact,
-    place: Place,
-    kills_before: u64,
 }
 
 impl ServerProcess {
     pub(super) fn spawn(server: &Server, place: &Place, group: Group) -> Result<Self> {
-        let (mut command, home) = match server {
+        let (command, home) = match server {
             Server::Own(variant) => (supervised::command(variant, place)?, None),
             Server::Outside(outside) => {
                 Home::new(outside, place).map(|home| (home.command(), Some(home)))?
             }
         };
-        sys::confine(&mut command, group.entrances()?, &place.cpus);
-        if home.is_some() {
-            sys::end_in_order_with_parent(&mut command);
-        }
-        let kills_before = group.kills_for_memory();
-        let (process, input, output) = Process::spawn(command)?;
-        sys::kill_first_for_memory(process.id());
+        let finish = if home.is_some() { sys::end_in_order_with_parent } else { |_: &mut _| {} };
+        let (confined, input, output) = Confined::spawn(command, finish, place, group)?;
         let contact = match home {
             None => Contact::Own(Line::new(input, output)?),
             Some(home) => Tail::follow(output, 0).map(|_| Contact::Outside(home))?,
         };
-        Ok(Self { process, group, contact, place: place.clone(), kills_before })
+        Ok(Self { confined, contact })
     }
 
     pub(super) fn await_start(&mut self, stop: &AtomicBool) -> Result<Started> {
@@ -62,12 +52,13 @@ impl ServerProcess {
                 line.ask(PATIENCE).map(|state| Started { address: state.address, version: None })
             }
             Contact::Outside(home) => {
-                let settled = poll_until(PATIENCE, || match self.process.wait(Duration::ZERO) {
-                    None if check_stop(stop).is_ok() => {
-                        TcpStream::connect_timeout(&home.address, PATIENCE).ok().map(Ok)
-                    }
-                    _ => Some(Err(RecvTimeoutError::Disconnected)),
-                });
+                let settled =
+                    poll_until(PATIENCE, || match self.confined.process.wait(Duration::ZERO) {
+                        None if check_stop(stop).is_ok() => {
+                            TcpStream::connect_timeout(&home.address, PATIENCE).ok().map(Ok)
+                        }
+                        _ => Some(Err(RecvTimeoutError::Disconnected)),
+                    });
                 let listens = settled.unwrap_or(Err(RecvTimeoutError::Timeout));
                 listens.map(|_| Started { address: home.address, version: home.version(stop) })
             }
@@ -77,7 +68,7 @@ impl ServerProcess {
             let error = self.lost(how);
             // One that exits was set up wrongly, and would do so in every trial. A kernel that lacks
             // what it needs is a result, which a guest's agent reports as such.
-            match self.process.wait(Duration::ZERO).and_then(|status| status.code()) {
+            match self.confined.process.wait(Duration::ZERO).and_then(|status| status.code()) {
                 Some(_) => Error::environment(error),
                 None => error,
             }
@@ -88,13 +79,14 @@ impl ServerProcess {
         let stats = match &mut self.contact {
             Contact::Own(line) => line.ask(PATIENCE).map(|state| Some(state.stats)),
             Contact::Outside(_) => self
+                .confined
                 .process
                 .wait(Duration::ZERO)
                 .map_or(Ok(None), |_| Err(RecvTimeoutError::Disconnected)),
         };
         // An outside server may have replaced the worker that it lost.
         let lost_a_worker =
-            self.place.limits.memory.is_some() && self.group.kills_for_memory() > self.kills_before;
+            self.confined.place.limits.memory.is_some() && self.confined.ran_out_of_memory();
         stats
             .and_then(
                 |stats| if lost_a_worker { Err(RecvTimeoutError::Disconnected) } else { Ok(stats) },
@@ -102,21 +94,10 @@ impl ServerProcess {
             .map_err(|how| self.lost(how))
     }
 
-    pub(super) fn throttle(&self, disk: Disk) -> Result<()> {
-        self.group.throttle(disk)
-    }
-
-    pub(super) fn id(&self) -> u32 {
-        self.process.id()
-    }
-
-    pub(super) fn counter_sources(&self) -> CounterSources {
-        CounterSources::new(self.process.id(), &self.group, &self.place.folder)
-    }
-
     fn lost(&mut self, how: RecvTimeoutError) -> Error {
-        if self.group.kills_for_memory() > self.kills_before {
+        if self.confined.ran_out_of_memory() {
             let limit = self
+                .confined
                 .place
                 .limits
                 .memory
@@ -134,16 +115,8 @@ impl ServerProcess {
                 format!("the server did not answer for {} s{logged}", PATIENCE.as_secs())
             }
             RecvTimeoutError::Disconnected => {
-                format!("the server {}{logged}", self.process.how_it_ended())
+                format!("the server {}{logged}", self.confined.process.how_it_ended())
             }
         })
-    }
-}
-
-impl Drop for ServerProcess {
-    fn drop(&mut self) {
-        // A thread that waits for a throttled read cannot die until the read is done.
-        let _ = self.throttle(Disk::default());
-        self.process.signal_group(Signal::SIGKILL);
     }
 }

@@ -12,6 +12,7 @@ use serde_json::Value;
 use trial::{Context, Error, Result};
 
 use super::command_process::CommandProcess;
+use super::confined::Confined;
 use super::hook::Hook;
 use super::sampler::Sampler;
 use super::server_process::ServerProcess;
@@ -59,6 +60,12 @@ impl Service {
         }
     }
 
+    /// The server or the command, whichever this trial has.
+    fn confined(&self) -> Option<&Confined> {
+        let server = self.server.as_ref().map(|server| &server.confined);
+        server.or(self.command.as_ref().map(|command| &command.confined))
+    }
+
     pub(super) fn handle(&mut self, request: Request, stop: &Arc<AtomicBool>) -> Result<Value> {
         match request {
             Request::Pin(cpus) => reply(sys::pin(&cpus).context("cannot pin the agent")?),
@@ -97,14 +104,11 @@ impl Service {
                 reply(())
             }
             Request::RunCommand => reply(started(self.command.as_mut())?.run(stop)?),
-            Request::Throttle(disk) => match &self.command {
-                Some(command) => reply(command.throttle(disk)?),
-                None => reply(started(self.server.as_ref())?.throttle(disk)?),
-            },
+            Request::Throttle(disk) => reply(started(self.confined())?.throttle(disk)?),
             Request::ServerStats => reply(started(self.server.as_mut())?.stats()?),
             Request::StartSampling(window) => {
                 self.ballast.take().map(Ballast::freeze).transpose()?;
-                let sources = started(self.server.as_ref())?.counter_sources();
+                let sources = started(self.confined())?.counter_sources();
                 self.sampler = Some(Sampler::start(sources, window, Arc::clone(stop))?);
                 reply(())
             }
@@ -140,7 +144,7 @@ impl Service {
             Request::StartTracing { folder } => {
                 self.tracer = Some(Tracer::start(
                     &FileSet::open(&folder)?,
-                    started(self.server.as_ref())?.id(),
+                    started(self.confined())?.process.id(),
                 )?);
                 reply(())
             }
@@ -149,10 +153,7 @@ impl Service {
             Request::StartHook(script) => {
                 self.hook = Some(Hook::start(
                     &script,
-                    self.server
-                        .as_ref()
-                        .map(ServerProcess::id)
-                        .or(self.command.as_ref().map(CommandProcess::id)),
+                    self.confined().map(|confined| confined.process.id()),
                 )?);
                 reply(())
             }

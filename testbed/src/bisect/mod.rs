@@ -3,28 +3,23 @@
 //! The search is a pure function of its samples, and each sample is a stored trial. So an
 //! interrupted bisection is resumed by going through it again, with the store for an answer.
 
+mod sampler;
 mod suspects;
 
-use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 
-use analysis::{Bisection, Culprit, Estimate, RunId};
+use analysis::{Bisection, Culprit, RunId};
 use serde::Serialize;
-use trial::{Error, Facts, Measurement, Result, Status};
+use trial::{Error, Facts, Result};
 
 pub use suspects::Suspects;
 
 use crate::cache::{Cache, Digest};
-use crate::experiment::{KernelChoice, TargetSettings};
+use crate::job::Job;
 use crate::run::{Resume, Runner};
-use crate::workload::Job;
 use crate::{Experiment, Progress, RunOptions};
+use sampler::Sampler;
 use suspects::Row;
-
-/// One sample of a spread is the coefficient of variation of so many trials.
-const TRIALS_PER_SPREAD: usize = 5;
-/// After so many trials in a row without a figure, a kernel is skipped.
-const ATTEMPTS: usize = 3;
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -68,15 +63,6 @@ pub struct Blame {
     pub trials: usize,
 }
 
-struct Sampler<'a> {
-    runner: Runner<'a>,
-    table: TargetSettings,
-    symptom: &'a Symptom,
-    /// By name: its place among the runner's subjects, and how many trials of it were used.
-    tried: HashMap<String, (usize, u32)>,
-    skipped: Facts,
-}
-
 pub fn bisect(
     experiment: &Experiment,
     question: &Question,
@@ -93,13 +79,7 @@ pub fn bisect(
     let cache = Cache { root: std::path::absolute(&options.work_dir)?, stop };
     let mut row = Row::new(question, &table, experiment, &cache)?;
     let runner = Runner::new(experiment, options, progress, stop)?.for_many_kernels();
-    let mut sampler = Sampler {
-        runner,
-        table,
-        symptom: &question.symptom,
-        tried: HashMap::new(),
-        skipped: Facts::new(),
-    };
+    let mut sampler = Sampler::new(runner, table, &question.symptom);
     let good = sampler.subject(&row, 0)?;
     let begun = sampler.runner.begin(
         &format!("bisect {}", Digest::of(&(question, &row.names))),
@@ -121,9 +101,9 @@ pub fn bisect(
         (row, culprit) = (branch, inner);
     }
     sampler.runner.store()?.finish_run(run)?;
-    let (summary, first_bad, range) = verdict(&culprit, &row, &sampler.skipped, &cache)?;
-    let trials = sampler.tried.values().map(|&(_, trials)| trials as usize).sum();
-    Ok(Blame { summary, first_bad, range, skipped: sampler.skipped, run, trials })
+    let (mut summary, first_bad, range) = verdict(&culprit, &row, &sampler.skipped, &cache)?;
+    summary += &sampler.ends_in_words(&row);
+    Ok(Blame { summary, first_bad, range, trials: sampler.trials(), skipped: sampler.skipped, run })
 }
 
 fn verdict(
@@ -191,77 +171,4 @@ fn choose_job<'a>(
         )));
     };
     Ok(job)
-}
-
-impl Sampler<'_> {
-    fn subject(&mut self, row: &Row, place: usize) -> Result<usize> {
-        let name = &row.names[place];
-        if !self.tried.contains_key(name) {
-            self.runner.note(format!("trying {name}"));
-            self.table.kernel = Some(KernelChoice::Found(row.source(place)));
-            let subject = self.runner.add(std::slice::from_ref(&self.table))?.start;
-            self.tried.insert(name.clone(), (subject, 0));
-        }
-        Ok(self.tried[name].0)
-    }
-
-    fn sample(&mut self, row: &Row, place: usize, run: RunId, job: Job) -> Result<Option<f64>> {
-        if !matches!(self.symptom, Symptom::Spread(_)) {
-            return self.value(row, place, run, job);
-        }
-        let values = (0..TRIALS_PER_SPREAD)
-            .map(|_| self.value(row, place, run, job).transpose())
-            .collect::<Option<Result<Vec<f64>>>>();
-        Ok(values
-            .transpose()?
-            .map(|values| Estimate::of(&values).and_then(|estimate| estimate.cv).unwrap_or(0.0)))
-    }
-
-    fn value(&mut self, row: &Row, place: usize, run: RunId, job: Job) -> Result<Option<f64>> {
-        let (subject, name) = (self.subject(row, place)?, &row.names[place]);
-        let mut cause = None;
-        for _ in 0..ATTEMPTS {
-            let repeat = self.tried[name].1 + 1;
-            self.tried.insert(name.clone(), (subject, repeat));
-            let stored = self
-                .runner
-                .results(run, subject)?
-                .measurement(&self.runner.workload.benchmark(job), repeat)
-                .cloned();
-            let measurement = match stored {
-                Some(measurement) => measurement,
-                None => {
-                    self.runner.extend(1);
-                    self.runner.run_trial(run, subject, job, repeat)?
-                }
-            };
-            if measurement.status == Status::Ok {
-                return self.read(&measurement).map(Some);
-            }
-            cause = measurement.cause;
-        }
-        self.skipped.insert(name.clone(), cause.unwrap_or_default());
-        Ok(None)
-    }
-
-    fn read(&self, measurement: &Measurement) -> Result<f64> {
-        match self.symptom {
-            Symptom::Metric(metric) | Symptom::Spread(metric) => {
-                measurement.value(metric).ok_or_else(|| {
-                    let known: Vec<_> = measurement.metrics.keys().map(String::as_str).collect();
-                    Error::input(format!(
-                        "there is no metric {metric:?}; the benchmark has {}",
-                        known.join(", ")
-                    ))
-                })
-            }
-            Symptom::Finding(code, about) => {
-                let is_it = |found: &trial::Warning| {
-                    found.code == *code
-                        && about.iter().all(|(key, value)| found.about.get(key) == Some(value))
-                };
-                Ok(measurement.warnings.iter().any(is_it).into())
-            }
-        }
-    }
 }

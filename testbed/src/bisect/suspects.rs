@@ -101,11 +101,10 @@ impl Row {
             .map(|options| options.iter().cloned().collect::<BTreeMap<_, _>>());
         let dropped = good_options
             .iter()
-            .filter(|(name, _)| !after.contains_key(name))
+            .filter(|(name, value)| value != "n" && !after.contains_key(name))
             .map(|(name, _)| (name.clone(), "n".to_owned()));
-        let differs = |(name, value): &(String, String)| {
-            before.get(name).map_or("n", String::as_str) != value
-        };
+        // One that the good file does not name may be on by default.
+        let differs = |(name, value): &(String, String)| before.get(name) != Some(value);
         let changes = bad_options
             .iter()
             .cloned()

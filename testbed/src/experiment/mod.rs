@@ -136,7 +136,7 @@ impl Experiment {
 
     /// A file that the experiment names.
     pub(crate) fn find(&self, path: &Path) -> Option<PathBuf> {
-        self.bases().iter().map(|base| base.join(path)).find(|path| path.exists())
+        find(&self.path, path)
     }
 
     /// Equal for experiments that differ only in comments, layout and the spelling of units.
@@ -152,6 +152,10 @@ impl Experiment {
 fn bases(file: &Path) -> [&Path; 2] {
     let here = Path::new(".");
     [file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(here), here]
+}
+
+fn find(file: &Path, named: &Path) -> Option<PathBuf> {
+    bases(file).iter().map(|base| base.join(named)).find(|path| path.exists())
 }
 
 /// So that a key which a later version adds does not keep an old run from being resumed.
@@ -188,9 +192,7 @@ impl Settings {
     /// Reads the files that the settings name.
     fn resolve(&mut self, source: &Source) -> Result<(Catalog, Load)> {
         let find = |path: &mut Option<PathBuf>| {
-            let Some(path) = path else { return };
-            let beside = bases(&source.path)[0].join(&path);
-            *path = if beside.exists() { beside } else { path.clone() };
+            *path = path.take().map(|named| find(&source.path, &named).unwrap_or(named));
         };
         let (mut design, mut load) = (self.fileset.clone(), self.load.clone());
         [&mut design.table, &mut design.log].into_iter().for_each(find);

@@ -53,9 +53,9 @@ impl<'de> Deserialize<'de> for AgentChoice {
     }
 }
 
-// The keys of each kind of target, besides those that all have.
 const COMMON_KEYS: [&str; 7] =
     ["kind", "label", "memory", "disk", "pressure", "before_trial", "during_trial"];
+// The keys of each kind of target, besides those.
 const KERNEL_KEYS: [&str; 10] = [
     "kernel",
     "modules",
@@ -161,6 +161,9 @@ impl TargetSettings {
                 )));
             }
         }
+        if self.cpus.is_some_and(|cpus| !(1..=MOST_GUEST_CPUS).contains(&cpus)) {
+            return Err(Error::input(format!("cpus must be from 1 to {MOST_GUEST_CPUS}")));
+        }
         match (self.kind, &self.image) {
             (Kind::Local, _) => {
                 self.check_keys("a local target", &["address"]).and_then(|()| self.check_local())
@@ -248,9 +251,6 @@ impl TargetSettings {
                 return refuse("the cache must be smaller than the memory");
             }
             _ => {}
-        }
-        if self.cpus.is_some_and(|cpus| !(1..=MOST_GUEST_CPUS).contains(&cpus)) {
-            return refuse(&format!("cpus must be from 1 to {MOST_GUEST_CPUS}"));
         }
         if self
             .append

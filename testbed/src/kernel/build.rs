@@ -36,6 +36,11 @@ const NEEDED: [&str; 21] = [
     "TASK_IO_ACCOUNTING",
     "VM_EVENT_COUNTERS",
 ];
+/// In the workshop, while make runs.
+const UNFINISHED: &str = "output/.unfinished";
+/// 127 is the shell's status for a missing program.
+const FAULTS_OF_THE_HOST: [&str; 5] =
+    ["No space left", "Killed", "Error 127", ": not found", "elf.h: No such file"];
 /// A distribution's configuration names key files that only its own tree has.
 const NO_KEYS: &str = "CONFIG_SYSTEM_TRUSTED_KEYS=\"\"\nCONFIG_SYSTEM_REVOCATION_KEYS=\"\"\n";
 
@@ -91,12 +96,7 @@ impl Build {
         let folder = cache.folder("built", &key, |folder| {
             let workshop = cache.root.join("workshops").join(Digest::of(&self.location));
             self.check_out(&repository, &commit, &workshop, cache)?;
-            self.compile(&workshop, cache).map_err(|error| match error.kind() {
-                ErrorKind::Environment => {
-                    Error::subject(format!("{commit:.12} does not build: {error}"))
-                }
-                _ => error,
-            })?;
+            self.compile(&workshop, &commit, cache)?;
             for (from, to) in [("arch/x86/boot/bzImage", "bzImage"), (".config", "config")] {
                 fs_err::copy(workshop.join("output").join(from), folder.join(to))?;
             }
@@ -129,33 +129,24 @@ impl Build {
         let _ = std::fs::remove_file(source.join(".git/index.lock"));
         run(&["read-tree", "--reset", "-u"], Path::new(commit))?;
         for patch in &self.patches {
-            run(&["apply", "--index", "--whitespace=nowarn"], patch).map_err(
-                |error| match error.kind() {
-                    ErrorKind::Environment => Error::subject(format!(
-                        "{} does not apply to {commit:.12}: {error}",
-                        patch.display()
-                    )),
-                    _ => error,
-                },
-            )?;
+            let misfit = |error| {
+                Error::subject(format!(
+                    "{} does not apply to {commit:.12}: {error}",
+                    patch.display()
+                ))
+            };
+            run(&["apply", "--index", "--whitespace=nowarn"], patch)
+                .map_err(|error| error.if_of(ErrorKind::Environment, misfit))?;
         }
         Ok(())
     }
 
-    fn compile(&self, workshop: &Path, cache: &Cache) -> Result<()> {
-        let make = |target: &str| {
-            let jobs = std::thread::available_parallelism().map_or(1, usize::from);
-            let mut command = tool::command("make", "make")?;
-            command.current_dir(workshop.join("source")).args([
-                "-s",
-                &format!("-j{jobs}"),
-                "O=../output",
-                "LOCALVERSION=",
-                "--",
-                target,
-            ]);
-            tool::run(command, cache.stop).map(drop)
-        };
+    fn compile(&self, workshop: &Path, commit: &str, cache: &Cache) -> Result<()> {
+        // A make that was killed may have left half an object file, which would pass for up to date.
+        if workshop.join(UNFINISHED).exists() {
+            fs_err::remove_dir_all(workshop.join("output"))?;
+        }
+        let make = |target: &str| make(target, workshop, commit, cache);
         let file = workshop.join("output/.config");
         fs_err::create_dir_all(workshop.join("output"))?;
         let base = match &self.configuration {
@@ -180,5 +171,28 @@ impl Build {
             ))),
             None => make("bzImage"),
         }
+    }
+}
+
+fn make(target: &str, workshop: &Path, commit: &str, cache: &Cache) -> Result<()> {
+    let jobs = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut command = tool::command("make", "make")?;
+    command.current_dir(workshop.join("source"));
+    command.args(["-s", &format!("-j{jobs}"), "O=../output", "LOCALVERSION=", "--", target]);
+    fs_err::write(workshop.join(UNFINISHED), "")?;
+    let outcome = tool::run(command, cache.stop).map(drop);
+    let complaint = outcome.as_ref().err().map(ToString::to_string);
+    if complaint.as_ref().is_some_and(|complaint| !complaint.starts_with("make exited")) {
+        return outcome;
+    }
+    fs_err::remove_file(workshop.join(UNFINISHED))?;
+    match complaint {
+        None => Ok(()),
+        Some(complaint) if FAULTS_OF_THE_HOST.iter().any(|sign| complaint.contains(sign)) => {
+            Err(Error::environment(format!(
+                "this machine cannot build a kernel ({complaint}); it needs free space and memory, and Debian's gcc, flex, bison, bc and libelf-dev"
+            )))
+        }
+        Some(complaint) => Err(Error::subject(format!("{commit:.12} does not build: {complaint}"))),
     }
 }

@@ -66,14 +66,16 @@ impl<'s> Repository<'s> {
     }
 
     pub(crate) fn commit(&self, revision: &str) -> Result<String> {
-        self.ask(&["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
-            .map_err(|error| match error.kind() {
-                ErrorKind::Environment => Error::input(format!(
-                    "{} has no commit {revision:?} ({error})",
-                    self.folder.display()
-                )),
-                _ => error,
-            })
+        let unknown = |error| {
+            Error::input(format!("{} has no commit {revision:?} ({error})", self.folder.display()))
+        };
+        let commit = self.ask(&[
+            "rev-parse",
+            "--verify",
+            "--end-of-options",
+            &format!("{revision}^{{commit}}"),
+        ]);
+        commit.map_err(|error| error.if_of(ErrorKind::Environment, unknown))
     }
 
     /// `good`, and then the first parents that lead from it to `bad`.
@@ -90,7 +92,11 @@ impl<'s> Repository<'s> {
                 "there are too many commits between the two; choose nearer ones",
             ));
         }
-        Ok([good].into_iter().chain(later.lines()).map(Into::into).collect())
+        // Where `good` came in by a merge, the commits before that lack it.
+        let later: Vec<&str> = later.lines().collect();
+        let first = later
+            .partition_point(|commit| self.merge_base(good, commit).is_ok_and(|base| base != good));
+        Ok([good].iter().chain(&later[first..]).map(|&commit| commit.into()).collect())
     }
 
     pub(crate) fn parents(&self, commit: &str) -> Result<Vec<String>> {

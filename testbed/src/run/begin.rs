@@ -65,7 +65,7 @@ impl Runner<'_> {
         let mut notices = self.notices.clone();
         let rates = match (
             &self.workload.settings.load.rates,
-            earlier.iter().find(|(run, _)| run.trials.valid > 0),
+            earlier.iter().find(|(run, _)| run.trials.valid > 0 || run.trials.total() == 0),
         ) {
             _ if self.workload.settings.servers.is_empty() => Vec::new(),
             (Rates::Search, _) => Vec::new(),

@@ -31,7 +31,8 @@ pub(super) fn choose(
             chosen.push(label(name).and_then(|label| fits_store(&label).map(|()| label))?);
             continue;
         }
-        let release = prefixed(&target.release);
+        let family = target.family.as_ref().map_or(String::new(), |family| format!("{family}/"));
+        let release = prefixed(&(family + &target.release));
         for name in std::iter::once(release.clone())
             .chain((2..).map(|number| format!("{release}~{number}")))
         {
@@ -74,6 +75,13 @@ mod tests {
         let stored = choose(&[&large, &small], None, &[]).unwrap();
         assert_eq!(names(&[&small, &large, &large], None, &stored), ["6.1~2", "6.1", "6.1~3"]);
         assert!(choose(&[&small], Some("6.1"), &stored).is_err());
+    }
+
+    #[test]
+    fn builds_of_one_release_are_numbered_within_their_family() {
+        let [one, other] = ["1G", "2G"]
+            .map(|memory| Identity { family: Some("patched".into()), ..target(None, memory) });
+        assert_eq!(names(&[&other], None, &choose(&[&one], None, &[]).unwrap()), ["patched/6.1~2"]);
     }
 
     #[test]

@@ -1,9 +1,9 @@
 //! Runs an experiment: shuffled rounds of trials, each saved as soon as it ends.
 
 mod begin;
-mod job;
 mod labels;
 pub(crate) mod ladder;
+mod measure;
 mod queue;
 mod rounds;
 
@@ -62,6 +62,8 @@ pub(crate) struct Subject<'a> {
     target: Box<dyn Target + 'a>,
     warmup: Load,
     pub(crate) label: Label,
+    /// The place of its `[[target]]` among those that were added together.
+    pub(crate) table: usize,
 }
 
 /// One experiment's targets, made ready. It has the machine to itself until it is dropped.
@@ -146,11 +148,11 @@ impl<'a> Runner<'a> {
         let (root, stop) = (self.work_dir.clone(), self.stop);
         let folder = root.join(self.experiment.file_set_folder());
         let cache = Cache { root, stop };
-        let mut targets = Vec::new();
+        let (mut targets, mut their_tables) = (Vec::new(), Vec::new());
         if self.subjects.is_empty() {
             self.note("preparing the targets".into());
         }
-        for settings in tables {
+        for (table, settings) in tables.iter().enumerate() {
             targets.extend(target::prepare(
                 settings,
                 self.experiment,
@@ -158,6 +160,7 @@ impl<'a> Runner<'a> {
                 &self.abilities,
                 &cache,
             )?);
+            their_tables.resize(targets.len(), table);
         }
         targets.iter().try_for_each(|target| self.workload.check_fits(target.outline()))?;
         let identities: Vec<_> = targets.iter().map(|target| target.identity()).collect();
@@ -179,12 +182,13 @@ impl<'a> Runner<'a> {
             self.files = Some(FileSet::create(&folder, self.experiment.catalog.recipe(), stop)?.0);
         }
         let first = self.subjects.len();
-        for (mut target, label) in targets.into_iter().zip(labels) {
+        for ((mut target, label), table) in targets.into_iter().zip(labels).zip(their_tables) {
             self.files.iter().try_for_each(|files| target.install(files, &cache))?;
             self.subjects.push(Subject {
                 warmup: self.workload.warmup(target.outline().cache_bytes)?,
                 target,
                 label,
+                table,
             });
         }
         Ok(first..self.subjects.len())

@@ -1,19 +1,13 @@
 //! Runs on one machine take turns, whoever starts them and from wherever.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
 
-use trial::{Context, Error, Result};
+use trial::{Context, Result};
 
 use super::Progress;
-use crate::check_stop;
-
-const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
-/// Seldom, since another run is measuring.
-const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 fn path() -> PathBuf {
     // A service may have a /tmp of its own.
@@ -25,7 +19,6 @@ fn path() -> PathBuf {
         .map_or_else(|| Path::new(folder).join("coldserve.lock"), Into::into)
 }
 
-/// The kernel lets go of the lock when the process ends, however it does.
 pub(super) fn take_the_machine(progress: &dyn Fn(Progress), stop: &AtomicBool) -> Result<File> {
     let path = path();
     if let Ok(new) = File::create_new(&path) {
@@ -38,21 +31,6 @@ pub(super) fn take_the_machine(progress: &dyn Fn(Progress), stop: &AtomicBool) -
         "cannot open {}; set COLDSERVE_LOCK to another path",
         path.display()
     ))?;
-    let start = Instant::now();
-    for attempt in 0_u32.. {
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) if start.elapsed() < LONGEST_WAIT => check_stop(stop)?,
-            Err(TryLockError::WouldBlock) => break,
-            locked => {
-                return locked
-                    .context(format_args!("cannot lock {}", path.display()))
-                    .map(|()| lock);
-            }
-        }
-        if attempt == 0 {
-            progress(Progress::Note("waiting for another coldserve to finish".into()));
-        }
-        std::thread::sleep(RETRY_INTERVAL);
-    }
-    Err(Error::environment(format!("another coldserve has held {} for a day", path.display())))
+    let tell = || progress(Progress::Note("waiting for another coldserve to finish".into()));
+    crate::lock::acquire(lock, &path, stop, tell)
 }

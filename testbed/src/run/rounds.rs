@@ -5,8 +5,9 @@ use fileset::Random;
 use trial::{Benchmark, Measurement, Result, Trial};
 
 use super::{Begun, Progress, Runner};
+use crate::job::Job;
 use crate::plan;
-use crate::workload::{Job, SHUFFLE_BRANCH};
+use crate::workload::SHUFFLE_BRANCH;
 
 impl Runner<'_> {
     pub(crate) fn results(&self, run: RunId, subject: usize) -> Result<Results> {

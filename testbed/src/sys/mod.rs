@@ -20,6 +20,7 @@ pub(crate) use freebsd::*;
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;
 
+pub(crate) const IS_LINUX: bool = cfg!(target_os = "linux");
 /// Costs the kernel 128 KiB, which is charged to a server's memory limit.
 const DESCRIPTOR_TABLE: libc::rlim_t = 16_384;
 
@@ -41,7 +42,7 @@ pub fn make_room_for_descriptors() {
 
 /// Fails on other systems than Linux.
 pub(crate) fn require_linux(what: &str) -> trial::Result<()> {
-    match cfg!(target_os = "linux") {
+    match IS_LINUX {
         true => Ok(()),
         false => Err(trial::Error::environment(format!(
             "{what} exist only on Linux; use a local or remote target"

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use trial::{Error, ErrorKind, Facts, Measurement, Result, environment};
+use trial::{Error, ErrorKind, Measurement, Result, environment};
 
 use super::{Host, Identity, MOST_GENERATOR_THREADS, Outline, Target, Work};
 use crate::agent::{Agent, Call, Peer, Place, Request};
@@ -73,16 +73,9 @@ impl Local {
 
         let cpus = sys::split_cpus()?;
         let kernel = sys::kernel()?;
-        let mut fingerprint = Facts::from([
-            ("kernel".into(), format!("{} {}", kernel.release, kernel.build)),
-            ("boot arguments".into(), kernel.arguments),
-            (
-                "memory".into(),
-                settings.memory.map_or("unlimited".into(), |memory| memory.to_string()),
-            ),
-            ("disk".into(), settings.disk.to_string()),
-        ]);
-        fingerprint.extend(settings.hooks().facts());
+        let mut fingerprint =
+            super::machine_fingerprint(format!("{} {}", kernel.release, kernel.build), &settings);
+        fingerprint.insert("boot arguments".into(), kernel.arguments);
         fingerprint.extend(settings.address.clone().map(|address| ("address".into(), address)));
         Ok(Self {
             outline: outline(&settings)?,
@@ -98,6 +91,7 @@ impl Local {
                 limits: Limits { memory: settings.memory, disk: settings.disk },
             },
             identity: Identity {
+                family: None,
                 label: settings.label,
                 release: kernel.release,
                 fingerprint,

@@ -43,12 +43,25 @@ pub(crate) struct Outline {
 pub(crate) struct Identity {
     /// From the experiment file, if it gives one.
     pub(crate) label: Option<String>,
+    /// What comes before the release in a default label.
+    pub(crate) family: Option<String>,
     pub(crate) release: String,
     pub(crate) fingerprint: Facts,
     /// The options of `coldserve probe` that lead to this kernel.
     pub(crate) probe_options: Vec<String>,
     /// How this target falls short of what was asked.
     pub(crate) notices: Vec<String>,
+}
+
+/// Of a target that runs its own kernel.
+fn machine_fingerprint(kernel: String, settings: &TargetSettings) -> Facts {
+    let memory = settings.memory.map_or("unlimited".into(), |memory| memory.to_string());
+    let facts = [("kernel", kernel), ("memory", memory), ("disk", settings.disk.to_string())];
+    facts
+        .into_iter()
+        .map(|(key, value)| (key.into(), value))
+        .chain(settings.hooks().facts())
+        .collect()
 }
 
 pub(crate) type Work<'a, 's> = dyn FnMut(&mut dyn Host<'s>, &mut Measurement) -> Result<()> + 'a;

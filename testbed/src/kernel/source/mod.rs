@@ -81,6 +81,13 @@ impl Source {
         )
     }
 
+    /// With the commit, since a branch moves on.
+    pub(crate) fn exact_name(&self, cache: &Cache) -> Result<String> {
+        let Self::Git(build) = self else { return Ok(self.name()) };
+        let commit = Repository::open(&build.location, cache)?.commit(&build.revision)?;
+        Ok(if commit == build.revision { commit } else { format!("{}-g{commit:.12}", self.name()) })
+    }
+
     /// How to name it on a command line in the current folder.
     pub(crate) fn argument(&self) -> String {
         let path = match self {

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use procfs::process::Process;
 use trial::{Context, Error, Result};
 
@@ -224,6 +226,11 @@ impl Drop for Group {
             // The last threads of a dead process take a moment to leave. If they never do, the
             // next agent removes the group.
             poll_until(Duration::from_secs(5), || {
+                // A daemon leaves its process group, but cannot leave this.
+                let members = node.read("cgroup.procs").unwrap_or_default();
+                for id in members.lines().filter_map(|id| id.parse().ok()).filter(|&id| id > 0) {
+                    let _ = kill(Pid::from_raw(id), Signal::SIGKILL);
+                }
                 (fs::remove_dir(&node.folder).is_ok() || !node.folder.exists()).then_some(())
             });
         }

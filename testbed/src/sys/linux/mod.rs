@@ -7,6 +7,7 @@ pub(crate) mod guest;
 pub(crate) mod network;
 mod noise;
 mod process;
+mod trace;
 mod tracer;
 
 use std::path::Path;

@@ -14,8 +14,8 @@ use trial::{Error, Measurement, Result, Warning};
 
 use super::disk::{BlockDevice, mount_of};
 use super::family::Family;
+use super::trace::{Event, Trace};
 use super::{own_name, read, remove_leftovers};
-use crate::trace::{Event, Trace};
 
 pub(super) const INSTANCES: &str = "/sys/kernel/tracing/instances";
 const INTERVAL: Duration = Duration::from_millis(50);

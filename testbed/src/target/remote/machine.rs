@@ -9,7 +9,6 @@ use super::link::{Link, quote};
 use super::survey::Survey;
 use crate::agent::{self, Agent};
 use crate::cache::Digest;
-use crate::tool;
 
 const DIR: &str = "coldserve-work";
 
@@ -34,7 +33,9 @@ impl Machine {
     pub(super) fn upload_agent(&mut self, program: Option<&Path>, stop: &AtomicBool) -> Result<()> {
         let bytes = match program {
             Some(path) => fs_err::read(path)?,
-            None if self.survey.runs_our_program() => tool::loadable_part(&agent::own_program()?)?,
+            None if self.survey.runs_our_program() => {
+                crate::elf::loadable_part(&agent::own_program()?)?
+            }
             None => {
                 return Err(Error::environment(format!(
                     "{} runs {} on {}, which this coldserve does not; give one that does as `agent`, or set `agent = false`",

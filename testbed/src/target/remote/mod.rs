@@ -1,6 +1,8 @@
 //! The `remote` target: a machine that is reached by ssh, with an agent or without.
 
+mod equip;
 mod fleet;
+mod host;
 mod link;
 mod machine;
 mod stock;
@@ -9,7 +11,7 @@ mod switch;
 
 use std::cell::{OnceCell, RefCell};
 use std::net::{IpAddr, ToSocketAddrs};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -20,19 +22,18 @@ pub(super) use link::Link;
 pub(super) use switch::await_boot;
 
 use super::vm::ImageGuest;
-use super::{Host, Identity, Outline, Target, Work};
+use super::{Identity, Outline, Target, Work};
 use crate::Experiment;
-use crate::agent::{self, Agent, Call, Peer, Place, Request};
-use crate::experiment::{AgentChoice, Disk, Launcher, Limits, TargetSettings};
+use crate::agent::{self, Agent, Call, Peer, Request};
+use crate::experiment::{AgentChoice, Disk, TargetSettings};
 use fleet::Fleet;
+use host::RemoteHost;
 use link::quote;
 use machine::Machine;
 use stock::Stock;
 
 /// For planning, where the experiment does not say. It makes the warm-up read most sets whole.
 const UNKNOWN_MEMORY: u64 = 1 << 36;
-/// For the patience with making a file set.
-const SLOWEST_DISK_BYTES_PER_S: u64 = 1 << 20;
 
 pub(super) struct Remote<'r> {
     outline: Outline,
@@ -96,88 +97,6 @@ impl<'r> Remote<'r> {
         })
     }
 
-    fn agent_program(&self) -> Option<PathBuf> {
-        let Some(AgentChoice::Program(path)) = &self.settings.agent else { return None };
-        self.experiment.find(Path::new(path))
-    }
-
-    /// Checks the system that is up, and gives it the agent and the file set.
-    fn equip(&self) -> Result<Machine> {
-        let mut machine = Machine::reach(&self.link, self.settings.dir.as_deref(), self.stop)?;
-        let release = machine.survey.get("osrelease");
-        let is_it = |wanted: &&String| {
-            *wanted == release
-                || glob::Pattern::new(wanted).is_ok_and(|pattern| pattern.matches(release))
-        };
-        if let Some(wanted) = self.settings.release.as_ref().filter(|wanted| !is_it(wanted)) {
-            return Err(Error::environment(format!(
-                "{} runs {release}, not {wanted}; mend `switch` or `release`",
-                self.link.name
-            )));
-        }
-        match (&self.settings.agent, self.agent_program()) {
-            (Some(AgentChoice::Without), _) => {
-                self.limits(&machine)?;
-                return stock::send_file_set(&machine, self.experiment, self.stop)
-                    .map(|()| machine);
-            }
-            (Some(AgentChoice::Program(there)), None) => machine.program = Some(there.clone()),
-            (_, program) => machine.upload_agent(program.as_deref(), self.stop)?,
-        }
-        let (catalog, Place { folder, limits, .. }) =
-            (&self.experiment.catalog, self.place(&machine)?);
-        let agent = machine.start_agent(limits.any(), self.stop)?;
-        let create =
-            Request::CreateFileSet { folder: folder.clone(), recipe: catalog.recipe().clone() };
-        agent.call_watching::<()>(
-            create,
-            Duration::from_secs(catalog.footprint_bytes() / SLOWEST_DISK_BYTES_PER_S),
-            None,
-        )?;
-        agent.call::<()>(Request::TryLimits { limits, folder }).map(|()| machine)
-    }
-
-    /// What a control group must add to the machine's own limits.
-    fn limits(&self, machine: &Machine) -> Result<Limits> {
-        let (None, memory) = (&self.guest, self.settings.memory) else {
-            return Ok(Limits::default());
-        };
-        let has_just = memory.map_or(Ok(true), |asked| machine.survey.has_just(asked))?;
-        if !has_just
-            && (!machine.survey.is_linux() || self.settings.agent == Some(AgentChoice::Without))
-        {
-            return Err(Error::environment(format!(
-                "{} has {}, more than `memory`; limit it at boot, with hw.physmem in FreeBSD's loader.conf or mem= on Linux",
-                self.link.name,
-                trial::units::rounded_size(machine.survey.memory_bytes())
-            )));
-        }
-        Ok(Limits { memory: memory.filter(|_| !has_just), disk: self.settings.disk })
-    }
-
-    fn place(&self, machine: &Machine) -> Result<Place> {
-        let folder = Path::new(&machine.dir).join(self.experiment.file_set_folder());
-        Ok(Place {
-            folder,
-            address: self.address,
-            port: self.settings.port.unwrap_or(0),
-            cpus: Vec::new(),
-            limits: self.limits(machine)?,
-        })
-    }
-
-    fn equip_client(&self, name: &str) -> Result<Machine> {
-        let link = match self.settings.launcher.unwrap_or_default() {
-            Launcher::Ssh => ssh(name, &self.settings),
-            Launcher::Srun => {
-                Link::srun(name, &self.settings.srun_options.clone().unwrap_or_default())
-            }
-        };
-        let mut machine = Machine::reach(&link, None, self.stop)?;
-        let program = self.agent_program().filter(|_| !machine.survey.runs_our_program());
-        machine.upload_agent(program.as_deref(), self.stop).map(|()| machine)
-    }
-
     fn start_generator<'s>(&self, stop: &'s AtomicBool) -> Result<Agent<'s>> {
         let mut command = agent::command(&agent::own_program()?);
         self.link
@@ -239,13 +158,8 @@ fn identity(
             )
         }
     };
-    let mut fingerprint = Facts::from([
-        ("kernel".into(), kernel),
-        ("host".into(), link.name.clone()),
-        ("memory".into(), settings.memory.map_or("unlimited".into(), |memory| memory.to_string())),
-        ("disk".into(), settings.disk.to_string()),
-    ]);
-    fingerprint.extend(settings.hooks().facts());
+    let mut fingerprint = super::machine_fingerprint(kernel, settings);
+    fingerprint.insert("host".into(), link.name.clone());
     fingerprint.extend(
         (settings.agent == Some(AgentChoice::Without)).then(|| ("agent".into(), "none".into())),
     );
@@ -339,38 +253,5 @@ impl Target for Remote<'_> {
             None => outcome?,
         }
         Ok(())
-    }
-}
-
-struct RemoteHost<'t, 'r, 's> {
-    target: &'t Remote<'r>,
-    server: Rc<dyn Peer + 's>,
-    generator: Rc<dyn Peer + 's>,
-    place: Place,
-}
-
-impl<'s> Host<'s> for RemoteHost<'_, '_, 's> {
-    fn server_agent(&self) -> Rc<dyn Peer + 's> {
-        self.server.clone()
-    }
-
-    fn generator_agent(&self) -> Rc<dyn Peer + 's> {
-        self.generator.clone()
-    }
-
-    fn generator_threads(&self) -> usize {
-        1
-    }
-
-    fn place(&self) -> &Place {
-        &self.place
-    }
-
-    fn throttle(&mut self, on: bool) -> Result<()> {
-        let disk = if on { self.target.settings.disk } else { Disk::default() };
-        self.target
-            .guest
-            .as_ref()
-            .map_or_else(|| self.server.call(Request::Throttle(disk)), |guest| guest.throttle(disk))
     }
 }

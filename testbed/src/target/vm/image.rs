@@ -8,7 +8,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use trial::{Context, Error, ErrorKind, Result};
+use trial::{Error, ErrorKind, Result};
 
 use super::monitor::Monitor;
 use super::prepare::EMULATED;
@@ -64,8 +64,11 @@ impl<'s> ImageGuest<'s> {
         settings: &TargetSettings,
         cache: &Cache<'s>,
     ) -> Result<Self> {
+        let no_tap = |error| {
+            Error::environment(format!("an image needs a private tap device; run as root: {error}"))
+        };
         let namespace = start_generator(cache.stop)
-            .context("an image needs a private tap device; run as root")?;
+            .map_err(|error| error.if_of(ErrorKind::Environment, no_tap))?;
         let owner = namespace.process_id().unwrap_or_default();
         let memory =
             settings.memory.ok_or_else(|| Error::input("a guest of an image needs `memory`"))?;

@@ -25,7 +25,7 @@ const ACCOUNTS: [(&str, &str); 2] = [
 
 pub(super) fn build(modules: Vec<Module>, cargo: &Cargo, cache: &Cache) -> Result<PathBuf> {
     let own = agent::own_program()?;
-    let mut files = BTreeMap::from([(PathBuf::from(PROGRAM), tool::loadable_part(&own)?)]);
+    let mut files = BTreeMap::from([(PathBuf::from(PROGRAM), crate::elf::loadable_part(&own)?)]);
     let mut paths = BTreeSet::from_iter(cargo.programs.iter().chain(&cargo.files).cloned());
     for program in cargo.programs.iter().chain([&own]) {
         paths.extend(libraries(program, cache)?);
@@ -51,7 +51,7 @@ pub(super) fn build(modules: Vec<Module>, cargo: &Cargo, cache: &Cache) -> Resul
 }
 
 fn libraries(program: &Path, cache: &Cache) -> Result<Vec<PathBuf>> {
-    if !tool::is_dynamic(program)? {
+    if !crate::elf::is_dynamic(program)? {
         return Ok(Vec::new());
     }
     let mut ldd = tool::command("ldd", "libc-bin")?;

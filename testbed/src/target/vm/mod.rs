@@ -1,5 +1,6 @@
-//! The `vm` target: any Linux kernel under QEMU, booted afresh for every trial.
+//! The `vm` target: any Linux kernel under QEMU, booted afresh for every trial; or a disk image.
 
+mod abilities;
 mod cargo;
 mod console;
 mod disk_image;
@@ -21,8 +22,8 @@ use std::time::{Duration, Instant};
 use fileset::FileSet;
 use trial::{Better, Error, ErrorKind, Facts, Measurement, Metric, Result, Warning, environment};
 
+pub(crate) use abilities::{Abilities, try_kvm, try_qemu, try_tap};
 pub(super) use image::ImageGuest;
-pub(crate) use prepare::{Abilities, try_kvm, try_qemu, try_tap};
 pub(super) use prepare::{outlines, prepare};
 
 use super::{Identity, MOST_GENERATOR_THREADS, Outline, Target, Work};
@@ -148,12 +149,9 @@ impl Vm {
             programs: self.programs.clone(),
         };
         let ready = server.call::<GuestReady>(Request::SetUpGuest(setup));
-        let ready = ready.map_err(|error| match error.kind() {
-            ErrorKind::Input => {
-                Error::input(format!("in the guest of {}: {error}", bootable.release))
-            }
-            _ => error,
-        })?;
+        let in_the_guest =
+            |error| Error::input(format!("in the guest of {}: {error}", bootable.release));
+        let ready = ready.map_err(|error| error.if_of(ErrorKind::Input, in_the_guest))?;
         self.describe(&server, bootable, ready, measurement)?;
 
         let mut place = Place {

@@ -1,8 +1,6 @@
 //! From a `vm` table to one target for each of its kernels.
 
-use std::cell::OnceCell;
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use trial::units::Size;
@@ -10,7 +8,7 @@ use trial::{Error, ErrorKind, Facts, Result, version_order};
 
 use super::cargo::Cargo;
 use super::qemu::{self, Machine};
-use super::{Bootable, Vm, disk_image, initramfs, start_generator};
+use super::{Abilities, Bootable, Vm, disk_image, initramfs, start_generator};
 use crate::Experiment;
 use crate::cache::{Cache, Digest};
 use crate::experiment::TargetSettings;
@@ -22,8 +20,6 @@ use crate::target::{Identity, Outline};
 const MEMORY_BESIDE_CACHE: u64 = 160 << 20;
 /// What they take at least, which only lengthens the warm-up if it is too low.
 const LEAST_KERNEL_BYTES: u64 = 48 << 20;
-/// Under KVM, a boot takes a second or two.
-const KVM_PATIENCE: Duration = Duration::from_secs(8);
 
 /// File systems ask the crypto layer for their checksum by name, which no module lists as a
 /// dependency.
@@ -32,32 +28,6 @@ const DRIVERS: [&str; 5] =
 
 pub(super) const EMULATED: &str = "Emulated: this machine has no working KVM. Page-cache counts and disk-bound \
                         throughput hold; CPU-bound times do not.";
-
-/// What this machine can do for guests, found out once for a whole run.
-#[derive(Default)]
-pub(crate) struct Abilities {
-    /// Whether a table's one kernel of today is among others, so that a label cannot name it alone.
-    pub(crate) has_many_kernels: bool,
-    kvm: OnceCell<bool>,
-    /// The reason, if there can be no tap device.
-    no_tap: OnceCell<Option<Error>>,
-}
-
-impl Abilities {
-    /// Settles it once, so that all guests of a run are alike. The first kernel may be the one
-    /// that is broken, so the last gets a try too.
-    fn try_kvm<'a>(
-        &self,
-        mut kernels: impl DoubleEndedIterator<Item = &'a Bootable>,
-        stop: &AtomicBool,
-    ) -> Result<()> {
-        let (None, Some(first)) = (self.kvm.get(), kernels.next()) else { return Ok(()) };
-        let boots = |kernel: &Bootable| kernel.machine.boots_under_kvm(KVM_PATIENCE, stop);
-        let works = boots(first)? || kernels.next_back().map_or(Ok(false), boots)?;
-        self.kvm.get_or_init(|| works);
-        Ok(())
-    }
-}
 
 fn sources(settings: &TargetSettings, experiment: &Experiment) -> Result<Vec<Source>> {
     settings.kernel.as_ref().map_or(Ok(Vec::new()), |choice| choice.sources(experiment))
@@ -123,15 +93,18 @@ pub(crate) fn prepare(
     abilities.try_kvm(bootables.iter().flatten(), cache.stop)?;
     let mut targets = Vec::new();
     for (source, bootable) in sources.iter().zip(bootables) {
-        let release = bootable.as_ref().map_or(source.name(), |bootable| bootable.release.clone());
-        let label = settings.label.as_ref().map(|label| match sources.len() {
-            1 if !abilities.has_many_kernels => label.clone(),
-            _ => format!("{label}/{release}"),
-        });
+        let release = bootable
+            .as_ref()
+            .map_or_else(|_| source.exact_name(cache), |bootable| Ok(bootable.release.clone()))?;
+        let (label, family) = match sources.len() {
+            1 if !abilities.has_many_kernels => (settings.label.clone(), None),
+            _ => (None, settings.label.clone()),
+        };
         let mut target = Vm {
             outline: outline(settings, &release),
             identity: Identity {
                 label,
+                family,
                 release,
                 probe_options: probe_options(source, settings),
                 ..Identity::default()
@@ -146,7 +119,11 @@ pub(crate) fn prepare(
         target.fit_to_host(abilities, &cpus);
         targets.push(target);
     }
-    targets.sort_by(|a, b| version_order(&a.identity.release, &b.identity.release));
+    // One that is unusable goes by its file's or its tag's name, which has words before the version.
+    let version = |target: &Vm| {
+        target.identity.release.trim_start_matches(|c: char| !c.is_ascii_digit()).to_owned()
+    };
+    targets.sort_by(|a, b| version_order(&version(a), &version(b)));
     Ok(targets)
 }
 
@@ -159,35 +136,7 @@ fn probe_options(source: &Source, settings: &TargetSettings) -> Vec<String> {
     options.flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
 }
 
-pub(crate) fn try_qemu() -> Result<()> {
-    qemu::program().map(drop)
-}
-
-pub(crate) fn try_tap(stop: &AtomicBool) -> Result<()> {
-    start_generator(stop).map(drop)
-}
-
-/// `None` if it would take a kernel to tell, and none is given.
-pub(crate) fn try_kvm(
-    kernel: Option<&str>,
-    work_dir: &Path,
-    stop: &AtomicBool,
-) -> Result<Option<bool>> {
-    let Some(kernel) = kernel else { return Ok((!qemu::kvm_opens()).then_some(false)) };
-    let boots = |source: &Source| {
-        let bootable = bootable(
-            source,
-            &TargetSettings::default(),
-            None,
-            &Cargo::default(),
-            &Cache { root: work_dir.into(), stop },
-        )?;
-        bootable.machine.boots_under_kvm(KVM_PATIENCE, stop)
-    };
-    Source::find(&[kernel.into()], &[Path::new(".")])?.first().map(boots).transpose()
-}
-
-fn bootable(
+pub(super) fn bootable(
     source: &Source,
     settings: &TargetSettings,
     modules: Option<&Path>,

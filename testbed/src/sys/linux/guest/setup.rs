@@ -75,7 +75,7 @@ fn await_device(path: &str, what: &str, option: &str) -> Result<()> {
 
 /// Has the loader find a program's libraries without running it.
 fn check_libraries(program: &PathBuf) -> Result<()> {
-    if !crate::tool::is_dynamic(program)? {
+    if !crate::elf::is_dynamic(program)? {
         return Ok(());
     }
     let listing = Command::new(program).env("LD_TRACE_LOADED_OBJECTS", "1").output();

@@ -5,9 +5,8 @@ use crate::freebsd_counters::is_disk;
 /// One second, as vmstat tells it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Second {
-    /// These two are Linux's alone.
+    /// Linux's alone.
     pub(super) blocks_in: Option<f64>,
-    pub(super) cached_kib: Option<f64>,
     pub(super) switches: Option<f64>,
     /// Percentages of all CPUs.
     pub(super) user: Option<f64>,
@@ -50,9 +49,6 @@ pub(super) fn vmstat(output: &str) -> Vec<Second> {
             };
             seconds.push(Second {
                 blocks_in: column("bi"),
-                cached_kib: column("cache")
-                    .zip(column("buff"))
-                    .map(|(cache, buffers)| cache + buffers),
                 switches: column("cs"),
                 user: mean(0),
                 system: mean(1),
@@ -91,11 +87,8 @@ mod tests {
         let linux = "procs ---memory--- --io-- -system- ---cpu--- --timestamp--\n r b buff cache bo bi cs us sy id wa st UTC\n";
         let seconds =
             vmstat(&format!("{linux}1 0 5 20 1 300 77 4 6 80 9 1 2020-01-01 00:00:00\n").repeat(2));
-        let Second { blocks_in, cached_kib, iowait, .. } = seconds[1];
-        assert_eq!(
-            (seconds.len(), blocks_in, cached_kib, iowait),
-            (2, Some(300.0), Some(25.0), Some(9.0))
-        );
+        let Second { blocks_in, iowait, .. } = seconds[1];
+        assert_eq!((seconds.len(), blocks_in, iowait), (2, Some(300.0), Some(9.0)));
 
         let freebsd = "procs memory disks faults cpu0 cpu1\nr b w avm fre da0 in sy cs us sy id us sy id\n3 0 0 2G 1.1G 7 9 99 2.5K 10 30 60 20 50 30";
         let Second { blocks_in, switches, user, system, .. } = vmstat(freebsd)[0];

@@ -9,11 +9,13 @@ use trial::{Error, Result};
 use super::super::link::quote;
 use super::super::machine::Machine;
 use super::watch::{READY, await_output};
-use super::{LINK_FAILED, Session, TETHER, archive};
+use super::{Session, archive};
 use crate::agent::Place;
 use crate::command::{CommandBenchmark, Ran};
-use crate::process::poll_until;
+use crate::process::{ERROR_BYTES_KEPT, poll_until};
 use crate::{check_stop, tool};
+
+const ENDED: &str = "coldserve: the command ended with ";
 
 /// The login is done before the clock starts.
 pub(super) fn prepare(
@@ -32,10 +34,13 @@ pub(super) fn prepare(
         }
     }
     let (files, run) = (quote(&archive::folder_for(&place.folder)), quote(&command.run));
+    // sshd gives each session a process group of its own, which `kill 0` ends.
     let script = format!(
-        "cd {files}/..; echo {READY}; read -r cue; COLDSERVE_FILES={files} sh -c {run} 2>&1 & job=$!; {TETHER}"
+        "scratch={files}/../scratch-$$; mkdir \"$scratch\" && cd \"$scratch\" || exit; echo {READY}
+        read -r cue && {{ (COLDSERVE_FILES={files} LC_ALL=C sh -c {run}; echo \"{ENDED}$?;\") </dev/null 2>&1 & }}
+        read -r cue; trap '' TERM; kill 0; cd ..; rm -rf scratch-$$"
     );
-    let mut session = Session::open(machine, &script)?;
+    let mut session = Session::open(machine, &script, ERROR_BYTES_KEPT)?;
     await_output(&mut session, stop, |output| output.contains(READY)).map(|()| session)
 }
 
@@ -43,18 +48,23 @@ pub(super) fn run(mut session: Session, timeout: Duration, stop: &AtomicBool) ->
     let start = Instant::now();
     session.input.write_all(b"\n")?;
     let ended = poll_until(timeout, || {
-        check_stop(stop).map(|()| session.process.wait(Duration::ZERO)).transpose()
+        let status = session
+            .output
+            .text()
+            .rsplit_once(ENDED)
+            .and_then(|(_, rest)| Some(rest.split_once(';')?.0.to_owned()));
+        let is_lost = status.is_none() && session.process.wait(Duration::ZERO).is_some();
+        let lost =
+            is_lost.then(|| Error::environment(format!("ssh {}", session.process.how_it_ended())));
+        lost.or(check_stop(stop).err()).map(Err).or(status.map(Ok))
     });
     let wall = start.elapsed();
-    let failure = match ended.transpose()?.map(|status| status.code()) {
-        Some(Some(0)) => None,
-        Some(Some(LINK_FAILED) | None) => {
-            return Err(Error::environment(format!("ssh {}", session.process.how_it_ended())));
-        }
-        Some(Some(status)) => Some(format!("exited with status {status}")),
+    let failure = match ended.transpose()? {
+        Some(status) => (status != "0").then(|| format!("exited with status {status}")),
         None => Some(format!("did not end in {} s", timeout.as_secs_f64())),
     };
-    let output = session.output.final_text();
-    let output = output.split_once(READY).map_or(&*output, |(_, own)| own).to_owned();
+    let text = session.output.text();
+    let output = text.split_once(READY).map_or(&*text, |(_, own)| own);
+    let output = output.rsplit_once(ENDED).map_or(output, |(own, _)| own).to_owned();
     Ok(Ran { failure, output, wall, readings: Default::default() })
 }

@@ -13,7 +13,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use serde_json::Value;
-use trial::{Error, Facts, Measurement, Result};
+use trial::{Error, ErrorKind, Facts, Measurement, Result};
 
 pub(super) use archive::send_file_set;
 
@@ -31,9 +31,6 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// ssh's own exit status, when the connection is what failed.
 const LINK_FAILED: i32 = 255;
 
-/// Waits for `$job`, and ends it if the input does. A background job gets no input unless told.
-const TETHER: &str = "exec 3<&0; (read -r line <&3; kill $job) >/dev/null 2>&1 & wait $job";
-
 /// A script on the machine. Dropping this closes its input, and waits for its end.
 struct Session {
     input: ChildStdin,
@@ -42,14 +39,16 @@ struct Session {
 }
 
 impl Session {
-    fn open(machine: &Machine, script: &str) -> Result<Self> {
+    fn open(machine: &Machine, script: &str, bytes_kept: usize) -> Result<Self> {
         let (process, input, output) = machine.link.open(script)?;
-        Ok(Self { input, process, output: Tail::follow(output, 64 * tool::OUTPUT_BYTES_KEPT)? })
+        Ok(Self { input, process, output: Tail::follow(output, bytes_kept)? })
     }
 
     /// Runs `command` until it ends or the session's input does.
     fn tethered(machine: &Machine, command: &str) -> Result<Self> {
-        Self::open(machine, &format!("({command}) & job=$!; {TETHER}"))
+        // A background job gets no input unless told.
+        let tether = "exec 3<&0; (read -r line <&3; kill $job) >/dev/null 2>&1 & wait $job";
+        Self::open(machine, &format!("({command}) & job=$!; {tether}"), tool::OUTPUT_BYTES_KEPT)
     }
 }
 
@@ -109,13 +108,7 @@ impl<'s> Stock<'s> {
         up.unwrap_or(Err(Error::environment(format!(
             "the server cannot be reached on {address}; check the address and any firewall"
         ))))
-        .map_err(|error| {
-            if error.kind() == trial::ErrorKind::Subject {
-                Error::environment(error)
-            } else {
-                error
-            }
-        })?;
+        .map_err(|error| error.if_of(ErrorKind::Subject, Error::environment))?;
         Ok(Started {
             address,
             version: version.and_then(|text| text.lines().next().map(Into::into)),
@@ -178,7 +171,10 @@ impl Peer for Stock<'_> {
                 reply(self.watch.take().ok_or_else(unable)?.finish(self.stop)?)
             }
             Request::RunHook(script) => {
-                reply(self.machine.link.run(&format!("sh -c {} 2>&1", quote(&script)), self.stop)?)
+                let output =
+                    self.machine.link.run(&format!("sh -c {} 2>&1", quote(&script)), self.stop);
+                let failed = |error| Error::environment(format!("`before_trial` failed: {error}"));
+                reply(output.map_err(|error| error.if_of(ErrorKind::Environment, failed))?)
             }
             Request::StartHook(script) => {
                 let session = Session::tethered(

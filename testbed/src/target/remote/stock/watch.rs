@@ -12,8 +12,12 @@ use super::{PATIENCE, Session};
 use crate::counters::{Counter, Reading, Readings};
 use crate::freebsd_counters::{self, Sysctls};
 use crate::process::poll_until;
-use crate::{check_stop, sys, tool};
+use crate::{check_stop, tool};
 
+/// iostat prints a row for each disk each second, and all are needed.
+const BYTES_KEPT: usize = 64 << 20;
+/// In the form of sysctl's output. vmstat's own memory columns never change in procps 4.0.2.
+const LINUX_COUNTERS: &str = r#"for f in vmstat meminfo; do while read -r n v u; do echo "${n%:}: $v"; done </proc/$f; done"#;
 pub(super) const READY: &str = "coldserve is ready";
 
 pub(super) struct Watch {
@@ -34,7 +38,7 @@ impl Watch {
         let rows = seconds + 1;
         // One at a time: an old sysctl stops at the first name that it lacks.
         let sysctls = if is_linux {
-            ":".into()
+            LINUX_COUNTERS.into()
         } else {
             format!(
                 "for n in {}; do sysctl $n; done 2>/dev/null",
@@ -48,8 +52,12 @@ impl Watch {
         // Both logins are done before either command starts.
         let on_cue = format!("echo {READY}; read -r line");
         let mut sessions = [
-            Session::open(machine, &format!("{sysctls}; {on_cue} && {vmstat} && {sysctls}; true"))?,
-            Session::open(machine, &format!("{on_cue} && {iostat}"))?,
+            Session::open(
+                machine,
+                &format!("{sysctls}; {on_cue} && {vmstat} && {sysctls}; true"),
+                BYTES_KEPT,
+            )?,
+            Session::open(machine, &format!("{on_cue} && {iostat}"), BYTES_KEPT)?,
         ];
         for session in &mut sessions {
             await_output(session, stop, |output| output.contains(READY))?;
@@ -103,15 +111,7 @@ fn readings(vmstat: &str, iostat: &str) -> Readings {
                 totals.entry(counter).and_modify(|total| *total += amount).or_insert(0.0)
             });
         }
-        let mut reading = totals.clone();
-        if let (Some(cached), Some(&read)) = (second.cached_kib, totals.get(&Counter::BlocksIn)) {
-            // What was read and is no longer cached has been evicted.
-            reading.extend([
-                (Counter::CacheMib, cached / 1024.0),
-                (Counter::EvictedPages, (read - cached) * 1024.0 / sys::page_bytes()),
-            ]);
-        }
-        readings.push(reading);
+        readings.push(totals.clone());
     }
     add_sysctls(&mut readings, vmstat);
     Readings(readings)
@@ -138,10 +138,20 @@ fn add_sysctls(readings: &mut [Reading], output: &str) {
     let mut sysctls = Sysctls::default();
     let (before, after) = output.split_once(READY).unwrap_or_default();
     let [before, after] = [before, after].map(|text| {
-        sysctls.reading(|name| {
+        let value = |name: &str| {
             text.lines()
                 .find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.trim().parse().ok())
-        })
+        };
+        let sum =
+            |names: [&str; 2]| Some(u64::saturating_add(value(names[0])?, value(names[1])?) as f64);
+        let mut reading = sysctls.reading(value);
+        reading.extend(
+            sum(["pgsteal_kswapd", "pgsteal_direct"]).map(|pages| (Counter::EvictedPages, pages)),
+        );
+        reading.extend(
+            sum(["Active(file)", "Inactive(file)"]).map(|kib| (Counter::CacheMib, kib / 1024.0)),
+        );
+        reading
     });
     let last = readings.len().saturating_sub(1);
     for (index, reading) in readings.iter_mut().enumerate() {
@@ -164,6 +174,24 @@ mod tests {
     use trial::Measurement;
 
     use super::*;
+
+    #[test]
+    fn linux_shows_no_pressure_while_its_cache_only_fills() {
+        let counters = |kib| {
+            format!(
+                "pgsteal_kswapd: 7\npgsteal_direct: 1\nActive(file): 1024\nInactive(file): {kib}\n"
+            )
+        };
+        let rows = "r b cache bi cs us sy id\n0 0 900 5 9 9 9 82\n0 0 900 2048 9 9 9 82\n";
+        let mut found = Measurement::default();
+        readings(&format!("{}{READY}\n{rows}{}", counters(0), counters(2048)), "")
+            .record_in(&mut found, 1);
+        assert_eq!(
+            ["blocks_in_per_s", "evictions_per_s"].map(|name| found.value(name)),
+            [Some(2048.0), Some(0.0)]
+        );
+        assert!(found.value("cache_mib").unwrap() > 1.0);
+    }
 
     #[test]
     fn freebsd_gives_blocks_in_by_iostat_and_pressure_by_sysctl() {

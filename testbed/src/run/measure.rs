@@ -6,10 +6,10 @@ use trial::{Better, Measurement, Metric, Result, Status, Trial, Warning};
 
 use super::Runner;
 use crate::check_stop;
+use crate::job::Job;
 use crate::server::Server;
 use crate::target::{self, Host, Outline};
 use crate::web_trial::WebTrial;
-use crate::workload::Job;
 
 impl Runner<'_> {
     pub(super) fn do_job(&self, target: usize, job: Job) -> Result<Measurement> {

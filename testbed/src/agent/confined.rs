@@ -1,0 +1,55 @@
+use std::process::{ChildStdin, ChildStdout, Command};
+
+use nix::sys::signal::Signal;
+use trial::Result;
+
+use super::Place;
+use crate::experiment::Disk;
+use crate::process::Process;
+use crate::sys::{self, CounterSources, Group};
+
+/// A process and its children, under a trial's limits.
+pub(super) struct Confined {
+    // Dropped in this order: a control group can be removed only when it is empty.
+    pub(super) process: Process,
+    group: Group,
+    pub(super) place: Place,
+    kills_before: u64,
+}
+
+impl Confined {
+    /// `finish` has the last word on how the command starts.
+    pub(super) fn spawn(
+        mut command: Command,
+        finish: impl FnOnce(&mut Command),
+        place: &Place,
+        group: Group,
+    ) -> Result<(Self, ChildStdin, ChildStdout)> {
+        sys::confine(&mut command, group.entrances()?, &place.cpus);
+        finish(&mut command);
+        let kills_before = group.kills_for_memory();
+        let (process, input, output) = Process::spawn(command)?;
+        sys::kill_first_for_memory(process.id());
+        Ok((Self { process, group, place: place.clone(), kills_before }, input, output))
+    }
+
+    pub(super) fn throttle(&self, disk: Disk) -> Result<()> {
+        self.group.throttle(disk)
+    }
+
+    pub(super) fn counter_sources(&self) -> CounterSources {
+        CounterSources::new(self.process.id(), &self.group, &self.place.folder)
+    }
+
+    pub(super) fn ran_out_of_memory(&self) -> bool {
+        self.group.kills_for_memory() > self.kills_before
+    }
+}
+
+impl Drop for Confined {
+    fn drop(&mut self) {
+        // A thread that waits for a throttled read cannot die until the read is done.
+        let _ = self.throttle(Disk::default());
+        self.process.signal_group(Signal::SIGKILL);
+    }
+}

@@ -1,0 +1,29 @@
+//! Compiled programs, as files to take to another system.
+
+use std::path::Path;
+
+use object::{Object, ObjectSegment};
+use trial::{Error, Result};
+
+/// Whether a compiled program needs a loader, and with it shared libraries.
+pub(crate) fn is_dynamic(program: &Path) -> Result<bool> {
+    let bytes = fs_err::read(program)?;
+    let elf = object::File::parse(&*bytes).map_err(|_| {
+        Error::input(format!(
+            "{} is not a compiled program; for a script, list its interpreter",
+            program.display()
+        ))
+    })?;
+    Ok(elf.section_by_name(".interp").is_some())
+}
+
+/// A compiled program without its symbols and debugging information, which are most of it.
+pub(crate) fn loadable_part(program: &Path) -> Result<Vec<u8>> {
+    let mut bytes = fs_err::read(program)?;
+    let ends = object::File::parse(&*bytes)
+        .map(|elf| elf.segments().map(|s| s.file_range().0 + s.file_range().1).max());
+    if let Ok(Some(end)) = ends {
+        bytes.truncate(end as usize);
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,98 @@
+//! Giving a machine what its trials need, and checking that it is the one that was asked for.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use trial::{Error, Result};
+
+use super::machine::Machine;
+use super::{Link, Remote, ssh, stock};
+use crate::agent::{Call, Place, Request};
+use crate::experiment::{AgentChoice, Launcher, Limits};
+
+/// For the patience with making a file set.
+const SLOWEST_DISK_BYTES_PER_S: u64 = 1 << 20;
+
+impl Remote<'_> {
+    fn agent_program(&self) -> Option<PathBuf> {
+        let Some(AgentChoice::Program(path)) = &self.settings.agent else { return None };
+        self.experiment.find(Path::new(path))
+    }
+
+    /// Checks the system that is up, and gives it the agent and the file set.
+    pub(super) fn equip(&self) -> Result<Machine> {
+        let mut machine = Machine::reach(&self.link, self.settings.dir.as_deref(), self.stop)?;
+        let release = machine.survey.get("osrelease");
+        let is_it = |wanted: &&String| {
+            *wanted == release
+                || glob::Pattern::new(wanted).is_ok_and(|pattern| pattern.matches(release))
+        };
+        if let Some(wanted) = self.settings.release.as_ref().filter(|wanted| !is_it(wanted)) {
+            return Err(Error::environment(format!(
+                "{} runs {release}, not {wanted}; mend `switch` or `release`",
+                self.link.name
+            )));
+        }
+        match (&self.settings.agent, self.agent_program()) {
+            (Some(AgentChoice::Without), _) => {
+                self.limits(&machine)?;
+                return stock::send_file_set(&machine, self.experiment, self.stop)
+                    .map(|()| machine);
+            }
+            (Some(AgentChoice::Program(there)), None) => machine.program = Some(there.clone()),
+            (_, program) => machine.upload_agent(program.as_deref(), self.stop)?,
+        }
+        let (catalog, Place { folder, limits, .. }) =
+            (&self.experiment.catalog, self.place(&machine)?);
+        let agent = machine.start_agent(limits.any(), self.stop)?;
+        let create =
+            Request::CreateFileSet { folder: folder.clone(), recipe: catalog.recipe().clone() };
+        agent.call_watching::<()>(
+            create,
+            Duration::from_secs(catalog.footprint_bytes() / SLOWEST_DISK_BYTES_PER_S),
+            None,
+        )?;
+        agent.call::<()>(Request::TryLimits { limits, folder }).map(|()| machine)
+    }
+
+    /// What a control group must add to the machine's own limits.
+    fn limits(&self, machine: &Machine) -> Result<Limits> {
+        let (None, memory) = (&self.guest, self.settings.memory) else {
+            return Ok(Limits::default());
+        };
+        let has_just = memory.map_or(Ok(true), |asked| machine.survey.has_just(asked))?;
+        if !has_just
+            && (!machine.survey.is_linux() || self.settings.agent == Some(AgentChoice::Without))
+        {
+            return Err(Error::environment(format!(
+                "{} has {}, more than `memory`; limit it at boot, with hw.physmem in FreeBSD's loader.conf or mem= on Linux",
+                self.link.name,
+                trial::units::rounded_size(machine.survey.memory_bytes())
+            )));
+        }
+        Ok(Limits { memory: memory.filter(|_| !has_just), disk: self.settings.disk })
+    }
+
+    pub(super) fn place(&self, machine: &Machine) -> Result<Place> {
+        let folder = Path::new(&machine.dir).join(self.experiment.file_set_folder());
+        Ok(Place {
+            folder,
+            address: self.address,
+            port: self.settings.port.unwrap_or(0),
+            cpus: Vec::new(),
+            limits: self.limits(machine)?,
+        })
+    }
+
+    pub(super) fn equip_client(&self, name: &str) -> Result<Machine> {
+        let link = match self.settings.launcher.unwrap_or_default() {
+            Launcher::Ssh => ssh(name, &self.settings),
+            Launcher::Srun => {
+                Link::srun(name, &self.settings.srun_options.clone().unwrap_or_default())
+            }
+        };
+        let mut machine = Machine::reach(&link, None, self.stop)?;
+        let program = self.agent_program().filter(|_| !machine.survey.runs_our_program());
+        machine.upload_agent(program.as_deref(), self.stop).map(|()| machine)
+    }
+}
