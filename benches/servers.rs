@@ -136,7 +136,8 @@ fn costs(choice: &Choice, folder: &Path) {
 /// A short overload comes first, since an allocator keeps what it once needed.
 fn overload(folder: &Path, arch: Arch) {
     let server = Server::own(folder, &format!("--arch {arch}"));
-    let capacity = || number(&load(folder, &format!("{}1MiB -d1s", server.url)), "/goodput_rps");
+    let second = |_| number(&load(folder, &format!("{}1MiB -d1s", server.url)), "/goodput_rps");
+    let capacity = || support::median((0..5).map(second).collect());
     let (before, idle) = (capacity(), server.holdings());
     let overload = |seconds| {
         let report = load(

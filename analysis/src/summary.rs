@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use trial::{Facts, Status};
+use trial::{Benchmark, Facts, Status};
 
 use crate::results::Repeats;
 use crate::table::or_dash;
+use crate::wording::counted;
 use crate::{Counts, Estimate, Results, Sweep, Table, row};
 
 /// The columns of the paper's own tables, shown first wherever trials have them.
 const FEATURED: [&str; 4] = ["goodput_rps", "throughput_mbps", "blocks_in_per_s", "latency_p99_us"];
-const MOST_COLUMNS: usize = 4;
+const MOST_METRICS: usize = 4;
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -34,6 +35,8 @@ pub struct SummaryRow {
     pub trials: Counts,
     /// Over the valid trials.
     pub metrics: BTreeMap<String, Estimate>,
+    #[serde(skip)]
+    headlines: Vec<String>,
 }
 
 /// A failure or a warning, told once however many trials had it.
@@ -57,6 +60,7 @@ impl Summary {
             })
         };
         let metrics: BTreeSet<_> = each()
+            .filter(|(_, repeats)| repeats.benchmark.rate().is_some())
             .flat_map(|(_, repeats)| repeats.metrics())
             .map(|(name, metric)| (!metric.headline, name))
             .collect();
@@ -71,30 +75,56 @@ impl Summary {
             results: each().map(|(label, repeats)| summarise(label, repeats)).collect(),
             sweeps: all.iter().flat_map(Sweep::all_of).collect(),
             notes: all.iter().flat_map(notes).collect(),
-            columns: columns.into_iter().take(MOST_COLUMNS).map(str::to_owned).collect(),
+            columns: columns.into_iter().take(MOST_METRICS).map(str::to_owned).collect(),
         }
     }
 
-    /// Of one label, whose name then heads the first column, or of all.
-    pub fn table(&self, label: Option<&str>) -> Table {
-        let mut header = label.map_or(row!["label", "benchmark"], |label| row![label]);
-        let text_columns = header.len();
-        header.push("valid".into());
-        header.extend(self.columns.iter().flat_map(|column| row![column, "CV"]));
-        let cells = |result: &SummaryRow| {
-            let mut cells = row![
-                result.label,
-                result.benchmark,
-                format!("{}/{}", result.trials.valid, result.trials.total())
-            ];
-            for estimate in self.columns.iter().map(|column| result.metrics.get(column)) {
-                cells.extend([or_dash(estimate), or_dash(estimate.map(Estimate::cv_percent))]);
-            }
-            cells.split_off(2 - text_columns)
-        };
+    /// Of one label, whose name then heads the first column, or of all. The points of sweeps share
+    /// their metrics, and have a column for each. Other benchmarks have a row for each.
+    pub fn tables(&self, label: Option<&str>) -> [Table; 2] {
         let shown =
             self.results.iter().filter(|result| label.is_none_or(|label| result.label == label));
-        Table::new(header, text_columns, shown.map(cells))
+        let (points, others): (Vec<_>, Vec<_>) =
+            shown.partition(|result| result.parameters.contains_key(Benchmark::RATE));
+        let names = label.map_or(row!["label", "benchmark"], |label| row![label]);
+        let named =
+            |result: &SummaryRow| row![result.label, result.benchmark].split_off(2 - names.len());
+
+        let columns = self.columns.iter().flat_map(|column| row![column, "CV"]).collect();
+        let wide = points.iter().map(|result| {
+            let figures =
+                self.columns.iter().flat_map(|column| result.mean_and_cv(column)).collect();
+            [named(result), result.validity(), figures].concat()
+        });
+        let long = others.iter().flat_map(|result| {
+            let metrics = match result.headlines.len() {
+                1..=MOST_METRICS => result.headlines.clone(),
+                count => vec![counted(count, "headline metric")],
+            };
+            metrics.into_iter().map(|metric| {
+                [named(result), row![metric], result.validity(), result.mean_and_cv(&metric)]
+                    .concat()
+            })
+        });
+        [
+            Table::new([names.clone(), row!["valid"], columns].concat(), names.len(), wide),
+            Table::new(
+                [names.clone(), row!["metric", "valid", "mean", "CV"]].concat(),
+                names.len() + 1,
+                long,
+            ),
+        ]
+    }
+}
+
+impl SummaryRow {
+    fn validity(&self) -> Vec<String> {
+        row![format!("{}/{}", self.trials.valid, self.trials.total())]
+    }
+
+    fn mean_and_cv(&self, metric: &str) -> Vec<String> {
+        let estimate = self.metrics.get(metric);
+        row![or_dash(estimate), or_dash(estimate.map(Estimate::cv_percent))]
     }
 }
 
@@ -106,6 +136,12 @@ fn summarise(label: &str, repeats: &Repeats) -> SummaryRow {
         parameters: repeats.benchmark.parameters.clone(),
         trials: repeats.counts(),
         metrics: repeats.metrics().into_keys().filter_map(estimate).collect(),
+        headlines: repeats
+            .metrics()
+            .into_iter()
+            .filter(|(_, metric)| metric.headline)
+            .map(|(name, _)| name.to_owned())
+            .collect(),
     }
 }
 

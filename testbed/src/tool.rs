@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
@@ -52,12 +52,15 @@ pub(crate) fn run(command: Command, stop: &AtomicBool) -> Result<String> {
 }
 
 /// Returns its standard error too.
-pub(crate) fn run_for_both(mut command: Command, stop: &AtomicBool) -> Result<[String; 2]> {
-    let name =
-        Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
-    sys::confine(&mut command, Vec::new(), &[]);
-    let (process, _, output) = Process::spawn(command)?;
-    finish(process, &Tail::follow(output, OUTPUT_BYTES_KEPT)?, &name, LONGEST, stop)
+pub(crate) fn run_for_both(command: Command, stop: &AtomicBool) -> Result<[String; 2]> {
+    let (process, output, name) = start(command)?;
+    finish(process, &output, &name, LONGEST, stop)
+}
+
+/// Returns how it ended, well or not, and its standard error.
+pub(crate) fn run_to_its_end(command: Command, stop: &AtomicBool) -> Result<(ExitStatus, String)> {
+    let (mut process, _output, name) = start(command)?;
+    Ok((await_end(&mut process, &name, LONGEST, stop)?, process.final_errors()))
 }
 
 /// Waits for a process to succeed, and returns its output and its errors.
@@ -68,13 +71,30 @@ pub(crate) fn finish(
     longest: Duration,
     stop: &AtomicBool,
 ) -> Result<[String; 2]> {
+    match await_end(&mut process, name, longest, stop)?.success() {
+        true => Ok([output.final_text(), process.final_errors()]),
+        false => Err(Error::environment(format!("{name} {}", process.how_it_ended()))),
+    }
+}
+
+/// Returns its output and its name too.
+fn start(mut command: Command) -> Result<(Process, Tail, String)> {
+    let name =
+        Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
+    sys::confine(&mut command, Vec::new(), &[]);
+    let (process, _, output) = Process::spawn(command)?;
+    Ok((process, Tail::follow(output, OUTPUT_BYTES_KEPT)?, name))
+}
+
+fn await_end(
+    process: &mut Process,
+    name: &str,
+    longest: Duration,
+    stop: &AtomicBool,
+) -> Result<ExitStatus> {
     let ended = process.wait_unless(stop, longest);
     process.signal_group(Signal::SIGKILL);
-    match ended? {
-        Some(status) if status.success() => Ok([output.final_text(), process.final_errors()]),
-        Some(_) => Err(Error::environment(format!("{name} {}", process.how_it_ended()))),
-        None => {
-            Err(Error::environment(format!("{name} did not finish in {} s", longest.as_secs())))
-        }
-    }
+    ended?.ok_or_else(|| {
+        Error::environment(format!("{name} did not finish in {} s", longest.as_secs()))
+    })
 }

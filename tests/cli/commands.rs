@@ -21,7 +21,17 @@ fn a_commands_time_and_figures_are_metrics() {
             "run = 'echo speed 1; sleep 0.2; touch mine; echo speed 4e1 >&2';; {FIGURE}"
         )),
     );
-    sandbox.run("run e.toml", &[0]);
+    let table = sandbox.run("run e.toml", &[0]).out;
+    assert!(
+        table.lines().any(|row| row.split_whitespace().eq([
+            "command/c",
+            "speed",
+            "1/1",
+            "40",
+            "–"
+        ])),
+        "{table}"
+    );
     let trial = metrics(&sandbox);
     assert!(
         trial["speed"] == 40.0 && trial["wall_s"] >= 0.2 && trial["context_switches_per_s"] > 0.0,

@@ -90,3 +90,26 @@ fn bisect_skips_what_does_not_build_enters_a_merge_and_resumes() {
     assert!(blame["skipped"].to_string().contains("does not build"), "{blame}");
     assert_eq!(shell(&sandbox, "cd linux; git status --short; cat series"), "M series\nunsaved");
 }
+
+#[test]
+#[ignore = "needs QEMU, git and make"]
+fn a_build_blames_the_commit_only_for_its_own_faults() {
+    let sandbox = Sandbox::new();
+    experiment(&sandbox, "kernel = { git = 'linux', options = { LRU_GEN = false } }");
+    for (recipe, code, cause) in [
+        (
+            "echo 'a.c:1: error: no such type' >&2; false",
+            1,
+            "does not build: a.c:1: error: no such type",
+        ),
+        ("absent-flex", 3, "this machine cannot build a kernel"),
+        ("echo CONFIG_LRU_GEN=y >$(O)/.config", 1, "CONFIG_LRU_GEN=n did not take"),
+    ] {
+        sandbox.write("Makefile", format!("defconfig olddefconfig:\n\t{recipe}\n"));
+        shell(
+            &sandbox,
+            "git init -q linux; cd linux; mv ../Makefile .; git add .; git -c user.name=t -c user.email=t@example.com commit -qm a",
+        );
+        sandbox.run("run e.toml", &[code]).complains(cause);
+    }
+}

@@ -125,7 +125,7 @@ fn throughput(summary: &Summary, panels: &Panels) -> Markup {
 
 fn means(summary: &Summary) -> Markup {
     html! {
-        details { summary { "Means over repeats ± 95% interval, and coefficient of variation" } (table(&summary.table(None))) }
+        details { summary { "Means over repeats ± 95% interval, and coefficient of variation" } @for means in summary.tables(None) { (table(&means)) } }
         @if !summary.notes.is_empty() { ul.notes { @for note in summary.notes.iter().take(MOST_NOTES) { li { (note) } } } }
     }
 }

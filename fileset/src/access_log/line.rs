@@ -16,6 +16,10 @@ pub(super) const BROKEN: &str = "not a log line";
 
 /// Fails with the reason why the line is skipped.
 pub(super) fn parse(line: &[u8]) -> Result<Entry, &'static str> {
+    // Otherwise a whole file of such lines would pass for its first.
+    if line.trim_ascii().contains(&b'\r') {
+        return Err("lines that end in a carriage return alone");
+    }
     let (second, request, status, bytes) = fields(line).ok_or(BROKEN)?;
     let (method, target) = split(request, b' ').ok_or(BROKEN)?;
     match (method, status) {
@@ -63,4 +67,14 @@ fn fields(line: &[u8]) -> Option<(i64, &[u8], &[u8], u64)> {
             .filter(|&bytes| bytes <= crate::recipe::LARGEST_SET.0)?,
     };
     Some((second.as_second(), &rest[..request_end], status, bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn many_lines_never_pass_for_one() {
+        let line = "::1 - - [17/May/2015:10:05:03 +0200] \"GET /a HTTP/1.1\" 200 2048\r";
+        assert_eq!(super::parse(line.as_bytes()).unwrap().bytes, 2048);
+        assert!(super::parse(line.repeat(2).as_bytes()).is_err());
+    }
 }

@@ -62,7 +62,8 @@ pub(super) fn finished(Finished { run, name, notices, summary, page }: &Finished
         summary.trials
     );
     for rows in summary.results.chunk_by(|a, b| a.label == b.label) {
-        text += &format!("\n{}", table(&summary.table(Some(&rows[0].label))));
+        text +=
+            &format!("\n{}", summary.tables(Some(&rows[0].label)).each_ref().map(table).concat());
     }
     text += &format!("\n{}", table(&Sweep::table(&summary.sweeps)));
     let notes: String = summary.notes.iter().map(|note| format!("{note}\n")).collect();

@@ -180,19 +180,24 @@ fn make(target: &str, workshop: &Path, commit: &str, cache: &Cache) -> Result<()
     command.current_dir(workshop.join("source"));
     command.args(["-s", &format!("-j{jobs}"), "O=../output", "LOCALVERSION=", "--", target]);
     fs_err::write(workshop.join(UNFINISHED), "")?;
-    let outcome = tool::run(command, cache.stop).map(drop);
-    let complaint = outcome.as_ref().err().map(ToString::to_string);
-    if complaint.as_ref().is_some_and(|complaint| !complaint.starts_with("make exited")) {
-        return outcome;
+    let (status, errors) = tool::run_to_its_end(command, cache.stop)?;
+    let lack =
+        errors.lines().find(|line| FAULTS_OF_THE_HOST.iter().any(|sign| line.contains(sign)));
+    if status.code().is_some() {
+        fs_err::remove_file(workshop.join(UNFINISHED))?;
     }
-    fs_err::remove_file(workshop.join(UNFINISHED))?;
-    match complaint {
-        None => Ok(()),
-        Some(complaint) if FAULTS_OF_THE_HOST.iter().any(|sign| complaint.contains(sign)) => {
-            Err(Error::environment(format!(
-                "this machine cannot build a kernel ({complaint}); it needs free space and memory, and Debian's gcc, flex, bison, bc and libelf-dev"
-            )))
-        }
-        Some(complaint) => Err(Error::subject(format!("{commit:.12} does not build: {complaint}"))),
+    // make's own last lines tell only which target it gave up on.
+    let complaint =
+        errors.lines().find(|line| line.contains("error")).or(errors.lines().next_back());
+    match (status.code(), lack) {
+        (Some(0), _) => Ok(()),
+        (Some(_), None) => Err(Error::subject(format!(
+            "{commit:.12} does not build: {:.300}",
+            complaint.unwrap_or_default()
+        ))),
+        _ => Err(Error::environment(format!(
+            "this machine cannot build a kernel ({:.300}); it needs free space and memory, and Debian's gcc, flex, bison, bc and libelf-dev",
+            lack.unwrap_or("make was killed")
+        ))),
     }
 }
