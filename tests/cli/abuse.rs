@@ -29,12 +29,14 @@ fn twenty_kills_lose_no_trial_double_none_and_leave_nothing() {
     );
     let mut saved = BTreeSet::new();
     for kill in 1..=20_u64 {
-        let run = sandbox.start("run e.toml --resume");
-        // Scattered, and early at first, so that some fall while the files and the store are made.
-        std::thread::sleep(Duration::from_millis(kill * 7919 % (kill * 70)));
+        let mut run = sandbox.start("run e.toml --resume");
+        // The first fall while the files and the store are made, and the rest anywhere in a trial.
+        let waits = kill > 5 && kill % 2 == 0;
+        waits.then(|| run.wait_for_line(" repeat "));
+        std::thread::sleep(Duration::from_millis(kill * 7919 % (kill * 30)));
         let family = run.family();
         run.signal(Signal::SIGKILL);
-        let reported = run.finish(&[-1]).err.matches(" repeat ").count();
+        let reported = run.finish(&[-1]).err.matches(" repeat ").count() + usize::from(waits);
         wait_until_gone(&family);
         wait_until(|| family.iter().all(|&process| groups_of(process).is_empty()).then_some(()));
         let now = BTreeSet::from_iter(trials(&sandbox));
@@ -43,7 +45,6 @@ fn twenty_kills_lose_no_trial_double_none_and_leave_nothing() {
     }
     sandbox.run("run e.toml --resume", ON_TIME_OR_NOT);
     let all = trials(&sandbox);
-    println!("{} trials were saved between the kills", saved.len());
     assert_eq!(all.len(), 40);
     assert!(saved.iter().all(|trial| all.contains(trial)));
     assert_eq!(sandbox.path("temporary").read_dir().unwrap().count(), 0);
@@ -52,12 +53,13 @@ fn twenty_kills_lose_no_trial_double_none_and_leave_nothing() {
 #[test]
 #[ignore = "needs root"]
 fn a_full_disk_ends_a_run_that_can_then_be_resumed() {
-    let script = "mount -t tmpfs -o size=120k small small; \
-        \"$0\" run e.toml --store small/s.db; status=$?; cp small/s.db coldserve.db; exit $status";
+    let script = "mount -t tmpfs -o size=4m small small; \"$0\" run e.toml --store small/s.db 2>errors & \
+        for try in $(seq 999); do grep -q repeat errors && break; sleep 0.1; done; cat /dev/zero >small/filler; \
+        wait $!; status=$?; cat errors >&2; cp small/s.db coldserve.db; exit $status";
     let (small, sandbox) = (format!("unshare -m sh -c '{script}'"), Sandbox::new());
     std::fs::create_dir(sandbox.path("small")).unwrap();
     sandbox.write("e.toml", EXPERIMENT.replace("20\n", "8\n"));
-    sandbox.run_by(&small, "", &[3]).complains("free space");
+    sandbox.run_by(&small, "", &[3]).complains("check its folder, permissions and free space");
     assert!((1..16).contains(&trials(&sandbox).len()));
     sandbox.run("run e.toml --resume", ON_TIME_OR_NOT);
     assert_eq!(trials(&sandbox).len(), 16);

@@ -75,7 +75,7 @@ fn bisect_skips_what_does_not_build_enters_a_merge_and_resumes() {
         mkdir modules; mv old/lib/modules/* new/lib/modules/* modules
         git init -q linux; cd linux; mv ../Makefile .; git config user.name t; git config user.email t@example.com
         commit() { echo "$top/$1" >series; git add .; git commit -q --allow-empty -m "$2"; }
-        commit old first; git tag good; commit none broken; commit old mended
+        commit old first; git tag good; commit old second; commit none broken; commit old mended
         git checkout -qb branch; commit new culprit; git rev-parse HEAD
         git checkout -q -; git merge -q --no-ff -m merge branch; echo unsaved >series"#,
     );

@@ -36,8 +36,8 @@ pub(super) fn prepare(
     let (files, run) = (quote(&archive::folder_for(&place.folder)), quote(&command.run));
     // sshd gives each session a process group of its own, which `kill 0` ends.
     let script = format!(
-        "scratch={files}/../scratch-$$; mkdir \"$scratch\" && cd \"$scratch\" || exit; echo {READY}
-        read -r cue && {{ (COLDSERVE_FILES={files} LC_ALL=C sh -c {run}; echo \"{ENDED}$?;\") </dev/null 2>&1 & }}
+        "scratch={files}/../scratch-$$; mkdir \"$scratch\" && cd \"$scratch\" || exit; echo {READY}; \
+        read -r cue && {{ (COLDSERVE_FILES={files} LC_ALL=C sh -c {run}; echo \"{ENDED}$?;\") </dev/null 2>&1 & }}; \
         read -r cue; trap '' TERM; kill 0; cd ..; rm -rf scratch-$$"
     );
     let mut session = Session::open(machine, &script, ERROR_BYTES_KEPT)?;
