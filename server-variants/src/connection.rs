@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
-use crate::dialogue::{Dialogue, LINGER, Next, PATIENCE, READ_BYTES, SEND_TIMEOUT};
+use crate::dialogue::{Dialogue, LINGER, Next, PATIENCE, READ_BYTES};
 use crate::site::{Seat, Site, WAIT_FOR_SEAT};
 use crate::worker::{Role, Worker};
 use crate::{Arch, sys};
@@ -121,7 +121,7 @@ impl Connection {
         if blocks {
             let began = std::mem::replace(&mut worker.now, Instant::now());
             // A call that sent a little before its timeout reports only that.
-            if worker.now - began >= SEND_TIMEOUT && !self.dialogue.transfer.is_done() {
+            if worker.now - began >= PATIENCE && !self.dialogue.transfer.is_done() {
                 return Err(ErrorKind::TimedOut.into());
             }
         }

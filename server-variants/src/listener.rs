@@ -6,7 +6,7 @@ use std::net::{SocketAddr, TcpListener};
 use socket2::{Domain, Socket, Type};
 use trial::{Context, Error, Result};
 
-use crate::dialogue::{PATIENCE, SEND_TIMEOUT};
+use crate::dialogue::PATIENCE;
 use crate::{Listeners, Variant, sys};
 
 /// One for each thread or process that accepts, all on one address.
@@ -41,7 +41,10 @@ fn bind(address: SocketAddr, variant: &Variant, shared: bool) -> io::Result<Sock
     }
     socket.set_tcp_nodelay(true)?;
     socket.set_read_timeout(Some(PATIENCE))?;
-    socket.set_write_timeout(Some(SEND_TIMEOUT))?;
+    socket.set_write_timeout(Some(PATIENCE))?;
+    if variant.sends_block() {
+        sys::bound_blocked_sendfile(&socket, PATIENCE)?;
+    }
     if let Some(size) = variant.socket_buffer {
         // Where too much is refused rather than cut down, the caller's check tells of it all the same.
         let _ = socket.set_send_buffer_size(size.0 as usize);

@@ -26,6 +26,8 @@ pub(crate) enum Counter {
     ContextSwitches,
     /// A level.
     CacheMib,
+    /// A level: how much of its control group's memory limit the server uses.
+    LimitUsedShare,
     EvictedPages,
     RefaultedPages,
     IoStallSeconds,
@@ -92,6 +94,10 @@ impl Formula {
 impl Readings {
     pub(crate) fn growth(&self, counter: Counter) -> Option<f64> {
         growth(&self.0, counter)
+    }
+
+    pub(crate) fn peak(&self, level: Counter) -> Option<f64> {
+        self.0.iter().filter_map(|reading| reading.get(&level).copied()).reduce(f64::max)
     }
 
     pub(crate) fn record_in(&self, measurement: &mut Measurement, whole_seconds: usize) {

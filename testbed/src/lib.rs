@@ -18,6 +18,7 @@ mod job;
 mod kernel;
 mod lock;
 mod plan;
+mod pressure;
 mod probe;
 mod process;
 mod run;

@@ -8,13 +8,11 @@ use trial::units::rounded_size;
 use trial::{Better, Error, ErrorKind, Measurement, Metric, Result, Warning, environment};
 
 use crate::agent::{Call, Request, Started};
-use crate::cache_model;
 use crate::counters::{Counter, Readings};
 use crate::server::Server;
 use crate::target::{Host, Outline};
+use crate::{cache_model, pressure};
 
-/// A full cache evicts as much as is read. Far less than that is background reclaim, not pressure.
-const LEAST_EVICTED_PER_READ: f64 = 0.1;
 /// The machine's own background reads are tolerated up to this share of the server's.
 const FOREIGN_READS_TOLERATED: f64 = 0.1;
 const NEGLIGIBLE_KIB_PER_S: f64 = 1024.0;
@@ -163,24 +161,8 @@ fn judge(
             "stop other work, or go by server_blocks_in_per_s",
         ));
     }
-    let evidence = server_kib.or(machine_kib).zip(readings.growth(Counter::EvictedPages));
-    if expects_pressure && evidence.is_none() {
-        measurement.warn(Warning::invalidating(
-            "no-memory-pressure",
-            "the kernel does not count disk reads or evictions, so pressure cannot be shown",
-            "build it with VM_EVENT_COUNTERS, or set `pressure = false`",
-        ));
-    }
-    if let Some((read_kib, evicted_pages)) = evidence.filter(|_| expects_pressure) {
-        let (read, evicted) = (read_kib * 1024.0, evicted_pages * crate::sys::page_bytes());
-        if read == 0.0 || evicted < LEAST_EVICTED_PER_READ * read {
-            let (read, evicted) = (rounded_size(read as u64), rounded_size(evicted as u64));
-            measurement.warn(Warning::invalidating(
-                "no-memory-pressure",
-                format!("the trial asked for memory pressure and got none: {read} read from disk, {evicted} evicted"),
-                "lower the memory or enlarge the file set (see --dry-run), or set `pressure = false`",
-            ));
-        }
+    if expects_pressure {
+        pressure::judge(readings, measurement);
     }
     let wrong = [Outcome::Corrupt, Outcome::Malformed]
         .map(|outcome| report.requests[outcome])

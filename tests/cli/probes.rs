@@ -103,7 +103,7 @@ fn a_guest_is_traced() {
     let sandbox = Sandbox::new();
     write_experiment(
         &sandbox,
-        "100M",
+        "40M",
         "rates = [400], duration = '4s'",
         &["cache = '16M'; before_trial = 'echo hello'"],
     );
@@ -112,6 +112,7 @@ fn a_guest_is_traced() {
         format!("trace = true\n{}", std::fs::read_to_string(sandbox.path("e.toml")).unwrap()),
     );
     let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
+    assert_eq!(result["trials"]["failed"], 0, "{result}");
     assert!(!codes(&result["notes"]).contains(&"no-tracefs"), "{result}");
     let trial = metrics(&sandbox);
     assert!(

@@ -3,6 +3,7 @@ use std::net::TcpStream;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 use std::ptr::null_mut;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use socket2::Socket;
@@ -24,6 +25,11 @@ pub(crate) fn share_port(socket: &Socket) -> io::Result<()> {
 
 /// A listener's segment size can only be lowered from 536 bytes here, and loopback's is 16 KiB.
 pub(crate) fn suit_segments_to_small_buffer(_: &Socket) -> io::Result<()> {
+    Ok(())
+}
+
+/// The socket's own timeout ends the call.
+pub(crate) fn bound_blocked_sendfile(_: &Socket, _: Duration) -> io::Result<()> {
     Ok(())
 }
 

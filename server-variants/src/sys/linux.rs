@@ -2,6 +2,7 @@ use std::io;
 use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::time::Duration;
 
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use socket2::{SockRef, Socket};
@@ -54,6 +55,12 @@ pub(super) unsafe fn close_from(first: i32) {
 /// acknowledgements, so a server with a set buffer uses Ethernet's segment size everywhere.
 pub(crate) fn suit_segments_to_small_buffer(socket: &Socket) -> io::Result<()> {
     socket.set_tcp_mss(1460)
+}
+
+/// sendfile starts the socket's timeout afresh for each piece, and a full buffer may still take a
+/// few. So TCP itself is told to give up on a peer that takes nothing.
+pub(crate) fn bound_blocked_sendfile(socket: &Socket, longest: Duration) -> io::Result<()> {
+    socket.set_tcp_user_timeout(Some(longest))
 }
 
 /// A head goes first, by itself. It is held back to share a segment with the body, without

@@ -52,6 +52,15 @@ impl Node {
         read(self.folder.join(file))
     }
 
+    pub(super) fn limit_used_share(&self) -> Option<f64> {
+        let [used, limit] = match self.version {
+            Version::V1 => ["memory.usage_in_bytes", "memory.limit_in_bytes"],
+            Version::V2 => ["memory.current", "memory.max"],
+        }
+        .map(|file| self.read(file)?.parse::<f64>().ok());
+        Some(used? / limit?)
+    }
+
     fn write(&self, file: &str, value: impl ToString) -> Result<()> {
         let (path, value) = (self.folder.join(file), value.to_string());
         fs::write(&path, &value)

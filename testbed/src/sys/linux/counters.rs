@@ -56,6 +56,7 @@ impl CounterSources {
                 server_ticks.map(|ticks| ticks / procfs::ticks_per_second() as f64),
             ),
             (Counter::ServerMemoryMib, server_kib.map(|kib| kib / 1024.0)),
+            (Counter::LimitUsedShare, self.memory.as_ref().and_then(Node::limit_used_share)),
             (Counter::DiskReads, disk_reads.map(|(reads, _)| reads)),
             (Counter::DiskReadKib, disk_reads.map(|(_, kib)| kib)),
             (Counter::IoStallSeconds, self.stalled("io")),
