@@ -98,6 +98,7 @@ impl Summary {
         });
         let long = others.iter().flat_map(|result| {
             let metrics = match result.headlines.len() {
+                0 => vec!["counters only".into()],
                 1..=MOST_METRICS => result.headlines.clone(),
                 count => vec![counted(count, "headline metric")],
             };
