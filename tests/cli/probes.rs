@@ -103,14 +103,14 @@ fn a_guest_is_traced() {
     let sandbox = Sandbox::new();
     write_experiment(
         &sandbox,
-        "40M",
-        "rates = [400], duration = '4s'",
+        "48M",
+        "rates = [200], duration = '4s'",
         &["cache = '16M'; before_trial = 'echo hello'"],
     );
-    sandbox.write(
-        "e.toml",
-        format!("trace = true\n{}", std::fs::read_to_string(sandbox.path("e.toml")).unwrap()),
-    );
+    // Equally popular files turn the cache over twice in the window, so some must be read again.
+    let additions = "trace = true\nfileset.sizes = 'fixed:size=64K'";
+    let experiment = std::fs::read_to_string(sandbox.path("e.toml")).unwrap();
+    sandbox.write("e.toml", format!("{additions}\n{experiment}"));
     let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
     assert_eq!(result["trials"]["failed"], 0, "{result}");
     assert!(!codes(&result["notes"]).contains(&"no-tracefs"), "{result}");
@@ -119,7 +119,7 @@ fn a_guest_is_traced() {
         (0.5..2.0).contains(&(trial["traced_read_ahead_kib"] / trial["avg_read_kib"])),
         "{trial:?}"
     );
-    assert!(trial["traced_read_again_share"] > 0.0, "{trial:?}");
+    assert!(trial["traced_read_again_share"] > 0.1, "{trial:?}");
 }
 
 #[test]

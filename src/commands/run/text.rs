@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use analysis::{Sweep, Table, row};
 use indicatif::HumanDuration;
-use testbed::Plan;
+use testbed::{Plan, PlannedTarget};
 use trial::units::{figure, rounded_size};
 
 use super::Finished;
@@ -32,7 +32,7 @@ pub(super) fn plan(plan: &Plan) -> String {
         .join(", "),
         rates.as_ref().map_or("found by measuring".into(), |rates| rates.join(", ")),
     );
-    for target in &plan.targets {
+    let schedule = |target: &PlannedTarget| {
         let touched = |name: String, bytes: u64| {
             row![name, rounded_size(bytes), figure(bytes as f64 / target.memory_bytes as f64)]
         };
@@ -46,11 +46,11 @@ pub(super) fn plan(plan: &Plan) -> String {
             .zip(&target.touched_bytes)
             .map(|(rate, &bytes)| touched(format!("and then {rate} a second"), bytes));
         let rows = [warmup].into_iter().chain(windows);
-        text += &format!(
-            "\n{}\n{}",
-            target.description,
-            table(&Table::new(row!["schedule", "touches", "times the memory"], 1, rows))
-        );
+        table(&Table::new(row!["schedule", "touches", "times the memory"], 1, rows))
+    };
+    for alike in plan.targets.chunk_by(|a, b| schedule(a) == schedule(b)) {
+        text.extend(alike.iter().map(|target| format!("\n{}", target.description)));
+        text += &format!("\n{}", schedule(&alike[0]));
     }
     format!("{text}\n{}", warnings(&plan.warnings))
 }

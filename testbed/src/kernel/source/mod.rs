@@ -202,7 +202,11 @@ fn group(mut debs: Vec<PathBuf>) -> Vec<Source> {
         }
     }
     let others = (groups.is_empty() && !others.is_empty()).then_some(others);
-    let groups = groups.into_iter().map(|group| group.into_iter().map(|(deb, ..)| deb).collect());
+    let groups = groups.into_iter().map(|mut group| {
+        // A kernel goes by its first package's name, and users know it as linux-image.
+        group.sort_by_key(|(_, part, _)| !part.part.starts_with("image"));
+        group.into_iter().map(|(deb, ..)| deb).collect()
+    });
     groups.chain(others).chain(unreadable).map(Source::Packages).collect()
 }
 

@@ -63,6 +63,8 @@ fn packages_are_gathered_into_kernels() {
             ["6.1", "7.3"]
         );
         assert_eq!(kernels[1].configuration(), [("CONFIG_B".into(), "m".into())].into());
+        let sources = Source::find(&[name.into()], &[folder]).unwrap();
+        assert!(sources.iter().all(|source| source.name().starts_with("linux-image-")));
     }
 }
 

@@ -44,8 +44,9 @@ fn outline(settings: &TargetSettings, name: &str) -> Outline {
         .map_or(memory.0.saturating_sub(LEAST_KERNEL_BYTES).max(memory.0 / 4), |cache| cache.0);
     let size =
         settings.cache.map_or(format!("{memory} of memory"), |cache| format!("{cache} of cache"));
+    let label = settings.label.as_ref().map_or(String::new(), |label| format!("{label}: "));
     Outline {
-        description: format!("{name} (a guest with {size}; disk {})", settings.disk),
+        description: format!("{label}{name} (a guest with {size}; disk {})", settings.disk),
         cache_bytes: settings
             .cgroup
             .and_then(|limits| limits.memory)
