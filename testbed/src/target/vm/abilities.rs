@@ -55,7 +55,7 @@ pub(crate) fn try_kvm(
     work_dir: &Path,
     stop: &AtomicBool,
 ) -> Result<Option<bool>> {
-    let Some(kernel) = kernel else { return Ok((!qemu::kvm_opens()).then_some(false)) };
+    let Some(kernel) = kernel else { return Ok((!qemu::kvm_may_work()).then_some(false)) };
     let boots = |source: &Source| {
         let bootable = bootable(
             source,

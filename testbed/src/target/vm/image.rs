@@ -49,7 +49,7 @@ impl<'s> ImageGuest<'s> {
             .find(&name)
             .ok_or_else(|| Error::input(format!("there is no image {}", name.display())))?;
         // A machine can have /dev/kvm and yet run no guest on it.
-        if settings.kvm.unwrap_or_else(qemu::kvm_opens) {
+        if settings.kvm.unwrap_or_else(qemu::kvm_may_work) {
             match Self::boot_as(false, &image, settings, cache) {
                 Err(error) if error.kind() == ErrorKind::Environment && settings.kvm.is_none() => {}
                 booted => return booted,

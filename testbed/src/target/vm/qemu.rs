@@ -49,8 +49,16 @@ pub(super) fn program() -> Result<Command> {
     tool::command("qemu-system-x86_64", "qemu-system-x86")
 }
 
-pub(super) fn kvm_opens() -> bool {
-    std::fs::File::options().read(true).write(true).open("/dev/kvm").is_ok()
+/// A /dev/kvm on a CPU without virtualisation is made in software, as PVM is. It runs no stock
+/// kernel at speed, and a try is a risk to the host.
+pub(super) fn kvm_may_work() -> bool {
+    std::fs::read_to_string("/proc/cpuinfo").is_ok_and(|cpus| has_virtualisation(&cpus))
+        && std::fs::File::options().read(true).write(true).open("/dev/kvm").is_ok()
+}
+
+fn has_virtualisation(cpuinfo: &str) -> bool {
+    let flags = cpuinfo.lines().filter(|line| line.starts_with("flags"));
+    flags.flat_map(str::split_whitespace).any(|flag| matches!(flag, "vmx" | "svm"))
 }
 
 /// With a console, which joins QEMU's own complaints, and a monitor.
@@ -148,7 +156,7 @@ impl Machine {
 
     /// A machine can have /dev/kvm and yet run no guest on it, so only a boot is proof.
     pub(super) fn boots_under_kvm(&self, patience: Duration, stop: &AtomicBool) -> Result<bool> {
-        if !kvm_opens() {
+        if !kvm_may_work() {
             return Ok(false);
         }
         let roomy = Self {
@@ -180,5 +188,17 @@ impl Guest<'_> {
 impl Drop for Guest<'_> {
     fn drop(&mut self) {
         self.qemu.kill();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_cpu_flag_shows_virtualisation() {
+        assert!(has_virtualisation("processor\t: 0\nflags\t\t: fpu vmx sse\nvmx flags\t: ept\n"));
+        assert!(has_virtualisation("flags\t\t: fpu svm\n"));
+        assert!(!has_virtualisation("model name\t: svm\nflags\t\t: fpu hypervisor svm_lock\n"));
     }
 }
