@@ -121,11 +121,12 @@ impl<'a> CacheProbe<'a> {
             .map(|(send, descriptor)| self.read_cold(send, descriptor, &mut unused))
             .collect::<Result<Vec<_>>>()?;
 
-        for Subject { client, small, large, .. } in &mut subjects {
-            for &file in [&small[..], large].concat().repeat(HOT_USES).iter() {
-                self.check_stop()?;
-                client.fetch(&catalog.files()[file], u64::MAX)?;
-            }
+        let hot_sets = subjects.iter().enumerate().flat_map(|(index, subject)| {
+            [(index, &subject.small[..]), (index, &subject.large[..])]
+        });
+        for (subject, file) in interleaved(hot_sets).repeat(HOT_USES) {
+            self.check_stop()?;
+            subjects[subject].client.fetch(&catalog.files()[file], u64::MAX)?;
         }
         let scanned = self.scan(&mut unused)?;
         let mut lost_from_middles = 0;
@@ -234,6 +235,18 @@ impl<'a> CacheProbe<'a> {
     }
 }
 
+/// Spreads each owner's files evenly over one order. A kernel that evicts the oldest hot pages then
+/// takes as much from every set, and age is not mistaken for a send method's or a size's doing.
+fn interleaved<'a>(sets: impl Iterator<Item = (usize, &'a [usize])>) -> Vec<(usize, usize)> {
+    let mut placed = Vec::new();
+    for (owner, files) in sets {
+        let place = |rank: usize| (rank as f64 + 0.5) / files.len() as f64;
+        placed.extend(files.iter().enumerate().map(|(rank, &file)| (place(rank), (owner, file))));
+    }
+    placed.sort_by(|a, b| a.0.total_cmp(&b.0));
+    placed.into_iter().map(|(_, request)| request).collect()
+}
+
 fn measurement(seen: &[Observation], lost_from_middles: usize) -> Measurement {
     let mut measurement = Measurement::default();
     for seen in seen {
@@ -256,4 +269,24 @@ fn measurement(seen: &[Observation], lost_from_middles: usize) -> Measurement {
         Metric::explaining(lost_from_middles as f64, "pages", Better::Lower),
     );
     measurement
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn evicting_the_oldest_takes_alike_from_every_hot_set() {
+        let sets: Vec<Vec<usize>> =
+            [SMALL_FILES, HOT_LARGE_FILES].repeat(8).iter().map(|&n| (0..n).collect()).collect();
+        let order = interleaved(sets.iter().map(Vec::as_slice).enumerate());
+        assert_eq!(order.len(), sets.concat().len());
+        for evicted in 0..order.len() {
+            for (set, files) in sets.iter().enumerate() {
+                let lost = order[..evicted].iter().filter(|(owner, _)| *owner == set).count();
+                let excess = lost as f64 / files.len() as f64 - evicted as f64 / order.len() as f64;
+                assert!(excess.abs() < 0.1, "set {set} after {evicted} evictions: {excess}");
+            }
+        }
+    }
 }
