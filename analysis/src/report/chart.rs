@@ -190,9 +190,11 @@ impl Chart {
             .filter_map(|point| Some(point.interval?[1].min(point.y + 0.3 * point.y.abs())));
         let y = Scale::new(&self.y_axis, points().map(|point| point.y).chain(tops));
         let mut x = Scale::new(&self.x_axis, points().map(|point| point.x));
-        x.ticks.iter_mut().for_each(|(_, text)| *text = shortened(text, 14));
+        x.ticks.iter_mut().for_each(|(_, text)| *text = shortened(text, 18));
         let left = 12.0 + y.ticks.iter().map(|(_, text)| width_of(text)).fold(42.0, f64::max);
-        Frame { x, y, left }
+        // The first name on the x axis may be slanted, and then reaches this far to the left.
+        let overhang = x.ticks.first().map_or(0.0, |(_, text)| tenths(0.75 * width_of(text)));
+        Frame { x, y, left: left.max(overhang) }
     }
 
     fn hover(&self, name: &str, point: &Point) -> Markup {

@@ -75,10 +75,14 @@ impl<'a> Panels<'a> {
     pub(super) fn against_rate(&self, plots: &[Plot]) -> Markup {
         super::grid(self.shown.iter().flat_map(|(title, curves)| {
             plots.iter().map(|plot| {
+                if let Some(rate) = only_rate(curves) {
+                    return plot.side_by_side(offered(title, rate), curves);
+                }
                 let lines = curves
                     .iter()
                     .map(|curve| line(curve, by_rate(curve, plot.metric), curves.len()));
                 plot.chart(title.clone(), "offered rate (requests a second)", lines.collect())
+                    .figure()
             })
         }))
     }
@@ -112,9 +116,9 @@ impl<'a> Panels<'a> {
                     lines.push(line(curve, by_second(each), curves.len()));
                 }
             }
-            let title = format!("{title}, offered {top} a second");
+            let title = offered(title, top);
             charts.extend(plots.iter().zip(lines).map(|(plot, lines)| {
-                plot.chart(title.clone(), "time in the window (seconds)", lines)
+                plot.chart(title.clone(), "time in the window (seconds)", lines).figure()
             }));
         }
         Ok(super::grid(charts))
@@ -122,7 +126,7 @@ impl<'a> Panels<'a> {
 }
 
 impl Plot {
-    fn chart(&self, title: String, x_title: &str, lines: Vec<Line>) -> Markup {
+    fn chart(&self, title: String, x_title: &str, lines: Vec<Line>) -> Chart {
         let (x_title, y_title) = (x_title.into(), self.title.into());
         Chart {
             title,
@@ -133,8 +137,29 @@ impl Plot {
             lines,
             marks: Vec::new(),
         }
-        .figure()
     }
+
+    /// At a single rate, curves would be points on top of each other.
+    fn side_by_side(&self, title: String, curves: &[Curve]) -> Markup {
+        let lines = curves.iter().enumerate().map(|(place, curve)| {
+            let columns = by_rate(curve, self.metric).into_iter();
+            let placed = columns.map(|(_, values)| (place as f64, values)).collect();
+            // The axis names it, so it needs no legend.
+            Line { name: String::new(), ..line(curve, placed, curves.len()) }
+        });
+        let names = curves.iter().map(|curve| curve.name.clone()).collect();
+        Chart { x_axis: Axis::Categories(names), ..self.chart(title, "", lines.collect()) }.figure()
+    }
+}
+
+fn offered(title: &str, rate: f64) -> String {
+    format!("{title}, offered {rate} a second")
+}
+
+fn only_rate(curves: &[Curve]) -> Option<f64> {
+    let points = curves.iter().flat_map(|curve| &curve.points);
+    let mut rates = points.filter_map(|point| point.benchmark.rate());
+    rates.next().filter(|&first| rates.all(|rate| rate == first))
 }
 
 /// For each x in order, the value in each repeat.
@@ -186,5 +211,39 @@ fn line(curve: &Curve, columns: Columns, curves_on_chart: usize) -> Line {
         style: curve.style,
         points: columns.iter().filter_map(mean).collect(),
         repeats: numbers.into_iter().take(room).map(repeat).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use trial::{Better, Facts, Measurement, Metric};
+
+    use super::*;
+    use crate::results::Repeat;
+
+    fn goodput_chart(rates: &[u32]) -> String {
+        let repeats = |rate: &u32| {
+            let mut measurement = Measurement::default();
+            measurement.record(crate::GOODPUT, Metric::headline(90.0, "1/s", Better::Higher));
+            let parameters = Facts::from([(Benchmark::RATE.into(), rate.to_string())]);
+            Repeats {
+                benchmark: Benchmark::new(format!("web/event/{rate}"), parameters),
+                trials: vec![Repeat { measurement, ..Repeat::default() }],
+            }
+        };
+        let all = ["old", "new"].map(|label| Results {
+            label: label.into(),
+            benchmarks: rates.iter().map(repeats).collect(),
+            ..Results::default()
+        });
+        Panels::new(&all).against_rate(&[crate::report::GOODPUT]).into_string()
+    }
+
+    #[test]
+    fn labels_measured_at_one_rate_stand_side_by_side() {
+        let single = goodput_chart(&[100]);
+        assert!(single.contains("at old: 90") && single.contains("at new: 90"), "{single}");
+        let swept = goodput_chart(&[100, 200]);
+        assert!(swept.contains("old at 100: 90") && swept.contains("new at 200: 90"), "{swept}");
     }
 }
