@@ -1,7 +1,8 @@
 //! One figure for a label: how it does against a baseline over all headline metrics.
 
-use trial::Better;
+use trial::{Better, Metric};
 
+use crate::results::Repeats;
 use crate::stats::mean;
 use crate::{Estimate, Results};
 
@@ -17,27 +18,31 @@ const ASSUMED_NOISE: f64 = 0.05;
 pub(crate) fn index(baseline: &Results, results: &Results) -> Option<f64> {
     let (mut weighted, mut weights) = (0.0, 0.0);
     for (a, b) in baseline.in_common_with(results) {
-        let is_zero = |name| mean(&a.values(name)) > 0.0 && mean(&b.values(name)) == 0.0;
+        let is_zero = |name, metric| {
+            mean(&on_ratio_scale(a, name, metric)) > 0.0
+                && mean(&on_ratio_scale(b, name, metric)) == 0.0
+        };
         let (in_a, in_b) = (a.metrics(), b.metrics());
-        let has_no_ratio = |(&name, metric): (_, &&trial::Metric)| {
+        let has_no_ratio = |(&name, metric): (_, &&Metric)| {
             metric.headline
                 && in_b.get(name).map_or(b.counts().failed > 0, |other| {
                     !metric.means_the_same_as(other)
-                        || metric.better == Better::Higher && is_zero(name)
+                        || metric.better == Better::Higher && is_zero(name, other)
                 })
         };
         // Leaving out the worst outcome of all would flatter the label.
         if in_a.iter().any(has_no_ratio) {
             return None;
         }
-        let term = |(name, metric): (&str, &trial::Metric)| {
+        let term = |(name, metric): (&str, &Metric)| {
             let sign = match metric.better {
                 Better::Higher if metric.headline => 1.0,
                 Better::Lower if metric.headline => -1.0,
                 _ => return None,
             };
             let [a, b] = [a, b].map(|side| {
-                Estimate::of(&side.values(name)).filter(|estimate| estimate.mean > 0.0)
+                Estimate::of(&on_ratio_scale(side, name, metric))
+                    .filter(|estimate| estimate.mean > 0.0)
             });
             let noise = [a?, b?].map(|estimate| estimate.cv.unwrap_or(ASSUMED_NOISE));
             let noise = (noise[0].hypot(noise[1]) / std::f64::consts::SQRT_2).max(LEAST_NOISE);
@@ -50,4 +55,10 @@ pub(crate) fn index(baseline: &Results, results: &Results) -> Option<f64> {
         }
     }
     Some(f64::exp(weighted / weights)).filter(|index| index.is_finite())
+}
+
+/// A share may rightly be zero, so it counts from one: all against none is a ratio of two.
+fn on_ratio_scale(repeats: &Repeats, name: &str, metric: &Metric) -> Vec<f64> {
+    let origin = if metric.unit == "share" { 1.0 } else { 0.0 };
+    repeats.values(name).into_iter().map(|value| origin + value).collect()
 }
