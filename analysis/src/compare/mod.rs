@@ -1,5 +1,6 @@
 //! Did B change from A?
 
+mod findings;
 mod judge;
 mod markdown;
 mod text;
@@ -45,6 +46,8 @@ pub struct Comparison {
     pub new_findings: Vec<Warning>,
     pub sweeps: Vec<Sweep>,
     pub environment: Vec<Difference>,
+    #[serde(skip)]
+    likely_causes: Vec<Warning>,
 }
 
 impl Comparison {
@@ -54,6 +57,8 @@ impl Comparison {
         }
         a.in_common_with(b).try_for_each(|(a, b)| require_same_meanings(a, b))?;
         let environment = Difference::all_between(&[store.environment(a)?, store.environment(b)?]);
+        let results = judge::judge(a, b, threshold.0);
+        let new_findings = findings::only_in_second(a, b);
         let mut comparison = Self {
             summary: String::new(),
             a: Side::new(a, b),
@@ -62,12 +67,13 @@ impl Comparison {
             mismatches: environment::mismatches(&environment, a, b),
             warnings: warnings(store, a, b)?,
             index: index::index(a, b),
-            results: judge::judge(a, b, threshold.0),
+            likely_causes: findings::likely_causes(&new_findings, b, &results),
+            results,
             evidence: a
                 .in_common_with(b)
                 .flat_map(|(a, b)| counters::evidence(a, b, threshold.0))
                 .collect(),
-            new_findings: new_findings(a, b),
+            new_findings,
             sweeps: [a, b].into_iter().flat_map(Sweep::all_of).collect(),
             environment,
         };
@@ -116,23 +122,6 @@ fn require_same_meanings(a: &Repeats, b: &Repeats) -> Result<()> {
             a.benchmark.name
         )))
     })
-}
-
-/// Only where A ran the same benchmarks does its silence mean anything.
-fn new_findings(a: &Results, b: &Results) -> Vec<Warning> {
-    let shared = Results {
-        benchmarks: b
-            .in_common_with(a)
-            .filter(|(_, a)| a.counts().valid > 0)
-            .map(|(b, _)| b.clone())
-            .collect(),
-        ..Results::default()
-    };
-    let known = a.findings();
-    let is_new = |found: &&Warning| {
-        !known.iter().any(|old| (&old.code, &old.about) == (&found.code, &found.about))
-    };
-    shared.findings().into_iter().filter(is_new).cloned().collect()
 }
 
 fn warnings(store: &Store, a: &Results, b: &Results) -> Result<Vec<Warning>> {

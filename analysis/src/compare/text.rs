@@ -1,5 +1,7 @@
 //! A comparison in sentences and tables.
 
+use std::collections::BTreeSet;
+
 use trial::units::{Share, figure};
 
 use super::{Comparison, Judgement, Verdict};
@@ -92,10 +94,12 @@ impl Comparison {
             (untold > 0).then(|| format!("{} changed too.", counted(untold, "more benchmark"))),
         );
 
-        for (index, found) in self.new_findings.iter().enumerate() {
-            if self.new_findings[..index].iter().all(|earlier| earlier.code != found.code) {
+        let causes = self.likely_causes.iter().map(|found| ("A likely cause, found", found));
+        let mut told = BTreeSet::new();
+        for (lead, found) in causes.chain(self.new_findings.iter().map(|found| ("Found", found))) {
+            if told.insert(&found.code) {
                 sentences.push(format!(
-                    "A likely cause, found only in {}: {}; {}. Remedy: {}.",
+                    "{lead} only in {}: {}; {}. Remedy: {}.",
                     self.names()[1],
                     found.code,
                     found.message,
