@@ -62,11 +62,17 @@ fn a_label_names_one_system_until_its_runs_are_forgotten() {
 fn kernels_are_ordered_by_version_and_the_rest_as_seen() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let (store, run) = store_with_a_run(file.path());
-    for (name, version) in [("z", None), ("new", Some("6.12")), ("old", Some("6.1")), ("a", None)] {
+    for (name, version) in [
+        ("z", None),
+        ("new", Some("6.12")),
+        ("tuned", Some("6.1")),
+        ("6.1", Some("6.1")),
+        ("a", None),
+    ] {
         store.save(run, &label(name, "1G", version), &trial(1, "1", 1.0)).unwrap();
     }
     let names: Vec<_> = store.labels().unwrap().into_iter().map(|label| label.name).collect();
-    assert_eq!(names, ["z", "old", "new", "a"]);
+    assert_eq!(names, ["z", "6.1", "tuned", "new", "a"]);
 }
 
 #[test]

@@ -54,7 +54,7 @@ impl Label {
 }
 
 impl Store {
-    /// Kernels by version; anything else where it was first seen.
+    /// Kernels by version, each before its variants; anything else where it was first seen.
     pub fn labels(&self) -> Result<Vec<Label>> {
         let query = "SELECT name, fingerprint, version,
                             (SELECT json_group_array(DISTINCT run ORDER BY run) FROM trials WHERE label = labels.id)
@@ -71,13 +71,16 @@ impl Store {
             self.read(|db| db.prepare(query)?.query_map([], label)?.collect())?;
         let mut ordered: Vec<Label> = Vec::new();
         for label in as_seen {
-            let first_newer = label.version.as_deref().and_then(|version| {
-                let is_newer = |other: &Label| {
-                    other.version.as_deref().is_some_and(|v| version_order(v, version).is_gt())
+            let first_later = label.version.as_deref().and_then(|version| {
+                let is_later = |other: &Label| {
+                    let order = other.version.as_deref().map(|v| version_order(v, version));
+                    order.is_some_and(|order| {
+                        order.is_gt() || order.is_eq() && label.name == version
+                    })
                 };
-                ordered.iter().position(is_newer)
+                ordered.iter().position(is_later)
             });
-            ordered.insert(first_newer.unwrap_or(ordered.len()), label);
+            ordered.insert(first_later.unwrap_or(ordered.len()), label);
         }
         Ok(ordered)
     }
