@@ -120,6 +120,16 @@ fn plan_target(
     outline: &Outline,
     rates: Option<&[Rate]>,
 ) -> Result<PlannedTarget> {
+    let idle = PlannedTarget {
+        description: outline.description.clone(),
+        memory_bytes: outline.cache_bytes,
+        warmup_requests: 0,
+        warmup_touched_bytes: 0,
+        touched_bytes: Vec::new(),
+    };
+    if workload.settings.servers.is_empty() {
+        return Ok(idle);
+    }
     let warmup = workload.warmup(outline.cache_bytes)?;
     let everything = workload.catalog.footprint_bytes();
     let mut warmed = workload.nothing_touched();
@@ -129,11 +139,10 @@ fn plan_target(
         workload.touch(&workload.measured(rate), &mut touched, everything).map(|_| touched.bytes)
     };
     Ok(PlannedTarget {
-        description: outline.description.clone(),
-        memory_bytes: outline.cache_bytes,
         warmup_requests: warmup.count.unwrap_or(0),
         warmup_touched_bytes: warmed.bytes,
         touched_bytes: rates.unwrap_or_default().iter().map(touched_at).collect::<Result<_>>()?,
+        ..idle
     })
 }
 

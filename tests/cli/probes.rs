@@ -142,3 +142,13 @@ fn the_self_test_passes_on_a_disk_and_fails_in_memory() {
     );
     assert!(failed("--work-dir /dev/shm").contains(&"counters".into()));
 }
+
+#[test]
+fn a_plan_of_probes_alone_has_no_load() {
+    let sandbox = Sandbox::new();
+    sandbox.write("e.toml", "probes = ['ops']\n[[target]]\nkind = 'local'");
+    let plan = sandbox.run("run e.toml --dry-run", &[0]).out;
+    assert!(plan.contains("probe/ops") && !plan.contains("warm-up") && !plan.contains("rates"));
+    let plan = sandbox.run("run e.toml --dry-run --json", &[0]).json();
+    assert_eq!(plan["targets"][0]["warmup_requests"], 0);
+}

@@ -14,8 +14,7 @@ pub(super) fn plan(plan: &Plan) -> String {
     let mut text = format!(
         "{}: {}{} trials in {} shuffled rounds, about {}\n\
          disk space  {} for {} files\n\
-         benchmarks  {}\n\
-         rates       {}\n",
+         benchmarks  {}\n",
         plan.name,
         if plan.may_stop_early { "up to " } else { "" },
         plan.trials,
@@ -30,8 +29,13 @@ pub(super) fn plan(plan: &Plan) -> String {
         ]
         .concat()
         .join(", "),
-        rates.as_ref().map_or("found by measuring".into(), |rates| rates.join(", ")),
     );
+    if plan.servers.is_empty() {
+        text.extend(plan.targets.iter().map(|target| format!("\n{}", target.description)));
+        return text;
+    }
+    let offered = rates.as_ref().map_or("found by measuring".into(), |rates| rates.join(", "));
+    text += &format!("rates       {offered}\n");
     let schedule = |target: &PlannedTarget| {
         let touched = |name: String, bytes: u64| {
             row![name, rounded_size(bytes), figure(bytes as f64 / target.memory_bytes as f64)]
