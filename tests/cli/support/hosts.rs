@@ -44,7 +44,8 @@ impl Hosts {
             )
         ));
         let mut configuration = format!(
-            "IdentityFile {folder}key\nUserKnownHostsFile {folder}known_hosts\nStrictHostKeyChecking yes\n"
+            "IdentityFile {folder}key\nUserKnownHostsFile {folder}known_hosts\nStrictHostKeyChecking yes\n\
+             KexAlgorithms curve25519-sha256\n"
         );
         let mut daemons: Vec<Running> = Vec::new();
         for (number, name) in NAMES.iter().enumerate() {
