@@ -162,14 +162,23 @@ fn other_clients_get_right_bytes_and_no_errors() {
 #[ignore = "needs strace"]
 fn each_server_makes_the_calls_that_its_name_promises() {
     let sandbox = Sandbox::launched_by("strace -f -y -o calls");
+    let calls = || std::fs::read_to_string(sandbox.path("calls")).unwrap();
     for options in pairs(&sandbox) {
         let (strace, url) = sandbox.serve_files(&format!("{options} --socket-buffer 32K"));
         let mut stream = connect(&url);
         write!(stream, "GET /{LARGEST} HTTP/1.0\r\n\r\n").unwrap();
+        if options.contains("sendfile-nonblocking") {
+            // A reader that kept up would let one call send the whole file, as if it had blocked.
+            let has_returned = |line: &str| {
+                (line.contains("sendfile(") || line.contains("sendfile resumed"))
+                    && line.contains(" = ")
+            };
+            wait_until(|| calls().lines().any(has_returned).then_some(()));
+        }
         assert!(std::io::copy(&mut stream, &mut std::io::sink()).unwrap() > 921_600);
         kill(strace.family()[1], Signal::SIGINT).unwrap();
         strace.finish(&[130]);
-        let calls = std::fs::read_to_string(sandbox.path("calls")).unwrap();
+        let calls = calls();
         let on_the_file = |call: &str, mark: &str| {
             calls
                 .lines()
