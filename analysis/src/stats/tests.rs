@@ -56,6 +56,13 @@ fn welchs_test_and_students_interval_match() {
     }
 }
 
+#[test]
+fn only_what_can_be_negative_falls_by_more_than_all_of_it() {
+    let lowest = |b: &[f64]| Welch::new(&[1.0, 1.0, 0.97, 1.0], b).unwrap().interval()[0];
+    assert_eq!(lowest(&[0.0; 4]), -1.0);
+    assert!(lowest(&[-1.0; 4]) < -2.0);
+}
+
 /// `pearsonr` and `chi2.cdf`.
 #[test]
 fn correlation_and_the_chance_of_scatter_match() {

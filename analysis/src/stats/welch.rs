@@ -12,6 +12,8 @@ use super::{mean, t_critical, t_p_value, variance};
 pub(crate) struct Welch {
     logarithmic: bool,
     base: f64,
+    /// What is never negative cannot fall by more than all of it.
+    least_change: f64,
     shift: f64,
     summed_variances: f64,
     standard_error: f64,
@@ -34,6 +36,7 @@ impl Welch {
         if a.len() < 2 || b.len() < 2 {
             return None;
         }
+        let has_negatives = a.iter().chain(b).any(|&value| value < 0.0);
         let ([a, b], logarithmic) = on_test_scale(a, b);
         let [(variance_a, count_a), (variance_b, count_b)] =
             [&a, &b].map(|side| (variance(side), side.len() as f64));
@@ -45,6 +48,7 @@ impl Welch {
         (shift.is_finite() && standard_error.is_finite()).then(|| Self {
             logarithmic,
             base: mean(&a),
+            least_change: if has_negatives { f64::NEG_INFINITY } else { -1.0 },
             shift,
             summed_variances: variance_a + variance_b,
             standard_error,
@@ -63,7 +67,7 @@ impl Welch {
         [self.shift - reach, self.shift + reach].map(|shift| match self.logarithmic {
             true => shift.exp_m1(),
             false if shift == 0.0 => 0.0,
-            false => shift / self.base.abs(),
+            false => (shift / self.base.abs()).max(self.least_change),
         })
     }
 
