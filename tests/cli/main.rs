@@ -9,6 +9,7 @@ mod limits;
 mod load;
 mod newcomer;
 mod probes;
+mod released;
 mod remote;
 mod report;
 mod run;
