@@ -8,24 +8,31 @@ A line names items by their public paths alone, so an item may move to another m
 
 import json
 import sys
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
+from typing import Any
+
+Json = Any
+# The path under which an item is defined, whatever its public ones.
+Definition = tuple[str, ...] | None
 
 # The compiler implements these, and stable Rust cannot name them.
 UNSTABLE_TRAITS = {"Freeze", "StructuralPartialEq", "TrivialClone", "UnsafeUnpin"}
 
 
-def tagged(value):
+def tagged(value: Json) -> tuple[str, Json]:
     """Splits one of serde's enums into its variant and its contents."""
-    return (value, None) if isinstance(value, str) else next(iter(value.items()))
+    variants: dict[str, Json] = {value: None} if isinstance(value, str) else value
+    return next(iter(variants.items()))
 
 
-def listed(items, brackets="<>"):
+def listed(items: Iterable[str], brackets: str = "<>") -> str:
     text = ", ".join(item for item in items if item)
     return f"{brackets[0]}{text}{brackets[1]}" if text or brackets != "<>" else ""
 
 
 class Crate:
-    def __init__(self, file):
+    def __init__(self, file: Path) -> None:
         document = json.loads(file.read_text())
         self.items = {int(id): item for id, item in document["index"].items()}
         self.definitions = {int(id): tuple(at["path"]) for id, at in document["paths"].items()}
@@ -33,10 +40,10 @@ class Crate:
 
 
 class Workspace:
-    def __init__(self, folder):
+    def __init__(self, folder: str) -> None:
         self.crates = [Crate(file) for file in sorted(Path(folder).glob("*.json"))]
         # A macro or function may share its path with a module, so a path has a list of items.
-        self.defined = {}
+        self.defined: dict[Definition, list[tuple[Crate, Json]]] = {}
         for crate in self.crates:
             for id, item in crate.items.items():
                 if id in crate.definitions and item["crate_id"] == 0:
@@ -47,7 +54,7 @@ class Workspace:
             for export in self.walk(crate.root["name"], crate, crate.root)
         ]
 
-    def walk(self, path, crate, module):
+    def walk(self, path: str, crate: Crate, module: Json) -> Iterator[tuple[str, Crate, Json]]:
         """Yields (public path, crate, item) for everything in a module, through re-exports."""
         for item in (crate.items[id] for id in module["inner"]["module"]["items"]):
             name, found, use = item["name"], [(crate, item)], item["inner"].get("use")
@@ -64,10 +71,10 @@ class Workspace:
                 elif is_module:
                     yield from self.walk(path, owner, target)
 
-    def promises(self, released=frozenset()):
+    def promises(self, released: Set[str] = frozenset()) -> set[str]:
         """An item with several public paths goes by the one that it has in `released`."""
         known = {line.split()[0] for line in released}
-        names = {}
+        names: dict[Definition, str] = {}
         for path, crate, item in sorted(self.exports, key=lambda at: (at[0] not in known, at[0])):
             names.setdefault(crate.definitions.get(item["id"]), path)
         return {
@@ -80,12 +87,12 @@ class Workspace:
 class Describer:
     """Writes one public item's promises. It leaves out lifetimes and the names of arguments."""
 
-    def __init__(self, crate, names, item):
+    def __init__(self, crate: Crate, names: dict[Definition, str], item: Json) -> None:
         self.crate = crate
         self.names = names
         self.own_name = names[crate.definitions.get(item["id"])]
 
-    def describe(self, path, item):
+    def describe(self, path: str, item: Json) -> Iterator[str]:
         kind, inner = tagged(item["inner"])
         if kind == "function":
             yield f"{path} is {self.function(inner)}"
@@ -111,14 +118,14 @@ class Describer:
             for block in self.members(inner["impls"]):
                 yield from self.implementation(path, block["inner"]["impl"])
 
-    def members(self, ids):
+    def members(self, ids: Json) -> list[Json]:
         return [self.crate.items[id] for id in ids if id in self.crate.items]
 
-    def each(self, path, members):
+    def each(self, path: str, members: list[Json]) -> Iterator[str]:
         for member in members:
             yield from self.describe(f"{path}::{member['name']}", member)
 
-    def record(self, path, item, kind, inner):
+    def record(self, path: str, item: Json, kind: str, inner: Json) -> Iterator[str]:
         form, body = tagged(inner["kind"])
         if form == "tuple":
             ids, hides_fields = body, None in body
@@ -133,7 +140,7 @@ class Describer:
             yield f"{path} has only {listed(names, '()' if form == 'tuple' else '{}')}"
         yield from self.each(path, fields)
 
-    def trait(self, path, inner):
+    def trait(self, path: str, inner: Json) -> Iterator[str]:
         members = self.members(inner["items"])
         required = [
             member["name"] for member in members if not tagged(member["inner"])[1].get("has_body")
@@ -146,7 +153,7 @@ class Describer:
         for block in self.members(inner["implementations"]):
             yield from self.implementation(path, block["inner"]["impl"])
 
-    def implementation(self, path, block):
+    def implementation(self, path: str, block: Json) -> Iterator[str]:
         members = self.members(block["items"])
         if not block["trait"]:
             yield from self.each(path, members)
@@ -161,7 +168,7 @@ class Describer:
             ]
             yield f"{path} has impl {trait} for {self.type(block['for'])}{''.join(sorted(types))}"
 
-    def function(self, inner):
+    def function(self, inner: Json) -> str:
         signature, header = inner["sig"], inner["header"]
         marks = "".join(f"{mark} " for mark in ("unsafe", "async") if header[f"is_{mark}"])
         inputs = [
@@ -171,10 +178,10 @@ class Describer:
         generics = self.generics(inner["generics"]) if "generics" in inner else ""
         return f"{marks}fn{generics}{listed(inputs, '()')}{self.output(signature)}"
 
-    def output(self, signature):
+    def output(self, signature: Json) -> str:
         return f" -> {self.type(signature['output'])}" if signature["output"] else ""
 
-    def generics(self, generics):
+    def generics(self, generics: Json) -> str:
         """A bound reads the same beside its parameter and in a `where` clause."""
         bounds = {}
         for parameter in generics["params"]:
@@ -186,7 +193,7 @@ class Describer:
                 bounds.setdefault(self.type(inner["type"]), []).extend(inner["bounds"])
         return listed(f"{name}: {self.bounds(own)}" if own else name for name, own in bounds.items())
 
-    def bounds(self, bounds):
+    def bounds(self, bounds: Json) -> str:
         words = []
         for kind, inner in map(tagged, bounds):
             if kind == "trait_bound":
@@ -195,13 +202,13 @@ class Describer:
                 words.append(inner)
         return " + ".join(sorted(words))
 
-    def path(self, path):
+    def path(self, path: Json) -> str:
         definition = self.crate.definitions[path["id"]]
         # Other crates move their items between private modules too, and serde and std between crates.
         owner = {"core": "std", "alloc": "std", "serde_core": "serde"}.get(definition[0], definition[0])
         return self.names.get(definition, f"{owner}::{definition[-1]}") + self.arguments(path["args"])
 
-    def arguments(self, arguments):
+    def arguments(self, arguments: Json) -> str:
         kind, inner = tagged(arguments or "none")
         if kind == "parenthesized":
             return listed(map(self.type, inner["inputs"]), "()") + self.output(inner)
@@ -218,7 +225,7 @@ class Describer:
             words.append(f"{constraint['name']} = {text}")
         return listed(words)
 
-    def type(self, type):
+    def type(self, type: Json) -> str:
         if type is None:
             return ""
         kind, inner = tagged(type)
@@ -226,13 +233,14 @@ class Describer:
             case "generic" if inner == "Self":
                 return self.own_name
             case "generic" | "primitive":
-                return inner
+                return str(inner)
             case "resolved_path":
                 return self.path(inner)
             case "borrowed_ref" | "raw_pointer":
                 sign = "*" if kind == "raw_pointer" else "&"
                 lifetime = "'static " * (inner.get("lifetime") == "'static")
-                return sign + lifetime + "mut " * inner["is_mutable"] + self.type(inner["type"])
+                mutable = "mut " if inner["is_mutable"] else ""
+                return sign + lifetime + mutable + self.type(inner["type"])
             case "tuple":
                 return listed(map(self.type, inner), "()")
             case "slice":
@@ -250,7 +258,7 @@ class Describer:
         raise ValueError(f"rustdoc gave an unknown kind of type: {kind}")
 
 
-def check(workspace, listing):
+def check(workspace: Workspace, listing: Path) -> bool:
     """Prints each broken promise, and returns true if there is none."""
     released = set(listing.read_text().splitlines())
     now = workspace.promises(released)
@@ -262,8 +270,8 @@ def check(workspace, listing):
     return released <= now
 
 
-def main(action, folder, *listings):
-    workspace, listings = Workspace(folder), [Path(listing) for listing in listings]
+def main(action: str, folder: str, *names: str) -> int:
+    workspace, listings = Workspace(folder), [Path(name) for name in names]
     if action == "check":
         return 0 if all([check(workspace, listing) for listing in listings]) else 1
     listings[0].parent.mkdir(parents=True, exist_ok=True)
