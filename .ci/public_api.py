@@ -238,7 +238,7 @@ class Describer:
                 return self.path(inner)
             case "borrowed_ref" | "raw_pointer":
                 sign = "*" if kind == "raw_pointer" else "&"
-                lifetime = "'static " * (inner.get("lifetime") == "'static")
+                lifetime = "'static " if inner.get("lifetime") == "'static" else ""
                 mutable = "mut " if inner["is_mutable"] else ""
                 return sign + lifetime + mutable + self.type(inner["type"])
             case "tuple":

@@ -4,6 +4,7 @@
 use std::fmt;
 
 use serde::Serialize;
+use trial::metrics::Role;
 use trial::units::figure;
 use trial::{Better, Metric};
 
@@ -11,18 +12,6 @@ use crate::results::Repeats;
 use crate::stats::{Welch, correlation, holm_cutoff, mean};
 use crate::wording::{relative_change, signed_percent};
 
-/// These describe the instrument, or restate the result, so they explain nothing.
-const NOT_CAUSES: [&str; 9] = [
-    "latency_",
-    "failed_share",
-    "scheduled_",
-    "send_lag_",
-    "generator_",
-    "warmup_",
-    "boot_",
-    "host_",
-    "model_",
-];
 /// Evidence follows a verdict and decides none, so it need not be as sure.
 const LEVEL: f64 = 0.05;
 const FEWEST_TO_CORRELATE: usize = 5;
@@ -56,12 +45,14 @@ pub struct Evidence {
 fn lead(repeats: &Repeats) -> Option<(&str, &Metric)> {
     let headlines = repeats.metrics().into_iter().filter(|(_, metric)| metric.headline);
     headlines
-        .min_by_key(|(name, metric)| (*name != crate::GOODPUT, metric.better != Better::Higher))
+        .min_by_key(|(name, metric)| (!Role::Work.is_of(name), metric.better != Better::Higher))
 }
 
 fn counters(repeats: &Repeats) -> impl Iterator<Item = (&str, &Metric)> {
-    let explains = |name: &str| !NOT_CAUSES.iter().any(|start| name.starts_with(start));
-    repeats.metrics().into_iter().filter(move |(name, metric)| !metric.headline && explains(name))
+    repeats
+        .metrics()
+        .into_iter()
+        .filter(|(name, metric)| !metric.headline && !Role::NoCause.is_of(name))
 }
 
 fn paired(repeats: &Repeats, first: &str, second: &str) -> (Vec<f64>, Vec<f64>) {

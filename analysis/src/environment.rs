@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
+use trial::metrics::{CACHE_MIB, EVICTIONS};
 use trial::units::figure;
 use trial::{Facts, environment};
 
@@ -11,7 +12,6 @@ use crate::{Results, Table};
 
 /// Caches that differ by more than this give different disk reads for that reason alone.
 const CACHE_TOLERANCE: f64 = 0.1;
-const CACHE_METRIC: &str = "cache_mib";
 /// Of the many options that differ between two kernels, those with these in their names come first.
 const SUSPECT_OPTIONS: [&str; 8] =
     ["_LRU", "_MEMCG", "_HUGEPAGE", "_PREEMPT", "_HZ", "_SLUB", "_IOSCHED", "_PSI"];
@@ -93,8 +93,8 @@ pub(crate) fn mismatches(differences: &[Difference], a: &Results, b: &Results) -
 fn measured_caches(a: &Results, b: &Results) -> Option<String> {
     let (a, b): (Vec<f64>, Vec<f64>) = a
         .in_common_with(b)
-        .filter(|(a, _)| mean(&a.values("evictions_per_s")) > 0.0)
-        .map(|(a, b)| (mean(&a.values(CACHE_METRIC)), mean(&b.values(CACHE_METRIC))))
+        .filter(|(a, _)| mean(&a.values(EVICTIONS.name())) > 0.0)
+        .map(|(a, b)| (mean(&a.values(CACHE_MIB.name())), mean(&b.values(CACHE_MIB.name()))))
         .filter(|(a, b)| a.is_finite() && b.is_finite())
         .unzip();
     let (a, b) = (median(&a), median(&b));

@@ -34,7 +34,5 @@ pub use summary::{Note, Summary, SummaryRow};
 pub use sweep::Sweep;
 pub use table::Table;
 
-/// The metric that stands for work done, in benchmarks that have it.
-const GOODPUT: &str = "goodput_rps";
 /// Not a stored metric: the row in a verdict that tells of failed trials.
 const FAILED_TRIALS: &str = "failed_trials";

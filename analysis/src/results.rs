@@ -5,7 +5,7 @@ use std::iter::Sum;
 
 use serde::Serialize;
 use trial::units::Share;
-use trial::{Benchmark, Measurement, Metric, Status, Warning};
+use trial::{Benchmark, Finding, Measurement, Metric, Status, Warning};
 
 use crate::{Estimate, RunId};
 
@@ -57,6 +57,14 @@ impl Results {
     }
 
     /// What valid trials found about the system, each once.
+    pub fn found(&self) -> Vec<&Finding> {
+        let mut seen = BTreeSet::new();
+        let trials = self.benchmarks.iter().flat_map(Repeats::valid);
+        let findings = trials.flat_map(|trial| trial.measurement.findings());
+        findings.filter(|found| seen.insert((&found.code, &found.about))).collect()
+    }
+
+    /// The same as [`Self::found`], in the form of warnings.
     pub fn findings(&self) -> Vec<&Warning> {
         let mut seen = BTreeSet::new();
         let warnings = self

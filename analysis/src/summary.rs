@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use trial::metrics::{Description, Role};
 use trial::{Benchmark, Facts, Status};
 
 use crate::results::Repeats;
@@ -10,8 +11,6 @@ use crate::table::or_dash;
 use crate::wording::counted;
 use crate::{Counts, Estimate, Results, Sweep, Table, row};
 
-/// The columns of the paper's own tables, shown first wherever trials have them.
-const FEATURED: [&str; 4] = ["goodput_rps", "throughput_mbps", "blocks_in_per_s", "latency_p99_us"];
 const MOST_METRICS: usize = 4;
 
 #[derive(Clone, Debug, Serialize)]
@@ -64,12 +63,8 @@ impl Summary {
             .flat_map(|(_, repeats)| repeats.metrics())
             .map(|(name, metric)| (!metric.headline, name))
             .collect();
-        let mut columns: Vec<_> = FEATURED
-            .into_iter()
-            .filter(|featured| metrics.iter().any(|(_, name)| name == featured))
-            .collect();
-        columns
-            .extend(metrics.iter().map(|&(_, name)| name).filter(|name| !FEATURED.contains(name)));
+        let mut columns: Vec<_> = metrics.into_iter().map(|(_, name)| name).collect();
+        columns.sort_by_key(|name| column_of(name).unwrap_or(u8::MAX));
         Self {
             trials: all.iter().map(Results::counts).sum(),
             results: each().map(|(label, repeats)| summarise(label, repeats)).collect(),
@@ -127,6 +122,14 @@ impl SummaryRow {
         let estimate = self.metrics.get(metric);
         row![or_dash(estimate), or_dash(estimate.map(Estimate::cv_percent))]
     }
+}
+
+fn column_of(metric: &str) -> Option<u8> {
+    let known = Description::all().iter().find(|known| known.name() == metric)?;
+    known.roles().iter().find_map(|role| match role {
+        Role::Column(place) => Some(*place),
+        _ => None,
+    })
 }
 
 fn summarise(label: &str, repeats: &Repeats) -> SummaryRow {

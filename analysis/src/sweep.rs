@@ -1,11 +1,12 @@
 //! What a sweep of rates says about a server: its peak, where it saturates, and what follows.
 
 use serde::Serialize;
+use trial::metrics::Role;
 use trial::units::figure;
 
 use crate::results::Repeats;
 use crate::table::or_dash;
-use crate::{Estimate, GOODPUT, Results, Table, row};
+use crate::{Estimate, Results, Table, row};
 
 /// Random arrivals in a short window fall a few percent short of their rate by chance.
 const KEEPS_UP: f64 = 0.9;
@@ -35,7 +36,11 @@ impl Sweep {
         let measured = |point: &Repeats| {
             // A server that dies at a rate has no goodput there.
             let died = || Estimate::of(&[0.0]).filter(|_| point.counts().failed > 0);
-            point.benchmark.rate().zip(Estimate::of(&point.values(GOODPUT)).or_else(died))
+            let work = point.metrics().into_keys().find(|name| Role::Work.is_of(name));
+            point
+                .benchmark
+                .rate()
+                .zip(work.and_then(|work| Estimate::of(&point.values(work))).or_else(died))
         };
         let curve: Vec<(f64, Estimate)> = points.iter().filter_map(measured).collect();
         let [_, .., (_, at_top)] = curve[..] else { return None };

@@ -4,7 +4,7 @@
 
 // These three are private to their crates.
 #[allow(dead_code)]
-#[path = "../../testbed/src/target/remote/stock/columns.rs"]
+#[path = "../../testbed/src/target/remote/agentless/columns.rs"]
 mod columns;
 #[allow(dead_code, unused_imports)]
 #[path = "../../server-variants/src/http/mod.rs"]
@@ -14,11 +14,7 @@ mod http;
 mod reply;
 
 /// All that `columns` takes from its crate.
-mod freebsd_counters {
-    pub(crate) fn is_disk(_device: &str) -> bool {
-        true
-    }
-}
+mod spec { pub(crate) mod freebsd_counters { pub(crate) fn is_disk(_device: &str) -> bool { true } } }
 
 use std::fmt::Display;
 use std::path::PathBuf;

@@ -1,8 +1,8 @@
 //! The generator's checks on itself.
 
 use fileset::SIZE_CLASSES;
-use trial::Warning;
 use trial::units::{Share, figure};
+use trial::{Warning, codes};
 
 use crate::sys::{self, Limit};
 use crate::tally::{Slice, Tally};
@@ -54,11 +54,11 @@ fn lag(tally: &Tally) -> Option<Warning> {
         milliseconds(worst)
     );
     if worst > TOLERABLE_STALL || lag > TOLERABLE_LAG.max(latency / 10) {
-        return Some(Warning::invalidating("generator-lag", message, MORE_CPU));
+        return Some(Warning::invalidating(codes::GENERATOR_LAG, message, MORE_CPU));
     }
     (lag > NOTICEABLE_LAG.max(latency / 2)).then(|| {
         Warning::new(
-            "lag-in-latency",
+            codes::LAG_IN_LATENCY,
             format!("{message}, which is much of the tail latency"),
             MORE_CPU,
         )
@@ -83,14 +83,18 @@ fn limit_reached(limit: Limit, count: u64) -> Warning {
         Limit::Time => ("time".into(), MORE_CPU),
     };
     let message = format!("the generator ran out of {what} for {count} requests");
-    Warning::invalidating("client-limit", message, remedy)
+    Warning::invalidating(codes::CLIENT_LIMIT, message, remedy)
 }
 
 fn books(tally: &Tally) -> Option<Warning> {
     let (scheduled, settled) = (tally.outcomes.scheduled, tally.outcomes.settled());
     (scheduled != settled).then(|| {
         let message = format!("{scheduled} requests were scheduled and {settled} have an outcome");
-        Warning::invalidating("unaccounted-requests", message, "report this as a bug in coldserve")
+        Warning::invalidating(
+            codes::UNACCOUNTED_REQUESTS,
+            message,
+            "report this as a bug in coldserve",
+        )
     })
 }
 
@@ -99,7 +103,7 @@ fn no_goodput(tally: &Tally) -> Option<Warning> {
     let Failure { count, cause, .. } =
         failures.find(|failure| failure.outcome != Outcome::Abandoned.to_string())?;
     let remedy = "check the URL, and that the server is up and has the files";
-    Some(Warning::new("no-goodput", format!("no request succeeded: {count} {cause}"), remedy))
+    Some(Warning::new(codes::NO_GOODPUT, format!("no request succeeded: {count} {cause}"), remedy))
 }
 
 /// A server can win on requests a second by starving large files.
@@ -129,7 +133,7 @@ fn size_bias(tally: &Tally) -> Option<Warning> {
         Share(failed / asked)
     );
     Some(Warning::new(
-        "size-bias",
+        codes::SIZE_BIAS,
         message,
         "judge by throughput, and not by requests a second alone",
     ))
@@ -139,7 +143,7 @@ fn few_samples(tally: &Tally) -> Option<Warning> {
     let samples = tally.latency.0.len();
     (samples < FEW_SAMPLES).then(|| {
         let message = format!("the percentiles rest on only {samples} samples");
-        Warning::new("few-samples", message, "run longer or at a higher rate")
+        Warning::new(codes::FEW_SAMPLES, message, "run longer or at a higher rate")
     })
 }
 
@@ -147,7 +151,7 @@ fn few_samples(tally: &Tally) -> Option<Warning> {
 /// pass for the server's latency.
 fn busy(load: &Load, tally: &Tally) -> Option<Warning> {
     let message = "a generator thread had no CPU to spare, so the figures may show its limit and not the server's";
-    let mut warning = Warning::new("generator-busy", message, MORE_CPU);
+    let mut warning = Warning::new(codes::GENERATOR_BUSY, message, MORE_CPU);
     warning.invalidates = load.rate.is_some();
     (tally.busiest_share > BUSY_SHARE && tally.end >= SHORTEST_BUSY_RUN).then_some(warning)
 }
@@ -156,5 +160,5 @@ fn closed_loop(load: &Load) -> Option<Warning> {
     let message = "the load was closed-loop, so a slow reply held back the next request";
     load.rate
         .is_none()
-        .then(|| Warning::new("closed-loop", message, "give a rate to measure latency"))
+        .then(|| Warning::new(codes::CLOSED_LOOP, message, "give a rate to measure latency"))
 }

@@ -1,6 +1,6 @@
 //! The generator's part of a web trial.
 
-use trial::{Better, Breakdown, Measurement, Metric};
+use trial::{Breakdown, Measurement, metrics};
 
 use crate::Report;
 
@@ -9,26 +9,20 @@ impl Report {
     pub const INTERVAL_LOG: &str = "interval_log";
 
     pub fn record_in(&self, measurement: &mut Measurement) {
-        let scheduled = self.requests.scheduled as f64;
-        let microseconds = |time: Option<f64>| time.unwrap_or(f64::NAN);
-        let tail = |time| Metric::explaining(microseconds(time), "µs", Better::Lower);
-        let neutral = |value, unit| Metric::explaining(value, unit, Better::None);
-        for (name, metric) in [
-            ("goodput_rps", Metric::headline(self.goodput_rps, "1/s", Better::Higher)),
-            ("throughput_mbps", Metric::headline(self.throughput_mbps, "Mbit/s", Better::Higher)),
-            (
-                "failed_share",
-                Metric::explaining(self.requests.failed() as f64 / scheduled, "", Better::Lower),
-            ),
-            ("latency_p50_us", tail(self.latency_us.p50)),
-            ("latency_p90_us", tail(self.latency_us.p90)),
-            ("latency_p99_us", tail(self.latency_us.p99)),
-            ("latency_p999_us", tail(self.latency_us.p999)),
-            ("send_lag_p99_us", neutral(microseconds(self.send_lag_us.p99), "µs")),
-            ("scheduled_rps", neutral(scheduled / self.duration_s, "1/s")),
-            ("generator_cpu_share", neutral(self.generator_cpu_s / self.duration_s, "")),
+        let (scheduled, latency) = (self.requests.scheduled as f64, self.latency_us);
+        for (metric, value) in [
+            (metrics::GOODPUT, Some(self.goodput_rps)),
+            (metrics::THROUGHPUT, Some(self.throughput_mbps)),
+            (metrics::FAILED_SHARE, Some(self.requests.failed() as f64 / scheduled)),
+            (metrics::LATENCY_P50, latency.p50),
+            (metrics::LATENCY_P90, latency.p90),
+            (metrics::LATENCY_P99, latency.p99),
+            (metrics::LATENCY_P999, latency.p999),
+            (metrics::SEND_LAG_P99, self.send_lag_us.p99),
+            (metrics::SCHEDULED, Some(scheduled / self.duration_s)),
+            (metrics::GENERATOR_CPU, Some(self.generator_cpu_s / self.duration_s)),
         ] {
-            measurement.record(name, metric);
+            measurement.set(&metric, value.unwrap_or(f64::NAN));
         }
         for (prefix, parts) in [("size", &self.by_size), ("step", &self.by_step)] {
             for (number, part) in (1..).zip(parts) {
@@ -38,8 +32,10 @@ impl Report {
                 } else {
                     part.name.clone()
                 };
-                measurement
-                    .record(&format!("latency_p99_us/{prefix} {name}"), tail(part.latency_us.p99));
+                measurement.record(
+                    &format!("{}/{prefix} {name}", metrics::LATENCY_P99.name()),
+                    metrics::LATENCY_P99.with_value(part.latency_us.p99.unwrap_or(f64::NAN)),
+                );
             }
         }
         measurement
@@ -52,7 +48,7 @@ impl Report {
         });
         let columns = self.requests.iter().map(|(outcome, _)| outcome.to_string()).collect();
         let outcomes = Breakdown::new(columns, rows.collect());
-        measurement.breakdowns.insert("outcomes_by_file_size".into(), outcomes);
+        measurement.breakdowns.insert(metrics::OUTCOMES_BY_FILE_SIZE.into(), outcomes);
         self.warnings.iter().cloned().for_each(|warning| measurement.warn(warning));
     }
 }

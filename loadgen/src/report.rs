@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use fileset::SIZE_CLASSES;
 use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
 use serde::{Deserialize, Serialize};
-use trial::{Series, Warning};
+use trial::{Series, Warning, metrics};
 
 use crate::tally::{MOST_SERVED, Second, Slice, Tally, Times};
 use crate::{Load, Outcome, Outcomes, SECOND, doubts};
@@ -183,9 +183,9 @@ fn series(tally: &Tally) -> BTreeMap<String, Series> {
         (name.to_owned(), Series::new(unit, (0..tally.end / SECOND).map(second).map(value)))
     };
     BTreeMap::from([
-        of("goodput_rps", "1/s", |second| Some(second.ok as f64)),
+        of(metrics::GOODPUT.name(), "1/s", |second| Some(second.ok as f64)),
         of("failed_per_s", "1/s", |second| Some(second.failed as f64)),
-        of("throughput_mbps", "Mbit/s", |second| Some(megabits(second.ok_body_bytes))),
+        of(metrics::THROUGHPUT.name(), "Mbit/s", |second| Some(megabits(second.ok_body_bytes))),
         of("latency_max_us", "µs", |second| {
             (second.slowest > 0).then_some(second.slowest as f64 / 1e3)
         }),

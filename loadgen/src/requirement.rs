@@ -2,13 +2,13 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use trial::units::{Rate, Share, Span, figure};
-use trial::{Error, Measurement, Result, Warning};
+use trial::{Error, Measurement, Result, Warning, codes, metrics};
 
 /// A bound on a result: like `p99<10ms`, `failed<=0.1%` or `goodput>20k`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Requirement {
     text: String,
-    metric: String,
+    metric: &'static str,
     bound: f64,
     is_upper: bool,
     allows_equal: bool,
@@ -18,11 +18,11 @@ trial::serde_as_text!(Requirement);
 
 impl Requirement {
     /// The code of the warning about one that was missed.
-    pub const MISSED: &str = "requirement-missed";
+    pub const MISSED: &str = codes::REQUIREMENT_MISSED;
 
     /// A figure that was not measured meets nothing.
     pub fn check(&self, measurement: &Measurement) -> Option<Warning> {
-        let value = measurement.value(&self.metric);
+        let value = measurement.value(self.metric);
         let meets = |value: f64| match value == self.bound {
             true => self.allows_equal,
             false => (value < self.bound) == self.is_upper,
@@ -51,17 +51,24 @@ impl FromStr for Requirement {
         let (name, rest) = text.split_at(text.find(['<', '>']).ok_or_else(wrong)?);
         let (is_upper, allows_equal) = (rest.starts_with('<'), rest[1..].starts_with('='));
         let (name, bound) = (name.replace('.', ""), &rest[1 + usize::from(allows_equal)..]);
-        let (metric, bound) = match name.as_str() {
-            "p50" | "p90" | "p99" | "p999" if bound.ends_with('s') => (
-                format!("latency_{name}_us"),
-                bound.parse().map(|Span(time)| time.as_nanos() as f64 / 1e3),
-            ),
-            "failed" if ["0", "0%"].contains(&bound) => ("failed_share".into(), Ok(0.0)),
-            "failed" => ("failed_share".into(), bound.parse().map(|Share(share)| share)),
-            "goodput" => ("goodput_rps".into(), bound.parse().map(|Rate(rate)| rate)),
+        let time = bound.parse().map(|Span(time)| time.as_nanos() as f64 / 1e3);
+        let (metric, bound) = match (name.as_str(), bound.ends_with('s')) {
+            ("p50", true) => (metrics::LATENCY_P50, time),
+            ("p90", true) => (metrics::LATENCY_P90, time),
+            ("p99", true) => (metrics::LATENCY_P99, time),
+            ("p999", true) => (metrics::LATENCY_P999, time),
+            ("failed", _) if ["0", "0%"].contains(&bound) => (metrics::FAILED_SHARE, Ok(0.0)),
+            ("failed", _) => (metrics::FAILED_SHARE, bound.parse().map(|Share(share)| share)),
+            ("goodput", _) => (metrics::GOODPUT, bound.parse().map(|Rate(rate)| rate)),
             _ => return Err(wrong()),
         };
-        Ok(Self { metric, bound: bound.map_err(|_| wrong())?, is_upper, allows_equal, text })
+        Ok(Self {
+            metric: metric.name(),
+            bound: bound.map_err(|_| wrong())?,
+            is_upper,
+            allows_equal,
+            text,
+        })
     }
 }
 

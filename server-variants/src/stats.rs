@@ -2,7 +2,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use trial::{Better, Measurement, Metric, Warning};
+use trial::{Measurement, Warning, codes, metrics};
 
 use crate::{SendMethod, Variant, sys};
 
@@ -102,21 +102,21 @@ impl Stats {
     /// Records what the server did since `earlier` as its part of a web trial.
     pub fn record_in(&self, measurement: &mut Measurement, earlier: &Self, variant: &Variant) {
         let requests = self.requests.saturating_sub(earlier.requests) as f64;
-        for (name, now, before) in [
-            ("sendfile_calls_per_request", self.sendfile_calls, earlier.sendfile_calls),
-            ("short_sends_per_request", self.short_sends, earlier.short_sends),
-            ("descriptor_hits_per_request", self.descriptor_hits, earlier.descriptor_hits),
-            ("handoffs_per_request", self.handoffs, earlier.handoffs),
-            ("blocked_us_per_request", self.blocked_us, earlier.blocked_us),
+        for (metric, now, before) in [
+            (metrics::SENDFILE_CALLS, self.sendfile_calls, earlier.sendfile_calls),
+            (metrics::SHORT_SENDS, self.short_sends, earlier.short_sends),
+            (metrics::DESCRIPTOR_HITS, self.descriptor_hits, earlier.descriptor_hits),
+            (metrics::HANDOFFS, self.handoffs, earlier.handoffs),
+            (metrics::BLOCKED, self.blocked_us, earlier.blocked_us),
         ] {
             let count = now.saturating_sub(before) as f64;
-            measurement.record(name, Metric::explaining(count / requests, "", Better::None));
+            measurement.set(&metric, count / requests);
         }
         if variant.send == SendMethod::SendfileNonblocking
             && self.short_sends == earlier.short_sends
         {
             measurement.warn(Warning::new(
-                "no-short-sends",
+                codes::NO_SHORT_SENDS,
                 "every file fitted in the socket's buffer, so non-blocking sendfile did not differ from blocking",
                 "set socket_buffer below the size of the largest files",
             ));

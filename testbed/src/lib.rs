@@ -2,50 +2,30 @@
 //!
 //! An [`Experiment`] becomes a [`Plan`]. For each trial, a target starts an agent in a known
 //! state; the trial then talks only to agents, so it is the same on every kind of target.
+//!
+//! The modules are layers, in the order of `tests/layers.rs`. Each uses only those before it.
 
 mod agent;
-mod bisect;
-mod cache;
-mod cache_model;
-mod command;
-mod counters;
+mod bench;
+mod campaign;
 mod doctor;
-mod elf;
 mod experiment;
-mod freebsd_counters;
-mod guest_layout;
-mod job;
-mod kernel;
-mod lock;
-mod plan;
-mod pressure;
-mod probe;
+mod guest;
 mod process;
-mod run;
-mod self_test;
-mod server;
+mod spec;
 mod sys;
 mod target;
-mod tool;
-mod track;
-mod web_trial;
-mod workload;
+mod wait;
 
 pub use agent::{AgentMode, run_agent, supervise};
-pub use bisect::{Blame, Question, Suspects, Symptom, bisect};
-pub use doctor::{Checkup, Diagnosis, diagnose};
-pub use experiment::Experiment;
-pub use plan::{Plan, PlannedTarget};
-pub use probe::{Probe, ProbeGuest};
+pub use bench::{LoadSettings, Probe};
+pub use campaign::{
+    Blame, Plan, PlannedTarget, Progress, Question, RunOptions, Suspects, Symptom, Tracked,
+    Verdict, bisect, run, track,
+};
+pub use doctor::{Diagnosis, diagnose, self_test};
+pub use experiment::{Experiment, ProbeGuest};
+pub use guest::run_if_guest_init;
 pub use probes::FINDINGS;
-pub use run::{Progress, RunOptions, run};
-pub use self_test::self_test;
-pub use sys::guest::run_if_guest_init;
+pub use spec::Checkup;
 pub use sys::make_room_for_descriptors;
-pub use track::{Tracked, Verdict, track};
-
-use std::sync::atomic::{AtomicBool, Ordering};
-
-fn check_stop(stop: &AtomicBool) -> trial::Result<()> {
-    if stop.load(Ordering::Relaxed) { Err(trial::Error::interrupted()) } else { Ok(()) }
-}

@@ -97,6 +97,12 @@ fn other_file_systems_and_programs_come_along() {
     let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
     assert_eq!(result["trials"]["failed"], 0, "{result}");
     assert!(codes(&result["notes"]).contains(&"unknown-boot-argument"), "{result}");
+
+    let [xfs, btrfs] = [0, 1].map(|place| result["results"][place]["label"].as_str().unwrap());
+    let comparison = sandbox.run(&format!("compare {xfs} {btrfs} --json"), &[1]).json();
+    let differences = comparison["environment"].as_array().unwrap();
+    let differs = |key: &str| differences.iter().any(|difference| difference["key"] == key);
+    assert!(differs("guest.file system") && !differs("guest.kernel"), "{differences:?}");
 }
 
 #[test]

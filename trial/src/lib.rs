@@ -3,10 +3,13 @@
 //! A [`Trial`] is one measurement from a known state. Every kind of benchmark yields trials, so
 //! storing, comparing and reporting are written once and know no kind of benchmark.
 
+pub mod codes;
 pub mod environment;
 mod error;
+mod finding;
 mod measurement;
 mod metric;
+pub mod metrics;
 pub mod sheet;
 mod text;
 pub mod units;
@@ -18,6 +21,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use error::{Context, Error, ErrorKind, Result};
+pub use finding::Finding;
 pub use measurement::{Breakdown, Measurement, Status};
 pub use metric::{Better, Metric, Series};
 pub use text::{parse_file, read_bytes, read_text};

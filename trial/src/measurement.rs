@@ -4,7 +4,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-use crate::{Facts, Metric, Series, Warning};
+use crate::metrics::Description;
+use crate::{Facts, Finding, Metric, Series, Warning};
 
 /// Ordered from best to worst.
 #[derive(
@@ -62,7 +63,9 @@ pub struct Measurement {
     pub breakdowns: BTreeMap<String, Breakdown>,
     /// Text kept as evidence, such as the end of a console.
     pub attachments: Facts,
+    /// Doubts, and a copy of each finding for readers of format 1.
     pub warnings: Vec<Warning>,
+    findings: Vec<Finding>,
     pub environment: Facts,
 }
 
@@ -78,7 +81,35 @@ impl Measurement {
         self.metrics.get(metric).map(|metric| metric.value)
     }
 
+    /// Records one of the shared [`crate::metrics`].
+    pub fn set(&mut self, metric: &Description, value: f64) {
+        self.record(metric.name(), metric.with_value(value));
+    }
+
+    pub fn get(&self, metric: &Description) -> Option<f64> {
+        self.value(metric.name())
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    pub fn add_finding(&mut self, finding: Finding) {
+        self.warnings.push(finding.to_warning());
+        self.findings.push(finding);
+    }
+
+    /// Gives every finding the command that makes it again.
+    pub fn set_reproduce(&mut self, command: impl Fn(&Finding) -> String) {
+        self.warnings.retain(|warning| !warning.is_finding());
+        for mut finding in std::mem::take(&mut self.findings) {
+            finding.reproduce = Some(command(&finding));
+            self.add_finding(finding);
+        }
+    }
+
     pub fn warn(&mut self, warning: Warning) {
+        self.findings.extend(Finding::from_warning(&warning));
         if warning.invalidates {
             self.worsen(Status::Invalid, &warning);
         }
@@ -94,6 +125,7 @@ impl Measurement {
         self.attachments.extend(part.attachments);
         self.environment.extend(part.environment);
         self.warnings.extend(part.warnings);
+        self.findings.extend(part.findings);
         self.worsen(part.status, part.cause.unwrap_or_default());
     }
 

@@ -4,20 +4,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::Facts;
 
-/// A doubt about a measurement, or a finding, with what to do about it.
+/// A doubt about a measurement, with what to do about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Warning {
-    /// Stable, for scripts: `generator-lag`, `no-memory-pressure`.
+    /// Stable, for scripts: one of [`crate::codes`].
     pub code: String,
     pub message: String,
     pub remedy: String,
     /// Whether the doubt is grave enough to keep the figures out of verdicts.
     pub invalidates: bool,
-    /// What a finding about the system under test applies to. Empty for a mere doubt.
+    /// Empty, unless this warning stands for a [`crate::Finding`].
     #[serde(default, skip_serializing_if = "Facts::is_empty")]
     pub about: Facts,
-    /// A command that makes the finding again.
+    /// The command of the finding that this warning stands for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reproduce: Option<String>,
 }

@@ -5,6 +5,7 @@ mod text;
 
 use serde::Serialize;
 use trial::Result;
+use trial::metrics::Role;
 use trial::units::{Share, figure};
 
 use crate::counters::{self, Correlation};
@@ -18,8 +19,6 @@ const FEWEST_TO_JUDGE: usize = 3;
 const CONFIDENCE: f64 = 0.9;
 /// The chance of calling any settled trial of a label unsettled.
 const DRIFT_LEVEL: f64 = 0.02;
-/// Series that show a cache still filling, even while the headline metrics hold steady.
-const SIGNS_OF_WARMING: [&str; 2] = ["cache_mib", "disk_read_kib_per_s"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -102,7 +101,7 @@ fn drifts(
         let mut series = store.details(trial)?.series;
         let is_headline =
             |name: &str| trial.measurement.metrics.get(name).is_some_and(|metric| metric.headline);
-        series.retain(|name, _| is_headline(name) || SIGNS_OF_WARMING.contains(&name.as_str()));
+        series.retain(|name, _| is_headline(name) || Role::ShowsWarming.is_of(name));
         let level = level_per_trial / series.len() as f64;
         for (name, series) in series {
             let values: Vec<f64> = series.values.into_iter().flatten().collect();

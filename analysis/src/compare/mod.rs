@@ -8,7 +8,7 @@ mod text;
 use serde::Serialize;
 use trial::environment::EMULATED;
 use trial::units::Share;
-use trial::{Error, Result, Warning};
+use trial::{Error, Finding, Result, Warning, codes};
 
 pub use judge::{Judgement, Verdict};
 
@@ -59,6 +59,7 @@ impl Comparison {
         let environment = Difference::all_between(&[store.environment(a)?, store.environment(b)?]);
         let results = judge::judge(a, b, threshold.0);
         let new_findings = findings::only_in_second(a, b);
+        let as_warnings = |findings: &[Finding]| findings.iter().map(Finding::to_warning).collect();
         let mut comparison = Self {
             summary: String::new(),
             a: Side::new(a, b),
@@ -67,13 +68,13 @@ impl Comparison {
             mismatches: environment::mismatches(&environment, a, b),
             warnings: warnings(store, a, b)?,
             index: index::index(a, b),
-            likely_causes: findings::likely_causes(&new_findings, b, &results),
+            likely_causes: as_warnings(&findings::likely_causes(&new_findings, b, &results)),
             results,
             evidence: a
                 .in_common_with(b)
                 .flat_map(|(a, b)| counters::evidence(a, b, threshold.0))
                 .collect(),
-            new_findings,
+            new_findings: as_warnings(&new_findings),
             sweeps: [a, b].into_iter().flat_map(Sweep::all_of).collect(),
             environment,
         };
@@ -132,7 +133,7 @@ fn warnings(store: &Store, a: &Results, b: &Results) -> Result<Vec<Warning>> {
             a.run, b.run
         );
         warnings.push(Warning::new(
-            "not-interleaved",
+            codes::NOT_INTERLEAVED,
             message,
             "confirm with both as targets of one experiment",
         ));
@@ -144,7 +145,11 @@ fn warnings(store: &Store, a: &Results, b: &Results) -> Result<Vec<Warning>> {
     };
     if emulated(a)? || emulated(b)? {
         let message = "the CPU was emulated: page-cache counts and disk-bound throughput hold, but CPU-bound times do not";
-        warnings.push(Warning::new("emulated", message, "use KVM or a real machine for those"));
+        warnings.push(Warning::new(
+            codes::EMULATED,
+            message,
+            "use KVM or a real machine for those",
+        ));
     }
     Ok(warnings)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use trial::metrics::Role;
 use trial::units::{Share, figure};
 
 use super::{Comparison, Judgement, Verdict};
@@ -14,8 +15,6 @@ use crate::{FAILED_TRIALS, Spread, Sweep, Table, row};
 const MOST_BENCHMARKS_TOLD: usize = 8;
 const MOST_COUNTERS_TOLD: usize = 5;
 const MOST_OPTIONS_SHOWN: usize = 20;
-/// The paper's own first clue, so it is told whenever it changed.
-const BLOCKS_IN: &str = "blocks_in_per_s";
 
 impl Comparison {
     /// The labels, with their runs where that is all that tells them apart.
@@ -134,7 +133,7 @@ impl Comparison {
         );
         let mut evidence: Vec<&Evidence> =
             self.evidence.iter().filter(|found| found.benchmark == *benchmark).collect();
-        evidence.sort_by_key(|found| found.counter != BLOCKS_IN);
+        evidence.sort_by_key(|found| !Role::FirstClue.is_of(&found.counter));
         let (per_work, levels): (Vec<_>, Vec<_>) =
             evidence.into_iter().partition(|found| found.per.is_some());
         for (lead, found) in [("For the same work done", per_work), ("Also", levels)] {

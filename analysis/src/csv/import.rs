@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use serde::Serialize;
 use trial::sheet::{Decimal, Row, Sheet};
-use trial::{Benchmark, Better, Error, Metric, Result, Status, Trial, Warning};
+use trial::{Benchmark, Better, Error, Metric, Result, Status, Trial, Warning, codes};
 use unicode_normalization::UnicodeNormalization;
 
 use super::unguard;
@@ -89,7 +89,7 @@ impl Import {
             let message = format!("the {column}s {names:?} look alike, and are kept apart");
             (names.len() > 1).then(|| {
                 Warning::new(
-                    "similar-names",
+                    codes::SIMILAR_NAMES,
                     message,
                     "if they are one, mend the file and import it again",
                 )

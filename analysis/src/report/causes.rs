@@ -1,14 +1,16 @@
 //! What single trials kept as evidence: miss curves, tables, and the output of users' commands.
 
 use maud::{Markup, html};
+use trial::metrics::{
+    CACHE_MIB, MISS_CURVE, OUTCOMES_BY_FILE_SIZE, SERVER_BLOCKS_IN, cache_model_holds,
+};
 use trial::{Breakdown, Measurement, Result};
 
 use super::chart::{Axis, Chart, Line, Point};
-use super::sections::{FAILURES, table};
+use super::sections::table;
 use crate::results::Repeats;
 use crate::{Results, Store, Table};
 
-const MISS_CURVE: &str = "miss_curve";
 const MOST_CURVES: usize = 12;
 const MOST_TRIALS: usize = 60;
 const LONGEST_TEXT: usize = 20_000;
@@ -23,13 +25,12 @@ pub(super) fn causes(store: &Store, all: &[Results]) -> Result<Markup> {
             let Some(trial) = repeats.valid().next().or(repeats.trials.first()) else { continue };
             let mut details = store.details(trial)?;
             let title = format!("{}, {}", results.label, repeats.benchmark.name);
-            // Where requests failed, the model replays less than the disk read.
             let curve = details
                 .breakdowns
                 .remove(MISS_CURVE)
-                .filter(|_| trial.measurement.value("failed_share") == Some(0.0));
+                .filter(|_| cache_model_holds(&trial.measurement));
             own_curves.extend(curve.map(|curve| miss_curve(title.clone(), &curve, repeats)));
-            details.breakdowns.remove(FAILURES);
+            details.breakdowns.remove(OUTCOMES_BY_FILE_SIZE);
             if !details.breakdowns.is_empty() || !details.attachments.is_empty() {
                 evidence.push(html! { details { summary { (title) ", repeat " (trial.number) } (kept(&details)) } });
             }
@@ -59,8 +60,8 @@ fn miss_curve(title: String, curve: &Breakdown, repeats: &Repeats) -> Markup {
     };
     let measured = repeats.valid().filter_map(|trial| {
         Some(Point {
-            x: trial.measurement.value("cache_mib")?,
-            y: trial.measurement.value("server_blocks_in_per_s")?,
+            x: trial.measurement.get(&CACHE_MIB)?,
+            y: trial.measurement.get(&SERVER_BLOCKS_IN)?,
             interval: None,
         })
     });

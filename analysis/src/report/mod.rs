@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use trial::Result;
+use trial::metrics::{Description, Role, Topic};
 use trial::units::Share;
 
 use crate::wording::{counted, listed};
@@ -26,30 +27,23 @@ const MOST_NOTES: usize = 50;
 /// Nothing on the page can load or run, whatever a label holds.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
-const GOODPUT: Plot =
-    Plot { metric: crate::GOODPUT, title: "goodput (requests a second)", axis: Axis::FromZero };
-const BLOCKS_IN: Plot =
-    Plot { metric: "blocks_in_per_s", title: "blocks-in (KiB a second)", axis: Axis::FromZero };
-const THROUGHPUT: [Plot; 2] = [
-    Plot { metric: "throughput_mbps", title: "throughput (Mbit/s)", axis: Axis::FromZero },
-    GOODPUT,
-];
-const DISK: [Plot; 2] = [
-    BLOCKS_IN,
-    Plot { metric: "avg_read_kib", title: "mean size of a disk read (KiB)", axis: Axis::FromZero },
-];
-const LATENCY: [Plot; 2] = [
-    Plot {
-        metric: "latency_p50_us",
-        title: "median latency (µs, log scale)",
-        axis: Axis::Logarithmic,
-    },
-    Plot {
-        metric: "latency_p99_us",
-        title: "99th percentile of latency (µs, log scale)",
-        axis: Axis::Logarithmic,
-    },
-];
+/// The plots of the metrics whose descriptions `chooses` takes, given the topic of their chart.
+fn plots(chooses: impl Fn(&Description, Topic) -> bool) -> Vec<Plot> {
+    let plot = |metric: &Description| {
+        metric.roles().iter().find_map(|role| match *role {
+            Role::Chart(topic, title) if chooses(metric, topic) => {
+                let axis = if topic == Topic::Latency { Axis::Logarithmic } else { Axis::FromZero };
+                Some(Plot { metric: metric.name(), title, axis })
+            }
+            _ => None,
+        })
+    };
+    Description::all().iter().filter_map(plot).collect()
+}
+
+fn plots_of(topic: Topic) -> Vec<Plot> {
+    plots(|_, own| own == topic)
+}
 
 /// The page for these labels, of which the first is the baseline.
 pub fn report(store: &Store, mut all: Vec<Results>, threshold: Share) -> Result<String> {
@@ -66,14 +60,15 @@ pub fn report(store: &Store, mut all: Vec<Results>, threshold: Share) -> Result<
     }
     let title = listed(runs.iter().map(|run| run.about.name.clone()).collect::<BTreeSet<_>>(), 3);
     let (summary, panels) = (Summary::of(&all), Panels::new(&all));
+    let timelines = plots(|metric, _| metric.roles().contains(&Role::Timeline));
 
     let sections = [
         ("Verdicts", sections::verdicts(store, &all, threshold)?),
         ("Throughput", throughput(&summary, &panels)),
-        ("Disk", panels.against_rate(&DISK)),
+        ("Disk", panels.against_rate(&plots_of(Topic::Disk))),
         ("Cache", causes::causes(store, &all)?),
-        ("Latency", panels.against_rate(&LATENCY)),
-        ("Timelines", panels.against_time(store, &[GOODPUT, BLOCKS_IN])?),
+        ("Latency", panels.against_rate(&plots_of(Topic::Latency))),
+        ("Timelines", panels.against_time(store, &timelines)?),
         ("Failures by file size", sections::failures_by_size(store, &all)?),
         if let [only] = &all[..] {
             ("Repeats", courses::repeats(only))
@@ -112,7 +107,7 @@ pub fn report(store: &Store, mut all: Vec<Results>, threshold: Share) -> Result<
 }
 
 fn throughput(summary: &Summary, panels: &Panels) -> Markup {
-    let charts = panels.against_rate(&THROUGHPUT);
+    let charts = panels.against_rate(&plots_of(Topic::Throughput));
     html! {
         @if !charts.0.is_empty() {
             p { "Thick lines are means, with 95% intervals; thin ones are single repeats. Hover over a point for its value." }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use maud::{Markup, html};
+use trial::metrics::{FAILED_SHARE, OUTCOMES_BY_FILE_SIZE};
 use trial::units::Share;
 use trial::{ErrorKind, Result};
 
@@ -12,7 +13,6 @@ use crate::{Check, Comparison, Results, Run, Store, Table, Verdict, row};
 
 /// A browser lays out this many at once without a pause.
 const MOST_ROWS: usize = 400;
-pub(super) const FAILURES: &str = "outcomes_by_file_size";
 const MOST_FAILURE_ROWS: usize = 100;
 
 pub(super) fn table(table: &Table) -> Markup {
@@ -106,15 +106,17 @@ pub(super) fn failures_by_size(store: &Store, all: &[Results]) -> Result<Markup>
     let each = all
         .iter()
         .flat_map(|results| results.benchmarks.iter().map(|repeats| (&results.label, repeats)));
-    let failing =
-        each.filter(|(_, repeats)| repeats.values("failed_share").iter().any(|&share| share > 0.0));
+    let failing = each.filter(|(_, repeats)| {
+        repeats.values(FAILED_SHARE.name()).iter().any(|&share| share > 0.0)
+    });
     let mut sizes: Vec<String> = Vec::new();
     let mut rows = Vec::new();
     for (label, repeats) in failing.take(MOST_FAILURE_ROWS) {
         // For each size: requests that failed, and that were not abandoned before their turn.
         let mut counts = vec![(0, 0); sizes.len()];
         for trial in repeats.valid() {
-            let outcomes = store.details(trial)?.breakdowns.remove(FAILURES).unwrap_or_default();
+            let outcomes =
+                store.details(trial)?.breakdowns.remove(OUTCOMES_BY_FILE_SIZE).unwrap_or_default();
             for (size, numbers) in outcomes.rows {
                 let column = sizes.iter().position(|known| *known == size).unwrap_or(sizes.len());
                 sizes.extend((column == sizes.len()).then_some(size));

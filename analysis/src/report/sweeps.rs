@@ -216,7 +216,7 @@ fn line(curve: &Curve, columns: Columns, curves_on_chart: usize) -> Line {
 
 #[cfg(test)]
 mod tests {
-    use trial::{Better, Facts, Measurement, Metric};
+    use trial::{Facts, Measurement};
 
     use super::*;
     use crate::results::Repeat;
@@ -224,7 +224,7 @@ mod tests {
     fn goodput_chart(rates: &[u32]) -> String {
         let repeats = |rate: &u32| {
             let mut measurement = Measurement::default();
-            measurement.record(crate::GOODPUT, Metric::headline(90.0, "1/s", Better::Higher));
+            measurement.set(&trial::metrics::GOODPUT, 90.0);
             let parameters = Facts::from([(Benchmark::RATE.into(), rate.to_string())]);
             Repeats {
                 benchmark: Benchmark::new(format!("web/event/{rate}"), parameters),
@@ -236,7 +236,9 @@ mod tests {
             benchmarks: rates.iter().map(repeats).collect(),
             ..Results::default()
         });
-        Panels::new(&all).against_rate(&[crate::report::GOODPUT]).into_string()
+        Panels::new(&all)
+            .against_rate(&crate::report::plots_of(trial::metrics::Topic::Throughput))
+            .into_string()
     }
 
     #[test]

@@ -82,9 +82,11 @@ fn select_trials(db: &Connection, run: RunId, label: &str) -> rusqlite::Result<V
         let mut repeat =
             Repeat { id: row.get(0)?, number: row.get(2)?, measurement: Measurement::default() };
         let measurement = &mut repeat.measurement;
+        for warning in from_json::<Vec<_>>(row, 5)? {
+            measurement.warn(warning);
+        }
         measurement.status = decode(row, 3, str::parse)?;
         measurement.cause = row.get(4)?;
-        measurement.warnings = from_json(row, 5)?;
         for sample in samples.query_map([repeat.id], |row| Ok((row.get(0)?, row.get(1)?)))? {
             let (kind, value) = sample?;
             let (name, metric) = match kinds.entry(kind) {

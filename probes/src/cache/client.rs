@@ -11,7 +11,7 @@ use trial::{Error, Result};
 
 /// Well under the 64 KiB that sendfile reads at a time, so that non-blocking sends are cut short.
 const BUFFER_BYTES: usize = 16 << 10;
-const PATIENCE: Duration = Duration::from_secs(30);
+const SOCKET_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A server in this process, and one connection to it.
 pub(super) struct Client {
@@ -61,8 +61,8 @@ impl Client {
     fn connect(&self) -> io::Result<BufReader<TcpStream>> {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
         socket.set_recv_buffer_size(BUFFER_BYTES)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        socket.connect_timeout(&self.address.into(), PATIENCE)?;
+        socket.set_read_timeout(Some(SOCKET_TIMEOUT))?;
+        socket.connect_timeout(&self.address.into(), SOCKET_TIMEOUT)?;
         Ok(BufReader::with_capacity(4 * BUFFER_BYTES, socket.into()))
     }
 }

@@ -2,7 +2,7 @@
 //! version number or on what another kernel did.
 
 use server_variants::SendMethod;
-use trial::Warning;
+use trial::Finding;
 use trial::units::figure;
 
 use super::Observation;
@@ -31,21 +31,25 @@ impl Observation {
         evidence: String,
         meaning: &str,
         sound: Option<&Self>,
-    ) -> Warning {
+    ) -> Finding {
         let workaround = sound
             .map_or("no way of sending that was tried avoids it".into(), |sound| {
                 format!("use {}", sound.way())
             });
-        let mut finding =
-            Warning::new(code, format!("under {}, {evidence}. {meaning}", self.way()), workaround);
-        finding.about =
-            [("send".into(), self.send.to_string()), ("descriptor".into(), self.descriptor.into())]
-                .into();
-        finding
+        let about = [
+            (Finding::SEND.into(), self.send.to_string()),
+            (Finding::DESCRIPTOR.into(), self.descriptor.into()),
+        ];
+        Finding::new(
+            code,
+            about.into(),
+            format!("under {}, {evidence}. {meaning}", self.way()),
+            workaround,
+        )
     }
 }
 
-pub(super) fn find(all: &[Observation]) -> Vec<Warning> {
+pub(super) fn find(all: &[Observation]) -> Vec<Finding> {
     let read_size = |seen: &Observation| seen.cold_read_kib.unwrap_or(f64::NAN);
     let mut findings = Vec::new();
     // A kernel learns of uses through a mapping that is kept only from a bit that it tests while

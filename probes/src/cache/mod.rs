@@ -9,12 +9,13 @@ mod findings;
 use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fileset::{Catalog, File, FileSet};
+use fileset::{Catalog, FileSet};
 use server_variants::SendMethod;
 use strum::VariantArray;
 use trial::units::rounded_size;
-use trial::{Better, Error, Measurement, Metric, Result, Warning};
+use trial::{Better, Error, Measurement, Metric, Result, Warning, codes};
 
+use crate::FileNeed;
 use client::Client;
 pub use findings::FINDINGS;
 
@@ -30,10 +31,6 @@ const ABANDONED_FILES: usize = 2;
 const ABANDONED_AFTER: u64 = 64 << 10;
 /// If the disk read more or less than the cold files by this share, its count is not theirs.
 const FOREIGN_READS_TOLERATED: f64 = 0.05;
-/// The hot files of all servers together must be a small part of the cache.
-const LEAST_CACHE: u64 = 16 << 20;
-/// Holds enough files of each size for all servers.
-const LEAST_SET: u64 = 250 << 20;
 
 pub struct CacheProbe<'a> {
     files: &'a FileSet,
@@ -62,25 +59,8 @@ struct Subject {
     seen: Observation,
 }
 
-/// The files that no test has taken yet.
-struct Unused<'a> {
-    files: &'a [File],
-    taken: Vec<bool>,
-}
-
-impl Unused<'_> {
-    fn take(&mut self, count: usize, sizes: std::ops::RangeInclusive<u64>) -> Result<Vec<usize>> {
-        let suits = |&index: &usize| !self.taken[index] && sizes.contains(&self.files[index].size);
-        let chosen: Vec<usize> = (0..self.files.len()).filter(suits).take(count).collect();
-        chosen.iter().for_each(|&index| self.taken[index] = true);
-        if chosen.len() < count {
-            return Err(Error::input(
-                "the file set has too few files for the cache probe; make it 256MiB or more",
-            ));
-        }
-        Ok(chosen)
-    }
-}
+/// Each send method with kept and with reopened descriptors.
+const WAYS: usize = 2 * SendMethod::VARIANTS.len();
 
 impl<'a> CacheProbe<'a> {
     /// `cache_bytes` is the most that the cache can hold. `disk_reads` gives the reads completed by
@@ -94,32 +74,49 @@ impl<'a> CacheProbe<'a> {
         Self { files, cache_bytes, disk_reads, stop }
     }
 
+    /// The hot files of all servers together must be a small part of the cache.
+    pub const LEAST_CACHE_BYTES: u64 = 16 << 20;
+
+    /// The files that the probe takes from its set: cold, small, large and scanned ones.
+    pub fn file_needs(cache_bytes: u64) -> [FileNeed; 4] {
+        [
+            FileNeed::files(WAYS * (COLD_FILES + ABANDONED_FILES), 600_000..=2_000_000),
+            FileNeed::files(WAYS * SMALL_FILES, 1..=4096),
+            FileNeed::files(WAYS * HOT_LARGE_FILES, 20_000..=100_000),
+            FileNeed::bytes(SCAN_FACTOR.saturating_mul(cache_bytes), 100_000..=u64::MAX),
+        ]
+    }
+
     /// Whether a file set and a cache of this size suit the probe.
     pub fn check(catalog: &Catalog, cache_bytes: u64) -> Result<()> {
-        let least_set = LEAST_SET.max((SCAN_FACTOR + 1) * cache_bytes);
-        if cache_bytes < LEAST_CACHE || catalog.footprint_bytes() < least_set {
+        Self::choose_files(catalog, cache_bytes).map(drop)
+    }
+
+    fn choose_files(catalog: &Catalog, cache_bytes: u64) -> Result<Vec<Vec<usize>>> {
+        if cache_bytes < Self::LEAST_CACHE_BYTES {
             return Err(Error::input(format!(
-                "the cache probe needs a cache of {} or more, and with this one of {} a file set of {}",
-                rounded_size(LEAST_CACHE),
-                rounded_size(cache_bytes),
-                rounded_size(least_set)
+                "the cache probe needs a cache of {} or more",
+                rounded_size(Self::LEAST_CACHE_BYTES)
             )));
         }
-        Ok(())
+        FileNeed::allot(&Self::file_needs(cache_bytes), catalog, "the cache probe")
     }
 
     /// The cache must be cold.
     pub fn run(&self) -> Result<Measurement> {
         let catalog = self.files.catalog();
-        Self::check(catalog, self.cache_bytes)?;
-        let mut unused =
-            Unused { files: catalog.files(), taken: vec![false; catalog.files().len()] };
+        let chosen = Self::choose_files(catalog, self.cache_bytes)?;
+        let (cold, small, large, scanned) = (&chosen[0], &chosen[1], &chosen[2], &chosen[3]);
         let ways = SendMethod::VARIANTS
             .iter()
             .flat_map(|&send| ["kept", "reopened"].map(|descriptor| (send, descriptor)));
-        let mut subjects = ways
-            .map(|(send, descriptor)| self.read_cold(send, descriptor, &mut unused))
-            .collect::<Result<Vec<_>>>()?;
+        let mut subjects = Vec::new();
+        for (way, (send, descriptor)) in ways.enumerate() {
+            let share =
+                |files: &[usize]| files[way * files.len() / WAYS..][..files.len() / WAYS].to_vec();
+            let (client, seen) = self.read_cold(send, descriptor, &share(cold))?;
+            subjects.push(Subject { client, small: share(small), large: share(large), seen });
+        }
 
         let hot_sets = subjects.iter().enumerate().flat_map(|(index, subject)| {
             [(index, &subject.small[..]), (index, &subject.large[..])]
@@ -128,26 +125,26 @@ impl<'a> CacheProbe<'a> {
             self.check_stop()?;
             subjects[subject].client.fetch(&catalog.files()[file], u64::MAX)?;
         }
-        let scanned = self.scan(&mut unused)?;
+        self.scan(scanned)?;
         let mut lost_from_middles = 0;
         for Subject { small, large, seen, .. } in &mut subjects {
             (seen.small_left, seen.large_left) =
                 (self.share_cached(small)?, self.share_cached(large)?);
             lost_from_middles += self.holes(large)?;
         }
-        lost_from_middles += self.holes(&scanned)?;
+        lost_from_middles += self.holes(scanned)?;
 
         let seen: Vec<Observation> = subjects.into_iter().map(|subject| subject.seen).collect();
         let mut measurement = measurement(&seen, lost_from_middles);
-        if self.share_cached(&scanned)? > 0.9 {
+        if self.share_cached(scanned)? > 0.9 {
             let remedy = "limit the target's memory, or give a guest a `cache`";
             measurement.warn(Warning::invalidating(
-                "no-memory-pressure",
+                codes::NO_MEMORY_PRESSURE,
                 "the scan evicted almost nothing",
                 remedy,
             ));
         } else {
-            findings::find(&seen).into_iter().for_each(|finding| measurement.warn(finding));
+            findings::find(&seen).into_iter().for_each(|finding| measurement.add_finding(finding));
         }
         Ok(measurement)
     }
@@ -161,14 +158,13 @@ impl<'a> CacheProbe<'a> {
         &self,
         send: SendMethod,
         descriptor: &'static str,
-        unused: &mut Unused,
-    ) -> Result<Subject> {
+        own: &[usize],
+    ) -> Result<(Client, Observation)> {
         let files = self.files.catalog().files();
         let mut client = Client::start(self.files.folder(), send, descriptor == "kept")?;
-        let cold = unused.take(COLD_FILES, 600_000..=2_000_000)?;
-        let abandoned = unused.take(ABANDONED_FILES, 600_000..=2_000_000)?;
+        let (cold, abandoned) = own.split_at(COLD_FILES);
         // Opening each first keeps reads of directories and inodes out of the count.
-        self.share_cached(&cold)?;
+        self.share_cached(cold)?;
 
         let before = (self.disk_reads)();
         cold.iter().try_for_each(|&file| client.fetch(&files[file], u64::MAX))?;
@@ -184,11 +180,11 @@ impl<'a> CacheProbe<'a> {
         // reads have had time to land.
         cold.iter().try_for_each(|&file| client.fetch(&files[file], u64::MAX))?;
         let mut unused_bytes = 0;
-        for &file in &abandoned {
+        for &file in abandoned {
             unused_bytes +=
                 self.files.residency(file)?.cached_bytes().saturating_sub(ABANDONED_AFTER);
         }
-        cold.iter().chain(&abandoned).try_for_each(|&file| self.files.drop_from_cache(file))?;
+        cold.iter().chain(abandoned).try_for_each(|&file| self.files.drop_from_cache(file))?;
 
         let seen = Observation {
             send,
@@ -198,27 +194,19 @@ impl<'a> CacheProbe<'a> {
             cold_read_kib: cold_read_kib.filter(|kib| kib.is_finite()),
             unused_kib: unused_bytes as f64 / 1024.0 / ABANDONED_FILES as f64,
         };
-        Ok(Subject {
-            client,
-            small: unused.take(SMALL_FILES, 1..=4096)?,
-            large: unused.take(HOT_LARGE_FILES, 20_000..=100_000)?,
-            seen,
-        })
+        Ok((client, seen))
     }
 
     /// Reads files that were never used, once each.
-    fn scan(&self, unused: &mut Unused) -> Result<Vec<usize>> {
-        let (mut scanned, mut bytes, mut buffer) = (Vec::new(), 0, vec![0; 256 << 10]);
-        while bytes < SCAN_FACTOR * self.cache_bytes {
+    fn scan(&self, files: &[usize]) -> Result<()> {
+        let mut buffer = vec![0; 256 << 10];
+        for &index in files {
             self.check_stop()?;
-            let index = unused.take(1, 100_000..=u64::MAX)?[0];
-            let file = &self.files.catalog().files()[index];
-            let mut open = std::fs::File::open(self.files.folder().join(&file.path))?;
+            let path = &self.files.catalog().files()[index].path;
+            let mut open = std::fs::File::open(self.files.folder().join(path))?;
             while open.read(&mut buffer)? > 0 {}
-            bytes += file.size;
-            scanned.push(index);
         }
-        Ok(scanned)
+        Ok(())
     }
 
     fn share_cached(&self, files: &[usize]) -> Result<f64> {

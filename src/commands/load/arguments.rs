@@ -1,12 +1,11 @@
-use std::net::IpAddr;
 use std::path::PathBuf;
 
 use fileset::FileSet;
-use loadgen::{Arrivals, Load, Playlist, Requirement, Sessions, Steps, Verify};
+use loadgen::{Arrivals, Load, Playlist, Sessions};
+use testbed::LoadSettings;
 use trial::units::{Rate, Span};
 use trial::{Error, Result};
 
-use crate::commands::one_of;
 use crate::output::Format;
 
 #[derive(clap::Args)]
@@ -27,7 +26,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     requests: RequestArguments,
     #[command(flatten)]
-    connections: ConnectionArguments,
+    pub(super) settings: LoadSettings,
     #[command(flatten)]
     sessions: SessionArguments,
     #[command(flatten)]
@@ -38,25 +37,20 @@ pub(crate) struct Arguments {
 #[command(next_help_heading = "When")]
 struct PaceArguments {
     /// Requests a second in total, such as 0.5 or 20k; without it, closed-loop and flat out
-    #[arg(short = 'R', long, group = "paced")]
+    #[arg(short = 'R', long, group = "paced", conflicts_with = "steps")]
     rate: Option<Rate>,
-    /// Rates and ramps in turn, over the same connections, such as 1k:10s,1k..5k:30s
-    #[arg(long, group = "paced", conflicts_with_all = ["duration", "search"])]
-    steps: Option<Steps>,
     /// With --replay: how many times as fast as the log [default: 1]
-    #[arg(long, value_name = "FACTOR", group = "paced", requires = "replay")]
+    #[arg(
+        long,
+        value_name = "FACTOR",
+        group = "paced",
+        requires = "replay",
+        conflicts_with = "steps"
+    )]
     speed: Option<f64>,
-    /// How long to send [default: 10s, unless there is a count or a list with an order]
-    #[arg(short, long, value_name = "TIME")]
-    duration: Option<Span>,
     /// How many requests to send
     #[arg(short = 'n', long, conflicts_with = "search")]
     count: Option<u64>,
-    #[arg(long, default_value_t, value_parser = one_of::<Arrivals>())]
-    arrivals: Arrivals,
-    /// Counted from when a request is due
-    #[arg(long, value_name = "TIME", default_value = "10s")]
-    timeout: Span,
     /// Decides arrivals, files and sessions
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
@@ -68,56 +62,9 @@ struct RequestArguments {
     /// Ask for this file set's files by popularity, and check the replies against it
     #[arg(long, value_name = "DIR")]
     fileset: Option<PathBuf>,
-    /// Bodies to compare with the file set byte for byte: none, all, or like 10% [default: 1 in 64]
-    #[arg(long, value_name = "SHARE", requires = "fileset")]
-    verify: Option<Verify>,
     /// Follow the order and timing of the access log that the file set was made from
-    #[arg(long, value_name = "LOG", group = "list", requires = "fileset")]
+    #[arg(long, value_name = "LOG", requires = "fileset")]
     replay: Option<PathBuf>,
-    /// Paths or URLs, one on each line, with a weight after it or not
-    #[arg(long, value_name = "FILE", group = "list")]
-    urls: Option<PathBuf>,
-    /// httperf's list of URIs with a NUL after each, in turn
-    #[arg(long, value_name = "FILE", group = "list")]
-    wlog: Option<PathBuf>,
-    /// httperf's session log, in turn
-    #[arg(long, value_name = "FILE", group = "list")]
-    wsesslog: Option<PathBuf>,
-    /// With --wsesslog: the pause after a burst that names none [default: 0s]
-    #[arg(long, value_name = "TIME", requires = "wsesslog")]
-    think: Option<Span>,
-    /// With the video preset: between a viewer's ranges [default: 10s]
-    #[arg(long, value_name = "TIME", requires = "fileset")]
-    video_pause: Option<Span>,
-    /// A header to send, as "Name: value"; may be repeated
-    #[arg(short = 'H', long = "header", value_name = "HEADER")]
-    headers: Vec<String>,
-    /// [default: GET, or POST with a body]
-    #[arg(short = 'X', long)]
-    method: Option<String>,
-    #[arg(long, value_name = "TEXT", conflicts_with = "body_file")]
-    body: Option<String>,
-    #[arg(long, value_name = "FILE")]
-    body_file: Option<PathBuf>,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Connections")]
-struct ConnectionArguments {
-    /// The most connections; waiting for one counts in latency [default: no cap with a rate, else 64]
-    #[arg(short, long, value_name = "CONNS")]
-    connections: Option<usize>,
-    #[arg(short, long, default_value_t = 1)]
-    threads: usize,
-    /// Send requests in bursts of this many on one connection
-    #[arg(long, value_name = "DEPTH", default_value_t = 1)]
-    pipeline: u32,
-    /// Close each connection after this many
-    #[arg(long, value_name = "N")]
-    requests_per_connection: Option<u32>,
-    /// Local addresses to connect from, in turn; may be repeated
-    #[arg(long = "source", value_name = "ADDRESS", value_delimiter = ',')]
-    sources: Vec<IpAddr>,
 }
 
 #[derive(clap::Args)]
@@ -143,11 +90,8 @@ struct SessionArguments {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Results")]
 pub(super) struct ResultArguments {
-    /// Exit 1 unless it holds, such as 'p99<10ms', 'failed<=0.1%' or 'goodput>20k'; may be repeated
-    #[arg(long = "require", value_name = "BOUND")]
-    pub(super) requirements: Vec<Requirement>,
     /// Find the highest rate that meets the requirements, from -R on, with -d for each try
-    #[arg(long, requires = "requirements")]
+    #[arg(long, requires = "require", conflicts_with = "steps")]
     pub(super) search: bool,
     /// Show each second as it ends [default: on a terminal]
     #[arg(long)]
@@ -165,13 +109,13 @@ pub(super) struct ResultArguments {
 impl Arguments {
     pub(super) fn load(&self) -> Result<Load> {
         let mut load = Load::new(&self.url);
-        self.requests.apply(&mut load)?;
+        let set = self.requests.fileset.as_deref().map(FileSet::open).transpose()?;
+        load.fileset = set.map(|set| set.catalog().recipe().clone());
+        // The usual duration holds only if nothing else ends the load.
+        let usual_duration = load.duration.take();
+        self.settings.apply(&mut load, self.requests.replay.as_deref())?;
         self.pace.apply(&mut load, self.results.search)?;
-        let ConnectionArguments { connections, threads, pipeline, requests_per_connection, .. } =
-            self.connections;
-        (load.connections, load.threads, load.pipeline) = (connections, threads, pipeline);
-        load.requests_per_connection = requests_per_connection;
-        load.sources.clone_from(&self.connections.sources);
+        load.duration = load.duration.or(usual_duration.filter(|_| load.count.is_none()));
         if self.sessions.sessions {
             let sessions = load.sessions.insert(Sessions::default());
             sessions.mean_requests = self.sessions.mean_requests;
@@ -184,31 +128,7 @@ impl Arguments {
     }
 
     pub(super) fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
-        let RequestArguments { replay, urls, wlog, wsesslog, body_file, .. } = &self.requests;
-        [replay, urls, wlog, wsesslog, body_file].into_iter().flatten()
-    }
-}
-
-impl RequestArguments {
-    fn apply(&self, load: &mut Load) -> Result<()> {
-        let set = self.fileset.as_deref().map(FileSet::open).transpose()?;
-        load.fileset = set.map(|set| set.catalog().recipe().clone());
-        let think = self.think.unwrap_or(Span::from_millis(0));
-        let lists = [
-            self.replay
-                .as_ref()
-                .zip(load.fileset.as_ref())
-                .map(|(log, set)| Playlist::of_log(log, set)),
-            self.urls.as_deref().map(Playlist::of_urls),
-            self.wlog.as_deref().map(Playlist::of_wlog),
-            self.wsesslog.as_deref().map(|path| Playlist::of_wsesslog(path, think)),
-        ];
-        load.playlist = lists.into_iter().flatten().next().transpose()?;
-        load.verify = self.verify.unwrap_or_default();
-        load.video_pause = self.video_pause.unwrap_or(load.video_pause);
-        (load.headers, load.method) = (self.headers.clone(), self.method.clone());
-        load.body = self.body.clone().map(String::into_bytes);
-        self.body_file.as_deref().map_or(Ok(()), |path| load.read_body(path))
+        self.settings.inputs().chain(&self.requests.replay)
     }
 }
 
@@ -217,12 +137,10 @@ impl PaceArguments {
         let list = load.playlist.as_ref();
         let replay_rate =
             list.and_then(Playlist::own_rate).map(|rate| Rate(rate.0 * self.speed.unwrap_or(1.0)));
-        let is_timed = self.duration.is_some() || self.steps.is_some() || searches;
+        let is_timed = load.duration.is_some() || searches;
         load.count = self.count.or(list.and_then(Playlist::requests).filter(|_| !is_timed));
-        load.duration = self.duration.or(load.duration.filter(|_| load.count.is_none()));
-        load.rate = self.rate.or(replay_rate);
-        self.steps.iter().for_each(|steps| load.follow(steps.clone()));
-        (load.arrivals, load.timeout, load.seed) = (self.arrivals, self.timeout, self.seed);
+        load.rate = load.rate.or(self.rate).or(replay_rate);
+        load.seed = self.seed;
         if load.arrivals != Arrivals::Constant && load.rate.is_none() && !searches {
             return Err(Error::input("a closed loop has no arrivals; give --rate too"));
         }

@@ -29,7 +29,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         return Ok(Exit::Fine);
     }
     if results.search {
-        return search(&load, &results.requirements, results.format, &*crate::stop_flag()?);
+        return search(
+            &load,
+            arguments.settings.requirements(),
+            results.format,
+            &*crate::stop_flag()?,
+        );
     }
 
     let generator = Generator::new(&load)?;
@@ -38,8 +43,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let watcher = (results.live || std::io::stderr().is_terminal()).then_some(&show as _);
     let mut report = generator.run_watched(&*crate::stop_flag()?, watcher)?;
     let (measurement, intervals) = (measurement(&report), report.interval_log.take());
-    let missed: Vec<_> =
-        results.requirements.iter().filter_map(|bound| bound.check(&measurement)).collect();
+    let missed: Vec<_> = arguments
+        .settings
+        .requirements()
+        .iter()
+        .filter_map(|bound| bound.check(&measurement))
+        .collect();
     let is_fine = report.valid && report.requests[Outcome::Ok] > 0 && missed.is_empty();
     report.warnings.extend(missed);
     results.format.print(&report, || text::report(&report))?;

@@ -11,18 +11,18 @@ use std::time::Duration;
 use serde_json::Value;
 use trial::{Error, ErrorKind, Result};
 
-use super::protocol::{LEASE, Message, Request, VERSION};
-use super::{Peer, lines};
-use crate::check_stop;
+use super::protocol::{LEASE, Message, VERSION};
+use super::{AnyRequest, Peer, lines};
 use crate::process::Process;
+use crate::wait::check_stop;
 
 /// Waits are counted in polls, not by the clock, so that a suspended controller blames no one.
 const POLL: Duration = Duration::from_millis(100);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
-/// For a login, or a cluster's scheduler.
+/// How long a login, or a cluster's scheduler, may take.
 const LONGEST_QUEUEING: Duration = Duration::from_secs(120);
-/// For a task with no length of its own. Evicting a million files is the slowest.
-const PATIENCE: Duration = Duration::from_secs(600);
+/// How long a task may take beyond its own length. Evicting a million files is the slowest.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub(crate) struct Agent<'s> {
     // Dropped in this order: closing the stream is what tells the process to clean up and end.
@@ -32,7 +32,7 @@ pub(crate) struct Agent<'s> {
     silence: Cell<Duration>,
     /// Whose fault it is if the agent is lost or its machine fails it.
     blame: ErrorKind,
-    /// For errors.
+    /// What errors call it.
     name: String,
     stop: &'s AtomicBool,
 }
@@ -62,7 +62,7 @@ impl<'s> Agent<'s> {
     fn over(
         (process, input, output): (Process, ChildStdin, ChildStdout),
         name: String,
-        patience: Duration,
+        timeout: Duration,
         stop: &'s AtomicBool,
     ) -> Result<Self> {
         let agent = Self {
@@ -70,7 +70,7 @@ impl<'s> Agent<'s> {
             name,
             ..Self::new(output, input, ErrorKind::Environment, stop)?
         };
-        agent.await_hello(patience).map(|()| agent)
+        agent.await_hello(timeout).map(|()| agent)
     }
 
     pub(crate) fn new(
@@ -110,7 +110,7 @@ impl<'s> Agent<'s> {
         }
     }
 
-    pub(crate) fn ask(&self, request: &Request) -> Result<()> {
+    pub(crate) fn ask(&self, request: &AnyRequest) -> Result<()> {
         let mut requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
         lines::send(&mut &mut *requests, request).map_err(|_| self.gone())
     }
@@ -122,7 +122,7 @@ impl<'s> Agent<'s> {
         watched: Option<&dyn Peer>,
     ) -> Result<Value> {
         let mut waited = Duration::ZERO;
-        while waited < length + PATIENCE {
+        while waited < length + REPLY_TIMEOUT {
             match self.poll(POLL, LONGEST_SILENCE)? {
                 Some(Message::Reply(Err(error))) if error.kind() == ErrorKind::Environment => {
                     return Err(Error::new(self.blame, error));
@@ -174,7 +174,7 @@ impl<'s> Agent<'s> {
 impl Peer for Agent<'_> {
     fn answer(
         &self,
-        request: Request,
+        request: AnyRequest,
         length: Duration,
         watched: Option<&dyn Peer>,
     ) -> Result<Value> {

@@ -12,11 +12,12 @@ use tempfile::TempDir;
 use trial::Result;
 
 use super::confined::Confined;
-use super::{Place, SHELL, lines};
-use crate::command::{CommandBenchmark, Ran};
-use crate::counters::{Counter, Readings};
+use super::lines;
+use crate::process::tool;
+use crate::spec::counters::{Counter, Readings};
+use crate::spec::{Place, Ran, SHELL, ShellCommand, guest_layout};
 use crate::sys::{CounterSources, Group};
-use crate::{check_stop, guest_layout};
+use crate::wait::check_stop;
 
 /// The command's output goes to standard error, which leaves standard output for its status.
 const WRAPPER: &str = r#"echo 0; read -r cue; "$0" -c "$1" </dev/null >&2; echo $?; read -r cue"#;
@@ -31,9 +32,11 @@ pub(super) struct CommandProcess {
 }
 
 impl CommandProcess {
-    pub(super) fn spawn(benchmark: &CommandBenchmark, place: &Place, group: Group) -> Result<Self> {
-        benchmark.locate_programs()?;
-        // Beside the file set, so on the same disk; a guest's is read-only.
+    pub(super) fn spawn(asked: &ShellCommand, place: &Place, group: Group) -> Result<Self> {
+        for (name, package) in &asked.programs {
+            tool::locate(name).ok_or_else(|| tool::missing(name, package))?;
+        }
+        // The scratch folder is beside the file set, so on the same disk; but a guest's is read-only.
         let parent =
             place.folder.parent().filter(|_| place.folder != Path::new(guest_layout::FILES));
         let scratch = TempDir::with_prefix_in(
@@ -41,13 +44,13 @@ impl CommandProcess {
             parent.unwrap_or(Path::new(guest_layout::SCRATCH)),
         )?;
         let mut command = Command::new(SHELL);
-        command.args(["-c", WRAPPER, SHELL, &benchmark.run]).current_dir(scratch.path());
+        command.args(["-c", WRAPPER, SHELL, &asked.run]).current_dir(scratch.path());
         command.env("COLDSERVE_FILES", &place.folder).env("LC_ALL", "C");
         let (confined, cue, output) = Confined::spawn(command, |_| {}, place, group)?;
         let (status, sources) = (lines::receive(output, || {})?, confined.counter_sources());
         // If the shell does not start, running the command tells why.
         let _ = status.recv_timeout(Duration::from_secs(30));
-        Ok(Self { confined, _scratch: scratch, cue, status, sources, timeout: benchmark.timeout() })
+        Ok(Self { confined, _scratch: scratch, cue, status, sources, timeout: asked.timeout })
     }
 
     pub(super) fn run(&mut self, stop: &AtomicBool) -> Result<Ran> {

@@ -3,9 +3,8 @@ use std::process::{ChildStdin, ChildStdout, Command};
 use nix::sys::signal::Signal;
 use trial::Result;
 
-use super::Place;
-use crate::experiment::Disk;
 use crate::process::Process;
+use crate::spec::{Disk, Place};
 use crate::sys::{self, CounterSources, Group};
 
 /// A process and its children, under a trial's limits.
@@ -25,7 +24,7 @@ impl Confined {
         place: &Place,
         group: Group,
     ) -> Result<(Self, ChildStdin, ChildStdout)> {
-        sys::confine(&mut command, group.entrances()?, &place.cpus);
+        sys::confine(&mut command, group.procs_files()?, &place.cpus);
         finish(&mut command);
         let kills_before = group.kills_for_memory();
         let (process, input, output) = Process::spawn(command)?;

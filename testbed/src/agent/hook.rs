@@ -8,11 +8,11 @@ use nix::sys::signal::Signal;
 use trial::{Error, Result};
 
 use crate::process::{Process, Tail};
+use crate::spec::SHELL;
 use crate::sys;
 
-pub(crate) const SHELL: &str = "/bin/sh";
 const OUTPUT_BYTES_KEPT: usize = 256 << 10;
-/// For a command before a trial, and for one to write its results once it is interrupted.
+/// How long a command before a trial may take, and how long one has to write its results once it is interrupted.
 const LONGEST: Duration = Duration::from_secs(300);
 const LONGEST_ENDING: Duration = Duration::from_secs(30);
 

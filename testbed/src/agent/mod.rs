@@ -1,8 +1,9 @@
-//! The agent: this same program, taking orders as JSON lines on a byte stream.
+//! The agent: this same program, taking requests as JSON lines on a byte stream.
 //!
 //! When its stream closes, it stops what it started and cleans up. That is what lets a controller
 //! be killed outright without leaving a server or a control group behind.
 
+mod cache_model;
 mod client;
 mod command_process;
 mod confined;
@@ -11,11 +12,13 @@ mod lines;
 mod outside;
 mod peer;
 mod protocol;
+pub(crate) mod requests;
 mod sampler;
 mod server_process;
 mod service;
 mod stream;
 mod supervised;
+mod table;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -23,12 +26,13 @@ use std::process::Command;
 use trial::{Context, Result};
 
 pub(crate) use client::Agent;
-pub(crate) use hook::SHELL;
 pub(crate) use lines::send as send_line;
-pub(crate) use peer::{Call, Peer, decode, reply};
-pub(crate) use protocol::{GuestReady, GuestSetup, Place, Request, Started};
+pub(crate) use peer::{Call, Peer};
+pub(crate) use protocol::Request;
+pub(crate) use requests::AnyRequest;
 pub use stream::{AgentMode, run_agent};
 pub use supervised::supervise;
+pub(crate) use table::Table;
 
 pub(crate) fn own_program() -> Result<PathBuf> {
     let path = std::env::current_exe().context("cannot find coldserve's own program")?;

@@ -9,9 +9,9 @@ use nix::unistd::{Group, getegid, geteuid};
 use tempfile::TempDir;
 use trial::{Context, Error, Result};
 
-use super::Place;
-use crate::server::{Launch, Outside};
-use crate::tool;
+use crate::process::tool;
+use crate::spec::Place;
+use crate::spec::server::{Launch, Outside};
 
 pub(super) struct Home {
     folder: TempDir,

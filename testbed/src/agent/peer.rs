@@ -1,50 +1,41 @@
 use std::time::Duration;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
-use trial::{Context, Result};
+use trial::Result;
 
-use super::Request;
+use super::{AnyRequest, Request};
 
 /// What takes a trial's requests: an agent, or something that stands in for one.
 pub(crate) trait Peer {
     /// Waits for a task of about `length`, and gives up early if `watched` is lost meanwhile.
     fn answer(
         &self,
-        request: Request,
+        request: AnyRequest,
         length: Duration,
         watched: Option<&dyn Peer>,
     ) -> Result<Value>;
 
-    /// Called while another is waited for, each time that `waited` has passed.
+    /// Fails if this peer is lost. It is called while another is waited for, each time that
+    /// `waited` has passed.
     fn check_alive(&self, _waited: Duration) -> Result<()> {
         Ok(())
     }
 }
 
-/// Typed replies.
+/// Requests with the replies that they name.
 pub(crate) trait Call: Peer {
-    fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+    fn call<R: Request>(&self, request: R) -> Result<R::Reply> {
         self.call_watching(request, Duration::ZERO, None)
     }
 
-    fn call_watching<T: DeserializeOwned>(
+    fn call_watching<R: Request>(
         &self,
-        request: Request,
+        request: R,
         length: Duration,
         watched: Option<&dyn Peer>,
-    ) -> Result<T> {
-        decode(self.answer(request, length, watched)?)
+    ) -> Result<R::Reply> {
+        R::decode(self.answer(request.into(), length, watched)?)
     }
 }
 
 impl<P: Peer + ?Sized> Call for P {}
-
-pub(crate) fn reply(value: impl Serialize) -> Result<Value> {
-    serde_json::to_value(value).context("cannot encode a reply")
-}
-
-pub(crate) fn decode<T: DeserializeOwned>(reply: Value) -> Result<T> {
-    serde_json::from_value(reply).context("cannot understand the agent's reply")
-}

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use trial::{Error, Result};
 
-use crate::counters::{Counter, Readings};
+use crate::spec::counters::{Counter, Readings};
 use crate::sys::CounterSources;
 
 /// Reads the counters each second of a window, on a thread of its own.

@@ -1,6 +1,6 @@
 //! A server in processes of its own, under a trial's limits.
 
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
@@ -11,13 +11,13 @@ use trial::{Error, Result};
 use super::confined::Confined;
 use super::outside::Home;
 use super::supervised::{self, Line};
-use super::{Place, Started};
-use crate::check_stop;
-use crate::process::{Tail, poll_until};
-use crate::server::Server;
+use crate::process::Tail;
+use crate::spec::Place;
+use crate::spec::server::Server;
 use crate::sys::{self, Group};
+use crate::wait::{check_stop, poll_until};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
 enum Contact {
     Own(Line),
@@ -46,21 +46,24 @@ impl ServerProcess {
         Ok(Self { confined, contact })
     }
 
-    pub(super) fn await_start(&mut self, stop: &AtomicBool) -> Result<Started> {
+    /// Returns where it listens, and an outside server's version.
+    pub(super) fn await_start(
+        &mut self,
+        stop: &AtomicBool,
+    ) -> Result<(SocketAddr, Option<String>)> {
         let started = match &mut self.contact {
-            Contact::Own(line) => {
-                line.ask(PATIENCE).map(|state| Started { address: state.address, version: None })
-            }
+            Contact::Own(line) => line.ask(ANSWER_TIMEOUT).map(|state| (state.address, None)),
             Contact::Outside(home) => {
-                let settled =
-                    poll_until(PATIENCE, || match self.confined.process.wait(Duration::ZERO) {
+                let settled = poll_until(ANSWER_TIMEOUT, || {
+                    match self.confined.process.wait(Duration::ZERO) {
                         None if check_stop(stop).is_ok() => {
-                            TcpStream::connect_timeout(&home.address, PATIENCE).ok().map(Ok)
+                            TcpStream::connect_timeout(&home.address, ANSWER_TIMEOUT).ok().map(Ok)
                         }
                         _ => Some(Err(RecvTimeoutError::Disconnected)),
-                    });
+                    }
+                });
                 let listens = settled.unwrap_or(Err(RecvTimeoutError::Timeout));
-                listens.map(|_| Started { address: home.address, version: home.version(stop) })
+                listens.map(|_| (home.address, home.version(stop)))
             }
         };
         check_stop(stop)?;
@@ -77,7 +80,7 @@ impl ServerProcess {
 
     pub(super) fn stats(&mut self) -> Result<Option<Stats>> {
         let stats = match &mut self.contact {
-            Contact::Own(line) => line.ask(PATIENCE).map(|state| Some(state.stats)),
+            Contact::Own(line) => line.ask(ANSWER_TIMEOUT).map(|state| Some(state.stats)),
             Contact::Outside(_) => self
                 .confined
                 .process
@@ -112,7 +115,7 @@ impl ServerProcess {
         };
         Error::subject(match how {
             RecvTimeoutError::Timeout => {
-                format!("the server did not answer for {} s{logged}", PATIENCE.as_secs())
+                format!("the server did not answer for {} s{logged}", ANSWER_TIMEOUT.as_secs())
             }
             RecvTimeoutError::Disconnected => {
                 format!("the server {}{logged}", self.confined.process.how_it_ended())

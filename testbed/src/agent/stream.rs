@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use trial::{Context, Result};
 
-use super::lines;
 use super::protocol::{HEARTBEAT, LEASE, Message, VERSION};
 use super::service::Service;
+use super::{AnyRequest, lines};
 use crate::sys::{self, Hierarchy};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,10 +43,10 @@ pub fn run_agent(mode: AgentMode, stop: &Arc<AtomicBool>) -> Result<()> {
         return Err(command.args(mode.leased.then_some("--leased")).exec())
             .context("cannot start systemd-run");
     }
-    let mut service = Service::new(Hierarchy::find(mode.delegated)?);
+    let mut service = Service::new(Hierarchy::find(mode.delegated)?, Arc::clone(stop));
     let (on_end, on_silence, silent_beats) =
         (Arc::clone(stop), Arc::clone(stop), Arc::new(AtomicU32::new(0)));
-    let requests = lines::receive(Heard(Arc::clone(&silent_beats)), move || {
+    let requests = lines::receive::<AnyRequest>(Heard(Arc::clone(&silent_beats)), move || {
         on_end.store(true, Ordering::Relaxed)
     })?;
     let send = |message: &Message| lines::send(&mut io::stdout().lock(), message);
@@ -62,7 +62,7 @@ pub fn run_agent(mode: AgentMode, stop: &Arc<AtomicBool>) -> Result<()> {
     while !stop.load(Ordering::Relaxed) {
         match requests.recv_timeout(Duration::from_millis(250)) {
             Ok(request) => {
-                let reply = service.handle(request, stop);
+                let reply = request.serve(&mut service);
                 // A load that was cut short must not pass for a whole one.
                 if !stop.load(Ordering::Relaxed) {
                     send(&Message::Reply(reply))?;

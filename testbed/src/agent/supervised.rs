@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use server_variants::{Server, Stats, Variant};
 use trial::Result;
 
-use super::{Place, lines, own_program};
+use super::{lines, own_program};
+use crate::spec::Place;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct State {
@@ -54,9 +55,9 @@ impl Line {
         Ok(Self { questions, answers: lines::receive(answers, || {})? })
     }
 
-    pub(super) fn ask(&mut self, patience: Duration) -> Result<State, RecvTimeoutError> {
+    pub(super) fn ask(&mut self, timeout: Duration) -> Result<State, RecvTimeoutError> {
         // If this fails the server is gone, and its closed output says so.
         let _ = self.questions.write_all(b"\n");
-        self.answers.recv_timeout(patience)
+        self.answers.recv_timeout(timeout)
     }
 }

@@ -1,41 +1,32 @@
 //! Experiment files.
 
-mod guest;
-mod kernel;
-mod limits;
-mod load;
+mod probe;
 mod repeats;
 mod server;
-mod shorthand;
 mod source;
-mod target;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use fileset::{Catalog, Design};
 use loadgen::Load;
 use serde::Deserialize;
 use serde_json::Value;
 use server_variants::Variant;
+use trial::units::{Rate, Size};
 use trial::{Error, Result};
 
-pub(crate) use load::{LoadSettings, Rates};
-pub(crate) use repeats::Repeats;
+pub use probe::ProbeGuest;
+use repeats::Repeats;
 use server::ServerTable;
 use source::Source;
 
-use crate::Probe;
-use crate::cache::Digest;
-use crate::command::CommandBenchmark;
-use crate::server::Server;
-
-pub(crate) use guest::FileSystem;
-pub(crate) use kernel::{GitTable, KernelChoice};
-pub(crate) use limits::{Disk, Limits};
-pub(crate) use target::{AgentChoice, Hooks, Kind, Launcher, TargetSettings};
+use crate::bench::{Bench, CommandBench, LoadSettings, Probe, Workload};
+use crate::spec::server::Server;
+use crate::spec::{Bases, Digest, Equipment, shorthand};
+use crate::target::{AgentChoice, Brief, TargetSettings};
 
 const BUILT_IN: &str = include_str!("built-in.toml");
 
@@ -44,13 +35,11 @@ const BUILT_IN: &str = include_str!("built-in.toml");
 pub struct Experiment {
     pub(crate) name: String,
     pub(crate) text: String,
-    path: PathBuf,
+    pub(crate) bases: Bases,
     /// The built-in experiment makes do where a limit cannot be set. A user's file does not.
-    pub(crate) is_built_in: bool,
+    is_built_in: bool,
     pub(crate) settings: Settings,
-    pub(crate) catalog: Catalog,
-    /// The measured load, but for its server and its rate.
-    pub(crate) load: Load,
+    pub(crate) workload: Workload,
 }
 
 #[derive(Clone, Debug, Deserialize, serde::Serialize)]
@@ -64,18 +53,18 @@ pub(crate) struct Settings {
     #[serde(default)]
     fileset: Design,
     #[serde(default)]
-    pub(crate) load: LoadSettings,
+    load: LoadSettings,
     #[serde(default)]
     pub(crate) probes: Vec<Probe>,
     #[serde(default)]
-    pub(crate) trace: bool,
+    trace: bool,
     #[serde(rename = "server", default, skip_serializing)]
     server_tables: Vec<ServerTable>,
     /// What those tables stand for.
     #[serde(skip_deserializing)]
-    pub(crate) servers: Vec<Server>,
+    servers: Vec<Server>,
     #[serde(rename = "command", default)]
-    pub(crate) commands: Vec<CommandBenchmark>,
+    pub(crate) commands: Vec<CommandBench>,
     #[serde(rename = "target", default = "one_default")]
     pub(crate) targets: Vec<TargetSettings>,
 }
@@ -109,56 +98,67 @@ impl Experiment {
         let mut settings: Settings = source.deserialize()?;
         settings.servers = settings.expand_servers(&source)?;
         settings.check(&source)?;
-        let (catalog, load) = settings.resolve(&source)?;
+        let bases = Bases::of_file(&source.path);
+        let workload = settings.workload(&source, &bases)?;
+        settings.load.settle_rates();
         let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
         let name = settings.name.clone().unwrap_or(stem.into_owned());
-        Ok(Self {
-            name,
-            text: source.text,
-            path: source.path,
-            is_built_in: false,
-            settings,
-            catalog,
-            load,
-        })
+        let experiment =
+            Self { name, text: source.text.clone(), bases, is_built_in: false, settings, workload };
+        for (index, target) in experiment.settings.targets.iter().enumerate() {
+            let path = ["target", &index.to_string()];
+            experiment.check_work_suits(target).map_err(|error| source.locate(&path, &error))?;
+        }
+        Ok(experiment)
     }
 
-    pub(crate) fn bases(&self) -> [&Path; 2] {
-        bases(&self.path)
+    /// What each target does in a round, at these rates.
+    pub(crate) fn benches(&self, rates: &[Rate]) -> Vec<Box<dyn Bench + '_>> {
+        self.settings.benches().chain(self.workload.benches(rates)).collect()
     }
 
-    /// Under a work folder.
-    pub(crate) fn file_set_folder(&self) -> String {
-        let recipe = self.catalog.recipe();
-        let kind = recipe.preset().map_or("own".into(), |preset| preset.to_string());
-        format!("filesets/{kind}-{}", Digest::of(recipe))
+    /// As many benchmarks as a run will have, and with the same needs, before its rates are known.
+    pub(crate) fn planned_benches(&self) -> Vec<Box<dyn Bench + '_>> {
+        self.benches(&self.workload.planned_rates())
     }
 
-    /// A file that the experiment names.
-    pub(crate) fn find(&self, path: &Path) -> Option<PathBuf> {
-        find(&self.path, path)
+    fn equipment(&self) -> Equipment {
+        self.planned_benches().iter().map(|bench| bench.needs(0).equipment).collect()
     }
 
-    /// Equal for experiments that differ only in comments, layout and the spelling of units.
+    pub(crate) fn brief(&self) -> Brief<'_> {
+        Brief {
+            bases: &self.bases,
+            catalog: &self.workload.catalog,
+            equipment: self.equipment(),
+            makes_do: self.is_built_in,
+            has_many_kernels: false,
+        }
+    }
+
+    fn check_work_suits(&self, target: &TargetSettings) -> Result<()> {
+        if target.agent == Some(AgentChoice::Without) && self.equipment().agent {
+            return Err(Error::input(
+                "without an agent there are only outside servers, and no probes or traces",
+            ));
+        }
+        if target.clients.is_some() && self.settings.load.hdr_logs == Some(true) {
+            return Err(Error::input("clients keep no interval logs; leave out hdr_logs"));
+        }
+        Ok(())
+    }
+
+    /// A digest that is equal for experiments that differ only in comments, layout and the spelling of units.
     pub(crate) fn identity(&self) -> String {
         let mut canonical = serde_json::to_value(&self.settings).unwrap_or_default();
         drop_unset(&mut canonical);
-        let Load { fileset, playlist, body, .. } = &self.load;
+        let Load { fileset, playlist, body, .. } = &self.workload.load;
         Digest::of(&(canonical, fileset, playlist, body))
     }
 }
 
-/// Where relative paths are looked for: beside the file, then in the current folder.
-fn bases(file: &Path) -> [&Path; 2] {
-    let here = Path::new(".");
-    [file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(here), here]
-}
-
-fn find(file: &Path, named: &Path) -> Option<PathBuf> {
-    bases(file).iter().map(|base| base.join(named)).find(|path| path.exists())
-}
-
-/// So that a key which a later version adds does not keep an old run from being resumed.
+/// Unset keys are dropped, so that one which a later version adds does not keep an old run from
+/// being resumed.
 fn drop_unset(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_unset),
@@ -176,7 +176,7 @@ impl Settings {
         for (index, table) in self.server_tables.iter().enumerate() {
             let locate = |error| source.locate(&["server", &index.to_string()], &error);
             for server in table.servers().map_err(locate)? {
-                if !seen.insert(server.parameters()) {
+                if !seen.insert((server.parameters(), server.chosen_program().map(String::from))) {
                     return Err(locate(Error::input(
                         "this server is the same as an earlier one; change or remove it",
                     )));
@@ -189,43 +189,35 @@ impl Settings {
         Ok(servers)
     }
 
+    /// The benchmarks that are not web trials.
+    fn benches(&self) -> impl Iterator<Item = Box<dyn Bench + '_>> {
+        let probes = self.probes.iter().map(|probe| probe.bench() as _);
+        probes.chain(self.commands.iter().map(|command| Box::new(command.clone()) as _))
+    }
+
     /// Reads the files that the settings name.
-    fn resolve(&mut self, source: &Source) -> Result<(Catalog, Load)> {
-        let find = |path: &mut Option<PathBuf>| {
-            *path = path.take().map(|named| find(&source.path, &named).unwrap_or(named));
-        };
-        let (mut design, mut load) = (self.fileset.clone(), self.load.clone());
-        [&mut design.table, &mut design.log].into_iter().for_each(find);
-        [&mut load.urls, &mut load.wlog, &mut load.wsesslog, &mut load.body_file]
-            .into_iter()
-            .for_each(find);
-        if self.servers.is_empty()
-            && !self.probes.contains(&Probe::Cache)
-            && design == Design::default()
-        {
+    fn workload(&self, source: &Source, bases: &Bases) -> Result<Workload> {
+        let mut design = self.fileset.clone();
+        bases.resolve(&mut design.table);
+        bases.resolve(&mut design.log);
+        let reads_files = !self.servers.is_empty()
+            || self.benches().any(|bench| !bench.needs(0).files.is_empty());
+        if !reads_files && design == Design::default() {
             // No one asked for files, and a guest needs a disk.
-            design.size = Some(trial::units::Size(1));
+            design.size = Some(Size(1));
         }
         let catalog = design.recipe(self.seed).and_then(|recipe| Catalog::new(&recipe));
         let catalog = catalog.map_err(|error| source.locate(&["fileset"], &error))?;
-        let measured = load.resolve(&design, catalog.recipe().clone());
-        self.load.rates = load.rates;
-        Ok((catalog, measured.map_err(|error| source.locate(&["load"], &error))?))
-    }
-
-    fn check_work_suits(&self, target: &TargetSettings) -> Result<()> {
-        let needs_agent = self.trace
-            || !self.probes.is_empty()
-            || self.servers.iter().any(|server| matches!(server, Server::Own(_)));
-        if target.agent == Some(AgentChoice::Without) && needs_agent {
-            return Err(Error::input(
-                "without an agent there are only outside servers, and no probes or traces",
-            ));
-        }
-        if target.clients.is_some() && self.load.hdr_logs == Some(true) {
-            return Err(Error::input("clients keep no interval logs; leave out hdr_logs"));
-        }
-        Ok(())
+        let load = self.load.clone().located(bases);
+        Workload::new(
+            self.servers.clone(),
+            catalog,
+            load,
+            design.log.as_deref(),
+            self.trace,
+            self.seed,
+        )
+        .map_err(|error| source.locate(&["load"], &error))
     }
 
     fn check(&self, source: &Source) -> Result<()> {
@@ -257,10 +249,7 @@ impl Settings {
         }
         for (index, target) in self.targets.iter().enumerate() {
             let path = ["target", &index.to_string()];
-            target
-                .check()
-                .and_then(|()| self.check_work_suits(target))
-                .map_err(|error| source.locate(&path, &error))?;
+            target.check().map_err(|error| source.locate(&path, &error))?;
             if target.label.is_some()
                 && self.targets[..index].iter().any(|earlier| earlier.label == target.label)
             {

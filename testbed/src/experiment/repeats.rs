@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use trial::units::Share;
 use trial::{Error, Result};
 
-use super::shorthand::Shorthand;
+use crate::spec::shorthand::Shorthand;
 
 const MOST: u32 = 1000;
 /// Two repeats that happen to agree would stop a benchmark far too early.

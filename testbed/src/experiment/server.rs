@@ -11,7 +11,7 @@ use strum::VariantNames;
 use trial::units::Size;
 use trial::{Error, Result};
 
-use crate::server::{Outside, Preset, Server};
+use crate::spec::server::{Outside, Preset, Server};
 
 const MOST_FROM_ONE_TABLE: usize = 1000;
 

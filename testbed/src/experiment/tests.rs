@@ -79,6 +79,12 @@ fn a_mistake_is_told_with_its_place_and_fix() {
             "sessions = { mean_requests = 99 }",
             "line 7, column 30: sessions cannot have",
         ),
+        (
+            "timeout = \"2s\"",
+            "body = 'a'\nbody_file = 'b'",
+            "line 7, column 8: body and body file cannot",
+        ),
+        ("timeout = \"2s\"", "think = '1s'", "line 7, column 9: think is a pause in a wsesslog"),
         ("size = \"1GiB\"", "", "line 2, column 1: `size` is missing"),
         ("\"1GiB\"", "1GiB", "line 3, column 8"),
     ] {
@@ -103,8 +109,26 @@ fn every_shipped_experiment_is_sound() {
 fn lists_of_settings_are_swept_and_named_by_what_differs() {
     let lists = "arch = ['event', 'tokio', 'nginx']\nworkers = 2\nopen_files = [0, 10]";
     let experiment = read(SOUND.replace("arch = \"event\"\nworkers = 2", lists)).unwrap();
-    let names = crate::Plan::new(&experiment).unwrap().servers;
+    let workload = &experiment.workload;
+    let names: Vec<_> =
+        workload.servers.iter().map(|server| workload.server_name(server)).collect();
     assert_eq!((names.len(), &names[3][..]), (6, "web/tokio/read-write/open_files=10"));
+}
+
+#[test]
+fn a_presets_program_counts_only_where_it_tells_two_servers_apart() {
+    let benchmarks = |programs: &[&str]| {
+        let table = |program| format!("[[server]]\narch = 'nginx'\nprogram = '{program}'\n");
+        let tables: String = programs.iter().map(table).collect();
+        let experiment = read(format!("fileset.size = '5M'\nload.rates = [10]\n{tables}"))?;
+        Ok::<Vec<_>, Error>(
+            experiment.planned_benches().iter().map(|bench| bench.benchmark()).collect(),
+        )
+    };
+    let both = benchmarks(&["nginx", "/opt/nginx"]).unwrap();
+    assert_eq!(both[1].name, "web/nginx/sendfile-nonblocking/program=/opt/nginx/10");
+    assert_eq!(both[..1], benchmarks(&["/opt/nginx"]).unwrap());
+    assert!(benchmarks(&["/opt/nginx", "/opt/nginx"]).is_err());
 }
 
 /// Otherwise a stored run could not be resumed, and `track` would take every kernel for new.

@@ -14,15 +14,17 @@ use super::{die_with_parent, pin};
 
 /// Makes the child start inside control groups and on `cpus` (any, if empty), so that its first
 /// page is already counted, and die when the calling thread does.
-pub(crate) fn confine(command: &mut Command, entrances: Vec<File>, cpus: &[usize]) {
+pub(crate) fn confine(command: &mut Command, procs_files: Vec<File>, cpus: &[usize]) {
     let (cpus, parent) = (cpus.to_vec(), Pid::this());
     let enter = move || {
         die_with_parent(Signal::SIGKILL)?;
         if getppid() != parent {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
-        (!cpus.is_empty()).then(|| pin(&cpus)).transpose()?;
-        entrances.iter().try_for_each(|mut entrance| entrance.write_all(b"0"))
+        if !cpus.is_empty() {
+            pin(&cpus)?;
+        }
+        procs_files.iter().try_for_each(|mut procs| procs.write_all(b"0"))
     };
     // SAFETY: between fork and exec, `enter` makes only system calls: it takes no lock and
     // allocates nothing.

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod child;
+pub(crate) mod elf;
 #[cfg(target_os = "freebsd")]
 mod freebsd;
 #[cfg(target_os = "linux")]
@@ -12,7 +13,7 @@ use std::fs::File;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{SysconfVar, sysconf};
-use trial::{Measurement, Warning};
+use trial::{Measurement, Warning, codes};
 
 pub(crate) use child::{confine, end_in_order_with_parent, pass_on};
 #[cfg(target_os = "freebsd")]
@@ -85,7 +86,11 @@ impl CpuSplit {
     pub(crate) fn warn_if_shared(&self, measurement: &mut Measurement) {
         if self.is_shared() {
             let message = "the server and the generator shared one CPU";
-            measurement.warn(Warning::new("shared-cpu", message, "use a machine with two or more"));
+            measurement.warn(Warning::new(
+                codes::SHARED_CPU,
+                message,
+                "use a machine with two or more",
+            ));
         }
     }
 

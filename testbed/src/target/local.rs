@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use trial::{Error, ErrorKind, Measurement, Result, environment};
 
-use super::{Host, Identity, MOST_GENERATOR_THREADS, Outline, Target, Work};
-use crate::agent::{Agent, Call, Peer, Place, Request};
-use crate::experiment::{Disk, Limits, TargetSettings};
+use super::{Host, Identity, MOST_GENERATOR_THREADS, Outline, Target, TargetSettings, Work};
+use crate::agent::requests::{Describe, Pin, Throttle, TryLimits};
+use crate::agent::{Agent, Call, Peer};
+use crate::spec::{Disk, Limits, Place};
 use crate::sys::{self, CpuSplit};
 
 pub(super) struct Local {
@@ -42,7 +43,7 @@ impl Local {
     pub(super) fn new(
         settings: &TargetSettings,
         folder: &Path,
-        make_do: bool,
+        makes_do: bool,
         stop: &AtomicBool,
     ) -> Result<Self> {
         let mut settings = settings.clone();
@@ -52,7 +53,7 @@ impl Local {
         ) {
             Ok(()) => Ok(true),
             Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
-            Err(error) if make_do => {
+            Err(error) if makes_do => {
                 notices.push(format!("NO {}: {consequence} ({error}).", what.to_uppercase()));
                 Ok(false)
             }
@@ -62,7 +63,8 @@ impl Local {
         let no_pressure =
             "every file stays cached, so these results say nothing about the page cache";
         if settings.memory.is_some() && !can_set(memory_alone, "memory limit", no_pressure)? {
-            (settings.memory, settings.disk) = (None, Disk::default());
+            settings.memory = None;
+            settings.disk = Disk::default();
         }
         let limits = Limits { disk: settings.disk, ..memory_alone };
         if settings.disk.is_throttled()
@@ -91,12 +93,11 @@ impl Local {
                 limits: Limits { memory: settings.memory, disk: settings.disk },
             },
             identity: Identity {
-                family: None,
                 label: settings.label,
                 release: kernel.release,
                 fingerprint,
                 notices,
-                probe_options: Vec::new(),
+                ..Identity::default()
             },
             cpus,
         })
@@ -104,7 +105,7 @@ impl Local {
 }
 
 pub(crate) fn try_limits(limits: Limits, folder: &Path, stop: &AtomicBool) -> Result<()> {
-    start_server_agent(limits, stop)?.call(Request::TryLimits { limits, folder: folder.to_owned() })
+    start_server_agent(limits, stop)?.call(TryLimits { limits, folder: folder.to_owned() })
 }
 
 fn start_server_agent(limits: Limits, stop: &AtomicBool) -> Result<Agent<'_>> {
@@ -140,12 +141,11 @@ impl Target for Local {
         let generator = Agent::spawn(crate::agent::command(&crate::agent::own_program()?), stop)?;
         // Sampling is light, and must be on time however busy the server's CPUs are.
         for agent in [&server, &generator] {
-            agent.call::<()>(Request::Pin(self.cpus.instrument.clone()))?;
+            agent.call(Pin { cpus: self.cpus.instrument.clone() })?;
         }
         self.cpus.warn_if_shared(measurement);
         super::evict(&server, &self.place, measurement)?;
-        measurement.environment =
-            server.call(Request::Describe { folder: self.place.folder.clone() })?;
+        measurement.environment = server.call(Describe { folder: self.place.folder.clone() })?;
         measurement.environment.extend([
             (environment::EMULATED.into(), "no".into()),
             (environment::CACHE.into(), self.identity.fingerprint["memory"].clone()),
@@ -182,10 +182,7 @@ impl<'s> Host<'s> for LocalHost<'_, 's> {
     }
 
     fn throttle(&mut self, on: bool) -> Result<()> {
-        self.server.call(Request::Throttle(if on {
-            self.target.place.limits.disk
-        } else {
-            Disk::default()
-        }))
+        let disk = if on { self.target.place.limits.disk } else { Disk::default() };
+        self.server.call(Throttle { disk })
     }
 }

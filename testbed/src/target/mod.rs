@@ -1,26 +1,29 @@
 //! Targets: the ways to get agents onto a system in a known state.
 
 mod local;
+mod provider;
+mod queue;
 mod remote;
+mod settings;
 mod vm;
 
-use std::path::Path;
 use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use fileset::FileSet;
-use trial::{ErrorKind, Facts, Measurement, Result, Warning};
+use trial::{ErrorKind, Facts, Measurement, Result, Warning, codes};
 
 pub(crate) use local::try_limits;
-pub(crate) use vm::{Abilities, try_kvm, try_qemu, try_tap};
+pub(crate) use provider::{Brief, Provider, ThisMachine, outlines};
+pub(crate) use settings::{AgentChoice, Hooks, TargetSettings};
 
-use crate::Experiment;
-use crate::agent::{Call, Peer, Place, Request};
-use crate::cache::Cache;
-use crate::experiment::{Hooks, Kind, TargetSettings};
+use crate::agent::requests::{Evict, InterruptHook, RunHook, StartHook};
+use crate::agent::{Call, Peer};
+use crate::guest::Artifacts;
+use crate::spec::Place;
 
-/// Four send several hundred thousand requests a second, which no disk-bound server takes.
+/// Four threads send several hundred thousand requests a second, which no disk-bound server takes.
 const MOST_GENERATOR_THREADS: usize = 4;
 
 /// What can be said of a target from the experiment file alone.
@@ -31,7 +34,7 @@ pub(crate) struct Outline {
     pub(crate) cache_bytes: u64,
     pub(crate) expects_pressure: bool,
     pub(crate) hooks: Hooks,
-    /// Of the file set, such as a disk image.
+    /// How many more copies of the file set this target keeps on disk, such as its disk image.
     pub(crate) extra_disk_copies: u64,
     /// These two serve only to estimate how long a run takes.
     pub(crate) typical_start: Duration,
@@ -41,19 +44,21 @@ pub(crate) struct Outline {
 /// What tells one system under test from another.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Identity {
-    /// From the experiment file, if it gives one.
+    /// The label that the experiment file gives, if any.
     pub(crate) label: Option<String>,
     /// What comes before the release in a default label.
     pub(crate) family: Option<String>,
     pub(crate) release: String,
     pub(crate) fingerprint: Facts,
+    /// The fingerprint that format 1 gave this system, if that left something out.
+    pub(crate) former_fingerprint: Option<Facts>,
     /// The options of `coldserve probe` that lead to this kernel.
     pub(crate) probe_options: Vec<String>,
     /// How this target falls short of what was asked.
     pub(crate) notices: Vec<String>,
 }
 
-/// Of a target that runs its own kernel.
+/// The fingerprint of a target that runs its own kernel.
 fn machine_fingerprint(kernel: String, settings: &TargetSettings) -> Facts {
     let memory = settings.memory.map_or("unlimited".into(), |memory| memory.to_string());
     let facts = [("kernel", kernel), ("memory", memory), ("disk", settings.disk.to_string())];
@@ -70,7 +75,7 @@ pub(crate) trait Target {
     fn outline(&self) -> &Outline;
     fn identity(&self) -> &Identity;
 
-    /// False if it makes its own copy from the seed.
+    /// Returns false if the target makes its own copy of the file set from the seed.
     fn needs_files_here(&self) -> bool {
         true
     }
@@ -80,13 +85,13 @@ pub(crate) trait Target {
         false
     }
 
-    /// Called before each stretch of its trials.
+    /// Gets the target ready for a stretch of its trials.
     fn begin_turn(&self) -> Result<()> {
         Ok(())
     }
 
     /// Puts the file set where the target's server can read it, if it needs the one here.
-    fn install(&mut self, _files: &FileSet, _cache: &Cache) -> Result<()> {
+    fn install(&mut self, _files: &FileSet, _artifacts: &Artifacts) -> Result<()> {
         Ok(())
     }
 
@@ -102,7 +107,7 @@ pub(crate) trait Target {
 /// A started target, for the length of one trial.
 pub(crate) trait Host<'s> {
     fn server_agent(&self) -> Rc<dyn Peer + 's>;
-    /// Outside the memory limit wherever that is possible.
+    /// This agent is outside the memory limit wherever that is possible.
     fn generator_agent(&self) -> Rc<dyn Peer + 's>;
     fn generator_threads(&self) -> usize;
     fn place(&self) -> &Place;
@@ -130,7 +135,7 @@ pub(crate) fn measure<'s>(
             let agent = host.server_agent();
             measurement
                 .attachments
-                .insert("before_trial".into(), agent.call(Request::RunHook(script.clone()))?);
+                .insert("before_trial".into(), agent.call(RunHook { script: script.clone() })?);
             // The command may have read the files.
             evict(&*agent, host.place(), measurement)?;
         }
@@ -144,11 +149,15 @@ pub(crate) fn measure<'s>(
 }
 
 fn evict(agent: &dyn Peer, place: &Place, measurement: &mut Measurement) -> Result<()> {
-    const CODE: &str = "not-known-cold";
-    let is_cold: bool = agent.call(Request::Evict { folder: place.folder.clone() })?;
-    if !is_cold && measurement.warnings.iter().all(|warning| warning.code != CODE) {
+    let is_cold = agent.call(Evict { folder: place.folder.clone() })?;
+    if !is_cold && measurement.warnings.iter().all(|warning| warning.code != codes::NOT_KNOWN_COLD)
+    {
         let remedy = "keep the file set on a partition of its own, and name that in a remote target's `remount`";
-        measurement.warn(Warning::new(CODE, "the cache could not be emptied for certain", remedy));
+        measurement.warn(Warning::new(
+            codes::NOT_KNOWN_COLD,
+            "the cache could not be emptied for certain",
+            remedy,
+        ));
     }
     Ok(())
 }
@@ -158,56 +167,14 @@ impl Hooks {
     pub(crate) fn around<T>(
         &self,
         agent: &dyn Peer,
+        subject_pid: Option<u32>,
         measurement: &mut Measurement,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let Some(script) = &self.during else { return work() };
-        agent.call::<()>(Request::StartHook(script.clone()))?;
+        let hook = agent.call(StartHook { script: script.clone(), subject_pid })?;
         let result = work()?;
-        measurement.attachments.insert("during_trial".into(), agent.call(Request::InterruptHook)?);
+        measurement.attachments.insert("during_trial".into(), agent.call(InterruptHook { hook })?);
         Ok(result)
-    }
-}
-
-pub(crate) fn outlines(experiment: &Experiment) -> Result<Vec<Outline>> {
-    let mut outlines = Vec::new();
-    for settings in &experiment.settings.targets {
-        match settings.kind {
-            Kind::Local => outlines.push(local::outline(settings)?),
-            Kind::Vm if settings.image.is_none() => {
-                outlines.extend(vm::outlines(settings, experiment)?)
-            }
-            Kind::Vm | Kind::Remote => outlines.push(remote::outline(settings)),
-        }
-    }
-    Ok(outlines)
-}
-
-/// Checks that the targets of one table can give what the experiment asks. `folder` is where the file set goes.
-pub(crate) fn prepare<'s>(
-    settings: &TargetSettings,
-    experiment: &'s Experiment,
-    folder: &Path,
-    abilities: &Abilities,
-    cache: &Cache<'s>,
-) -> Result<Vec<Box<dyn Target + 's>>> {
-    let remote = |guest| {
-        Ok(vec![Box::new(remote::Remote::new(settings, experiment, guest, cache.stop)?) as _])
-    };
-    match settings.kind {
-        Kind::Local => Ok(vec![Box::new(local::Local::new(
-            settings,
-            folder,
-            experiment.is_built_in,
-            cache.stop,
-        )?)]),
-        Kind::Remote => remote(None),
-        Kind::Vm if settings.image.is_some() => {
-            remote(Some(vm::ImageGuest::boot(settings, experiment, cache)?))
-        }
-        Kind::Vm => Ok(vm::prepare(settings, experiment, abilities, cache)?
-            .into_iter()
-            .map(|guest| Box::new(guest) as _)
-            .collect()),
     }
 }

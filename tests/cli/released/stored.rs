@@ -119,3 +119,16 @@ fn without_this_kernel(line: &str) -> String {
         .replace(&read("sys/kernel/version"), "<build>")
         .replace(&read("sys/kernel/osrelease"), "<release>")
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_disk_images_fingerprint_has_its_cpus() {
+    let sandbox = rig::sandbox_with_stand_ins();
+    let experiment = Path::new(rig::INPUTS).join("targets-as-root/image.toml");
+    fs::copy(experiment, sandbox.path("e.toml")).unwrap();
+    sandbox.run("run e.toml --store e.db", PASSED_OR_FAILED);
+    let labels = Store::open(&sandbox.path("e.db")).unwrap().labels().unwrap();
+    let of = |name: &str| &labels.iter().find(|label| label.name == name).unwrap().fingerprint;
+    assert_eq!(of("two-cpus")["cpus"], "2");
+    assert_ne!(of("one-cpu"), of("two-cpus"));
+}

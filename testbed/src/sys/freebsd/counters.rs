@@ -4,8 +4,8 @@ use std::path::Path;
 use libc::{c_long, devstat, kinfo_proc};
 
 use super::{Group, sysctl};
-use crate::counters::{Counter, Reading};
-use crate::freebsd_counters::{Sysctls, is_disk};
+use crate::spec::counters::{Counter, Reading};
+use crate::spec::freebsd_counters::{Sysctls, is_disk};
 use crate::sys::page_bytes;
 
 /// The layout of `devstat` that libc has.

@@ -6,7 +6,7 @@ use trial::units::rounded_size;
 use trial::{Error, Facts, Result, environment};
 
 use super::sysctl;
-use crate::doctor::Checkup;
+use crate::spec::Checkup;
 use crate::sys::Kernel;
 
 const TEXTS: [(&str, &str); 3] = [

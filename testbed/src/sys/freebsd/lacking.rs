@@ -6,9 +6,9 @@ use std::path::Path;
 use std::process::Command;
 
 use fileset::FileSet;
-use trial::{Error, Measurement, Result, Warning};
+use trial::{Error, Measurement, Result, Warning, codes};
 
-use crate::experiment::{Disk, Limits};
+use crate::spec::{Disk, Limits};
 
 fn only_on_linux() -> io::Error {
     io::Error::other("only Linux has this")
@@ -32,7 +32,7 @@ impl Hierarchy {
 pub(crate) struct Group;
 
 impl Group {
-    pub(crate) fn entrances(&self) -> Result<Vec<File>> {
+    pub(crate) fn procs_files(&self) -> Result<Vec<File>> {
         Ok(Vec::new())
     }
 
@@ -69,7 +69,7 @@ impl Tracer {
     pub(crate) fn finish(&mut self) -> Result<Measurement> {
         let mut measurement = Measurement::default();
         measurement.warn(Warning::new(
-            "no-tracefs",
+            codes::NO_TRACEFS,
             "only Linux has tracefs",
             "run DTrace in `during_trial`",
         ));
@@ -93,24 +93,25 @@ pub(crate) mod network {
 
 pub(crate) mod guest {
     use super::{Result, only_on_linux};
-    use crate::agent::{GuestReady, GuestSetup};
+    use crate::spec::{GuestReady, GuestSetup};
 
-    /// Returns at once, since coldserve is the first process only of Linux guests.
-    pub fn run_if_guest_init() {}
+    /// Does nothing, since coldserve is the first process only of Linux guests.
+    pub(crate) fn be_init(_agent: std::process::Command, _port: &str) {}
 
-    pub(crate) fn set_up(_: &GuestSetup) -> Result<(GuestReady, Option<Ballast>)> {
+    pub(crate) fn set_up(_: &GuestSetup) -> Result<(GuestReady, Ballast)> {
         Err(only_on_linux().into())
     }
 
-    pub(crate) enum Ballast {}
+    #[derive(Default)]
+    pub(crate) struct Ballast {}
 
     impl Ballast {
-        pub(crate) fn freeze(self) -> Result<()> {
-            match self {}
+        pub(crate) fn freeze(&mut self) -> Result<()> {
+            Ok(())
         }
 
-        pub(crate) fn remove(self) -> Result<()> {
-            match self {}
+        pub(crate) fn remove(&mut self) -> Result<()> {
+            Ok(())
         }
     }
 }

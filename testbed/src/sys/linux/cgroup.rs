@@ -13,8 +13,8 @@ use trial::{Context, Error, Result};
 
 use super::disk::BlockDevice;
 use super::{field, own_name, read, remove_leftovers};
-use crate::experiment::{Disk, Limits};
-use crate::process::poll_until;
+use crate::spec::{Disk, Limits};
+use crate::wait::poll_until;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Version {
@@ -192,7 +192,7 @@ impl Group {
     }
 
     /// The files that a process writes 0 to, to join.
-    pub(crate) fn entrances(&self) -> Result<Vec<File>> {
+    pub(crate) fn procs_files(&self) -> Result<Vec<File>> {
         let open =
             |node: &Node| Ok(fs_err::File::create(node.folder.join("cgroup.procs"))?.into_file());
         self.nodes().map(open).collect()

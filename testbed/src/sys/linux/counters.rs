@@ -7,7 +7,7 @@ use super::cgroup::{Group, Node, Version};
 use super::disk::BlockDevice;
 use super::family::Family;
 use super::{field, read};
-use crate::counters::{Counter, Reading};
+use crate::spec::counters::{Counter, Reading};
 use crate::sys::page_bytes;
 
 const MIB: f64 = (1 << 20) as f64;
@@ -49,6 +49,7 @@ impl CounterSources {
         });
         let disk_reads = self.disk.as_ref().and_then(BlockDevice::reads);
         let others = [
+            (Counter::PageBytes, Some(page_bytes())),
             (Counter::BlocksIn, sum(&vmstat, &["pgpgin"])),
             (Counter::ServerBlocksIn, server_read_bytes.map(|bytes| bytes / 1024.0)),
             (
@@ -114,7 +115,7 @@ pub(crate) fn disk_reads(folder: &Path) -> impl Fn() -> Option<(f64, f64)> + use
     move || disk.as_ref()?.reads()
 }
 
-/// Of those keys that are there; `None` if none is.
+/// The sum over those keys that are there; `None` if none is.
 fn sum(text: &str, keys: &[&str]) -> Option<f64> {
     keys.iter()
         .filter_map(|key| field(text, key))

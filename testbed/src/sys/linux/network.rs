@@ -18,7 +18,7 @@ use nix::sys::stat::Mode;
 use nix::unistd::{getegid, geteuid};
 use trial::{Context, Result};
 
-use crate::guest_layout::TAP;
+use crate::spec::guest_layout::TAP;
 
 const HOST_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 /// Each session takes a port, and holds it for a minute after it ends unless it may be reused.

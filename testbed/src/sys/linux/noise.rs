@@ -5,7 +5,7 @@ use std::time::Duration;
 use procfs::{Current, CurrentSI, KernelStats, Meminfo};
 
 use super::{field, read};
-use crate::doctor::Checkup;
+use crate::spec::Checkup;
 
 const WATCHED_FOR: Duration = Duration::from_secs(1);
 const MOST_STEAL: f64 = 0.01;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use trial::{Better, Breakdown, Measurement, Metric, Warning};
+use trial::{Better, Breakdown, Measurement, Metric, Warning, codes};
 
 const MOST_FILES_NAMED: usize = 20;
 /// Bounds memory: about 100 MB, and 16 GB of evicted pages.
@@ -107,7 +107,7 @@ impl Trace {
         }
         if self.cached_pages > 0 && self.read_sizes.is_empty() {
             measurement.warn(Warning::new(
-                "no-disk-trace",
+                codes::NO_DISK_TRACE,
                 "files were read and the disk showed no request, as with RAID, LVM or a network",
                 "keep the file set on a plain disk, or trace in a guest",
             ));

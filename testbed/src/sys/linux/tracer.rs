@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use fileset::FileSet;
 use procfs::process::Process;
-use trial::{Error, Measurement, Result, Warning};
+use trial::{Error, Measurement, Result, Warning, codes};
 
 use super::disk::{BlockDevice, mount_of};
 use super::family::Family;
@@ -101,14 +101,14 @@ impl Tracer {
                 // An instance cannot be removed while its pipe is open.
                 Ok((_instance, pipe)) => drop(pipe),
                 Err(error) => measurement.warn(Warning::new(
-                    "no-tracefs",
+                    codes::NO_TRACEFS,
                     format!("disk reads and evictions were not traced: {INSTANCES}: {error}"),
                     "run as root with tracefs mounted there, or in a guest whose kernel has it",
                 )),
             }
             if lost {
                 measurement.warn(Warning::new(
-                    "trace-lost",
+                    codes::TRACE_LOST,
                     "the kernel dropped some trace events",
                     "trace at a lower rate",
                 ));

@@ -6,17 +6,19 @@ use std::time::Duration;
 use trial::{Error, Result};
 
 use super::machine::Machine;
-use super::{Link, Remote, ssh, stock};
-use crate::agent::{Call, Place, Request};
-use crate::experiment::{AgentChoice, Launcher, Limits};
+use super::{Link, Remote, agentless, ssh};
+use crate::agent::Call;
+use crate::agent::requests::{CreateFileSet, TryLimits};
+use crate::spec::{Limits, Place};
+use crate::target::settings::{AgentChoice, Launcher};
 
-/// For the patience with making a file set.
+/// Making a file set may take as long as a disk of this speed would.
 const SLOWEST_DISK_BYTES_PER_S: u64 = 1 << 20;
 
 impl Remote<'_> {
     fn agent_program(&self) -> Option<PathBuf> {
         let Some(AgentChoice::Program(path)) = &self.settings.agent else { return None };
-        self.experiment.find(Path::new(path))
+        self.brief.bases.find(Path::new(path))
     }
 
     /// Checks the system that is up, and gives it the agent and the file set.
@@ -36,23 +38,21 @@ impl Remote<'_> {
         match (&self.settings.agent, self.agent_program()) {
             (Some(AgentChoice::Without), _) => {
                 self.limits(&machine)?;
-                return stock::send_file_set(&machine, self.experiment, self.stop)
+                return agentless::send_file_set(&machine, &self.brief, self.stop)
                     .map(|()| machine);
             }
             (Some(AgentChoice::Program(there)), None) => machine.program = Some(there.clone()),
             (_, program) => machine.upload_agent(program.as_deref(), self.stop)?,
         }
-        let (catalog, Place { folder, limits, .. }) =
-            (&self.experiment.catalog, self.place(&machine)?);
+        let (catalog, Place { folder, limits, .. }) = (self.brief.catalog, self.place(&machine)?);
         let agent = machine.start_agent(limits.any(), self.stop)?;
-        let create =
-            Request::CreateFileSet { folder: folder.clone(), recipe: catalog.recipe().clone() };
-        agent.call_watching::<()>(
+        let create = CreateFileSet { folder: folder.clone(), recipe: catalog.recipe().clone() };
+        agent.call_watching(
             create,
             Duration::from_secs(catalog.footprint_bytes() / SLOWEST_DISK_BYTES_PER_S),
             None,
         )?;
-        agent.call::<()>(Request::TryLimits { limits, folder }).map(|()| machine)
+        agent.call(TryLimits { limits, folder }).map(|()| machine)
     }
 
     /// What a control group must add to the machine's own limits.
@@ -74,7 +74,7 @@ impl Remote<'_> {
     }
 
     pub(super) fn place(&self, machine: &Machine) -> Result<Place> {
-        let folder = Path::new(&machine.dir).join(self.experiment.file_set_folder());
+        let folder = Path::new(&machine.dir).join(self.brief.file_set_folder());
         Ok(Place {
             folder,
             address: self.address,

@@ -4,12 +4,13 @@ use std::cell::RefCell;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use loadgen::{Load, Portion};
+use loadgen::{Load, Portion, Report};
 use serde_json::Value;
 use trial::{Error, ErrorKind, Facts, Measurement, Result};
 
 use super::machine::Machine;
-use crate::agent::{Agent, Call, Peer, Request, decode, reply};
+use crate::agent::requests::{LoadId, PrepareLoad, ReadClock, SendLoad, SendPortion};
+use crate::agent::{Agent, AnyRequest, Call, Peer, Request, Table};
 
 /// The quickest of these tells a client's clock best.
 const CLOCK_READINGS: usize = 10;
@@ -26,7 +27,8 @@ struct Client<'s> {
 
 pub(super) struct Fleet<'s> {
     clients: Vec<Client<'s>>,
-    prepared: RefCell<Option<Box<Load>>>,
+    /// Each load, with the id that each client gave it.
+    prepared: RefCell<Table<LoadId, (Load, Vec<LoadId>)>>,
     /// The client that was lost, in words.
     pub(super) loss: RefCell<Option<String>>,
 }
@@ -35,7 +37,7 @@ impl<'s> Client<'s> {
     fn start(machine: &Machine, stop: &'s AtomicBool) -> Result<Self> {
         let agent = machine.start_agent(false, stop)?;
         let read = |_| {
-            let (asked, clock) = (Instant::now(), agent.call::<Duration>(Request::Clock)?);
+            let (asked, clock) = (Instant::now(), agent.call(ReadClock {})?);
             let one_way = asked.elapsed() / 2;
             Ok((one_way, (asked + one_way, clock)))
         };
@@ -76,18 +78,18 @@ impl<'s> Fleet<'s> {
         [("clients".into(), names.join(", "))].into()
     }
 
-    /// Each needs a connection of its own.
+    /// The clients that send a load. Each needs a connection of its own.
     fn taking_part(&self, load: &Load) -> &[Client<'s>] {
         &self.clients[..self.clients.len().min(load.connection_cap().unwrap_or(usize::MAX))]
     }
 
     /// Asks all before it waits for any.
-    fn ask_all(
+    fn ask_all<R: Request>(
         &self,
         clients: &[Client],
-        request: impl Fn(usize, &Client) -> Request,
+        request: impl Fn(usize, &Client) -> R,
         length: Duration,
-    ) -> Result<Vec<Value>> {
+    ) -> Result<Vec<R::Reply>> {
         let note_loss = |client: &Client, error: Error| {
             if error.kind() == ErrorKind::Environment {
                 self.loss.replace(Some(format!("the client {} was lost: {error}", client.name)));
@@ -95,51 +97,62 @@ impl<'s> Fleet<'s> {
             error
         };
         for (index, client) in clients.iter().enumerate() {
-            client.agent.ask(&request(index, client)).map_err(|error| note_loss(client, error))?;
+            client
+                .agent
+                .ask(&request(index, client).into())
+                .map_err(|error| note_loss(client, error))?;
         }
         clients
             .iter()
             .map(|client| {
-                client.agent.await_reply(length, None).map_err(|error| note_loss(client, error))
+                R::decode(
+                    client
+                        .agent
+                        .await_reply(length, None)
+                        .map_err(|error| note_loss(client, error))?,
+                )
             })
             .collect()
     }
 
-    fn send(&self, load: &Load, length: Duration) -> Result<Value> {
-        let clients = self.taking_part(load);
+    fn prepare(&self, mut load: Box<Load>, length: Duration) -> Result<LoadId> {
+        load.lists_served = false;
+        let ids = self.ask_all(
+            self.taking_part(&load),
+            |_, _| PrepareLoad { load: load.clone() },
+            length,
+        )?;
+        Ok(self.prepared.borrow_mut().add((*load, ids)))
+    }
+
+    fn send(&self, load: LoadId, length: Duration) -> Result<Report> {
+        let (load, ids) = self.prepared.borrow_mut().take(load)?;
+        let clients = self.taking_part(&load);
         let start = Instant::now()
             + LEAD
             + 4 * clients.iter().map(|client| client.doubt).max().unwrap_or_default();
-        let order = |index, client: &Client| Request::SendPortion {
+        let order = |index: usize, client: &Client| SendPortion {
+            load: ids[index],
             index,
             machines: clients.len(),
             start: client.clock_at(start),
         };
-        let replies = clients.iter().zip(self.ask_all(clients, order, length)?);
-        let portions = replies.map(|(client, portion)| Ok((client.name.clone(), decode(portion)?)));
-        reply(Portion::merge(load, portions.collect::<Result<_>>()?))
+        let names = clients.iter().map(|client| client.name.clone());
+        Ok(Portion::merge(&load, names.zip(self.ask_all(clients, order, length)?).collect()))
     }
 }
 
 impl Peer for Fleet<'_> {
-    fn answer(&self, request: Request, length: Duration, _: Option<&dyn Peer>) -> Result<Value> {
+    fn answer(&self, request: AnyRequest, length: Duration, _: Option<&dyn Peer>) -> Result<Value> {
         match request {
-            Request::PrepareLoad(mut load) => {
-                load.lists_served = false;
-                self.ask_all(
-                    self.taking_part(&load),
-                    |_, _| Request::PrepareLoad(load.clone()),
-                    length,
-                )?;
-                self.prepared.replace(Some(load));
-                reply(())
+            AnyRequest::PrepareLoad(request) => {
+                request.answer(|PrepareLoad { load }| self.prepare(load, length))
             }
-            Request::SendLoad => self.send(
-                &*self.prepared.take().ok_or_else(|| Error::environment("no load is prepared"))?,
-                length,
-            ),
+            AnyRequest::SendLoad(request) => {
+                request.answer(|SendLoad { load }| self.send(load, length))
+            }
             // No one client knows the order in which files were served.
-            Request::ReplayServed { .. } => reply(Measurement::default()),
+            AnyRequest::ReplayServed(request) => request.answer(|_| Ok(Measurement::default())),
             request => self.clients[0].agent.answer(request, length, None),
         }
     }

@@ -3,8 +3,9 @@ use std::rc::Rc;
 use trial::Result;
 
 use super::Remote;
-use crate::agent::{Call, Peer, Place, Request};
-use crate::experiment::Disk;
+use crate::agent::requests::Throttle;
+use crate::agent::{Call, Peer};
+use crate::spec::{Disk, Place};
 use crate::target::Host;
 
 pub(super) struct RemoteHost<'t, 'r, 's> {
@@ -36,6 +37,6 @@ impl<'s> Host<'s> for RemoteHost<'_, '_, 's> {
         self.target
             .guest
             .as_ref()
-            .map_or_else(|| self.server.call(Request::Throttle(disk)), |guest| guest.throttle(disk))
+            .map_or_else(|| self.server.call(Throttle { disk }), |guest| guest.throttle(disk))
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use trial::{Error, Result};
 
-use crate::process::{Process, Tail};
-use crate::{sys, tool};
+use crate::process::{Process, Tail, tool};
+use crate::sys;
 
 /// Whatever the login shell is, csh included, it sees only this. The script is the first line of
 /// input, of which `read` takes no byte too many.
@@ -19,7 +19,7 @@ const PRELUDE: &str = "nl=$(echo; echo x); nl=${nl%x}; PATH=$PATH:/sbin:/usr/sbi
 /// bound waits, and leave host keys to the user's configuration.
 const SSH_OPTIONS: [&str; 4] =
     ["BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5", "ServerAliveCountMax=4"];
-const PATIENCE: Duration = Duration::from_secs(360);
+const SCRIPT_TIMEOUT: Duration = Duration::from_secs(360);
 
 /// One word for the shell, on one line.
 pub(crate) fn quote(text: &str) -> String {
@@ -29,7 +29,7 @@ pub(crate) fn quote(text: &str) -> String {
 #[derive(Clone, Debug)]
 pub(crate) struct Link {
     pub(crate) name: String,
-    /// With Debian's package.
+    /// The program's name, and Debian's package that has it.
     program: (&'static str, &'static str),
     arguments: Vec<String>,
     /// A process in the network namespace from which the machine is reached.
@@ -70,7 +70,9 @@ impl Link {
 
     fn command(&self) -> Result<Command> {
         let mut command = tool::command(self.program.0, self.program.1)?;
-        self.namespace.map(|owner| sys::network::join(&mut command, owner)).transpose()?;
+        if let Some(owner) = self.namespace {
+            sys::network::join(&mut command, owner)?;
+        }
         sys::confine(&mut command, Vec::new(), &[]);
         Ok(command)
     }
@@ -114,7 +116,7 @@ impl Link {
         let written = write(&mut input).and_then(|()| input.flush());
         drop(input);
         let name = format!("{} to {}", self.program.0, self.name);
-        let [output, _] = tool::finish(process, &output, &name, PATIENCE, stop)?;
+        let [output, _] = tool::finish(process, &output, &name, SCRIPT_TIMEOUT, stop)?;
         written.map(|()| output).map_err(|error| {
             Error::environment(format!("{name} took only part of its input: {error}"))
         })

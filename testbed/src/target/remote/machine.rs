@@ -8,7 +8,7 @@ use trial::{Error, Result};
 use super::link::{Link, quote};
 use super::survey::Survey;
 use crate::agent::{self, Agent};
-use crate::cache::Digest;
+use crate::spec::Digest;
 
 const DIR: &str = "coldserve-work";
 
@@ -34,7 +34,7 @@ impl Machine {
         let bytes = match program {
             Some(path) => fs_err::read(path)?,
             None if self.survey.runs_our_program() => {
-                crate::elf::loadable_part(&agent::own_program()?)?
+                crate::sys::elf::loadable_part(&agent::own_program()?)?
             }
             None => {
                 return Err(Error::environment(format!(

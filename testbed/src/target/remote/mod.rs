@@ -1,11 +1,13 @@
-//! The `remote` target: a machine that is reached by ssh, with an agent or without.
+//! The `remote` target: a machine that is reached by ssh, with an agent or without. A guest
+//! of a disk image is one too.
 
+mod agentless;
 mod equip;
 mod fleet;
 mod host;
+mod image;
 mod link;
 mod machine;
-mod stock;
 mod survey;
 mod switch;
 
@@ -16,33 +18,31 @@ use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use trial::{Error, Facts, Measurement, Result, Warning, environment};
+use trial::{Error, Measurement, Result, Warning, codes, environment};
 
-pub(super) use link::Link;
-pub(super) use switch::await_boot;
-
-use super::vm::ImageGuest;
-use super::{Identity, Outline, Target, Work};
-use crate::Experiment;
-use crate::agent::{self, Agent, Call, Peer, Request};
-use crate::experiment::{AgentChoice, Disk, TargetSettings};
+use super::{AgentChoice, Brief, Identity, Outline, Target, TargetSettings, Work};
+use crate::agent::requests::Describe;
+use crate::agent::{self, Agent, Call, Peer};
+use crate::guest::Artifacts;
+use crate::spec::Disk;
+use agentless::Agentless;
 use fleet::Fleet;
 use host::RemoteHost;
-use link::quote;
+use image::ImageGuest;
+use link::{Link, quote};
 use machine::Machine;
-use stock::Stock;
 
-/// For planning, where the experiment does not say. It makes the warm-up read most sets whole.
+/// The memory to plan with, where the experiment does not say. It makes the warm-up read most sets whole.
 const UNKNOWN_MEMORY: u64 = 1 << 36;
 
 pub(super) struct Remote<'r> {
     outline: Outline,
     identity: Identity,
     settings: TargetSettings,
-    experiment: &'r Experiment,
+    brief: Brief<'r>,
     link: Link,
     address: IpAddr,
-    /// Once its system is up and has the file set.
+    /// The machine, once its system is up and has the file set.
     server: RefCell<Option<Machine>>,
     clients: OnceCell<Vec<Machine>>,
     guest: Option<ImageGuest<'r>>,
@@ -68,12 +68,13 @@ pub(super) fn outline(settings: &TargetSettings) -> Outline {
 impl<'r> Remote<'r> {
     pub(super) fn new(
         settings: &TargetSettings,
-        experiment: &'r Experiment,
-        guest: Option<ImageGuest<'r>>,
-        stop: &'r AtomicBool,
+        brief: &Brief<'r>,
+        artifacts: &Artifacts<'r>,
     ) -> Result<Self> {
+        let boot = |image| ImageGuest::boot(image, settings, brief.bases, artifacts);
+        let (guest, stop) = (settings.image.as_deref().map(boot).transpose()?, artifacts.stop);
         let (link, address) = match &guest {
-            Some(guest) => (guest.link.clone(), crate::guest_layout::GUEST_ADDRESS.into()),
+            Some(guest) => (guest.link.clone(), crate::spec::guest_layout::GUEST_ADDRESS.into()),
             None => {
                 let link = ssh(settings.host.as_deref().unwrap_or_default(), settings);
                 let address =
@@ -87,7 +88,7 @@ impl<'r> Remote<'r> {
             outline: outline(settings),
             identity,
             settings: settings.clone(),
-            experiment,
+            brief: brief.clone(),
             link,
             address,
             server,
@@ -99,14 +100,13 @@ impl<'r> Remote<'r> {
 
     fn start_generator<'s>(&self, stop: &'s AtomicBool) -> Result<Agent<'s>> {
         let mut command = agent::command(&agent::own_program()?);
-        self.link
-            .namespace
-            .map(|owner| crate::sys::network::join(&mut command, owner))
-            .transpose()?;
+        if let Some(owner) = self.link.namespace {
+            crate::sys::network::join(&mut command, owner)?;
+        }
         Agent::spawn(command, stop)
     }
 
-    /// Returns whether it did. The point must be in fstab.
+    /// Returns true if the partition was remounted. The point must be in fstab.
     fn remount(&self) -> Result<bool> {
         let Some(point) = self
             .settings
@@ -165,7 +165,9 @@ fn identity(
     );
     let mut identity =
         Identity { label: settings.label.clone(), release, fingerprint, ..Identity::default() };
-    guest.iter().for_each(|guest| guest.add_to(&mut identity));
+    if let Some(guest) = guest {
+        guest.add_to(&mut identity);
+    }
     Ok(identity)
 }
 
@@ -190,7 +192,8 @@ impl Target for Remote<'_> {
         if self.clients.get().is_none() {
             let clients =
                 self.settings.clients.iter().flatten().map(|name| self.equip_client(name));
-            clients.collect::<Result<_>>().map(|clients| self.clients.get_or_init(|| clients))?;
+            let clients = clients.collect::<Result<_>>()?;
+            self.clients.get_or_init(|| clients);
         }
         if let Some(script) = &self.settings.switch {
             self.server.take();
@@ -221,14 +224,14 @@ impl Target for Remote<'_> {
         };
         let server: Rc<dyn Peer> = match machine.program {
             Some(_) => Rc::new(machine.start_agent(place.limits.any(), stop)?),
-            None => Rc::new(Stock::new(machine.clone(), generator.clone(), stop)),
+            None => Rc::new(Agentless::new(machine.clone(), generator.clone(), stop)),
         };
         if !is_remounted {
             super::evict(&*server, &place, measurement)?;
         }
         let facts = &mut measurement.environment;
         *facts = machine.survey.environment();
-        facts.extend(server.call::<Facts>(Request::Describe { folder: place.folder.clone() })?);
+        facts.extend(server.call(Describe { folder: place.folder.clone() })?);
         facts.extend([
             (
                 environment::EMULATED.into(),
@@ -246,7 +249,7 @@ impl Target for Remote<'_> {
         self.guest.iter().try_for_each(|guest| guest.throttle(Disk::default()))?;
         match fleet.and_then(|fleet| fleet.loss.take()) {
             Some(loss) => measurement.warn(Warning::invalidating(
-                "client-lost",
+                codes::CLIENT_LOST,
                 loss,
                 "mend that machine, or take it out of `clients`",
             )),

@@ -7,8 +7,8 @@ use trial::{Error, Result};
 
 use super::link::{Link, quote};
 use super::survey::Survey;
-use crate::check_stop;
-use crate::experiment::TargetSettings;
+use crate::target::TargetSettings;
+use crate::wait::check_stop;
 
 const BOOT_TIMEOUT: Duration = Duration::from_secs(600);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
@@ -62,7 +62,7 @@ pub(super) fn switch(
 pub(crate) fn await_boot(
     link: &Link,
     old_boot: &str,
-    patience: Duration,
+    timeout: Duration,
     mut may_come: impl FnMut() -> Result<()>,
     stop: &AtomicBool,
 ) -> Result<Survey> {
@@ -74,11 +74,11 @@ pub(crate) fn await_boot(
             Err(cause) => cause.to_string(),
         };
         may_come()?;
-        if start.elapsed() > patience {
+        if start.elapsed() > timeout {
             return Err(Error::environment(format!(
                 "{} did not come up in {} s: {cause}",
                 link.name,
-                patience.as_secs()
+                timeout.as_secs()
             )));
         }
         std::thread::sleep(RETRY_INTERVAL);

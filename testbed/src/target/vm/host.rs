@@ -5,11 +5,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use trial::{Better, Error, Measurement, Metric, Result};
+use trial::{Error, Measurement, Result, metrics};
 
-use super::monitor::Monitor;
-use crate::agent::{Agent, Call, Peer, Place, Request};
-use crate::experiment::Disk;
+use crate::agent::requests::Throttle;
+use crate::agent::{Agent, Call, Peer};
+use crate::guest::Monitor;
+use crate::spec::{Disk, Place};
 use crate::target::Host;
 
 pub(super) struct GuestHost<'s> {
@@ -47,7 +48,7 @@ impl<'s> Host<'s> for GuestHost<'s> {
     fn throttle(&mut self, on: bool) -> Result<()> {
         let unless_off = |disk| if on { disk } else { Disk::default() };
         locked(&self.monitor).throttle(unless_off(self.disk))?;
-        self.server.call(Request::Throttle(unless_off(self.place.limits.disk)))
+        self.server.call(Throttle { disk: unless_off(self.place.limits.disk) })
     }
 
     fn open_window(&mut self, length: Duration) -> Result<()> {
@@ -65,10 +66,7 @@ impl<'s> Host<'s> for GuestHost<'s> {
         if let Some(count) = self.count.take() {
             let blocks_in =
                 count.join().map_err(|_| Error::environment("counting QEMU's reads failed"))??;
-            measurement.record(
-                "host_blocks_in_per_s",
-                Metric::explaining(blocks_in, "KiB/s", Better::None),
-            );
+            measurement.set(&metrics::HOST_BLOCKS_IN, blocks_in);
         }
         Ok(())
     }

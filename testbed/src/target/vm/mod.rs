@@ -1,15 +1,7 @@
-//! The `vm` target: any Linux kernel under QEMU, booted afresh for every trial; or a disk image.
+//! The `vm` target: any Linux kernel under QEMU, booted afresh for every trial.
 
-mod abilities;
-mod cargo;
-mod console;
-mod disk_image;
 mod host;
-mod image;
-mod initramfs;
-mod monitor;
 mod prepare;
-mod qemu;
 
 use std::cell::RefCell;
 use std::net::Ipv4Addr;
@@ -20,32 +12,23 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use fileset::FileSet;
-use trial::{Better, Error, ErrorKind, Facts, Measurement, Metric, Result, Warning, environment};
+use trial::{Error, ErrorKind, Measurement, Result, Warning, codes, environment, metrics};
 
-pub(crate) use abilities::{Abilities, try_kvm, try_qemu, try_tap};
-pub(super) use image::ImageGuest;
 pub(super) use prepare::{outlines, prepare};
 
-use super::{Identity, MOST_GENERATOR_THREADS, Outline, Target, Work};
-use crate::agent::{self, Agent, Call, GuestReady, GuestSetup, Place, Request};
-use crate::cache::Cache;
-use crate::experiment::TargetSettings;
-use crate::guest_layout::{FILES, GUEST_ADDRESS};
-use crate::sys::{self, CpuSplit, network};
+use super::{Identity, MOST_GENERATOR_THREADS, Outline, Target, TargetSettings, Work};
+use crate::agent::requests::{Describe, Pin, SetUpGuest};
+use crate::agent::{Agent, Call};
+use crate::guest::qemu::Guest;
+use crate::guest::{Artifacts, Bootable, Monitor, console, disk_image, start_tap_owner};
+use crate::spec::guest_layout::{FILES, GUEST_ADDRESS};
+use crate::spec::{GuestReady, GuestSetup, Place};
+use crate::sys::{self, CpuSplit};
 use host::GuestHost;
-use monitor::Monitor;
-use qemu::{Guest, Machine};
 
 const BOOT_TIMEOUT: Duration = Duration::from_secs(60);
 /// After this many failed boots in a row, the remaining trials fail without the wait.
 const BOOT_ATTEMPTS: usize = 2;
-
-struct Bootable {
-    machine: Machine,
-    release: String,
-    digest: String,
-    configuration: Facts,
-}
 
 pub(super) struct Vm {
     outline: Outline,
@@ -58,16 +41,6 @@ pub(super) struct Vm {
     boot_failures: RefCell<Vec<Error>>,
 }
 
-/// An agent in a network namespace of its own, which holds a tap device and ends with it.
-fn start_generator(stop: &AtomicBool) -> Result<Agent<'_>> {
-    sys::require_linux("tap devices")?;
-    let mut command = agent::command(&agent::own_program()?);
-    network::isolate(&mut command);
-    let agent = Agent::spawn(command, stop)?;
-    agent.call::<()>(Request::MakeTap)?;
-    Ok(agent)
-}
-
 impl Target for Vm {
     fn outline(&self) -> &Outline {
         &self.outline
@@ -77,12 +50,12 @@ impl Target for Vm {
         &self.identity
     }
 
-    fn install(&mut self, files: &FileSet, cache: &Cache) -> Result<()> {
+    fn install(&mut self, files: &FileSet, artifacts: &Artifacts) -> Result<()> {
         if let Ok(bootable) = &mut self.bootable {
             bootable.machine.disk = Some(disk_image::build(
                 files,
                 self.settings.filesystem.unwrap_or_default(),
-                cache,
+                artifacts,
             )?);
         }
         Ok(())
@@ -98,16 +71,13 @@ impl Target for Vm {
         if let Some(error) = self.boot_failures.borrow().get(BOOT_ATTEMPTS - 1) {
             return Err(error.clone());
         }
-        let generator = (!self.generator_inside).then(|| start_generator(stop)).transpose()?;
+        let generator = (!self.generator_inside).then(|| start_tap_owner(stop)).transpose()?;
         let start = Instant::now();
         let guest = bootable.machine.start(generator.as_ref().and_then(Agent::process_id), stop)?;
         let host = self.set_up(&guest, generator, bootable, measurement);
         let booted = host.is_ok();
         let outcome = host.and_then(|mut host| {
-            measurement.record(
-                "boot_s",
-                Metric::explaining(start.elapsed().as_secs_f64(), "s", Better::None),
-            );
+            measurement.set(&metrics::BOOT_TIME, start.elapsed().as_secs_f64());
             self.boot_failures.borrow_mut().clear();
             work(&mut host, measurement)
         });
@@ -121,7 +91,9 @@ impl Target for Vm {
             return outcome;
         };
         measurement.attachments.insert("console".into(), console);
-        self.boot_failures.borrow_mut().extend((!booted).then(|| failure.clone()));
+        if !booted {
+            self.boot_failures.borrow_mut().push(failure.clone());
+        }
         Err(failure)
     }
 }
@@ -148,7 +120,7 @@ impl Vm {
             cache: settings.cache,
             programs: self.programs.clone(),
         };
-        let ready = server.call::<GuestReady>(Request::SetUpGuest(setup));
+        let ready = server.call(SetUpGuest { setup });
         let in_the_guest =
             |error| Error::input(format!("in the guest of {}: {error}", bootable.release));
         let ready = ready.map_err(|error| error.if_of(ErrorKind::Input, in_the_guest))?;
@@ -170,7 +142,7 @@ impl Vm {
             }
         };
         let generator_threads = generator_cpus.len().min(MOST_GENERATOR_THREADS);
-        generator.call::<()>(Request::Pin(generator_cpus))?;
+        generator.call(Pin { cpus: generator_cpus })?;
         let monitor = Arc::new(Mutex::new(Monitor::connect(guest.monitor.try_clone()?)?));
         Ok(GuestHost {
             server,
@@ -195,10 +167,11 @@ impl Vm {
             ["cgroup memory", "cache"].iter().find_map(|&key| fingerprint.get(key).cloned());
         let facts = &mut measurement.environment;
         *facts = bootable.configuration.clone();
-        facts.extend(agent.call::<Facts>(Request::Describe { folder: FILES.into() })?);
+        facts.extend(agent.call(Describe { folder: FILES.into() })?);
         facts
             .extend(fingerprint.iter().map(|(key, value)| (format!("guest.{key}"), value.clone())));
         facts.extend([
+            ("guest.kernel".into(), format!("{} {}", bootable.release, bootable.kernel_digest)),
             (environment::MACHINE.into(), sys::machine()),
             (
                 environment::EMULATED.into(),
@@ -210,7 +183,7 @@ impl Vm {
             ),
             (environment::DISK.into(), self.settings.disk.to_string()),
         ]);
-        // Some of coldserve's own are for options that a kernel may lack.
+        // Some of coldserve's own boot arguments are for options that a kernel may lack.
         let append = self.settings.append.as_deref().unwrap_or_default();
         let mut unknown = ready.unknown_arguments;
         unknown.retain(|word| append.contains(word.split('=').next().unwrap_or(word)));
@@ -220,7 +193,7 @@ impl Vm {
                 unknown.join(" ")
             );
             measurement.warn(Warning::new(
-                "unknown-boot-argument",
+                codes::UNKNOWN_BOOT_ARGUMENT,
                 message,
                 "check their spelling in `append`",
             ));

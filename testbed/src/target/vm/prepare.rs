@@ -1,36 +1,26 @@
 //! From a `vm` table to one target for each of its kernels.
 
-use std::path::Path;
 use std::time::Duration;
 
 use trial::units::Size;
 use trial::{Error, ErrorKind, Facts, Result, version_order};
 
-use super::cargo::Cargo;
-use super::qemu::{self, Machine};
-use super::{Abilities, Bootable, Vm, disk_image, initramfs, start_generator};
-use crate::Experiment;
-use crate::cache::{Cache, Digest};
-use crate::experiment::TargetSettings;
-use crate::kernel::Source;
+use super::Vm;
+use crate::guest::kernel::Source;
+use crate::guest::{
+    Abilities, Artifacts, Bootable, EMULATED, Hardware, Payload, qemu, start_tap_owner,
+};
+use crate::spec::{Bases, Program, SHELL};
 use crate::sys::{self, CpuSplit};
-use crate::target::{Identity, Outline};
+use crate::target::{Brief, Hooks, Identity, Outline, TargetSettings};
 
 /// What a guest gets beyond the cache asked for. Debian's 7.3 and the initramfs take about 100 MiB.
 const MEMORY_BESIDE_CACHE: u64 = 160 << 20;
-/// What they take at least, which only lengthens the warm-up if it is too low.
+/// What a kernel and its initramfs take at least, which only lengthens the warm-up if it is too low.
 const LEAST_KERNEL_BYTES: u64 = 48 << 20;
 
-/// File systems ask the crypto layer for their checksum by name, which no module lists as a
-/// dependency.
-const DRIVERS: [&str; 5] =
-    ["virtio_pci", "virtio_blk", "virtio_net", "crc32c_generic", "crc32c_cryptoapi"];
-
-pub(super) const EMULATED: &str = "Emulated: this machine has no working KVM. Page-cache counts and disk-bound \
-                        throughput hold; CPU-bound times do not.";
-
-fn sources(settings: &TargetSettings, experiment: &Experiment) -> Result<Vec<Source>> {
-    settings.kernel.as_ref().map_or(Ok(Vec::new()), |choice| choice.sources(experiment))
+fn sources(settings: &TargetSettings, bases: &Bases) -> Result<Vec<Source>> {
+    settings.kernel.as_ref().map_or(Ok(Vec::new()), |choice| choice.sources(bases))
 }
 
 fn memory(settings: &TargetSettings) -> Size {
@@ -59,46 +49,56 @@ fn outline(settings: &TargetSettings, name: &str) -> Outline {
     }
 }
 
-pub(crate) fn outlines(settings: &TargetSettings, experiment: &Experiment) -> Result<Vec<Outline>> {
-    let mut names: Vec<_> = sources(settings, experiment)?.iter().map(Source::name).collect();
+pub(crate) fn outlines(settings: &TargetSettings, bases: &Bases) -> Result<Vec<Outline>> {
+    let mut names: Vec<_> = sources(settings, bases)?.iter().map(Source::name).collect();
     names.sort_by(|a, b| version_order(a, b));
     Ok(names.iter().map(|name| outline(settings, name)).collect())
 }
 
-/// In version order. A kernel that cannot be used still gives a target, whose trials fail.
+/// The targets come in version order. A kernel that cannot be used still gives a target, whose trials fail.
 pub(crate) fn prepare(
     settings: &TargetSettings,
-    experiment: &Experiment,
+    brief: &Brief,
     abilities: &Abilities,
-    cache: &Cache,
+    artifacts: &Artifacts,
 ) -> Result<Vec<Vm>> {
     qemu::program()?;
-    let sources = sources(settings, experiment)?;
-    let cargo = Cargo::new(settings, experiment)?;
+    let sources = sources(settings, brief.bases)?;
+    let payload = payload(settings, brief)?;
+    let hardware = Hardware {
+        memory: memory(settings),
+        cpus: settings.cpus.unwrap_or(1),
+        file_system: settings.filesystem.unwrap_or_default(),
+        boot_arguments: settings.append.clone().unwrap_or_default(),
+    };
     let modules = settings.modules.as_ref().map(|folder| {
-        experiment
+        brief
+            .bases
             .find(folder)
             .ok_or_else(|| Error::input(format!("there is no modules folder {}", folder.display())))
     });
     let modules = modules.transpose()?;
-    let no_tap = abilities.no_tap.get_or_init(|| start_generator(cache.stop).err());
+    let no_tap = abilities.no_tap.get_or_init(|| start_tap_owner(artifacts.stop).err());
     let cpus = sys::split_cpus()?;
 
     let mut bootables = Vec::new();
     for source in &sources {
-        bootables.push(match bootable(source, settings, modules.as_deref(), &cargo, cache) {
-            Err(error) if error.kind() != ErrorKind::Subject => return Err(error),
-            bootable => bootable,
-        });
+        bootables.push(
+            match Bootable::new(source, modules.as_deref(), &hardware, &payload, artifacts) {
+                Err(error) if error.kind() != ErrorKind::Subject => return Err(error),
+                bootable => bootable,
+            },
+        );
     }
-    abilities.try_kvm(bootables.iter().flatten(), cache.stop)?;
+    abilities.try_kvm(bootables.iter().flatten(), artifacts.stop)?;
     let mut targets = Vec::new();
     for (source, bootable) in sources.iter().zip(bootables) {
-        let release = bootable
-            .as_ref()
-            .map_or_else(|_| source.exact_name(cache), |bootable| Ok(bootable.release.clone()))?;
+        let release = bootable.as_ref().map_or_else(
+            |_| source.exact_name(artifacts),
+            |bootable| Ok(bootable.release.clone()),
+        )?;
         let (label, family) = match sources.len() {
-            1 if !abilities.has_many_kernels => (settings.label.clone(), None),
+            1 if !brief.has_many_kernels => (settings.label.clone(), None),
             _ => (None, settings.label.clone()),
         };
         let mut target = Vm {
@@ -112,7 +112,7 @@ pub(crate) fn prepare(
             },
             settings: settings.clone(),
             bootable,
-            programs: cargo.programs.clone(),
+            programs: payload.programs.clone(),
             generator_inside: no_tap.is_some(),
             cpus: cpus.clone(),
             boot_failures: Default::default(),
@@ -128,6 +128,15 @@ pub(crate) fn prepare(
     Ok(targets)
 }
 
+fn payload(settings: &TargetSettings, brief: &Brief) -> Result<Payload> {
+    let mut equipment = brief.equipment.clone();
+    equipment.programs.extend(settings.programs.iter().flatten().map(Program::named));
+    if settings.hooks() != Hooks::default() {
+        equipment.programs.push(Program::named(SHELL));
+    }
+    Payload::new(equipment)
+}
+
 fn probe_options(source: &Source, settings: &TargetSettings) -> Vec<String> {
     let tunables = settings.set.clone().unwrap_or_default().0;
     let options = [("--kernel", source.argument())]
@@ -137,54 +146,17 @@ fn probe_options(source: &Source, settings: &TargetSettings) -> Vec<String> {
     options.flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
 }
 
-pub(super) fn bootable(
-    source: &Source,
-    settings: &TargetSettings,
-    modules: Option<&Path>,
-    cargo: &Cargo,
-    cache: &Cache,
-) -> Result<Bootable> {
-    let kernel = source.fetch(modules, cache)?;
-    let file_system = settings.filesystem.unwrap_or_default().to_string();
-    let modules = kernel.modules(
-        &[&DRIVERS[..], &[&file_system], if cargo.has_commands { &["ext4"] } else { &[] }].concat(),
-    )?;
-    let mut digest = Digest::default();
-    // A copy is booted, so that a rebuild in the middle of a run cannot change the kernel.
-    let image = fs_err::read(&kernel.image)?;
-    let copy = |folder: &Path| Ok(fs_err::write(folder.join("bzImage"), &image)?);
-    let image = cache.folder("images", &digest.add(&image).key(), copy)?.join("bzImage");
-    for module in &modules {
-        digest.add(&module.bytes);
-    }
-    let machine = Machine {
-        initramfs: initramfs::build(modules, cargo, cache)?,
-        kernel: image,
-        disk: None,
-        scratch: cargo.has_commands.then(|| disk_image::scratch(cache)).transpose()?,
-        memory: memory(settings),
-        cpus: settings.cpus.unwrap_or(1),
-        append: settings.append.clone().unwrap_or_default(),
-        emulated: true,
-        host_cpus: Vec::new(),
-    };
-    Ok(Bootable {
-        machine,
-        digest: digest.key(),
-        configuration: kernel.configuration(),
-        release: kernel.release,
-    })
-}
-
 impl Vm {
     /// Settles how the guest runs on this machine, and with that its identity.
     fn fit_to_host(&mut self, abilities: &Abilities, cpus: &CpuSplit) {
         self.identity.fingerprint = fingerprint(&self.settings);
-        let Ok(Bootable { machine, digest, release, .. }) = &mut self.bootable else { return };
+        let Ok(Bootable { machine, loaded_digest, release, .. }) = &mut self.bootable else {
+            return;
+        };
         let kvm = abilities.kvm.get() == Some(&true);
         machine.emulated = !kvm;
         let Identity { fingerprint, notices, .. } = &mut self.identity;
-        fingerprint.insert("kernel".into(), format!("{release} {digest}"));
+        fingerprint.insert("kernel".into(), format!("{release} {loaded_digest}"));
         if machine.emulated {
             fingerprint.insert("emulated".into(), "yes".into());
             notices.push(EMULATED.into());

@@ -1,7 +1,7 @@
 //! A guest's first process: mounts, loads modules, and starts an agent on a serial port.
 
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::process::Command;
 
 use nix::kmod::init_module;
 use nix::mount::MsFlags;
@@ -9,19 +9,13 @@ use nix::sys::reboot::{RebootMode, reboot};
 use nix::sys::termios::{self, BaudRate, ControlFlags, SetArg};
 use trial::{Context, Error, Result};
 
-use super::{COMPLAINT, INIT, MODULES, PROGRAM, mount};
+use super::{COMPLAINT, MODULES, mount};
 
-const AGENT_PORT: &str = "/dev/ttyS1";
 const SEARCH_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// Returns at once unless a guest's kernel started this process.
-///
-/// Call it before parsing arguments: the kernel hands its first process all that it doesn't know.
-pub fn run_if_guest_init() {
-    if std::process::id() != 1 || std::env::args_os().next().is_none_or(|name| name != INIT) {
-        return;
-    }
-    if let Err(error) = boot() {
+/// Starts `agent` on the serial port `port`, and shuts the guest down when it ends.
+pub(crate) fn be_init(agent: Command, port: &str) {
+    if let Err(error) = boot(agent, port) {
         eprintln!("{COMPLAINT}{error}");
     }
     let _ = termios::tcdrain(std::io::stderr());
@@ -29,7 +23,7 @@ pub fn run_if_guest_init() {
     let _ = reboot(RebootMode::RB_AUTOBOOT);
 }
 
-fn boot() -> Result<()> {
+fn boot(mut agent: Command, port: &str) -> Result<()> {
     for (point, kind, option) in
         [("/proc", "proc", "PROC_FS"), ("/sys", "sysfs", "SYSFS"), ("/dev", "devtmpfs", "DEVTMPFS")]
     {
@@ -47,9 +41,8 @@ fn boot() -> Result<()> {
         let _ = mount(kind, point, kind, MsFlags::empty());
     }
     load_modules()?;
-    let port =
-        open_raw(AGENT_PORT).context("the kernel needs CONFIG_SERIAL_8250 with two ports")?;
-    let mut agent = crate::agent::command(Path::new(PROGRAM));
+    let port = open_raw(port).context("the kernel needs CONFIG_SERIAL_8250 with two ports")?;
+
     agent.env_clear().env("PATH", SEARCH_PATH).stdin(port.try_clone()?).stdout(port);
     let status = agent.status().context("cannot start the agent")?;
     Err(Error::subject(format!("the agent ended with {status}")))

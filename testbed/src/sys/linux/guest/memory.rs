@@ -23,9 +23,13 @@ const FITTING_INTERVAL: Duration = Duration::from_millis(250);
 ///
 /// It is fitted all through the warm-up, because what a kernel takes for inodes and the like
 /// grows meanwhile, by megabytes more in one kernel than in another.
-pub(crate) struct Ballast {
-    _keep_fitting: Sender<()>,
-    fitter: JoinHandle<Result<()>>,
+#[derive(Default)]
+pub(crate) enum Ballast {
+    #[default]
+    Absent,
+    /// The thread fits the file until the sender is dropped.
+    Fitting(Sender<()>, JoinHandle<Result<()>>),
+    Frozen,
 }
 
 impl Ballast {
@@ -62,18 +66,26 @@ impl Ballast {
             }
             fit()
         })?;
-        Ok(Self { _keep_fitting: keep_fitting, fitter })
+        Ok(Self::Fitting(keep_fitting, fitter))
     }
 
     /// Leaves the file as it is. From now on, memory that the server takes comes out of the cache.
-    pub(crate) fn freeze(self) -> Result<()> {
-        drop(self._keep_fitting);
-        self.fitter.join().map_err(|_| Error::environment("sizing the cache failed"))?
+    pub(crate) fn freeze(&mut self) -> Result<()> {
+        if let Self::Fitting(..) = self
+            && let Self::Fitting(keep_fitting, fitter) = std::mem::replace(self, Self::Frozen)
+        {
+            drop(keep_fitting);
+            fitter.join().map_err(|_| Error::environment("sizing the cache failed"))??;
+        }
+        Ok(())
     }
 
-    pub(crate) fn remove(self) -> Result<()> {
+    pub(crate) fn remove(&mut self) -> Result<()> {
         self.freeze()?;
-        Ok(fs_err::remove_file(BALLAST)?)
+        if let Self::Frozen = std::mem::take(self) {
+            fs_err::remove_file(BALLAST)?;
+        }
+        Ok(())
     }
 }
 

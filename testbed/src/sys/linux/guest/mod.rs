@@ -5,11 +5,11 @@ mod memory;
 mod setup;
 mod tunables;
 
-pub use init::run_if_guest_init;
+pub(crate) use init::be_init;
 pub(crate) use memory::Ballast;
 pub(crate) use setup::set_up;
 
-use crate::guest_layout::{COMPLAINT, FILES, INIT, MODULES, PROGRAM, READY};
+use crate::spec::guest_layout::{COMPLAINT, FILES, INIT, MODULES, READY};
 
 fn mount(source: &str, point: &str, kind: &str, flags: nix::mount::MsFlags) -> std::io::Result<()> {
     std::fs::create_dir_all(point)?;

@@ -9,20 +9,20 @@ use nix::mount::MsFlags;
 use trial::{Context, Error, Result};
 
 use super::{Ballast, FILES, INIT, READY, memory, mount, tunables};
-use crate::agent::{GuestReady, GuestSetup};
-use crate::guest_layout::{GUEST_ADDRESS, SCRATCH};
-use crate::process::poll_until;
+use crate::spec::guest_layout::{GUEST_ADDRESS, SCRATCH};
+use crate::spec::{GuestReady, GuestSetup};
 use crate::sys::linux::{network, read};
+use crate::wait::poll_until;
 
 const DISK: &str = "/dev/vda";
 const SCRATCH_DISK: &str = "/dev/vdb";
 const INTERFACE: &str = "eth0";
 /// Drivers may find their devices a moment after they are loaded.
-const DEVICE_PATIENCE: Duration = Duration::from_secs(3);
+const DEVICE_TIMEOUT: Duration = Duration::from_secs(3);
 /// The console shows messages more urgent than this: warnings and worse.
 const CONSOLE_LEVEL: &str = "5";
 
-pub(crate) fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Option<Ballast>)> {
+pub(crate) fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
     let first_process = read("/proc/1/cmdline").unwrap_or_default();
     if !first_process.starts_with(INIT) {
         return Err(Error::environment(
@@ -59,14 +59,14 @@ pub(crate) fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Option<Ballast>)
     }
     setup.tunables.iter().try_for_each(|(path, value)| tunables::set(path, value))?;
     memory::empty_cache()?;
-    let ballast = setup.cache.map(Ballast::new).transpose()?;
+    let ballast = setup.cache.map(Ballast::new).transpose()?.unwrap_or_default();
 
     eprintln!("{READY}");
     Ok((GuestReady { unknown_arguments: unknown_arguments(&first_process) }, ballast))
 }
 
 fn await_device(path: &str, what: &str, option: &str) -> Result<()> {
-    poll_until(DEVICE_PATIENCE, || Path::new(path).exists().then_some(())).ok_or_else(|| {
+    poll_until(DEVICE_TIMEOUT, || Path::new(path).exists().then_some(())).ok_or_else(|| {
         Error::subject(format!(
             "the kernel lacks a driver for {what}; build in CONFIG_VIRTIO_PCI and CONFIG_{option}, or give its `modules`"
         ))
@@ -75,7 +75,7 @@ fn await_device(path: &str, what: &str, option: &str) -> Result<()> {
 
 /// Has the loader find a program's libraries without running it.
 fn check_libraries(program: &PathBuf) -> Result<()> {
-    if !crate::elf::is_dynamic(program)? {
+    if !crate::sys::elf::is_dynamic(program)? {
         return Ok(());
     }
     let listing = Command::new(program).env("LD_TRACE_LOADED_OBJECTS", "1").output();

@@ -1,0 +1,161 @@
+//! Everything that an agent can be asked, each with the type of its reply.
+//!
+//! A request that starts something replies with an id, which the requests that follow must give.
+//! So the compiler, and not the agent, keeps them in order.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fileset::Recipe;
+use loadgen::{Load, Portion, Report};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use server_variants::Stats;
+use trial::{Facts, Measurement, Result};
+
+use super::Request;
+use super::service::Service;
+use crate::spec::counters::Readings;
+use crate::spec::server::Server;
+use crate::spec::{Disk, GuestReady, GuestSetup, Limits, Place, Ran, ShellCommand};
+
+/// Each entry reads: `Request { fields } -> Reply = the method of Service that answers it;`
+macro_rules! requests {
+    ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),* } -> $reply:ty = $method:ident;)*) => {
+        $(
+            $(#[$doc])*
+            #[derive(Debug, Serialize, Deserialize)]
+            pub(crate) struct $name { $(pub(crate) $field: $type),* }
+
+            impl Request for $name {
+                type Reply = $reply;
+            }
+
+            impl From<$name> for AnyRequest {
+                fn from(request: $name) -> Self {
+                    Self::$name(request)
+                }
+            }
+        )*
+
+        /// A request as it travels.
+        #[derive(Debug, Serialize, Deserialize)]
+        pub(crate) enum AnyRequest {
+            $($name($name),)*
+            Confined(Box<Confined<AnyRequest>>),
+        }
+
+        impl AnyRequest {
+            pub(super) fn serve(self, service: &mut Service) -> Result<Value> {
+                match self {
+                    $(Self::$name(request) => request.answer(|request| service.$method(request)),)*
+                    Self::Confined(request) => service.pass_on(*request),
+                }
+            }
+        }
+    };
+}
+
+requests! {
+    Pin { cpus: Vec<usize> } -> () = pin;
+    MakeTap {} -> () = make_tap;
+    /// Asks for the time since 1970.
+    ReadClock {} -> Duration = read_clock;
+    /// Asks whether the address takes a connection from the agent.
+    TryConnect { address: SocketAddr } -> bool = try_connect;
+    CreateFileSet { folder: PathBuf, recipe: Recipe } -> () = create_file_set;
+    SetUpGuest { setup: GuestSetup } -> GuestReady = set_up_guest;
+    /// Gives a guest back the memory that was withheld to size its cache.
+    ReleaseMemory {} -> () = release_memory;
+    Describe { folder: PathBuf } -> Facts = describe;
+    TryLimits { limits: Limits, folder: PathBuf } -> () = try_limits;
+    /// Evicts the file set, and asks whether the cache is then known to be cold.
+    Evict { folder: PathBuf } -> bool = evict;
+    /// Runs a user's command to its end, and asks for its output.
+    RunHook { script: String } -> String = run_hook;
+    StartHook { script: String, subject_pid: Option<u32> } -> HookId = start_hook;
+    /// Ends a user's command as Ctrl-C would, and asks for its output.
+    InterruptHook { hook: HookId } -> String = interrupt_hook;
+
+    /// The memory limit holds at once; the disk's waits for [`Throttle`].
+    StartServer { server: Server, place: Place } -> Started = start_server;
+    PrepareCommand { command: ShellCommand, place: Place } -> Prepared = prepare_command;
+    RunCommand { command: CommandId } -> Ran = run_command;
+    /// Applies to the server or the command, whichever the trial has.
+    Throttle { disk: Disk } -> () = throttle;
+    /// Asks for the server's counts, if it keeps any. It fails with the cause if the server is gone.
+    ServerStats { server: ServerId } -> Option<Stats> = server_stats;
+    StartSampling { server: ServerId, window: Duration } -> SamplerId = start_sampling;
+    /// The reply comes once the window has passed.
+    FinishSampling { sampler: SamplerId } -> Readings = finish_sampling;
+    StartTracing { server: ServerId } -> TracerId = start_tracing;
+    FinishTracing { tracer: TracerId } -> Measurement = finish_tracing;
+    WhatIsCached { folder: PathBuf } -> Measurement = what_is_cached;
+
+    PrepareLoad { load: Box<Load> } -> LoadId = prepare_load;
+    SendLoad { load: LoadId } -> Report = send_load;
+    /// `start` is by the agent's own clock.
+    SendPortion { load: LoadId, index: usize, machines: usize, start: Duration } -> Portion = send_portion;
+    /// Asks what model caches would have read for the last load sent, after all those before it.
+    ReplayServed { recipe: Recipe, cache_mib: f64, seconds: f64 } -> Measurement = replay_served;
+
+    // Each of these leaves the agent unfit for more, so it is asked as [`Confined`].
+    ProbeCache { folder: PathBuf, cache_bytes: u64 } -> Measurement = probe_cache;
+    ProbeOps { folder: PathBuf } -> Measurement = probe_ops;
+}
+
+/// Passes `request` on to a fresh agent under the place's limits.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Confined<R> {
+    pub(crate) place: Place,
+    pub(crate) request: R,
+}
+
+impl<R: Request> Request for Confined<R> {
+    type Reply = R::Reply;
+}
+
+impl<R: Request> From<Confined<R>> for AnyRequest {
+    fn from(Confined { place, request }: Confined<R>) -> Self {
+        Self::Confined(Box::new(Confined { place, request: request.into() }))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Started {
+    pub(crate) server: ServerId,
+    pub(crate) address: SocketAddr,
+    /// The server's process, where an agent knows it.
+    pub(crate) pid: Option<u32>,
+    /// What an outside server gives as its version.
+    pub(crate) version: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Prepared {
+    pub(crate) command: CommandId,
+    /// The command's shell, where an agent knows it.
+    pub(crate) pid: Option<u32>,
+}
+
+macro_rules! ids {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+        pub(crate) struct $name(u32);
+
+        impl From<u32> for $name {
+            fn from(number: u32) -> Self {
+                Self(number)
+            }
+        }
+
+        impl From<$name> for u32 {
+            fn from(id: $name) -> Self {
+                id.0
+            }
+        }
+    )*};
+}
+
+ids!(CommandId, HookId, LoadId, SamplerId, ServerId, TracerId);

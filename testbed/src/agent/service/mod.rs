@@ -1,0 +1,121 @@
+//! What an agent does for each request. Here are those about the machine itself.
+
+mod load;
+mod probes;
+mod subject;
+
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, SystemTime};
+
+use fileset::FileSet;
+use loadgen::Generator;
+use trial::{Context, Facts, Result};
+
+use super::Table;
+use super::command_process::CommandProcess;
+use super::hook::Hook;
+use super::requests::*;
+use super::sampler::Sampler;
+use super::server_process::ServerProcess;
+use crate::spec::GuestReady;
+use crate::sys::guest::Ballast;
+use crate::sys::{self, Hierarchy, Tracer};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(super) struct Service {
+    running: Running,
+    /// The files that each load sent so far got, if it listed them.
+    served: Vec<Option<Vec<u32>>>,
+    /// In a guest whose cache has a stated size, what holds it to that.
+    ballast: Ballast,
+    hierarchy: Hierarchy,
+    stop: Arc<AtomicBool>,
+}
+
+/// What requests have started. Watchers come first, so that they are dropped before their subjects.
+#[derive(Default)]
+struct Running {
+    hooks: Table<HookId, Hook>,
+    tracers: Table<TracerId, Tracer>,
+    samplers: Table<SamplerId, Sampler>,
+    servers: Table<ServerId, ServerProcess>,
+    commands: Table<CommandId, CommandProcess>,
+    loads: Table<LoadId, Generator>,
+}
+
+fn clock() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+impl Service {
+    pub(super) fn new(hierarchy: Hierarchy, stop: Arc<AtomicBool>) -> Self {
+        Self {
+            running: Running::default(),
+            served: Vec::new(),
+            ballast: Ballast::default(),
+            hierarchy,
+            stop,
+        }
+    }
+
+    pub(super) fn pin(&self, Pin { cpus }: Pin) -> Result<()> {
+        sys::pin(&cpus).context("cannot pin the agent")
+    }
+
+    pub(super) fn make_tap(&self, _: MakeTap) -> Result<()> {
+        sys::network::make_tap()
+    }
+
+    pub(super) fn read_clock(&self, _: ReadClock) -> Result<Duration> {
+        Ok(clock())
+    }
+
+    pub(super) fn try_connect(&self, TryConnect { address }: TryConnect) -> Result<bool> {
+        Ok(TcpStream::connect_timeout(&address, CONNECT_TIMEOUT).is_ok())
+    }
+
+    pub(super) fn create_file_set(&self, request: CreateFileSet) -> Result<()> {
+        FileSet::create(&request.folder, &request.recipe, &self.stop).map(drop)
+    }
+
+    pub(super) fn set_up_guest(&mut self, SetUpGuest { setup }: SetUpGuest) -> Result<GuestReady> {
+        let (ready, ballast) = sys::guest::set_up(&setup)?;
+        self.ballast = ballast;
+        Ok(ready)
+    }
+
+    pub(super) fn release_memory(&mut self, _: ReleaseMemory) -> Result<()> {
+        self.ballast.remove()
+    }
+
+    pub(super) fn describe(&self, Describe { folder }: Describe) -> Result<Facts> {
+        sys::describe(&folder)
+    }
+
+    pub(super) fn try_limits(&self, TryLimits { limits, folder }: TryLimits) -> Result<()> {
+        self.hierarchy.create(limits, &folder)?.throttle(limits.disk)
+    }
+
+    pub(super) fn evict(&self, Evict { folder }: Evict) -> Result<bool> {
+        FileSet::open(&folder)?.evict()?;
+        Ok(!sys::hides_its_cache(&folder))
+    }
+
+    pub(super) fn run_hook(&self, RunHook { script }: RunHook) -> Result<String> {
+        Hook::start(&script, None)?.finish(&self.stop)
+    }
+
+    pub(super) fn start_hook(&mut self, request: StartHook) -> Result<HookId> {
+        Ok(self.running.hooks.add(Hook::start(&request.script, request.subject_pid)?))
+    }
+
+    pub(super) fn interrupt_hook(
+        &mut self,
+        InterruptHook { hook }: InterruptHook,
+    ) -> Result<String> {
+        Ok(self.running.hooks.take(hook)?.interrupt())
+    }
+}

@@ -1,0 +1,43 @@
+//! Requests to probe the kernel.
+
+use std::time::Duration;
+
+use fileset::FileSet;
+use probes::CacheProbe;
+use serde_json::Value;
+use trial::{Error, Measurement, Result};
+
+use super::Service;
+use crate::agent::requests::*;
+use crate::agent::{self, Agent, Peer};
+use crate::sys;
+
+impl Service {
+    pub(crate) fn pass_on(
+        &self,
+        Confined { place, request }: Confined<AnyRequest>,
+    ) -> Result<Value> {
+        let group = self.hierarchy.create(place.limits, &place.folder)?;
+        let mut command = agent::command(&agent::own_program()?);
+        sys::confine(&mut command, group.procs_files()?, &place.cpus);
+        Agent::spawn(command, &self.stop)?.answer(request, Duration::ZERO, None)
+    }
+
+    pub(crate) fn probe_ops(&self, ProbeOps { folder }: ProbeOps) -> Result<Measurement> {
+        sys::pin(&sys::split_cpus()?.subject[..1])?;
+        probes::probe_ops(&folder, &self.stop)
+    }
+
+    pub(crate) fn probe_cache(
+        &self,
+        ProbeCache { folder, cache_bytes }: ProbeCache,
+    ) -> Result<Measurement> {
+        if sys::hides_its_cache(&folder) {
+            return Err(Error::input(
+                "the cache probe cannot see into ZFS's own cache; use another file system",
+            ));
+        }
+        let (files, disk_reads) = (&FileSet::open(&folder)?, &sys::disk_reads(&folder));
+        CacheProbe::new(files, cache_bytes, disk_reads, &self.stop).run()
+    }
+}

@@ -1,0 +1,80 @@
+//! Requests about the server or the command that a trial measures.
+
+use std::sync::Arc;
+
+use fileset::FileSet;
+use server_variants::Stats;
+use trial::{Measurement, Result};
+
+use super::Service;
+use crate::agent::cache_model;
+use crate::agent::command_process::CommandProcess;
+use crate::agent::requests::*;
+use crate::agent::sampler::Sampler;
+use crate::agent::server_process::ServerProcess;
+use crate::spec::Ran;
+use crate::spec::counters::Readings;
+use crate::sys::Tracer;
+
+impl Service {
+    pub(crate) fn start_server(
+        &mut self,
+        StartServer { server, place }: StartServer,
+    ) -> Result<Started> {
+        let group = self.hierarchy.create(place.limits, &place.folder)?;
+        let mut process = ServerProcess::spawn(&server, &place, group)?;
+        let (address, version) = process.await_start(&self.stop)?;
+        let pid = Some(process.confined.process.id());
+        Ok(Started { server: self.running.servers.add(process), address, pid, version })
+    }
+
+    pub(crate) fn prepare_command(
+        &mut self,
+        PrepareCommand { command, place }: PrepareCommand,
+    ) -> Result<Prepared> {
+        self.ballast.freeze()?;
+        let group = self.hierarchy.create(place.limits, &place.folder)?;
+        let process = CommandProcess::spawn(&command, &place, group)?;
+        let pid = Some(process.confined.process.id());
+        Ok(Prepared { command: self.running.commands.add(process), pid })
+    }
+
+    pub(crate) fn run_command(&mut self, RunCommand { command }: RunCommand) -> Result<Ran> {
+        self.running.commands.get(command)?.run(&self.stop)
+    }
+
+    pub(crate) fn throttle(&mut self, Throttle { disk }: Throttle) -> Result<()> {
+        let servers = self.running.servers.all().map(|server| &server.confined);
+        let commands = self.running.commands.all().map(|command| &command.confined);
+        servers.chain(commands).try_for_each(|confined| confined.throttle(disk))
+    }
+
+    pub(crate) fn server_stats(&mut self, request: ServerStats) -> Result<Option<Stats>> {
+        self.running.servers.get(request.server)?.stats()
+    }
+
+    pub(crate) fn start_sampling(&mut self, request: StartSampling) -> Result<SamplerId> {
+        self.ballast.freeze()?;
+        let sources = self.running.servers.get(request.server)?.confined.counter_sources();
+        let sampler = Sampler::start(sources, request.window, Arc::clone(&self.stop))?;
+        Ok(self.running.samplers.add(sampler))
+    }
+
+    pub(crate) fn finish_sampling(&mut self, request: FinishSampling) -> Result<Readings> {
+        self.running.samplers.take(request.sampler)?.finish()
+    }
+
+    pub(crate) fn start_tracing(&mut self, request: StartTracing) -> Result<TracerId> {
+        let server = &self.running.servers.get(request.server)?.confined;
+        let tracer = Tracer::start(&FileSet::open(&server.place.folder)?, server.process.id())?;
+        Ok(self.running.tracers.add(tracer))
+    }
+
+    pub(crate) fn finish_tracing(&mut self, request: FinishTracing) -> Result<Measurement> {
+        self.running.tracers.take(request.tracer)?.finish()
+    }
+
+    pub(crate) fn what_is_cached(&self, request: WhatIsCached) -> Result<Measurement> {
+        cache_model::what_is_cached(&FileSet::open(&request.folder)?)
+    }
+}

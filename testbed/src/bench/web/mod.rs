@@ -1,0 +1,174 @@
+//! Web trials: a server under load, at one rate or in a search for its highest.
+
+mod judge;
+mod ladder;
+mod names;
+mod pressure;
+mod rates;
+mod settings;
+mod window;
+mod workload;
+
+use std::time::Duration;
+
+use loadgen::{Load, Search};
+use trial::units::Rate;
+use trial::{Benchmark, Measurement, Result, Status, Warning, codes, metrics};
+
+pub use settings::LoadSettings;
+pub(crate) use workload::{SHUFFLE_BRANCH, Workload};
+
+use super::{Bench, Needs, Subject};
+use crate::spec::server::Server;
+use crate::spec::{Equipment, Program};
+use crate::target::Outline;
+use rates::Rates;
+use window::WebTrial;
+
+const TRIES_IN_A_SEARCH: u32 = 12;
+
+impl Workload {
+    /// The benchmarks of one round, once the rates are known.
+    pub(crate) fn benches(&self, rates: &[Rate]) -> Vec<Box<dyn Bench + '_>> {
+        let mut benches: Vec<Box<dyn Bench>> = Vec::new();
+        if self.settings.rates == Rates::Search {
+            benches.extend(
+                self.servers
+                    .iter()
+                    .map(|server| Box::new(RateSearch { workload: self, server }) as _),
+            );
+        }
+        for traced in [false, true].into_iter().filter(|&traced| !traced || self.traces) {
+            for server in &self.servers {
+                benches.extend(
+                    rates.iter().map(|&rate| {
+                        Box::new(AtRate { workload: self, server, rate, traced }) as _
+                    }),
+                );
+            }
+        }
+        benches
+    }
+
+    fn trial(
+        &self,
+        subject: &Subject,
+        server: &Server,
+        load: &Load,
+        traced: bool,
+    ) -> Result<Measurement> {
+        let (outline, threads) = (subject.outline(), self.settings.threads);
+        let warmup = self.warmup(outline.cache_bytes)?;
+        let trial = WebTrial { server, warmup: &warmup, load, threads, traced, outline };
+        subject.trial(|host, measurement| trial.run(host, measurement))
+    }
+
+    /// A guess at the length of one trial at one rate.
+    pub(crate) fn typical_time(&self, outline: &Outline) -> Result<Duration> {
+        let warmup_requests = self.warmup(outline.cache_bytes)?.count.unwrap_or(0);
+        Ok(outline.typical_start
+            + Duration::from_secs_f64(warmup_requests as f64 / outline.typical_peak_rps)
+            + self.load.duration.map_or(Duration::ZERO, |span| span.0)
+            + self.load.timeout.0 / 2)
+    }
+}
+
+fn needs(server: &Server, traced: bool) -> Needs {
+    let equipment = Equipment {
+        programs: server.programs().into_iter().map(Program::named).collect(),
+        agent: traced || matches!(server, Server::Own(_)),
+        ..Equipment::default()
+    };
+    Needs { equipment, ..Needs::default() }
+}
+
+struct AtRate<'a> {
+    workload: &'a Workload,
+    server: &'a Server,
+    rate: Rate,
+    traced: bool,
+}
+
+impl Bench for AtRate<'_> {
+    fn benchmark(&self) -> Benchmark {
+        // A trace has no throughput, so it is no point of a sweep.
+        let (kind, key) = if self.traced { ("trace", "offered") } else { ("web", Benchmark::RATE) };
+        self.workload.benchmark(kind, self.server, (key, self.rate.to_string()))
+    }
+
+    fn needs(&self, _cache_bytes: u64) -> Needs {
+        needs(self.server, self.traced)
+    }
+
+    fn typical_time(&self, outline: &Outline) -> Result<Duration> {
+        self.workload.typical_time(outline)
+    }
+
+    fn measure(&self, subject: &Subject) -> Result<Measurement> {
+        let Self { workload, server, rate, traced } = *self;
+        let mut measurement = workload.trial(subject, server, &workload.measured(rate), traced)?;
+        let requirements = workload.settings.requirements().iter().filter(|_| !traced);
+        let missed: Vec<_> = requirements.filter_map(|bound| bound.check(&measurement)).collect();
+        measurement.warnings.extend(missed);
+        Ok(measurement)
+    }
+}
+
+/// Finds the highest rate that meets the requirements.
+struct RateSearch<'a> {
+    workload: &'a Workload,
+    server: &'a Server,
+}
+
+impl Bench for RateSearch<'_> {
+    fn benchmark(&self) -> Benchmark {
+        let target: Vec<_> =
+            self.workload.settings.requirements().iter().map(ToString::to_string).collect();
+        self.workload.benchmark("search", self.server, ("require", target.join(",")))
+    }
+
+    fn needs(&self, _cache_bytes: u64) -> Needs {
+        needs(self.server, false)
+    }
+
+    fn typical_time(&self, outline: &Outline) -> Result<Duration> {
+        Ok(self.workload.typical_time(outline)? * TRIES_IN_A_SEARCH)
+    }
+
+    /// Each try starts from the known state. The result is that of the highest rate that passed.
+    fn measure(&self, subject: &Subject) -> Result<Measurement> {
+        let Self { workload, server } = *self;
+        let requirements = Search::target(workload.settings.requirements())?;
+        let (mut last, mut broken) = (Measurement::default(), None);
+        let found = Search::run(Search::FIRST, &requirements, |rate| {
+            last = workload.trial(subject, server, &workload.measured(rate), false)?;
+            if last.status == Status::Failed {
+                broken.get_or_insert_with(|| last.clone());
+            }
+            Ok(last.clone())
+        })?;
+        // A server that died or sent wrong bytes did not merely miss the target.
+        if let Some(measurement) = broken {
+            return Ok(measurement);
+        }
+        let Some((rate, mut measurement)) = found.highest else {
+            if last.status == Status::Ok {
+                last.fail("no rate met the requirements");
+            }
+            return Ok(last);
+        };
+        measurement.metrics.values_mut().for_each(|metric| metric.headline = false);
+        measurement.set(&metrics::HIGHEST_RATE, rate.0);
+        if found.is_lower_bound {
+            let message = format!(
+                "the trials above {rate} requests a second were invalid, so the server may do more"
+            );
+            measurement.warn(Warning::invalidating(
+                codes::SEARCH_CUT_SHORT,
+                message,
+                "run at such a rate to see why",
+            ));
+        }
+        Ok(measurement)
+    }
+}

@@ -1,0 +1,281 @@
+//! The settings of a load, declared and checked once: as flags of `coldserve load`, and as the keys
+//! of an experiment's `[load]`.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use fileset::Recipe;
+use loadgen::{Arrivals, Load, Playlist, Requirement, Search, Sessions, Steps, Verify};
+use serde::{Deserialize, Serialize};
+use strum::VariantNames;
+use trial::units::{Rate, Span};
+use trial::{Error, Facts, Result};
+
+use super::rates::Rates;
+use crate::spec::shorthand::{self, Shorthand};
+use crate::spec::{Bases, Digest};
+
+/// An experiment's requests time out sooner than the command's, to keep its trials short.
+const TRIAL_TIMEOUT: Span = Span::from_millis(2000);
+
+// A new setting must be an `Option`, so that experiments without it keep their identity. The
+// fields' comments are the command's help.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct LoadSettings {
+    /// Rates and ramps in turn, over the same connections, such as 1k:10s,1k..5k:30s
+    #[arg(long, help_heading = "When")]
+    steps: Option<Steps>,
+    /// How long to send [default: 10s, unless there is a count or a list with an order]
+    #[arg(short, long, value_name = "TIME", help_heading = "When")]
+    duration: Option<Span>,
+    #[arg(long, default_value_t, help_heading = "When")]
+    #[arg(value_parser = PossibleValuesParser::new(Arrivals::VARIANTS).try_map(|name| name.parse::<Arrivals>()))]
+    arrivals: Arrivals,
+    /// Counted from when a request is due
+    #[arg(long, value_name = "TIME", default_value = "10s", help_heading = "When")]
+    timeout: Option<Span>,
+
+    /// Bodies to compare with the file set byte for byte: none, all, or like 10% [default: 1 in 64]
+    #[arg(long, value_name = "SHARE", help_heading = "What")]
+    verify: Option<Verify>,
+    /// Paths or URLs, one on each line, with a weight after it or not
+    #[arg(long, value_name = "FILE", help_heading = "What")]
+    urls: Option<PathBuf>,
+    /// httperf's list of URIs with a NUL after each, in turn
+    #[arg(long, value_name = "FILE", help_heading = "What")]
+    wlog: Option<PathBuf>,
+    /// httperf's session log, in turn
+    #[arg(long, value_name = "FILE", help_heading = "What")]
+    wsesslog: Option<PathBuf>,
+    /// With --wsesslog: the pause after a burst that names none [default: 0s]
+    #[arg(long, value_name = "TIME", help_heading = "What")]
+    think: Option<Span>,
+    /// With the video preset: between a viewer's ranges [default: 10s]
+    #[arg(long, value_name = "TIME", help_heading = "What")]
+    video_pause: Option<Span>,
+    /// A header to send, as "Name: value"; may be repeated
+    #[arg(short = 'H', long = "header", value_name = "HEADER", help_heading = "What")]
+    headers: Option<Vec<String>>,
+    /// [default: GET, or POST with a body]
+    #[arg(short = 'X', long, help_heading = "What")]
+    method: Option<String>,
+    #[arg(long, value_name = "TEXT", help_heading = "What")]
+    body: Option<String>,
+    #[arg(long, value_name = "FILE", help_heading = "What")]
+    body_file: Option<PathBuf>,
+
+    /// The most connections; waiting for one counts in latency [default: no cap with a rate, else 64]
+    #[arg(short, long, value_name = "CONNS", help_heading = "Connections")]
+    connections: Option<usize>,
+    #[arg(short, long, default_value = "1", help_heading = "Connections")]
+    pub(super) threads: Option<usize>,
+    /// Send requests in bursts of this many on one connection
+    #[arg(long, value_name = "DEPTH", default_value = "1", help_heading = "Connections")]
+    pipeline: Option<u32>,
+    /// Close each connection after this many
+    #[arg(long, value_name = "N", help_heading = "Connections")]
+    requests_per_connection: Option<u32>,
+    /// Local addresses to connect from, in turn; may be repeated
+    #[arg(
+        long = "source",
+        value_name = "ADDRESS",
+        value_delimiter = ',',
+        help_heading = "Connections"
+    )]
+    sources: Option<Vec<IpAddr>>,
+
+    /// Exit 1 unless it holds, such as 'p99<10ms', 'failed<=0.1%' or 'goodput>20k'; may be repeated
+    #[arg(long, value_name = "BOUND", help_heading = "Results")]
+    require: Option<Vec<Requirement>>,
+
+    // Only an experiment has the rest in this form.
+    #[arg(skip)]
+    #[serde(deserialize_with = "shorthand::deserialize")]
+    pub(super) rates: Rates,
+    /// A count of requests, in place of the one worked out from the cache's size.
+    #[arg(skip)]
+    pub(super) warmup: Option<u64>,
+    #[arg(skip)]
+    #[serde(deserialize_with = "shorthand::deserialize")]
+    pub(crate) sessions: Option<Sessions>,
+    #[arg(skip)]
+    replay: Option<bool>,
+    #[arg(skip)]
+    pub(crate) hdr_logs: Option<bool>,
+}
+
+impl LoadSettings {
+    pub fn requirements(&self) -> &[Requirement] {
+        self.require.as_deref().unwrap_or_default()
+    }
+
+    /// The files that [`Self::apply`] reads.
+    pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.urls, &self.wlog, &self.wsesslog, &self.body_file].into_iter().flatten()
+    }
+
+    /// Checks the settings, and puts those that are given into `load`, which must already have its
+    /// file set. `replayed` is an access log to follow.
+    pub fn apply(&self, load: &mut Load, replayed: Option<&Path>) -> Result<()> {
+        self.check(load, replayed)?;
+        load.duration = self.duration.or(load.duration);
+        load.arrivals = self.arrivals;
+        load.timeout = self.timeout.unwrap_or(load.timeout);
+        load.verify = self.verify.unwrap_or(load.verify);
+        load.playlist = self.playlist(replayed.zip(load.fileset.as_ref())).transpose()?;
+        load.video_pause = self.video_pause.unwrap_or(load.video_pause);
+        load.headers = self.headers.clone().unwrap_or_default();
+        load.method.clone_from(&self.method);
+        load.body = self.body.clone().map(String::into_bytes);
+        load.connections = self.connections;
+        load.threads = self.threads.unwrap_or(load.threads);
+        load.pipeline = self.pipeline.unwrap_or(load.pipeline);
+        load.requests_per_connection = self.requests_per_connection;
+        load.sources = self.sources.clone().unwrap_or_default();
+        if let Some(steps) = &self.steps {
+            load.follow(steps.clone());
+        }
+        self.body_file.as_deref().map_or(Ok(()), |path| load.read_body(path))
+    }
+
+    /// Refuses settings that would be ignored. [`Load::check`] judges their values.
+    fn check(&self, load: &Load, replayed: Option<&Path>) -> Result<()> {
+        let lists =
+            [replayed, self.urls.as_deref(), self.wlog.as_deref(), self.wsesslog.as_deref()];
+        let (has_rates, lacks_set) = (self.rates != Rates::Auto, load.fileset.is_none());
+        let mistakes = [
+            (
+                self.steps.is_some() && (has_rates || self.duration.is_some()),
+                "steps have rates and lengths of their own; leave out the others",
+            ),
+            (
+                lists.iter().flatten().count() > 1,
+                "give only one of replay, urls, wlog and wsesslog",
+            ),
+            (
+                self.think.is_some() && self.wsesslog.is_none(),
+                "think is a pause in a wsesslog; give one, or leave it out",
+            ),
+            (
+                self.body.is_some() && self.body_file.is_some(),
+                "body and body file cannot both be sent; leave one out",
+            ),
+            (lacks_set && self.verify.is_some(), "verify needs a --fileset to compare with"),
+            (lacks_set && self.video_pause.is_some(), "a video pause needs a --fileset of videos"),
+        ];
+        mistakes
+            .iter()
+            .find(|(is_made, _)| *is_made)
+            .map_or(Ok(()), |(_, rule)| Err(Error::input(rule)))
+    }
+
+    fn playlist(&self, replayed: Option<(&Path, &Recipe)>) -> Option<Result<Playlist>> {
+        let think = self.think.unwrap_or(Span::from_millis(0));
+        replayed
+            .map(|(log, recipe)| Playlist::of_log(log, recipe))
+            .or_else(|| self.urls.as_deref().map(Playlist::of_urls))
+            .or_else(|| self.wlog.as_deref().map(Playlist::of_wlog))
+            .or_else(|| self.wsesslog.as_deref().map(|path| Playlist::of_wsesslog(path, think)))
+    }
+
+    /// What a benchmark is stored under. Most are left out unless set, so that a setting added
+    /// later does not part old trials from new.
+    pub(super) fn parameters(&self, load: &Load, recipe: &Recipe) -> Facts {
+        fn text(value: Option<impl ToString>) -> Option<String> {
+            value.map(|value| value.to_string())
+        }
+        let parameters = [
+            ("fileset", text(Some(recipe))),
+            ("rows", recipe.lines().map(|_| Digest::of(recipe))),
+            ("seed", text(Some(load.seed))),
+            ("duration", text(load.duration)),
+            ("timeout", text(Some(load.timeout))),
+            ("arrivals", text(Some(load.arrivals))),
+            ("steps", text(load.steps())),
+            ("connections", text(load.connections)),
+            ("pipeline", text(Some(load.pipeline).filter(|&depth| depth > 1))),
+            ("requests_per_connection", text(load.requests_per_connection)),
+            ("list", load.playlist.as_ref().map(Digest::of)),
+            ("video_pause", text(load.is_video().then_some(load.video_pause))),
+            ("method", load.method.clone()),
+            ("body", load.body.as_ref().map(Digest::of)),
+            ("headers", (!load.headers.is_empty()).then(|| Digest::of(&load.headers))),
+            ("verify", text(Some(load.verify).filter(|&share| share != Verify::default()))),
+            ("warmup", text(self.warmup)),
+            ("mean_requests", text(load.sessions.map(|sessions| sessions.mean_requests))),
+            ("max_requests", text(load.sessions.map(|sessions| sessions.max_requests))),
+            ("short_pause", text(load.sessions.map(|sessions| sessions.short_pause))),
+            ("long_pause", text(load.sessions.map(|sessions| sessions.long_pause))),
+        ];
+        parameters.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+    }
+}
+
+/// What an experiment does with the settings.
+impl LoadSettings {
+    /// The same settings, with each file named by the place where it is.
+    pub(crate) fn located(mut self, bases: &Bases) -> Self {
+        for path in [&mut self.urls, &mut self.wlog, &mut self.wsesslog, &mut self.body_file] {
+            bases.resolve(path);
+        }
+        self
+    }
+
+    /// Steps are measured as one rate, their mean.
+    pub(crate) fn settle_rates(&mut self) {
+        if let Some(steps) = &self.steps {
+            self.rates = Rates::Fixed(vec![steps.mean_rate()]);
+        }
+    }
+
+    /// The measured load, but for its server's address and its rate. `log` is the file set's.
+    pub(super) fn measured_load(&self, recipe: &Recipe, log: Option<&Path>) -> Result<Load> {
+        let no_log = || Error::input("a replay needs a `log` in [fileset]");
+        let replayed = (self.replay == Some(true)).then(|| log.ok_or_else(no_log)).transpose()?;
+        let mut load = Load::new("http://server/");
+        load.seed = recipe.seed();
+        load.fileset = Some(recipe.clone());
+        load.timeout = TRIAL_TIMEOUT;
+        load.sessions = self.sessions;
+        load.logs_intervals = self.hdr_logs == Some(true);
+        self.apply(&mut load, replayed)?;
+        self.check_rates(&mut load.clone()).map(|()| load)
+    }
+
+    fn check_rates(&self, load: &mut Load) -> Result<()> {
+        let rates = match &self.rates {
+            Rates::Auto => &[load.rate.unwrap_or(Rate(1.0))][..],
+            Rates::Search => Search::target(self.requirements()).map(|_| &[Rate(1.0)])?,
+            Rates::Fixed(rates) if rates.is_empty() => {
+                return Err(Error::input("give at least one rate, or \"auto\""));
+            }
+            Rates::Fixed(rates) => rates,
+        };
+        for (index, &rate) in rates.iter().enumerate() {
+            if rates[..index].contains(&rate) {
+                return Err(Error::input(format!(
+                    "the rate {rate} is listed twice; use `repeats` to repeat it"
+                )));
+            }
+            load.rate = Some(rate);
+            load.check()?;
+        }
+        // Building the requests checks methods and headers.
+        loadgen::requested_files(load, |_| false)
+    }
+}
+
+impl Shorthand for Option<Sessions> {
+    type Full = Sessions;
+    const EXPECTED: &str = "true, false, or a table such as { mean_requests = 7 }";
+
+    fn from_full(sessions: Sessions) -> Self {
+        Some(sessions)
+    }
+
+    fn from_switch(on: bool) -> Option<Self> {
+        Some(on.then(Sessions::default))
+    }
+}

@@ -1,0 +1,168 @@
+//! One web trial, the same on every kind of target.
+
+use std::time::Duration;
+
+use loadgen::{Load, Outcome, Report};
+use server_variants::Stats;
+use trial::{Error, ErrorKind, Measurement, Result, metrics};
+
+use super::judge;
+use crate::agent::Call;
+use crate::agent::requests::*;
+use crate::spec::counters::{Counter, Readings};
+use crate::spec::server::Server;
+use crate::target::{Host, Outline};
+
+pub(super) struct WebTrial<'a> {
+    pub(super) server: &'a Server,
+    pub(super) warmup: &'a Load,
+    pub(super) load: &'a Load,
+    /// The generator's threads; `None` for as many as it has CPUs to itself.
+    pub(super) threads: Option<usize>,
+    pub(super) traced: bool,
+    pub(super) outline: &'a Outline,
+}
+
+/// What was seen of the measured window.
+pub(super) struct Window {
+    pub(super) report: Report,
+    pub(super) readings: Readings,
+    /// The server's own counts before and after, if it keeps any.
+    stats: Option<(Stats, Stats)>,
+    trace: Option<Measurement>,
+}
+
+fn length(load: &Load) -> Duration {
+    load.duration.map_or(Duration::ZERO, |span| span.0)
+}
+
+impl WebTrial<'_> {
+    pub(super) fn run(&self, host: &mut dyn Host, measurement: &mut Measurement) -> Result<()> {
+        let window = self.measure(host, measurement)?;
+        self.record(&window, measurement);
+        judge::window(&window, self.outline.expects_pressure, measurement);
+        if let Some(trace) = window.trace {
+            // Tracing costs time, so only what it saw is kept.
+            let untimed = [metrics::AVG_READ_KIB.name(), metrics::CACHE_MIB.name()];
+            measurement.metrics.retain(|name, _| untimed.contains(&name.as_str()));
+            measurement.series.clear();
+            measurement.absorb(trace);
+        } else if self.outline.expects_pressure {
+            self.model_the_cache(host, window.report.duration_s, measurement)?;
+            judge::against_lru(measurement, window.report.duration_s);
+        }
+        Ok(())
+    }
+
+    /// Starts the server, warms it up, and sends the load. Only what the target and the hooks
+    /// have to say goes into `measurement`.
+    fn measure(&self, host: &mut dyn Host, measurement: &mut Measurement) -> Result<Window> {
+        let (agent, generator) = (host.server_agent(), host.generator_agent());
+        let Started { server, address, pid, version } =
+            agent.call(StartServer { server: self.server.clone(), place: host.place().clone() })?;
+        if let Some(version) = version {
+            measurement
+                .environment
+                .insert(format!("server.{}", self.server.parameters()["arch"]), version);
+        }
+        let threads = self.threads.unwrap_or(host.generator_threads());
+        let prepare = |load: &Load| {
+            let mut load = load.clone();
+            load.url = format!("http://{address}/");
+            load.threads = threads;
+            // The cache model knows only whole files.
+            load.lists_served = self.outline.expects_pressure && !load.is_video();
+            generator.call(PrepareLoad { load: load.into() })
+        };
+        let send = |id, load: &Load| {
+            generator.call_watching(
+                SendLoad { load: id },
+                length(load) + load.timeout.0,
+                Some(&*agent),
+            )
+        };
+
+        if self.warmup.count != Some(0) {
+            let report = send(prepare(self.warmup)?, self.warmup)?;
+            // If the server died, that is the cause to tell.
+            agent.call(ServerStats { server })?;
+            check_warmup(&report, self.warmup)?;
+        }
+        let stats_before = agent.call(ServerStats { server })?;
+        let load = prepare(self.load)?;
+        let tracer = self.traced.then(|| agent.call(StartTracing { server })).transpose()?;
+        host.throttle(true)?;
+        let (report, readings) = self.outline.hooks.around(&*agent, pid, measurement, || {
+            let sampler = agent.call(StartSampling { server, window: length(self.load) })?;
+            host.open_window(length(self.load))?;
+            Ok((send(load, self.load)?, agent.call(FinishSampling { sampler })?))
+        })?;
+        host.record_window(measurement)?;
+        host.throttle(false)?;
+        let stats = stats_before.zip(agent.call(ServerStats { server })?);
+        let trace = tracer.map(|tracer| agent.call(FinishTracing { tracer })).transpose()?;
+        Ok(Window { report, readings, stats, trace })
+    }
+
+    fn record(
+        &self,
+        Window { report, readings, stats, .. }: &Window,
+        measurement: &mut Measurement,
+    ) {
+        report.record_in(measurement);
+        readings.record_in(measurement, length(self.load).as_secs() as usize);
+        if let (Server::Own(variant), Some((before, after))) = (self.server, stats) {
+            after.record_in(measurement, before, variant);
+        }
+        measurement.set(&metrics::WARMUP_REQUESTS, self.warmup.count.unwrap_or(0) as f64);
+        // FreeBSD counts a process's reads but not their bytes, and vmstat knows no processes.
+        if let Some(kib) =
+            readings.growth(Counter::ServerBlocksIn).or(readings.growth(Counter::BlocksIn))
+        {
+            let ratio = kib * 1024.0 / report.window_body_bytes as f64;
+            measurement.set(&metrics::DISK_BYTES_PER_BYTE_SERVED, ratio);
+        }
+    }
+
+    fn model_the_cache(
+        &self,
+        host: &dyn Host,
+        seconds: f64,
+        measurement: &mut Measurement,
+    ) -> Result<()> {
+        if let Some((cache_mib, recipe)) =
+            measurement.get(&metrics::CACHE_MIB).zip(self.load.fileset.clone())
+        {
+            let folder = host.place().folder.clone();
+            measurement.absorb(host.server_agent().call(WhatIsCached { folder })?);
+            measurement.absorb(host.generator_agent().call(ReplayServed {
+                recipe,
+                cache_mib,
+                seconds,
+            })?);
+        }
+        Ok(())
+    }
+}
+
+fn check_warmup(report: &Report, warmup: &Load) -> Result<()> {
+    let asked = warmup.count.unwrap_or(0);
+    if report.requests[Outcome::Ok] == asked {
+        return Ok(());
+    }
+    let outcomes: Vec<_> = report
+        .requests
+        .iter()
+        .filter(|&(_, count)| count > 0)
+        .map(|(outcome, count)| format!("{count} {outcome}"))
+        .collect();
+    let kind = if report.requests[Outcome::ClientLimit] > 0 {
+        ErrorKind::Environment
+    } else {
+        ErrorKind::Subject
+    };
+    Err(Error::new(
+        kind,
+        format!("the warm-up of {asked} requests did not succeed: {}", outcomes.join(", ")),
+    ))
+}

@@ -1,0 +1,165 @@
+//! The requests that an experiment makes: its warm-up and its measured load.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use fileset::{Catalog, Random};
+use loadgen::{Load, Order, Playlist, requested_files};
+
+use trial::units::{Rate, Span};
+use trial::{Facts, Result};
+
+use super::LoadSettings;
+use super::rates::Rates;
+use crate::spec::server::Server;
+
+/// These connections are enough to keep an unthrottled disk busy, and few enough that the order of reads hardly varies.
+const WARMUP_CONNECTIONS: usize = 8;
+const LONGEST_WARMUP: Span = Span::from_millis(3_600_000);
+const MOST_WARMUP_REQUESTS: u64 = 20_000_000;
+/// A list may touch less than the cache holds, however long it is played.
+const WARMUP_REQUESTS_PER_LISTED: u64 = 10;
+/// Branches 0 to 4 of a seed belong to file contents and the generator.
+const WARMUP_BRANCH: u64 = 5;
+pub(crate) const SHUFFLE_BRANCH: u64 = 6;
+
+/// The web trials of an experiment. There are none if it has no server.
+#[derive(Clone, Debug)]
+pub(crate) struct Workload {
+    pub(crate) servers: Vec<Server>,
+    pub(crate) catalog: Catalog,
+    /// The measured load, but for its server and its rate.
+    pub(crate) load: Load,
+    pub(super) settings: LoadSettings,
+    /// Whether each trial has a traced one beside it.
+    pub(super) traces: bool,
+    pub(super) load_parameters: Facts,
+    seed: u64,
+    /// The warm-ups worked out so far, by the size of the cache. Each takes a replay to find.
+    warmups: Arc<Mutex<HashMap<u64, Load>>>,
+}
+
+/// The distinct files that some loads ask for.
+#[derive(Clone)]
+pub(crate) struct Touched {
+    /// How many pages of each file, from its start.
+    pages: Vec<u32>,
+    pub(crate) bytes: u64,
+}
+
+impl Workload {
+    /// `log` is the access log that the file set was made from.
+    pub(crate) fn new(
+        servers: Vec<Server>,
+        catalog: Catalog,
+        mut settings: LoadSettings,
+        log: Option<&Path>,
+        traces: bool,
+        seed: u64,
+    ) -> Result<Self> {
+        let load = settings.measured_load(catalog.recipe(), log)?;
+        settings.settle_rates();
+        let load_parameters = settings.parameters(&load, catalog.recipe());
+        Ok(Self {
+            servers,
+            catalog,
+            load,
+            settings,
+            traces,
+            load_parameters,
+            seed,
+            warmups: Arc::default(),
+        })
+    }
+
+    /// The rates that the experiment lists; `None` if they are to be measured.
+    pub(crate) fn listed_rates(&self) -> Option<&[Rate]> {
+        match &self.settings.rates {
+            Rates::Fixed(rates) => Some(rates),
+            Rates::Auto | Rates::Search => None,
+        }
+    }
+
+    /// Whether a run must begin with [`Self::find_rates`].
+    pub(crate) fn needs_ladder(&self) -> bool {
+        self.settings.rates == Rates::Auto && !self.servers.is_empty()
+    }
+
+    pub(crate) fn measured(&self, rate: Rate) -> Load {
+        let mut load = self.load.clone();
+        load.rate = Some(rate);
+        load
+    }
+
+    /// A fixed sequence, sent flat out, that turns over a cache of `cache_bytes`: it touches half
+    /// as much again as fits. A set that fits whole is read once, file by file.
+    pub(crate) fn warmup(&self, cache_bytes: u64) -> Result<Load> {
+        let mut known = self.warmups.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Entry::Vacant(entry) = known.entry(cache_bytes) {
+            entry.insert(self.work_out_warmup(cache_bytes)?);
+        }
+        Ok(known[&cache_bytes].clone())
+    }
+
+    fn work_out_warmup(&self, cache_bytes: u64) -> Result<Load> {
+        let mut load =
+            Load::new(&self.load.url).flat_out(self.within_servers_caps(WARMUP_CONNECTIONS));
+        load.timeout = load.timeout.max(self.load.timeout);
+        load.seed = Random::new(self.seed).bits(WARMUP_BRANCH);
+        load.fileset.clone_from(&self.load.fileset);
+        load.headers.clone_from(&self.load.headers);
+        // A log's popularity is the file set's own, and its first requests must not come twice.
+        load.playlist = self.load.playlist.clone().filter(|list| list.variety().is_some());
+        load.duration = Some(LONGEST_WARMUP);
+        load.fail_fast = true;
+        let listed = load.playlist.as_ref().and_then(Playlist::variety);
+        let footprint = self.catalog.footprint_bytes();
+        if let Some(count) = self.settings.warmup {
+            load.count = Some(count);
+        } else if footprint <= cache_bytes {
+            load.order = Order::InTurn;
+            load.playlist = None;
+            load.count = Some(self.catalog.files().len() as u64);
+        } else {
+            // The last files of a set are so rarely asked for that waiting for them takes ages.
+            let enough = (cache_bytes + cache_bytes / 2).min(cache_bytes.midpoint(footprint));
+            load.count = listed.map(|variety| WARMUP_REQUESTS_PER_LISTED * variety as u64);
+            load.count = Some(self.touch(&load, &mut self.nothing_touched(), enough)?);
+        }
+        Ok(load)
+    }
+
+    /// In a closed loop, a connection over a server's cap would wait for ever.
+    pub(super) fn within_servers_caps(&self, connections: usize) -> usize {
+        let caps = self
+            .servers
+            .iter()
+            .filter_map(|server| server.parameters().get("connections")?.parse().ok());
+        caps.fold(connections, usize::min)
+    }
+
+    pub(crate) fn nothing_touched(&self) -> Touched {
+        Touched { pages: vec![0; self.catalog.files().len()], bytes: 0 }
+    }
+
+    /// Adds `load`'s files until `enough` bytes are touched. Returns how many requests that took.
+    pub(crate) fn touch(&self, load: &Load, touched: &mut Touched, enough: u64) -> Result<u64> {
+        const PAGE_BYTES: u64 = 4096;
+        let mut requests = 0;
+        let add = |asked: Option<(usize, u64)>| {
+            if let Some((file, end)) = asked {
+                let more = (end.div_ceil(PAGE_BYTES) as u32).saturating_sub(touched.pages[file]);
+                touched.pages[file] += more;
+                touched.bytes += u64::from(more) * PAGE_BYTES;
+            }
+            requests += 1;
+            touched.bytes < enough && requests < MOST_WARMUP_REQUESTS
+        };
+        if load.count != Some(0) {
+            requested_files(load, add)?;
+        }
+        Ok(requests)
+    }
+}

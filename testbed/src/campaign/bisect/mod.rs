@@ -1,0 +1,179 @@
+//! Finds the commit, kernel or option to blame.
+//!
+//! The search is a pure function of its samples, and each sample is a stored trial. So an
+//! interrupted bisection is resumed by going through it again, with the store for an answer.
+
+mod sampler;
+mod suspects;
+
+use std::sync::atomic::AtomicBool;
+
+use analysis::{Bisection, Culprit, RunId};
+use serde::Serialize;
+use trial::{Error, Facts, Result};
+
+pub use suspects::Suspects;
+
+use super::run::{Context, Resume, Runner, on_this_machine};
+use super::{Progress, RunOptions};
+use crate::bench::Bench;
+use crate::experiment::Experiment;
+use crate::guest::Artifacts;
+use crate::spec::Digest;
+use sampler::Sampler;
+use suspects::Row;
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub enum Symptom {
+    Metric(String),
+    /// That metric's scatter between repeats.
+    Spread(String),
+    /// A finding with this code, and about at least these things.
+    Finding(String, Facts),
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Question {
+    pub symptom: Symptom,
+    pub suspects: Suspects,
+    /// The benchmark to measure, needed if the experiment has several.
+    pub benchmark: Option<String>,
+    /// These two replace the experiment's.
+    pub git: Option<String>,
+    pub config: Option<String>,
+}
+
+impl Question {
+    pub fn new(symptom: Symptom, suspects: Suspects) -> Self {
+        Self { symptom, suspects, benchmark: None, git: None, config: None }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Blame {
+    /// The verdict, in words.
+    pub summary: String,
+    pub first_bad: Option<String>,
+    /// All that may be the first bad one. Empty if the ends do not differ.
+    pub range: Vec<String>,
+    /// The kernels that could not be measured, each with the cause.
+    pub skipped: Facts,
+    pub run: RunId,
+    pub trials: usize,
+}
+
+pub fn bisect(
+    experiment: &Experiment,
+    question: &Question,
+    options: &RunOptions,
+    progress: &dyn Fn(Progress),
+    stop: &AtomicBool,
+) -> Result<Blame> {
+    on_this_machine(experiment, options, progress, stop, |context| bisect_in(context, question))
+}
+
+pub(super) fn bisect_in(context: Context, question: &Question) -> Result<Blame> {
+    let experiment = context.experiment;
+    let table = experiment.settings.targets.iter().find(|table| table.kernel.is_some());
+    let table = table
+        .ok_or_else(|| {
+            Error::input("bisect needs an experiment with a `vm` target, whose kernel it replaces")
+        })?
+        .clone();
+    let runner = Runner::new(context)?.for_many_kernels();
+    let artifacts = runner.artifacts.clone();
+    let mut row = Row::new(question, &table, &experiment.bases, &artifacts)?;
+    let mut sampler = Sampler::new(runner, table, &question.symptom);
+    let good = sampler.subject(&row, 0)?;
+    let begun = sampler.runner.begin(
+        &format!("bisect {}", Digest::of(&(question, &row.names))),
+        &[good],
+        Resume::Unfinished,
+    )?;
+    let (run, bench) = (begun.run, choose_bench(experiment.benches(&begun.rates), question)?);
+    sampler.runner.announce(run, std::slice::from_ref(&bench), 0)?;
+
+    let mut search = |row: &Row| {
+        Bisection::run(row.names.len(), |place| sampler.sample(row, place, run, &*bench))
+    };
+    let mut culprit = search(&row)?;
+    // A merge is to blame itself only if its branch is not.
+    while let Culprit::Among(range) = &culprit
+        && range.start() == range.end()
+        && let Some(branch) = row.branch_of(*range.start(), &artifacts)?
+        && let inner @ Culprit::Among(_) = search(&branch)?
+    {
+        (row, culprit) = (branch, inner);
+    }
+    sampler.runner.store()?.finish_run(run)?;
+    let (mut summary, first_bad, range) = verdict(&culprit, &row, &sampler.skipped, &artifacts)?;
+    summary += &sampler.ends_in_words(&row);
+    Ok(Blame { summary, first_bad, range, trials: sampler.trials(), skipped: sampler.skipped, run })
+}
+
+fn verdict(
+    culprit: &Culprit,
+    row: &Row,
+    skipped: &Facts,
+    artifacts: &Artifacts,
+) -> Result<(String, Option<String>, Vec<String>)> {
+    let names = &row.names;
+    let (range, why) = match culprit {
+        Culprit::Among(range) if range.start() == range.end() => {
+            let (bad, parent) = (&names[*range.end()], &names[range.end() - 1]);
+            let subject = row
+                .subject(*range.end(), artifacts)?
+                .map_or(String::new(), |subject| format!(" ({subject})"));
+            let summary =
+                format!("The first bad one is {bad}{subject}, confirmed against {parent}.");
+            return Ok((summary, Some(bad.clone()), vec![bad.clone()]));
+        }
+        Culprit::Among(range) => (range, "all but the last had to be skipped"),
+        Culprit::Unconfirmed(range) => {
+            (range, "no single step could be confirmed: it is noisy, or the change is gradual")
+        }
+        Culprit::UnusableEnd(end) => {
+            return Err(Error::environment(format!(
+                "{} cannot be measured: {}",
+                names[*end], skipped[&names[*end]]
+            )));
+        }
+        _ => {
+            return Ok((
+                "The two ends do not surely differ, so nothing is to blame.".into(),
+                None,
+                Vec::new(),
+            ));
+        }
+    };
+    let (first, last) = (&names[*range.start()], &names[*range.end()]);
+    Ok((
+        format!("The change lies from {first} to {last}; {why}."),
+        None,
+        names[range.clone()].to_vec(),
+    ))
+}
+
+/// The benchmark that is named, or else the one that looks for the finding, or else the only one.
+fn choose_bench<'a>(
+    benches: Vec<Box<dyn Bench + 'a>>,
+    question: &Question,
+) -> Result<Box<dyn Bench + 'a>> {
+    let names: Vec<_> = benches.iter().map(|bench| bench.benchmark().name).collect();
+    let seeks = |bench: &dyn Bench| matches!(&question.symptom, Symptom::Finding(code, _) if bench.looks_for(code));
+    let needs_seeker = matches!(&question.symptom, Symptom::Finding(code, _) if probes::FINDINGS.contains(&code.as_str()));
+    let mut fitting = benches.into_iter().filter(|bench| match &question.benchmark {
+        Some(wanted) => bench.benchmark().name == *wanted,
+        None => !needs_seeker || seeks(&**bench),
+    });
+    match (fitting.next(), fitting.next()) {
+        (Some(bench), None) => Ok(bench),
+        _ => Err(Error::input(format!(
+            "name one benchmark with --benchmark; the experiment has {}",
+            names.join(", ")
+        ))),
+    }
+}

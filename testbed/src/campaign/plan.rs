@@ -1,0 +1,147 @@
+//! What an experiment would do, worked out without doing any of it.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use trial::units::{Rate, rounded_size};
+use trial::{Result, Warning, codes};
+
+use crate::bench::{self, Bench, Probe, Workload};
+use crate::experiment::Experiment;
+use crate::target::{self, Outline};
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Plan {
+    pub name: String,
+    pub servers: Vec<String>,
+    pub probes: Vec<Probe>,
+    pub commands: Vec<String>,
+    /// The rates; `None` where they are found at the start of the run.
+    pub rates: Option<Vec<Rate>>,
+    /// These three are the most, where repeats may stop early.
+    pub repeats: u32,
+    pub trials: usize,
+    /// An estimate of the run's length.
+    pub duration_s: f64,
+    pub may_stop_early: bool,
+    pub files: usize,
+    pub disk_bytes: u64,
+    pub targets: Vec<PlannedTarget>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PlannedTarget {
+    pub description: String,
+    /// The most that the page cache can hold there.
+    pub memory_bytes: u64,
+    pub warmup_requests: u64,
+    /// Distinct bytes, in whole pages, that the warm-up asks for.
+    pub warmup_touched_bytes: u64,
+    /// The same for the warm-up and the window together, at each rate.
+    pub touched_bytes: Vec<u64>,
+}
+
+impl Plan {
+    pub fn new(experiment: &Experiment) -> Result<Self> {
+        let Experiment { settings, workload, .. } = experiment;
+        let benches = experiment.planned_benches();
+        let mut outlines = Vec::new();
+        for table in &settings.targets {
+            outlines.extend(target::outlines(table, &experiment.bases)?);
+        }
+        let mut round = Duration::ZERO;
+        for outline in &outlines {
+            for bench in &benches {
+                bench::check_needs(&**bench, &workload.catalog, outline)?;
+                round += bench.typical_time(outline)?;
+            }
+        }
+        let rates = workload.listed_rates().map(<[Rate]>::to_vec);
+        let targets = outlines
+            .iter()
+            .map(|outline| plan_target(workload, outline, rates.as_deref()))
+            .collect::<Result<Vec<_>>>()?;
+        let warnings = outlines
+            .iter()
+            .zip(&targets)
+            .filter(|(outline, _)| outline.expects_pressure && !workload.servers.is_empty());
+
+        let ladder = match workload.needs_ladder() {
+            true => workload.typical_time(&outlines[0])? * (workload.servers.len() as u32 + 1),
+            false => Duration::ZERO,
+        };
+        let duration_s =
+            round.as_secs_f64() * f64::from(settings.repeats.max) + ladder.as_secs_f64();
+        Ok(Self {
+            name: experiment.name.clone(),
+            servers: workload.servers.iter().map(|server| workload.server_name(server)).collect(),
+            probes: settings.probes.clone(),
+            commands: settings.commands.iter().map(|command| command.benchmark().name).collect(),
+            repeats: settings.repeats.max,
+            trials: benches.len() * settings.repeats.max as usize * targets.len(),
+            duration_s,
+            may_stop_early: settings.repeats.min < settings.repeats.max,
+            files: workload.catalog.files().len(),
+            disk_bytes: workload.catalog.footprint_bytes()
+                * (1 + outlines.iter().map(|outline| outline.extra_disk_copies).max().unwrap_or(0)),
+            warnings: warnings
+                .filter_map(|(_, target)| no_pressure(target, rates.as_deref()))
+                .collect(),
+            rates,
+            targets,
+        })
+    }
+}
+
+fn plan_target(
+    workload: &Workload,
+    outline: &Outline,
+    rates: Option<&[Rate]>,
+) -> Result<PlannedTarget> {
+    let idle = PlannedTarget {
+        description: outline.description.clone(),
+        memory_bytes: outline.cache_bytes,
+        warmup_requests: 0,
+        warmup_touched_bytes: 0,
+        touched_bytes: Vec::new(),
+    };
+    if workload.servers.is_empty() {
+        return Ok(idle);
+    }
+    let warmup = workload.warmup(outline.cache_bytes)?;
+    let everything = workload.catalog.footprint_bytes();
+    let mut warmed = workload.nothing_touched();
+    workload.touch(&warmup, &mut warmed, everything)?;
+    let touched_at = |&rate: &Rate| {
+        let mut touched = warmed.clone();
+        workload.touch(&workload.measured(rate), &mut touched, everything).map(|_| touched.bytes)
+    };
+    Ok(PlannedTarget {
+        warmup_requests: warmup.count.unwrap_or(0),
+        warmup_touched_bytes: warmed.bytes,
+        touched_bytes: rates.unwrap_or_default().iter().map(touched_at).collect::<Result<_>>()?,
+        ..idle
+    })
+}
+
+fn no_pressure(target: &PlannedTarget, rates: Option<&[Rate]>) -> Option<Warning> {
+    let fits = |&bytes: &u64| bytes <= target.memory_bytes;
+    let (touched, which) = match rates {
+        None => (Some(target.warmup_touched_bytes).filter(fits)?, "the warm-up touches".to_owned()),
+        Some(rates) => {
+            let fitting = target.touched_bytes.iter().zip(rates).filter(|(bytes, _)| fits(bytes));
+            let (&touched, rate) = fitting.max_by(|a, b| a.1.0.total_cmp(&b.1.0))?;
+            (touched, format!("at {rate} requests a second, the schedule touches"))
+        }
+    };
+    let message = format!(
+        "{which} only {} on {}, so there would be no memory pressure",
+        rounded_size(touched),
+        target.description
+    );
+    let remedy = "lower the memory, enlarge the file set or the warm-up, or set `pressure = false`";
+    Some(Warning::new(codes::NO_MEMORY_PRESSURE, message, remedy))
+}

@@ -1,0 +1,126 @@
+//! Which trial comes when.
+
+use std::time::Duration;
+
+use analysis::{Results, RunId};
+use fileset::Random;
+use trial::{Benchmark, Measurement, Result, Trial};
+
+use super::{Begun, Progress, Runner, interval_log};
+use crate::bench::{Bench, SHUFFLE_BRANCH};
+
+impl Runner<'_> {
+    pub(crate) fn results(&self, run: RunId, subject: usize) -> Result<Results> {
+        self.store()?.results(run, &self.subjects[subject].label.name)
+    }
+
+    /// Tells that `trials` of these benchmarks are to come.
+    pub(crate) fn announce(
+        &self,
+        run: RunId,
+        benches: &[Box<dyn Bench + '_>],
+        trials: usize,
+    ) -> Result<()> {
+        let outline = self.subjects[0].target.outline();
+        let round: Duration =
+            benches.iter().map(|bench| bench.typical_time(outline)).sum::<Result<_>>()?;
+        (self.context.progress)(Progress::Begun {
+            run,
+            left: trials,
+            typical: round / benches.len().max(1) as u32,
+        });
+        Ok(())
+    }
+
+    pub(crate) fn extend(&self, by: usize) {
+        (self.context.progress)(Progress::Extended { by });
+    }
+
+    pub(crate) fn run_rounds(
+        &self,
+        &Begun { run, ref rates }: &Begun,
+        subjects: &[usize],
+    ) -> Result<()> {
+        let experiment = self.context.experiment;
+        let (settings, benches) = (&experiment.settings, experiment.benches(rates));
+        let stored = || {
+            subjects.iter().map(|&subject| self.results(run, subject)).collect::<Result<Vec<_>>>()
+        };
+        let configurations: Vec<_> = (0..subjects.len())
+            .flat_map(|place| benches.iter().map(move |bench| (place, &**bench)))
+            .collect();
+        let already: usize = stored()?.iter().map(|results| results.counts().total()).sum();
+        let least = configurations.len() * settings.repeats.min as usize;
+        self.announce(run, &benches, least.saturating_sub(already))?;
+
+        for repeat in 1..=settings.repeats.max {
+            let (done, is_extra) = (stored()?, repeat > settings.repeats.min);
+            // A benchmark goes on for all labels while any needs it, so that they stay interleaved.
+            let goes_on = |benchmark: &Benchmark| {
+                done.iter().any(|results| {
+                    results.has(benchmark, repeat)
+                        || results.is_imprecise(benchmark, settings.repeats.precision)
+                })
+            };
+            let mut round = shuffled(&configurations, settings.seed, repeat);
+            round.retain(|&&(place, bench)| {
+                let benchmark = bench.benchmark();
+                !done[place].has(&benchmark, repeat) && (!is_extra || goes_on(&benchmark))
+            });
+            if self.subjects.iter().any(|subject| subject.target.is_slow_to_reach()) {
+                let order: Vec<usize> = round.iter().map(|&&(place, _)| place).collect();
+                round
+                    .sort_by_cached_key(|(place, _)| order.iter().position(|first| first == place));
+            }
+            self.turn.set(None);
+            if is_extra {
+                self.extend(round.len());
+            }
+            for &(place, bench) in round {
+                self.run_trial(run, subjects[place], bench, repeat)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn run_trial(
+        &self,
+        run: RunId,
+        subject: usize,
+        bench: &dyn Bench,
+        repeat: u32,
+    ) -> Result<Measurement> {
+        let (label, benchmark) = (&self.subjects[subject].label, bench.benchmark());
+        let mut trial = Trial::new(&label.name, benchmark, repeat);
+        (self.context.progress)(Progress::Starting(&trial));
+        trial.measurement = bench.measure(&self.subject(subject)?)?;
+        interval_log::set_aside(&self.context.options.store, run, &mut trial)?;
+        self.store()?.save(run, label, &trial)?;
+        (self.context.progress)(Progress::Saved(&trial));
+        Ok(trial.measurement)
+    }
+}
+
+/// Each round has its own order, so that drift falls on all configurations alike.
+fn shuffled<T>(items: &[T], seed: u64, round: u32) -> Vec<&T> {
+    let random = Random::new(seed).branch(SHUFFLE_BRANCH).branch(round.into());
+    let mut keyed: Vec<_> =
+        items.iter().zip(0..).map(|(item, index)| (random.bits(index), item)).collect();
+    keyed.sort_by_key(|&(key, _)| key);
+    keyed.into_iter().map(|(_, item)| item).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_round_has_every_configuration_once_in_its_own_order() {
+        let items: Vec<_> = (0..12).collect();
+        let mut first = shuffled(&items, 1, 1);
+        assert_eq!(first, shuffled(&items, 1, 1));
+        assert_ne!(first, shuffled(&items, 1, 2));
+        first.sort();
+        assert!(first.into_iter().eq(&items));
+    }
+}

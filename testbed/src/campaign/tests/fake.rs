@@ -1,0 +1,273 @@
+//! A target whose agents make their replies up.
+
+use std::cell::{Cell, RefCell};
+use std::net::Ipv4Addr;
+use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use fileset::Random;
+use loadgen::{Load, Report};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use trial::{Breakdown, Error, Finding, Measurement, Result, Warning, codes, environment, metrics};
+
+use crate::agent::requests::*;
+use crate::agent::{Peer, Request, Table};
+use crate::guest::Artifacts;
+use crate::guest::kernel::{Configuration, Source, options_in};
+use crate::spec::Place;
+use crate::spec::counters::{Counter, Reading, Readings};
+use crate::target::{self, Brief, Host, Identity, Outline, Provider, Target, TargetSettings, Work};
+
+/// The KiB a second that the server reads from disk.
+const SERVER_READS: f64 = 10_000.0;
+
+/// How a made-up kernel behaves.
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct System {
+    /// Requests a second that the server can answer, and the share by which trials differ in that.
+    capacity: f64,
+    scatter: f64,
+    /// For this many trials of the whole lab, the capacity is halved.
+    bad_spell: u64,
+    /// The generator falls behind above this rate.
+    generator_limit: f64,
+    /// The server's disk reads over those of LRU.
+    reads_over_lru: f64,
+    /// The disk reads of other processes over the server's.
+    other_reads: f64,
+    failed_share: f64,
+    emulated: bool,
+    cpu_share: f64,
+    /// The send method under which the cache probe finds that small files are evicted.
+    evicts_under: Option<String>,
+    boots: bool,
+}
+
+impl Default for System {
+    fn default() -> Self {
+        Self {
+            capacity: 1000.0,
+            scatter: 0.01,
+            bad_spell: 0,
+            generator_limit: f64::INFINITY,
+            reads_over_lru: 1.0,
+            other_reads: 0.0,
+            failed_share: 0.0,
+            emulated: false,
+            cpu_share: 0.5,
+            evicts_under: None,
+            boots: true,
+        }
+    }
+}
+
+impl System {
+    /// A build is slow if its configuration has `CONFIG_SLOW`.
+    fn of(source: &Source) -> Self {
+        match source {
+            Source::Git(build) => {
+                let Configuration::Text(text) = &build.configuration else { panic!("{build:?}") };
+                let slow = options_in(text).into_iter().rfind(|(name, _)| name == "CONFIG_SLOW");
+                let capacity =
+                    if slow.is_some_and(|(_, value)| value == "y") { 700.0 } else { 1000.0 };
+                Self { capacity, ..Self::default() }
+            }
+            file => toml::from_str(&std::fs::read_to_string(file.argument()).unwrap()).unwrap(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Fakes {
+    /// How many trials have begun, which also seeds their noise.
+    pub(super) trials: Rc<Cell<u64>>,
+}
+
+impl Provider for Fakes {
+    fn prepare<'s>(
+        &self,
+        settings: &TargetSettings,
+        brief: &Brief<'s>,
+        _: &Artifacts<'s>,
+    ) -> Result<Vec<Box<dyn Target + 's>>> {
+        let sources = settings.kernel.as_ref().unwrap().sources(brief.bases)?;
+        let outlines = target::outlines(settings, brief.bases)?;
+        let fake = |(source, outline): (&Source, Outline)| {
+            let fingerprint = [("kernel".into(), format!("{source:?}"))].into();
+            let identity = Identity { release: source.name(), fingerprint, ..Identity::default() };
+            Box::new(Fake {
+                system: System::of(source),
+                outline,
+                identity,
+                trials: self.trials.clone(),
+            }) as _
+        };
+        Ok(sources.iter().zip(outlines).map(fake).collect())
+    }
+}
+
+struct Fake {
+    system: System,
+    outline: Outline,
+    identity: Identity,
+    trials: Rc<Cell<u64>>,
+}
+
+impl Target for Fake {
+    fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn needs_files_here(&self) -> bool {
+        false
+    }
+
+    fn with_host<'s>(
+        &self,
+        _: &'s AtomicBool,
+        measurement: &mut Measurement,
+        work: &mut Work<'_, 's>,
+    ) -> Result<()> {
+        let (trial, mut system) = (self.trials.replace(self.trials.get() + 1), self.system.clone());
+        if !system.boots {
+            return Err(Error::subject("the guest did not boot"));
+        }
+        let noise = Random::new(1).bits(trial) as f64 / u64::MAX as f64 - 0.5;
+        system.capacity *=
+            (1.0 + system.scatter * noise) * if trial < system.bad_spell { 0.5 } else { 1.0 };
+        let emulated = if system.emulated { "yes" } else { "no" };
+        measurement.environment.insert(environment::EMULATED.into(), emulated.into());
+        let address = Ipv4Addr::LOCALHOST.into();
+        let place = Place {
+            folder: "files".into(),
+            address,
+            port: 1,
+            cpus: Vec::new(),
+            limits: Default::default(),
+        };
+        work(
+            &mut FakeHost(Rc::new(FakeAgent { system, loads: RefCell::default() }), place),
+            measurement,
+        )
+    }
+}
+
+struct FakeHost(Rc<FakeAgent>, Place);
+
+impl<'s> Host<'s> for FakeHost {
+    fn server_agent(&self) -> Rc<dyn Peer + 's> {
+        self.0.clone()
+    }
+
+    fn generator_agent(&self) -> Rc<dyn Peer + 's> {
+        self.0.clone()
+    }
+
+    fn generator_threads(&self) -> usize {
+        1
+    }
+
+    fn place(&self) -> &Place {
+        &self.1
+    }
+
+    fn throttle(&mut self, _: bool) -> Result<()> {
+        Ok(())
+    }
+}
+
+struct FakeAgent {
+    system: System,
+    loads: RefCell<Table<LoadId, Load>>,
+}
+
+impl Peer for FakeAgent {
+    fn answer(&self, request: AnyRequest, _: Duration, _: Option<&dyn Peer>) -> Result<Value> {
+        match request {
+            AnyRequest::StartServer(request) => request.answer(|StartServer { place, .. }| {
+                let address = (place.address, place.port).into();
+                Ok(Started { server: 1.into(), address, pid: None, version: None })
+            }),
+            AnyRequest::ServerStats(request) => request.answer(|_| Ok(None)),
+            AnyRequest::PrepareLoad(request) => {
+                request.answer(|request| Ok(self.loads.borrow_mut().add(*request.load)))
+            }
+            AnyRequest::SendLoad(request) => request
+                .answer(|request| Ok(self.report(&self.loads.borrow_mut().take(request.load)?))),
+            AnyRequest::StartSampling(request) => request.answer(|_| Ok(1.into())),
+            AnyRequest::FinishSampling(request) => request.answer(|_| Ok(self.readings())),
+            AnyRequest::WhatIsCached(request) => request.answer(|_| Ok(Measurement::default())),
+            AnyRequest::ReplayServed(request) => request.answer(|_| {
+                let mut model = Measurement::default();
+                model.set(&metrics::MODEL_LRU, SERVER_READS / self.system.reads_over_lru);
+                let curve = Breakdown::new(vec!["lru".into()], vec![("32".into(), vec![1])]);
+                model.breakdowns.insert(metrics::MISS_CURVE.into(), curve);
+                Ok(model)
+            }),
+            AnyRequest::Confined(confined) => self.answer(confined.request, Duration::ZERO, None),
+            AnyRequest::ProbeCache(request) => request.answer(|_| Ok(self.probe())),
+            request => panic!("{request:?}"),
+        }
+    }
+}
+
+impl FakeAgent {
+    /// One second of a server that is quick until it saturates.
+    fn report(&self, load: &Load) -> Report {
+        let System { capacity, generator_limit, failed_share, .. } = self.system;
+        let rate = load.rate.map_or(capacity, |rate| rate.0);
+        let lag = (rate > generator_limit)
+            .then(|| Warning::invalidating(codes::GENERATOR_LAG, "late", ""));
+        let failed = (1000.0 * failed_share) as u64;
+        let latency = json!({ "p99": if rate > capacity { 1e6 } else { 1e3 } });
+        let report = json!({
+            "valid": lag.is_none(), "interrupted": false, "warnings": Vec::from_iter(lag),
+            "duration_s": 1.0, "goodput_rps": rate.min(capacity), "throughput_mbps": 1.0,
+            "body_bytes": 1, "window_body_bytes": 1 << 30,
+            "requests": { "scheduled": 1000, "ok": 1000 - failed, "timeout": failed },
+            "by_size": [], "by_step": [], "failures": [], "series": {}, "histograms": {},
+            "latency_us": latency, "service_us": latency, "send_lag_us": {},
+            "bodies_verified": 0, "connections": 1, "reconnects": 0, "retries": 0, "generator_cpu_s": 0.1,
+        });
+        serde_json::from_value(report).unwrap()
+    }
+
+    fn readings(&self) -> Readings {
+        let after = |seconds: f64| {
+            let rates = [
+                (Counter::Seconds, 1.0),
+                (Counter::ServerBlocksIn, SERVER_READS),
+                (Counter::BlocksIn, SERVER_READS * (1.0 + self.system.other_reads)),
+                (Counter::EvictedPages, SERVER_READS / 4.0),
+                (Counter::CpuTicks, 1.0),
+                (Counter::SystemTicks, self.system.cpu_share),
+            ];
+            let levels = [(Counter::PageBytes, 4096.0), (Counter::CacheMib, 32.0)];
+            Reading::from_iter(
+                rates.map(|(counter, rate)| (counter, rate * seconds)).into_iter().chain(levels),
+            )
+        };
+        Readings(vec![after(0.0), after(1.0)])
+    }
+
+    fn probe(&self) -> Measurement {
+        let mut measurement = Measurement::default();
+        if let Some(send) = &self.system.evicts_under {
+            let about = [(Finding::SEND.into(), send.clone())].into();
+            measurement.add_finding(Finding::new(
+                probes::FINDINGS[0],
+                about,
+                "files go",
+                "reopen them",
+            ));
+        }
+        measurement
+    }
+}

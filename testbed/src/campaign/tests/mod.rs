@@ -1,0 +1,76 @@
+//! Campaigns against made-up systems, in which a trial takes no time.
+
+mod bisect;
+mod fake;
+mod plan;
+mod track;
+mod web;
+
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+
+use analysis::{Results, Store};
+use tempfile::TempDir;
+use trial::Result;
+
+use super::RunOptions;
+use super::run::{Context, run_in};
+use crate::experiment::Experiment;
+use fake::Fakes;
+
+/// A folder with kernels and a store. Each kernel is a file that holds a [`fake::System`].
+struct Lab {
+    folder: TempDir,
+    fakes: Fakes,
+}
+
+impl Lab {
+    /// The kernels are named `1.0`, `1.1` and so on.
+    fn of(systems: &[&str]) -> Self {
+        let lab = Self { folder: tempfile::tempdir().unwrap(), fakes: Fakes::default() };
+        for (minor, system) in systems.iter().enumerate() {
+            lab.write(&format!("1.{minor}"), system);
+        }
+        lab
+    }
+
+    fn write(&self, name: &str, text: &str) -> PathBuf {
+        let path = self.folder.path().join(name);
+        std::fs::write(&path, text).unwrap();
+        path
+    }
+
+    fn kernels(&self) -> String {
+        self.folder.path().join("1.*").display().to_string()
+    }
+
+    /// Does a campaign of an experiment with these `keys`, on every kernel.
+    fn campaign<T>(&self, keys: &str, work: impl FnOnce(Context) -> Result<T>) -> Result<T> {
+        let text = format!(
+            "fileset.size = '256M'\nload.warmup = 0\n{keys}\n[[target]]\nkind = 'vm'\ncache = '32M'\nkernel = '1.*'"
+        );
+        let experiment = Experiment::read(&self.write("experiment.toml", &text))?;
+        let options = RunOptions {
+            store: self.folder.path().join("store"),
+            work_dir: self.folder.path().into(),
+            ..RunOptions::default()
+        };
+        let (provider, stop) = (&self.fakes, &AtomicBool::new(false));
+        work(Context {
+            experiment: &experiment,
+            options: &options,
+            provider,
+            progress: &|_| {},
+            stop,
+        })
+    }
+
+    fn store(&self) -> Store {
+        Store::open(&self.folder.path().join("store")).unwrap()
+    }
+
+    fn run(&self, keys: &str) -> Result<Vec<Results>> {
+        let run = self.campaign(keys, run_in)?;
+        self.store().results_of_run(run)
+    }
+}

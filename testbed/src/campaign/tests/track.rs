@@ -1,0 +1,47 @@
+use trial::units::Share;
+
+use super::Lab;
+use crate::campaign::Tracked;
+use crate::campaign::track::track_in;
+
+const SATURATED: &str = "load.rates = [2000]";
+
+fn track(lab: &Lab, keys: &str) -> Tracked {
+    lab.campaign(keys, |context| track_in(context, None, Share(0.05))).unwrap()
+}
+
+#[test]
+fn only_new_kernels_are_run_and_a_regression_is_confirmed_against_both_references() {
+    let lab = Lab::of(&["", ""]);
+    let first = track(&lab, SATURATED);
+    assert!(first.passes() && first.new == ["1.0", "1.1"] && first.runs.len() == 1, "{first:?}");
+    let trials = lab.fakes.trials.get();
+    assert!(track(&lab, SATURATED).new.is_empty() && lab.fakes.trials.get() == trials);
+
+    lab.write("1.2", "capacity = 800");
+    let second = track(&lab, SATURATED);
+    assert!(!second.passes() && second.new == ["1.2"] && second.runs.len() == 2, "{second:?}");
+    for (verdict, against) in second.verdicts.iter().zip(["1.0", "1.1"]) {
+        assert_eq!(verdict.against, against);
+        assert_eq!(
+            Vec::from_iter(&verdict.regressions),
+            ["web/event/sendfile-nonblocking/2000 goodput_rps"]
+        );
+    }
+    assert_eq!(second.verdicts.len(), 2);
+}
+
+#[test]
+fn a_change_that_does_not_come_again_is_no_regression() {
+    let tracked = track(&Lab::of(&["", "bad_spell = 10"]), SATURATED);
+    assert!(tracked.passes() && tracked.verdicts[0].unconfirmed.len() == 1, "{tracked:?}");
+}
+
+#[test]
+fn a_kernel_that_does_not_boot_or_has_a_new_finding_does_not_pass() {
+    let broken = track(&Lab::of(&["", "boots = false"]), SATURATED);
+    assert!(!broken.passes() && broken.unmeasured == ["1.1"], "{broken:?}");
+
+    let faulty = track(&Lab::of(&["", "evicts_under = 'mmap'"]), "probes = ['cache']");
+    assert_eq!(Vec::from_iter(&faulty.verdicts[0].regressions), ["small-file-eviction"]);
+}

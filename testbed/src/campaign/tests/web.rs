@@ -1,0 +1,78 @@
+//! The rate ladder, searches, and the doubts and findings of web trials.
+
+use analysis::Summary;
+use trial::codes;
+
+use super::Lab;
+
+fn summary(system: &str, keys: &str) -> Summary {
+    Summary::of(&Lab::of(&[system]).run(&format!("repeats = 1\n{keys}")).unwrap())
+}
+
+fn rates(summary: &Summary) -> Vec<&str> {
+    summary.results.iter().map(|row| row.parameters["rate"].as_str()).collect()
+}
+
+#[test]
+fn the_ladder_spans_half_to_twice_the_capacity_and_later_runs_keep_it() {
+    let lab = Lab::of(&["scatter = 0"]);
+    let ladder = ["500", "1000", "1500", "2000"];
+    assert_eq!(rates(&Summary::of(&lab.run("repeats = 1").unwrap())), ladder);
+    lab.write("1.0", "capacity = 9000");
+    assert_eq!(rates(&Summary::of(&lab.run("repeats = 1").unwrap())), ladder);
+}
+
+#[test]
+fn the_ladder_stays_below_the_generators_limit_and_says_so() {
+    let lab = Lab::of(&["scatter = 0\ngenerator_limit = 1500"]);
+    assert_eq!(rates(&Summary::of(&lab.run("repeats = 1").unwrap())), ["120", "250", "380", "500"]);
+    assert!(lab.store().run(1).unwrap().about.notices[0].contains("The rates stop at 500"));
+
+    for (system, cause) in
+        [("generator_limit = 1", "keeps falling behind"), ("boots = false", "did not boot")]
+    {
+        let error = Lab::of(&[system]).run("").unwrap_err().to_string();
+        assert!(error.contains("cannot find rates") && error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn each_doubt_and_finding_has_its_own_cause() {
+    for (system, expected) in [
+        ("", None),
+        ("reads_over_lru = 1.15", None),
+        ("reads_over_lru = 1.21", Some(codes::WORSE_THAN_LRU)),
+        ("reads_over_lru = 1.2001\nfailed_share = 0.01", Some(codes::WORSE_THAN_LRU)),
+        ("reads_over_lru = 1.2001\nfailed_share = 0.02", None),
+        ("other_reads = 0.09", None),
+        ("other_reads = 0.2", Some(codes::OTHER_DISK_READS)),
+        ("cpu_share = 0.95", None),
+        ("emulated = true", None),
+        ("emulated = true\ncpu_share = 0.95", Some(codes::EMULATED_CPU_BOUND)),
+    ] {
+        let notes = summary(system, "load.rates = [100]").notes;
+        let codes: Vec<_> = notes.iter().map(|note| note.code.as_str()).collect();
+        assert_eq!(codes, expected.as_slice(), "{system}");
+    }
+}
+
+#[test]
+fn the_report_draws_the_miss_curve_wherever_the_model_holds() {
+    for (failed_share, is_drawn) in [(0.0, true), (0.005, true), (0.02, false)] {
+        let lab = Lab::of(&[&format!("failed_share = {failed_share}")]);
+        let results = lab.run("repeats = 1\nload.rates = [100]").unwrap();
+        let page = analysis::report(&lab.store(), results, trial::units::Share(0.05)).unwrap();
+        assert_eq!(page.contains("What ideal caches"), is_drawn, "{failed_share}");
+    }
+}
+
+#[test]
+fn a_search_that_the_generator_cuts_short_is_invalid() {
+    let search = |system| summary(system, "load.rates = 'search'\nload.require = ['p99<10ms']");
+    let whole = search("capacity = 3000\nscatter = 0");
+    let highest = whole.results[0].metrics["highest_rate_rps"].mean;
+    assert!((2900.0..=3000.0).contains(&highest) && whole.notes.is_empty(), "{whole:?}");
+
+    let short = search("capacity = 3000\ngenerator_limit = 2500");
+    assert_eq!((short.trials.invalid, short.notes[0].code.as_str()), (1, codes::SEARCH_CUT_SHORT));
+}

@@ -1,0 +1,195 @@
+//! Tests the kernels that have no results yet, and checks any surprise again before telling of it.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
+
+use analysis::{Comparison, Results, RunId, Spread};
+use serde::Serialize;
+use trial::units::Share;
+use trial::{Error, Result};
+
+use super::run::{Context, Resume, Runner, on_this_machine};
+use super::{Progress, RunOptions};
+use crate::experiment::Experiment;
+
+const CONFIRMATION: &str = "confirmation";
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Tracked {
+    /// The labels that had no results.
+    pub new: Vec<String>,
+    /// Those of them that gave no valid trial.
+    pub unmeasured: Vec<String>,
+    pub runs: Vec<RunId>,
+    pub verdicts: Vec<Verdict>,
+}
+
+impl Tracked {
+    /// Whether every new kernel could be judged, and none is worse.
+    pub fn passes(&self) -> bool {
+        let is_judged = |verdict: &Verdict| {
+            verdict
+                .comparison
+                .results
+                .iter()
+                .all(|result| !(result.headline && result.too_few_trials))
+        };
+        self.unmeasured.is_empty()
+            && self
+                .verdicts
+                .iter()
+                .all(|verdict| verdict.regressions.is_empty() && is_judged(verdict))
+    }
+}
+
+/// One new kernel against the baseline or its predecessor.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    pub label: String,
+    pub against: String,
+    /// What was seen twice, the second time interleaved.
+    pub regressions: BTreeSet<String>,
+    pub improvements: BTreeSet<String>,
+    /// What was seen only the first time.
+    pub unconfirmed: BTreeSet<String>,
+    /// The latest comparison of the two.
+    pub comparison: Comparison,
+}
+
+/// What got worse, and what got better.
+fn changes(comparison: &Comparison) -> [BTreeSet<String>; 2] {
+    let [mut worse, mut better] = [BTreeSet::new(), BTreeSet::new()];
+    for result in comparison.results.iter().filter(|result| result.headline) {
+        let name = || format!("{} {}", result.benchmark, result.metric);
+        worse.extend((result.verdict == analysis::Verdict::Regression).then(name));
+        worse.extend((result.spread == Spread::Wider).then(|| format!("the spread of {}", name())));
+        better.extend((result.verdict == analysis::Verdict::Improvement).then(name));
+    }
+    worse.extend(comparison.new_findings.iter().map(|finding| finding.code.clone()));
+    [worse, better]
+}
+
+/// For each subject, the latest whole run that has it. One that the instrument spoilt does not count.
+fn known_runs(runner: &Runner) -> Result<Vec<Option<RunId>>> {
+    let mut known = vec![None; runner.subjects.len()];
+    for (run, settled) in runner.earlier_runs()? {
+        let is_whole = run.finished.is_some() && settled.purpose.is_empty();
+        for (subject, known) in known.iter_mut().enumerate() {
+            if is_whole
+                && known.is_none()
+                && settled.labels.contains(&runner.subjects[subject].label.name)
+            {
+                let counts = runner.results(run.id, subject)?.counts();
+                *known = (counts.invalid <= counts.valid).then_some(run.id);
+            }
+        }
+    }
+    Ok(known)
+}
+
+/// Each `[[target]]` table is a series. Its baseline is the label named, or else its first that works.
+pub fn track(
+    experiment: &Experiment,
+    options: &RunOptions,
+    baseline: Option<&str>,
+    threshold: Share,
+    progress: &dyn Fn(Progress),
+    stop: &AtomicBool,
+) -> Result<Tracked> {
+    on_this_machine(experiment, options, progress, stop, |context| {
+        track_in(context, baseline, threshold)
+    })
+}
+
+pub(super) fn track_in(
+    context: Context,
+    baseline: Option<&str>,
+    threshold: Share,
+) -> Result<Tracked> {
+    let mut runner = Runner::new(context)?.for_many_kernels();
+    let all = runner.add(&context.experiment.settings.targets)?;
+    let name = |subject: usize| runner.subjects[subject].label.name.clone();
+    let baseline = baseline.map(|label| {
+        all.clone().find(|&subject| name(subject) == label).ok_or_else(|| {
+            let labels: Vec<_> = all.clone().map(name).collect();
+            Error::input(format!(
+                "the baseline {label:?} is not among the experiment's kernels: {}",
+                labels.join(", ")
+            ))
+        })
+    });
+    let baseline = baseline.transpose()?;
+    let known = known_runs(&runner)?;
+    let new: Vec<usize> = all.clone().filter(|&subject| known[subject].is_none()).collect();
+    if new.is_empty() {
+        return Ok(Tracked::default());
+    }
+
+    let first = runner.begin("", &new, Resume::Unfinished)?;
+    runner.run_rounds(&first, &new)?;
+    let results =
+        all.clone().map(|subject| runner.results(known[subject].unwrap_or(first.run), subject));
+    let results = results.collect::<Result<Vec<Results>>>()?;
+    let compare = |a: &Results, b: &Results| Comparison::new(runner.store()?, a, b, threshold);
+    let mut looks = Vec::new();
+    for &subject in &new {
+        let table = runner.subjects[subject].table;
+        let earlier = || {
+            (0..subject).filter(|&other| {
+                runner.subjects[other].table == table && results[other].counts().valid > 0
+            })
+        };
+        let references = [earlier().next_back(), baseline.or(earlier().next())];
+        for reference in BTreeSet::from_iter(references.into_iter().flatten())
+            .into_iter()
+            .filter(|&other| other != subject)
+        {
+            looks.push(([reference, subject], compare(&results[reference], &results[subject])?));
+        }
+    }
+    let looks_changed =
+        |comparison: &Comparison| changes(comparison).iter().any(|changes| !changes.is_empty());
+    let doubted = looks
+        .iter()
+        .filter(|(_, comparison)| looks_changed(comparison))
+        .flat_map(|(pair, _)| *pair);
+    let doubted = Vec::from_iter(BTreeSet::from_iter(doubted));
+    let mut tracked = Tracked {
+        new: new.iter().copied().map(name).collect(),
+        unmeasured: new
+            .iter()
+            .copied()
+            .filter(|&subject| results[subject].counts().valid == 0)
+            .map(name)
+            .collect(),
+        runs: vec![first.run],
+        verdicts: Vec::new(),
+    };
+    if !doubted.is_empty() {
+        runner.note("something looks changed; running both sides again, interleaved".into());
+        let second = runner.begin(CONFIRMATION, &doubted, Resume::Unfinished)?;
+        runner.run_rounds(&second, &doubted)?;
+        tracked.runs.push(second.run);
+    }
+    for ([reference, subject], mut comparison) in looks {
+        let [worse, better] = changes(&comparison);
+        if let (true, &[_, second]) = (looks_changed(&comparison), &tracked.runs[..]) {
+            comparison =
+                compare(&runner.results(second, reference)?, &runner.results(second, subject)?)?;
+        }
+        let [still_worse, still_better] = changes(&comparison);
+        tracked.verdicts.push(Verdict {
+            label: name(subject),
+            against: name(reference),
+            regressions: &worse & &still_worse,
+            improvements: &better & &still_better,
+            unconfirmed: &(&worse - &still_worse) | &(&better - &still_better),
+            comparison,
+        });
+    }
+    // Only now, so that a kernel stays new until its verdict has been given.
+    tracked.runs.iter().rev().try_for_each(|&run| runner.store()?.finish_run(run))?;
+    Ok(tracked)
+}

@@ -1,0 +1,65 @@
+//! What a guest's console says about a trial.
+
+use trial::{Error, Measurement, Warning, codes};
+
+use crate::spec::guest_layout::{COMPLAINT, READY};
+
+const LINES_SHOWN: usize = 12;
+
+/// The most telling first. `qemu` is QEMU itself, refusing to start the guest.
+const FATAL_SIGNS: [&str; 4] = [COMPLAINT, "Kernel panic", "Out of memory", "qemu"];
+
+fn first_line_from<'a>(console: &'a str, sign: &str) -> Option<&'a str> {
+    console.lines().find_map(|line| Some(line[line.find(sign)?..].trim()))
+}
+
+/// Puts the cause first, and the end of the console after it.
+pub(crate) fn explain(error: &Error, console: &str) -> Error {
+    let cause = FATAL_SIGNS.iter().find_map(|sign| first_line_from(console, sign));
+    let cause = cause.map_or(error.to_string(), |cause| format!("{cause} ({error})"));
+    let lines: Vec<_> =
+        console.lines().filter(|line| !line.trim().is_empty() && !line.contains(READY)).collect();
+    Error::subject(match lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n    ") {
+        end if end.is_empty() => cause,
+        end => format!("{cause}\n  the console ends:\n    {end}"),
+    })
+}
+
+/// Once the guest is ready, its console shows only warnings and worse.
+pub(crate) fn attach_warnings(console: &str, measurement: &mut Measurement) {
+    // A flood of warnings may have pushed the mark out of what is kept.
+    let during = console.rsplit_once(READY).map_or(console, |(_, during)| during).trim();
+    let Some(first) = during.lines().next() else { return };
+    let (code, line, remedy) = match first_line_from(during, "Killed process") {
+        Some(line) => {
+            (codes::OUT_OF_MEMORY, line, "give the guest more memory, or cap the connections")
+        }
+        None => (
+            codes::KERNEL_WARNING,
+            first_line_from(during, "WARNING").unwrap_or(first),
+            "the trial keeps the whole text",
+        ),
+    };
+    measurement.warn(Warning::new(code, format!("the guest's kernel said: {line}"), remedy));
+    measurement.attachments.insert("console".into(), during.into());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_follows_the_boot_is_a_warning() {
+        let codes = |console: String| {
+            let mut measurement = Measurement::default();
+            attach_warnings(&console, &mut measurement);
+            measurement.warnings.into_iter().map(|warning| warning.code).collect::<Vec<_>>()
+        };
+        assert!(codes(format!("[0.1] firmware bug\n{READY}\n")).is_empty());
+        assert_eq!(codes(format!("{READY}\n[9.0] WARNING: at mm/filemap.c\n")), ["kernel-warning"]);
+        assert_eq!(
+            codes(format!("{READY}\n[9.0] dump\n[9.1] Out of memory: Killed process 7\n")),
+            ["out-of-memory"]
+        );
+    }
+}

@@ -1,0 +1,123 @@
+//! The file set as a disk image. It is made once and attached read-only, so every boot of every
+//! kernel sees the same layout.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use fileset::FileSet;
+use trial::{Context, Result};
+
+use crate::guest::Artifacts;
+use crate::process::tool;
+use crate::spec::Digest;
+use crate::spec::FileSystem;
+use crate::sys;
+
+/// Any fixed UUID will do. It also seeds ext4's directory hashes.
+const UUID: &str = "c01d5e7e-0000-4000-8000-000000000001";
+/// mkfs.xfs makes nothing smaller than 300 MB. Unused space is a hole in the image.
+const SPARE_BYTES: u64 = 320 << 20;
+
+pub(crate) fn build(
+    set: &FileSet,
+    file_system: FileSystem,
+    artifacts: &Artifacts,
+) -> Result<PathBuf> {
+    let key = format!("{file_system}-{}", Digest::of(set.catalog().recipe()));
+    let folder = artifacts.folder("disks", &key, |folder| {
+        let image = folder.join("image");
+        let footprint = set.catalog().footprint_bytes();
+        fileset::require_space(folder, footprint + footprint / 20)?;
+        fs_err::File::create(&image)?
+            .set_len((footprint + footprint / 5 + SPARE_BYTES).next_multiple_of(1 << 20))?;
+        let make = |mut command: Command| {
+            command.current_dir(set.folder()).arg(&image);
+            tool::run(command, artifacts.stop).map(drop)
+        };
+        match file_system {
+            FileSystem::Ext4 => make(ext4(set)?),
+            FileSystem::Btrfs => make(btrfs()?),
+            FileSystem::Xfs => {
+                let prototype = folder.join("prototype");
+                fs_err::write(&prototype, xfs_prototype(set))?;
+                // Newer programs default to features that older kernels cannot mount, and older
+                // programs do not know the options that turn them off.
+                let make = |options| xfs(&prototype, options).and_then(make);
+                make("-i nrext64=0,exchange=0 -n parent=0")
+                    .or_else(|_| make("-i nrext64=0"))
+                    .or_else(|_| make(""))
+            }
+        }
+    })?;
+    let image = folder.join("image");
+    sys::require_direct_reads(&image).context(format_args!(
+        "the host would cache {} a second time; choose a --work-dir on a disk with ext4, xfs or btrfs",
+        image.display()
+    ))?;
+    Ok(image)
+}
+
+fn ext4(set: &FileSet) -> Result<Command> {
+    let mut command = tool::command("mke2fs", "e2fsprogs")?;
+    command
+        .args(["-qF", "-t", "ext4", "-b", "4096", "-I", "256", "-m", "0", "-d", ".", "-U", UUID]);
+    command.args([
+        "-E",
+        &format!("hash_seed={UUID}"),
+        "-N",
+        &(2 * set.catalog().files().len() + 1024).to_string(),
+    ]);
+    Ok(command)
+}
+
+fn btrfs() -> Result<Command> {
+    let mut command = tool::command("mkfs.btrfs", "btrfs-progs")?;
+    command.args(["-qf", "--rootdir", ".", "--metadata", "single", "-U", UUID]);
+    Ok(command)
+}
+
+fn xfs(prototype: &Path, options: &str) -> Result<Command> {
+    let mut command = tool::command("mkfs.xfs", "xfsprogs")?;
+    command
+        .args(["-qf", "-m", &format!("uuid={UUID}")])
+        .args(options.split_whitespace())
+        .arg("-p")
+        .arg(prototype);
+    Ok(command)
+}
+
+/// The listing that `mkfs.xfs -p` fills a file system from. `$` closes a directory.
+fn xfs_prototype(set: &FileSet) -> String {
+    let mut paths: Vec<Vec<&str>> =
+        set.catalog().files().iter().map(|file| file.path.split('/').collect()).collect();
+    paths.push(vec![fileset::MANIFEST]);
+    paths.sort();
+    let mut listing = String::from("unused\n0 0\nd--755 0 0\n");
+    let mut open: &[&str] = &[];
+    for path in &paths {
+        let Some((name, folders)) = path.split_last() else { continue };
+        let shared = open.iter().zip(folders).take_while(|(a, b)| a == b).count();
+        listing += &"$\n".repeat(open.len() - shared);
+        for folder in &folders[shared..] {
+            let _ = writeln!(listing, "{folder} d--755 0 0");
+        }
+        let _ = writeln!(listing, "{name} ---644 0 0 {}", path.join("/"));
+        open = folders;
+    }
+    listing + &"$\n".repeat(open.len() + 1)
+}
+
+/// An empty ext4, of which each boot gets a snapshot.
+pub(crate) fn scratch(artifacts: &Artifacts) -> Result<PathBuf> {
+    let make = |folder: &Path| {
+        let mut command = tool::command("mke2fs", "e2fsprogs")?;
+        // Otherwise the guest would finish the job during the trial.
+        command
+            .args(["-qF", "-t", "ext4", "-E", "lazy_itable_init=0,lazy_journal_init=0"])
+            .arg(folder.join("image"))
+            .arg("2G");
+        tool::run(command, artifacts.stop).map(drop)
+    };
+    Ok(artifacts.folder("disks", "scratch", make)?.join("image"))
+}

@@ -1,0 +1,206 @@
+//! Kernels from source. Each repository has one checkout and one output folder of coldserve's own,
+//! so a build redoes only what changed since the last.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use trial::{Error, ErrorKind, Result};
+
+use super::Kernel;
+use super::git::{Repository, git};
+use crate::guest::{Artifacts, PLATFORM};
+use crate::process::tool;
+use crate::spec::Digest;
+
+/// Built in, whatever the configuration says, so that no module has to be built.
+const NEEDED: [&str; 21] = [
+    "BLK_DEV_INITRD",
+    "BINFMT_ELF",
+    "DEVTMPFS",
+    "PROC_FS",
+    "SYSFS",
+    "TTY",
+    "SERIAL_8250",
+    "SERIAL_8250_CONSOLE",
+    "PCI",
+    "VIRTIO_MENU",
+    "VIRTIO_PCI",
+    "VIRTIO_BLK",
+    "EXT4_FS",
+    "NET",
+    "INET",
+    "NETDEVICES",
+    "VIRTIO_NET",
+    "TASKSTATS",
+    "TASK_XACCT",
+    "TASK_IO_ACCOUNTING",
+    "VM_EVENT_COUNTERS",
+];
+/// In the workshop, while make runs.
+const UNFINISHED: &str = "output/.unfinished";
+/// 127 is the shell's status for a missing program.
+const FAULTS_OF_THE_HOST: [&str; 5] =
+    ["No space left", "Killed", "Error 127", ": not found", "elf.h: No such file"];
+/// A distribution's configuration names key files that only its own tree has.
+const NO_KEYS: &str = "CONFIG_SYSTEM_TRUSTED_KEYS=\"\"\nCONFIG_SYSTEM_REVOCATION_KEYS=\"\"\n";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub(crate) enum Configuration {
+    /// Such as `defconfig`.
+    Target(String),
+    Text(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Build {
+    pub(crate) location: String,
+    pub(crate) revision: String,
+    pub(crate) configuration: Configuration,
+    /// By their full names. Each must take.
+    pub(crate) options: BTreeMap<String, String>,
+    pub(crate) patches: Vec<PathBuf>,
+}
+
+/// In the order of the file. One that is not set has the value `n`.
+pub(crate) fn options_in(configuration: &str) -> Vec<(String, String)> {
+    let option = |line: &str| {
+        let unset = line
+            .strip_prefix("# ")
+            .and_then(|rest| rest.strip_suffix(" is not set"))
+            .map(|name| (name, "n"));
+        let (name, value) =
+            unset.or(line.split_once('=')).filter(|(name, _)| name.starts_with("CONFIG_"))?;
+        Some((name.to_owned(), value.to_owned()))
+    };
+    configuration.lines().map(str::trim).filter_map(option).collect()
+}
+
+impl Configuration {
+    /// The text of a configuration file.
+    pub(crate) fn read(path: &Path) -> Result<String> {
+        let checked = |text: &str| match options_in(text).is_empty() {
+            true => Err(Error::input("which sets no CONFIG_ option")),
+            false => Ok(text.into()),
+        };
+        trial::parse_file(path, 16 << 20, checked)
+    }
+}
+
+impl Build {
+    /// With what tells its release from other commits'. Not building is a fault of the subject.
+    pub(super) fn kernel(&self, artifacts: &Artifacts) -> Result<(Kernel, String)> {
+        let repository = Repository::open(&self.location, artifacts)?;
+        let commit = repository.commit(&self.revision)?;
+        let patches = self.patches.iter().map(fs_err::read).collect::<Result<Vec<_>, _>>()?;
+        let key = Digest::of(&(&commit, &self.configuration, &self.options, &patches));
+        let folder = artifacts.folder("built", &key, |folder| {
+            let workshop = artifacts.root.join("workshops").join(Digest::of(&self.location));
+            self.check_out(&repository, &commit, &workshop, artifacts)?;
+            self.compile(&workshop, &commit, artifacts)?;
+            for (from, to) in [(PLATFORM.image_in_tree, PLATFORM.image_name), (".config", "config")]
+            {
+                fs_err::copy(workshop.join("output").join(from), folder.join(to))?;
+            }
+            Ok(fs_err::write(folder.join("depth"), repository.depth(&commit)?)?)
+        })?;
+        let kernel =
+            Kernel::new(folder.join(PLATFORM.image_name), Vec::new(), Some(folder.join("config")))?;
+        // The depth puts labels in the order of their commits.
+        let suffix = format!("+{}-g{commit:.12}", fs_err::read_to_string(folder.join("depth"))?);
+        Ok((kernel, suffix))
+    }
+
+    /// The checkout borrows the repository's objects, and writes nothing there.
+    fn check_out(
+        &self,
+        repository: &Repository,
+        commit: &str,
+        workshop: &Path,
+        artifacts: &Artifacts,
+    ) -> Result<()> {
+        let source = workshop.join("source");
+        fs_err::create_dir_all(&source)?;
+        let run = |arguments: &[&str], last: &Path| {
+            let mut command = git(&source)?;
+            command.args(arguments).arg(last);
+            tool::run(command, artifacts.stop)
+        };
+        run(&["init", "--quiet"], Path::new("."))?;
+        fs_err::write(source.join(".git/objects/info/alternates"), repository.objects()?)?;
+        // The cache's lock is held, so this one is from a git that was killed.
+        let _ = std::fs::remove_file(source.join(".git/index.lock"));
+        run(&["read-tree", "--reset", "-u"], Path::new(commit))?;
+        for patch in &self.patches {
+            let misfit = |error| {
+                Error::subject(format!(
+                    "{} does not apply to {commit:.12}: {error}",
+                    patch.display()
+                ))
+            };
+            run(&["apply", "--index", "--whitespace=nowarn"], patch)
+                .map_err(|error| error.if_of(ErrorKind::Environment, misfit))?;
+        }
+        Ok(())
+    }
+
+    fn compile(&self, workshop: &Path, commit: &str, artifacts: &Artifacts) -> Result<()> {
+        // A make that was killed may have left half an object file, which would pass for up to date.
+        if workshop.join(UNFINISHED).exists() {
+            fs_err::remove_dir_all(workshop.join("output"))?;
+        }
+        let make = |target: &str| make(target, workshop, commit, artifacts);
+        let file = workshop.join("output/.config");
+        fs_err::create_dir_all(workshop.join("output"))?;
+        let base = match &self.configuration {
+            Configuration::Text(text) => text.clone(),
+            Configuration::Target(target) => {
+                make(target).and_then(|()| Ok(fs_err::read_to_string(&file)?))?
+            }
+        };
+        // Of two lines for one option, the later counts.
+        let needed = NEEDED.map(|name| format!("CONFIG_{name}=y\n")).concat();
+        let own: String =
+            self.options.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
+        fs_err::write(&file, format!("{base}\n{needed}{NO_KEYS}{own}"))?;
+        make("olddefconfig")?;
+        let settled = BTreeMap::from_iter(options_in(&fs_err::read_to_string(&file)?));
+        let took = |(name, value): &(&String, &String)| {
+            settled.get(*name).map_or("n", String::as_str) == *value
+        };
+        match self.options.iter().find(|option| !took(option)) {
+            Some((name, value)) => Err(Error::subject(format!(
+                "{name}={value} did not take; check its spelling, and what it depends on"
+            ))),
+            None => make(PLATFORM.image_name),
+        }
+    }
+}
+
+fn make(target: &str, workshop: &Path, commit: &str, artifacts: &Artifacts) -> Result<()> {
+    let jobs = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut command = tool::command("make", "make")?;
+    command.current_dir(workshop.join("source"));
+    command.args(["-s", &format!("-j{jobs}"), "O=../output", "LOCALVERSION=", "--", target]);
+    fs_err::write(workshop.join(UNFINISHED), "")?;
+    let (status, errors) = tool::run_to_its_end(command, artifacts.stop)?;
+    let lack =
+        errors.lines().find(|line| FAULTS_OF_THE_HOST.iter().any(|sign| line.contains(sign)));
+    if status.code().is_some() {
+        fs_err::remove_file(workshop.join(UNFINISHED))?;
+    }
+    // make's own last lines tell only which target it gave up on.
+    let complaint =
+        errors.lines().find(|line| line.contains("error")).or(errors.lines().next_back());
+    match (status.code(), lack) {
+        (Some(0), _) => Ok(()),
+        (Some(_), None) => Err(Error::subject(format!(
+            "{commit:.12} does not build: {:.300}",
+            complaint.unwrap_or_default()
+        ))),
+        _ => Err(Error::environment(format!(
+            "this machine cannot build a kernel ({:.300}); it needs free space and memory, and Debian's gcc, flex, bison, bc and libelf-dev",
+            lack.unwrap_or("make was killed")
+        ))),
+    }
+}

@@ -1,0 +1,123 @@
+//! A git repository that is only ever read.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::AtomicBool;
+
+use trial::{Error, ErrorKind, Result};
+
+use crate::guest::Artifacts;
+use crate::process::tool;
+use crate::spec::Digest;
+
+pub(crate) struct Repository<'s> {
+    folder: PathBuf,
+    stop: &'s AtomicBool,
+}
+
+pub(super) fn git(folder: &Path) -> Result<Command> {
+    let mut command = tool::command("git", "git")?;
+    // From a hook, these would lead to the user's own repository.
+    for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+        command.env_remove(variable);
+    }
+    command.current_dir(folder).env("GIT_TERMINAL_PROMPT", "0");
+    Ok(command)
+}
+
+impl<'s> Repository<'s> {
+    /// `location` is a folder, or a URL that is mirrored in the work folder.
+    pub(crate) fn open(location: &str, artifacts: &Artifacts<'s>) -> Result<Self> {
+        if Path::new(location).is_dir() {
+            return Ok(Self { folder: location.into(), stop: artifacts.stop });
+        }
+        let clone = |folder: &Path| {
+            Self { folder: folder.into(), stop: artifacts.stop }
+                .ask(&["clone", "--quiet", "--mirror", "--", location, "."])
+                .map(drop)
+        };
+        let mirror = Self {
+            folder: artifacts.folder("mirrors", &Digest::of(&location), clone)?,
+            stop: artifacts.stop,
+        };
+        mirror.ask(&["fetch", "--quiet"]).map(|_| mirror)
+    }
+
+    /// The tags that match a pattern, without fetching anything.
+    pub(super) fn tags(location: &str, pattern: &str) -> Result<Vec<String>> {
+        let here = Repository { folder: ".".into(), stop: &AtomicBool::new(false) };
+        let listing = here.ask(&[
+            "ls-remote",
+            "--tags",
+            "--refs",
+            "--",
+            location,
+            &format!("refs/tags/{pattern}"),
+        ])?;
+        Ok(listing
+            .lines()
+            .filter_map(|line| Some(line.split_once("refs/tags/")?.1.to_owned()))
+            .collect())
+    }
+
+    fn ask(&self, arguments: &[&str]) -> Result<String> {
+        let mut command = git(&self.folder)?;
+        command.args(arguments);
+        Ok(tool::run(command, self.stop)?.trim().to_owned())
+    }
+
+    pub(crate) fn commit(&self, revision: &str) -> Result<String> {
+        let unknown = |error| {
+            Error::input(format!("{} has no commit {revision:?} ({error})", self.folder.display()))
+        };
+        let commit = self.ask(&[
+            "rev-parse",
+            "--verify",
+            "--end-of-options",
+            &format!("{revision}^{{commit}}"),
+        ]);
+        commit.map_err(|error| error.if_of(ErrorKind::Environment, unknown))
+    }
+
+    /// `good`, and then the first parents that lead from it to `bad`.
+    pub(crate) fn line(&self, good: &str, bad: &str) -> Result<Vec<String>> {
+        if good == bad || self.merge_base(good, bad)? != good {
+            return Err(Error::input("the good commit must be an ancestor of the bad one"));
+        }
+        let span = format!("{good}..{bad}");
+        let later = self.ask(&["rev-list", "--first-parent", "--reverse", &span])?;
+        if self.ask(&["rev-list", "--first-parent", "--count", &span])?
+            != later.lines().count().to_string()
+        {
+            return Err(Error::input(
+                "there are too many commits between the two; choose nearer ones",
+            ));
+        }
+        // Where `good` came in by a merge, the commits before that lack it.
+        let later: Vec<&str> = later.lines().collect();
+        let first = later
+            .partition_point(|commit| self.merge_base(good, commit).is_ok_and(|base| base != good));
+        Ok([good].iter().chain(&later[first..]).map(|&commit| commit.into()).collect())
+    }
+
+    pub(crate) fn parents(&self, commit: &str) -> Result<Vec<String>> {
+        Ok(self.ask(&["rev-parse", &format!("{commit}^@")])?.lines().map(Into::into).collect())
+    }
+
+    pub(crate) fn merge_base(&self, one: &str, other: &str) -> Result<String> {
+        self.ask(&["merge-base", one, other])
+    }
+
+    pub(crate) fn subject(&self, commit: &str) -> Result<String> {
+        self.ask(&["log", "-1", "--no-show-signature", "--format=%s", commit])
+    }
+
+    /// Grows along any line of history.
+    pub(super) fn depth(&self, commit: &str) -> Result<String> {
+        self.ask(&["rev-list", "--count", commit])
+    }
+
+    pub(super) fn objects(&self) -> Result<String> {
+        self.ask(&["rev-parse", "--path-format=absolute", "--git-path", "objects"])
+    }
+}

@@ -1,0 +1,78 @@
+//! Kernels, from wherever users have them.
+
+mod apt;
+mod build;
+mod choice;
+mod compression;
+mod deb;
+mod git;
+mod modules;
+mod source;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use trial::{Error, Facts, Result};
+
+pub(crate) use build::{Build, Configuration, options_in};
+pub(crate) use choice::{GitTable, KernelChoice};
+pub(crate) use git::Repository;
+pub(crate) use modules::Module;
+pub(crate) use source::Source;
+
+use super::PLATFORM;
+
+/// A bootable image and what belongs with it.
+#[derive(Clone, Debug)]
+pub(crate) struct Kernel {
+    pub(crate) release: String,
+    pub(crate) image: PathBuf,
+    /// Searched, at any depth, for modules.
+    module_folders: Vec<PathBuf>,
+    config: Option<PathBuf>,
+}
+
+impl Kernel {
+    /// Fails, as a fault of the subject, if `image` is no kernel.
+    fn new(image: PathBuf, module_folders: Vec<PathBuf>, config: Option<PathBuf>) -> Result<Self> {
+        let mut start = Vec::new();
+        fs_err::File::open(&image)?.take(1 << 17).read_to_end(&mut start)?;
+        let release = (PLATFORM.release_in)(&start).ok_or_else(|| {
+            Error::subject(format!(
+                "{} is not a kernel: it has no {} header for {}",
+                image.display(),
+                PLATFORM.image_name,
+                PLATFORM.architecture
+            ))
+        })?;
+        Ok(Self { release, image, module_folders, config })
+    }
+
+    /// Those of `wanted` that are not built in, after all that they depend on.
+    pub(crate) fn modules(&self, wanted: &[&str]) -> Result<Vec<Module>> {
+        modules::in_load_order(&self.module_folders, wanted)
+    }
+
+    /// The options that are set, where the configuration came with the kernel.
+    pub(crate) fn configuration(&self) -> Facts {
+        let text = self
+            .config
+            .as_deref()
+            .and_then(|path| std::fs::read_to_string(path).ok())
+            .unwrap_or_default();
+        options_in(&text).into_iter().filter(|(_, value)| value != "n").collect()
+    }
+}
+
+/// Every file beneath `folders`, in a fixed order. Links, such as `build` to a source tree, are left.
+fn files_in(folders: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+    let entries = folders
+        .iter()
+        .flat_map(|folder| walkdir::WalkDir::new(folder).sort_by_file_name())
+        .flatten();
+    entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path)
+}
+
+fn file_name(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}

@@ -1,0 +1,49 @@
+//! Guests: their kernels, QEMU, the initramfs and init.
+
+mod abilities;
+mod artifacts;
+mod bootable;
+pub(crate) mod console;
+pub(crate) mod disk_image;
+mod initramfs;
+pub(crate) mod kernel;
+mod monitor;
+mod payload;
+mod platform;
+pub(crate) mod qemu;
+
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+
+use trial::Result;
+
+pub(crate) use abilities::{Abilities, EMULATED, try_kvm, try_qemu, try_tap};
+pub(crate) use artifacts::Artifacts;
+pub(crate) use bootable::{Bootable, Hardware};
+pub(crate) use monitor::Monitor;
+pub(crate) use payload::Payload;
+use platform::PLATFORM;
+
+use crate::agent::requests::MakeTap;
+use crate::agent::{self, Agent, Call};
+use crate::spec::guest_layout::{INIT, PROGRAM};
+use crate::sys;
+
+/// Returns at once unless a guest's kernel started this process.
+///
+/// Call it before parsing arguments: the kernel hands its first process all that it doesn't know.
+pub fn run_if_guest_init() {
+    if std::process::id() == 1 && std::env::args_os().next().is_some_and(|name| name == INIT) {
+        sys::guest::be_init(agent::command(Path::new(PROGRAM)), PLATFORM.agent_port);
+    }
+}
+
+/// Starts an agent in a network namespace of its own, which holds a tap device and ends with it.
+pub(crate) fn start_tap_owner(stop: &AtomicBool) -> Result<Agent<'_>> {
+    sys::require_linux("tap devices")?;
+    let mut command = agent::command(&agent::own_program()?);
+    sys::network::isolate(&mut command);
+    let agent = Agent::spawn(command, stop)?;
+    agent.call(MakeTap {})?;
+    Ok(agent)
+}

@@ -1,0 +1,68 @@
+//! QEMU's machine protocol, for the guest's disk.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use trial::{Error, Result};
+
+use crate::spec::Disk;
+
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) struct Monitor(BufReader<UnixStream>);
+
+impl Monitor {
+    pub(crate) fn connect(stream: UnixStream) -> Result<Self> {
+        stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
+        let mut monitor = Self(BufReader::new(stream));
+        monitor.execute("qmp_capabilities", &json!({}))?;
+        Ok(monitor)
+    }
+
+    /// Each of the guest's disks has that much to itself.
+    pub(crate) fn throttle(&mut self, disk: Disk) -> Result<()> {
+        for device in self.execute("query-block", &json!({}))?.as_array().into_iter().flatten() {
+            let limits = json!({
+                "id": device["qdev"],
+                "iops": disk.iops.map_or(0, |iops| iops.get()),
+                "bps": disk.bandwidth.map_or(0, |bandwidth| bandwidth.0),
+                "iops_rd": 0, "iops_wr": 0, "bps_rd": 0, "bps_wr": 0,
+            });
+            self.execute("block_set_io_throttle", &limits)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn bytes_read(&mut self) -> Result<u64> {
+        let disks = self.execute("query-blockstats", &json!({}))?;
+        let each =
+            disks.as_array().into_iter().flatten().map(|disk| disk["stats"]["rd_bytes"].as_u64());
+        each.sum::<Option<u64>>()
+            .ok_or_else(|| Error::environment("QEMU counts no reads for the disk"))
+    }
+
+    fn execute(&mut self, command: &str, arguments: &Value) -> Result<Value> {
+        // QEMU ends when its guest panics, so its loss is the subject's fault.
+        let lost = |cause| Error::subject(format!("QEMU did not answer {command}: {cause}"));
+        crate::agent::send_line(
+            self.0.get_mut(),
+            &json!({ "execute": command, "arguments": arguments }),
+        )
+        .map_err(lost)?;
+        // The greeting and events come on the same stream.
+        for line in (&mut self.0).lines() {
+            let mut message: Value = serde_json::from_str(&line.map_err(lost)?).unwrap_or_default();
+            if let Some(result) = message.get_mut("return") {
+                return Ok(result.take());
+            } else if let Some(error) = message.get("error") {
+                return Err(Error::environment(format!(
+                    "QEMU refused {command}: {}",
+                    error["desc"]
+                )));
+            }
+        }
+        Err(lost(std::io::ErrorKind::UnexpectedEof.into()))
+    }
+}

@@ -1,0 +1,40 @@
+use std::path::PathBuf;
+
+use trial::{Error, Result};
+
+use crate::process::tool;
+use crate::spec::{Equipment, Program};
+
+/// What a guest takes along from the host. Everything keeps its path.
+#[derive(Default)]
+pub(crate) struct Payload {
+    /// These programs come with their libraries.
+    pub(crate) programs: Vec<PathBuf>,
+    pub(super) files: Vec<PathBuf>,
+    pub(super) writable_disk: bool,
+}
+
+impl Payload {
+    pub(crate) fn new(equipment: Equipment) -> Result<Self> {
+        let Equipment { programs, files, writable_disk, .. } = equipment;
+        let programs = programs.iter().map(locate).collect::<Result<_>>()?;
+        match files.iter().find(|file| !file.is_absolute() || !file.is_file()) {
+            Some(file) => Err(Error::input(format!(
+                "{} is not a file's absolute path, so it cannot go into the guest",
+                file.display()
+            ))),
+            None => Ok(Self { programs, files, writable_disk }),
+        }
+    }
+}
+
+fn locate(Program { name, package }: &Program) -> Result<PathBuf> {
+    // A server's modules are not executable.
+    let module = Some(PathBuf::from(name)).filter(|path| path.is_absolute() && path.is_file());
+    module.or_else(|| tool::locate(name)).ok_or_else(|| match package {
+        Some(package) => tool::missing(name, package),
+        None => Error::environment(format!(
+            "the program {name} is not installed here, so it cannot go into the guest"
+        )),
+    })
+}

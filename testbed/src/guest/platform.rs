@@ -1,0 +1,47 @@
+/// All that depends on a guest's system and architecture.
+pub(super) struct Platform {
+    pub(super) qemu: &'static str,
+    /// Debian's package that has that QEMU.
+    pub(super) qemu_package: &'static str,
+    pub(super) machine: &'static str,
+    pub(super) emulated_cpu: &'static str,
+    pub(super) boot_arguments: &'static str,
+    /// The second serial port, as the guest names it. The first is the console.
+    pub(super) agent_port: &'static str,
+    /// The kernel's image: its name, which is also make's target, and its place in a build tree.
+    pub(super) image_name: &'static str,
+    pub(super) image_in_tree: &'static str,
+    /// Reads the kernel's release from the start of an image; `None` if that is no such image.
+    pub(super) release_in: fn(&[u8]) -> Option<String>,
+    pub(super) architecture: &'static str,
+}
+
+/// Linux on x86-64.
+pub(super) const PLATFORM: Platform = Platform {
+    qemu: "qemu-system-x86_64",
+    qemu_package: "qemu-system-x86",
+    machine: "pc",
+    // The host's libraries may need x86-64-v2. Fuller models are slower to emulate.
+    emulated_cpu: "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand",
+    // A panic reboots at once, which ends QEMU. The timer checks misfire on a busy or emulated CPU.
+    boot_arguments: "console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable psi=1",
+    agent_port: "/dev/ttyS1",
+    image_name: "bzImage",
+    image_in_tree: "arch/x86/boot/bzImage",
+    release_in: release_in_bzimage,
+    architecture: "x86",
+};
+
+/// Follows the x86 boot protocol's pointer to the version string.
+fn release_in_bzimage(image: &[u8]) -> Option<String> {
+    const SETUP: usize = 0x200;
+    let header = image.get(SETUP..SETUP + 16).filter(|header| &header[2..6] == b"HdrS")?;
+    let version = image.get(SETUP + usize::from(u16::from_le_bytes([header[14], header[15]]))..)?;
+    let release: String = version
+        .iter()
+        .take_while(|byte| byte.is_ascii_graphic())
+        .take(64)
+        .map(|&byte| char::from(byte))
+        .collect();
+    release.starts_with(|c: char| c.is_ascii_digit()).then_some(release)
+}

@@ -1,0 +1,201 @@
+//! One boot of a guest.
+
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use serde_json::json;
+use trial::units::Size;
+use trial::{ErrorKind, Result};
+
+use super::PLATFORM;
+use crate::agent::Agent;
+use crate::process::{Process, tool};
+use crate::spec::guest_layout::{INIT, TAP};
+use crate::sys;
+
+pub(crate) const TAP_GUEST_MAC: &str = "52:54:00:c0:1d:02";
+
+/// Any kernel boots in this much memory.
+pub(super) const ROOMY_MEMORY: Size = Size(512 << 20);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Machine {
+    pub(crate) kernel: PathBuf,
+    pub(crate) initramfs: PathBuf,
+    pub(crate) disk: Option<PathBuf>,
+    pub(crate) scratch: Option<PathBuf>,
+    pub(crate) memory: Size,
+    pub(crate) cpus: u32,
+    pub(crate) append: String,
+    pub(crate) emulated: bool,
+    /// The host's CPUs that QEMU may use; empty for all.
+    pub(crate) host_cpus: Vec<usize>,
+}
+
+pub(crate) struct Guest<'s> {
+    pub(crate) agent: Rc<Agent<'s>>,
+    pub(crate) monitor: UnixStream,
+    qemu: Process,
+}
+
+pub(crate) fn program() -> Result<Command> {
+    sys::require_linux("guests")?;
+    tool::command(PLATFORM.qemu, PLATFORM.qemu_package)
+}
+
+/// A /dev/kvm on a CPU without virtualisation is made in software, as PVM is. It runs no stock
+/// kernel at speed, and a try is a risk to the host.
+pub(crate) fn kvm_may_work() -> bool {
+    std::fs::read_to_string("/proc/cpuinfo").is_ok_and(|cpus| has_virtualisation(&cpus))
+        && std::fs::File::options().read(true).write(true).open("/dev/kvm").is_ok()
+}
+
+fn has_virtualisation(cpuinfo: &str) -> bool {
+    let flags = cpuinfo.lines().filter(|line| line.starts_with("flags"));
+    flags.flat_map(str::split_whitespace).any(|flag| matches!(flag, "vmx" | "svm"))
+}
+
+/// A machine with only a console, which joins QEMU's own complaints, and a monitor.
+pub(crate) fn bare_machine(
+    emulated: bool,
+    memory: Size,
+    cpus: u32,
+) -> Result<(Command, UnixStream)> {
+    let (mut command, (monitor, qemus_end)) = (program()?, UnixStream::pair()?);
+    command.args([
+        "-nodefaults",
+        "-no-user-config",
+        "-no-reboot",
+        "-display",
+        "none",
+        "-machine",
+        PLATFORM.machine,
+    ]);
+    command.args(if emulated {
+        ["-accel", "tcg", "-cpu", PLATFORM.emulated_cpu]
+    } else {
+        ["-accel", "kvm", "-cpu", "host"]
+    });
+    command.args([
+        "-m",
+        &format!("{}k", memory.0 / 1024),
+        "-smp",
+        &cpus.to_string(),
+        "-serial",
+        "file:/dev/stderr",
+    ]);
+    command.args([
+        "-chardev",
+        &format!("socket,id=monitor,fd={}", qemus_end.as_raw_fd()),
+        "-mon",
+        "monitor,mode=control",
+    ]);
+    sys::pass_on(&mut command, qemus_end.into());
+    Ok((command, monitor))
+}
+
+/// Merging in QEMU would hide a kernel's small reads from the throttle.
+pub(crate) fn disk_device(drive: &str) -> String {
+    format!("virtio-blk-pci,drive={drive},request-merging=off")
+}
+
+/// Adds a drive whose changes are kept in `folder` until QEMU ends.
+pub(crate) fn add_snapshot(command: &mut Command, image: &Path, format: &str, folder: &Path) {
+    let path = image.to_string_lossy().replace(',', ",,");
+    command.args([
+        "-drive",
+        &format!("id=snapshot,if=none,snapshot=on,driver={format},file.filename={path}"),
+    ]);
+    command.args(["-device", &disk_device("snapshot")]).env("TMPDIR", folder);
+}
+
+/// Adds a network card. `owner` is a process in the namespace that holds the tap device.
+pub(crate) fn add_tap(command: &mut Command, owner: u32) -> Result<()> {
+    command.args(["-netdev", &format!("tap,id=net,ifname={TAP},script=no,downscript=no")]);
+    command.args(["-device", &format!("virtio-net-pci,netdev=net,mac={TAP_GUEST_MAC},romfile=")]);
+    Ok(sys::network::join(command, owner)?)
+}
+
+impl Machine {
+    /// `network` is a process in the namespace that holds the tap device.
+    pub(crate) fn start<'s>(
+        &self,
+        network: Option<u32>,
+        stop: &'s AtomicBool,
+    ) -> Result<Guest<'s>> {
+        let (mut command, monitor) = bare_machine(self.emulated, self.memory, self.cpus)?;
+        command.arg("-kernel").arg(&self.kernel).arg("-initrd").arg(&self.initramfs);
+        command.args([
+            "-append",
+            format!("{} rdinit={INIT} {}", PLATFORM.boot_arguments, self.append).trim_end(),
+        ]);
+        // The second serial port is the agent's.
+        command.args(["-chardev", "stdio,id=agent,signal=off", "-serial", "chardev:agent"]);
+        if let Some(image) = &self.disk {
+            command.args(["-blockdev", &read_only_and_uncached(image)]);
+            command.args(["-device", &disk_device("image")]);
+        }
+        if let Some(image) = &self.scratch {
+            add_snapshot(&mut command, image, "raw", image.parent().unwrap_or(image));
+        }
+        if let Some(owner) = network {
+            add_tap(&mut command, owner)?;
+        }
+        sys::confine(&mut command, Vec::new(), &self.host_cpus);
+        let (qemu, input, output) = Process::spawn(command)?;
+        Ok(Guest {
+            agent: Agent::new(output, input, ErrorKind::Subject, stop)?.into(),
+            monitor,
+            qemu,
+        })
+    }
+
+    /// A machine can have /dev/kvm and yet run no guest on it, so only a boot is proof.
+    pub(crate) fn boots_under_kvm(&self, timeout: Duration, stop: &AtomicBool) -> Result<bool> {
+        if !kvm_may_work() {
+            return Ok(false);
+        }
+        let roomy =
+            Self { emulated: false, memory: ROOMY_MEMORY, append: String::new(), ..self.clone() };
+        let booted = roomy.start(None, stop)?.agent.await_hello(timeout);
+        crate::wait::check_stop(stop).map(|()| booted.is_ok())
+    }
+}
+
+fn read_only_and_uncached(image: &Path) -> String {
+    let file = json!({ "driver": "file", "filename": image.to_string_lossy() });
+    json!({ "node-name": "image", "driver": "raw", "read-only": true, "cache": { "direct": true }, "file": file }).to_string()
+}
+
+impl Guest<'_> {
+    /// Ends the guest, and returns the end of its console. One that is failing gets a moment to
+    /// say why.
+    pub(crate) fn end(mut self, is_failing: bool) -> String {
+        self.qemu.wait(Duration::from_secs(is_failing.into()));
+        self.qemu.kill();
+        self.qemu.final_errors()
+    }
+}
+
+impl Drop for Guest<'_> {
+    fn drop(&mut self) {
+        self.qemu.kill();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_cpu_flag_shows_virtualisation() {
+        assert!(has_virtualisation("processor\t: 0\nflags\t\t: fpu vmx sse\nvmx flags\t: ept\n"));
+        assert!(has_virtualisation("flags\t\t: fpu svm\n"));
+        assert!(!has_virtualisation("model name\t: svm\nflags\t\t: fpu hypervisor svm_lock\n"));
+    }
+}

@@ -1,0 +1,145 @@
+//! A child process that is spoken to through pipes, and does not outlive its owner.
+
+pub(crate) mod tool;
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use trial::{Context, Error, Result};
+
+use crate::wait::{check_stop, poll_until};
+
+/// How long a child has to end by itself, and then to die once killed.
+const GRACE: Duration = Duration::from_secs(15);
+/// A guest's console comes this way, and one report of the kernel's can take 10 KiB.
+pub(crate) const ERROR_BYTES_KEPT: usize = 64 << 10;
+const ERROR_LINES_TOLD: usize = 5;
+
+pub(crate) struct Process {
+    child: Child,
+    errors: Tail,
+}
+
+impl Process {
+    pub(crate) fn spawn(mut command: Command) -> Result<(Self, ChildStdin, ChildStdout)> {
+        // In a group of its own, it is spared the terminal's Ctrl-C and is shut down in order.
+        command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = command
+            .spawn()
+            .context(format_args!("cannot start {}", command.get_program().display()))?;
+        let (Some(input), Some(output), Some(errors)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err(Error::environment("a child process has no pipes"));
+        };
+        Ok((Self { child, errors: Tail::follow(errors, ERROR_BYTES_KEPT)? }, input, output))
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub(crate) fn kill(&mut self) {
+        // It fails only if the process has already ended.
+        let _ = self.child.kill();
+    }
+
+    /// Signals the process and its own children.
+    pub(crate) fn signal_group(&self, signal: Signal) {
+        // It fails only if the whole group has already ended.
+        let _ = killpg(Pid::from_raw(self.id() as i32), signal);
+    }
+
+    pub(crate) fn wait(&mut self, longest: Duration) -> Option<ExitStatus> {
+        poll_until(longest, || self.child.try_wait().ok().flatten())
+    }
+
+    /// As `wait`, but it gives up when asked to stop.
+    pub(crate) fn wait_unless(
+        &mut self,
+        stop: &AtomicBool,
+        longest: Duration,
+    ) -> Result<Option<ExitStatus>> {
+        poll_until(longest, || check_stop(stop).map(|()| self.wait(Duration::ZERO)).transpose())
+            .transpose()
+    }
+
+    /// Completes "the server …", once its output has closed.
+    pub(crate) fn how_it_ended(&mut self) -> String {
+        let how = match self.wait(GRACE).map(|status| (status.code(), status.signal())) {
+            Some((Some(code), _)) => format!("exited with status {code}"),
+            Some((_, Some(signal))) => format!(
+                "was killed by {}",
+                Signal::try_from(signal).map_or("a signal", Signal::as_str)
+            ),
+            _ => "stopped answering".into(),
+        };
+        let errors = self.final_errors();
+        let lines: Vec<_> = errors.trim().lines().collect();
+        match &lines[lines.len().saturating_sub(ERROR_LINES_TOLD)..] {
+            [] => how,
+            last => format!("{how}: {}", last.join("; ")),
+        }
+    }
+
+    /// The end of its standard error, once it has ended.
+    pub(crate) fn final_errors(&self) -> String {
+        self.errors.final_text()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if self.wait(GRACE).is_none() {
+            self.kill();
+            self.wait(GRACE);
+        }
+    }
+}
+
+/// The end of a stream, kept in bounded memory.
+pub(crate) struct Tail {
+    bytes: Arc<Mutex<VecDeque<u8>>>,
+    reader: JoinHandle<()>,
+}
+
+impl Tail {
+    pub(crate) fn follow(mut stream: impl Read + Send + 'static, most: usize) -> io::Result<Self> {
+        let bytes = Arc::new(Mutex::new(VecDeque::new()));
+        let shared = Arc::clone(&bytes);
+        let reader = thread::Builder::new().name("tail".into()).spawn(move || {
+            let mut piece = [0; 4096];
+            while let Ok(length @ 1..) = stream.read(&mut piece) {
+                let mut bytes = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                bytes.extend(&piece[..length]);
+                let excess = bytes.len().saturating_sub(most);
+                bytes.drain(..excess);
+            }
+        })?;
+        Ok(Self { bytes, reader })
+    }
+
+    /// The text, after a moment for the stream's last bytes to arrive.
+    pub(crate) fn final_text(&self) -> String {
+        poll_until(Duration::from_secs(1), || self.reader.is_finished().then_some(()));
+        self.text()
+    }
+
+    pub(crate) fn text(&self) -> String {
+        let mut bytes = self.bytes.lock().unwrap_or_else(PoisonError::into_inner);
+        String::from_utf8_lossy(bytes.make_contiguous())
+            .replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
+    }
+}

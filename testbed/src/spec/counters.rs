@@ -1,0 +1,140 @@
+//! From a system's raw counters to the metrics that vmstat, mpstat and iostat would show.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use trial::metrics::{self, Description};
+use trial::{Measurement, Series};
+
+/// A counter is cumulative, unless it is called a level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Counter {
+    Seconds,
+    /// Reads submitted to any disk, in KiB.
+    BlocksIn,
+    ServerBlocksIn,
+    /// Reads completed by the file set's disk.
+    DiskReads,
+    DiskReadKib,
+    CpuTicks,
+    UserTicks,
+    SystemTicks,
+    IowaitTicks,
+    StealTicks,
+    ServerCpuSeconds,
+    /// A level.
+    ServerMemoryMib,
+    ContextSwitches,
+    /// A level.
+    CacheMib,
+    /// A level: how much of its control group's memory limit the server uses.
+    LimitUsedShare,
+    /// A level: the size of the target's pages, which need not be the controller's.
+    PageBytes,
+    EvictedPages,
+    RefaultedPages,
+    IoStallSeconds,
+    MemoryStallSeconds,
+    CpuStallSeconds,
+}
+
+/// The counters at one moment. One that the system lacks is absent.
+pub(crate) type Reading = BTreeMap<Counter, f64>;
+
+enum Formula {
+    /// The first counter's growth over the second's.
+    Per(Counter, Counter),
+    Level(Counter),
+}
+
+const METRICS: [(Description, Formula); 18] = {
+    use Counter::*;
+    use Formula::{Level, Per};
+    [
+        (metrics::BLOCKS_IN, Per(BlocksIn, Seconds)),
+        (metrics::SERVER_BLOCKS_IN, Per(ServerBlocksIn, Seconds)),
+        (metrics::DISK_READS, Per(DiskReads, Seconds)),
+        (metrics::DISK_READ_KIB, Per(DiskReadKib, Seconds)),
+        (metrics::AVG_READ_KIB, Per(DiskReadKib, DiskReads)),
+        (metrics::CPU_USER, Per(UserTicks, CpuTicks)),
+        (metrics::CPU_SYSTEM, Per(SystemTicks, CpuTicks)),
+        (metrics::CPU_IOWAIT, Per(IowaitTicks, CpuTicks)),
+        (metrics::CPU_STEAL, Per(StealTicks, CpuTicks)),
+        (metrics::SERVER_CPU, Per(ServerCpuSeconds, Seconds)),
+        (metrics::SERVER_MEMORY, Level(ServerMemoryMib)),
+        (metrics::CONTEXT_SWITCHES, Per(ContextSwitches, Seconds)),
+        (metrics::CACHE_MIB, Level(CacheMib)),
+        (metrics::EVICTIONS, Per(EvictedPages, Seconds)),
+        (metrics::REFAULTS, Per(RefaultedPages, Seconds)),
+        (metrics::IO_STALL, Per(IoStallSeconds, Seconds)),
+        (metrics::MEMORY_STALL, Per(MemoryStallSeconds, Seconds)),
+        (metrics::CPU_STALL, Per(CpuStallSeconds, Seconds)),
+    ]
+};
+
+/// Readings at the start of a window, after each second, and at its end.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Readings(pub(crate) Vec<Reading>);
+
+fn growth(readings: &[Reading], counter: Counter) -> Option<f64> {
+    // Kernels batch their counters, and iowait may even step back.
+    Some((readings.last()?.get(&counter)? - readings.first()?.get(&counter)?).max(0.0))
+}
+
+impl Formula {
+    fn over(&self, readings: &[Reading]) -> Option<f64> {
+        let value = match *self {
+            Self::Per(top, bottom) => growth(readings, top)? / growth(readings, bottom)?,
+            Self::Level(counter) => {
+                readings.iter().map(|reading| reading.get(&counter)).sum::<Option<f64>>()?
+                    / readings.len() as f64
+            }
+        };
+        value.is_finite().then_some(value)
+    }
+}
+
+impl Readings {
+    pub(crate) fn growth(&self, counter: Counter) -> Option<f64> {
+        growth(&self.0, counter)
+    }
+
+    pub(crate) fn peak(&self, level: Counter) -> Option<f64> {
+        self.0.iter().filter_map(|reading| reading.get(&level).copied()).reduce(f64::max)
+    }
+
+    pub(crate) fn record_in(&self, measurement: &mut Measurement, whole_seconds: usize) {
+        for (metric, formula) in &METRICS {
+            let Some(value) = formula.over(&self.0) else { continue };
+            measurement.set(metric, value);
+            let each_second = self.0.windows(2).take(whole_seconds).map(|pair| formula.over(pair));
+            measurement
+                .series
+                .insert(metric.name().to_owned(), Series::new(metric.unit(), each_second));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Counter::*;
+    use super::*;
+
+    #[test]
+    fn rates_use_the_time_that_really_passed_and_missing_counters_stay_missing() {
+        let reading = |seconds, reads, kib| {
+            Reading::from([(Seconds, seconds), (DiskReads, reads), (DiskReadKib, kib)])
+        };
+        let readings = Readings(vec![
+            reading(0.0, 5.0, 9.0),
+            reading(1.25, 15.0, 409.0),
+            reading(2.0, 15.0, 409.0),
+        ]);
+        let mut measurement = Measurement::default();
+        readings.record_in(&mut measurement, 2);
+        assert_eq!(measurement.value("disk_reads_per_s"), Some(5.0));
+        assert_eq!(measurement.series["disk_reads_per_s"].values, [Some(8.0), Some(0.0)]);
+        assert_eq!(measurement.series["avg_read_kib"].values, [Some(40.0), None]);
+        assert_eq!(measurement.value("blocks_in_per_s"), None);
+    }
+}

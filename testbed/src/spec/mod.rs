@@ -1,0 +1,22 @@
+//! Plain descriptions that the layers share. Nothing here acts on a machine.
+
+mod bases;
+mod checkup;
+mod command;
+pub(crate) mod counters;
+mod digest;
+pub(crate) mod freebsd_counters;
+mod guest;
+pub(crate) mod guest_layout;
+mod limits;
+mod place;
+pub(crate) mod server;
+pub(crate) mod shorthand;
+
+pub(crate) use bases::Bases;
+pub use checkup::Checkup;
+pub(crate) use command::{Equipment, Program, Ran, SHELL, ShellCommand};
+pub(crate) use digest::Digest;
+pub(crate) use guest::{FileSystem, GuestReady, GuestSetup, Tunables};
+pub(crate) use limits::{Disk, Limits};
+pub(crate) use place::Place;

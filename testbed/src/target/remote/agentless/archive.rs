@@ -1,0 +1,115 @@
+//! Getting files onto a machine with `tar` alone.
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fileset::Content;
+use tar::{Builder, EntryType, Header};
+use trial::Result;
+
+use super::super::link::quote;
+use super::super::machine::Machine;
+use crate::spec::server::Launch;
+use crate::target::Brief;
+
+/// This file comes last, so that a set that was cut short is sent again.
+const WHOLE: &str = "whole";
+
+/// The folder is apart from an agent's set, which has a manifest that vouches for it.
+pub(super) fn folder_for(agents_folder: &Path) -> String {
+    format!("{}-tar", agents_folder.display())
+}
+
+struct Bytes<'a> {
+    content: Content,
+    offset: u64,
+    stop: &'a AtomicBool,
+}
+
+impl Read for Bytes<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.stop.load(Ordering::Relaxed) {
+            return Err(io::Error::other("interrupted"));
+        }
+        self.content.fill(self.offset, buffer);
+        self.offset += buffer.len() as u64;
+        Ok(buffer.len())
+    }
+}
+
+fn header(kind: EntryType, size: u64) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_size(size);
+    header.set_mode(0o644);
+    header.set_mtime(1_000_000_000);
+    header.set_uid(0);
+    header.set_gid(0);
+    header
+}
+
+/// `fill` gets `folder` as a path from the root, since there may be no `mkdir` to make it.
+fn unpack(
+    machine: &Machine,
+    folder: &str,
+    stop: &AtomicBool,
+    fill: impl FnOnce(&mut Builder<&mut dyn Write>, &Path) -> io::Result<()>,
+) -> Result<()> {
+    let write = |input: &mut dyn Write| {
+        let mut archive = Builder::new(input);
+        fill(&mut archive, Path::new(folder.trim_start_matches('/')))
+            .and_then(|()| archive.finish())
+    };
+    // Without -P, BSD's tar will not go through a link, and /home is one.
+    machine.link.feed("cd / && tar -xPf -", stop, write).map(drop)
+}
+
+pub(in super::super) fn send_file_set(
+    machine: &Machine,
+    brief: &Brief,
+    stop: &AtomicBool,
+) -> Result<()> {
+    let folder = folder_for(&Path::new(&machine.dir).join(brief.file_set_folder()));
+    if machine
+        .link
+        .run(&format!("[ ! -f {}/{WHOLE} ] || echo coldserve {WHOLE}", quote(&folder)), stop)?
+        .contains("coldserve whole")
+    {
+        return Ok(());
+    }
+    unpack(machine, &folder, stop, |archive, folder| {
+        for (index, file) in brief.catalog.files().iter().enumerate() {
+            let bytes = Bytes { content: brief.catalog.content(index), offset: 0, stop };
+            archive.append_data(
+                &mut header(EntryType::Regular, file.size),
+                folder.join(&file.path),
+                bytes.take(file.size),
+            )?;
+        }
+        archive.append_data(&mut header(EntryType::Regular, 0), folder.join(WHOLE), io::empty())
+    })
+}
+
+/// Returns the folder that the server is to start in.
+pub(super) fn send_home(
+    machine: &Machine,
+    launch: &Launch,
+    files: &str,
+    stop: &AtomicBool,
+) -> Result<String> {
+    let home = format!("{files}-server");
+    unpack(machine, &home, stop, |archive, home| {
+        let (text, beside) = (
+            launch.configuration.as_bytes(),
+            Path::new("..").join(Path::new(files).file_name().unwrap_or_default()),
+        );
+        archive.append_data(
+            &mut header(EntryType::Regular, text.len() as u64),
+            home.join(Launch::CONFIGURATION),
+            text,
+        )?;
+        archive.append_link(&mut header(EntryType::Symlink, 0), home.join(Launch::FILES), beside)
+    })?;
+    Ok(home)
+}

@@ -1,0 +1,207 @@
+//! Stands in for an agent where Rust cannot run, with the commands that any system has.
+
+mod archive;
+mod columns;
+mod command;
+mod watch;
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::process::ChildStdin;
+use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use serde_json::Value;
+use trial::{Error, ErrorKind, Facts, Measurement, Result};
+
+pub(super) use archive::send_file_set;
+
+use super::link::quote;
+use super::machine::Machine;
+use crate::agent::requests::*;
+use crate::agent::{Call, Peer, Request, Table};
+use crate::process::{Process, Tail, tool};
+use crate::spec::Place;
+use crate::spec::server::{Outside, Server};
+use crate::wait::{check_stop, poll_until};
+use watch::Watch;
+
+/// No stock command finds a free port.
+const PORT: u16 = 8080;
+const SCRIPT_TIMEOUT: Duration = Duration::from_secs(30);
+/// ssh's own exit status, when the connection is what failed.
+const LINK_FAILED: i32 = 255;
+
+/// A script on the machine. Dropping this closes its input, and waits for its end.
+struct Session {
+    input: ChildStdin,
+    process: Process,
+    output: Tail,
+}
+
+impl Session {
+    fn open(machine: &Machine, script: &str, bytes_kept: usize) -> Result<Self> {
+        let (process, input, output) = machine.link.open(script)?;
+        Ok(Self { input, process, output: Tail::follow(output, bytes_kept)? })
+    }
+
+    /// Runs `command` until it ends or the session's input does.
+    fn tethered(machine: &Machine, command: &str) -> Result<Self> {
+        // A background job gets no input unless told.
+        let tether = "exec 3<&0; (read -r line <&3; kill $job) >/dev/null 2>&1 & wait $job";
+        Self::open(machine, &format!("({command}) & job=$!; {tether}"), tool::OUTPUT_BYTES_KEPT)
+    }
+}
+
+pub(super) struct Agentless<'s> {
+    machine: Machine,
+    /// The generator can reach the address that takes the load, which this machine may not.
+    generator: Rc<dyn Peer + 's>,
+    servers: RefCell<Table<ServerId, Session>>,
+    hooks: RefCell<Table<HookId, Session>>,
+    watches: RefCell<Table<SamplerId, Watch>>,
+    /// Each command's session, with its timeout.
+    commands: RefCell<Table<CommandId, (Session, Duration)>>,
+    stop: &'s AtomicBool,
+}
+
+impl<'s> Agentless<'s> {
+    pub(super) fn new(
+        machine: Machine,
+        generator: Rc<dyn Peer + 's>,
+        stop: &'s AtomicBool,
+    ) -> Self {
+        let (servers, hooks, watches, commands) = Default::default();
+        Self { machine, generator, servers, hooks, watches, commands, stop }
+    }
+
+    fn start_server(&self, server: &Outside, place: &Place) -> Result<Started> {
+        let address =
+            SocketAddr::new(place.address, if place.port == 0 { PORT } else { place.port });
+        let listens = || self.generator.call(TryConnect { address });
+        // The last trial's server may take a moment to end.
+        let is_free = poll_until(Duration::from_secs(5), || {
+            listens().map(|taken| (!taken).then_some(())).transpose()
+        });
+        is_free.unwrap_or(Err(Error::environment(format!(
+            "something already listens on {address}; stop it, or choose a `port`"
+        ))))?;
+
+        let (survey, folder) = (&self.machine.survey, archive::folder_for(&place.folder));
+        let group = Some(if survey.is_linux() { "root" } else { "wheel" })
+            .filter(|_| survey.get("user") == "root");
+        let launch = server.launch(&folder, address, group);
+        let home = archive::send_home(&self.machine, &launch, &folder, self.stop)?;
+        let line =
+            |words: &[String]| words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
+        let version = launch
+            .version
+            .map(|words| {
+                self.machine.link.run(&format!("{} 2>&1 || true", line(&words)), self.stop)
+            })
+            .transpose()?;
+        let script = format!("cd {} && exec {}", quote(&home), line(&launch.words));
+        let server = self.servers.borrow_mut().add(Session::tethered(&self.machine, &script)?);
+        let is_up =
+            || check_stop(self.stop).and_then(|()| self.check_servers()).and_then(|()| listens());
+        let up = poll_until(SCRIPT_TIMEOUT, || is_up().map(|up| up.then_some(())).transpose());
+        up.unwrap_or(Err(Error::environment(format!(
+            "the server cannot be reached on {address}; check the address and any firewall"
+        ))))
+        .map_err(|error| error.if_of(ErrorKind::Subject, Error::environment))?;
+        Ok(Started {
+            server,
+            address,
+            pid: None,
+            version: version.and_then(|text| text.lines().next().map(Into::into)),
+        })
+    }
+
+    fn check_servers(&self) -> Result<()> {
+        self.servers.borrow_mut().all().try_for_each(|Session { process, .. }| {
+            match process.wait(Duration::ZERO).map(|status| status.code()) {
+                None => Ok(()),
+                Some(Some(LINK_FAILED) | None) => Err(Error::environment(format!(
+                    "ssh to {} {}",
+                    self.machine.link.name,
+                    process.how_it_ended()
+                ))),
+                Some(_) => Err(Error::subject(format!("the server {}", process.how_it_ended()))),
+            }
+        })
+    }
+
+    fn prepare_command(
+        &self,
+        PrepareCommand { command, place }: PrepareCommand,
+    ) -> Result<Prepared> {
+        let session = command::prepare(&self.machine, &command, &place, self.stop)?;
+        Ok(Prepared {
+            command: self.commands.borrow_mut().add((session, command.timeout)),
+            pid: None,
+        })
+    }
+
+    fn run_hook(&self, RunHook { script }: RunHook) -> Result<String> {
+        let output = self.machine.link.run(&format!("sh -c {} 2>&1", quote(&script)), self.stop);
+        let failed = |error| Error::environment(format!("`before_trial` failed: {error}"));
+        output.map_err(|error| error.if_of(ErrorKind::Environment, failed))
+    }
+
+    fn start_hook(&self, StartHook { script, .. }: StartHook) -> Result<HookId> {
+        let session =
+            Session::tethered(&self.machine, &format!("exec sh -c {} 2>&1", quote(&script)))?;
+        Ok(self.hooks.borrow_mut().add(session))
+    }
+
+    fn interrupt_hook(&self, InterruptHook { hook }: InterruptHook) -> Result<String> {
+        let Session { input, mut process, output } = self.hooks.borrow_mut().take(hook)?;
+        drop(input);
+        process.wait(SCRIPT_TIMEOUT);
+        Ok(output.final_text())
+    }
+}
+
+impl Peer for Agentless<'_> {
+    fn answer(&self, request: AnyRequest, _: Duration, _: Option<&dyn Peer>) -> Result<Value> {
+        let unable = || Error::input("that needs an agent on the target");
+        match request {
+            AnyRequest::Describe(request) => request.answer(|_| Ok(Facts::new())),
+            AnyRequest::Evict(request) => request.answer(|_| Ok(false)),
+            AnyRequest::Throttle(request) => request.answer(|_| Ok(())),
+            AnyRequest::WhatIsCached(request) => request.answer(|_| Ok(Measurement::default())),
+            AnyRequest::StartServer(request) => request.answer(|request| match &request.server {
+                Server::Outside(server) => self.start_server(server, &request.place),
+                Server::Own(_) => Err(unable()),
+            }),
+            AnyRequest::ServerStats(request) => {
+                request.answer(|_| self.check_servers().map(|()| None))
+            }
+            AnyRequest::PrepareCommand(request) => {
+                request.answer(|request| self.prepare_command(request))
+            }
+            AnyRequest::RunCommand(request) => request.answer(|request| {
+                let (session, timeout) = self.commands.borrow_mut().take(request.command)?;
+                command::run(session, timeout, self.stop)
+            }),
+            AnyRequest::StartSampling(request) => request.answer(|request| {
+                let watch = Watch::start(&self.machine, request.window, self.stop)?;
+                Ok(self.watches.borrow_mut().add(watch))
+            }),
+            AnyRequest::FinishSampling(request) => request.answer(|request| {
+                self.watches.borrow_mut().take(request.sampler)?.finish(self.stop)
+            }),
+            AnyRequest::RunHook(request) => request.answer(|request| self.run_hook(request)),
+            AnyRequest::StartHook(request) => request.answer(|request| self.start_hook(request)),
+            AnyRequest::InterruptHook(request) => {
+                request.answer(|request| self.interrupt_hook(request))
+            }
+            _ => Err(unable()),
+        }
+    }
+
+    fn check_alive(&self, _: Duration) -> Result<()> {
+        self.check_servers()
+    }
+}

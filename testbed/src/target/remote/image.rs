@@ -1,0 +1,183 @@
+//! A user's own disk image, booted once for a run as a snapshot that is thrown away.
+//!
+//! ssh goes through QEMU's user-mode network, whose DHCP any image understands. The load goes
+//! through a tap device. Both are in a network namespace that nothing else can reach.
+
+use std::cell::RefCell;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use trial::{Error, ErrorKind, Result};
+
+use super::Link;
+use super::switch::await_boot;
+use crate::agent::Agent;
+use crate::guest::qemu::{self, TAP_GUEST_MAC};
+use crate::guest::{Artifacts, EMULATED, Monitor, console, start_tap_owner};
+use crate::process::Process;
+use crate::spec::guest_layout::GUEST_ADDRESS;
+use crate::spec::{Bases, Disk};
+use crate::sys;
+use crate::target::{Identity, TargetSettings};
+use crate::wait::check_stop;
+
+const BOOT_TIMEOUT: Duration = Duration::from_secs(300);
+const SSH_PORT: u16 = 2222;
+/// A fresh snapshot makes a new host key, and no other machine can be at that address.
+const SSH_OPTIONS: [&str; 3] =
+    ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR"];
+
+pub(super) struct ImageGuest<'s> {
+    qemu: Process,
+    monitor: RefCell<Monitor>,
+    pub(super) link: Link,
+    emulated: bool,
+    image: PathBuf,
+    cpus: u32,
+    _namespace: Agent<'s>,
+}
+
+impl<'s> ImageGuest<'s> {
+    pub(super) fn boot(
+        name: &Path,
+        settings: &TargetSettings,
+        bases: &Bases,
+        artifacts: &Artifacts<'s>,
+    ) -> Result<Self> {
+        let image = bases
+            .find(name)
+            .ok_or_else(|| Error::input(format!("there is no image {}", name.display())))?;
+        // A machine can have /dev/kvm and yet run no guest on it.
+        if settings.kvm.unwrap_or_else(qemu::kvm_may_work) {
+            match Self::boot_as(false, &image, settings, artifacts) {
+                Err(error) if error.kind() == ErrorKind::Environment && settings.kvm.is_none() => {}
+                booted => return booted,
+            }
+        }
+        Self::boot_as(true, &image, settings, artifacts)
+    }
+
+    fn boot_as(
+        emulated: bool,
+        image: &Path,
+        settings: &TargetSettings,
+        artifacts: &Artifacts<'s>,
+    ) -> Result<Self> {
+        let no_tap = |error| {
+            Error::environment(format!("an image needs a private tap device; run as root: {error}"))
+        };
+        let namespace = start_tap_owner(artifacts.stop)
+            .map_err(|error| error.if_of(ErrorKind::Environment, no_tap))?;
+        let owner = namespace.process_id().unwrap_or_default();
+        let memory =
+            settings.memory.ok_or_else(|| Error::input("a guest of an image needs `memory`"))?;
+        let cpus = settings.cpus.unwrap_or(1);
+        let (mut command, monitor) = qemu::bare_machine(emulated, memory, cpus)?;
+        fs_err::create_dir_all(&artifacts.root)?;
+        qemu::add_snapshot(&mut command, image, format_of(image)?, &artifacts.root);
+        command.args(["-vga", "std"]);
+        command.args([
+            "-netdev",
+            &format!("user,id=login,restrict=on,hostfwd=tcp:127.0.0.1:{SSH_PORT}-:22"),
+        ]);
+        command.args(["-device", "virtio-net-pci,netdev=login,romfile="]);
+        qemu::add_tap(&mut command, owner)?;
+        sys::confine(&mut command, Vec::new(), &sys::split_cpus()?.subject);
+        let (mut qemu, ..) = Process::spawn(command)?;
+        let monitor = Monitor::connect(monitor)
+            .map_err(|_| Error::environment(format!("QEMU {}", qemu.how_it_ended())))?;
+
+        let own = SSH_OPTIONS.map(|option| format!("-o{option}"));
+        let login = [
+            format!("-p{SSH_PORT}"),
+            format!("-oUser={}", settings.user.as_deref().unwrap_or("root")),
+        ];
+        let mut link = Link::ssh(
+            "127.0.0.1",
+            &[&login[..], &own, settings.ssh_options.as_deref().unwrap_or_default()].concat(),
+        );
+        link.name = image.file_name().unwrap_or_default().display().to_string();
+        link.namespace = Some(owner);
+        let mut guest = Self {
+            qemu,
+            monitor: monitor.into(),
+            link,
+            emulated,
+            image: image.into(),
+            cpus,
+            _namespace: namespace,
+        };
+        guest.bring_up_network(settings, artifacts).map_err(|error| {
+            guest.qemu.kill();
+            Error::new(error.kind(), console::explain(&error, &guest.qemu.final_errors()))
+        })?;
+        Ok(guest)
+    }
+
+    fn bring_up_network(&mut self, settings: &TargetSettings, artifacts: &Artifacts) -> Result<()> {
+        let is_running = || {
+            check_stop(artifacts.stop).and(
+                self.qemu
+                    .wait(Duration::ZERO)
+                    .map_or(Ok(()), |_| Err(Error::environment("the guest shut down"))),
+            )
+        };
+        let survey = await_boot(
+            &self.link,
+            "",
+            settings.boot_timeout.map_or(BOOT_TIMEOUT, |span| span.0),
+            is_running,
+            artifacts.stop,
+        )?;
+        let script = match survey.is_linux() {
+            true => format!(
+                "for d in /sys/class/net/*; do read -r a <$d/address; [ \"$a\" != {TAP_GUEST_MAC} ] || n=${{d##*/}}; done; \
+                 $root ip address add {GUEST_ADDRESS}/24 dev $n && $root ip link set $n up"
+            ),
+            false => format!("$root ifconfig vtnet1 inet {GUEST_ADDRESS}/24 up"),
+        };
+        self.link
+            .run(
+                &format!("root=; [ \"$USER\" = root ] || root='sudo -n'; {script}"),
+                artifacts.stop,
+            )
+            .map(drop)
+    }
+
+    pub(super) fn throttle(&self, disk: Disk) -> Result<()> {
+        self.monitor.borrow_mut().throttle(disk)
+    }
+
+    pub(super) fn add_to(&self, identity: &mut Identity) {
+        let size = self.image.metadata().map_or(0, |file| file.len());
+        identity.fingerprint.insert("image".into(), format!("{} of {size} bytes", self.link.name));
+        if self.emulated {
+            identity.fingerprint.insert("emulated".into(), "yes".into());
+            identity.notices.push(EMULATED.into());
+        }
+        if self.cpus != 1 {
+            identity.former_fingerprint = Some(identity.fingerprint.clone());
+            identity.fingerprint.insert("cpus".into(), self.cpus.to_string());
+        }
+    }
+}
+
+fn format_of(image: &Path) -> Result<&'static str> {
+    let mut magic = Vec::new();
+    fs_err::File::open(image)?.take(4).read_to_end(&mut magic)?;
+    match &magic[..] {
+        b"QFI\xfb" => Ok("qcow2"),
+        b"KDMV" => Ok("vmdk"),
+        b"\xfd7zX" => {
+            Err(Error::input(format!("{} is compressed; unpack it with xz first", image.display())))
+        }
+        _ => Ok("raw"),
+    }
+}
+
+impl Drop for ImageGuest<'_> {
+    fn drop(&mut self) {
+        self.qemu.kill();
+    }
+}

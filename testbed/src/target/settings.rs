@@ -1,0 +1,266 @@
+//! The `[[target]]` tables.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use analysis::Label;
+use serde::{Deserialize, Serialize};
+use trial::units::{Size, Span};
+use trial::{Error, Result};
+
+use crate::guest::kernel::KernelChoice;
+use crate::spec::{Disk, FileSystem, Limits, Tunables, shorthand};
+
+/// Kernels round a limit down to whole pages, and one of no pages can mean no limit.
+const LEAST_MEMORY: Size = Size(64 << 10);
+const MOST_CLIENTS: usize = 1000;
+const MOST_GUEST_CPUS: u32 = 128;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    #[default]
+    Local,
+    Vm,
+    Remote,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Launcher {
+    #[default]
+    Ssh,
+    Srun,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) enum AgentChoice {
+    /// This very program.
+    Own,
+    Without,
+    Program(String),
+}
+
+impl<'de> Deserialize<'de> for AgentChoice {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match toml::Value::deserialize(deserializer)? {
+            toml::Value::Boolean(on) => Ok(if on { Self::Own } else { Self::Without }),
+            toml::Value::String(path) => Ok(Self::Program(path)),
+            _ => Err(serde::de::Error::custom(
+                "expected true, false, or the path of a coldserve for that system",
+            )),
+        }
+    }
+}
+
+const COMMON_KEYS: [&str; 7] =
+    ["kind", "label", "memory", "disk", "pressure", "before_trial", "during_trial"];
+// The keys of each kind of target, besides those.
+const KERNEL_KEYS: [&str; 10] = [
+    "kernel",
+    "modules",
+    "cache",
+    "cpus",
+    "filesystem",
+    "append",
+    "set",
+    "programs",
+    "cgroup",
+    "boot_timeout",
+];
+const LOGIN_KEYS: [&str; 7] =
+    ["ssh_options", "agent", "dir", "port", "remount", "release", "boot_timeout"];
+const IMAGE_KEYS: [&str; 4] = ["image", "cpus", "user", "kvm"];
+const REMOTE_KEYS: [&str; 8] = [
+    "host",
+    "address",
+    "dedicated",
+    "switch",
+    "switch_from",
+    "clients",
+    "launcher",
+    "srun_options",
+];
+
+/// One flat table for every kind, because serde loses the position of an error in a tagged enum.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TargetSettings {
+    pub(crate) kind: Kind,
+    pub(crate) label: Option<String>,
+    pub(crate) memory: Option<Size>,
+    #[serde(default, deserialize_with = "shorthand::deserialize")]
+    pub(crate) disk: Disk,
+    /// Whether a trial without evictions is invalid. By default it is, if memory is limited.
+    pub(crate) pressure: Option<bool>,
+
+    /// Where the server takes the load.
+    pub(crate) address: Option<String>,
+    before_trial: Option<String>,
+    during_trial: Option<String>,
+
+    pub(crate) kernel: Option<KernelChoice>,
+    pub(crate) modules: Option<PathBuf>,
+    pub(crate) cache: Option<Size>,
+    pub(crate) cpus: Option<u32>,
+    pub(crate) filesystem: Option<FileSystem>,
+    pub(crate) append: Option<String>,
+    pub(crate) set: Option<Tunables>,
+    pub(crate) programs: Option<Vec<String>>,
+    pub(crate) cgroup: Option<Limits>,
+    pub(crate) boot_timeout: Option<Span>,
+
+    pub(crate) image: Option<PathBuf>,
+    pub(crate) user: Option<String>,
+    pub(crate) kvm: Option<bool>,
+
+    pub(crate) host: Option<String>,
+    pub(crate) ssh_options: Option<Vec<String>>,
+    pub(crate) agent: Option<AgentChoice>,
+    pub(crate) dir: Option<String>,
+    pub(crate) port: Option<u16>,
+    dedicated: Option<bool>,
+    pub(crate) remount: Option<String>,
+    pub(crate) release: Option<String>,
+    pub(crate) switch: Option<String>,
+    pub(crate) switch_from: Option<Vec<String>>,
+    pub(crate) clients: Option<Vec<String>>,
+    pub(crate) launcher: Option<Launcher>,
+    pub(crate) srun_options: Option<Vec<String>>,
+}
+
+/// A user's shell commands, to run on the target.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Hooks {
+    pub(crate) before: Option<String>,
+    pub(crate) during: Option<String>,
+}
+
+impl Hooks {
+    /// Hooks can change the system, so they are part of its fingerprint.
+    pub(crate) fn facts(self) -> impl Iterator<Item = (String, String)> {
+        let scripts = [("before_trial", self.before), ("during_trial", self.during)];
+        scripts.into_iter().filter_map(|(key, script)| Some((key.to_owned(), script?)))
+    }
+}
+
+impl TargetSettings {
+    pub(crate) fn hooks(&self) -> Hooks {
+        Hooks { before: self.before_trial.clone(), during: self.during_trial.clone() }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if let Some(label) = &self.label {
+            Label::check_name(label)?;
+        }
+        let group_memory = self.cgroup.and_then(|limits| limits.memory);
+        for (key, size) in
+            [("memory", self.memory), ("cache", self.cache), ("cgroup memory", group_memory)]
+        {
+            if let Some(size) = size.filter(|&size| size < LEAST_MEMORY) {
+                return Err(Error::input(format!(
+                    "{size} of {key} is too little; give a unit, as in \"128MiB\""
+                )));
+            }
+        }
+        if self.cpus.is_some_and(|cpus| !(1..=MOST_GUEST_CPUS).contains(&cpus)) {
+            return Err(Error::input(format!("cpus must be from 1 to {MOST_GUEST_CPUS}")));
+        }
+        match (self.kind, &self.image) {
+            (Kind::Local, _) => {
+                self.check_keys("a local target", &["address"]).and_then(|()| self.check_local())
+            }
+            (Kind::Vm, None) => self
+                .check_keys("a guest of a kernel", &KERNEL_KEYS)
+                .and_then(|()| self.check_guest()),
+            (Kind::Vm, Some(_)) if self.memory.is_none() => {
+                Err(Error::input("a guest of an image needs `memory`"))
+            }
+            (Kind::Vm, Some(_)) => {
+                self.check_keys("a guest of an image", &[&IMAGE_KEYS[..], &LOGIN_KEYS].concat())
+            }
+            (Kind::Remote, _) => self
+                .check_keys("a remote target", &[&REMOTE_KEYS[..], &LOGIN_KEYS].concat())
+                .and_then(|()| self.check_remote()),
+        }
+    }
+
+    fn check_keys(&self, kind: &str, own: &[&str]) -> Result<()> {
+        let table = serde_json::to_value(self).unwrap_or_default();
+        let mut given = table
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, _)| key.as_str());
+        given.find(|key| !COMMON_KEYS.contains(key) && !own.contains(key)).map_or(Ok(()), |key| {
+            Err(Error::input(format!("`{key}` is not for {kind}; remove it, or change the kind")))
+        })
+    }
+
+    fn check_local(&self) -> Result<()> {
+        if self
+            .address
+            .as_ref()
+            .is_some_and(|address| !address.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()))
+        {
+            return Err(Error::input(
+                "a local server's address must be on loopback, such as \"::1\"",
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_remote(&self) -> Result<()> {
+        let clients = self.clients.as_deref();
+        let rules = [
+            (
+                self.host.as_ref().is_some_and(|host| !host.is_empty()),
+                "a remote target needs a `host`, as ssh knows it",
+            ),
+            (
+                self.remount.is_none() || self.dedicated == Some(true),
+                "remount affects the whole host; allow it with `dedicated = true`",
+            ),
+            (
+                self.switch.is_none() || self.release.is_some(),
+                "switch needs the `release` that is to come up, such as \"9.3-*\"",
+            ),
+            (self.switch.is_some() || self.switch_from.is_none(), "switch_from needs a `switch`"),
+            (
+                clients.is_none_or(|clients| (1..=MOST_CLIENTS).contains(&clients.len())),
+                "clients must name 1 to 1000 machines",
+            ),
+            (clients.is_some() || self.launcher.is_none(), "a launcher needs `clients`"),
+            (
+                self.agent != Some(AgentChoice::Without) || !self.disk.is_throttled(),
+                "a disk cannot be throttled without an agent",
+            ),
+        ];
+        rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err(Error::input(rule)))
+    }
+
+    fn check_guest(&self) -> Result<()> {
+        let refuse = |rule: &str| Err(Error::input(rule));
+        if self.kernel.is_none() {
+            return refuse(
+                "a guest needs an `image`, or a `kernel`: a bzImage, a build tree, .deb files or \"apt:PACKAGE\"",
+            );
+        }
+        match (self.memory, self.cache) {
+            (None, None) => return refuse("a guest needs `memory` or `cache`, such as \"192MiB\""),
+            (Some(memory), Some(cache)) if cache >= memory => {
+                return refuse("the cache must be smaller than the memory");
+            }
+            _ => {}
+        }
+        if self
+            .append
+            .as_ref()
+            .is_some_and(|text| text.contains(char::is_control) || text.len() > 1500)
+        {
+            return refuse("append must be one line of up to 1500 bytes");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,37 @@
+//! The codes of warnings and findings. Scripts match on them, so none ever changes.
+
+// The load generator's.
+pub const CLIENT_LIMIT: &str = "client-limit";
+pub const CLOSED_LOOP: &str = "closed-loop";
+pub const FEW_SAMPLES: &str = "few-samples";
+pub const GENERATOR_BUSY: &str = "generator-busy";
+pub const GENERATOR_LAG: &str = "generator-lag";
+pub const LAG_IN_LATENCY: &str = "lag-in-latency";
+pub const NO_GOODPUT: &str = "no-goodput";
+pub const REQUIREMENT_MISSED: &str = "requirement-missed";
+pub const SIZE_BIAS: &str = "size-bias";
+pub const UNACCOUNTED_REQUESTS: &str = "unaccounted-requests";
+
+// A trial's.
+pub const EMULATED_CPU_BOUND: &str = "emulated-cpu-bound";
+pub const NO_DISK_TRACE: &str = "no-disk-trace";
+pub const NO_MEMORY_PRESSURE: &str = "no-memory-pressure";
+pub const NO_SHORT_SENDS: &str = "no-short-sends";
+pub const NO_TRACEFS: &str = "no-tracefs";
+pub const OTHER_DISK_READS: &str = "other-disk-reads";
+pub const SEARCH_CUT_SHORT: &str = "search-cut-short";
+pub const TRACE_LOST: &str = "trace-lost";
+pub const WORSE_THAN_LRU: &str = "worse-than-lru";
+
+// A target's.
+pub const CLIENT_LOST: &str = "client-lost";
+pub const KERNEL_WARNING: &str = "kernel-warning";
+pub const NOT_KNOWN_COLD: &str = "not-known-cold";
+pub const OUT_OF_MEMORY: &str = "out-of-memory";
+pub const SHARED_CPU: &str = "shared-cpu";
+pub const UNKNOWN_BOOT_ARGUMENT: &str = "unknown-boot-argument";
+
+// A verdict's, and an import's.
+pub const EMULATED: &str = "emulated";
+pub const NOT_INTERLEAVED: &str = "not-interleaved";
+pub const SIMILAR_NAMES: &str = "similar-names";

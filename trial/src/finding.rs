@@ -1,0 +1,69 @@
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Facts, Warning};
+
+/// A fault of the system under test, shown by a count and a contrast.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Stable, for scripts: `small-file-eviction`.
+    pub code: String,
+    /// The conditions under which it shows, such as a send method.
+    pub about: Facts,
+    pub evidence: String,
+    pub workaround: String,
+    /// A command that makes the finding again.
+    pub reproduce: Option<String>,
+}
+
+impl Finding {
+    /// The key of `about` that names a server's send method.
+    pub const SEND: &str = "send";
+    /// The key of `about` that tells whether descriptors are `kept` or `reopened`.
+    pub const DESCRIPTOR: &str = "descriptor";
+
+    pub fn new(code: &str, about: Facts, evidence: impl Display, workaround: impl Display) -> Self {
+        Self {
+            code: code.to_owned(),
+            about,
+            evidence: evidence.to_string(),
+            workaround: workaround.to_string(),
+            reproduce: None,
+        }
+    }
+
+    /// Whether both name one fault under the same conditions, whatever their counts.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.code == other.code && self.about == other.about
+    }
+
+    /// Whether a benchmark with these parameters meets the finding's conditions.
+    pub fn applies_to(&self, parameters: &Facts) -> bool {
+        self.about.iter().all(|(key, value)| match key.as_str() {
+            // A server that does not say whether it keeps descriptors might do either.
+            Self::DESCRIPTOR => {
+                parameters.get("open_files").is_none_or(|kept| (kept != "0") == (value == "kept"))
+            }
+            _ => parameters.get(key) == Some(value),
+        })
+    }
+
+    /// The form that format 1 gives a finding, in JSON documents and among a trial's warnings.
+    pub fn to_warning(&self) -> Warning {
+        Warning {
+            about: self.about.clone(),
+            reproduce: self.reproduce.clone(),
+            ..Warning::new(&self.code, &self.evidence, &self.workaround)
+        }
+    }
+
+    /// Reads that form. A warning that is a mere doubt gives `None`.
+    pub fn from_warning(warning: &Warning) -> Option<Self> {
+        warning.is_finding().then(|| Self {
+            reproduce: warning.reproduce.clone(),
+            ..Self::new(&warning.code, warning.about.clone(), &warning.message, &warning.remedy)
+        })
+    }
+}
