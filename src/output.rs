@@ -90,6 +90,15 @@ pub(crate) fn table(cells: &Table) -> String {
     table.trim_fmt() + "\n"
 }
 
+/// Text in lines that fit a usual terminal. Names with dashes stay whole.
+pub(crate) fn paragraph(indent: &str, text: &str) -> String {
+    let options = textwrap::Options::new(100).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(
+        text,
+        options.break_words(false).initial_indent(indent).subsequent_indent(indent),
+    ) + "\n"
+}
+
 pub(crate) fn bullets(points: &[String]) -> String {
     points.iter().map(|point| format!("- {point}\n")).collect()
 }

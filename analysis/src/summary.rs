@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use trial::metrics::{Description, Role};
-use trial::{Benchmark, Facts, Status};
+use trial::{Benchmark, Facts, Status, codes};
 
 use crate::results::Repeats;
 use crate::table::or_dash;
@@ -160,13 +160,14 @@ fn notes(results: &Results) -> Vec<Note> {
             let warnings = measurement
                 .warnings
                 .iter()
-                .filter(|warning| seen.insert(&warning.code))
+                .filter(|warning| seen.insert(&warning.code) || warning.code == codes::NOT_ASSESSED)
                 .map(|w| (w.code.as_str(), format!("{}; {}", w.message, w.remedy)));
             for (code, text) in failure.map(|cause| ("failed", cause)).into_iter().chain(warnings) {
-                // Failures differ in kind, so only equal causes are one note.
+                // These differ in kind, so only equal causes are one note.
+                let goes_by_text = ["failed", codes::NOT_ASSESSED].contains(&code);
                 match notes
                     .iter_mut()
-                    .find(|note| note.code == code && (code != "failed" || note.text == text))
+                    .find(|note| note.code == code && (!goes_by_text || note.text == text))
                 {
                     Some(note) => note.trials += 1,
                     None => notes.push(Note {

@@ -25,5 +25,5 @@ pub use manifest::NAME as MANIFEST;
 pub use model::{Policy, Replay};
 pub use random::Random;
 pub use recipe::{Favour, Popularity, Preset, Recipe, Sizes};
-pub use residency::Residency;
+pub use residency::{Residency, drop_from_cache};
 pub use sampler::Sampler;

@@ -1,5 +1,7 @@
 //! What the page cache holds of a file set.
 
+use std::fs::File;
+use std::io;
 use std::time::Duration;
 
 use trial::units::rounded_size;
@@ -17,7 +19,17 @@ pub struct Residency {
     pub(crate) pages: Vec<bool>,
 }
 
+/// Asks the kernel to evict a file, without checking that it did. Dirty pages may stay.
+pub fn drop_from_cache(file: &File) -> io::Result<()> {
+    sys::drop_from_cache(file)
+}
+
 impl Residency {
+    /// Looks at a file of that size. Looking does not count as a use.
+    pub fn of(file: &File, size: u64) -> io::Result<Self> {
+        sys::residency(file, size)
+    }
+
     pub fn cached_bytes(&self) -> u64 {
         self.pages.iter().filter(|&&cached| cached).count() as u64 * self.page_bytes
     }

@@ -2,9 +2,13 @@
 
 mod cache;
 mod file_need;
+mod gauges;
 mod ops;
+mod scenario;
 mod sys;
 
 pub use cache::{CacheProbe, FINDINGS};
 pub use file_need::FileNeed;
+pub use gauges::Gauges;
 pub use ops::probe_ops;
+pub use scenario::{Outcome, Scenario, Stage};

@@ -1,9 +1,13 @@
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use clap::ArgGroup;
+use clap::builder::{NonEmptyStringValueParser, PossibleValue, TypedValueParser};
 use server_variants::SendMethod;
-use testbed::{Experiment, FINDINGS, Probe, ProbeGuest, Question, Suspects, Symptom};
-use trial::Result;
+use testbed::{
+    Experiment, FINDINGS, Probe, ProbeGuest, ProbeOptions, Question, Scenario, Suspects, Symptom,
+};
+use trial::{Error, Finding, Result};
 
 use super::run::Places;
 use super::{Exit, one_of};
@@ -17,6 +21,7 @@ use crate::output::Format;
 Examples:
   coldserve bisect e.toml --metric goodput_rps --good v6.1 --bad v6.2
   coldserve bisect --finding small-file-eviction --kernels 'kernels/*.deb'
+  coldserve bisect --finding mine.scenario --git linux --good v6.18 --bad v7.2
   coldserve bisect e.toml --metric wall_s --good-config old.config --bad-config new.config"
 )]
 pub(crate) struct Arguments {
@@ -32,9 +37,12 @@ pub(crate) struct Arguments {
     /// Which of the experiment's benchmarks, if it has several
     #[arg(long, value_name = "B")]
     benchmark: Option<String>,
-    /// The cache probe's finding that appeared
-    #[arg(long, value_name = "CODE", group = "symptom", value_parser = FINDINGS)]
+    /// The finding that appeared: a scenario's name, or its file
+    #[arg(long, value_name = "CODE", group = "symptom", value_parser = FindingParser)]
     finding: Option<String>,
+    /// Only findings of this case of the scenario
+    #[arg(long, value_name = "NAME", requires = "finding")]
+    case: Option<String>,
     /// Only findings about this send method
     #[arg(long, requires = "finding", value_parser = one_of::<SendMethod>())]
     send: Option<SendMethod>,
@@ -67,13 +75,67 @@ pub(crate) struct Arguments {
     format: Format,
 }
 
+/// Takes any name or path, and offers the built-in scenarios' names for help and completion.
+#[derive(Clone)]
+struct FindingParser;
+
+impl TypedValueParser for FindingParser {
+    type Value = String;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        argument: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<String, clap::Error> {
+        NonEmptyStringValueParser::new().parse_ref(command, argument, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(Scenario::catalogue().iter().map(|scenario| scenario.code().into())))
+    }
+}
+
 impl Arguments {
-    fn question(&self) -> Question {
+    /// The code of the finding sought. An experiment may give a bare name its meaning.
+    fn code(&self, finding: &str) -> Result<String> {
+        let is_bare = !Path::new(finding).is_file() && Scenario::built_in(finding).is_none();
+        if is_bare && self.experiment.is_some() {
+            return Ok(finding.into());
+        }
+        let scenario = Scenario::named(Path::new(finding))?;
+        let faults: Vec<_> = scenario.faults().collect();
+        match self.case.as_deref().map(|case| Finding::fault_name(scenario.code(), Some(case))) {
+            Some(fault) if !faults.contains(&fault) => Err(Error::input(format!(
+                "there is no case {fault}; the scenario has {}",
+                faults.join(", ")
+            ))),
+            _ => Ok(scenario.code().into()),
+        }
+    }
+
+    /// Without a file, the paper's faults are sought with servers, and any other with its scenario.
+    fn experiment(&self) -> Result<Experiment> {
+        if let Some(path) = &self.experiment {
+            return Experiment::read(path);
+        }
+        let (mut options, mut guest) = (ProbeOptions::default(), ProbeGuest::default());
+        guest.append.clone_from(&self.append);
+        options.guest = Some(guest);
+        options.repeats = 1;
+        let scenario = self.finding.as_deref().filter(|finding| !FINDINGS.contains(finding));
+        options.scenarios.extend(scenario.map(PathBuf::from));
+        Probe::Cache.experiment_with(&options)
+    }
+
+    /// `code` is that of the finding, if one is sought.
+    fn question(&self, code: Option<String>) -> Question {
         let about = [
             ("send", self.send.map(|send| send.to_string())),
             ("descriptor", self.descriptor.clone()),
+            ("case", self.case.clone()),
         ];
-        let symptom = match (self.finding.clone(), self.metric.clone().unwrap_or_default()) {
+        let symptom = match (code, self.metric.clone().unwrap_or_default()) {
             (Some(code), _) => Symptom::Finding(
                 code,
                 about.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect(),
@@ -105,14 +167,10 @@ fn from_here(name: &str) -> String {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    let mut guest = ProbeGuest::default();
-    guest.append.clone_from(&arguments.append);
-    let experiment = arguments
-        .experiment
-        .as_deref()
-        .map_or_else(|| Probe::Cache.experiment(Some(&guest), 1), Experiment::read)?;
+    let code = arguments.finding.as_deref().map(|finding| arguments.code(finding)).transpose()?;
+    let experiment = arguments.experiment()?;
     let blame = arguments.places.show(Some("the same command"), |options, progress, stop| {
-        testbed::bisect(&experiment, &arguments.question(), &options, progress, stop)
+        testbed::bisect(&experiment, &arguments.question(code), &options, progress, stop)
     })?;
     arguments.format.print(&blame, || {
         let skipped = blame.skipped.iter().map(|(name, cause)| {

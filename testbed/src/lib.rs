@@ -24,8 +24,8 @@ pub use campaign::{
     Verdict, bisect, run, track,
 };
 pub use doctor::{Diagnosis, diagnose, self_test};
-pub use experiment::{Experiment, ProbeGuest};
+pub use experiment::{Experiment, ProbeGuest, ProbeOptions};
 pub use guest::run_if_guest_init;
-pub use probes::FINDINGS;
+pub use probes::{FINDINGS, Scenario};
 pub use spec::Checkup;
 pub use sys::make_room_for_descriptors;

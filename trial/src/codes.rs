@@ -14,6 +14,8 @@ pub const UNACCOUNTED_REQUESTS: &str = "unaccounted-requests";
 
 // A trial's.
 pub const EMULATED_CPU_BOUND: &str = "emulated-cpu-bound";
+pub const NOT_ASSESSED: &str = "not-assessed";
+pub const NOTHING_ASSESSED: &str = "nothing-assessed";
 pub const NO_DISK_TRACE: &str = "no-disk-trace";
 pub const NO_MEMORY_PRESSURE: &str = "no-memory-pressure";
 pub const NO_SHORT_SENDS: &str = "no-short-sends";
@@ -22,6 +24,10 @@ pub const OTHER_DISK_READS: &str = "other-disk-reads";
 pub const SEARCH_CUT_SHORT: &str = "search-cut-short";
 pub const TRACE_LOST: &str = "trace-lost";
 pub const WORSE_THAN_LRU: &str = "worse-than-lru";
+
+/// The findings that the cache probe of format 1 looked for. It kept no record of those it ruled out.
+pub const FIRST_FINDINGS: [&str; 3] =
+    ["small-file-eviction", "readahead-lost", "accesses-not-recorded"];
 
 // A target's.
 pub const CLIENT_LOST: &str = "client-lost";

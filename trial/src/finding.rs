@@ -2,7 +2,7 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Facts, Warning};
+use crate::{Benchmark, Facts, Warning};
 
 /// A fault of the system under test, shown by a count and a contrast.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,6 +16,12 @@ pub struct Finding {
     pub workaround: String,
     /// A command that makes the finding again.
     pub reproduce: Option<String>,
+    /// The count over its control's.
+    pub cost: Option<f64>,
+    /// Which servers and settings suffer.
+    pub hits: Option<String>,
+    /// The kernel function that is suspected.
+    pub look_at: Option<String>,
 }
 
 impl Finding {
@@ -23,6 +29,10 @@ impl Finding {
     pub const SEND: &str = "send";
     /// The key of `about` that tells whether descriptors are `kept` or `reopened`.
     pub const DESCRIPTOR: &str = "descriptor";
+    /// The key of `about` that names one of a scenario's cases.
+    pub const CASE: &str = "case";
+    /// The value of `about` that every server meets.
+    pub const ANY: &str = "any";
 
     pub fn new(code: &str, about: Facts, evidence: impl Display, workaround: impl Display) -> Self {
         Self {
@@ -31,7 +41,24 @@ impl Finding {
             evidence: evidence.to_string(),
             workaround: workaround.to_string(),
             reproduce: None,
+            cost: None,
+            hits: None,
+            look_at: None,
         }
+    }
+
+    /// The name that this finding is assessed under.
+    pub fn fault(&self) -> String {
+        Self::fault_name(&self.code, self.about.get(Self::CASE).map(String::as_str))
+    }
+
+    pub fn fault_name(code: &str, case: Option<&str>) -> String {
+        case.map_or(code.to_owned(), |case| format!("{code}/{case}"))
+    }
+
+    /// Whether it shows under that condition, such as `send` being `mmap`.
+    pub fn shows_under(&self, key: &str, value: &str) -> bool {
+        self.about.get(key).is_some_and(|own| own == value || own == Self::ANY)
     }
 
     /// Whether both name one fault under the same conditions, whatever their counts.
@@ -42,6 +69,8 @@ impl Finding {
     /// Whether a benchmark with these parameters meets the finding's conditions.
     pub fn applies_to(&self, parameters: &Facts) -> bool {
         self.about.iter().all(|(key, value)| match key.as_str() {
+            Self::CASE => true,
+            _ if value == Self::ANY => parameters.contains_key(Benchmark::RATE),
             // A server that does not say whether it keeps descriptors might do either.
             Self::DESCRIPTOR => {
                 parameters.get("open_files").is_none_or(|kept| (kept != "0") == (value == "kept"))
@@ -55,6 +84,9 @@ impl Finding {
         Warning {
             about: self.about.clone(),
             reproduce: self.reproduce.clone(),
+            cost: self.cost,
+            hits: self.hits.clone(),
+            look_at: self.look_at.clone(),
             ..Warning::new(&self.code, &self.evidence, &self.workaround)
         }
     }
@@ -63,6 +95,9 @@ impl Finding {
     pub fn from_warning(warning: &Warning) -> Option<Self> {
         warning.is_finding().then(|| Self {
             reproduce: warning.reproduce.clone(),
+            cost: warning.cost,
+            hits: warning.hits.clone(),
+            look_at: warning.look_at.clone(),
             ..Self::new(&warning.code, warning.about.clone(), &warning.message, &warning.remedy)
         })
     }

@@ -3,6 +3,7 @@
 //! A [`Trial`] is one measurement from a known state. Every kind of benchmark yields trials, so
 //! storing, comparing and reporting are written once and know no kind of benchmark.
 
+mod assessment;
 pub mod codes;
 pub mod environment;
 mod error;
@@ -10,6 +11,7 @@ mod finding;
 mod measurement;
 mod metric;
 pub mod metrics;
+mod mistake;
 pub mod sheet;
 mod text;
 pub mod units;
@@ -20,10 +22,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use assessment::{Assessment, State};
 pub use error::{Context, Error, ErrorKind, Result};
 pub use finding::Finding;
 pub use measurement::{Breakdown, Measurement, Status};
 pub use metric::{Better, Metric, Series};
+pub use mistake::{point_at, unknown_word};
 pub use text::{parse_file, read_bytes, read_text};
 pub use version::version_order;
 pub use warning::Warning;

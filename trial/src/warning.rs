@@ -20,6 +20,16 @@ pub struct Warning {
     /// The command of the finding that this warning stands for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reproduce: Option<String>,
+    /// These three are the rest of that finding.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cost: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) hits: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) look_at: Option<String>,
+    /// The fault that this warning says was not assessed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unassessed: Option<String>,
 }
 
 impl Warning {
@@ -31,6 +41,10 @@ impl Warning {
             invalidates: false,
             about: Facts::new(),
             reproduce: None,
+            cost: None,
+            hits: None,
+            look_at: None,
+            unassessed: None,
         }
     }
 

@@ -1,23 +1,63 @@
 //! The probes' findings that set B apart from A, and which of them could explain a regression.
 
-use trial::Finding;
+use trial::{Assessment, Finding, State, Warning, codes};
 
 use super::{Judgement, Verdict};
 use crate::Results;
+use crate::scorecard::state_in;
+use crate::wording::listed;
 
-/// Only where A ran the same benchmarks does its silence mean anything.
+/// Only where A looked for a fault does its silence mean anything.
 pub(super) fn only_in_second(a: &Results, b: &Results) -> Vec<Finding> {
-    let shared = Results {
-        benchmarks: b
-            .in_common_with(a)
-            .filter(|(_, a)| a.counts().valid > 0)
-            .map(|(b, _)| b.clone())
-            .collect(),
-        ..Results::default()
+    let shared = shared_with(a, b);
+    let (known, in_a, in_b) = (a.found(), a.scores(), b.scores());
+    let was_sought = |found: &Finding| match state_in(&in_a, &found.fault()) {
+        Some(state) => state != State::NotAssessed,
+        None => {
+            state_in(&in_b, &found.fault()).is_none()
+                || codes::FIRST_FINDINGS.contains(&&*found.code)
+        }
     };
-    let known = a.found();
-    let is_new = |found: &&Finding| !known.iter().any(|old| old.is_same_as(found));
+    let is_new =
+        |found: &&Finding| was_sought(found) && !known.iter().any(|old| old.is_same_as(found));
     shared.found().into_iter().filter(is_new).cloned().collect()
+}
+
+/// B's benchmarks that A has valid trials of.
+fn shared_with(a: &Results, b: &Results) -> Results {
+    let shared = b.in_common_with(a).filter(|(_, a)| a.counts().valid > 0);
+    Results { benchmarks: shared.map(|(b, _)| b.clone()).collect(), ..Results::default() }
+}
+
+/// The faults that B has and A was clear of.
+pub(super) fn new_faults(a: &Results, b: &Results) -> Vec<String> {
+    let in_a = a.scores();
+    let assessments = shared_with(a, b).scores().into_iter().map(|score| score.assessment);
+    let found = assessments.filter(|assessment| assessment.state == State::Found);
+    found
+        .map(|found| found.fault)
+        .filter(|fault| state_in(&in_a, fault) == Some(State::Clear))
+        .collect()
+}
+
+/// The faults of which B may be worse without its showing: B was not assessed and A is not known
+/// to have them, or B has them and A was not assessed.
+pub(super) fn unassessed(a: &Results, b: &Results) -> Option<Warning> {
+    let in_a = a.scores();
+    let is_open =
+        |assessment: &Assessment| match (state_in(&in_a, &assessment.fault), assessment.state) {
+            (Some(State::Found), _) | (_, State::Clear) | (Some(State::Clear), State::Found) => {
+                false
+            }
+            (None, State::Found) => !codes::FIRST_FINDINGS.contains(&assessment.code()),
+            _ => true,
+        };
+    let assessments = shared_with(a, b).scores().into_iter().map(|score| score.assessment);
+    let open: Vec<_> = assessments.filter(is_open).map(|assessment| assessment.fault).collect();
+    (!open.is_empty()).then(|| {
+        let message = format!("one side or both was not assessed for {}", listed(open, usize::MAX));
+        Warning::new(codes::NOT_ASSESSED, message, "the report's scorecard says why")
+    })
 }
 
 pub(super) fn likely_causes(

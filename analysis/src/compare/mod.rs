@@ -48,6 +48,8 @@ pub struct Comparison {
     pub environment: Vec<Difference>,
     #[serde(skip)]
     likely_causes: Vec<Warning>,
+    #[serde(skip)]
+    new_faults: Vec<String>,
 }
 
 impl Comparison {
@@ -75,6 +77,7 @@ impl Comparison {
                 .flat_map(|(a, b)| counters::evidence(a, b, threshold.0))
                 .collect(),
             new_findings: as_warnings(&new_findings),
+            new_faults: findings::new_faults(a, b),
             sweeps: [a, b].into_iter().flat_map(Sweep::all_of).collect(),
             environment,
         };
@@ -82,14 +85,15 @@ impl Comparison {
         Ok(comparison)
     }
 
-    /// False if a headline metric regressed, scatters more, or has too few valid trials to tell.
+    /// False if B has a fault that A was clear of, or if a headline metric regressed, scatters more,
+    /// or has too few valid trials to tell.
     pub fn passes(&self) -> bool {
         let fails = |result: &Judgement| {
             result.verdict == Verdict::Regression
                 || result.spread == Spread::Wider
                 || result.too_few_trials
         };
-        !self.headlines().any(fails)
+        self.new_faults.is_empty() && !self.headlines().any(fails)
     }
 
     fn headlines(&self) -> impl Iterator<Item = &Judgement> {
@@ -126,7 +130,7 @@ fn require_same_meanings(a: &Repeats, b: &Repeats) -> Result<()> {
 }
 
 fn warnings(store: &Store, a: &Results, b: &Results) -> Result<Vec<Warning>> {
-    let mut warnings = Vec::new();
+    let mut warnings = Vec::from_iter(findings::unassessed(a, b));
     if a.run != b.run {
         let message = format!(
             "runs {} and {} were not interleaved, so drift between them may pass for a change",

@@ -38,6 +38,12 @@ impl Comparison {
             count(&|result| result.too_few_trials),
         );
         let verdict = match (worse, better) {
+            _ if !self.new_faults.is_empty() => {
+                format!(
+                    "{b} regressed from {a}, which was clear of {}",
+                    listed(self.new_faults.clone(), 4)
+                )
+            }
             (1.., 1..) => format!("{b} is worse than {a} in some results and better in others"),
             (1.., _) => format!("{b} regressed from {a}"),
             _ if too_few > 0 => format!("There are too few valid trials to compare {b} with {a}"),

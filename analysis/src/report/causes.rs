@@ -42,7 +42,7 @@ pub(super) fn causes(store: &Store, all: &[Results]) -> Result<Markup> {
             p { "What ideal caches of each size would have read for the requests that were served, and what the kernel did read." }
             (super::grid(curves))
         }
-        @if !evidence.is_empty() { details { summary { "What stayed cached, traces, and commands' output" } @for trial in evidence { (trial) } } }
+        @if !evidence.is_empty() { details { summary { "What stayed cached, traces, reproducers, and commands' output" } @for trial in evidence { (trial) } } }
     })
 }
 

@@ -4,6 +4,7 @@ mod causes;
 mod chart;
 mod courses;
 mod scale;
+mod scorecard;
 mod sections;
 mod sweeps;
 
@@ -63,6 +64,7 @@ pub fn report(store: &Store, mut all: Vec<Results>, threshold: Share) -> Result<
     let timelines = plots(|metric, _| metric.roles().contains(&Role::Timeline));
 
     let sections = [
+        ("Scorecard", scorecard::scorecard(&all)),
         ("Verdicts", sections::verdicts(store, &all, threshold)?),
         ("Throughput", throughput(&summary, &panels)),
         ("Disk", panels.against_rate(&plots_of(Topic::Disk))),

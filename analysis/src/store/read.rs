@@ -46,6 +46,17 @@ impl Store {
         labels.map(|label| self.results(run, &label.name)).collect()
     }
 
+    /// The texts that a label's valid trials kept as evidence, by name. Of namesakes, the first stands.
+    pub fn attachments(&self, results: &Results) -> Result<Facts> {
+        let mut all = Facts::new();
+        for trial in results.benchmarks.iter().flat_map(Repeats::valid) {
+            for (name, text) in self.details(trial)?.attachments {
+                all.entry(name).or_insert(text);
+            }
+        }
+        Ok(all)
+    }
+
     /// A trial's series, histograms, breakdowns and attachments.
     pub(crate) fn details(&self, repeat: &Repeat) -> Result<Measurement> {
         self.read(|db| {

@@ -130,7 +130,7 @@ pub fn require_space(folder: &Path, needed: u64) -> Result<()> {
     let free = u128::from(stats.blocks_available()) * u128::from(stats.fragment_size());
     if u128::from(needed) > free {
         return Err(Error::environment(format!(
-            "the file set needs {} and {} has {} free; make room, or choose a smaller size",
+            "the files need {} and {} has {} free; make room, or choose a smaller size",
             rounded_size(needed),
             existing.display(),
             rounded_size(free as u64)

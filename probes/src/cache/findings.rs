@@ -2,145 +2,209 @@
 //! version number or on what another kernel did.
 
 use server_variants::SendMethod;
-use trial::Finding;
 use trial::units::figure;
+use trial::{Finding, Measurement};
 
 use super::Observation;
+use crate::Scenario;
 
-/// The codes of the findings that the cache probe can make.
-pub const FINDINGS: [&str; 3] = ["small-file-eviction", "readahead-lost", "accesses-not-recorded"];
+/// The codes of the findings that [`crate::CacheProbe`] can make.
+pub const FINDINGS: [&str; 3] = trial::codes::FIRST_FINDINGS;
 
 /// A hot set that works keeps nearly all, and one that doesn't nearly none.
 const KEPT: f64 = 0.75;
 const EVICTED: f64 = 0.25;
+/// If most of a hot set outlasted the scan, the kernel recorded its uses.
+const MOSTLY_KEPT: f64 = 0.5;
 /// Healthy methods differ by under half. With read-ahead lost, a twentieth is left.
 const SMALL_READS: f64 = 0.25;
+
+/// What one way of sending says of one fault. A cost is its count over its contrast's.
+enum Sign<'a> {
+    Found { cost: f64, evidence: String, sound: Option<&'a Observation> },
+    Clear { cost: f64 },
+    Unsure(String),
+}
+
+type Test = for<'a> fn(&Observation, &[&'a Observation]) -> Sign<'a>;
+
+pub(super) fn assess(all: &[Observation], measurement: &mut Measurement) {
+    // A kernel learns of uses through a mapping that is kept only from a bit that it tests while
+    // it evicts. Five uses before a scan are one to it, by design. So what becomes of such a
+    // mapping is neither a fault nor a contrast.
+    let is_judged = |way: &&Observation| (way.send, way.descriptor) != (SendMethod::Mmap, "kept");
+    let ways: Vec<_> = all.iter().filter(is_judged).collect();
+    let tests: [Test; 3] = [small_files, read_ahead, accesses];
+    for (code, test) in FINDINGS.into_iter().zip(tests) {
+        let (mut worst, mut is_found, mut doubt) = (0.0, false, None);
+        for way in &ways {
+            match test(way, &ways) {
+                Sign::Found { cost, evidence, sound } => {
+                    measurement.add_finding(way.finding(code, cost, &evidence, sound));
+                    worst = cost.max(worst);
+                    is_found = true;
+                }
+                Sign::Clear { cost } => worst = cost.max(worst),
+                Sign::Unsure(reason) => doubt = doubt.or(Some(format!("under {way}, {reason}"))),
+            }
+        }
+        match doubt.filter(|_| !is_found) {
+            Some(reason) => measurement.leave_unassessed(code, reason),
+            None => measurement.assess(code, worst),
+        }
+    }
+}
+
+fn small_files<'a>(seen: &Observation, all: &[&'a Observation]) -> Sign<'a> {
+    let cost = times_read(seen.small_left) / times_read(seen.large_left);
+    let evidence = format!(
+        "{} of hot one-page files outlasted a scan, against {} of larger ones",
+        percent(seen.small_left),
+        percent(seen.large_left)
+    );
+    // Where large files go too, small ones are no separate fault.
+    if seen.small_left < EVICTED && seen.large_left > KEPT {
+        let meaning = "A server reads its most popular small files from disk again and again";
+        let sound = seen.nearest(all, |other| other.small_left > KEPT);
+        Sign::Found { cost, evidence: format!("{evidence}. {meaning}"), sound }
+    } else if seen.small_left > MOSTLY_KEPT {
+        Sign::Clear { cost }
+    } else {
+        Sign::Unsure(format!("{evidence}, which is too weak a contrast"))
+    }
+}
+
+fn read_ahead<'a>(seen: &Observation, all: &[&'a Observation]) -> Sign<'a> {
+    let size = |way: &Observation| way.cold_read_kib.unwrap_or(f64::NAN);
+    let others = all.iter().filter(|other| other.send != seen.send);
+    let largest = others.filter_map(|other| other.cold_read_kib).reduce(f64::max);
+    let Some((own, largest)) = seen.cold_read_kib.zip(largest) else {
+        return Sign::Unsure(
+            "the probe's disk reads could not be told from others'; try on an idle disk".into(),
+        );
+    };
+    match seen.nearest(all, |other| other.send != seen.send && own < SMALL_READS * size(other)) {
+        Some(sound) => {
+            let evidence = format!(
+                "cold large files were read {} KiB at a time, against {} KiB under {sound}. \
+                 A server spends the disk's operations on a fraction of the bytes",
+                figure(own),
+                figure(size(sound))
+            );
+            Sign::Found { cost: size(sound) / own, evidence, sound: Some(sound) }
+        }
+        None => Sign::Clear { cost: largest / own },
+    }
+}
+
+fn accesses<'a>(seen: &Observation, all: &[&'a Observation]) -> Sign<'a> {
+    let best = all.iter().map(|other| other.large_left).fold(0.0, f64::max);
+    let cost = times_read(seen.large_left) / times_read(best);
+    let left = format!("{} of hot large files outlasted a scan", percent(seen.large_left));
+    match seen.nearest(all, |other| other.send != seen.send && other.large_left > KEPT) {
+        Some(sound) if seen.large_left < EVICTED => {
+            let evidence = format!(
+                "{left}, against {} under {sound}. The kernel cannot tell a server's popular files \
+                 from the rest, so it reads more",
+                percent(sound.large_left)
+            );
+            Sign::Found { cost, evidence, sound: Some(sound) }
+        }
+        _ if seen.large_left > MOSTLY_KEPT => Sign::Clear { cost },
+        _ => Sign::Unsure(format!(
+            "{left}, against {} at best, which is too weak a contrast",
+            percent(best)
+        )),
+    }
+}
+
+/// A hot page is read once, and again if the scan evicts it.
+fn times_read(share_left: f64) -> f64 {
+    2.0 - share_left
+}
 
 fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }
 
+impl std::fmt::Display for Observation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} with {} descriptors", self.send, self.descriptor)
+    }
+}
+
 impl Observation {
-    fn way(&self) -> String {
-        format!("{} with {} descriptors", self.send, self.descriptor)
+    /// The sound way that differs least from this one.
+    fn nearest<'a>(&self, all: &[&'a Self], is_sound: impl Fn(&Self) -> bool) -> Option<&'a Self> {
+        let sound = all.iter().copied().filter(|other| is_sound(other));
+        sound.min_by_key(|other| (other.send != self.send, other.descriptor != self.descriptor))
     }
 
-    fn finding(
-        &self,
-        code: &str,
-        evidence: String,
-        meaning: &str,
-        sound: Option<&Self>,
-    ) -> Finding {
+    fn finding(&self, code: &str, cost: f64, evidence: &str, sound: Option<&Self>) -> Finding {
         let workaround = sound
             .map_or("no way of sending that was tried avoids it".into(), |sound| {
-                format!("use {}", sound.way())
+                format!("use {sound}")
             });
         let about = [
             (Finding::SEND.into(), self.send.to_string()),
             (Finding::DESCRIPTOR.into(), self.descriptor.into()),
         ];
-        Finding::new(
-            code,
-            about.into(),
-            format!("under {}, {evidence}. {meaning}", self.way()),
-            workaround,
-        )
+        let mut finding =
+            Finding::new(code, about.into(), format!("under {self}, {evidence}"), workaround);
+        finding.cost = Some(cost);
+        if let Some(scenario) = Scenario::built_in(code) {
+            scenario.describe(&mut finding);
+        }
+        finding
     }
-}
-
-pub(super) fn find(all: &[Observation]) -> Vec<Finding> {
-    let read_size = |seen: &Observation| seen.cold_read_kib.unwrap_or(f64::NAN);
-    let mut findings = Vec::new();
-    // A kernel learns of uses through a mapping that is kept only from a bit that it tests while
-    // it evicts. Five uses before a scan are one to it, by design.
-    for seen in all.iter().filter(|seen| (seen.send, seen.descriptor) != (SendMethod::Mmap, "kept"))
-    {
-        // The workaround that changes least.
-        let nearest = |is_sound: &dyn Fn(&Observation) -> bool| {
-            all.iter()
-                .filter(|other| is_sound(other))
-                .min_by_key(|other| (other.send != seen.send, other.descriptor != seen.descriptor))
-        };
-        // Where large files go too, small ones are no separate fault.
-        if seen.small_left < EVICTED && seen.large_left > KEPT {
-            let evidence = format!(
-                "{} of hot one-page files outlasted a scan, against {} of larger ones",
-                percent(seen.small_left),
-                percent(seen.large_left)
-            );
-            let meaning = "A server reads its most popular small files from disk again and again";
-            findings.push(seen.finding(
-                FINDINGS[0],
-                evidence,
-                meaning,
-                nearest(&|other| other.small_left > KEPT),
-            ));
-        }
-        if let Some(sound) = nearest(&|other| {
-            other.send != seen.send && read_size(seen) < SMALL_READS * read_size(other)
-        }) {
-            let (own, other) = (figure(read_size(seen)), figure(read_size(sound)));
-            let evidence = format!(
-                "cold large files were read {own} KiB at a time, against {other} KiB under {}",
-                sound.way()
-            );
-            findings.push(seen.finding(
-                FINDINGS[1],
-                evidence,
-                "A server spends the disk's operations on a fraction of the bytes",
-                Some(sound),
-            ));
-        }
-        if let Some(sound) = nearest(&|other| other.send != seen.send && other.large_left > KEPT)
-            .filter(|_| seen.large_left < EVICTED)
-        {
-            let (own, other) = (percent(seen.large_left), percent(sound.large_left));
-            let evidence = format!(
-                "{own} of hot large files outlasted a scan, against {other} under {}",
-                sound.way()
-            );
-            findings.push(seen.finding(
-                FINDINGS[2],
-                evidence,
-                "The kernel cannot tell a server's popular files from the rest, so it reads more",
-                Some(sound),
-            ));
-        }
-    }
-    findings
 }
 
 #[cfg(test)]
 mod tests {
-    use server_variants::SendMethod::{ReadWrite, SendfileNonblocking};
+    use server_variants::SendMethod::{Mmap, ReadWrite, SendfileNonblocking};
+    use trial::State::{self, Clear, Found, NotAssessed};
 
     use super::*;
 
-    fn codes(sendfile: (f64, f64, f64), copying: (f64, f64, f64)) -> Vec<String> {
-        let all = [(SendfileNonblocking, sendfile), (ReadWrite, copying)].map(
+    /// The shares of small and of large files that were left, and the size of reads.
+    type Seen = (f64, f64, f64);
+    const SOUND: Seen = (1.0, 1.0, 110.0);
+
+    /// Small files, read-ahead and accesses. A kept mapping stands beside the two ways, and is sound.
+    fn states(sendfile: Seen, copying: Seen) -> [State; 3] {
+        let all = [(SendfileNonblocking, sendfile), (ReadWrite, copying), (Mmap, SOUND)].map(
             |(send, (small_left, large_left, kib))| Observation {
                 send,
                 descriptor: "kept",
                 small_left,
                 large_left,
-                cold_read_kib: Some(kib),
+                cold_read_kib: Some(kib).filter(|kib| kib.is_finite()),
+                own_read_kib: None,
                 unused_kib: 0.0,
             },
         );
-        find(&all).into_iter().map(|finding| finding.code).collect()
+        let mut measurement = Measurement::default();
+        assess(&all, &mut measurement);
+        FINDINGS.map(|code| measurement.state_of(code).unwrap())
     }
 
     #[test]
     fn each_finding_needs_its_own_contrast() {
-        let sound = (1.0, 1.0, 110.0);
-        assert!(codes((0.9, 0.8, 60.0), sound).is_empty());
-        assert_eq!(codes((0.0, 1.0, 110.0), sound), ["small-file-eviction"]);
-        assert_eq!(codes((1.0, 1.0, 5.0), sound), ["readahead-lost"]);
-        assert_eq!(codes((0.0, 0.0, 110.0), sound), ["accesses-not-recorded"]);
-        assert!(
-            codes((0.0, 0.0, 4.0), (0.0, 0.0, 4.0)).is_empty(),
-            "what all methods suffer is no method's fault"
-        );
+        assert_eq!(states((0.9, 0.8, 60.0), SOUND), [Clear; 3]);
+        assert_eq!(states((0.0, 1.0, 110.0), SOUND), [Found, Clear, Clear]);
+        assert_eq!(states((1.0, 1.0, 5.0), SOUND), [Clear, Found, Clear]);
+        assert_eq!(states((0.0, 0.0, 110.0), SOUND), [NotAssessed, Clear, Found]);
+    }
+
+    #[test]
+    fn a_kept_mapping_is_no_contrast() {
+        let lost = (0.0, 0.0, 4.0);
+        assert_eq!(states(lost, lost), [NotAssessed, Clear, NotAssessed]);
+    }
+
+    #[test]
+    fn a_weak_control_or_a_busy_disk_clears_nothing() {
+        assert_eq!(states((0.0, 0.6, 110.0), (0.6, 0.6, 110.0))[0], NotAssessed);
+        assert_eq!(states((1.0, 1.0, f64::NAN), SOUND)[1], NotAssessed);
     }
 }

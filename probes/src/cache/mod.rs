@@ -15,7 +15,7 @@ use strum::VariantArray;
 use trial::units::rounded_size;
 use trial::{Better, Error, Measurement, Metric, Result, Warning, codes};
 
-use crate::FileNeed;
+use crate::{FileNeed, Gauges};
 use client::Client;
 pub use findings::FINDINGS;
 
@@ -31,11 +31,14 @@ const ABANDONED_FILES: usize = 2;
 const ABANDONED_AFTER: u64 = 64 << 10;
 /// If the disk read more or less than the cold files by this share, its count is not theirs.
 const FOREIGN_READS_TOLERATED: f64 = 0.05;
+/// A file may bring this much more with it: UFS reads an indirect block of up to 64 KiB.
+const METADATA_KIB_PER_FILE: f64 = 64.0;
 
 pub struct CacheProbe<'a> {
     files: &'a FileSet,
     cache_bytes: u64,
     disk_reads: &'a dyn Fn() -> Option<(f64, f64)>,
+    gauges: Option<&'a dyn Gauges>,
     stop: &'a AtomicBool,
 }
 
@@ -49,6 +52,8 @@ struct Observation {
     large_left: f64,
     /// `None` where the disk's counters cannot be read, or counted other reads too.
     cold_read_kib: Option<f64>,
+    /// The same by the probe's own requests, where the system counts those.
+    own_read_kib: Option<f64>,
     unused_kib: f64,
 }
 
@@ -71,7 +76,12 @@ impl<'a> CacheProbe<'a> {
         disk_reads: &'a dyn Fn() -> Option<(f64, f64)>,
         stop: &'a AtomicBool,
     ) -> Self {
-        Self { files, cache_bytes, disk_reads, stop }
+        Self { files, cache_bytes, disk_reads, gauges: None, stop }
+    }
+
+    /// Lets the probe count its own reads, where others read the disk too.
+    pub fn with_gauges(self, gauges: &'a dyn Gauges) -> Self {
+        Self { gauges: Some(gauges), ..self }
     }
 
     /// The hot files of all servers together must be a small part of the cache.
@@ -134,7 +144,13 @@ impl<'a> CacheProbe<'a> {
         }
         lost_from_middles += self.holes(scanned)?;
 
-        let seen: Vec<Observation> = subjects.into_iter().map(|subject| subject.seen).collect();
+        let mut seen: Vec<Observation> = subjects.into_iter().map(|subject| subject.seen).collect();
+        // A disk merges and splits requests, so all ways must go by the same count.
+        if seen.iter().any(|way| way.cold_read_kib.is_none())
+            && seen.iter().all(|way| way.own_read_kib.is_some())
+        {
+            seen.iter_mut().for_each(|way| way.cold_read_kib = way.own_read_kib);
+        }
         let mut measurement = measurement(&seen, lost_from_middles);
         if self.share_cached(scanned)? > 0.9 {
             let remedy = "limit the target's memory, or give a guest a `cache`";
@@ -144,7 +160,7 @@ impl<'a> CacheProbe<'a> {
                 remedy,
             ));
         } else {
-            findings::find(&seen).into_iter().for_each(|finding| measurement.add_finding(finding));
+            findings::assess(&seen, &mut measurement);
         }
         Ok(measurement)
     }
@@ -166,14 +182,17 @@ impl<'a> CacheProbe<'a> {
         // Opening each first keeps reads of directories and inodes out of the count.
         self.share_cached(cold)?;
 
-        let before = (self.disk_reads)();
+        let own_requests = || self.gauges?.own_requests();
+        let (before, own_before) = ((self.disk_reads)(), own_requests());
         cold.iter().try_for_each(|&file| client.fetch(&files[file], u64::MAX))?;
         let cold_kib = cold.iter().map(|&file| files[file].size as f64 / 1024.0).sum::<f64>();
         let cold_read_kib = before
             .zip((self.disk_reads)())
             .map(|(before, after)| (after.0 - before.0, after.1 - before.1))
-            .filter(|&(_, kib)| (kib / cold_kib - 1.0).abs() < FOREIGN_READS_TOLERATED)
+            .filter(|&(_, kib)| is_of_cold_files(kib, cold_kib))
             .map(|(reads, kib)| kib / reads);
+        let own_read_kib =
+            own_before.zip(own_requests()).map(|(before, after)| cold_kib / (after - before));
 
         abandoned.iter().try_for_each(|&file| client.fetch(&files[file], ABANDONED_AFTER))?;
         // One loop serves in order, so after this reply it has let go of those files, and their
@@ -192,6 +211,7 @@ impl<'a> CacheProbe<'a> {
             small_left: 0.0,
             large_left: 0.0,
             cold_read_kib: cold_read_kib.filter(|kib| kib.is_finite()),
+            own_read_kib: own_read_kib.filter(|kib| kib.is_finite()),
             unused_kib: unused_bytes as f64 / 1024.0 / ABANDONED_FILES as f64,
         };
         Ok((client, seen))
@@ -221,6 +241,12 @@ impl<'a> CacheProbe<'a> {
     fn holes(&self, files: &[usize]) -> Result<usize> {
         files.iter().map(|&file| Ok(self.files.residency(file)?.pages_missing_from_middle())).sum()
     }
+}
+
+fn is_of_cold_files(disk_kib: f64, cold_kib: f64) -> bool {
+    let tolerance = FOREIGN_READS_TOLERATED * cold_kib;
+    (-tolerance..tolerance + METADATA_KIB_PER_FILE * COLD_FILES as f64)
+        .contains(&(disk_kib - cold_kib))
 }
 
 /// Spreads each owner's files evenly over one order. A kernel that evicts the oldest hot pages then
@@ -262,6 +288,14 @@ fn measurement(seen: &[Observation], lost_from_middles: usize) -> Measurement {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn indirect_blocks_are_not_taken_for_another_reader() {
+        let four_files = 4.0 * 600.0;
+        assert!(is_of_cold_files(four_files + 4.0 * 64.0, four_files));
+        assert!(!is_of_cold_files(1.5 * four_files, four_files));
+        assert!(!is_of_cold_files(0.9 * four_files, four_files));
+    }
 
     #[test]
     fn evicting_the_oldest_takes_alike_from_every_hot_set() {

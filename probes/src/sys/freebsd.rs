@@ -7,6 +7,31 @@ use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
 
 /// `mmap` itself maps this many resident pages, so touching them is no fault.
 pub(crate) const PAGES_MAPPED_AT_ONCE: usize = 96;
+/// `ru_inblock` counts requests, whatever their size.
+pub(super) const INPUT_BLOCK_KIB: Option<f64> = None;
+
+/// Makes one call, and returns the bytes that it sent. A call that is cut short also reports an error.
+pub(crate) fn sendfile(
+    socket: impl AsFd,
+    file: &File,
+    offset: u64,
+    length: usize,
+) -> io::Result<u64> {
+    let flags = nix::sys::sendfile::SfFlags::empty();
+    match nix::sys::sendfile::sendfile(
+        file,
+        socket,
+        offset as i64,
+        Some(length),
+        None,
+        None,
+        flags,
+        0,
+    ) {
+        (Err(error), 0) => Err(error.into()),
+        (_, sent) => Ok(sent as u64),
+    }
+}
 
 /// Writes do not lengthen such a file.
 pub(crate) fn memory_file(length: usize) -> io::Result<File> {

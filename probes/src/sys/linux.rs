@@ -7,6 +7,19 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use perf_event::events::{Event, Hardware};
 
 pub(crate) const PAGES_MAPPED_AT_ONCE: usize = 0;
+/// The unit of `ru_inblock`.
+pub(super) const INPUT_BLOCK_KIB: Option<f64> = Some(0.5);
+
+/// Makes one call, and returns the bytes that it sent.
+pub(crate) fn sendfile(
+    socket: impl AsFd,
+    file: &File,
+    offset: u64,
+    length: usize,
+) -> io::Result<u64> {
+    Ok(nix::sys::sendfile::sendfile(socket, file, Some(&mut (offset as libc::off_t)), length)?
+        as u64)
+}
 
 pub(crate) fn memory_file(length: usize) -> io::Result<File> {
     let file = File::from(memfd_create("probe", MFdFlags::MFD_CLOEXEC)?);

@@ -10,11 +10,16 @@ use std::ffi::c_void;
 use std::fs::File;
 use std::io;
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::ptr::NonNull;
 
 use nix::errno::Errno;
-use nix::sys::mman::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
-use nix::unistd::{ForkResult, fork};
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::unistd::{ForkResult, SysconfVar, fork, sysconf};
+
+use crate::scenario::Advice;
 
 #[cfg(target_os = "freebsd")]
 pub(crate) use freebsd::*;
@@ -23,6 +28,38 @@ pub(crate) use linux::*;
 
 /// No system has smaller pages, so a step of this touches them all.
 const SMALLEST_PAGE: usize = 4096;
+
+pub(crate) fn page_bytes() -> u64 {
+    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map_or(SMALLEST_PAGE as u64, |bytes| bytes as u64)
+}
+
+/// What this process has used so far.
+pub(crate) struct Usage {
+    /// `None` where the system counts a process's reads but not their size.
+    pub(crate) read_kib: Option<f64>,
+    pub(crate) major_faults: f64,
+}
+
+pub(crate) fn usage() -> io::Result<Usage> {
+    let usage = getrusage(UsageWho::RUSAGE_SELF)?;
+    Ok(Usage {
+        read_kib: INPUT_BLOCK_KIB.map(|kib| kib * usage.block_reads() as f64),
+        major_faults: usage.major_page_faults() as f64,
+    })
+}
+
+/// Advises on the whole file.
+pub(crate) fn fadvise(file: &File, advice: Advice) -> io::Result<()> {
+    let advice = match advice {
+        Advice::Normal => PosixFadviseAdvice::POSIX_FADV_NORMAL,
+        Advice::Random => PosixFadviseAdvice::POSIX_FADV_RANDOM,
+        Advice::Sequential => PosixFadviseAdvice::POSIX_FADV_SEQUENTIAL,
+        Advice::WillNeed => PosixFadviseAdvice::POSIX_FADV_WILLNEED,
+        Advice::DontNeed => PosixFadviseAdvice::POSIX_FADV_DONTNEED,
+        Advice::NoReuse => PosixFadviseAdvice::POSIX_FADV_NOREUSE,
+    };
+    Ok(posix_fadvise(file, 0, 0, advice)?)
+}
 
 pub(crate) fn gettimeofday() -> io::Result<libc::timeval> {
     let mut time = libc::timeval { tv_sec: 0, tv_usec: 0 };
@@ -48,10 +85,18 @@ pub(crate) struct Mapping {
 impl Mapping {
     /// `file` must be at least `length` long, and stay so.
     pub(crate) fn of(file: &File, length: usize) -> io::Result<Self> {
+        Self::of_file(file, length, MapFlags::MAP_PRIVATE)
+    }
+
+    /// The same, but shared, as a server would map it.
+    pub(crate) fn shared(file: &File, length: usize) -> io::Result<Self> {
+        Self::of_file(file, length, MapFlags::MAP_SHARED)
+    }
+
+    fn of_file(file: &File, length: usize, sharing: MapFlags) -> io::Result<Self> {
         let size = NonZeroUsize::new(length).ok_or(Errno::EINVAL)?;
         // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing.
-        let start =
-            unsafe { mmap(None, size, ProtFlags::PROT_READ, MapFlags::MAP_PRIVATE, file, 0) }?;
+        let start = unsafe { mmap(None, size, ProtFlags::PROT_READ, sharing, file, 0) }?;
         Ok(Self { start, length })
     }
 
@@ -67,8 +112,7 @@ impl Mapping {
                 MapFlags::MAP_PRIVATE,
             )?;
             #[cfg(target_os = "linux")]
-            let _ =
-                nix::sys::mman::madvise(start, length, nix::sys::mman::MmapAdvise::MADV_NOHUGEPAGE);
+            let _ = madvise(start, length, MmapAdvise::MADV_NOHUGEPAGE);
             (0..length)
                 .step_by(SMALLEST_PAGE)
                 .for_each(|offset| start.cast::<u8>().add(offset).write_volatile(1));
@@ -76,8 +120,25 @@ impl Mapping {
         }
     }
 
+    pub(crate) fn advise(&self, advice: Advice) -> io::Result<()> {
+        let advice = match advice {
+            Advice::Normal => MmapAdvise::MADV_NORMAL,
+            Advice::Random => MmapAdvise::MADV_RANDOM,
+            Advice::Sequential => MmapAdvise::MADV_SEQUENTIAL,
+            Advice::WillNeed => MmapAdvise::MADV_WILLNEED,
+            Advice::DontNeed => MmapAdvise::MADV_DONTNEED,
+            Advice::NoReuse => return Err(io::ErrorKind::InvalidInput.into()),
+        };
+        // SAFETY: the range is the mapping, to which there is no reference.
+        Ok(unsafe { madvise(self.start, self.length, advice) }?)
+    }
+
     pub(crate) fn touch(&self) {
-        for offset in (0..self.length).step_by(SMALLEST_PAGE) {
+        self.touch_within(0..self.length);
+    }
+
+    pub(crate) fn touch_within(&self, range: Range<usize>) {
+        for offset in (range.start..range.end.min(self.length)).step_by(SMALLEST_PAGE) {
             // SAFETY: the offset is inside a readable mapping.
             unsafe { self.start.cast::<u8>().add(offset).read_volatile() };
         }

@@ -25,6 +25,7 @@ pub(super) fn plan(plan: &Plan) -> String {
         [
             plan.servers.clone(),
             plan.commands.clone(),
+            plan.scenarios.clone(),
             plan.probes.iter().map(|probe| format!("probe/{probe}")).collect()
         ]
         .concat()

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use fileset::Recipe;
 use loadgen::{Load, Portion, Report};
+use probes::Outcome;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use server_variants::Stats;
@@ -100,9 +101,14 @@ requests! {
     /// Asks what model caches would have read for the last load sent, after all those before it.
     ReplayServed { recipe: Recipe, cache_mib: f64, seconds: f64 } -> Measurement = replay_served;
 
+    /// Runs a scenario file's text in a folder of its own, by a fresh agent under the place's limits.
+    /// It also asks for the settings of the disk that was used.
+    StageScenario { text: String, place: Place } -> (Outcome, Facts) = stage_scenario;
+
     // Each of these leaves the agent unfit for more, so it is asked as [`Confined`].
     ProbeCache { folder: PathBuf, cache_bytes: u64 } -> Measurement = probe_cache;
     ProbeOps { folder: PathBuf } -> Measurement = probe_ops;
+    RunScenario { text: String, folder: PathBuf, cgroup_root: Option<PathBuf> } -> Outcome = run_scenario;
 }
 
 /// Passes `request` on to a fresh agent under the place's limits.

@@ -8,12 +8,13 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use fileset::Catalog;
-use probes::FileNeed;
+use probes::{FileNeed, Scenario};
 use trial::units::rounded_size;
 use trial::{Benchmark, Error, Measurement, Result};
 
 pub(crate) use command::CommandBench;
 pub use probe::Probe;
+pub(crate) use probe::ScenarioBench;
 pub use web::LoadSettings;
 pub(crate) use web::{SHUFFLE_BRANCH, Workload};
 
@@ -32,9 +33,9 @@ pub(crate) trait Bench {
     /// A guess at a trial's length, for plans and for the progress bar until real trials replace it.
     fn typical_time(&self, outline: &Outline) -> Result<Duration>;
 
-    /// Whether its trials can make the finding with this code.
-    fn looks_for(&self, _code: &str) -> bool {
-        false
+    /// This benchmark cut down to what makes the finding with this code, if it looks for that.
+    fn seeking(&self, _code: &str) -> Option<Box<dyn Bench>> {
+        None
     }
 
     /// Does one trial.
@@ -48,6 +49,8 @@ pub(crate) struct Needs {
     pub(crate) least_cache_bytes: u64,
     /// The files that it takes from the file set.
     pub(crate) files: Vec<FileNeed>,
+    /// Scenarios that must keep within their limits with that cache.
+    pub(crate) scenarios: Vec<Scenario>,
 }
 
 /// Fails if the file set or the target cannot give a benchmark what it needs.
@@ -61,13 +64,15 @@ pub(crate) fn check_needs(bench: &dyn Bench, catalog: &Catalog, target: &Outline
         )));
     }
 
+    needs.scenarios.iter().try_for_each(|scenario| scenario.check_limits(target.cache_bytes))?;
     FileNeed::allot(&needs.files, catalog, &name).map(drop)
 }
 
 /// A target as a benchmark sees it: something to start afresh as often as it likes.
 pub(crate) struct Subject<'a> {
     pub(crate) target: &'a dyn Target,
-
+    /// The command line of the run that the trial is in.
+    pub(crate) command: &'a str,
     pub(crate) stop: &'a AtomicBool,
 }
 

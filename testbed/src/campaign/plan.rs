@@ -16,6 +16,7 @@ pub struct Plan {
     pub name: String,
     pub servers: Vec<String>,
     pub probes: Vec<Probe>,
+    pub scenarios: Vec<String>,
     pub commands: Vec<String>,
     /// The rates; `None` where they are found at the start of the run.
     pub rates: Option<Vec<Rate>>,
@@ -79,6 +80,11 @@ impl Plan {
             name: experiment.name.clone(),
             servers: workload.servers.iter().map(|server| workload.server_name(server)).collect(),
             probes: settings.probes.clone(),
+            scenarios: settings
+                .scenarios
+                .iter()
+                .map(|scenario| scenario.benchmark().name)
+                .collect(),
             commands: settings.commands.iter().map(|command| command.benchmark().name).collect(),
             repeats: settings.repeats.max,
             trials: benches.len() * settings.repeats.max as usize * targets.len(),

@@ -8,22 +8,23 @@ mod source;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fileset::{Catalog, Design};
 use loadgen::Load;
+use probes::Scenario;
 use serde::Deserialize;
 use serde_json::Value;
 use server_variants::Variant;
 use trial::units::{Rate, Size};
 use trial::{Error, Result};
 
-pub use probe::ProbeGuest;
+pub use probe::{ProbeGuest, ProbeOptions};
 use repeats::Repeats;
 use server::ServerTable;
 use source::Source;
 
-use crate::bench::{Bench, CommandBench, LoadSettings, Probe, Workload};
+use crate::bench::{Bench, CommandBench, LoadSettings, Probe, ScenarioBench, Workload};
 use crate::spec::server::Server;
 use crate::spec::{Bases, Digest, Equipment, shorthand};
 use crate::target::{AgentChoice, Brief, TargetSettings};
@@ -56,6 +57,12 @@ pub(crate) struct Settings {
     load: LoadSettings,
     #[serde(default)]
     pub(crate) probes: Vec<Probe>,
+    /// Built-in scenarios by their names, and others by their files.
+    #[serde(rename = "scenarios", default, skip_serializing)]
+    scenario_names: Vec<PathBuf>,
+    /// What those stand for.
+    #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) scenarios: Vec<ScenarioBench>,
     #[serde(default)]
     trace: bool,
     #[serde(rename = "server", default, skip_serializing)]
@@ -96,9 +103,10 @@ impl Experiment {
 
     fn parse(source: Source) -> Result<Self> {
         let mut settings: Settings = source.deserialize()?;
+        let bases = Bases::of_file(&source.path);
+        settings.scenarios = settings.read_scenarios(&source, &bases)?;
         settings.servers = settings.expand_servers(&source)?;
         settings.check(&source)?;
-        let bases = Bases::of_file(&source.path);
         let workload = settings.workload(&source, &bases)?;
         settings.load.settle_rates();
         let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
@@ -139,7 +147,7 @@ impl Experiment {
     fn check_work_suits(&self, target: &TargetSettings) -> Result<()> {
         if target.agent == Some(AgentChoice::Without) && self.equipment().agent {
             return Err(Error::input(
-                "without an agent there are only outside servers, and no probes or traces",
+                "without an agent there are only outside servers, and no probes, scenarios or traces",
             ));
         }
         if target.clients.is_some() && self.settings.load.hdr_logs == Some(true) {
@@ -184,15 +192,36 @@ impl Settings {
                 servers.push(server);
             }
         }
-        let has_no_work = servers.is_empty() && self.probes.is_empty() && self.commands.is_empty();
+        let has_no_work = servers.is_empty() && self.benches().next().is_none();
         servers.extend(has_no_work.then(|| Server::Own(Variant::default())));
         Ok(servers)
+    }
+
+    fn read_scenarios(&self, source: &Source, bases: &Bases) -> Result<Vec<ScenarioBench>> {
+        let mut benches: Vec<ScenarioBench> = Vec::new();
+        for (index, name) in self.scenario_names.iter().enumerate() {
+            let is_built_in = name.to_str().and_then(Scenario::built_in).is_some();
+            let path = bases.find(name).filter(|_| !is_built_in).unwrap_or(name.clone());
+            let scenario = Scenario::named(&path)?;
+            if benches.iter().any(|earlier| earlier.scenario.code() == scenario.code()) {
+                let rule =
+                    Error::input("an earlier scenario has this name; remove one, or rename it");
+                return Err(source.locate(&["scenarios", &index.to_string()], &rule));
+            }
+            benches.push(ScenarioBench {
+                scenario,
+                argument: path.components().collect::<PathBuf>().display().to_string(),
+            });
+        }
+        Ok(benches)
     }
 
     /// The benchmarks that are not web trials.
     fn benches(&self) -> impl Iterator<Item = Box<dyn Bench + '_>> {
         let probes = self.probes.iter().map(|probe| probe.bench() as _);
-        probes.chain(self.commands.iter().map(|command| Box::new(command.clone()) as _))
+        probes
+            .chain(self.scenarios.iter().map(|scenario| Box::new(scenario.clone()) as _))
+            .chain(self.commands.iter().map(|command| Box::new(command.clone()) as _))
     }
 
     /// Reads the files that the settings name.

@@ -54,20 +54,7 @@ impl Source {
     }
 
     fn error_at(&self, offset: usize, message: &str) -> Error {
-        let before = self.text.get(..offset).unwrap_or(&self.text);
-        let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
-        let (line, column) =
-            (before.matches('\n').count() + 1, before[line_start..].chars().count() + 1);
-        let text = self.text[line_start..]
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .replace(char::is_control, " ");
-        let indent = " ".repeat(column.min(120) - 1);
-        Error::input(format!(
-            "{}, line {line}, column {column}: {message}\n  {text:.120}\n  {indent}^",
-            self.path.display()
-        ))
+        trial::point_at(&self.path, &self.text, offset, message)
     }
 }
 
@@ -96,10 +83,5 @@ fn in_plain_words(message: &str) -> String {
         }
     };
     let (found, known) = (quoted.next().unwrap_or_default(), quoted.collect::<Vec<_>>());
-    let likeness = |known: &str| strsim::jaro_winkler(&found.to_lowercase(), known);
-    let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or(&"");
-    format!(
-        "unknown {what} `{found}`; the nearest is `{nearest}` (known here: {})",
-        known.join(", ")
-    )
+    trial::unknown_word(what, found, &known)
 }

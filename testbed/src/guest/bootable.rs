@@ -70,6 +70,9 @@ impl Bootable {
             initramfs: initramfs::build(modules, payload, artifacts)?,
             disk: None,
             scratch: scratch.map(|_| disk_image::scratch(artifacts)).transpose()?,
+            scenario_disk: (payload.scenario_disk)
+                .then(|| disk_image::for_scenarios(hardware.file_system, artifacts))
+                .transpose()?,
             memory: hardware.memory,
             cpus: hardware.cpus,
             append: hardware.boot_arguments.clone(),

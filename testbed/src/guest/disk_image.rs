@@ -16,6 +16,10 @@ use crate::sys;
 
 /// Any fixed UUID will do. It also seeds ext4's directory hashes.
 const UUID: &str = "c01d5e7e-0000-4000-8000-000000000001";
+/// XFS does not mount two file systems with one UUID.
+const OTHER_UUID: &str = "c01d5e7e-0000-4000-8000-000000000002";
+/// This holds the 4 GiB of files that a scenario may have. It is a hole in the image.
+const SCENARIO_DISK_BYTES: u64 = 5 << 30;
 /// mkfs.xfs makes nothing smaller than 300 MB. Unused space is a hole in the image.
 const SPARE_BYTES: u64 = 320 << 20;
 
@@ -41,12 +45,7 @@ pub(crate) fn build(
             FileSystem::Xfs => {
                 let prototype = folder.join("prototype");
                 fs_err::write(&prototype, xfs_prototype(set))?;
-                // Newer programs default to features that older kernels cannot mount, and older
-                // programs do not know the options that turn them off.
-                let make = |options| xfs(&prototype, options).and_then(make);
-                make("-i nrext64=0,exchange=0 -n parent=0")
-                    .or_else(|_| make("-i nrext64=0"))
-                    .or_else(|_| make(""))
+                make_xfs(Some(&prototype), make)
             }
         }
     })?;
@@ -77,14 +76,25 @@ fn btrfs() -> Result<Command> {
     Ok(command)
 }
 
-fn xfs(prototype: &Path, options: &str) -> Result<Command> {
-    let mut command = tool::command("mkfs.xfs", "xfsprogs")?;
-    command
-        .args(["-qf", "-m", &format!("uuid={UUID}")])
-        .args(options.split_whitespace())
-        .arg("-p")
-        .arg(prototype);
-    Ok(command)
+/// Newer programs default to features that older kernels cannot mount, and older programs do not
+/// know the options that turn them off. `make` runs a command on the image.
+fn make_xfs(prototype: Option<&Path>, make: impl Fn(Command) -> Result<()>) -> Result<()> {
+    let make_with = |options: &str| {
+        let mut command = tool::command("mkfs.xfs", "xfsprogs")?;
+        command.args([
+            "-qf",
+            "-m",
+            &format!("uuid={}", if prototype.is_some() { UUID } else { OTHER_UUID }),
+        ]);
+        command.args(options.split_whitespace());
+        if let Some(prototype) = prototype {
+            command.arg("-p").arg(prototype);
+        }
+        make(command)
+    };
+    make_with("-i nrext64=0,exchange=0 -n parent=0")
+        .or_else(|_| make_with("-i nrext64=0"))
+        .or_else(|_| make_with(""))
 }
 
 /// The listing that `mkfs.xfs -p` fills a file system from. `$` closes a directory.
@@ -110,14 +120,34 @@ fn xfs_prototype(set: &FileSet) -> String {
 
 /// An empty ext4, of which each boot gets a snapshot.
 pub(crate) fn scratch(artifacts: &Artifacts) -> Result<PathBuf> {
-    let make = |folder: &Path| {
-        let mut command = tool::command("mke2fs", "e2fsprogs")?;
-        // Otherwise the guest would finish the job during the trial.
-        command
-            .args(["-qF", "-t", "ext4", "-E", "lazy_itable_init=0,lazy_journal_init=0"])
-            .arg(folder.join("image"))
-            .arg("2G");
-        tool::run(command, artifacts.stop).map(drop)
-    };
-    Ok(artifacts.folder("disks", "scratch", make)?.join("image"))
+    empty("scratch", FileSystem::Ext4, 2 << 30, artifacts)
+}
+
+pub(crate) fn for_scenarios(file_system: FileSystem, artifacts: &Artifacts) -> Result<PathBuf> {
+    empty(&format!("empty-{file_system}"), file_system, SCENARIO_DISK_BYTES, artifacts)
+}
+
+fn empty(key: &str, file_system: FileSystem, bytes: u64, artifacts: &Artifacts) -> Result<PathBuf> {
+    let folder = artifacts.folder("disks", key, |folder| {
+        let image = folder.join("image");
+        fs_err::File::create(&image)?.set_len(bytes)?;
+        let make = |mut command: Command| {
+            command.arg(&image);
+            tool::run(command, artifacts.stop).map(drop)
+        };
+        let (mut command, options): (_, &[&str]) = match file_system {
+            FileSystem::Xfs => return make_xfs(None, make),
+            FileSystem::Btrfs => {
+                (tool::command("mkfs.btrfs", "btrfs-progs")?, &["-qf", "--metadata", "single"])
+            }
+            // With lazy initialisation, the guest would finish the job during the trial.
+            FileSystem::Ext4 => (
+                tool::command("mke2fs", "e2fsprogs")?,
+                &["-qF", "-t", "ext4", "-E", "lazy_itable_init=0,lazy_journal_init=0"],
+            ),
+        };
+        command.args(options);
+        make(command)
+    })?;
+    Ok(folder.join("image"))
 }

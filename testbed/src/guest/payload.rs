@@ -12,18 +12,19 @@ pub(crate) struct Payload {
     pub(crate) programs: Vec<PathBuf>,
     pub(super) files: Vec<PathBuf>,
     pub(super) writable_disk: bool,
+    pub(super) scenario_disk: bool,
 }
 
 impl Payload {
     pub(crate) fn new(equipment: Equipment) -> Result<Self> {
-        let Equipment { programs, files, writable_disk, .. } = equipment;
+        let Equipment { programs, files, writable_disk, scenario_disk, .. } = equipment;
         let programs = programs.iter().map(locate).collect::<Result<_>>()?;
         match files.iter().find(|file| !file.is_absolute() || !file.is_file()) {
             Some(file) => Err(Error::input(format!(
                 "{} is not a file's absolute path, so it cannot go into the guest",
                 file.display()
             ))),
-            None => Ok(Self { programs, files, writable_disk }),
+            None => Ok(Self { programs, files, writable_disk, scenario_disk }),
         }
     }
 }

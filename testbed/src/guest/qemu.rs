@@ -29,6 +29,7 @@ pub(crate) struct Machine {
     pub(crate) initramfs: PathBuf,
     pub(crate) disk: Option<PathBuf>,
     pub(crate) scratch: Option<PathBuf>,
+    pub(crate) scenario_disk: Option<PathBuf>,
     pub(crate) memory: Size,
     pub(crate) cpus: u32,
     pub(crate) append: String,
@@ -105,13 +106,19 @@ pub(crate) fn disk_device(drive: &str) -> String {
 }
 
 /// Adds a drive whose changes are kept in `folder` until QEMU ends.
-pub(crate) fn add_snapshot(command: &mut Command, image: &Path, format: &str, folder: &Path) {
+pub(crate) fn add_snapshot(
+    command: &mut Command,
+    name: &str,
+    image: &Path,
+    format: &str,
+    folder: &Path,
+) {
     let path = image.to_string_lossy().replace(',', ",,");
     command.args([
         "-drive",
-        &format!("id=snapshot,if=none,snapshot=on,driver={format},file.filename={path}"),
+        &format!("id={name},if=none,snapshot=on,driver={format},file.filename={path}"),
     ]);
-    command.args(["-device", &disk_device("snapshot")]).env("TMPDIR", folder);
+    command.args(["-device", &disk_device(name)]).env("TMPDIR", folder);
 }
 
 /// Adds a network card. `owner` is a process in the namespace that holds the tap device.
@@ -140,8 +147,10 @@ impl Machine {
             command.args(["-blockdev", &read_only_and_uncached(image)]);
             command.args(["-device", &disk_device("image")]);
         }
-        if let Some(image) = &self.scratch {
-            add_snapshot(&mut command, image, "raw", image.parent().unwrap_or(image));
+        for (name, image) in [("scratch", &self.scratch), ("scenarios", &self.scenario_disk)] {
+            if let Some(image) = image {
+                add_snapshot(&mut command, name, image, "raw", image.parent().unwrap_or(image));
+            }
         }
         if let Some(owner) = network {
             add_tap(&mut command, owner)?;

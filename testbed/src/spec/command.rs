@@ -35,7 +35,9 @@ pub(crate) struct Equipment {
     pub(crate) programs: Vec<Program>,
     /// Other files, by their absolute paths.
     pub(crate) files: Vec<PathBuf>,
+    /// A writable disk for commands, and one for scenarios.
     pub(crate) writable_disk: bool,
+    pub(crate) scenario_disk: bool,
     /// Whether stock commands cannot stand in for an agent.
     pub(crate) agent: bool,
 }
@@ -59,6 +61,7 @@ impl FromIterator<Self> for Equipment {
             all.programs.extend(part.programs);
             all.files.extend(part.files);
             all.writable_disk |= part.writable_disk;
+            all.scenario_disk |= part.scenario_disk;
             all.agent |= part.agent;
             all
         })

@@ -19,3 +19,6 @@ pub(crate) const TAP: &str = "tap0";
 pub(crate) const GUEST_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 2);
 /// A writable disk that is thrown away, for commands.
 pub(crate) const SCRATCH: &str = "/scratch";
+/// Another such disk, with the guest's own file system, for scenarios.
+pub(crate) const SCENARIO_DISK: &str = "/scenarios";
+pub(crate) const CGROUP_ROOT: &str = "/sys/fs/cgroup";

@@ -93,6 +93,7 @@ impl Local {
                 limits: Limits { memory: settings.memory, disk: settings.disk },
             },
             identity: Identity {
+                probe_options: super::probe_options::of_local(&settings),
                 label: settings.label,
                 release: kernel.release,
                 fingerprint,

@@ -1,6 +1,7 @@
 //! Targets: the ways to get agents onto a system in a known state.
 
 mod local;
+mod probe_options;
 mod provider;
 mod queue;
 mod remote;
@@ -15,6 +16,7 @@ use fileset::FileSet;
 use trial::{ErrorKind, Facts, Measurement, Result, Warning, codes};
 
 pub(crate) use local::try_limits;
+pub(crate) use probe_options::USUAL_CACHE;
 pub(crate) use provider::{Brief, Provider, ThisMachine, outlines};
 pub(crate) use settings::{AgentChoice, Hooks, TargetSettings};
 
@@ -52,8 +54,8 @@ pub(crate) struct Identity {
     pub(crate) fingerprint: Facts,
     /// The fingerprint that format 1 gave this system, if that left something out.
     pub(crate) former_fingerprint: Option<Facts>,
-    /// The options of `coldserve probe` that lead to this kernel.
-    pub(crate) probe_options: Vec<String>,
+    /// The options of `coldserve probe cache` that lead to this system, if any do.
+    pub(crate) probe_options: Option<Vec<String>>,
     /// How this target falls short of what was asked.
     pub(crate) notices: Vec<String>,
 }

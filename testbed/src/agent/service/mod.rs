@@ -2,6 +2,7 @@
 
 mod load;
 mod probes;
+mod scenarios;
 mod subject;
 
 use std::net::TcpStream;
@@ -19,7 +20,7 @@ use super::hook::Hook;
 use super::requests::*;
 use super::sampler::Sampler;
 use super::server_process::ServerProcess;
-use crate::spec::GuestReady;
+use crate::spec::{GuestReady, GuestSetup};
 use crate::sys::guest::Ballast;
 use crate::sys::{self, Hierarchy, Tracer};
 
@@ -31,6 +32,8 @@ pub(super) struct Service {
     served: Vec<Option<Vec<u32>>>,
     /// In a guest whose cache has a stated size, what holds it to that.
     ballast: Ballast,
+    /// How this system was set up, if it is a guest of coldserve's.
+    guest: Option<GuestSetup>,
     hierarchy: Hierarchy,
     stop: Arc<AtomicBool>,
 }
@@ -56,6 +59,7 @@ impl Service {
             running: Running::default(),
             served: Vec::new(),
             ballast: Ballast::default(),
+            guest: None,
             hierarchy,
             stop,
         }
@@ -84,6 +88,7 @@ impl Service {
     pub(super) fn set_up_guest(&mut self, SetUpGuest { setup }: SetUpGuest) -> Result<GuestReady> {
         let (ready, ballast) = sys::guest::set_up(&setup)?;
         self.ballast = ballast;
+        self.guest = Some(setup);
         Ok(ready)
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fileset::FileSet;
-use probes::CacheProbe;
+use probes::{CacheProbe, Gauges};
 use serde_json::Value;
 use trial::{Error, Measurement, Result};
 
@@ -17,7 +17,7 @@ impl Service {
         &self,
         Confined { place, request }: Confined<AnyRequest>,
     ) -> Result<Value> {
-        let group = self.hierarchy.create(place.limits, &place.folder)?;
+        let group = self.hierarchy.create_counting(place.limits, &place.folder)?;
         let mut command = agent::command(&agent::own_program()?);
         sys::confine(&mut command, group.procs_files()?, &place.cpus);
         Agent::spawn(command, &self.stop)?.answer(request, Duration::ZERO, None)
@@ -37,7 +37,8 @@ impl Service {
                 "the cache probe cannot see into ZFS's own cache; use another file system",
             ));
         }
-        let (files, disk_reads) = (&FileSet::open(&folder)?, &sys::disk_reads(&folder));
-        CacheProbe::new(files, cache_bytes, disk_reads, &self.stop).run()
+        let (files, gauges) = (&FileSet::open(&folder)?, &sys::Gauges::new(&folder));
+        let disk_reads = || gauges.disk_reads();
+        CacheProbe::new(files, cache_bytes, &disk_reads, &self.stop).with_gauges(gauges).run()
     }
 }

@@ -1,20 +1,31 @@
+//! The cache probe: real servers for the paper's three faults, and then the built-in scenarios.
+
 use std::time::Duration;
 
-use probes::CacheProbe;
+use probes::{CacheProbe, FINDINGS, Scenario};
 use trial::units::Size;
-use trial::{Benchmark, Measurement, Result};
+use trial::{Benchmark, Measurement, Result, State, Status};
 
-use super::{Probe, ProbeBench, UsualSizes, ask};
+use super::{Probe, ProbeBench, UsualSizes, ask, scenario};
 use crate::agent::requests::ProbeCache;
 use crate::bench::{Bench, Needs, Subject};
-use crate::spec::Equipment;
-use crate::target::Outline;
+use crate::target::{Outline, USUAL_CACHE};
 
-pub(super) struct CacheBench;
+/// Its costs are no headline metrics: the trials of format 1 lack them, and a comparison with those
+/// must still be possible. A new finding fails a comparison all the same.
+pub(super) struct CacheBench {
+    scenarios: Vec<&'static Scenario>,
+}
+
+impl CacheBench {
+    pub(super) fn whole() -> Self {
+        Self { scenarios: Scenario::catalogue().iter().collect() }
+    }
+}
 
 impl ProbeBench for CacheBench {
     fn usual_sizes(&self) -> UsualSizes {
-        UsualSizes { file_set: Size(256 << 20), cache: Some(Size(48 << 20)) }
+        UsualSizes { file_set: Size(256 << 20), cache: Some(USUAL_CACHE) }
     }
 }
 
@@ -23,34 +34,47 @@ impl Bench for CacheBench {
         Probe::Cache.benchmark()
     }
 
+    /// A built-in scenario that a large cache takes beyond its limits is left unassessed, so that
+    /// the rest can run.
     fn needs(&self, cache_bytes: u64) -> Needs {
         Needs {
-            equipment: Equipment { agent: true, ..Equipment::default() },
+            equipment: scenario::equipment(),
             least_cache_bytes: CacheProbe::LEAST_CACHE_BYTES,
             files: CacheProbe::file_needs(cache_bytes).into(),
+            ..Needs::default()
         }
     }
 
     fn typical_time(&self, outline: &Outline) -> Result<Duration> {
-        Ok(outline.typical_start + Duration::from_secs(10))
+        Ok(outline.typical_start + scenario::TYPICAL_TIME * (1 + self.scenarios.len() as u32))
     }
 
-    fn looks_for(&self, code: &str) -> bool {
-        probes::FINDINGS.contains(&code)
+    fn seeking(&self, code: &str) -> Option<Box<dyn Bench>> {
+        Some(Box::new(Self { scenarios: vec![Scenario::built_in(code)?] }))
     }
 
     fn measure(&self, subject: &Subject) -> Result<Measurement> {
         let mut measurement = subject.trial(|host, measurement| {
             let place = host.place().clone();
-            let request = ProbeCache {
-                folder: place.folder.clone(),
-                cache_bytes: subject.outline().cache_bytes,
-            };
-            ask(request, place, subject, host, measurement)
+            let cache_bytes = subject.outline().cache_bytes;
+            let request = ProbeCache { folder: place.folder.clone(), cache_bytes };
+            ask(request, place, subject, host, measurement)?;
+            for scenario in &self.scenarios {
+                // The scenario for one of the paper's faults gives its C program, or a longer try.
+                let is_clear = measurement.state_of(scenario.code()) == Some(State::Clear);
+                if measurement.status == Status::Ok && !is_clear {
+                    scenario::run(scenario, host, measurement)?;
+                }
+            }
+            Ok(())
         })?;
-        let options = subject.target.identity().probe_options.iter().map(String::as_str);
-        let command = shlex::try_join(["coldserve", "probe", "cache"].into_iter().chain(options));
-        measurement.set_reproduce(|_| command.clone().unwrap_or_default());
+        for scenario in &self.scenarios {
+            scenario::account_for(scenario, &mut measurement);
+        }
+        measurement.set_reproduce(|finding| {
+            let alone = (!FINDINGS.contains(&&*finding.code)).then_some(&*finding.code);
+            scenario::command(subject, alone)
+        });
         Ok(measurement)
     }
 }

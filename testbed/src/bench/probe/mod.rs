@@ -2,11 +2,14 @@
 
 mod cache;
 mod ops;
+mod scenario;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 use trial::units::Size;
 use trial::{Benchmark, Facts, Measurement, Result};
+
+pub(crate) use scenario::ScenarioBench;
 
 use super::{Bench, Subject};
 use crate::agent::requests::Confined;
@@ -40,7 +43,7 @@ pub(crate) struct UsualSizes {
 impl Probe {
     pub(crate) fn bench(self) -> Box<dyn ProbeBench> {
         match self {
-            Self::Cache => Box::new(cache::CacheBench),
+            Self::Cache => Box::new(cache::CacheBench::whole()),
             Self::Ops => Box::new(ops::OpsBench),
         }
     }

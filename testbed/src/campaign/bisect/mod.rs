@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicBool;
 
 use analysis::{Bisection, Culprit, RunId};
 use serde::Serialize;
-use trial::{Error, Facts, Result};
+use trial::{Error, Facts, Result, codes};
 
 pub use suspects::Suspects;
 
@@ -163,12 +163,22 @@ fn choose_bench<'a>(
     question: &Question,
 ) -> Result<Box<dyn Bench + 'a>> {
     let names: Vec<_> = benches.iter().map(|bench| bench.benchmark().name).collect();
-    let seeks = |bench: &dyn Bench| matches!(&question.symptom, Symptom::Finding(code, _) if bench.looks_for(code));
-    let needs_seeker = matches!(&question.symptom, Symptom::Finding(code, _) if probes::FINDINGS.contains(&code.as_str()));
-    let mut fitting = benches.into_iter().filter(|bench| match &question.benchmark {
+    let code = match &question.symptom {
+        Symptom::Finding(code, _) => Some(code),
+        _ => None,
+    };
+    let seeker = |bench: &dyn Bench| bench.seeking(code?);
+    let has_seeker = benches.iter().any(|bench| seeker(&**bench).is_some());
+    if let Some(code) = code.filter(|&code| !has_seeker && code != codes::WORSE_THAN_LRU) {
+        return Err(Error::input(format!(
+            "no benchmark of the experiment looks for {code:?}; add it to `scenarios`, or add `probes = [\"cache\"]`"
+        )));
+    }
+    let fitting = benches.into_iter().filter(|bench| match &question.benchmark {
         Some(wanted) => bench.benchmark().name == *wanted,
-        None => !needs_seeker || seeks(&**bench),
+        None => !has_seeker || seeker(&**bench).is_some(),
     });
+    let mut fitting = fitting.map(|bench| seeker(&*bench).unwrap_or(bench));
     match (fitting.next(), fitting.next()) {
         (Some(bench), None) => Ok(bench),
         _ => Err(Error::input(format!(

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use analysis::{Estimate, RunId};
 use trial::units::figure;
-use trial::{Error, Facts, Measurement, Result, Status};
+use trial::{Error, ErrorKind, Facts, Finding, Measurement, Result, State, Status};
 
 use super::Symptom;
 use super::suspects::Row;
@@ -113,8 +113,13 @@ impl<'a> Sampler<'a> {
                     return Ok(Some(value));
                 }
                 // Then it is most likely misspelt.
-                (Status::Ok, Err(absence)) if !self.has_seen_a_figure => return Err(absence),
+                (Status::Ok, Err(absence))
+                    if absence.kind() == ErrorKind::Input && !self.has_seen_a_figure =>
+                {
+                    return Err(absence);
+                }
                 (Status::Ok, Err(absence)) => absence.to_string(),
+                (_, Err(absence)) if absence.kind() != ErrorKind::Input => absence.to_string(),
                 _ => measurement.cause.unwrap_or_default(),
             };
         }
@@ -146,11 +151,22 @@ impl<'a> Sampler<'a> {
                 })
             }
             Symptom::Finding(code, about) => {
-                let is_it = |found: &trial::Finding| {
+                let is_it = |found: &Finding| {
                     found.code == *code
-                        && about.iter().all(|(key, value)| found.about.get(key) == Some(value))
+                        && about.iter().all(|(key, value)| found.shows_under(key, value))
                 };
-                Ok(measurement.findings().iter().any(is_it).into())
+                if measurement.findings().iter().any(is_it) {
+                    return Ok(1.0);
+                }
+                // A kernel on which the fault could not be looked for is not a good one.
+                let fault = Finding::fault_name(code, about.get(Finding::CASE).map(String::as_str));
+                let mut open = measurement.assessments().into_iter().filter(|assessment| {
+                    assessment.state == State::NotAssessed
+                        && [assessment.code(), &assessment.fault].contains(&&*fault)
+                });
+                open.next().map_or(Ok(0.0), |open| {
+                    Err(Error::subject(format!("not assessed: {}", open.reason)))
+                })
             }
         }
     }

@@ -151,7 +151,7 @@ impl<'a> Runner<'a> {
             check_stop(self.context.stop)?;
             target.begin_turn()?;
         }
-        Ok(Subject { target, stop: self.context.stop })
+        Ok(Subject { target, command: &self.context.options.command, stop: self.context.stop })
     }
 
     pub(super) fn store(&self) -> Result<&Store> {

@@ -8,9 +8,12 @@ use std::time::Duration;
 
 use fileset::Random;
 use loadgen::{Load, Report};
+use probes::Outcome;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use trial::{Breakdown, Error, Finding, Measurement, Result, Warning, codes, environment, metrics};
+use trial::{
+    Breakdown, Error, Facts, Finding, Measurement, Result, Warning, codes, environment, metrics,
+};
 
 use crate::agent::requests::*;
 use crate::agent::{Peer, Request, Table};
@@ -43,6 +46,8 @@ pub(super) struct System {
     cpu_share: f64,
     /// The send method under which the cache probe finds that small files are evicted.
     evicts_under: Option<String>,
+    /// What every scenario costs here. With none, no scenario can be assessed.
+    scenario_cost: Option<f64>,
     boots: bool,
 }
 
@@ -59,6 +64,7 @@ impl Default for System {
             emulated: false,
             cpu_share: 0.5,
             evicts_under: None,
+            scenario_cost: None,
             boots: true,
         }
     }
@@ -213,6 +219,9 @@ impl Peer for FakeAgent {
             }),
             AnyRequest::Confined(confined) => self.answer(confined.request, Duration::ZERO, None),
             AnyRequest::ProbeCache(request) => request.answer(|_| Ok(self.probe())),
+            AnyRequest::StageScenario(request) => {
+                request.answer(|_| Ok((self.outcome(), Facts::new())))
+            }
             request => panic!("{request:?}"),
         }
     }
@@ -257,8 +266,21 @@ impl FakeAgent {
         Readings(vec![after(0.0), after(1.0)])
     }
 
+    fn outcome(&self) -> Outcome {
+        let Some(cost) = self.system.scenario_cost else {
+            return Outcome::not_run("it is made up");
+        };
+        let counts = json!({ "test": 100.0 * cost, "control": 100.0 });
+        let verdict = json!({
+            "is_found": cost > 2.0, "counts": counts, "workaround": 100.0, "votes": 2, "tries": 2, "cache": 0,
+        });
+        serde_json::from_value(json!({ "system": "Linux", "cases": [{ "Assessed": verdict }] }))
+            .unwrap()
+    }
+
     fn probe(&self) -> Measurement {
         let mut measurement = Measurement::default();
+        probes::FINDINGS.iter().for_each(|code| measurement.assess(code, 1.0));
         if let Some(send) = &self.system.evicts_under {
             let about = [(Finding::SEND.into(), send.clone())].into();
             measurement.add_finding(Finding::new(

@@ -3,6 +3,7 @@
 mod bisect;
 mod fake;
 mod plan;
+mod scenarios;
 mod track;
 mod web;
 

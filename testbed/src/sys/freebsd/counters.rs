@@ -2,6 +2,7 @@ use std::mem::offset_of;
 use std::path::Path;
 
 use libc::{c_long, devstat, kinfo_proc};
+use nix::sys::resource::{UsageWho, getrusage};
 
 use super::{Group, sysctl};
 use crate::spec::counters::{Counter, Reading};
@@ -39,8 +40,23 @@ impl CounterSources {
     }
 }
 
-pub(crate) fn disk_reads(_: &Path) -> impl Fn() -> Option<(f64, f64)> + use<> {
-    all_disk_reads
+/// The counts that a probe asks for.
+pub(crate) struct Gauges;
+
+impl Gauges {
+    pub(crate) fn new(_folder: &Path) -> Self {
+        Self
+    }
+}
+
+impl probes::Gauges for Gauges {
+    fn disk_reads(&self) -> Option<(f64, f64)> {
+        all_disk_reads()
+    }
+
+    fn own_requests(&self) -> Option<f64> {
+        Some(getrusage(UsageWho::RUSAGE_SELF).ok()?.block_reads() as f64)
+    }
 }
 
 fn word_at(record: &[u8], offset: usize) -> f64 {

@@ -26,6 +26,10 @@ impl Hierarchy {
             set hw.physmem in /boot/loader.conf, and leave out the limits";
         if limits.any() { Err(Error::environment(remedy)) } else { Ok(Group) }
     }
+
+    pub(crate) fn create_counting(&self, limits: Limits, folder: &Path) -> Result<Group> {
+        self.create(limits, folder)
+    }
 }
 
 /// The whole machine.
@@ -99,6 +103,10 @@ pub(crate) mod guest {
     pub(crate) fn be_init(_agent: std::process::Command, _port: &str) {}
 
     pub(crate) fn set_up(_: &GuestSetup) -> Result<(GuestReady, Ballast)> {
+        Err(only_on_linux().into())
+    }
+
+    pub(crate) fn ready_scenario_disk(_: &GuestSetup) -> Result<()> {
         Err(only_on_linux().into())
     }
 

@@ -4,7 +4,7 @@ mod lacking;
 mod process;
 mod sysctl;
 
-pub(crate) use counters::{CounterSources, disk_reads};
+pub(crate) use counters::{CounterSources, Gauges};
 pub(crate) use environment::{describe, hides_its_cache, kernel, machine, memory_bytes, noise};
 pub(crate) use lacking::*;
 pub(super) use process::die_with_parent;

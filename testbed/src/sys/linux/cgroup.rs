@@ -12,7 +12,7 @@ use procfs::process::Process;
 use trial::{Context, Error, Result};
 
 use super::disk::BlockDevice;
-use super::{field, own_name, read, remove_leftovers};
+use super::{field, name_of, own_name, read, remove_leftovers};
 use crate::spec::{Disk, Limits};
 use crate::wait::poll_until;
 
@@ -46,6 +46,12 @@ impl Node {
             Some(mount.mount_point.join(inside))
         })?;
         Some(Self { version: if v1.is_some() { Version::V1 } else { Version::V2 }, folder })
+    }
+
+    /// This process's own group, if an agent made it for this process.
+    pub(super) fn made_for_this_process(v1_name: &str) -> Option<Self> {
+        let name = name_of(nix::unistd::getppid().as_raw() as u32);
+        Self::own(v1_name).filter(|node| node.folder.ends_with(name))
     }
 
     pub(super) fn read(&self, file: &str) -> Option<String> {
@@ -132,15 +138,31 @@ impl Hierarchy {
             node.read(swap_file).map(|_| node.write(swap_file, 0)).transpose()?;
         }
         if limits.disk.is_throttled() {
-            let device = BlockDevice::holding(folder).and_then(|device| device.number()).ok_or_else(|| {
+            group.io = Some(self.io_group(folder)?);
+        }
+        Ok(group)
+    }
+
+    /// The same, but it also counts its members' disk reads, if this system lets it.
+    pub(crate) fn create_counting(&self, limits: Limits, folder: &Path) -> Result<Group> {
+        let mut group = self.create(limits, folder)?;
+        if group.io.is_none() {
+            group.io = self.io_group(folder).ok();
+        }
+        // Version 1 counts a device's reads only once it has a rule for it, even one of no limit.
+        let _ = group.throttle(Disk::default());
+        Ok(group)
+    }
+
+    /// A group for the disk that holds `folder`, with that disk's number.
+    fn io_group(&self, folder: &Path) -> Result<(Node, String)> {
+        let device = BlockDevice::holding(folder).and_then(|device| device.number()).ok_or_else(|| {
                 Error::environment(format!(
                     "{} is not on a block device; choose a --work-dir on a disk with ext4, xfs or btrfs",
                     folder.display()
                 ))
             })?;
-            group.io = Some((child(self.io.as_ref(), "io")?, device));
-        }
-        Ok(group)
+        Ok((child(self.io.as_ref(), "io")?, device))
     }
 }
 

@@ -91,11 +91,7 @@ impl CounterSources {
         [
             (Counter::CacheMib, cached_bytes.map(|bytes| bytes / MIB)),
             (Counter::EvictedPages, evicted),
-            // Linux 5.9 renamed it.
-            (
-                Counter::RefaultedPages,
-                sum(stat, &["workingset_refault_file", "workingset_refault"]),
-            ),
+            (Counter::RefaultedPages, refaulted_pages(stat)),
         ]
     }
 
@@ -109,10 +105,9 @@ impl CounterSources {
     }
 }
 
-/// Reads the count of reads, and of KiB, completed by the disk that holds `folder`.
-pub(crate) fn disk_reads(folder: &Path) -> impl Fn() -> Option<(f64, f64)> + use<> {
-    let disk = BlockDevice::holding(folder);
-    move || disk.as_ref()?.reads()
+/// `stat` is /proc/vmstat or a group's memory.stat. Linux 5.9 renamed the key.
+pub(super) fn refaulted_pages(stat: &str) -> Option<f64> {
+    sum(stat, &["workingset_refault_file", "workingset_refault"])
 }
 
 /// The sum over those keys that are there; `None` if none is.

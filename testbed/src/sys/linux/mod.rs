@@ -3,6 +3,7 @@ mod counters;
 mod disk;
 mod environment;
 mod family;
+mod gauges;
 pub(crate) mod guest;
 pub(crate) mod network;
 mod noise;
@@ -13,9 +14,10 @@ mod tracer;
 use std::path::Path;
 
 pub(crate) use cgroup::{Group, Hierarchy, delegated_agent_command};
-pub(crate) use counters::{CounterSources, disk_reads};
+pub(crate) use counters::CounterSources;
 pub(crate) use disk::{hides_its_cache, require_direct_reads, sync_file_system};
 pub(crate) use environment::{describe, kernel, machine, memory_bytes};
+pub(crate) use gauges::Gauges;
 pub(crate) use noise::{can_trace, noise};
 pub(super) use process::die_with_parent;
 pub(crate) use process::{kill_first_for_memory, pin, running_program, split_cpus};
@@ -35,7 +37,11 @@ const PREFIX: &str = "coldserve-";
 
 /// For a control group or trace instance of this process's.
 fn own_name() -> String {
-    format!("{PREFIX}{}", std::process::id())
+    name_of(std::process::id())
+}
+
+fn name_of(process: u32) -> String {
+    format!("{PREFIX}{process}")
 }
 
 /// Removes what processes made under [`own_name`], if they were killed before they could.

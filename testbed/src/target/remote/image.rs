@@ -75,7 +75,7 @@ impl<'s> ImageGuest<'s> {
         let cpus = settings.cpus.unwrap_or(1);
         let (mut command, monitor) = qemu::bare_machine(emulated, memory, cpus)?;
         fs_err::create_dir_all(&artifacts.root)?;
-        qemu::add_snapshot(&mut command, image, format_of(image)?, &artifacts.root);
+        qemu::add_snapshot(&mut command, "snapshot", image, format_of(image)?, &artifacts.root);
         command.args(["-vga", "std"]);
         command.args([
             "-netdev",

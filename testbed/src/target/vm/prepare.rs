@@ -12,7 +12,7 @@ use crate::guest::{
 };
 use crate::spec::{Bases, Program, SHELL};
 use crate::sys::{self, CpuSplit};
-use crate::target::{Brief, Hooks, Identity, Outline, TargetSettings};
+use crate::target::{Brief, Hooks, Identity, Outline, TargetSettings, probe_options};
 
 /// What a guest gets beyond the cache asked for. Debian's 7.3 and the initramfs take about 100 MiB.
 const MEMORY_BESIDE_CACHE: u64 = 160 << 20;
@@ -107,7 +107,7 @@ pub(crate) fn prepare(
                 label,
                 family,
                 release,
-                probe_options: probe_options(source, settings),
+                probe_options: probe_options::of_guest(source, modules.as_deref(), settings),
                 ..Identity::default()
             },
             settings: settings.clone(),
@@ -135,15 +135,6 @@ fn payload(settings: &TargetSettings, brief: &Brief) -> Result<Payload> {
         equipment.programs.push(Program::named(SHELL));
     }
     Payload::new(equipment)
-}
-
-fn probe_options(source: &Source, settings: &TargetSettings) -> Vec<String> {
-    let tunables = settings.set.clone().unwrap_or_default().0;
-    let options = [("--kernel", source.argument())]
-        .into_iter()
-        .chain(settings.append.clone().map(|arguments| ("--append", arguments)))
-        .chain(tunables.iter().map(|(path, value)| ("--set", format!("{path}={value}"))));
-    options.flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
 }
 
 impl Vm {

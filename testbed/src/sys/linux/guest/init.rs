@@ -10,6 +10,7 @@ use nix::sys::termios::{self, BaudRate, ControlFlags, SetArg};
 use trial::{Context, Error, Result};
 
 use super::{COMPLAINT, MODULES, mount};
+use crate::spec::guest_layout::CGROUP_ROOT;
 
 const SEARCH_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -32,7 +33,7 @@ fn boot(mut agent: Command, port: &str) -> Result<()> {
     }
     // Optional: what needs one of these says so when it is missing.
     for (point, kind) in [
-        ("/sys/fs/cgroup", "cgroup2"),
+        (CGROUP_ROOT, "cgroup2"),
         ("/sys/kernel/debug", "debugfs"),
         ("/sys/kernel/tracing", "tracefs"),
         ("/tmp", "tmpfs"),

@@ -7,7 +7,7 @@ mod tunables;
 
 pub(crate) use init::be_init;
 pub(crate) use memory::Ballast;
-pub(crate) use setup::set_up;
+pub(crate) use setup::{ready_scenario_disk, set_up};
 
 use crate::spec::guest_layout::{COMPLAINT, FILES, INIT, MODULES, READY};
 

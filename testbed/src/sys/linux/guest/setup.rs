@@ -9,13 +9,16 @@ use nix::mount::MsFlags;
 use trial::{Context, Error, Result};
 
 use super::{Ballast, FILES, INIT, READY, memory, mount, tunables};
-use crate::spec::guest_layout::{GUEST_ADDRESS, SCRATCH};
+use crate::spec::guest_layout::{GUEST_ADDRESS, SCENARIO_DISK, SCRATCH};
 use crate::spec::{GuestReady, GuestSetup};
 use crate::sys::linux::{network, read};
 use crate::wait::poll_until;
 
 const DISK: &str = "/dev/vda";
 const SCRATCH_DISK: &str = "/dev/vdb";
+const QUEUE_OF_DISK: &str = "/sys/block/vda/queue/";
+/// Most disks' default, which virtio disks had too until Linux 6.17 made theirs 8 MiB.
+const SCENARIO_READ_AHEAD_KIB: &str = "128";
 const INTERFACE: &str = "eth0";
 /// Drivers may find their devices a moment after they are loaded.
 const DEVICE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -63,6 +66,28 @@ pub(crate) fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
 
     eprintln!("{READY}");
     Ok((GuestReady { unknown_arguments: unknown_arguments(&first_process) }, ballast))
+}
+
+/// Mounts the scenarios' disk if need be, and empties the cache. The disk waits until now, so that
+/// other trials' guests are as they would be without it.
+pub(crate) fn ready_scenario_disk(setup: &GuestSetup) -> Result<()> {
+    if !Path::new(SCENARIO_DISK).exists() {
+        let name = if setup.has_scratch { "vdc" } else { "vdb" };
+        let device = format!("/dev/{name}");
+        await_device(&device, "the scenarios' disk", "VIRTIO_BLK")?;
+        let queue = format!("/sys/block/{name}/queue/");
+        tunables::set(&format!("{queue}read_ahead_kb"), SCENARIO_READ_AHEAD_KIB)?;
+        // What the user set for the guest's disk is meant for this one too.
+        for (path, value) in &setup.tunables {
+            if let Some(setting) = path.strip_prefix(QUEUE_OF_DISK).or(path.strip_prefix(&queue)) {
+                tunables::set(&format!("{queue}{setting}"), value)?;
+            }
+        }
+        mount(&device, SCENARIO_DISK, &setup.file_system.to_string(), MsFlags::MS_NOATIME)
+            .context("cannot mount the scenarios' disk")?;
+    }
+    nix::unistd::sync();
+    Ok(fs_err::write("/proc/sys/vm/drop_caches", "3")?)
 }
 
 fn await_device(path: &str, what: &str, option: &str) -> Result<()> {

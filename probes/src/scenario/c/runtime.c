@@ -1,0 +1,208 @@
+/* The parts of a reproducer. Each begins with a line that names it, and any system that it is for. */
+//: base
+#define _GNU_SOURCE
+#include <err.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+//: cgroups
+#include <errno.h>
+//: refaults
+#include <string.h>
+//: send
+#include <sys/socket.h>
+//: send Linux
+#include <sys/sendfile.h>
+//: disk Linux
+#include <sys/sysmacros.h>
+//: disk FreeBSD
+#include <sys/devicestat.h>
+#include <sys/sysctl.h>
+//: base
+
+#define KiB 1024L
+#define MiB (1024 * KiB)
+#define MUST(call) ({ long result = (long)(call); if (result == -1) err(2, "%s", #call); result; })
+
+static struct file { char name[24]; long size; int fd; char *map; } files[@FILES@], *last = files;
+static struct group { struct file *first; long count, turn, keep; unsigned long seed; } @GROUPS@;
+static char buffer[@BUFFER@], folder[] = "repro.XXXXXX";
+
+static int fd(struct file *f) { return f->fd ?: (f->fd = MUST(open(f->name, O_RDWR | O_CREAT, 0600))); }
+static char *new_map(struct file *f) { return (char *)MUST(mmap(0, f->size, PROT_READ, MAP_SHARED, fd(f), 0)); }
+//: map
+static char *map(struct file *f) { return f->map ?: (f->map = new_map(f)); }
+//: base
+static void shut(struct file *f) {
+	if (f->map) munmap(f->map, f->size), f->map = NULL;
+	if (f->fd) close(f->fd), f->fd = 0;
+}
+
+static long cached(struct file *f) { /* Counts a file's pages in the cache, without using them. */
+//: base Linux
+	char *start = new_map(f);
+//: base FreeBSD
+	char *start = (char *)MUST(mmap(0, f->size, PROT_READ, MAP_SHARED | MAP_PREFAULT_READ, fd(f), 0));
+//: base
+	long sum = 0, pages = howmany(f->size, getpagesize());
+	char in[pages];
+	MUST(mincore(start, f->size, (void *)in)), munmap(start, f->size);
+	while (pages--) sum += in[pages] & 1;
+	return sum;
+}
+
+static void grow(struct file *f, long size) {
+	while (f->size < size)
+		if ((f->size += MUST(write(fd(f), buffer, MIN(64 * KiB, size - f->size)))) % (2 * MiB) == 0) fsync(fd(f));
+}
+
+static void make(struct group *g, long count, long size) {
+	for (g->first = last; g->count < MAX(count, 1); g->count++, shut(last - 1)) {
+		if (last == files + sizeof files / sizeof *files) errx(2, "too many files; use a smaller cache");
+		sprintf(last->name, "%d", (int)(last - files));
+		grow(last++, size), posix_fadvise(fd(last - 1), 0, 0, POSIX_FADV_DONTNEED);
+	}
+}
+
+static void restart(struct group *g, unsigned long seed) { /* Evicts a group's files, and checks that they went. */
+	*g = (struct group){ g->first, g->count, .seed = seed };
+	for (struct file *f = g->first; f < g->first + g->count; shut(f++))
+		for (int tries = 0; shut(f), fsync(fd(f)), posix_fadvise(fd(f), 0, 0, POSIX_FADV_DONTNEED), cached(f); usleep(20000))
+			if (++tries > 30) errx(2, "files cannot be evicted; use a folder on a disk");
+//: base FreeBSD
+			else f->map = new_map(f), msync(f->map, f->size, MS_INVALIDATE); /* The advice only ages pages. */
+//: base
+}
+
+static void clean_up(void) { while (last-- > files) unlink(last->name); if (!chdir("..")) rmdir(folder); }
+//: cache
+
+static long cache; /* The most that the cache holds of a file that outgrows it. */
+static void measure_cache(void) {
+	struct file f = { "filler" };
+	for (fd(&f), unlink(f.name); f.size <= cache * 3 / 2 + 8 * MiB && cache <= 512 * MiB; )
+		grow(&f, f.size + 2 * MiB), cache = MAX(cache, cached(&f) * getpagesize());
+	if (cache < 8 * MiB || cache > 512 * MiB) errx(2, "limit memory, so that the cache holds 8 to 512 MiB");
+	shut(&f), cache -= cache % (400 * KiB);
+}
+//: base
+
+//: dice
+static long below(struct group *g, long n) { return ((g->seed = g->seed * 6364136223846793005UL + 1) >> 24) % n; }
+//: base
+static long forward(struct group *g, long turn, long n) { return turn % n; }
+//: backward
+static long backward(struct group *g, long turn, long n) { return n - 1 - turn % n; }
+//: random
+static long at_random(struct group *g, long turn, long n) { return below(g, n); }
+//: zipf
+static long zipf(struct group *g, long turn, long n) { /* Rank r has a chance in proportion to 1/r. */
+	for (;;) {
+		long octave = 1L << below(g, 64 - __builtin_clzl(n)), rank = octave + below(g, octave);
+		if (rank <= n && below(g, rank) < octave) return rank - 1;
+	}
+}
+//: base
+/* EACH sets f to the next n files of a group in turn, and closes each unless the group is kept. */
+#define EACH(f, g, n, order) for (long left = MAX(n, 1); left--; ) \
+	for (struct file *f = g.first + order(&g, g.turn++, g.count); f; g.keep || (shut(f), 0), f = NULL)
+//: sweep
+
+/* SWEEP makes a call of one block at each stride of a span of the file. */
+struct sweep { long block, from, span, stride, calls, (*order)(struct group *, long, long); };
+#define SWEEP(call, g, f, ...) sweep(call, &g, f, (struct sweep){ __VA_ARGS__ })
+static void sweep(void (*call)(struct file *, long, long), struct group *g, struct file *f, struct sweep s) {
+	long end = s.span ? MIN(f->size, s.from + s.span) : f->size, stride = s.stride ?: s.block;
+	for (long turn = 0, places = howmany(end - s.from, stride); places > 0 && turn < (s.calls ?: places); turn++) {
+		long at = s.from + stride * (s.order ?: forward)(g, turn, places);
+		call(f, at, MIN(s.block, end - at));
+	}
+}
+//: read
+static void do_read(struct file *f, long at, long n) { lseek(fd(f), at, SEEK_SET), MUST(read(fd(f), buffer, n)); }
+//: pread
+static void do_pread(struct file *f, long at, long n) { MUST(pread(fd(f), buffer, n, at)); }
+//: write
+static void do_write(struct file *f, long at, long n) { MUST(pwrite(fd(f), buffer, n, at)); }
+//: touch
+static void do_touch(struct file *f, long at, long n) { for (long i = 0; i < n; i += 4096) ((volatile char *)map(f))[at + i]; }
+//: send Linux
+static long send_some(int to, struct file *f, off_t at, long n) { return MUST(sendfile(to, fd(f), &at, n)); }
+//: send FreeBSD
+static long send_some(int to, struct file *f, off_t at, long n) {
+	off_t sent = 0;
+	if (sendfile(fd(f), to, at, n, NULL, &sent, 0) && !sent) err(2, "sendfile");
+	return sent;
+}
+//: sendfile
+static int wide[2]; /* A child empties this socket. */
+static void do_sendfile(struct file *f, long at, long n) { for (long end = at + n; at < end; ) at += send_some(wide[0], f, at, end - at); }
+//: sendfile-nonblocking
+static int narrow[2]; /* This socket is small, so sends are cut short. It is emptied after each. */
+static void do_sendfile_nonblocking(struct file *f, long at, long n) {
+	for (long end = at + n, sent; at < end; )
+		for (at += sent = send_some(narrow[0], f, at, end - at); sent; ) sent -= MUST(read(narrow[1], buffer, MIN(sent, 64 * KiB)));
+}
+//: cgroups
+
+#define CGROUP "/sys/fs/cgroup/"
+static void tell(const char *path, const char *format, long value) {
+	int to = MUST(open(path, O_WRONLY));
+	if (dprintf(to, format, value) < 0 && errno != EAGAIN) err(2, "%s", path);
+	close(to);
+}
+//: base
+
+//: usage
+static struct rusage usage(void) { struct rusage u; getrusage(RUSAGE_SELF, &u); return u; }
+//: disk Linux
+static void disk_reads(double *requests, double *kib) { /* It first lets read-ahead land. */
+	struct stat s; char path[64]; FILE *in;
+	usleep(100000), stat(".", &s), sprintf(path, "/sys/dev/block/%u:%u/stat", major(s.st_dev), minor(s.st_dev));
+	if (!(in = fopen(path, "r")) || fscanf(in, "%lf %*s %lf", requests, kib) != 2) err(2, "%s", path);
+	fclose(in), *kib /= 2;
+}
+//: disk FreeBSD
+static void disk_reads(double *requests, double *kib) { /* It first lets read-ahead land. */
+	static struct { long generation; struct devstat devices[512]; } all;
+	size_t size = sizeof all;
+	usleep(100000), MUST(sysctlbyname("kern.devstat.all", &all, &size, NULL, 0)), *requests = *kib = 0;
+	for (struct devstat *d = all.devices; (char *)(d + 1) <= (char *)&all + size; d++)
+		if (d->unit_number >= 0) *requests += d->operations[DEVSTAT_READ], *kib += d->bytes[DEVSTAT_READ] / 1024.0;
+}
+//: disk Linux
+static double requests, kib, own; /* The disk's counts hold only if its KiB are this process's. */
+static void meter(int sign) { double r, k; disk_reads(&r, &k), requests += sign * r, kib += sign * k, own += sign * usage().ru_inblock / 2.0; }
+#define SPOILT (kib > own * 1.05 + 64)
+//: disk FreeBSD
+static double requests, kib, own; /* The disks' counts hold only if their requests are this process's. */
+static void meter(int sign) { double r, k; disk_reads(&r, &k), requests += sign * r, kib += sign * k, own += sign * usage().ru_inblock; }
+#define SPOILT (requests > own * 1.05 + 4)
+//: own-pages
+static double total; /* Linux counts what a process reads in blocks of 512 bytes. */
+static void meter(int sign) { total += sign * usage().ru_inblock * 512.0 / getpagesize(); }
+//: own-requests
+static double total;
+static void meter(int sign) { total += sign * usage().ru_inblock; }
+//: major-faults
+static double total;
+static void meter(int sign) { total += sign * usage().ru_majflt; }
+//: refaults
+static double total; /* The kernel counts these for the whole system, so keep it idle. */
+static void meter(int sign) {
+	FILE *in = fopen("/proc/vmstat", "r");
+	char key[64];
+	for (double n; in && fscanf(in, "%63s %lf", key, &n) == 2; )
+		if (!strcmp(key, "workingset_refault_file") || !strcmp(key, "workingset_refault")) total += sign * n;
+	if (in) fclose(in);
+}
+//: pages-cached
+static double total, counting;
+static void meter(int sign) { counting = sign < 0; }
+//: base
+#define COUNTED for (int once = (meter(-1), 1); once--; meter(1))

@@ -1,0 +1,192 @@
+//! Prints a pattern's steps as the function `run`, which makes the calls that the interpreter makes.
+
+use crate::scenario::amount::Amount;
+use crate::scenario::pattern::{
+    Action, Case, Cgroup, Counter, Group, Operation, Order, Pattern, Role, Step, Sweep,
+};
+
+struct Printer<'a> {
+    pattern: &'a Pattern,
+    counter: Counter,
+    lines: Vec<String>,
+    /// How many `repeat` loops the next line is inside.
+    loops: usize,
+}
+
+/// `counts_on_disk` tells whether the runtime's meter reads the disk, or keeps a plain `total`.
+pub(super) fn run_function(Case { pattern, rule, .. }: &Case, counts_on_disk: bool) -> String {
+    let mut printer = Printer { pattern, counter: rule.counter, lines: Vec::new(), loops: 0 };
+    let (reset, result) = match (counts_on_disk, rule.counter) {
+        (false, _) => ("total", "total"),
+        (true, Counter::PagesRead) => {
+            ("requests = kib = own", "SPOILT ? -1 : kib * KiB / getpagesize()")
+        }
+        (true, Counter::DiskRequests) => ("requests = kib = own", "SPOILT ? -1 : requests"),
+        (true, _) => ("requests = kib = own", "SPOILT ? -1 : kib / MAX(requests, 1)"),
+    };
+    let fresh = pattern.groups.iter().enumerate().map(|(place, group)| {
+        format!(
+            "restart(&{}, {}UL), ",
+            group.identifier(),
+            u64::from(pattern.seed) << 8 | place as u64
+        )
+    });
+    printer.line(1, format!("{}{reset} = 0;", fresh.collect::<String>()));
+    pattern.cgroups.iter().for_each(|cgroup| printer.make_cgroup(cgroup));
+    printer.steps(&pattern.steps, 1);
+    if !pattern.cgroups.is_empty() {
+        let removals =
+            pattern.cgroups.iter().rev().map(|cgroup| format!(", rmdir({})", cgroup.file("")));
+        printer.line(
+            1,
+            format!("tell(CGROUP \"cgroup.procs\", \"0\", 0){};", removals.collect::<String>()),
+        );
+    }
+    format!(
+        "/* The pattern itself. Each run starts with none of the files in the cache. */\n\
+         enum role {{ TEST, CONTROL }};\n\
+         static double run(enum role role) {{\n{}\n\treturn {result};\n}}\n",
+        printer.lines.join("\n")
+    )
+}
+
+impl Printer<'_> {
+    fn line(&mut self, depth: usize, text: String) {
+        self.lines.push("\t".repeat(depth) + &text);
+    }
+
+    fn make_cgroup(&mut self, cgroup: &Cgroup) {
+        let parent = cgroup.path.rsplit_once('/').map(|(parent, _)| format!("scenario-{parent}/"));
+        let control = format!("CGROUP \"{}cgroup.subtree_control\"", parent.unwrap_or_default());
+        self.line(1, format!("tell({control}, \"+memory\", 0), mkdir({}, 0755);", cgroup.file("")));
+        for (name, limit) in &cgroup.limits {
+            let file = cgroup.file(&format!("/memory.{name}"));
+            self.line(1, format!("tell({file}, \"%ld\", {});", limit.in_c()));
+        }
+    }
+
+    fn steps(&mut self, steps: &[Step], depth: usize) {
+        for step in steps {
+            let condition = match [Role::Test, Role::Control].map(|role| step.is_for(role)) {
+                [true, true] => "",
+                [true, false] => "if (role == TEST) ",
+                [false, true] => "if (role == CONTROL) ",
+                // The program does not try the workaround, but shows it.
+                [false, false] => "if (0 /* the workaround */) ",
+            };
+            let counted = if step.is_counted { "COUNTED " } else { "" };
+            self.action(&step.action, format!("{condition}{counted}"), depth);
+        }
+    }
+
+    fn action(&mut self, action: &Action, lead: String, depth: usize) {
+        let group = |place: usize| &self.pattern.groups[place];
+        let statement = match *action {
+            Action::Repeat(rounds, ref body) => {
+                self.loops += 1;
+                let round = self.round();
+                let head = format!("{lead}for (long {round} = 0; {round} < {rounds}; {round}++)");
+                self.block(head, body, depth);
+                self.loops -= 1;
+                return;
+            }
+            Action::Each(selection, ref body) => {
+                let group = group(selection.group);
+                let (file, name, order) = (group.file(), group.identifier(), selection.pick.in_c());
+                let taken = selection.take.map_or(format!("{name}.count"), |take| take.in_c(group));
+                return self.block(
+                    format!("{lead}EACH({file}, {name}, {taken}, {order})"),
+                    body,
+                    depth,
+                );
+            }
+            Action::OnFile(place, operation) => self.operation(group(place), operation),
+            Action::Keep(place) => format!("{}.keep = 1", group(place).identifier()),
+            Action::Reopen(place) => {
+                let name = group(place).identifier();
+                format!(
+                    "for (long i = {name}.keep = 0; i < {name}.count; i++) shut({name}.first + i)"
+                )
+            }
+            Action::Enter(place) => {
+                format!("tell({}, \"0\", 0)", self.pattern.cgroups[place].file("/cgroup.procs"))
+            }
+            Action::Reclaim(amount) => {
+                format!("tell(CGROUP \"memory.reclaim\", \"%ld\", {})", amount.in_c())
+            }
+        };
+        self.line(depth, format!("{lead}{statement};"));
+    }
+
+    fn block(&mut self, head: String, body: &[Step], depth: usize) {
+        let needs_braces = body.len() != 1;
+        self.line(depth, head + if needs_braces { " {" } else { "" });
+        self.steps(body, depth + 1);
+        if needs_braces {
+            self.line(depth, "}".into());
+        }
+    }
+
+    fn round(&self) -> String {
+        format!("round{}", self.loops)
+    }
+
+    fn operation(&self, group: &Group, operation: Operation) -> String {
+        let file = group.file();
+        let upper = |advice: crate::scenario::Advice| advice.to_string().to_uppercase();
+        match operation {
+            Operation::Sweep(call, sweep) => {
+                let call = call.to_string().replace('-', "_");
+                format!("SWEEP(do_{call}, {}, {file}, {})", group.identifier(), self.fields(sweep))
+            }
+            Operation::Fadvise(advice) => {
+                format!("posix_fadvise(fd({file}), 0, 0, POSIX_FADV_{})", upper(advice))
+            }
+            Operation::Madvise(advice) => {
+                format!("MUST(madvise(map({file}), {file}->size, MADV_{}))", upper(advice))
+            }
+            Operation::Fsync => format!("MUST(fsync(fd({file})))"),
+            Operation::Stat => format!("MUST(stat({file}->name, &(struct stat){{ 0 }}))"),
+            Operation::Mincore if self.counter == Counter::PagesCached => {
+                format!("total += counting * cached({file})")
+            }
+            Operation::Mincore => format!("cached({file})"),
+        }
+    }
+
+    fn fields(&self, sweep: Sweep) -> String {
+        let advance = sweep.advance.map(|advance| format!("{} * {}", advance.in_c(), self.round()));
+        let from = sweep.from.map(Amount::in_c).into_iter().chain(advance);
+        let fields = [
+            ("block", Some(Amount::Bytes(sweep.block).in_c())),
+            ("from", from.reduce(|from, advance| format!("{from} + {advance}"))),
+            ("span", sweep.span.map(Amount::in_c)),
+            ("stride", sweep.stride.map(Amount::in_c)),
+            ("calls", sweep.calls.map(|calls| calls.to_string())),
+            ("order", (sweep.order != Order::Forward).then(|| sweep.order.in_c())),
+        ];
+        let given =
+            fields.into_iter().filter_map(|(name, value)| Some(format!(".{name} = {}", value?)));
+        given.collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Group {
+    /// The variable for the file that an `EACH` is at.
+    fn file(&self) -> String {
+        format!("{}_file", self.name.replace('-', "_"))
+    }
+}
+
+impl Order {
+    fn in_c(self) -> String {
+        // The C library has a `random`.
+        if self == Self::Random { "at_random".into() } else { self.to_string() }
+    }
+}
+
+impl Cgroup {
+    fn file(&self, name: &str) -> String {
+        format!("CGROUP \"scenario-{}{name}\"", self.path)
+    }
+}

@@ -1,0 +1,90 @@
+//! The most that a scenario may ask for. docs/scenarios.md lists these.
+
+use trial::units::{figure, rounded_size};
+use trial::{Error, Result};
+
+use super::pattern::{Action, Operation, Pattern, Step};
+
+pub(super) const MOST_TEXT_BYTES: u64 = 64 << 10;
+pub(super) const MOST_CASES: usize = 8;
+/// These hold for each case.
+pub(super) const MOST_STEPS: usize = 100;
+pub(super) const MOST_DEPTH: usize = 6;
+pub(super) const MOST_GROUPS: usize = 16;
+pub(super) const MOST_BLOCK_BYTES: u64 = 16 << 20;
+pub(super) const MOST_ROUNDS: u64 = 1_000_000;
+pub(super) const MOST_FILES: u64 = 100_000;
+const MOST_FILE_BYTES: u64 = 4 << 30;
+/// These hold for each run of a pattern.
+const MOST_CALLS: f64 = 20e6;
+const MOST_MOVED_BYTES: f64 = (64_u64 << 30) as f64;
+/// A larger cache would take minutes to turn over.
+pub(super) const MOST_CACHE_BYTES: u64 = 512 << 20;
+/// In a smaller one, what the kernel and the agent take and give back swamps the counts.
+pub(super) const LEAST_CACHE_BYTES: u64 = 8 << 20;
+
+/// Floats hold any product of nested loops.
+#[derive(Clone, Copy, Default)]
+struct Work {
+    calls: f64,
+    bytes: f64,
+}
+
+impl Pattern {
+    pub(super) fn disk_bytes(&self, cache: u64) -> u64 {
+        let shapes = self.groups.iter().map(|group| group.shape(cache));
+        shapes.fold(0, |sum, (files, bytes)| {
+            sum.saturating_add(files.saturating_mul(bytes.next_multiple_of(4096)))
+        })
+    }
+
+    pub(super) fn check_limits(&self, cache: u64) -> Result<()> {
+        let files: u64 = self.groups.iter().map(|group| group.shape(cache).0).sum();
+        let work = self.work(&self.steps, cache);
+        let count: fn(f64) -> String = figure;
+        let size: fn(f64) -> String = |bytes| rounded_size(bytes as u64);
+        for (what, asked, most, shown) in [
+            ("the files number", files as f64, MOST_FILES as f64, count),
+            ("the files take", self.disk_bytes(cache) as f64, MOST_FILE_BYTES as f64, size),
+            ("the calls number", work.calls, MOST_CALLS, count),
+            ("the calls move", work.bytes, MOST_MOVED_BYTES, size),
+        ] {
+            if asked > most {
+                let given = format!("with a cache of {}, ", rounded_size(cache));
+                return Err(Error::input(format!(
+                    "{}{what} {}, and the limit is {}; make the scenario smaller",
+                    if self.needs_cache { &given } else { "" },
+                    shown(asked),
+                    shown(most)
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The work of all roles together, which no one run exceeds.
+    fn work(&self, steps: &[Step], cache: u64) -> Work {
+        let times = |rounds: u64, Work { calls, bytes }| Work {
+            calls: rounds as f64 * calls.max(1.0),
+            bytes: rounds as f64 * bytes,
+        };
+        let of_step = |step: &Step| match &step.action {
+            Action::Repeat(rounds, body) => times(*rounds, self.work(body, cache)),
+            Action::Each(selection, body) => {
+                let (files, bytes) = self.groups[selection.group].shape(cache);
+                let taken = selection.take.map_or(files, |take| take.files(bytes, cache));
+                times(taken, self.work(body, cache))
+            }
+            Action::OnFile(group, Operation::Sweep(_, sweep)) => {
+                let file_bytes = self.groups[*group].shape(cache).1;
+                let calls = sweep.places(file_bytes, 0, cache).calls as f64;
+                Work { calls, bytes: calls * sweep.block.min(file_bytes) as f64 }
+            }
+            _ => Work { calls: 1.0, bytes: 0.0 },
+        };
+        steps.iter().map(of_step).fold(Work::default(), |sum, part| Work {
+            calls: sum.calls + part.calls,
+            bytes: sum.bytes + part.bytes,
+        })
+    }
+}

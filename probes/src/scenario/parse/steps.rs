@@ -1,0 +1,202 @@
+//! The lines that are steps.
+
+use strum::VariantNames;
+
+use super::line::{Line, Options, Parsed, Word};
+use super::{DECLARATIONS, Draft, NOTES};
+use crate::scenario::amount::Amount;
+use crate::scenario::limits::{MOST_BLOCK_BYTES, MOST_DEPTH, MOST_ROUNDS, MOST_STEPS};
+use crate::scenario::pattern::{Action, Advice, Call, Operation, Selection, Step, Sweep};
+
+const VERBS: [&str; 12] = [
+    "fadvise", "madvise", "fsync", "stat", "mincore", "keep", "reopen", "enter", "reclaim",
+    "repeat", "each", "end",
+];
+const SELECTION_OPTIONS: [&str; 2] = ["take", "pick"];
+const SWEEP_OPTIONS: [&str; 9] =
+    ["block", "from", "advance", "span", "stride", "calls", "order", "take", "pick"];
+const TOUCH_BLOCK: u64 = 4 << 10;
+const OTHER_BLOCK: u64 = 128 << 10;
+
+/// A `repeat` or an `each` whose steps are still being read.
+#[derive(Clone)]
+pub(super) struct Block<'t> {
+    verb: Word<'t>,
+    step: Step,
+}
+
+impl<'t> Draft<'t> {
+    pub(super) fn add_step(&mut self, line: &mut Line<'t>) -> Parsed<()> {
+        let mut roles = Vec::new();
+        if let Some(list) = line.peek().without_suffix(':') {
+            line.next();
+            roles = list.split(',').map(|role| role.choice("role")).collect::<Parsed<_>>()?;
+        }
+        let is_counted = line.peek().text == "count";
+        if is_counted && self.open.iter().any(|block| block.step.is_counted) {
+            return line
+                .peek()
+                .refuse("the block around this step is counted already; keep one `count`");
+        } else if is_counted {
+            line.next();
+        }
+        let verb = line.expect("the step")?;
+        if verb.text == "end" {
+            let block = self.open.pop().filter(|_| roles.is_empty() && !is_counted);
+            let block = block.ok_or_else(|| {
+                verb.complaint("`end` stands alone, and closes a `repeat` or an `each`; remove it")
+            })?;
+            self.place(block.step);
+            return Ok(());
+        }
+        self.step_count += 1;
+        if self.step_count > MOST_STEPS {
+            return verb.refuse(format!("a case has at most {MOST_STEPS} steps; use `repeat`"));
+        }
+        let step = Step { roles, is_counted, action: self.action(verb, line)? };
+        if !matches!(verb.text, "repeat" | "each") {
+            self.place(step);
+        } else if self.open.len() < MOST_DEPTH {
+            self.open.push(Block { verb, step });
+        } else {
+            return verb.refuse(format!("blocks nest at most {MOST_DEPTH} deep; flatten them"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn require_blocks_ended(&self) -> Parsed<()> {
+        let unended = |block: &Block| block.verb.refuse("this block never ends; add a line `end`");
+        self.open.last().map_or(Ok(()), unended)
+    }
+
+    fn place(&mut self, step: Step) {
+        match self.open.last_mut().map(|block| &mut block.step.action) {
+            Some(Action::Repeat(_, body) | Action::Each(_, body)) => body.push(step),
+            _ => self.pattern.steps.push(step),
+        }
+    }
+
+    fn action(&mut self, verb: Word, line: &mut Line) -> Parsed<Action> {
+        Ok(match verb.text {
+            "repeat" => Action::Repeat(
+                line.expect("the number of rounds")?.number(MOST_ROUNDS)?,
+                Vec::new(),
+            ),
+            "each" => {
+                let group = self.free_group(line)?;
+                Action::Each(self.selection(group, &line.options(&SELECTION_OPTIONS)?)?, Vec::new())
+            }
+            "keep" => Action::Keep(self.group(line)?),
+            "reopen" => Action::Reopen(self.free_group(line)?),
+            "enter" => Action::Enter(self.leaf_cgroup(line)?),
+            "reclaim" => Action::Reclaim(self.amount_above_zero(line.expect("the size")?)?),
+            known if VERBS.contains(&known) || Call::VARIANTS.contains(&known) => {
+                self.on_files(verb, line)?
+            }
+            _ => {
+                return Err(
+                    verb.unknown("word", &[Call::VARIANTS, &VERBS, &DECLARATIONS, &NOTES].concat())
+                );
+            }
+        })
+    }
+
+    /// Outside an `each` of its group, a step on a file gets one of its own.
+    fn on_files(&mut self, verb: Word, line: &mut Line) -> Parsed<Action> {
+        let group = self.group(line)?;
+        let simple = match verb.text {
+            "fadvise" => Operation::Fadvise(line.expect("the advice")?.choice("advice")?),
+            "madvise" => match (line.peek(), line.expect("the advice")?.choice("advice")?) {
+                (word, Advice::NoReuse) => return word.refuse("only `fadvise` has this; use that"),
+                (_, advice) => Operation::Madvise(advice),
+            },
+            "fsync" => Operation::Fsync,
+            "stat" => Operation::Stat,
+            _ => Operation::Mincore,
+        };
+        let call = verb.text.parse().ok();
+        let options =
+            line.options(if call.is_some() { &SWEEP_OPTIONS } else { &SELECTION_OPTIONS })?;
+        let operation = match call {
+            Some(call) => Operation::Sweep(call, self.sweep(call, &options)?),
+            None => simple,
+        };
+        let action = Action::OnFile(group, operation);
+        if !self.is_inside_each(group) {
+            let step = Step { roles: Vec::new(), is_counted: false, action };
+            return Ok(Action::Each(self.selection(group, &options)?, vec![step]));
+        }
+        match SELECTION_OPTIONS.iter().find_map(|key| options.get(key)) {
+            Some(word) => {
+                word.refuse("the `each` around this step chooses the files; move this there")
+            }
+            None => Ok(action),
+        }
+    }
+
+    fn sweep(&mut self, call: Call, options: &Options) -> Parsed<Sweep> {
+        let block = options.read("block", |word| match word.parse()? {
+            Amount::Bytes(bytes @ 1..=MOST_BLOCK_BYTES) => Ok(bytes),
+            _ => word.refuse("a block is a plain size, from 1 byte to 16MiB"),
+        })?;
+        let repeats = self.open.iter().any(|block| block.verb.text == "repeat");
+        Ok(Sweep {
+            from: options.read("from", |word| self.sized(word))?,
+            advance: options.read("advance", |word| match repeats {
+                true => self.sized(word),
+                false => word.refuse("only a step inside a `repeat` can advance; remove this"),
+            })?,
+            span: options.read("span", |word| self.amount_above_zero(word))?,
+            block: block.unwrap_or(if call == Call::Touch { TOUCH_BLOCK } else { OTHER_BLOCK }),
+            stride: options.read("stride", |word| self.amount_above_zero(word))?,
+            calls: options.read("calls", |word| word.number(u32::MAX.into()))?,
+            order: options.read("order", |word| word.choice("order"))?.unwrap_or_default(),
+        })
+    }
+
+    fn selection(&mut self, group: usize, options: &Options) -> Parsed<Selection> {
+        Ok(Selection {
+            group,
+            take: options.read("take", |word| self.sized(word))?,
+            pick: options.read("pick", |word| word.choice("order"))?.unwrap_or_default(),
+        })
+    }
+
+    fn is_inside_each(&self, group: usize) -> bool {
+        let mut actions = self.open.iter().map(|block| &block.step.action);
+        actions.any(|action| matches!(action, Action::Each(each, _) if each.group == group))
+    }
+
+    fn group(&self, line: &mut Line) -> Parsed<usize> {
+        let names: Vec<&str> = self.pattern.groups.iter().map(|group| &*group.name).collect();
+        find(line.expect("the group of files")?, &names, "group", "files NAME 16 of 1MiB")
+    }
+
+    /// A group that no enclosing `each` is going through.
+    fn free_group(&self, line: &mut Line) -> Parsed<usize> {
+        let (word, group) = (line.peek(), self.group(line)?);
+        if self.is_inside_each(group) {
+            return word
+                .refuse("an `each` is going through this group; move the step after its `end`");
+        }
+        Ok(group)
+    }
+
+    fn leaf_cgroup(&self, line: &mut Line) -> Parsed<usize> {
+        let word = line.expect("the control group")?;
+        let paths: Vec<&str> = self.pattern.cgroups.iter().map(|group| &*group.path).collect();
+        if paths.iter().any(|path| path.starts_with(&format!("{}/", word.text))) {
+            return word.refuse("a control group with children can hold no process; enter a child");
+        }
+        find(word, &paths, "control group", "cgroup NAME max=16MiB")
+    }
+}
+
+fn find(word: Word, known: &[&str], what: &str, example: &str) -> Parsed<usize> {
+    known.iter().position(|name| *name == word.text).ok_or_else(|| match known {
+        [] => {
+            word.complaint(format!("there is no {what} yet; declare one above, like `{example}`"))
+        }
+        _ => word.unknown(what, known),
+    })
+}

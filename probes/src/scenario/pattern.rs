@@ -1,0 +1,270 @@
+//! What a scenario does and counts, as the interpreter and the C printer both read it.
+
+use strum::{Display, EnumString, VariantNames};
+use trial::Facts;
+
+use super::amount::{Amount, FileCount};
+
+/// One pattern with its control. Most scenarios have one; some try a fault in several ways.
+#[derive(Clone, Debug)]
+pub(super) struct Case {
+    pub(super) name: Option<String>,
+    pub(super) notes: Notes,
+    pub(super) pattern: Pattern,
+    pub(super) rule: Rule,
+}
+
+/// What a scenario tells people. None of it changes a count.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Notes {
+    pub(super) means: String,
+    pub(super) hits: String,
+    pub(super) control: String,
+    pub(super) workaround: String,
+    pub(super) look_at: String,
+    /// The send method and the descriptors of the servers that a finding applies to.
+    pub(super) about: Facts,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Pattern {
+    pub(super) groups: Vec<Group>,
+    pub(super) cgroups: Vec<Cgroup>,
+    pub(super) steps: Vec<Step>,
+    pub(super) seed: u32,
+    /// Whether any size is relative to the cache, which must then be measured.
+    pub(super) needs_cache: bool,
+}
+
+/// Files of one size.
+#[derive(Clone, Debug)]
+pub(super) struct Group {
+    pub(super) name: String,
+    pub(super) count: FileCount,
+    pub(super) size: Amount,
+}
+
+/// A memory control group, by its path beneath the scenario's own.
+#[derive(Clone, Debug)]
+pub(super) struct Cgroup {
+    pub(super) path: String,
+    /// Each is the end of a file's name, such as `max` for `memory.max`, with its value.
+    pub(super) limits: Vec<(&'static str, Amount)>,
+}
+
+/// Each run of a pattern plays one of these.
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum Role {
+    Test,
+    Control,
+    Workaround,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Step {
+    /// The runs that take this step; empty for all.
+    pub(super) roles: Vec<Role>,
+    pub(super) is_counted: bool,
+    pub(super) action: Action,
+}
+
+/// Groups and control groups go by their places in the pattern.
+#[derive(Clone, Debug)]
+pub(super) enum Action {
+    Repeat(u64, Vec<Step>),
+    Each(Selection, Vec<Step>),
+    /// Acts on the file of that group which an enclosing `Each` has reached.
+    OnFile(usize, Operation),
+    Keep(usize),
+    Reopen(usize),
+    Enter(usize),
+    Reclaim(Amount),
+}
+
+/// Which files of a group a step goes through. It starts where the last such step stopped.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Selection {
+    pub(super) group: usize,
+    /// `None` takes as many as the group has.
+    pub(super) take: Option<FileCount>,
+    pub(super) pick: Order,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Operation {
+    Sweep(Call, Sweep),
+    Fadvise(Advice),
+    Madvise(Advice),
+    Fsync,
+    Stat,
+    Mincore,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub(super) enum Call {
+    Read,
+    Pread,
+    Sendfile,
+    SendfileNonblocking,
+    Touch,
+    Write,
+}
+
+/// A regular run of calls within one file.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sweep {
+    pub(super) from: Option<Amount>,
+    /// How far `from` moves with each round of the nearest `repeat`.
+    pub(super) advance: Option<Amount>,
+    /// `None` goes to the file's end.
+    pub(super) span: Option<Amount>,
+    pub(super) block: u64,
+    /// `None` leaves no gap between blocks.
+    pub(super) stride: Option<Amount>,
+    /// `None` makes as many calls as the span has places.
+    pub(super) calls: Option<u64>,
+    pub(super) order: Order,
+}
+
+/// The places that a [`Sweep`] has in one file.
+pub(super) struct Places {
+    pub(super) from: u64,
+    pub(super) end: u64,
+    pub(super) stride: u64,
+    pub(super) count: u64,
+    pub(super) calls: u64,
+}
+
+impl Sweep {
+    pub(super) fn places(&self, file_bytes: u64, round: u64, cache: u64) -> Places {
+        let bytes = |amount: Option<Amount>| amount.map(|amount| amount.bytes(cache));
+        let advanced = bytes(self.advance).unwrap_or(0) * round;
+        let from = (bytes(self.from).unwrap_or(0) + advanced).min(file_bytes);
+        let end = bytes(self.span).map_or(file_bytes, |span| file_bytes.min(from + span));
+        let stride = bytes(self.stride).unwrap_or(self.block);
+        let count = (end - from).div_ceil(stride);
+        let calls = if count == 0 { 0 } else { self.calls.unwrap_or(count) };
+        Places { from, end, stride, count, calls }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum Order {
+    #[default]
+    Forward,
+    Backward,
+    Random,
+    Zipf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Advice {
+    Normal,
+    Random,
+    Sequential,
+    WillNeed,
+    DontNeed,
+    NoReuse,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub(super) enum Counter {
+    PagesRead,
+    DiskRequests,
+    RequestKib,
+    MajorFaults,
+    Refaults,
+    PagesCached,
+}
+
+impl Counter {
+    pub(super) fn more_is_worse(self) -> bool {
+        !matches!(self, Self::RequestKib | Self::PagesCached)
+    }
+
+    /// What follows a figure in a sentence.
+    pub(super) fn unit(self) -> &'static str {
+        match self {
+            Self::PagesRead => "pages read",
+            Self::DiskRequests => "disk requests",
+            Self::RequestKib => "KiB a disk request",
+            Self::MajorFaults => "major faults",
+            Self::Refaults => "refaults",
+            Self::PagesCached => "pages cached",
+        }
+    }
+}
+
+/// What makes a finding. A cost is how many times worse the test's count is than the control's.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rule {
+    pub(super) counter: Counter,
+    pub(super) found_from: f64,
+    pub(super) clear_up_to: f64,
+    /// A control that counts worse than this many pages suffers too, and so shows nothing.
+    pub(super) sound: Option<Amount>,
+}
+
+impl Pattern {
+    /// Every step, those inside blocks too.
+    pub(super) fn all_steps(&self) -> Vec<&Step> {
+        let (mut all, mut waiting) = (Vec::new(), Vec::from_iter(&self.steps));
+        while let Some(step) = waiting.pop() {
+            if let Action::Repeat(_, body) | Action::Each(_, body) = &step.action {
+                waiting.extend(body);
+            }
+            all.push(step);
+        }
+        all
+    }
+
+    pub(super) fn operations(&self) -> impl Iterator<Item = Operation> {
+        self.all_steps().into_iter().filter_map(|step| match step.action {
+            Action::OnFile(_, operation) => Some(operation),
+            _ => None,
+        })
+    }
+
+    pub(super) fn makes(&self, call: Call) -> bool {
+        self.operations()
+            .any(|operation| matches!(operation, Operation::Sweep(made, _) if made == call))
+    }
+
+    /// Whether any step sets that role apart from the others.
+    pub(super) fn singles_out(&self, role: Role) -> bool {
+        self.all_steps().iter().any(|step| step.roles.contains(&role))
+    }
+
+    pub(super) fn uses_cgroups(&self) -> bool {
+        let reclaims = |step: &&Step| matches!(step.action, Action::Reclaim(_));
+        !self.cgroups.is_empty() || self.all_steps().iter().any(reclaims)
+    }
+
+    /// The size of the buffer that its calls need. A mapping needs none.
+    pub(super) fn longest_block(&self) -> u64 {
+        let blocks = self.operations().filter_map(|operation| match operation {
+            Operation::Sweep(Call::Read | Call::Pread | Call::Write, sweep) => Some(sweep.block),
+            _ => None,
+        });
+        blocks.max().unwrap_or(0)
+    }
+}
+
+impl Group {
+    /// The number of files, and the size of each.
+    pub(super) fn shape(&self, cache: u64) -> (u64, u64) {
+        let bytes = self.size.bytes(cache);
+        (self.count.files(bytes, cache), bytes)
+    }
+}
+
+impl Step {
+    pub(super) fn is_for(&self, role: Role) -> bool {
+        self.roles.is_empty() || self.roles.contains(&role)
+    }
+}

@@ -1,0 +1,122 @@
+//! Adds up what a run's counted steps cost.
+//!
+//! Linux counts the bytes that a process reads but not its requests, and FreeBSD the reverse. The
+//! figure that is lacking comes from the disk, and holds only if the disk agrees on the other.
+
+use std::time::Duration;
+
+use trial::{Error, Result};
+
+use crate::scenario::pattern::Counter;
+use crate::{Gauges, sys};
+
+/// The disk may differ from the process by this share, plus a few blocks of metadata.
+const FOREIGN_SHARE: f64 = 0.05;
+const FOREIGN_KIB: f64 = 64.0;
+const FOREIGN_REQUESTS: f64 = 4.0;
+/// A disk counts a read when it completes, so read-ahead is given this long, again and again, to land.
+const LANDING_TIME: Duration = Duration::from_millis(30);
+const MOST_LANDING_WAITS: usize = 10;
+
+/// A figure that the system lacks, or that the counter does not need, is NaN.
+#[derive(Clone, Copy, Default)]
+struct Reading {
+    own_kib: f64,
+    own_requests: f64,
+    disk_kib: f64,
+    disk_requests: f64,
+    major_faults: f64,
+    refaults: f64,
+}
+
+pub(super) struct Meter<'a> {
+    counter: Counter,
+    gauges: &'a dyn Gauges,
+    sum: Reading,
+    cached_bytes: u64,
+    is_running: bool,
+}
+
+impl<'a> Meter<'a> {
+    pub(super) fn new(counter: Counter, gauges: &'a dyn Gauges) -> Self {
+        Self { counter, gauges, sum: Reading::default(), cached_bytes: 0, is_running: false }
+    }
+
+    /// Starts the meter, or stops it.
+    pub(super) fn toggle(&mut self) -> Result<()> {
+        let (now, sum) = (self.read()?, &mut self.sum);
+        let sign = if self.is_running { 1.0 } else { -1.0 };
+        sum.own_kib += sign * now.own_kib;
+        sum.own_requests += sign * now.own_requests;
+        sum.disk_kib += sign * now.disk_kib;
+        sum.disk_requests += sign * now.disk_requests;
+        sum.major_faults += sign * now.major_faults;
+        sum.refaults += sign * now.refaults;
+        self.is_running = !self.is_running;
+        Ok(())
+    }
+
+    pub(super) fn saw_cached(&mut self, bytes: u64) {
+        if self.is_running {
+            self.cached_bytes += bytes;
+        }
+    }
+
+    fn read(&self) -> Result<Reading> {
+        let usage = sys::usage()?;
+        let needs_kib = matches!(self.counter, Counter::PagesRead | Counter::RequestKib);
+        let needs_requests = matches!(self.counter, Counter::DiskRequests | Counter::RequestKib);
+        let lacks_kib = needs_kib && usage.read_kib.is_none();
+        let own_requests =
+            (needs_requests || lacks_kib).then(|| self.gauges.own_requests()).flatten();
+        let needs_disk = lacks_kib || needs_requests && own_requests.is_none();
+        let disk = needs_disk.then(|| self.settled_disk()).flatten();
+        let refaults =
+            (self.counter == Counter::Refaults).then(|| self.gauges.refaults()).flatten();
+        let or_nan = |figure: Option<f64>| figure.unwrap_or(f64::NAN);
+        Ok(Reading {
+            own_kib: or_nan(usage.read_kib),
+            own_requests: or_nan(own_requests),
+            disk_kib: or_nan(disk.map(|(_, kib)| kib)),
+            disk_requests: or_nan(disk.map(|(requests, _)| requests)),
+            major_faults: usage.major_faults,
+            refaults: or_nan(refaults),
+        })
+    }
+
+    fn settled_disk(&self) -> Option<(f64, f64)> {
+        let mut reads = self.gauges.disk_reads()?;
+        for _ in 0..MOST_LANDING_WAITS {
+            std::thread::sleep(LANDING_TIME);
+            if std::mem::replace(&mut reads, self.gauges.disk_reads()?) == reads {
+                break;
+            }
+        }
+        Some(reads)
+    }
+
+    /// The count, or `None` if other reads of the disk spoilt it.
+    pub(super) fn total(&self) -> Result<Option<f64>> {
+        let Reading { own_kib, own_requests, disk_kib, disk_requests, .. } = self.sum;
+        let own_or = |own: f64, disk: f64| if own.is_nan() { disk } else { own };
+        let (kib, requests) = (own_or(own_kib, disk_kib), own_or(own_requests, disk_requests));
+        let page_bytes = sys::page_bytes() as f64;
+        let count = match self.counter {
+            Counter::PagesRead => 1024.0 * kib / page_bytes,
+            Counter::DiskRequests => requests,
+            Counter::RequestKib if requests == 0.0 => 0.0,
+            Counter::RequestKib => kib / requests,
+            Counter::MajorFaults => self.sum.major_faults,
+            Counter::Refaults => self.sum.refaults,
+            Counter::PagesCached => self.cached_bytes as f64 / page_bytes,
+        };
+        if count.is_nan() {
+            return Err(Error::environment(format!("this system cannot count {}", self.counter)));
+        }
+        let agree = |own: f64, disk: f64, slack| (disk - own).abs() <= FOREIGN_SHARE * own + slack;
+        let is_ours = disk_kib.is_nan()
+            || agree(own_kib, disk_kib, FOREIGN_KIB)
+            || agree(own_requests, disk_requests, FOREIGN_REQUESTS);
+        Ok(is_ours.then_some(count))
+    }
+}

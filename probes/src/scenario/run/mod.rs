@@ -1,0 +1,90 @@
+//! Running a scenario on this system.
+
+mod cgroups;
+mod files;
+mod interpreter;
+mod meter;
+mod order;
+mod sockets;
+mod tries;
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use trial::{Error, ErrorKind, Result};
+
+use super::Scenario;
+use super::outcome::{CaseOutcome, Outcome};
+use super::pattern::Case;
+use crate::Gauges;
+use files::Files;
+use interpreter::Interpreter;
+
+/// The longest that one scenario may take, with all its cases and tries.
+const TIME_LIMIT: Duration = Duration::from_secs(300);
+
+/// Where a scenario runs.
+pub struct Stage<'a> {
+    folder: &'a Path,
+    gauges: &'a dyn Gauges,
+    stop: &'a AtomicBool,
+    cgroup_root: Option<&'a Path>,
+    deadline: Instant,
+}
+
+impl<'a> Stage<'a> {
+    /// `folder` is an empty one on the disk that `gauges` watch. The time limit starts now.
+    pub fn new(folder: &'a Path, gauges: &'a dyn Gauges, stop: &'a AtomicBool) -> Self {
+        Self { folder, gauges, stop, cgroup_root: None, deadline: Instant::now() + TIME_LIMIT }
+    }
+
+    /// Lets scenarios make control groups at the root of this cgroup2 tree, and reclaim from all of
+    /// it. That is only for a system that is the caller's own, such as a guest.
+    pub fn with_cgroups(self, root: Option<&'a Path>) -> Self {
+        Self { cgroup_root: root, ..self }
+    }
+
+    fn check_time(&self) -> Result<()> {
+        if self.stop.load(Ordering::Relaxed) {
+            Err(Error::interrupted())
+        } else if Instant::now() > self.deadline {
+            Err(Error::subject(format!("it took more than {} s", TIME_LIMIT.as_secs())))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Scenario {
+    /// Runs each case until it is sure. What stands in the way of one becomes the reason that it
+    /// is not assessed, so the only error is an interruption.
+    pub fn run(&self, stage: &Stage) -> Result<Outcome> {
+        let needs_cache = self.cases.iter().any(|case| case.pattern.needs_cache);
+        let cache = needs_cache.then(|| files::measure_cache(stage));
+        let run = |case: &Case| {
+            let cache = cache.clone().filter(|_| case.pattern.needs_cache).transpose();
+            match cache.and_then(|cache| run_case(case, cache.unwrap_or(0), stage)) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+                Err(error) => Ok(CaseOutcome::NotAssessed(error.to_string())),
+                outcome => outcome,
+            }
+        };
+        Ok(Outcome::here(self.cases.iter().map(run).collect::<Result<_>>()?))
+    }
+}
+
+fn run_case(case: &Case, cache: u64, stage: &Stage) -> Result<CaseOutcome> {
+    case.pattern.check_limits(cache)?;
+    if case.pattern.uses_cgroups() && stage.cgroup_root.is_none() {
+        return Err(Error::environment(
+            "it makes control groups at the root, which is done only in a Linux guest without `cgroup`; \
+             give a --kernel",
+        ));
+    }
+    let mut files = Files::create(&case.pattern, cache, stage)?;
+    tries::until_sure(case, cache, |role| {
+        files.make_cold(stage)?;
+        Interpreter::count(case, role, cache, &mut files, stage)
+    })
+}

@@ -1,0 +1,132 @@
+//! Reading scenario files.
+
+use std::path::Path;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::scenario;
+use crate::Scenario;
+
+const SOUND: &str = "scenario mine
+files a 4 of 1MiB
+test: fadvise a random
+count read a
+judge pages-read found=3x clear=1.5x
+";
+
+fn complaint(text: &str) -> String {
+    Scenario::parse(Path::new("s"), text).unwrap_err().to_string()
+}
+
+#[test]
+fn every_built_in_scenario_is_named_as_its_file_and_explains_itself() {
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios")).unwrap() {
+        let path = entry.unwrap().path();
+        let scenario = Scenario::named(&path).unwrap();
+        assert_eq!(path.file_stem().unwrap(), scenario.code());
+        assert_eq!(Scenario::built_in(scenario.code()).unwrap().text(), scenario.text());
+        scenario.check_limits(u64::MAX).unwrap();
+        for notes in scenario.cases.iter().map(|case| &case.notes) {
+            let all = [&notes.means, &notes.hits, &notes.control, &notes.workaround];
+            assert!(all.iter().all(|note| !note.is_empty()), "{path:?}");
+        }
+    }
+    assert!(crate::FINDINGS.iter().all(|code| Scenario::built_in(code).is_some()));
+}
+
+#[test]
+fn a_mistake_is_shown_with_its_place_and_its_fix() {
+    let deep = "repeat 2\n".repeat(7);
+    let long = "stat a\n".repeat(100);
+    for (right, wrong, place, fix) in [
+        ("scenario mine\n", "", "1, column 1", "add a line such as `scenario"),
+        ("mine", "../Mine", "1, column 10", "a name is a small letter"),
+        ("4 of", "4", "2, column 11", "like `files hot 16 of 1MiB`"),
+        ("4 of", "0 of", "2, column 9", "give 1 or more"),
+        ("1MiB", "1 MiB", "2, column 16", "one word too many"),
+        ("1MiB", "0.001*cache", "2, column 14", "like 0.4*cache"),
+        ("1MiB", "0", "2, column 14", "above zero"),
+        ("1MiB", "2GiB", "1, column 1", "the limit is 4 GiB"),
+        ("4 of 1MiB", "200000 of 1", "1, column 1", "the limit is 100,000"),
+        ("test:", "test,contrl:", "3, column 6", "the nearest is `control`"),
+        ("test: ", "", "5, column 1", "the test and its control are the same"),
+        ("test: ", "control ", "3, column 1", "unknown word `control`"),
+        ("fadvise a random", "madvise a noreuse", "3, column 17", "only `fadvise`"),
+        ("a random", "a", "3, column 16", "the advice is missing"),
+        ("count read", "read", "5, column 1", "put `count` before"),
+        ("read a", "raed a", "4, column 7", "the nearest is `read`"),
+        ("read a", "read /etc/passwd", "4, column 12", "unknown group"),
+        ("read a", "read a strid=4K", "4, column 14", "the nearest is `stride`"),
+        ("read a", "read a stride=0", "4, column 21", "above zero"),
+        ("read a", "read a block=1G", "4, column 20", "to 16MiB"),
+        ("read a", "read a from=1 from=2", "4, column 21", "given twice"),
+        ("read a", "read a advance=4K", "4, column 22", "inside a `repeat`"),
+        ("read a", "read a calls=4000000000", "1, column 1", "the calls number"),
+        ("read a", "repeat 3\nread a", "4, column 7", "never ends"),
+        ("read a", "read a\nend", "5, column 1", "closes a `repeat`"),
+        ("read a", "repeat 3\ncount read a\nend", "5, column 1", "counted already"),
+        ("read a", "each a\nread a take=2\nend", "5, column 13", "move this there"),
+        ("read a", "each a\nreopen a\nend\n", "5, column 8", "after its `end`"),
+        ("read a", "repeat 1000000\nrepeat 1000000\nend\nend", "1, column 1", "the calls number"),
+        ("read a", &deep, "10, column 1", "at most 6 deep"),
+        ("read a", &long, "103, column 1", "at most 100 steps"),
+        ("read a", "enter x", "4, column 13", "declare one above"),
+        ("count", "cgroup a/b\ncount", "4, column 8", "its parent"),
+        ("count", "cgroup ../up\ncount", "4, column 8", "a name is"),
+        ("pages-read", "pages-cached", "5, column 1", "add `count mincore"),
+        ("found=3x", "found=1.2x", "5, column 1", "the first the larger"),
+        ("found=3x", "found=NaNx", "5, column 24", "like 2.5x"),
+        ("judge", "# judge", "1, column 1", "nothing is judged"),
+    ] {
+        let error = complaint(&SOUND.replacen(right, wrong, 1));
+        assert!(
+            error.starts_with(&format!("s, line {place}:")) && error.contains(fix),
+            "{wrong}: {error}"
+        );
+    }
+    assert!(complaint("").contains("begins with its name"));
+}
+
+#[test]
+fn a_large_cache_can_take_a_scenario_beyond_its_limits() {
+    let growing = scenario(
+        "files a 10*cache of 1M\ncount read a\ntest: stat a\njudge refaults found=2x clear=1x",
+    );
+    assert_eq!(growing.check_limits(48 << 20), Ok(()));
+    assert!(
+        growing
+            .check_limits(500 << 20)
+            .unwrap_err()
+            .to_string()
+            .contains("with a cache of 500 MiB")
+    );
+}
+
+#[test]
+fn only_what_changes_a_count_is_in_the_essence() {
+    let essence = |text: &str| Scenario::parse(Path::new("s"), text).unwrap().essence();
+    let dressed = SOUND.replace("\ncount", " # why\nmeans Bad.\n\n\tcount  ");
+    assert_eq!(essence(&dressed), essence(SOUND));
+    assert_ne!(essence(&SOUND.replace("random", "normal")), essence(SOUND));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn no_edit_of_a_scenario_causes_a_panic(
+        which: prop::sample::Index,
+        place: prop::sample::Index,
+        cut in 0..40_usize,
+        insert in "[ \n#:,=*/é.0-9a-z]{0,6}",
+    ) {
+        let mut text = which.get(Scenario::catalogue()).text().to_owned();
+        let start = place.index(text.len());
+        text.replace_range(start..text.len().min(start + cut), &insert);
+        match Scenario::parse(Path::new("s"), &text) {
+            Ok(scenario) => prop_assert_eq!(scenario.check_limits(0), Ok(())),
+            Err(error) => prop_assert!(error.to_string().starts_with("s, line ")),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+/* Preloaded into a process, this writes to $SPY_LOG each call on a file whose name is a number, and
+ * each touch of a mapping of one. A stat of the file "0" starts the log, and the next one stops it. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define REAL(name, ...) ((long (*)())dlsym(RTLD_NEXT, #name))(__VA_ARGS__)
+#define SAY(...) (on ? dprintf(out, __VA_ARGS__) : 0)
+#define MOST 1024
+
+static int on, out, file_of[MOST]; /* One more than the file's number, or 0. */
+static struct { char *start; long size; int file; } maps[MOST];
+static char *open_page;
+
+static int number(const char *path) {
+	const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	return *name && strspn(name, "0123456789") == strlen(name) ? atoi(name) + 1 : 0;
+}
+static int file(int fd) { return fd >= 0 && fd < MOST ? file_of[fd] : 0; }
+static int map_at(char *address) {
+	for (int i = 0; i < MOST; i++)
+		if (maps[i].start && address >= maps[i].start && address < maps[i].start + maps[i].size) return i;
+	return -1;
+}
+
+/* Only the page touched last is readable, so that a touch of any other is seen. */
+static void touched(int signal, siginfo_t *info, void *context) {
+	int i = map_at(info->si_addr);
+	if (i < 0) abort();
+	SAY("touch %d %ld\n", maps[i].file, (char *)info->si_addr - maps[i].start);
+	if (open_page) mprotect(open_page, 1, PROT_NONE);
+	mprotect(open_page = (char *)((long)info->si_addr & -(long)getpagesize()), 1, PROT_READ);
+}
+
+int stat(const char *path, struct stat *result) {
+	if (number(path) == 1) {
+		out = out ?: REAL(open, getenv("SPY_LOG"), O_WRONLY | O_CREAT | O_APPEND, 0600);
+		sigaction(SIGSEGV, &(struct sigaction){ .sa_sigaction = touched, .sa_flags = SA_SIGINFO }, NULL);
+		SAY("end\n"), on = !on;
+	} else if (number(path)) SAY("stat %d\n", number(path));
+	return fstatat(AT_FDCWD, path, result, 0);
+}
+int open(const char *path, int flags, ...) {
+	int fd = syscall(SYS_openat, AT_FDCWD, path, flags, 0600);
+	if (fd >= 0 && fd < MOST && (file_of[fd] = number(path))) SAY("open %d %d\n", file(fd), flags & O_ACCMODE);
+	return fd;
+}
+int close(int fd) {
+	if (file(fd)) SAY("close %d\n", file(fd)), file_of[fd] = 0;
+	return syscall(SYS_close, fd);
+}
+ssize_t read(int fd, void *to, size_t n) {
+	if (file(fd)) SAY("read %d %ld %zu\n", file(fd), lseek(fd, 0, SEEK_CUR), n);
+	return syscall(SYS_read, fd, to, n);
+}
+ssize_t pread(int fd, void *to, size_t n, off_t at) {
+	if (file(fd)) SAY("pread %d %ld %zu\n", file(fd), at, n);
+	return syscall(SYS_pread64, fd, to, n, at);
+}
+ssize_t pwrite(int fd, const void *from, size_t n, off_t at) {
+	if (file(fd)) SAY("pwrite %d %ld %zu\n", file(fd), at, n);
+	return syscall(SYS_pwrite64, fd, from, n, at);
+}
+ssize_t sendfile(int to, int fd, off_t *at, size_t n) {
+	SAY("sendfile %d %ld %zu %s\n", file(fd), *at, n, fcntl(to, F_GETFL) & O_NONBLOCK ? "nonblocking" : "blocking");
+	return syscall(SYS_sendfile, to, fd, at, n);
+}
+/* These files need not outlast a crash, so the test does not wait for the disk's own cache. */
+int fsync(int fd) {
+	SAY("fsync %d\n", file(fd));
+	return sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER);
+}
+int posix_fadvise(int fd, off_t at, off_t n, int advice) {
+	SAY("fadvise %d %ld %ld %d\n", file(fd), at, n, advice);
+	return REAL(posix_fadvise, fd, at, n, advice);
+}
+void *mmap(void *hint, size_t n, int protection, int flags, int fd, off_t at) {
+	char *start = (char *)syscall(SYS_mmap, hint, n, file(fd) ? PROT_NONE : protection, flags, fd, at);
+	if (!file(fd)) return start;
+	SAY("mmap %d %ld %zu %d %d\n", file(fd), at, n, protection, flags);
+	int i = 0;
+	while (maps[i].start) i++;
+	maps[i].start = start, maps[i].size = n, maps[i].file = file(fd);
+	return start;
+}
+int munmap(void *start, size_t n) {
+	int i = map_at(start);
+	if (i >= 0 && open_page && map_at(open_page) == i) open_page = NULL;
+	if (i >= 0) SAY("munmap %d %zu\n", maps[i].file, n), maps[i].start = NULL;
+	return syscall(SYS_munmap, start, n);
+}
+int madvise(void *start, size_t n, int advice) {
+	if (map_at(start) >= 0) SAY("madvise %d %zu %d\n", maps[map_at(start)].file, n, advice);
+	return syscall(SYS_madvise, start, n, advice);
+}
+/* The numbered files are never cached, and the cache holds 8 MiB of any other. */
+int mincore(void *start, size_t n, unsigned char *in) {
+	int i = map_at(start);
+	if (i >= 0) SAY("mincore %d %zu\n", maps[i].file, n);
+	for (long page = 0; page * getpagesize() < n; page++) in[page] = i < 0 && page * getpagesize() < 8 << 20;
+	return 0;
+}
+/* Every counted step costs the same, so that both sides make the same number of tries. */
+int getrusage(__rusage_who_t who, struct rusage *usage) {
+	static long calls;
+	SAY("count\n");
+	*usage = (struct rusage){ .ru_majflt = ++calls };
+	return 0;
+}
+
+/* Rust calls these by their other names. */
+#define ALIAS(name) __asm__(".globl " #name "64\n.set " #name "64, " #name);
+ALIAS(open) ALIAS(pread) ALIAS(pwrite) ALIAS(stat) ALIAS(mmap) ALIAS(sendfile) ALIAS(posix_fadvise)

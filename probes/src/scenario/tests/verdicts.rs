@@ -1,0 +1,88 @@
+//! The interpreter and the C program on this machine's kernel, with patterns whose answer is certain.
+
+use std::process::Command;
+use std::sync::atomic::AtomicBool;
+
+use trial::{Facts, Measurement, State};
+
+use super::{NoGauges, compile, folder_on_disk, scenario};
+use crate::scenario::c;
+use crate::scenario::outcome::System;
+use crate::{Scenario, Stage};
+
+/// The test reads a whole file where its control reads an eighth, with read-ahead off in both.
+const PATTERN: &str = "files a 1 of 256KiB
+    keep a
+    fadvise a random
+    test: pread a block=4KiB
+    pread a block=4KiB span=32KiB
+    count mincore a";
+
+fn measure(scenario: &Scenario) -> Measurement {
+    let (folder, stop) = (folder_on_disk(), AtomicBool::new(false));
+    let outcome = scenario.run(&Stage::new(folder.path(), &NoGauges, &stop)).unwrap();
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    let mut measurement = Measurement::default();
+    let settings = Facts::from([("kernel.release".into(), "9.9\nBcc: x".into())]);
+    scenario.record(&outcome, &settings, &mut measurement);
+    measurement
+}
+
+fn exit_code(scenario: &Scenario) -> Option<i32> {
+    let (folder, files) = (folder_on_disk(), folder_on_disk());
+    let source = c::program("trial", &scenario.cases[0], 0, System::Linux);
+    let program = compile(&source, folder.path(), "program", &[]);
+    let status = Command::new(program).arg(files.path()).output().unwrap().status;
+    assert_eq!(files.path().read_dir().unwrap().count(), 0);
+    status.code()
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_interpreter_and_the_program_agree_on_found_clear_and_cannot_tell() {
+    let reversed = PATTERN.replace("test:", "control:");
+    for (pattern, rule, state, code) in [
+        (&*reversed, "found=4x clear=2x", State::Found, 1),
+        (PATTERN, "found=4x clear=2x", State::Clear, 0),
+        (&reversed, "found=20x clear=2x", State::NotAssessed, 2),
+        (&reversed, "found=4x clear=2x sound=1MiB", State::NotAssessed, 2),
+    ] {
+        let scenario = scenario(&format!("{pattern}\njudge pages-cached {rule}"));
+        assert_eq!(measure(&scenario).state_of("trial"), Some(state), "{rule}");
+        assert_eq!(exit_code(&scenario), Some(code), "{rule}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_finding_has_its_cost_a_measured_workaround_a_program_and_a_mail() {
+    let pattern = PATTERN.replace("test:", "control:");
+    let measurement = measure(&scenario(&format!(
+        "{pattern}\nworkaround: stat a\nworkaround-is look first\njudge pages-cached found=4x clear=2x"
+    )));
+    let finding = &measurement.findings()[0];
+    assert_eq!(finding.cost, Some(8.0));
+    assert!(
+        finding.workaround.starts_with("none is known; \"look first\" was tried"),
+        "{finding:?}"
+    );
+    let (program, mail) =
+        (&measurement.attachments["trial.c"], &measurement.attachments["trial.txt"]);
+    let head =
+        "To: linux-mm@kvack.org\nSubject: [BUG] page cache: trial costs 8x on Linux 9.9 Bcc: x\n\n";
+    assert!(mail.starts_with(head) && mail.ends_with(program), "{mail}");
+}
+
+#[test]
+fn what_this_system_cannot_do_is_not_assessed() {
+    for (rest, reason) in [
+        ("judge refaults found=2x clear=1x", "cannot count refaults"),
+        ("reclaim 1M\njudge pages-cached found=2x clear=1x", "only in a Linux guest"),
+    ] {
+        let assessment = measure(&scenario(&format!("{PATTERN}\n{rest}"))).assessments().remove(0);
+        assert!(
+            assessment.state == State::NotAssessed && assessment.reason.contains(reason),
+            "{assessment:?}"
+        );
+    }
+}

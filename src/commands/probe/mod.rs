@@ -1,0 +1,200 @@
+mod list;
+mod report;
+mod text;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use analysis::{Results, Score, Scorecard, Summary};
+use serde::Serialize;
+use testbed::{Probe, ProbeGuest, ProbeOptions};
+use trial::units::Size;
+use trial::{Error, Result, State};
+
+use super::run::Running;
+use super::{Exit, one_of};
+use crate::output::Format;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits 1 on a finding, or if nothing could be assessed. The trials go to the store like any others.
+
+Examples:
+  coldserve probe ops
+  coldserve probe cache --kernel 'kernels/linux-image-6.1.*.deb' --set /sys/kernel/mm/lru_gen/enabled=y
+  coldserve probe cache --kernel old.deb --kernel new.deb --report findings
+  coldserve probe cache --scenario slow-to-adapt --scenario mine.scenario"
+)]
+pub(crate) struct Arguments {
+    /// Which faults the page cache has, or what core operations cost
+    #[arg(value_parser = one_of::<Probe>())]
+    probe: Probe,
+    /// Run only this scenario, built in or in a file; may be repeated
+    #[arg(long, value_name = "NAME|FILE")]
+    scenario: Vec<PathBuf>,
+    /// List the built-in scenarios, or print those that --scenario names
+    #[arg(long, conflicts_with = "report")]
+    list: bool,
+    /// Write a C program and a mail for each finding into this folder
+    #[arg(long, value_name = "DIR")]
+    report: Option<PathBuf>,
+    /// The size of the page cache [default: 48MiB]
+    #[arg(long, value_name = "SIZE")]
+    cache: Option<Size>,
+    /// Probe this kernel in a guest: a bzImage, a build tree, .deb files or apt:PACKAGE; may be repeated
+    #[arg(long, value_name = "K")]
+    kernel: Vec<String>,
+    /// The folder that has the kernel's modules
+    #[arg(long, value_name = "DIR", requires = "kernel")]
+    modules: Option<String>,
+    /// The guest's file system
+    #[arg(long, value_name = "FS", requires = "kernel", value_parser = ["ext4", "xfs", "btrfs"])]
+    filesystem: Option<String>,
+    /// The guest's boot arguments
+    #[arg(long, value_name = "ARGS", requires = "kernel", allow_hyphen_values = true)]
+    append: Option<String>,
+    /// A sysctl or sysfs value in the guest; may be repeated
+    #[arg(long, value_name = "PATH=VALUE", requires = "kernel")]
+    set: Vec<String>,
+    /// `compare` needs 2 or more
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    repeats: u32,
+    #[command(flatten)]
+    running: Running,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    label: String,
+    code: String,
+    #[serde(flatten)]
+    about: trial::Facts,
+    cost: Option<f64>,
+    evidence: String,
+    hits: Option<String>,
+    workaround: String,
+    look_at: Option<String>,
+    reproduce: String,
+    #[serde(skip)]
+    fault: String,
+}
+
+#[derive(Serialize)]
+struct NotAssessed {
+    label: String,
+    code: String,
+    /// The code, or `CODE/CASE`.
+    fault: String,
+    reason: String,
+}
+
+#[derive(Serialize)]
+struct Probed {
+    run: analysis::RunId,
+    notices: Vec<String>,
+    findings: Vec<Finding>,
+    /// The codes of which every case is clear, under every label.
+    clear: Vec<String>,
+    not_assessed: Vec<NotAssessed>,
+    scorecard: Scorecard,
+    /// The files that `--report` wrote.
+    written: Vec<PathBuf>,
+    #[serde(flatten)]
+    summary: Summary,
+}
+
+impl Arguments {
+    fn guest(&self) -> Option<ProbeGuest> {
+        let (first, others) = self.kernel.split_first()?;
+        let mut guest = ProbeGuest::default();
+        guest.kernel.clone_from(first);
+        guest.more_kernels = others.to_vec();
+        guest.modules.clone_from(&self.modules);
+        guest.filesystem.clone_from(&self.filesystem);
+        guest.append.clone_from(&self.append);
+        guest.set.clone_from(&self.set);
+        Some(guest)
+    }
+
+    fn options(&self) -> ProbeOptions {
+        let mut options = ProbeOptions::default();
+        options.guest = self.guest();
+        options.repeats = self.repeats;
+        options.scenarios.clone_from(&self.scenario);
+        options.cache = self.cache;
+        options
+    }
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
+    let seeks_faults = arguments.probe == Probe::Cache;
+    if !seeks_faults && (arguments.list || arguments.report.is_some()) {
+        return Err(Error::input(
+            "only `probe cache` has scenarios and findings; leave that option out",
+        ));
+    } else if arguments.list {
+        return list::print(&arguments.scenario, arguments.format);
+    }
+    let experiment = arguments.probe.experiment_with(&arguments.options())?;
+    // A folder that cannot be made is found out now, and not after the run.
+    arguments
+        .report
+        .iter()
+        .try_for_each(|folder| fs_err::create_dir_all(folder).map_err(Error::input))?;
+    let (store, run) = arguments.running.run(&experiment, None)?;
+    let all = store.results_of_run(run)?;
+    let scorecard = Scorecard::of(&all);
+    let written =
+        arguments.report.as_ref().map(|folder| report::write(folder, &store, &all, &scorecard));
+    let probed = Probed {
+        run,
+        notices: store.run(run)?.about.notices,
+        findings: all.iter().flat_map(findings).collect(),
+        clear: clear_codes(&scorecard),
+        not_assessed: scorecard.scores.iter().filter_map(not_assessed).collect(),
+        scorecard,
+        written: written.transpose()?.unwrap_or_default(),
+        summary: Summary::of(&all),
+    };
+    arguments.format.print(&probed, || text::text(&probed))?;
+    let trials = probed.summary.trials;
+    if trials.failed == trials.total() {
+        return Err(Error::environment("no trial of the probe succeeded"));
+    }
+    let has_assessed = probed.not_assessed.len() < probed.scorecard.scores.len() || !seeks_faults;
+    Ok(Exit::fine_if(probed.findings.is_empty() && has_assessed && trials.valid == trials.total()))
+}
+
+fn findings(results: &Results) -> impl Iterator<Item = Finding> {
+    results.found().into_iter().cloned().map(|found| Finding {
+        label: results.label.clone(),
+        fault: found.fault(),
+        code: found.code,
+        about: found.about,
+        cost: found.cost,
+        evidence: found.evidence,
+        hits: found.hits,
+        workaround: found.workaround,
+        look_at: found.look_at,
+        reproduce: found.reproduce.unwrap_or_default(),
+    })
+}
+
+fn clear_codes(scorecard: &Scorecard) -> Vec<String> {
+    let mut is_clear = BTreeMap::new();
+    for assessment in scorecard.scores.iter().map(|score| &score.assessment) {
+        *is_clear.entry(assessment.code()).or_insert(true) &= assessment.state == State::Clear;
+    }
+    is_clear.into_iter().filter(|&(_, is_clear)| is_clear).map(|(code, _)| code.into()).collect()
+}
+
+fn not_assessed(Score { label, assessment, .. }: &Score) -> Option<NotAssessed> {
+    (assessment.state == State::NotAssessed).then(|| NotAssessed {
+        label: label.clone(),
+        code: assessment.code().into(),
+        fault: assessment.fault.clone(),
+        reason: assessment.reason.clone(),
+    })
+}

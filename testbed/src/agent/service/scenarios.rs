@@ -1,0 +1,84 @@
+//! Requests to run a scenario.
+
+use std::path::{Path, PathBuf};
+
+use probes::{Outcome, Scenario, Stage};
+use trial::{Context, ErrorKind, Facts, Result};
+
+use super::Service;
+use crate::agent::requests::*;
+use crate::spec::guest_layout::{CGROUP_ROOT, SCENARIO_DISK};
+use crate::sys;
+
+/// A scenario's files go in a folder of this name. No file set has it, since their names have no dot first.
+const FOLDER: &str = ".scenario";
+
+/// The folder belongs to this agent, so that it goes even if the one that uses it is killed.
+struct Folder(PathBuf);
+
+impl Folder {
+    fn create(parent: &Path) -> Result<Self> {
+        let folder = Self(parent.join(FOLDER));
+        folder.remove();
+        fs_err::create_dir(&folder.0)?;
+        Ok(folder)
+    }
+
+    fn remove(&self) {
+        // If any of it stays, making it again fails, with the cause.
+        let _ = std::fs::remove_dir_all(&self.0);
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        self.remove();
+    }
+}
+
+impl Service {
+    /// A scenario may get its process killed for lack of memory. That ends the scenario, not the trial.
+    pub(crate) fn stage_scenario(&mut self, request: StageScenario) -> Result<(Outcome, Facts)> {
+        match self.try_scenario(request) {
+            Err(error) if matches!(error.kind(), ErrorKind::Environment | ErrorKind::Subject) => {
+                Ok((Outcome::not_run(error), Facts::new()))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn try_scenario(
+        &mut self,
+        StageScenario { text, mut place }: StageScenario,
+    ) -> Result<(Outcome, Facts)> {
+        let mut cgroup_root = None;
+        if let Some(setup) = &self.guest {
+            self.ballast.freeze()?;
+            sys::guest::ready_scenario_disk(setup)?;
+            place.folder = SCENARIO_DISK.into();
+            // A scenario's control groups would take it out of the one that the user asked for.
+            cgroup_root = (!setup.has_cgroup).then(|| CGROUP_ROOT.into());
+        } else if sys::hides_its_cache(&place.folder) {
+            let reason =
+                "ZFS has a cache of its own, which cannot be seen; use another file system";
+            return Ok((Outcome::not_run(reason), Facts::new()));
+        }
+        let folder = Folder::create(&place.folder)?;
+        let mut settings = sys::describe(&folder.0)?;
+        settings.retain(|key, _| key.starts_with("disk."));
+        let request = RunScenario { text, folder: folder.0.clone(), cgroup_root }.into();
+        let outcome = self.pass_on(Confined { place, request })?;
+        Ok((
+            serde_json::from_value(outcome).context("cannot read the scenario's outcome")?,
+            settings,
+        ))
+    }
+
+    pub(crate) fn run_scenario(&self, request: RunScenario) -> Result<Outcome> {
+        sys::kill_first_for_memory(std::process::id());
+        let gauges = sys::Gauges::new(&request.folder);
+        let stage = Stage::new(&request.folder, &gauges, &self.stop);
+        Scenario::parse(Path::new("the scenario"), &request.text)?
+            .run(&stage.with_cgroups(request.cgroup_root.as_deref()))
+    }
+}

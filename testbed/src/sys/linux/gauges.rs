@@ -1,0 +1,65 @@
+//! The counts that a probe asks for.
+
+use std::path::Path;
+
+use super::cgroup::{Node, Version};
+use super::counters::refaulted_pages;
+use super::disk::BlockDevice;
+use super::{field, read};
+
+/// The control groups count only if they were made for this probe, so that no one else is in them.
+pub(crate) struct Gauges {
+    disk: Option<BlockDevice>,
+    io: Option<Node>,
+    memory: Option<Node>,
+}
+
+impl Gauges {
+    pub(crate) fn new(folder: &Path) -> Self {
+        Self {
+            disk: BlockDevice::holding(folder),
+            io: Node::made_for_this_process("blkio"),
+            memory: Node::made_for_this_process("memory"),
+        }
+    }
+}
+
+impl probes::Gauges for Gauges {
+    fn disk_reads(&self) -> Option<(f64, f64)> {
+        self.disk.as_ref()?.reads()
+    }
+
+    fn own_requests(&self) -> Option<f64> {
+        let (group, device) = (self.io.as_ref()?, self.disk.as_ref()?.number()?);
+        // A device has no line until the group has used it.
+        let requests = match group.version {
+            Version::V1 => {
+                field(&group.read("blkio.throttle.io_serviced")?, &format!("{device} Read"))
+            }
+            Version::V2 => read_requests(&group.read("io.stat")?, &device),
+        };
+        Some(requests.unwrap_or(0) as f64)
+    }
+
+    fn refaults(&self) -> Option<f64> {
+        let own = self.memory.as_ref().and_then(|group| group.read("memory.stat"));
+        refaulted_pages(&own.or_else(|| read("/proc/vmstat"))?)
+    }
+}
+
+fn read_requests(io_stat: &str, device: &str) -> Option<u64> {
+    let line = io_stat.lines().find(|line| line.split(' ').next() == Some(device))?;
+    line.split(' ').find_map(|word| word.strip_prefix("rios=")?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn io_stat_is_read_for_one_device() {
+        let text = "8:16 rbytes=9 wbytes=0 rios=7 wios=1\n8:1 rbytes=9 wbytes=0 rios=3 wios=1";
+        assert_eq!(
+            ["8:1", "8:0"].map(|device| super::read_requests(text, device)),
+            [Some(3), None]
+        );
+    }
+}
