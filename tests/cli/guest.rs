@@ -9,17 +9,17 @@ use crate::support::{ON_TIME_OR_NOT, Sandbox, codes};
 
 const KERNELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/kernels");
 
+/// The path of the newest kernel of that series.
+pub(crate) fn debian_kernel(series: &str) -> String {
+    let names = std::fs::read_dir(KERNELS).unwrap();
+    let names = names.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let name = names.filter(|name| name.starts_with(&format!("linux-image-{series}."))).max();
+    format!("{KERNELS}/{}", name.unwrap())
+}
+
 /// Each of `targets` is the rest of a `vm` table; its kernel is the default unless it names one.
 pub(crate) fn write_experiment(sandbox: &Sandbox, size: &str, load: &str, targets: &[&str]) {
-    let is_kernel = |name: &String| name.starts_with("linux-image-6.1.");
-    let names = std::fs::read_dir(KERNELS)
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    std::fs::copy(
-        format!("{KERNELS}/{}", names.filter(is_kernel).max().unwrap()),
-        sandbox.path("k.deb"),
-    )
-    .unwrap();
+    std::fs::copy(debian_kernel("6.1"), sandbox.path("k.deb")).unwrap();
     let table = |keys: &&str| {
         let kernel = if keys.contains("kernel =") { "" } else { "kernel = 'k.deb'" };
         format!("[[target]]\nkind = 'vm'\n{kernel}\n{}\n", keys.replace("; ", "\n"))

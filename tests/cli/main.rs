@@ -13,6 +13,7 @@ mod released;
 mod remote;
 mod report;
 mod run;
+mod scenarios;
 mod servers;
 mod support;
 mod tracking;

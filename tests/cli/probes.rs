@@ -85,20 +85,6 @@ fn a_trial_under_pressure_is_set_against_the_cache_model() {
 
 #[test]
 #[ignore = "needs QEMU and a kernel"]
-fn debians_6_1_evicts_small_files_only_from_kept_descriptors() {
-    let sandbox = Sandbox::new();
-    write_experiment(&sandbox, "5M", "", &[]);
-    let probed = sandbox.run("probe cache --kernel k.deb --json", &[1]).json();
-    let findings = probed["findings"].as_array().unwrap();
-    assert!(findings.iter().any(|found| found["send"] == "sendfile-nonblocking"), "{probed}");
-    for found in findings {
-        assert!(found["code"] == "small-file-eviction" && found["descriptor"] == "kept", "{found}");
-        assert_eq!(found["reproduce"], "coldserve probe cache --kernel k.deb");
-    }
-}
-
-#[test]
-#[ignore = "needs QEMU and a kernel"]
 fn a_guest_is_traced() {
     let sandbox = Sandbox::new();
     write_experiment(

@@ -51,6 +51,14 @@ impl Outcome {
         Self { system, cases }
     }
 
+    /// The size of the cache, if the scenario had it measured.
+    pub fn cache_bytes(&self) -> Option<u64> {
+        self.cases.iter().find_map(|case| match case {
+            CaseOutcome::Assessed(Verdict { cache: bytes @ 1.., .. }) => Some(*bytes),
+            _ => None,
+        })
+    }
+
     /// The outcome of a scenario that could not be run, or not to its end.
     pub fn not_run(reason: impl ToString) -> Self {
         Self::here(vec![CaseOutcome::NotAssessed(reason.to_string())])

@@ -108,7 +108,7 @@ requests! {
     // Each of these leaves the agent unfit for more, so it is asked as [`Confined`].
     ProbeCache { folder: PathBuf, cache_bytes: u64 } -> Measurement = probe_cache;
     ProbeOps { folder: PathBuf } -> Measurement = probe_ops;
-    RunScenario { text: String, folder: PathBuf, cgroup_root: Option<PathBuf> } -> Outcome = run_scenario;
+    RunScenario { text: String, folder: PathBuf, cgroup_root: Option<PathBuf>, cache_bytes: Option<u64> } -> Outcome = run_scenario;
 }
 
 /// Passes `request` on to a fresh agent under the place's limits.

@@ -93,9 +93,11 @@ fn track_keeps_its_keys() {
 #[ignore = "needs QEMU and a kernel"]
 fn probe_keeps_its_keys() {
     let (sandbox, mut listing) = (rig::sandbox(), Listing::new());
-    // Debian's 6.1 has a finding.
+    // Debian's 6.1 has this finding. The whole catalogue gives the same keys, and takes a minute more.
     write_experiment(&sandbox, "5M", "", &[]);
-    let mut probed = sandbox.run("probe cache --kernel k.deb --json", &[1]).json();
+    let mut probed = sandbox
+        .run("probe cache --kernel k.deb --scenario small-file-eviction --json", &[1])
+        .json();
     // Only an emulated guest has notices.
     probed["notices"].as_array_mut().unwrap().clear();
     add_keys("probe", &probed, &mut listing);

@@ -15,7 +15,7 @@ use super::{LEAD, MOST_TRIES};
 const RUNTIME: &str = include_str!("runtime.c");
 const COMMENT_WIDTH: usize = 100;
 /// The runtime writes files, and empties sockets, in pieces of this size.
-const LEAST_BUFFER_BYTES: u64 = 64 << 10;
+const LEAST_BUFFER_BYTES: u64 = 256 << 10;
 
 /// `cache` is the size with which the fault was seen. The program measures its own.
 pub(super) fn program(fault: &str, case: &Case, cache: u64, system: System) -> String {
@@ -23,7 +23,7 @@ pub(super) fn program(fault: &str, case: &Case, cache: u64, system: System) -> S
     let names: Vec<_> = pattern.groups.iter().map(Group::identifier).collect();
     let buffer = Amount::Bytes(pattern.longest_block().max(LEAST_BUFFER_BYTES));
     let runtime = runtime(&parts(case, system), system)
-        .replace("@FILES@", &MOST_FILES.to_string())
+        .replace("@FILES@", &(MOST_FILES + 1).to_string())
         .replace("@GROUPS@", &names.join(", "))
         .replace("@BUFFER@", &buffer.in_c());
     let run = steps::run_function(case, meter_part(case.rule.counter, system) == "disk");

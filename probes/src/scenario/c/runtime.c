@@ -31,9 +31,10 @@
 
 static struct file { char name[24]; long size; int fd; char *map; } files[@FILES@], *last = files;
 static struct group { struct file *first; long count, turn, keep; unsigned long seed; } @GROUPS@;
-static char buffer[@BUFFER@], folder[] = "repro.XXXXXX";
+static char _Alignas(4096) buffer[@BUFFER@];
+static char folder[] = "repro.XXXXXX";
 
-static int fd(struct file *f) { return f->fd ?: (f->fd = MUST(open(f->name, O_RDWR | O_CREAT, 0600))); }
+static int fd(struct file *f) { return f->fd ?: (f->fd = MUST(open(f->name, O_RDWR))); }
 static char *new_map(struct file *f) { return (char *)MUST(mmap(0, f->size, PROT_READ, MAP_SHARED, fd(f), 0)); }
 //: map
 static char *map(struct file *f) { return f->map ?: (f->map = new_map(f)); }
@@ -56,24 +57,25 @@ static long cached(struct file *f) { /* Counts a file's pages in the cache, with
 	return sum;
 }
 
-static void grow(struct file *f, long size) {
+static void grow(struct file *f, long size) { /* Writes past the cache. */
+	int out = MUST(open(f->name, O_WRONLY | O_CREAT | O_DIRECT, 0600));
 	while (f->size < size)
-		if ((f->size += MUST(write(fd(f), buffer, MIN(64 * KiB, size - f->size)))) % (2 * MiB) == 0) fsync(fd(f));
+		f->size += MUST(pwrite(out, buffer, MIN(256 * KiB, roundup(size - f->size, 4096)), f->size));
+	if (f->size > size) MUST(ftruncate(out, f->size = size));
+	close(out);
 }
 
 static void make(struct group *g, long count, long size) {
-	for (g->first = last; g->count < MAX(count, 1); g->count++, shut(last - 1)) {
-		if (last == files + sizeof files / sizeof *files) errx(2, "too many files; use a smaller cache");
-		sprintf(last->name, "%d", (int)(last - files));
-		grow(last++, size), posix_fadvise(fd(last - 1), 0, 0, POSIX_FADV_DONTNEED);
-	}
+	if (count >= files + sizeof files / sizeof *files - last) errx(2, "too many files; use a smaller cache");
+	for (g->first = last; g->count < MAX(count, 1); g->count++)
+		sprintf(last->name, "%d", (int)(last - files)), grow(last++, size);
 }
 
 static void restart(struct group *g, unsigned long seed) { /* Evicts a group's files, and checks that they went. */
 	*g = (struct group){ g->first, g->count, .seed = seed };
-	for (struct file *f = g->first; f < g->first + g->count; shut(f++))
-		for (int tries = 0; shut(f), fsync(fd(f)), posix_fadvise(fd(f), 0, 0, POSIX_FADV_DONTNEED), cached(f); usleep(20000))
-			if (++tries > 30) errx(2, "files cannot be evicted; use a folder on a disk");
+	for (struct file *f = g->first; f < g->first + g->count && f->size; shut(f++))
+		for (int tries = 0; shut(f), posix_fadvise(fd(f), 0, 0, POSIX_FADV_DONTNEED), cached(f); usleep(tries++ * 1000))
+			if (fsync(fd(f)) || tries > 40) errx(2, "files cannot be evicted; use a folder on a disk");
 //: base FreeBSD
 			else f->map = new_map(f), msync(f->map, f->size, MS_INVALIDATE); /* The advice only ages pages. */
 //: base
@@ -82,13 +84,16 @@ static void restart(struct group *g, unsigned long seed) { /* Evicts a group's f
 static void clean_up(void) { while (last-- > files) unlink(last->name); if (!chdir("..")) rmdir(folder); }
 //: cache
 
-static long cache; /* The most that the cache holds of a file that outgrows it. */
+static long cache; /* The most that the cache holds of a growing file once eviction has begun. */
 static void measure_cache(void) {
-	struct file f = { "filler" };
-	for (fd(&f), unlink(f.name); f.size <= cache * 3 / 2 + 8 * MiB && cache <= 512 * MiB; )
-		grow(&f, f.size + 2 * MiB), cache = MAX(cache, cached(&f) * getpagesize());
+	struct file *f = last++;
+	for (*f = (struct file){ "filler" }; f->size <= (cache ? 2 * cache : 512 * MiB); ) {
+		for (grow(f, f->size + 2 * MiB); MUST(read(fd(f), buffer, 256 * KiB)); ) continue;
+		long held = cached(f) * getpagesize();
+		if (held < f->size) cache = MAX(cache, held);
+	}
 	if (cache < 8 * MiB || cache > 512 * MiB) errx(2, "limit memory, so that the cache holds 8 to 512 MiB");
-	shut(&f), cache -= cache % (400 * KiB);
+	shut(f), unlink(f->name), f->size = 0, last--, cache -= cache % (400 * KiB);
 }
 //: base
 

@@ -9,7 +9,7 @@ use server_variants::SendMethod;
 use trial::{Finding, Result};
 
 use super::Scenario;
-use super::amount::Amount;
+use super::amount::{Amount, FileCount};
 use super::limits::{LEAST_CACHE_BYTES, MOST_CASES, MOST_GROUPS};
 use super::pattern::{Action, Case, Cgroup, Counter, Group, Notes, Operation, Pattern, Role, Rule};
 use line::{Line, Parsed, Word};
@@ -158,7 +158,12 @@ impl<'t> Draft<'t> {
         if line.next().is_none_or(|word| word.text != "of") {
             return of.refuse("write a group like `files hot 16 of 1MiB`");
         }
-        let size = self.amount_above_zero(line.expect("the size of each file")?)?;
+        let word = line.expect("the size of each file")?;
+        // Empty files are quick to make, and enough for `stat`.
+        let size = match count {
+            FileCount::Files(_) => self.sized(word)?,
+            FileCount::Filling(_) => self.amount_above_zero(word)?,
+        };
         self.pattern.groups.push(Group { name, count, size });
         Ok(())
     }

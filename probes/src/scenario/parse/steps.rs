@@ -4,7 +4,7 @@ use strum::VariantNames;
 
 use super::line::{Line, Options, Parsed, Word};
 use super::{DECLARATIONS, Draft, NOTES};
-use crate::scenario::amount::Amount;
+use crate::scenario::amount::{Amount, FileCount};
 use crate::scenario::limits::{MOST_BLOCK_BYTES, MOST_DEPTH, MOST_ROUNDS, MOST_STEPS};
 use crate::scenario::pattern::{Action, Advice, Call, Operation, Selection, Step, Sweep};
 
@@ -103,7 +103,10 @@ impl<'t> Draft<'t> {
 
     /// Outside an `each` of its group, a step on a file gets one of its own.
     fn on_files(&mut self, verb: Word, line: &mut Line) -> Parsed<Action> {
-        let group = self.group(line)?;
+        let (word, group) = (line.peek(), self.group(line)?);
+        if verb.text != "stat" && self.pattern.groups[group].size.is_zero() {
+            return word.refuse("these files are empty, which suits only `stat`; give them a size");
+        }
         let simple = match verb.text {
             "fadvise" => Operation::Fadvise(line.expect("the advice")?.choice("advice")?),
             "madvise" => match (line.peek(), line.expect("the advice")?.choice("advice")?) {
@@ -157,7 +160,12 @@ impl<'t> Draft<'t> {
     fn selection(&mut self, group: usize, options: &Options) -> Parsed<Selection> {
         Ok(Selection {
             group,
-            take: options.read("take", |word| self.sized(word))?,
+            take: options.read("take", |word| match self.sized(word)? {
+                FileCount::Filling(_) if self.pattern.groups[group].size.is_zero() => {
+                    word.refuse("these files are empty; take a number of them")
+                }
+                count => Ok(count),
+            })?,
             pick: options.read("pick", |word| word.choice("order"))?.unwrap_or_default(),
         })
     }

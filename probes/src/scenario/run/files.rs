@@ -1,7 +1,8 @@
 //! A scenario's own files: making them, opening them on demand, and emptying the cache of them.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -12,14 +13,26 @@ use trial::{Context, Error, Result};
 use super::Stage;
 use crate::scenario::amount::CACHE_GRAIN;
 use crate::scenario::limits::{LEAST_CACHE_BYTES, MOST_CACHE_BYTES};
-use crate::scenario::pattern::{Advice, Pattern};
-use crate::sys::{self, Mapping};
+use crate::scenario::pattern::Pattern;
+use crate::sys::Mapping;
 
-const PIECE: [u8; 64 << 10] = [1; _];
-/// Files grow by this much between waits for the disk, so that dirty pages never fill a small cache.
-const GROWTH_BYTES: u64 = 2 << 20;
-/// Pages that are being read, or that a socket still holds, outlast the first attempt.
-const EVICTION_ATTEMPTS: u32 = 5;
+const PIECE_BYTES: u64 = 256 << 10;
+/// Direct writes come from, and go to, multiples of this.
+const ALIGNMENT: u64 = 4096;
+/// While the cache is measured, it is looked at each time that this much more has been read.
+const MEASURING_STEP: u64 = 2 << 20;
+/// Pages that are dirty, being read, or held by a socket outlast the first attempt.
+const EVICTION_ATTEMPTS: u64 = 5;
+
+/// What files are filled with.
+#[repr(align(4096))]
+struct Piece([u8; PIECE_BYTES as usize]);
+
+impl Piece {
+    fn new() -> Box<Self> {
+        Box::new(Self([1; PIECE_BYTES as usize]))
+    }
+}
 
 /// A file that is opened and mapped when a step first needs that, and removed when it is dropped.
 pub(super) struct OwnFile {
@@ -30,9 +43,9 @@ pub(super) struct OwnFile {
 }
 
 impl OwnFile {
-    fn create(path: PathBuf) -> io::Result<Self> {
-        let file = fs_err::File::options().read(true).write(true).create_new(true).open(&path)?;
-        Ok(Self { path, size: 0, descriptor: Some(file.into_file()), mapping: None })
+    /// The file does not exist until it grows.
+    fn new(path: PathBuf) -> Self {
+        Self { path, size: 0, descriptor: None, mapping: None }
     }
 
     pub(super) fn descriptor(&mut self) -> io::Result<&File> {
@@ -57,15 +70,22 @@ impl OwnFile {
         Ok(Residency::of(self.descriptor()?, size)?.cached_bytes())
     }
 
-    fn grow(&mut self, size: u64, stage: &Stage) -> Result<()> {
+    /// Writes past the cache. That is several times as fast under emulation, and leaves no dirty
+    /// pages to fill a small cache.
+    fn grow(&mut self, size: u64, piece: &Piece, stage: &Stage) -> Result<()> {
+        let mut options = File::options();
+        let file = options.write(true).create(true).custom_flags(libc::O_DIRECT).open(&self.path);
+        let file = file.context("cannot make a file; use a folder on a disk, not on tmpfs")?;
         while self.size < size {
             stage.check_time()?;
-            let piece = &PIECE[..PIECE.len().min((size - self.size) as usize)];
-            self.descriptor()?.write_all(piece).context("cannot write the scenario's files")?;
-            self.size += piece.len() as u64;
-            if self.size.is_multiple_of(GROWTH_BYTES) {
-                self.descriptor()?.sync_all()?;
-            }
+            let bytes = PIECE_BYTES.min((size - self.size).next_multiple_of(ALIGNMENT));
+            file.write_all_at(&piece.0[..bytes as usize], self.size)
+                .context("cannot write a file")?;
+            self.size += bytes;
+        }
+        if self.size > size {
+            file.set_len(size)?;
+            self.size = size;
         }
         Ok(())
     }
@@ -73,13 +93,13 @@ impl OwnFile {
     fn evict(&mut self) -> Result<()> {
         self.close();
         for attempt in 0..EVICTION_ATTEMPTS {
-            self.descriptor()?.sync_all()?;
             fileset::drop_from_cache(self.descriptor()?)?;
             if self.cached_bytes()? == 0 {
                 self.close();
                 return Ok(());
             }
-            std::thread::sleep(Duration::from_millis(20 << attempt));
+            self.descriptor()?.sync_all()?;
+            std::thread::sleep(Duration::from_millis(attempt.pow(3) * 10));
         }
         Err(Error::environment("its files cannot be evicted; use a folder on a disk, not on tmpfs"))
     }
@@ -100,15 +120,12 @@ impl Files {
     /// The files are numbered through all groups, as the C program numbers them.
     pub(super) fn create(pattern: &Pattern, cache: u64, stage: &Stage) -> Result<Self> {
         fileset::require_space(stage.folder, pattern.disk_bytes(cache))?;
+        let piece = Piece::new();
         let (mut groups, mut names) = (Vec::new(), (0..).map(|number: u64| number.to_string()));
         for (count, size) in pattern.groups.iter().map(|group| group.shape(cache)) {
             let create = |name| {
-                let mut file = OwnFile::create(stage.folder.join(name))?;
-                file.grow(size, stage)?;
-                // This starts the write without a wait, which for each small file would be slow.
-                sys::fadvise(file.descriptor()?, Advice::DontNeed)?;
-                file.close();
-                Ok(file)
+                let mut file = OwnFile::new(stage.folder.join(name));
+                file.grow(size, &piece, stage).map(|()| file)
             };
             groups.push(names.by_ref().take(count as usize).map(create).collect::<Result<_>>()?);
         }
@@ -120,17 +137,25 @@ impl Files {
         self.0
             .iter_mut()
             .flatten()
+            .filter(|file| file.size > 0)
             .try_for_each(|file| stage.check_time().and_then(|()| file.evict()))
     }
 }
 
-/// The most that the cache ever holds of a file that outgrows it. What is left at the end would
-/// be too little, since some kernels evict a third of the cache at a time.
+/// The most that the cache holds of a growing file once eviction has begun. Before that it holds
+/// more for a moment, and at the end perhaps far less, since some kernels evict a third at a time.
 pub(super) fn measure_cache(stage: &Stage) -> Result<u64> {
-    let (mut filler, mut peak) = (OwnFile::create(stage.folder.join("filler"))?, 0);
-    while filler.size <= peak + peak / 2 + LEAST_CACHE_BYTES && peak <= MOST_CACHE_BYTES {
-        filler.grow(filler.size + GROWTH_BYTES, stage)?;
-        peak = peak.max(filler.cached_bytes()?);
+    let (mut filler, mut peak) = (OwnFile::new(stage.folder.join("filler")), 0);
+    let mut piece = Piece::new();
+    while filler.size <= if peak == 0 { MOST_CACHE_BYTES } else { 2 * peak } {
+        filler.grow(filler.size + MEASURING_STEP, &piece, stage)?;
+        for _ in 0..MEASURING_STEP / PIECE_BYTES {
+            filler.descriptor()?.read_exact(&mut piece.0)?;
+        }
+        let cached = filler.cached_bytes()?;
+        if cached < filler.size {
+            peak = peak.max(cached);
+        }
     }
     if (LEAST_CACHE_BYTES..=MOST_CACHE_BYTES).contains(&peak) {
         return Ok(peak - peak % CACHE_GRAIN);
@@ -139,6 +164,6 @@ pub(super) fn measure_cache(stage: &Stage) -> Result<u64> {
         "it needs a cache of {} to {}, and this one holds {}; set the target's `memory` or `cache`",
         rounded_size(LEAST_CACHE_BYTES),
         rounded_size(MOST_CACHE_BYTES),
-        if peak > MOST_CACHE_BYTES { "more".into() } else { rounded_size(peak) }
+        if peak == 0 { "more".into() } else { rounded_size(peak) }
     )))
 }

@@ -30,19 +30,32 @@ pub struct Stage<'a> {
     gauges: &'a dyn Gauges,
     stop: &'a AtomicBool,
     cgroup_root: Option<&'a Path>,
+    cache_bytes: Option<u64>,
     deadline: Instant,
 }
 
 impl<'a> Stage<'a> {
     /// `folder` is an empty one on the disk that `gauges` watch. The time limit starts now.
     pub fn new(folder: &'a Path, gauges: &'a dyn Gauges, stop: &'a AtomicBool) -> Self {
-        Self { folder, gauges, stop, cgroup_root: None, deadline: Instant::now() + TIME_LIMIT }
+        Self {
+            folder,
+            gauges,
+            stop,
+            cgroup_root: None,
+            cache_bytes: None,
+            deadline: Instant::now() + TIME_LIMIT,
+        }
     }
 
     /// Lets scenarios make control groups at the root of this cgroup2 tree, and reclaim from all of
     /// it. That is only for a system that is the caller's own, such as a guest.
     pub fn with_cgroups(self, root: Option<&'a Path>) -> Self {
         Self { cgroup_root: root, ..self }
+    }
+
+    /// Spares measuring the cache, where [`Outcome::cache_bytes`] gave its size on this very system.
+    pub fn with_cache(self, bytes: Option<u64>) -> Self {
+        Self { cache_bytes: bytes, ..self }
     }
 
     fn check_time(&self) -> Result<()> {
@@ -61,7 +74,8 @@ impl Scenario {
     /// is not assessed, so the only error is an interruption.
     pub fn run(&self, stage: &Stage) -> Result<Outcome> {
         let needs_cache = self.cases.iter().any(|case| case.pattern.needs_cache);
-        let cache = needs_cache.then(|| files::measure_cache(stage));
+        let cache =
+            needs_cache.then(|| stage.cache_bytes.map_or_else(|| files::measure_cache(stage), Ok));
         let run = |case: &Case| {
             let cache = cache.clone().filter(|_| case.pattern.needs_cache).transpose();
             match cache.and_then(|cache| run_case(case, cache.unwrap_or(0), stage)) {

@@ -19,14 +19,17 @@ pub(super) fn until_sure(
 ) -> Result<CaseOutcome> {
     let rule = &case.rule;
     let (mut found, mut clear, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
-    let mut tries = 0;
+    // A sound control is at its floor, so it serves again until a try shows nothing.
+    let (mut tries, mut control) = (0, None);
     while found.len().abs_diff(clear.len()) < LEAD {
         let can_lead = found.len().abs_diff(clear.len()) + MOST_TRIES - tries >= LEAD;
         if !can_lead || doubts.len() == MOST_WASTED_TRIES {
             return Ok(CaseOutcome::NotAssessed(undecided(found.len(), clear.len(), &doubts)));
         }
         tries += 1;
-        match try_once(rule, cache, &mut run)? {
+        let outcome = try_once(rule, cache, control, &mut run)?;
+        control = outcome.as_ref().ok().map(|counts| counts.control);
+        match outcome {
             Ok(counts) if rule.cost(counts) >= rule.found_from => found.push(counts),
             Ok(counts) => clear.push(counts),
             Err(doubt) => doubts.push(doubt),
@@ -49,11 +52,13 @@ pub(super) fn until_sure(
 fn try_once(
     rule: &Rule,
     cache: u64,
+    known_control: Option<f64>,
     run: &mut impl FnMut(Role) -> Result<Option<f64>>,
 ) -> Result<Result<Counts, String>> {
     let spoilt = || Ok(Err("the disk's count had others' reads in it; try on an idle disk".into()));
     let unit = rule.counter.unit();
-    let Some(control) = run(Role::Control)? else { return spoilt() };
+    let control = known_control.map_or_else(|| run(Role::Control), |known| Ok(Some(known)))?;
+    let Some(control) = control else { return spoilt() };
     let sound = rule.sound.map(|sound| (sound.bytes(cache) / sys::page_bytes()) as f64);
     let is_weak =
         |&sound: &f64| if rule.counter.more_is_worse() { control > sound } else { control < sound };
@@ -109,10 +114,10 @@ mod tests {
 
     #[test]
     fn a_verdict_takes_a_lead_of_two() {
-        assert_eq!(outcome(&[10, 50, 10, 40]), "true at 40");
-        assert_eq!(outcome(&[10, 50, 10, 10, 10, 12, 10, 11]), "false at 11");
+        assert_eq!(outcome(&[10, 50, 40]), "true at 40");
+        assert_eq!(outcome(&[10, 50, 10, 12, 11]), "false at 11");
         assert_eq!(outcome(&[10, 20, 10, 30, -1, 10, 60]), "true at 30");
-        assert!(outcome(&[10, 50, 10, 10].repeat(3)).contains("3 found it and 3 did not"));
+        assert!(outcome(&[10, 50, 10, 50, 10, 50, 10]).contains("3 found it and 3 did not"));
     }
 
     #[test]

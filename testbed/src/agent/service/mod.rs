@@ -34,6 +34,8 @@ pub(super) struct Service {
     ballast: Ballast,
     /// How this system was set up, if it is a guest of coldserve's.
     guest: Option<GuestSetup>,
+    /// The size of the cache, once a scenario of this trial has measured it.
+    cache_bytes: Option<u64>,
     hierarchy: Hierarchy,
     stop: Arc<AtomicBool>,
 }
@@ -60,6 +62,7 @@ impl Service {
             served: Vec::new(),
             ballast: Ballast::default(),
             guest: None,
+            cache_bytes: None,
             hierarchy,
             stop,
         }

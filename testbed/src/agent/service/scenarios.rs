@@ -10,7 +10,7 @@ use crate::agent::requests::*;
 use crate::spec::guest_layout::{CGROUP_ROOT, SCENARIO_DISK};
 use crate::sys;
 
-/// A scenario's files go in a folder of this name. No file set has it, since their names have no dot first.
+/// A scenario's files go in a folder of this name. It lies in the file set's, to be on the same disk.
 const FOLDER: &str = ".scenario";
 
 /// The folder belongs to this agent, so that it goes even if the one that uses it is killed.
@@ -66,18 +66,20 @@ impl Service {
         let folder = Folder::create(&place.folder)?;
         let mut settings = sys::describe(&folder.0)?;
         settings.retain(|key, _| key.starts_with("disk."));
-        let request = RunScenario { text, folder: folder.0.clone(), cgroup_root }.into();
-        let outcome = self.pass_on(Confined { place, request })?;
-        Ok((
-            serde_json::from_value(outcome).context("cannot read the scenario's outcome")?,
-            settings,
-        ))
+        let cache_bytes = self.cache_bytes;
+        let request =
+            RunScenario { text, folder: folder.0.clone(), cgroup_root, cache_bytes }.into();
+        let outcome: Outcome = serde_json::from_value(self.pass_on(Confined { place, request })?)
+            .context("cannot read the scenario's outcome")?;
+        self.cache_bytes = cache_bytes.or(outcome.cache_bytes());
+        Ok((outcome, settings))
     }
 
     pub(crate) fn run_scenario(&self, request: RunScenario) -> Result<Outcome> {
         sys::kill_first_for_memory(std::process::id());
         let gauges = sys::Gauges::new(&request.folder);
-        let stage = Stage::new(&request.folder, &gauges, &self.stop);
+        let stage =
+            Stage::new(&request.folder, &gauges, &self.stop).with_cache(request.cache_bytes);
         Scenario::parse(Path::new("the scenario"), &request.text)?
             .run(&stage.with_cgroups(request.cgroup_root.as_deref()))
     }
