@@ -54,6 +54,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "import" => drop(analysis::Import::read(&file(), None)),
         "manifest" => drop(FileSet::open(file().parent().unwrap())),
         "experiment" => drop(testbed::Experiment::read(&file())),
+        "scenario" => drop(testbed::Scenario::named(&file()).map(|one| one.check_limits(u64::MAX))),
         other => panic!("there is no parser {other}"),
     }
 });

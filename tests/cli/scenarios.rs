@@ -155,7 +155,7 @@ fn faults_that_6_12_has_and_6_1_had_not_are_new_and_their_programs_tell_the_two_
             name = 'programs'
             run = '{run}; echo exits=$codes'
             programs = {programs:?}
-            metrics.exits = 'exits=(\\d+)'
+            metrics.exits = {{ pattern = 'exits=(\\d+)', better = 'lower' }}
             [[target]]
             kind = 'vm'
             kernel = ['{old}', '{new}']

@@ -31,8 +31,7 @@
 
 static struct file { char name[24]; long size; int fd; char *map; } files[@FILES@], *last = files;
 static struct group { struct file *first; long count, turn, keep; unsigned long seed; } @GROUPS@;
-static char _Alignas(4096) buffer[@BUFFER@];
-static char folder[] = "repro.XXXXXX";
+static char _Alignas(4096) buffer[@BUFFER@], folder[] = "repro.XXXXXX";
 
 static int fd(struct file *f) { return f->fd ?: (f->fd = MUST(open(f->name, O_RDWR))); }
 static char *new_map(struct file *f) { return (char *)MUST(mmap(0, f->size, PROT_READ, MAP_SHARED, fd(f), 0)); }
@@ -64,7 +63,6 @@ static void grow(struct file *f, long size) { /* Writes past the cache. */
 	if (f->size > size) MUST(ftruncate(out, f->size = size));
 	close(out);
 }
-
 static void make(struct group *g, long count, long size) {
 	if (count >= files + sizeof files / sizeof *files - last) errx(2, "too many files; use a smaller cache");
 	for (g->first = last; g->count < MAX(count, 1); g->count++)
@@ -80,7 +78,6 @@ static void restart(struct group *g, unsigned long seed) { /* Evicts a group's f
 			else f->map = new_map(f), msync(f->map, f->size, MS_INVALIDATE); /* The advice only ages pages. */
 //: base
 }
-
 static void clean_up(void) { while (last-- > files) unlink(last->name); if (!chdir("..")) rmdir(folder); }
 //: cache
 
@@ -115,7 +112,7 @@ static long zipf(struct group *g, long turn, long n) { /* Rank r has a chance in
 //: base
 /* EACH sets f to the next n files of a group in turn, and closes each unless the group is kept. */
 #define EACH(f, g, n, order) for (long left = MAX(n, 1); left--; ) \
-	for (struct file *f = g.first + order(&g, g.turn++, g.count); f; g.keep || (shut(f), 0), f = NULL)
+	for (struct file *f = g.first + order(&g, g.turn++, g.count); f; f = g.keep ? NULL : (shut(f), NULL))
 //: sweep
 
 /* SWEEP makes a call of one block at each stride of a span of the file. */
@@ -140,9 +137,8 @@ static void do_touch(struct file *f, long at, long n) { for (long i = 0; i < n; 
 static long send_some(int to, struct file *f, off_t at, long n) { return MUST(sendfile(to, fd(f), &at, n)); }
 //: send FreeBSD
 static long send_some(int to, struct file *f, off_t at, long n) {
-	off_t sent = 0;
-	if (sendfile(fd(f), to, at, n, NULL, &sent, 0) && !sent) err(2, "sendfile");
-	return sent;
+	off_t sent = 0; /* A call that is cut short also reports an error. */
+	return sendfile(fd(f), to, at, n, NULL, &sent, 0) && !sent ? (err(2, "sendfile"), 0) : sent;
 }
 //: sendfile
 static int wide[2]; /* A child empties this socket. */

@@ -19,7 +19,7 @@ pub(super) fn until_sure(
 ) -> Result<CaseOutcome> {
     let rule = &case.rule;
     let (mut found, mut clear, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
-    // A sound control is at its floor, so it serves again until a try shows nothing.
+    // A control serves again after a clear try. It can flip too, so a finding needs a fresh one each time.
     let (mut tries, mut control) = (0, None);
     while found.len().abs_diff(clear.len()) < LEAD {
         let can_lead = found.len().abs_diff(clear.len()) + MOST_TRIES - tries >= LEAD;
@@ -27,11 +27,12 @@ pub(super) fn until_sure(
             return Ok(CaseOutcome::NotAssessed(undecided(found.len(), clear.len(), &doubts)));
         }
         tries += 1;
-        let outcome = try_once(rule, cache, control, &mut run)?;
-        control = outcome.as_ref().ok().map(|counts| counts.control);
-        match outcome {
+        match try_once(rule, cache, control.take(), &mut run)? {
             Ok(counts) if rule.cost(counts) >= rule.found_from => found.push(counts),
-            Ok(counts) => clear.push(counts),
+            Ok(counts) => {
+                control = Some(counts.control);
+                clear.push(counts);
+            }
             Err(doubt) => doubts.push(doubt),
         }
     }
@@ -114,10 +115,12 @@ mod tests {
 
     #[test]
     fn a_verdict_takes_a_lead_of_two() {
-        assert_eq!(outcome(&[10, 50, 40]), "true at 40");
-        assert_eq!(outcome(&[10, 50, 10, 12, 11]), "false at 11");
+        assert_eq!(outcome(&[10, 50, 10, 40]), "true at 40");
+        assert_eq!(outcome(&[10, 50, 10, 10, 12, 11]), "false at 11");
         assert_eq!(outcome(&[10, 20, 10, 30, -1, 10, 60]), "true at 30");
-        assert!(outcome(&[10, 50, 10, 50, 10, 50, 10]).contains("3 found it and 3 did not"));
+        assert!(
+            outcome(&[10, 50, 10, 10, 50, 10, 10, 50, 10, 10]).contains("3 found it and 3 did not")
+        );
     }
 
     #[test]

@@ -114,7 +114,7 @@ fn the_interpreter_and_the_program_make_the_same_calls() {
 
         let [printed, interpreted] =
             [program, interpreter].map(|side| log_of(side, &spy, &folder.path().join("log")));
-        // The program runs its control for each try, and the interpreter only once.
+        // The program runs its control for each try, and the interpreter, while all is clear, only once.
         let runs: Vec<_> = printed.split_inclusive("end\n").collect();
         let printed = [runs[0], runs[1], runs[3]].concat();
         let difference =
