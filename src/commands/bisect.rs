@@ -104,6 +104,12 @@ impl Arguments {
             return Ok(finding.into());
         }
         let scenario = Scenario::named(Path::new(finding))?;
+        let namesake = Scenario::built_in(scenario.code()).filter(|_| self.experiment.is_some());
+        if namesake.is_some_and(|built_in| built_in.essence() != scenario.essence()) {
+            return Err(Error::input(format!(
+                "{finding} differs from the built-in scenario of its name; rename it, and list it in the experiment's `scenarios`"
+            )));
+        }
         let faults: Vec<_> = scenario.faults().collect();
         match self.case.as_deref().map(|case| Finding::fault_name(scenario.code(), Some(case))) {
             Some(fault) if !faults.contains(&fault) => Err(Error::input(format!(

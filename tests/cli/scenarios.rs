@@ -120,6 +120,7 @@ fn debians_6_1_has_its_known_faults_and_no_others() {
         assert!(mail.contains(fact), "{fact}: {mail}");
     }
     assert!(sandbox.path("out/small-file-eviction.c").exists());
+    crate::released::assert_probe_keys_kept(probed);
 }
 
 #[test]

@@ -52,7 +52,9 @@ pub(super) fn unassessed(a: &Results, b: &Results) -> Option<Warning> {
             (None, State::Found) => !codes::FIRST_FINDINGS.contains(&assessment.code()),
             _ => true,
         };
-    let assessments = shared_with(a, b).scores().into_iter().map(|score| score.assessment);
+    let shared = b.in_common_with(a).map(|(b, _)| b.clone()).collect();
+    let shared = Results { benchmarks: shared, ..Results::default() };
+    let assessments = shared.scores().into_iter().map(|score| score.assessment);
     let open: Vec<_> = assessments.filter(is_open).map(|assessment| assessment.fault).collect();
     (!open.is_empty()).then(|| {
         let message = format!("one side or both was not assessed for {}", listed(open, usize::MAX));

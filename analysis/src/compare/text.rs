@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use trial::codes;
 use trial::metrics::Role;
 use trial::units::{Share, figure};
 
@@ -72,6 +73,11 @@ impl Comparison {
             "They share no headline metric.".into()
         } else {
             format!("Headline results: {parts}.")
+        };
+        let unassessed = self.warnings.iter().find(|warning| warning.code == codes::NOT_ASSESSED);
+        let verdict = match unassessed {
+            Some(doubt) => format!("{verdict}, but {}", doubt.message),
+            None => verdict,
         };
         match &self.mismatches[..] {
             [] => format!("{verdict}. {counts}"),

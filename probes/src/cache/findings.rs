@@ -19,6 +19,9 @@ const MOSTLY_KEPT: f64 = 0.5;
 /// Healthy methods differ by under half. With read-ahead lost, a twentieth is left.
 const SMALL_READS: f64 = 0.25;
 
+/// Against smaller reads than this, even single pages are no finding.
+const LEAST_CONTRAST_KIB: f64 = 4.0 / SMALL_READS;
+
 /// What one way of sending says of one fault. A cost is its count over its contrast's.
 enum Sign<'a> {
     Found { cost: f64, evidence: String, sound: Option<&'a Observation> },
@@ -93,6 +96,10 @@ fn read_ahead<'a>(seen: &Observation, all: &[&'a Observation]) -> Sign<'a> {
             );
             Sign::Found { cost: size(sound) / own, evidence, sound: Some(sound) }
         }
+        None if largest < LEAST_CONTRAST_KIB => Sign::Unsure(format!(
+            "no other way read more than {} KiB at a time, which is too weak a contrast",
+            figure(largest)
+        )),
         None => Sign::Clear { cost: largest / own },
     }
 }
@@ -199,7 +206,7 @@ mod tests {
     #[test]
     fn a_kept_mapping_is_no_contrast() {
         let lost = (0.0, 0.0, 4.0);
-        assert_eq!(states(lost, lost), [NotAssessed, Clear, NotAssessed]);
+        assert_eq!(states(lost, lost), [NotAssessed; 3]);
     }
 
     #[test]

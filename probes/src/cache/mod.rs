@@ -15,7 +15,7 @@ use strum::VariantArray;
 use trial::units::rounded_size;
 use trial::{Better, Error, Measurement, Metric, Result, Warning, codes};
 
-use crate::{FileNeed, Gauges};
+use crate::{FileNeed, Gauges, sys};
 use client::Client;
 pub use findings::FINDINGS;
 
@@ -182,7 +182,7 @@ impl<'a> CacheProbe<'a> {
         // Opening each first keeps reads of directories and inodes out of the count.
         self.share_cached(cold)?;
 
-        let own_requests = || self.gauges?.own_requests();
+        let own_requests = || self.gauges.filter(|_| sys::COUNTS_SENT_READS)?.own_requests();
         let (before, own_before) = ((self.disk_reads)(), own_requests());
         cold.iter().try_for_each(|&file| client.fetch(&files[file], u64::MAX))?;
         let cold_kib = cold.iter().map(|&file| files[file].size as f64 / 1024.0).sum::<f64>();

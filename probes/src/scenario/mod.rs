@@ -101,7 +101,7 @@ impl Scenario {
 
     /// Tells who is hit and where to look, for a finding of this code that was made another way.
     pub(crate) fn describe(&self, finding: &mut Finding) {
-        self.cases[0].notes.describe(finding);
+        self.as_told_on(outcome::System::THIS, &self.cases[0]).notes.describe(finding);
     }
 
     fn fault(&self, case: &Case) -> String {

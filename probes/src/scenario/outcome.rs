@@ -45,10 +45,14 @@ pub(super) struct Counts {
     pub(super) control: f64,
 }
 
+impl System {
+    pub(super) const THIS: Self =
+        if cfg!(target_os = "freebsd") { Self::FreeBSD } else { Self::Linux };
+}
+
 impl Outcome {
     pub(super) fn here(cases: Vec<CaseOutcome>) -> Self {
-        let system = if cfg!(target_os = "freebsd") { System::FreeBSD } else { System::Linux };
-        Self { system, cases }
+        Self { system: System::THIS, cases }
     }
 
     /// The size of the cache, if the scenario had it measured.
@@ -81,6 +85,7 @@ impl Scenario {
     /// it, or find what that left open.
     pub fn record(&self, outcome: &Outcome, settings: &Facts, measurement: &mut Measurement) {
         for (case, case_outcome) in self.cases.iter().zip(outcome.cases.iter().cycle()) {
+            let case = &self.as_told_on(outcome.system, case);
             let fault = self.fault(case);
             let earlier = measurement.state_of(&fault);
             match (case_outcome, earlier) {
@@ -100,6 +105,17 @@ impl Scenario {
                 measurement.attachments.insert(format!("{fault}.txt"), mail);
             }
         }
+    }
+
+    /// The built-in scenarios point at Linux's source, which is no help on another system.
+    pub(super) fn as_told_on(&self, system: System, case: &Case) -> Case {
+        let mut case = case.clone();
+        if system != System::Linux
+            && Self::built_in(&self.code).is_some_and(|own| own.text == self.text)
+        {
+            case.notes.look_at.clear();
+        }
+        case
     }
 
     fn assess(&self, case: &Case, verdict: &Verdict, measurement: &mut Measurement) {

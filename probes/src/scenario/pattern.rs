@@ -96,6 +96,7 @@ pub(super) enum Operation {
     Sweep(Call, Sweep),
     Fadvise(Advice),
     Madvise(Advice),
+    Evict,
     Fsync,
     Stat,
     Mincore,
@@ -206,8 +207,21 @@ pub(super) struct Rule {
     pub(super) counter: Counter,
     pub(super) found_from: f64,
     pub(super) clear_up_to: f64,
-    /// A control that counts worse than this many pages suffers too, and so shows nothing.
+    /// A control that counts worse than this suffers too, and so shows nothing. It is in bytes, or
+    /// for `disk-requests` a plain number.
     pub(super) sound: Option<Amount>,
+}
+
+impl Rule {
+    /// The worst count that a sound control may have.
+    pub(super) fn sound_count(&self, cache: u64, page_bytes: u64) -> Option<f64> {
+        let unit = match self.counter {
+            Counter::DiskRequests => 1,
+            Counter::RequestKib => 1024,
+            _ => page_bytes,
+        };
+        Some((self.sound?.bytes(cache) / unit) as f64)
+    }
 }
 
 impl Pattern {
@@ -233,6 +247,15 @@ impl Pattern {
     pub(super) fn makes(&self, call: Call) -> bool {
         self.operations()
             .any(|operation| matches!(operation, Operation::Sweep(made, _) if made == call))
+    }
+
+    pub(super) fn sends(&self) -> bool {
+        self.makes(Call::Sendfile) || self.makes(Call::SendfileNonblocking)
+    }
+
+    /// Whether a run in that role reaches a counted step.
+    pub(super) fn counts_in(&self, role: Role) -> bool {
+        self.steps.iter().any(|step| step.counts_in(role))
     }
 
     /// Whether any step sets that role apart from the others.
@@ -264,6 +287,14 @@ impl Group {
 }
 
 impl Step {
+    fn counts_in(&self, role: Role) -> bool {
+        let inside = match &self.action {
+            Action::Repeat(_, body) | Action::Each(_, body) => &body[..],
+            _ => &[],
+        };
+        self.is_for(role) && (self.is_counted || inside.iter().any(|step| step.counts_in(role)))
+    }
+
     pub(super) fn is_for(&self, role: Role) -> bool {
         self.roles.is_empty() || self.roles.contains(&role)
     }

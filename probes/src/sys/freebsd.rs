@@ -7,6 +7,8 @@ use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
 
 /// `mmap` itself maps this many resident pages, so touching them is no fault.
 pub(crate) const PAGES_MAPPED_AT_ONCE: usize = 96;
+/// sendfile reads through the vnode pager, which leaves the caller's `ru_inblock` alone.
+pub(crate) const COUNTS_SENT_READS: bool = false;
 /// `ru_inblock` counts requests, whatever their size.
 pub(super) const INPUT_BLOCK_KIB: Option<f64> = None;
 

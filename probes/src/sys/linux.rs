@@ -7,6 +7,8 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use perf_event::events::{Event, Hardware};
 
 pub(crate) const PAGES_MAPPED_AT_ONCE: usize = 0;
+/// Whether the reads that sendfile causes are counted as the caller's own.
+pub(crate) const COUNTS_SENT_READS: bool = true;
 /// The unit of `ru_inblock`.
 pub(super) const INPUT_BLOCK_KIB: Option<f64> = Some(0.5);
 

@@ -163,7 +163,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     if trials.failed == trials.total() {
         return Err(Error::environment("no trial of the probe succeeded"));
     }
-    let has_assessed = probed.not_assessed.len() < probed.scorecard.scores.len() || !seeks_faults;
+    let is_assessed = |score: &Score| score.assessment.state != State::NotAssessed;
+    let mut labels = probed.scorecard.scores.chunk_by(|a, b| a.label == b.label);
+    let has_assessed = labels.all(|scores| scores.iter().any(is_assessed));
     Ok(Exit::fine_if(probed.findings.is_empty() && has_assessed && trials.valid == trials.total()))
 }
 

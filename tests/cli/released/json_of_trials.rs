@@ -92,12 +92,15 @@ fn track_keeps_its_keys() {
 #[test]
 #[ignore = "needs QEMU and a kernel"]
 fn probe_keeps_its_keys() {
-    let (sandbox, mut listing) = (rig::sandbox(), Listing::new());
-    // Debian's 6.1 has this finding. The whole catalogue gives the same keys, and takes a minute more.
+    let sandbox = rig::sandbox();
+    // Debian's 6.1 has this finding. The test of its whole catalogue checks the keys too.
     write_experiment(&sandbox, "5M", "", &[]);
-    let mut probed = sandbox
-        .run("probe cache --kernel k.deb --scenario small-file-eviction --json", &[1])
-        .json();
+    let command = "probe cache --kernel k.deb --scenario small-file-eviction --json";
+    assert_probe_keys_kept(sandbox.run(command, &[1]).json());
+}
+
+pub(crate) fn assert_probe_keys_kept(mut probed: Value) {
+    let mut listing = Listing::new();
     // Only an emulated guest has notices.
     probed["notices"].as_array_mut().unwrap().clear();
     add_keys("probe", &probed, &mut listing);

@@ -11,3 +11,5 @@ mod json_of_verdicts;
 mod listing;
 mod rig;
 mod stored;
+
+pub(crate) use json_of_trials::assert_probe_keys_kept;

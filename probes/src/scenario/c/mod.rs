@@ -26,13 +26,13 @@ pub(super) fn program(fault: &str, case: &Case, cache: u64, system: System) -> S
         .replace("@FILES@", &(MOST_FILES + 1).to_string())
         .replace("@GROUPS@", &names.join(", "))
         .replace("@BUFFER@", &buffer.in_c());
-    let run = steps::run_function(case, meter_part(case.rule.counter, system) == "disk");
+    let run = steps::run_function(case, total(case, system));
     format!("{}{runtime}\n{run}\n{}", heading(fault, case, cache), main_function(case))
 }
 
 /// The parts of the runtime that this case uses. Any other would draw a warning.
-fn parts(Case { pattern, rule, .. }: &Case, system: System) -> BTreeSet<String> {
-    let meter = meter_part(rule.counter, system);
+fn parts(case: &Case, system: System) -> BTreeSet<String> {
+    let (pattern, meter) = (&case.pattern, meter_part(case, system));
     let mut parts = BTreeSet::from(["base", meter].map(String::from));
     let mut add = |wanted: bool, names: &[&str]| {
         parts.extend(names.iter().filter(|_| wanted).map(|&name| name.to_owned()));
@@ -44,7 +44,7 @@ fn parts(Case { pattern, rule, .. }: &Case, system: System) -> BTreeSet<String> 
         let order = match step.action {
             Action::Each(selection, _) => selection.pick,
             Action::OnFile(_, Operation::Sweep(call, sweep)) => {
-                add(true, &["sweep", &call.to_string()]);
+                add(true, &["sweep", "forward", &call.to_string()]);
                 add(call == Call::Touch, &["map"]);
                 add(matches!(call, Call::Sendfile | Call::SendfileNonblocking), &["send"]);
                 sweep.order
@@ -61,10 +61,27 @@ fn parts(Case { pattern, rule, .. }: &Case, system: System) -> BTreeSet<String> 
     parts
 }
 
-fn meter_part(counter: Counter, system: System) -> &'static str {
-    match (counter, system) {
+/// The variables that a run clears, and the expression of its count.
+fn total(case: &Case, system: System) -> (&'static str, String) {
+    let count = match case.rule.counter {
+        _ if meter_part(case, system) != "disk" => return ("total", "total".into()),
+        Counter::PagesRead => "kib * KiB / getpagesize()",
+        Counter::DiskRequests => "requests",
+        _ => "kib / MAX(requests, 1)",
+    };
+    let checked = match (system, case.pattern.sends()) {
+        (System::FreeBSD, true) => {
+            format!("{count} /* sendfile's reads cannot be told from others'. */")
+        }
+        _ => format!("SPOILT ? -1 : {count}"),
+    };
+    ("requests = kib = own", checked)
+}
+
+fn meter_part(case: &Case, system: System) -> &'static str {
+    match (case.rule.counter, system) {
         (Counter::PagesRead, System::Linux) => "own-pages",
-        (Counter::DiskRequests, System::FreeBSD) => "own-requests",
+        (Counter::DiskRequests, System::FreeBSD) if !case.pattern.sends() => "own-requests",
         (Counter::PagesRead | Counter::DiskRequests | Counter::RequestKib, _) => "disk",
         (Counter::MajorFaults, _) => "major-faults",
         (Counter::Refaults, _) => "refaults",
@@ -114,7 +131,7 @@ fn main_function(Case { pattern, rule, .. }: &Case) -> String {
         );
     }
     if pattern.makes(Call::SendfileNonblocking) {
-        set_up.push("MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, narrow)), fcntl(narrow[0], F_SETFL, O_NONBLOCK);".into());
+        set_up.push("MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, narrow)); fcntl(narrow[0], F_SETFL, O_NONBLOCK);".into());
         set_up.push(
             "setsockopt(narrow[0], SOL_SOCKET, SO_SNDBUF, &(int){ 16 * KiB }, sizeof(int));".into(),
         );
@@ -138,8 +155,15 @@ fn main_function(Case { pattern, rule, .. }: &Case) -> String {
         true => ("test", "control", '>'),
         false => ("control", "test", '<'),
     };
+    // A run without requests has no size to compare.
+    let join = if rule.counter == Counter::RequestKib { '*' } else { '+' };
     let is_weak = rule.sound.map_or(String::new(), |sound| {
-        format!(" || control {weak} {} / getpagesize()", sound.in_c())
+        let unit = match rule.counter {
+            Counter::DiskRequests => "",
+            Counter::RequestKib => " / KiB",
+            _ => " / getpagesize()",
+        };
+        format!(" || control {weak} {}{unit}", sound.in_c())
     });
     format!(
         "int main(int argc, char **argv) {{
@@ -149,7 +173,7 @@ fn main_function(Case { pattern, rule, .. }: &Case) -> String {
 {set_up}	for (int tries = 0; tries < {MOST_TRIES} && abs(lead) < {LEAD}; tries++) {{
 		double control = run(CONTROL), test = run(TEST), cost = MAX({worse}, 1) / MAX({better}, 1);
 		printf(\"%.0f {}, against %.0f in the control: a cost of %.1f\\n\", test, control, cost);
-		if (!(test < 0 || control < 0 || test + control == 0{is_weak}))
+		if (!(test < 0 || control < 0 || test {join} control == 0{is_weak}))
 			lead += (cost >= {}) - (cost <= {});
 	}}
 	puts(lead >= {LEAD} ? \"The fault shows.\" : lead <= -{LEAD} ? \"The fault does not show.\" : \"Cannot tell.\");

@@ -51,7 +51,7 @@ static long cached(struct file *f) { /* Counts a file's pages in the cache, with
 //: base
 	long sum = 0, pages = howmany(f->size, getpagesize());
 	char in[pages];
-	MUST(mincore(start, f->size, (void *)in)), munmap(start, f->size);
+	MUST(mincore(start, f->size, (void *)in)); munmap(start, f->size);
 	while (pages--) sum += in[pages] & 1;
 	return sum;
 }
@@ -69,14 +69,19 @@ static void make(struct group *g, long count, long size) {
 		sprintf(last->name, "%d", (int)(last - files)), grow(last++, size);
 }
 
+static void evict(struct file *f) {
+	if (f->map) madvise(f->map, f->size, MADV_DONTNEED);
+	posix_fadvise(fd(f), 0, 0, POSIX_FADV_DONTNEED);
+//: base FreeBSD
+	char *start = new_map(f); /* The advice only ages pages. Invalidating frees them. */
+	msync(start, f->size, MS_INVALIDATE), munmap(start, f->size);
+//: base
+}
 static void restart(struct group *g, unsigned long seed) { /* Evicts a group's files, and checks that they went. */
 	*g = (struct group){ g->first, g->count, .seed = seed };
 	for (struct file *f = g->first; f < g->first + g->count && f->size; shut(f++))
-		for (int tries = 0; shut(f), posix_fadvise(fd(f), 0, 0, POSIX_FADV_DONTNEED), cached(f); usleep(tries++ * 1000))
+		for (int tries = 0; shut(f), evict(f), cached(f); usleep(tries++ * 1000))
 			if (fsync(fd(f)) || tries > 40) errx(2, "files cannot be evicted; use a folder on a disk");
-//: base FreeBSD
-			else f->map = new_map(f), msync(f->map, f->size, MS_INVALIDATE); /* The advice only ages pages. */
-//: base
 }
 static void clean_up(void) { while (last-- > files) unlink(last->name); if (!chdir("..")) rmdir(folder); }
 //: cache
@@ -96,7 +101,7 @@ static void measure_cache(void) {
 
 //: dice
 static long below(struct group *g, long n) { return ((g->seed = g->seed * 6364136223846793005UL + 1) >> 24) % n; }
-//: base
+//: forward
 static long forward(struct group *g, long turn, long n) { return turn % n; }
 //: backward
 static long backward(struct group *g, long turn, long n) { return n - 1 - turn % n; }
@@ -126,7 +131,7 @@ static void sweep(void (*call)(struct file *, long, long), struct group *g, stru
 	}
 }
 //: read
-static void do_read(struct file *f, long at, long n) { lseek(fd(f), at, SEEK_SET), MUST(read(fd(f), buffer, n)); }
+static void do_read(struct file *f, long at, long n) { lseek(fd(f), at, SEEK_SET); MUST(read(fd(f), buffer, n)); }
 //: pread
 static void do_pread(struct file *f, long at, long n) { MUST(pread(fd(f), buffer, n, at)); }
 //: write
@@ -136,18 +141,16 @@ static void do_touch(struct file *f, long at, long n) { for (long i = 0; i < n; 
 //: send Linux
 static long send_some(int to, struct file *f, off_t at, long n) { return MUST(sendfile(to, fd(f), &at, n)); }
 //: send FreeBSD
-static long send_some(int to, struct file *f, off_t at, long n) {
-	off_t sent = 0; /* A call that is cut short also reports an error. */
-	return sendfile(fd(f), to, at, n, NULL, &sent, 0) && !sent ? (err(2, "sendfile"), 0) : sent;
-}
+static off_t sent; /* A call that is cut short also reports an error, so only this tells a failure. */
+static long send_some(int to, struct file *f, off_t at, long n) { sent = 0, sendfile(fd(f), to, at, n, NULL, &sent, 0); return MUST(sent ?: -1); }
 //: sendfile
 static int wide[2]; /* A child empties this socket. */
 static void do_sendfile(struct file *f, long at, long n) { for (long end = at + n; at < end; ) at += send_some(wide[0], f, at, end - at); }
 //: sendfile-nonblocking
 static int narrow[2]; /* This socket is small, so sends are cut short. It is emptied after each. */
 static void do_sendfile_nonblocking(struct file *f, long at, long n) {
-	for (long end = at + n, sent; at < end; )
-		for (at += sent = send_some(narrow[0], f, at, end - at); sent; ) sent -= MUST(read(narrow[1], buffer, MIN(sent, 64 * KiB)));
+	for (long end = at + n, held; at < end; )
+		for (at += held = send_some(narrow[0], f, at, end - at); held; ) held -= MUST(read(narrow[1], buffer, MIN(held, 64 * KiB)));
 }
 //: cgroups
 
@@ -165,14 +168,13 @@ static struct rusage usage(void) { struct rusage u; getrusage(RUSAGE_SELF, &u); 
 static void disk_reads(double *requests, double *kib) { /* It first lets read-ahead land. */
 	struct stat s; char path[64]; FILE *in;
 	usleep(100000), stat(".", &s), sprintf(path, "/sys/dev/block/%u:%u/stat", major(s.st_dev), minor(s.st_dev));
-	if (!(in = fopen(path, "r")) || fscanf(in, "%lf %*s %lf", requests, kib) != 2) err(2, "%s", path);
+	if (!(in = fopen(path, "r")) || fscanf(in, "%lf %*s %lf", requests, kib) != 2) errx(2, "no disk to count on; use ext4 or XFS");
 	fclose(in), *kib /= 2;
 }
 //: disk FreeBSD
 static void disk_reads(double *requests, double *kib) { /* It first lets read-ahead land. */
-	static struct { long generation; struct devstat devices[512]; } all;
-	size_t size = sizeof all;
-	usleep(100000), MUST(sysctlbyname("kern.devstat.all", &all, &size, NULL, 0)), *requests = *kib = 0;
+	static struct { long generation; struct devstat devices[512]; } all; size_t size = sizeof all;
+	usleep(100000); MUST(sysctlbyname("kern.devstat.all", &all, &size, NULL, 0)); *requests = *kib = 0;
 	for (struct devstat *d = all.devices; (char *)(d + 1) <= (char *)&all + size; d++)
 		if (d->unit_number >= 0) *requests += d->operations[DEVSTAT_READ], *kib += d->bytes[DEVSTAT_READ] / 1024.0;
 }

@@ -13,17 +13,12 @@ struct Printer<'a> {
     loops: usize,
 }
 
-/// `counts_on_disk` tells whether the runtime's meter reads the disk, or keeps a plain `total`.
-pub(super) fn run_function(Case { pattern, rule, .. }: &Case, counts_on_disk: bool) -> String {
+/// `reset` is the meter's variables, and `result` the expression of the count.
+pub(super) fn run_function(
+    Case { pattern, rule, .. }: &Case,
+    (reset, result): (&str, String),
+) -> String {
     let mut printer = Printer { pattern, counter: rule.counter, lines: Vec::new(), loops: 0 };
-    let (reset, result) = match (counts_on_disk, rule.counter) {
-        (false, _) => ("total", "total"),
-        (true, Counter::PagesRead) => {
-            ("requests = kib = own", "SPOILT ? -1 : kib * KiB / getpagesize()")
-        }
-        (true, Counter::DiskRequests) => ("requests = kib = own", "SPOILT ? -1 : requests"),
-        (true, _) => ("requests = kib = own", "SPOILT ? -1 : kib / MAX(requests, 1)"),
-    };
     let fresh = pattern.groups.iter().enumerate().map(|(place, group)| {
         format!(
             "restart(&{}, {}UL), ",
@@ -145,6 +140,7 @@ impl Printer<'_> {
             Operation::Madvise(advice) => {
                 format!("MUST(madvise(map({file}), {file}->size, MADV_{}))", upper(advice))
             }
+            Operation::Evict => format!("evict({file})"),
             Operation::Fsync => format!("MUST(fsync(fd({file})))"),
             Operation::Stat => format!("MUST(stat({file}->name, &(struct stat){{ 0 }}))"),
             Operation::Mincore if self.counter == Counter::PagesCached => {

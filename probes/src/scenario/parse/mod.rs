@@ -199,12 +199,7 @@ impl<'t> Draft<'t> {
         let Some((found_from, clear_up_to)) = costs.filter(|(found, clear)| found > clear) else {
             return keyword.refuse("give two costs, the first the larger: `found=3x clear=1.5x`");
         };
-        let sound = options.read("sound", |word| match counter {
-            Counter::DiskRequests | Counter::RequestKib => {
-                word.refuse(format!("`sound` is a size, which {counter} has none of; remove it"))
-            }
-            _ => self.amount_above_zero(word),
-        })?;
+        let sound = options.read("sound", |word| self.amount_above_zero(word))?;
         self.rule = Some((keyword, Rule { counter, found_from, clear_up_to, sound }));
         Ok(())
     }
@@ -219,8 +214,14 @@ impl<'t> Draft<'t> {
         };
         let steps = pattern.all_steps();
         let looks = |action: &Action| matches!(action, Action::OnFile(_, Operation::Mincore));
-        if !steps.iter().any(|step| step.is_counted) {
-            return judge.refuse("no step is counted; put `count` before those that should be");
+        let is_run = |&role: &Role| role != Role::Workaround || pattern.singles_out(role);
+        let mut roles = [Role::Test, Role::Control, Role::Workaround].into_iter().filter(is_run);
+        if pattern.groups.is_empty() {
+            return start.refuse("there are no files; add a line such as `files hot 16 of 1MiB`");
+        } else if let Some(role) = roles.find(|&role| !pattern.counts_in(role)) {
+            return judge.refuse(format!(
+                "no step of the {role} is counted; put `count` before those that should be"
+            ));
         } else if steps.iter().all(|step| step.is_for(Role::Test) == step.is_for(Role::Control)) {
             return judge.refuse(
                 "the test and its control are the same; begin a step with `test:` or `control:`",

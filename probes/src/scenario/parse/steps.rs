@@ -8,9 +8,9 @@ use crate::scenario::amount::{Amount, FileCount};
 use crate::scenario::limits::{MOST_BLOCK_BYTES, MOST_DEPTH, MOST_ROUNDS, MOST_STEPS};
 use crate::scenario::pattern::{Action, Advice, Call, Operation, Selection, Step, Sweep};
 
-const VERBS: [&str; 12] = [
-    "fadvise", "madvise", "fsync", "stat", "mincore", "keep", "reopen", "enter", "reclaim",
-    "repeat", "each", "end",
+const VERBS: [&str; 13] = [
+    "fadvise", "madvise", "evict", "fsync", "stat", "mincore", "keep", "reopen", "enter",
+    "reclaim", "repeat", "each", "end",
 ];
 const SELECTION_OPTIONS: [&str; 2] = ["take", "pick"];
 const SWEEP_OPTIONS: [&str; 9] =
@@ -113,6 +113,7 @@ impl<'t> Draft<'t> {
                 (word, Advice::NoReuse) => return word.refuse("only `fadvise` has this; use that"),
                 (_, advice) => Operation::Madvise(advice),
             },
+            "evict" => Operation::Evict,
             "fsync" => Operation::Fsync,
             "stat" => Operation::Stat,
             _ => Operation::Mincore,

@@ -13,7 +13,7 @@ use trial::{Context, Error, Result};
 use super::Stage;
 use crate::scenario::amount::CACHE_GRAIN;
 use crate::scenario::limits::{LEAST_CACHE_BYTES, MOST_CACHE_BYTES};
-use crate::scenario::pattern::Pattern;
+use crate::scenario::pattern::{Advice, Pattern};
 use crate::sys::Mapping;
 
 const PIECE_BYTES: u64 = 256 << 10;
@@ -90,10 +90,16 @@ impl OwnFile {
         Ok(())
     }
 
-    fn evict(&mut self) -> Result<()> {
+    /// Drops the file's pages by whatever means the system needs, and leaves it open and mapped.
+    pub(super) fn evict(&mut self) -> io::Result<()> {
+        self.mapping.iter().try_for_each(|mapping| mapping.advise(Advice::DontNeed))?;
+        fileset::drop_from_cache(self.descriptor()?)
+    }
+
+    fn make_cold(&mut self) -> Result<()> {
         self.close();
         for attempt in 0..EVICTION_ATTEMPTS {
-            fileset::drop_from_cache(self.descriptor()?)?;
+            self.evict()?;
             if self.cached_bytes()? == 0 {
                 self.close();
                 return Ok(());
@@ -138,7 +144,7 @@ impl Files {
             .iter_mut()
             .flatten()
             .filter(|file| file.size > 0)
-            .try_for_each(|file| stage.check_time().and_then(|()| file.evict()))
+            .try_for_each(|file| stage.check_time().and_then(|()| file.make_cold()))
     }
 }
 

@@ -64,7 +64,7 @@ impl<'a> Interpreter<'a> {
             stage,
             files,
             progress: (0..pattern.groups.len()).map(progress).collect(),
-            meter: Meter::new(rule.counter, stage.gauges),
+            meter: Meter::new(rule.counter, pattern.sends(), stage.gauges),
             caller,
             cgroups: root.map(|root| Cgroups::create(root, &pattern.cgroups, cache)).transpose()?,
         };
@@ -130,6 +130,7 @@ impl<'a> Interpreter<'a> {
             Operation::Sweep(call, sweep) => self.sweep(group, call, sweep, round)?,
             Operation::Fadvise(advice) => sys::fadvise(file.descriptor()?, advice)?,
             Operation::Madvise(advice) => file.mapping()?.advise(advice)?,
+            Operation::Evict => file.evict()?,
             Operation::Fsync => file.descriptor()?.sync_all()?,
             Operation::Stat => drop(nix::sys::stat::stat(&file.path).context("stat failed")?),
             Operation::Mincore => self.meter.saw_cached(file.cached_bytes()?),

@@ -1,7 +1,8 @@
 //! Adds up what a run's counted steps cost.
 //!
 //! Linux counts the bytes that a process reads but not its requests, and FreeBSD the reverse. The
-//! figure that is lacking comes from the disk, and holds only if the disk agrees on the other.
+//! figure that is lacking comes from the disk, and holds only if the disk agrees on the other. Where
+//! there is no other, the disk must fall quiet before and after each counted step.
 
 use std::time::Duration;
 
@@ -35,11 +36,22 @@ pub(super) struct Meter<'a> {
     sum: Reading,
     cached_bytes: u64,
     is_running: bool,
+    /// Whether the process's own count of requests takes in all that the pattern reads.
+    has_own_requests: bool,
+    disk_was_restless: bool,
 }
 
 impl<'a> Meter<'a> {
-    pub(super) fn new(counter: Counter, gauges: &'a dyn Gauges) -> Self {
-        Self { counter, gauges, sum: Reading::default(), cached_bytes: 0, is_running: false }
+    pub(super) fn new(counter: Counter, sends: bool, gauges: &'a dyn Gauges) -> Self {
+        Self {
+            counter,
+            gauges,
+            sum: Reading::default(),
+            cached_bytes: 0,
+            is_running: false,
+            has_own_requests: !sends || sys::COUNTS_SENT_READS,
+            disk_was_restless: false,
+        }
     }
 
     /// Starts the meter, or stops it.
@@ -62,13 +74,14 @@ impl<'a> Meter<'a> {
         }
     }
 
-    fn read(&self) -> Result<Reading> {
+    fn read(&mut self) -> Result<Reading> {
         let usage = sys::usage()?;
         let needs_kib = matches!(self.counter, Counter::PagesRead | Counter::RequestKib);
         let needs_requests = matches!(self.counter, Counter::DiskRequests | Counter::RequestKib);
         let lacks_kib = needs_kib && usage.read_kib.is_none();
-        let own_requests =
-            (needs_requests || lacks_kib).then(|| self.gauges.own_requests()).flatten();
+        let own_requests = (self.has_own_requests && (needs_requests || lacks_kib))
+            .then(|| self.gauges.own_requests())
+            .flatten();
         let needs_disk = lacks_kib || needs_requests && own_requests.is_none();
         let disk = needs_disk.then(|| self.settled_disk()).flatten();
         let refaults =
@@ -84,14 +97,15 @@ impl<'a> Meter<'a> {
         })
     }
 
-    fn settled_disk(&self) -> Option<(f64, f64)> {
+    fn settled_disk(&mut self) -> Option<(f64, f64)> {
         let mut reads = self.gauges.disk_reads()?;
         for _ in 0..MOST_LANDING_WAITS {
             std::thread::sleep(LANDING_TIME);
             if std::mem::replace(&mut reads, self.gauges.disk_reads()?) == reads {
-                break;
+                return Some(reads);
             }
         }
+        self.disk_was_restless = true;
         Some(reads)
     }
 
@@ -115,6 +129,7 @@ impl<'a> Meter<'a> {
         }
         let agree = |own: f64, disk: f64, slack| (disk - own).abs() <= FOREIGN_SHARE * own + slack;
         let is_ours = disk_kib.is_nan()
+            || own_kib.is_nan() && own_requests.is_nan() && !self.disk_was_restless
             || agree(own_kib, disk_kib, FOREIGN_KIB)
             || agree(own_requests, disk_requests, FOREIGN_REQUESTS);
         Ok(is_ours.then_some(count))

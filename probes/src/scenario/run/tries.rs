@@ -4,7 +4,7 @@ use trial::Result;
 use trial::units::figure;
 
 use crate::scenario::outcome::{CaseOutcome, Counts, Verdict};
-use crate::scenario::pattern::{Case, Role, Rule};
+use crate::scenario::pattern::{Case, Counter, Role, Rule};
 use crate::scenario::{LEAD, MOST_TRIES};
 use crate::sys;
 
@@ -19,7 +19,7 @@ pub(super) fn until_sure(
 ) -> Result<CaseOutcome> {
     let rule = &case.rule;
     let (mut found, mut clear, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
-    // A control serves again after a clear try. It can flip too, so a finding needs a fresh one each time.
+    // A control that was shown to be sound serves again, as long as tries are clear.
     let (mut tries, mut control) = (0, None);
     while found.len().abs_diff(clear.len()) < LEAD {
         let can_lead = found.len().abs_diff(clear.len()) + MOST_TRIES - tries >= LEAD;
@@ -30,7 +30,7 @@ pub(super) fn until_sure(
         match try_once(rule, cache, control.take(), &mut run)? {
             Ok(counts) if rule.cost(counts) >= rule.found_from => found.push(counts),
             Ok(counts) => {
-                control = Some(counts.control);
+                control = rule.sound.map(|_| counts.control);
                 clear.push(counts);
             }
             Err(doubt) => doubts.push(doubt),
@@ -58,9 +58,18 @@ fn try_once(
 ) -> Result<Result<Counts, String>> {
     let spoilt = || Ok(Err("the disk's count had others' reads in it; try on an idle disk".into()));
     let unit = rule.counter.unit();
-    let control = known_control.map_or_else(|| run(Role::Control), |known| Ok(Some(known)))?;
-    let Some(control) = control else { return spoilt() };
-    let sound = rule.sound.map(|sound| (sound.bytes(cache) / sys::page_bytes()) as f64);
+    let mut test = None;
+    if let Some(control) = known_control {
+        let Some(count) = run(Role::Test)? else { return spoilt() };
+        let counts = Counts { test: count, control };
+        if count > 0.0 && rule.cost(counts) <= rule.clear_up_to {
+            return Ok(Ok(counts));
+        }
+        // A control can flip too, so any other vote needs a fresh one.
+        test = Some(count);
+    }
+    let Some(control) = run(Role::Control)? else { return spoilt() };
+    let sound = rule.sound_count(cache, sys::page_bytes());
     let is_weak =
         |&sound: &f64| if rule.counter.more_is_worse() { control > sound } else { control < sound };
     if let Some(sound) = sound.filter(is_weak) {
@@ -69,12 +78,17 @@ fn try_once(
             "the control suffered too, with {control} {unit} where {sound} is sound"
         )));
     }
-    let Some(test) = run(Role::Test)? else { return spoilt() };
+    let Some(test) = test.map_or_else(|| run(Role::Test), |known| Ok(Some(known)))? else {
+        return spoilt();
+    };
     let cost = rule.cost(Counts { test, control });
     Ok(if test == 0.0 && control == 0.0 {
         Err(format!(
             "neither the test nor its control had any {unit}; count a step that must have some"
         ))
+    } else if rule.counter == Counter::RequestKib && test * control == 0.0 {
+        Err("one run made no request, so it has no size; count steps that read from disk in both"
+            .into())
     } else if rule.clear_up_to < cost && cost < rule.found_from {
         let [cost, clear, found] = [cost, rule.clear_up_to, rule.found_from].map(figure);
         Err(format!("the cost was {cost}, between clear ({clear}) and found ({found})"))
@@ -119,7 +133,8 @@ mod tests {
         assert_eq!(outcome(&[10, 50, 10, 10, 12, 11]), "false at 11");
         assert_eq!(outcome(&[10, 20, 10, 30, -1, 10, 60]), "true at 30");
         assert!(
-            outcome(&[10, 50, 10, 10, 50, 10, 10, 50, 10, 10]).contains("3 found it and 3 did not")
+            outcome(&[10, 50, 10, 10, 50, 10, 10, 10, 50, 10, 10, 10])
+                .contains("3 found it and 3 did not")
         );
     }
 

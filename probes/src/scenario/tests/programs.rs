@@ -14,8 +14,13 @@ fn every_built_in_program_is_short_and_compiles_without_a_warning() {
         for case in &scenario.cases {
             let print = |system| c::program(&scenario.fault(case), case, 48 << 20, system);
             compile(&print(System::Linux), folder.path(), "program", &["-O2"]);
-            let lines =
-                [System::Linux, System::FreeBSD].map(|system| print(system).lines().count());
+            let systems = if case.pattern.uses_cgroups() {
+                &[System::Linux][..]
+            } else {
+                &[System::Linux, System::FreeBSD]
+            };
+            let lines: Vec<_> =
+                systems.iter().map(|&system| print(system).lines().count()).collect();
             assert!(
                 lines.iter().all(|&count| count <= MOST_LINES),
                 "{}: {lines:?}",

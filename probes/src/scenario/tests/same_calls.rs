@@ -46,7 +46,7 @@ fn simple_step() -> impl Strategy<Value = String> {
     let rest = prop_oneof![
         6 => (select(Call::VARIANTS), sweep).prop_map(|(call, options)| (call, options.concat())),
         2 => (select(&["fadvise", "madvise"][..]), select(Advice::VARIANTS)).prop_map(|(verb, advice)| (verb, format!(" {advice}"))),
-        3 => select(&["fsync", "stat", "mincore", "keep", "reopen"][..]).prop_map(|verb| (verb, String::new())),
+        3 => select(&["evict", "fsync", "stat", "mincore", "keep", "reopen"][..]).prop_map(|verb| (verb, String::new())),
     ];
     let chosen = prop_oneof![Just(String::new()), selection()];
     (rest, select(GROUPS), chosen)
@@ -114,9 +114,6 @@ fn the_interpreter_and_the_program_make_the_same_calls() {
 
         let [printed, interpreted] =
             [program, interpreter].map(|side| log_of(side, &spy, &folder.path().join("log")));
-        // The program runs its control for each try, and the interpreter, while all is clear, only once.
-        let runs: Vec<_> = printed.split_inclusive("end\n").collect();
-        let printed = [runs[0], runs[1], runs[3]].concat();
         let difference =
             printed.lines().zip(interpreted.lines()).enumerate().find(|(_, (a, b))| a != b);
         assert!(printed == interpreted, "{difference:?}\n{}", scenario.text());

@@ -44,8 +44,10 @@ fn a_fault_is_new_only_where_the_kernel_before_was_clear() {
 
     let compare =
         |a: usize, b: usize| Comparison::new(&lab.store(), &all[a], &all[b], Share(0.05)).unwrap();
-    let doubts =
-        |comparison: &Comparison| comparison.warnings.iter().any(|w| w.code == codes::NOT_ASSESSED);
+    let doubts = |comparison: &Comparison| {
+        comparison.warnings.iter().any(|w| w.code == codes::NOT_ASSESSED)
+            && comparison.summary.contains("was not assessed for")
+    };
     let regressed = compare(0, 1);
     assert!(!regressed.passes() && !doubts(&regressed) && !regressed.new_findings.is_empty());
     assert!(
