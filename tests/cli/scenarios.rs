@@ -148,6 +148,7 @@ fn faults_that_6_12_has_and_6_1_had_not_are_new_and_their_programs_tell_the_two_
         program.display().to_string()
     });
     let run = programs.each_ref().map(|program| format!("{program} .; codes=$codes$?")).join("; ");
+    let packages = programs.each_ref().map(|program| format!("{program:?} = 'none'")).join(", ");
     sandbox.write(
         "e.toml",
         format!(
@@ -155,7 +156,7 @@ fn faults_that_6_12_has_and_6_1_had_not_are_new_and_their_programs_tell_the_two_
             [[command]]
             name = 'programs'
             run = '{run}; echo exits=$codes'
-            programs = {programs:?}
+            programs = {{ {packages} }}
             metrics.exits = {{ pattern = 'exits=(\\d+)', better = 'lower' }}
             [[target]]
             kind = 'vm'
