@@ -14,7 +14,13 @@ mod http;
 mod reply;
 
 /// All that `columns` takes from its crate.
-mod spec { pub(crate) mod freebsd_counters { pub(crate) fn is_disk(_device: &str) -> bool { true } } }
+mod spec {
+    pub(crate) mod freebsd_counters {
+        pub(crate) fn is_disk(_device: &str) -> bool {
+            true
+        }
+    }
+}
 
 use std::fmt::Display;
 use std::path::PathBuf;
