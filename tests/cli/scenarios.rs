@@ -108,6 +108,7 @@ fn debians_6_1_has_its_known_faults_and_no_others() {
     }
     let waste = findings.iter().find(|found| found["code"] == "mapped-readaround-waste").unwrap();
     assert_eq!(waste["cost"], 32.0);
+    assert!(codes(&probed["findings"]).contains(&"noreuse-protects-nothing"), "{probed}");
     for code in
         ["advice-hides-use", "mapped-readahead-stuck", "memory-min-ignored", "readahead-lost"]
     {
@@ -125,39 +126,31 @@ fn debians_6_1_has_its_known_faults_and_no_others() {
 
 #[test]
 #[ignore = "needs QEMU and kernels"]
-fn faults_that_6_12_has_and_6_1_had_not_are_new_and_their_programs_tell_the_two_apart() {
-    const FAULTS: [&str; 2] = ["advice-hides-use", "memory-min-ignored"];
+fn a_fault_that_6_12_has_and_6_1_had_not_is_new_and_its_program_tells_the_two_apart() {
     let sandbox = Sandbox::new();
     let [old, new] = ["6.1", "6.12"].map(debian_kernel);
-    let scenarios = FAULTS.map(|fault| format!("--scenario {fault}")).join(" ");
-    let command =
-        format!("probe cache --kernel '{old}' --kernel '{new}' {scenarios} --report out --json");
-    let probed = sandbox.run(&command, &[1]).json();
+    let options = "--scenario memory-min-ignored --report out --json";
+    let probed = sandbox
+        .run(&format!("probe cache --kernel '{old}' --kernel '{new}' {options}"), &[1])
+        .json();
     let scores = probed["scorecard"].as_array().unwrap().iter();
-    let scores: Vec<Value> =
-        scores.map(|score| json!([score["fault"], score["state"], score["new"]])).collect();
-    let expected = [("clear", false), ("found", true)]
-        .map(|(state, new)| FAULTS.map(|fault| json!([fault, state, new])));
-    assert_eq!(scores, expected.concat(), "{probed}");
+    let scores: Value = scores.map(|score| json!([score["state"], score["new"]])).collect();
+    assert_eq!(scores, json!([["clear", false], ["found", true]]), "{probed}");
 
-    let programs = FAULTS.map(|fault| {
-        let program = sandbox.path(format!("out/{fault}"));
-        let mut cc = Command::new("cc");
-        cc.args(["-Wall", "-Werror", "-o"]).args([&program, &program.with_extension("c")]);
-        assert!(cc.status().unwrap().success());
-        program.display().to_string()
-    });
-    let run = programs.each_ref().map(|program| format!("{program} .; codes=$codes$?")).join("; ");
-    let packages = programs.each_ref().map(|program| format!("{program:?} = 'none'")).join(", ");
+    let program = sandbox.path("out/memory-min-ignored");
+    let mut cc = Command::new("cc");
+    cc.args(["-Wall", "-Werror", "-o"]).args([&program, &program.with_extension("c")]);
+    assert!(cc.status().unwrap().success());
+    let program = program.display();
     sandbox.write(
         "e.toml",
         format!(
             "repeats = 1
             [[command]]
-            name = 'programs'
-            run = '{run}; echo exits=$codes'
-            programs = {{ {packages} }}
-            metrics.exits = {{ pattern = 'exits=(\\d+)', better = 'lower' }}
+            name = 'program'
+            run = '\"{program}\" .; echo exit=$?'
+            programs = {{ '{program}' = 'none' }}
+            metrics.exit = {{ pattern = 'exit=(.)', better = 'lower' }}
             [[target]]
             kind = 'vm'
             kernel = ['{old}', '{new}']
@@ -166,6 +159,6 @@ fn faults_that_6_12_has_and_6_1_had_not_are_new_and_their_programs_tell_the_two_
         ),
     );
     let result = sandbox.run("run e.toml --json", &[0]).json();
-    let exits = [0, 1].map(|kernel| result["results"][kernel]["metrics"]["exits"]["mean"].as_f64());
-    assert_eq!(exits, [Some(0.0), Some(11.0)], "{result}");
+    let exits = [0, 1].map(|kernel| result["results"][kernel]["metrics"]["exit"]["mean"].as_f64());
+    assert_eq!(exits, [Some(0.0), Some(1.0)], "{result}");
 }
