@@ -69,7 +69,8 @@ fn a_guest_has_the_cache_and_disk_asked_for_and_counts_as_qemu_does() {
 #[ignore = "needs QEMU and a kernel"]
 fn control_groups_of_version_2_hold() {
     let sandbox = Sandbox::new();
-    let load = "rates = [3000], duration = '3s', timeout = '1s', connections = 64";
+    // This is more than the disk can serve. Far more would leave an emulated CPU no time to read it.
+    let load = "rates = [600], duration = '3s', timeout = '1s', connections = 64";
     write_experiment(
         &sandbox,
         "100M",
