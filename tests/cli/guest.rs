@@ -79,7 +79,7 @@ fn control_groups_of_version_2_hold() {
     );
     sandbox.run("run e.toml", ON_TIME_OR_NOT);
     let trial = metrics(&sandbox);
-    assert_limits_held(&trial);
+    assert_limits_held(&trial, 600.0);
     assert!(trial["disk_reads_per_s"] < 120.0, "{trial:?}");
 }
 

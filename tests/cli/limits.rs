@@ -27,14 +27,14 @@ pub(crate) fn metrics(sandbox: &Sandbox) -> BTreeMap<String, f64> {
 }
 
 /// Checks a trial of `experiment("100M", "16M")`.
-pub(crate) fn assert_limits_held(trial: &BTreeMap<String, f64>) {
+pub(crate) fn assert_limits_held(trial: &BTreeMap<String, f64>, offered_rps: f64) {
     assert!((4.0..=16.0).contains(&trial["cache_mib"]), "{trial:?}");
     assert!(
         trial["evictions_per_s"] > 100.0 && trial["disk_bytes_per_byte_served"] > 0.1,
         "{trial:?}"
     );
-    // Unthrottled, it would serve all 3,000 a second.
-    assert!((1.0..2000.0).contains(&trial["goodput_rps"]), "{trial:?}");
+    // Unthrottled, it would serve all that is offered.
+    assert!((1.0..0.7 * offered_rps).contains(&trial["goodput_rps"]), "{trial:?}");
     assert!(trial["server_blocks_in_per_s"] <= 1.05 * trial["blocks_in_per_s"], "{trial:?}");
 }
 
@@ -52,7 +52,7 @@ fn the_limits_hold_and_bring_pressure() {
     sandbox.write("e.toml", experiment("100M", "16M"));
     let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
     assert!(!codes(&result["notes"]).contains(&"no-memory-pressure"));
-    assert_limits_held(&metrics(&sandbox));
+    assert_limits_held(&metrics(&sandbox), 3000.0);
 }
 
 #[test]

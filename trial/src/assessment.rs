@@ -8,7 +8,7 @@ use std::fmt::Display;
 use serde::Serialize;
 
 use crate::units::figure;
-use crate::{Better, Measurement, Metric, Status, Warning, codes};
+use crate::{Better, Facts, Measurement, Metric, Status, Warning, codes};
 
 const COST: &str = "fault_cost/";
 
@@ -52,6 +52,24 @@ impl Measurement {
         let remedy = format!("{fault} is neither found nor ruled out");
         let warning = Warning::new(codes::NOT_ASSESSED, reason, remedy);
         self.warn(Warning { unassessed: Some(fault.to_owned()), ..warning });
+    }
+
+    /// Records that a fault, though found under other conditions, could not be judged under these.
+    pub fn leave_open_under(&mut self, code: &str, conditions: &Facts, reason: impl Display) {
+        let conditions = conditions.iter().map(|(key, value)| format!(" {key}={value}"));
+        let remedy = format!("{code} is not ruled out with{}", conditions.collect::<String>());
+        self.warn(Warning::new(codes::PARTLY_ASSESSED, reason, remedy));
+    }
+
+    /// Why the fault could not be judged under conditions that include these, if it could not.
+    pub fn why_open_under(&self, code: &str, conditions: &Facts) -> Option<&str> {
+        let wanted = conditions.iter().map(|(key, value)| format!("{key}={value}"));
+        let wanted: Vec<_> = wanted.chain([code.to_owned()]).collect();
+        let names_all =
+            |remedy: &str| wanted.iter().all(|one| remedy.split(' ').any(|word| word == one));
+        let mut open =
+            self.warnings.iter().filter(|warning| warning.code == codes::PARTLY_ASSESSED);
+        open.find(|warning| names_all(&warning.remedy)).map(|warning| &*warning.message)
     }
 
     /// Lets the faults' costs decide verdicts, as headline metrics.

@@ -21,6 +21,7 @@ pub const NO_MEMORY_PRESSURE: &str = "no-memory-pressure";
 pub const NO_SHORT_SENDS: &str = "no-short-sends";
 pub const NO_TRACEFS: &str = "no-tracefs";
 pub const OTHER_DISK_READS: &str = "other-disk-reads";
+pub const PARTLY_ASSESSED: &str = "partly-assessed";
 pub const SEARCH_CUT_SHORT: &str = "search-cut-short";
 pub const TRACE_LOST: &str = "trace-lost";
 pub const WORSE_THAN_LRU: &str = "worse-than-lru";

@@ -3,7 +3,7 @@
 
 use server_variants::SendMethod;
 use trial::units::figure;
-use trial::{Finding, Measurement};
+use trial::{Facts, Finding, Measurement};
 
 use super::Observation;
 use crate::Scenario;
@@ -39,7 +39,7 @@ pub(super) fn assess(all: &[Observation], measurement: &mut Measurement) {
     let ways: Vec<_> = all.iter().filter(is_judged).collect();
     let tests: [Test; 3] = [small_files, read_ahead, accesses];
     for (code, test) in FINDINGS.into_iter().zip(tests) {
-        let (mut worst, mut is_found, mut doubt) = (0.0, false, None);
+        let (mut worst, mut is_found, mut doubts) = (0.0, false, Vec::new());
         for way in &ways {
             match test(way, &ways) {
                 Sign::Found { cost, evidence, sound } => {
@@ -48,12 +48,16 @@ pub(super) fn assess(all: &[Observation], measurement: &mut Measurement) {
                     is_found = true;
                 }
                 Sign::Clear { cost } => worst = cost.max(worst),
-                Sign::Unsure(reason) => doubt = doubt.or(Some(format!("under {way}, {reason}"))),
+                Sign::Unsure(reason) => doubts.push((way, format!("under {way}, {reason}"))),
             }
         }
-        match doubt.filter(|_| !is_found) {
-            Some(reason) => measurement.leave_unassessed(code, reason),
-            None => measurement.assess(code, worst),
+        if let Some((_, reason)) = doubts.first().filter(|_| !is_found) {
+            measurement.leave_unassessed(code, reason);
+            continue;
+        }
+        measurement.assess(code, worst);
+        for (way, reason) in doubts {
+            measurement.leave_open_under(code, &way.conditions(), reason);
         }
     }
 }
@@ -147,17 +151,19 @@ impl Observation {
         sound.min_by_key(|other| (other.send != self.send, other.descriptor != self.descriptor))
     }
 
+    fn conditions(&self) -> Facts {
+        let send = (Finding::SEND.into(), self.send.to_string());
+        [send, (Finding::DESCRIPTOR.into(), self.descriptor.into())].into()
+    }
+
     fn finding(&self, code: &str, cost: f64, evidence: &str, sound: Option<&Self>) -> Finding {
         let workaround = sound
             .map_or("no way of sending that was tried avoids it".into(), |sound| {
                 format!("use {sound}")
             });
-        let about = [
-            (Finding::SEND.into(), self.send.to_string()),
-            (Finding::DESCRIPTOR.into(), self.descriptor.into()),
-        ];
+
         let mut finding =
-            Finding::new(code, about.into(), format!("under {self}, {evidence}"), workaround);
+            Finding::new(code, self.conditions(), format!("under {self}, {evidence}"), workaround);
         finding.cost = Some(cost);
         if let Some(scenario) = Scenario::built_in(code) {
             scenario.describe(&mut finding);
@@ -178,7 +184,7 @@ mod tests {
     const SOUND: Seen = (1.0, 1.0, 110.0);
 
     /// Small files, read-ahead and accesses. A kept mapping stands beside the two ways, and is sound.
-    fn states(sendfile: Seen, copying: Seen) -> [State; 3] {
+    fn assessed(sendfile: Seen, copying: Seen) -> Measurement {
         let all = [(SendfileNonblocking, sendfile), (ReadWrite, copying), (Mmap, SOUND)].map(
             |(send, (small_left, large_left, kib))| Observation {
                 send,
@@ -192,7 +198,24 @@ mod tests {
         );
         let mut measurement = Measurement::default();
         assess(&all, &mut measurement);
-        FINDINGS.map(|code| measurement.state_of(code).unwrap())
+        measurement
+    }
+
+    fn states(sendfile: Seen, copying: Seen) -> [State; 3] {
+        FINDINGS.map(|code| assessed(sendfile, copying).state_of(code).unwrap())
+    }
+
+    #[test]
+    fn a_finding_under_one_way_does_not_clear_a_way_that_was_unsure() {
+        let measurement = assessed((0.0, 1.0, 110.0), (0.4, 1.0, 110.0));
+        let is_open = |code, send: &str| {
+            measurement
+                .why_open_under(code, &[(Finding::SEND.into(), send.into())].into())
+                .is_some()
+        };
+        assert_eq!(measurement.state_of(FINDINGS[0]), Some(Found));
+        assert!(is_open(FINDINGS[0], "read-write"));
+        assert!(!is_open(FINDINGS[0], "mmap") && !is_open(FINDINGS[1], "read-write"));
     }
 
     #[test]

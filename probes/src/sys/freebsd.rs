@@ -9,6 +9,8 @@ use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
 pub(crate) const PAGES_MAPPED_AT_ONCE: usize = 96;
 /// sendfile reads through the vnode pager, which leaves the caller's `ru_inblock` alone.
 pub(crate) const COUNTS_SENT_READS: bool = false;
+/// Only a mount can turn access times off.
+pub(crate) const NO_ATIME: i32 = 0;
 /// `ru_inblock` counts requests, whatever their size.
 pub(super) const INPUT_BLOCK_KIB: Option<f64> = None;
 

@@ -9,6 +9,9 @@ use perf_event::events::{Event, Hardware};
 pub(crate) const PAGES_MAPPED_AT_ONCE: usize = 0;
 /// Whether the reads that sendfile causes are counted as the caller's own.
 pub(crate) const COUNTS_SENT_READS: bool = true;
+/// A new access time makes an inode dirty, and so shields it from reclaim. With this flag, counts do
+/// not depend on how the disk is mounted.
+pub(crate) const NO_ATIME: i32 = libc::O_NOATIME;
 /// The unit of `ru_inblock`.
 pub(super) const INPUT_BLOCK_KIB: Option<f64> = Some(0.5);
 

@@ -33,7 +33,11 @@ static struct file { char name[24]; long size; int fd; char *map; } files[@FILES
 static struct group { struct file *first; long count, turn, keep; unsigned long seed; } @GROUPS@;
 static char _Alignas(4096) buffer[@BUFFER@], folder[] = "repro.XXXXXX";
 
+//: base Linux
+static int fd(struct file *f) { return f->fd ?: (f->fd = MUST(open(f->name, O_RDWR | O_NOATIME))); }
+//: base FreeBSD
 static int fd(struct file *f) { return f->fd ?: (f->fd = MUST(open(f->name, O_RDWR))); }
+//: base
 static char *new_map(struct file *f) { return (char *)MUST(mmap(0, f->size, PROT_READ, MAP_SHARED, fd(f), 0)); }
 //: map
 static char *map(struct file *f) { return f->map ?: (f->map = new_map(f)); }

@@ -14,7 +14,7 @@ use super::Stage;
 use crate::scenario::amount::CACHE_GRAIN;
 use crate::scenario::limits::{LEAST_CACHE_BYTES, MOST_CACHE_BYTES};
 use crate::scenario::pattern::{Advice, Pattern};
-use crate::sys::Mapping;
+use crate::sys::{self, Mapping};
 
 const PIECE_BYTES: u64 = 256 << 10;
 /// Direct writes come from, and go to, multiples of this.
@@ -49,7 +49,8 @@ impl OwnFile {
     }
 
     pub(super) fn descriptor(&mut self) -> io::Result<&File> {
-        let open = || File::options().read(true).write(true).open(&self.path);
+        let mut options = File::options();
+        let open = || options.read(true).write(true).custom_flags(sys::NO_ATIME).open(&self.path);
         let file = self.descriptor.take().map_or_else(open, Ok)?;
         Ok(self.descriptor.insert(file))
     }

@@ -52,7 +52,7 @@ int stat(const char *path, struct stat *result) {
 }
 int open(const char *path, int flags, ...) {
 	int fd = syscall(SYS_openat, AT_FDCWD, path, flags, 0600);
-	if (fd >= 0 && fd < MOST && (file_of[fd] = number(path))) SAY("open %d %d\n", file(fd), flags & O_ACCMODE);
+	if (fd >= 0 && fd < MOST && (file_of[fd] = number(path))) SAY("open %d %d\n", file(fd), flags & (O_ACCMODE | O_NOATIME));
 	return fd;
 }
 int close(int fd) {

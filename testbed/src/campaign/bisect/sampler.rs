@@ -160,12 +160,13 @@ impl<'a> Sampler<'a> {
                 }
                 // A kernel on which the fault could not be looked for is not a good one.
                 let fault = Finding::fault_name(code, about.get(Finding::CASE).map(String::as_str));
-                let mut open = measurement.assessments().into_iter().filter(|assessment| {
+                let open = measurement.assessments().into_iter().find(|assessment| {
                     assessment.state == State::NotAssessed
                         && [assessment.code(), &assessment.fault].contains(&&*fault)
                 });
-                open.next().map_or(Ok(0.0), |open| {
-                    Err(Error::subject(format!("not assessed: {}", open.reason)))
+                let reason = open.as_ref().map(|open| &*open.reason);
+                (reason.or(measurement.why_open_under(code, about))).map_or(Ok(0.0), |reason| {
+                    Err(Error::subject(format!("not assessed: {reason}")))
                 })
             }
         }
