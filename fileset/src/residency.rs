@@ -27,7 +27,12 @@ pub fn drop_from_cache(file: &File) -> io::Result<()> {
 impl Residency {
     /// Looks at a file of that size. Looking does not count as a use.
     pub fn of(file: &File, size: u64) -> io::Result<Self> {
-        sys::residency(file, size)
+        Self::of_part(file, 0..size)
+    }
+
+    /// Looks at a part of a file, which must start on a page.
+    pub fn of_part(file: &File, part: std::ops::Range<u64>) -> io::Result<Self> {
+        sys::residency(file, part)
     }
 
     pub fn cached_bytes(&self) -> u64 {
@@ -55,7 +60,7 @@ impl FileSet {
     /// Looking does not count as a use. `file` is an index into the catalog.
     pub fn residency(&self, file: usize) -> Result<Residency> {
         let file = &self.catalog().files()[file];
-        sys::residency(fs_err::File::open(self.path(file))?.file(), file.size)
+        Residency::of(fs_err::File::open(self.path(file))?.file(), file.size)
             .context(format_args!("cannot see what is cached of {}", file.path))
     }
 

@@ -11,4 +11,7 @@ pub use cache::{CacheProbe, FINDINGS};
 pub use file_need::FileNeed;
 pub use gauges::Gauges;
 pub use ops::probe_ops;
+/// What the testbed explores with. It is no part of the public interface, and may change.
+#[doc(hidden)]
+pub use scenario::search;
 pub use scenario::{Outcome, Scenario, Stage};

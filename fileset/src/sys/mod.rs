@@ -10,6 +10,7 @@ use std::ffi::c_void;
 use std::fs::File;
 use std::io;
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::ptr::NonNull;
 
 use nix::errno::Errno;
@@ -39,14 +40,16 @@ fn with_mapping<T>(
 }
 
 /// Linux reports every page as cached unless the caller owns the file or may write to it.
-pub(crate) fn residency(file: &File, size: u64) -> io::Result<Residency> {
-    let Some(length) = NonZeroUsize::new(size as usize) else { return Ok(Residency::default()) };
+pub(crate) fn residency(file: &File, part: Range<u64>) -> io::Result<Residency> {
+    let Some(length) = NonZeroUsize::new(part.end as usize) else { return Ok(Residency::default()) };
+    let skipped = length.get().min(part.start as usize);
     let page_bytes = sysconf(SysconfVar::PAGE_SIZE)?.ok_or(Errno::EINVAL)? as usize;
-    let mut pages = vec![0_u8; length.get().div_ceil(page_bytes)];
+    let mut pages = vec![0_u8; (length.get() - skipped).div_ceil(page_bytes)];
     with_mapping(file, length, |start| {
-        // SAFETY: `pages` has one byte for each page of the mapping, as mincore requires.
+        // SAFETY: the part is inside the mapping, and `pages` has a byte for each of its pages, as
+// mincore requires.
         Errno::result(unsafe {
-            libc::mincore(start.as_ptr(), length.get(), pages.as_mut_ptr().cast())
+            libc::mincore(start.byte_add(skipped).as_ptr(), length.get() - skipped, pages.as_mut_ptr().cast())
         })
     })??;
     Ok(Residency {

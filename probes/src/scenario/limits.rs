@@ -12,6 +12,7 @@ pub(super) const MOST_STEPS: usize = 100;
 pub(super) const MOST_DEPTH: usize = 6;
 pub(super) const MOST_GROUPS: usize = 16;
 pub(super) const MOST_BLOCK_BYTES: u64 = 16 << 20;
+pub(super) const MOST_HOLE_BYTES: u64 = 64 << 30;
 pub(super) const MOST_ROUNDS: u64 = 1_000_000;
 pub(super) const MOST_FILES: u64 = 100_000;
 const MOST_FILE_BYTES: u64 = 4 << 30;
@@ -31,8 +32,9 @@ struct Work {
 }
 
 impl Pattern {
-    pub(super) fn disk_bytes(&self, cache: u64) -> u64 {
-        let shapes = self.groups.iter().map(|group| group.shape(cache));
+    fn disk_bytes(&self, cache: u64) -> u64 {
+        let originals = self.groups.iter().filter(|group| group.twin_of.is_none());
+        let shapes = originals.map(|group| group.shape(cache));
         shapes.fold(0, |sum, (files, bytes)| {
             sum.saturating_add(files.saturating_mul(bytes.next_multiple_of(4096)))
         })
@@ -76,9 +78,9 @@ impl Pattern {
                 times(taken, self.work(body, cache))
             }
             Action::OnFile(group, Operation::Sweep(_, sweep)) => {
-                let file_bytes = self.groups[*group].shape(cache).1;
-                let calls = sweep.places(file_bytes, 0, cache).calls as f64;
-                Work { calls, bytes: calls * sweep.block.min(file_bytes) as f64 }
+                let group = &self.groups[*group];
+                let calls = sweep.places(group, 0, cache).calls as f64;
+                Work { calls, bytes: calls * sweep.block.min(group.size.bytes(cache)) as f64 }
             }
             _ => Work { calls: 1.0, bytes: 0.0 },
         };

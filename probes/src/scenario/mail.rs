@@ -7,6 +7,7 @@ use super::outcome::{System, Verdict};
 use super::pattern::Case;
 
 const WIDTH: usize = 72;
+const COMMANDS: &str = "\n  cc -O2 -o repro repro.c && ./repro /var/tmp\n";
 /// The settings that bear on a page cache, by the beginnings of their keys.
 const SETTINGS: [&str; 18] = [
     "kernel.",
@@ -37,12 +38,7 @@ pub(super) fn write(
     settings: &Facts,
     program: &str,
 ) -> String {
-    let list = match system {
-        System::Linux => "linux-mm@kvack.org",
-        System::FreeBSD => "freebsd-hackers@FreeBSD.org",
-    };
-    let release = settings.get("kernel.release").map_or("", String::as_str);
-    let kernel = one_line(format!("{system} {release}").trim());
+    let (list, kernel) = list_and_kernel(system, settings);
     let cost = figure(case.rule.cost(verdict.counts));
     let note = |lead: &str, text: &str| match text.trim_end_matches('.') {
         "" => String::new(),
@@ -66,6 +62,27 @@ pub(super) fn write(
         table(settings),
         instructions(case, verdict.cache, system)
     )
+}
+
+/// `cause` has the end of the console, which is left as it is.
+pub(super) fn write_of_crash(case: &Case, cause: &str, system: System, settings: &Facts, program: &str) -> String {
+    let (list, kernel) = list_and_kernel(system, settings);
+    format!(
+        "To: {list}\nSubject: [BUG] page cache: {kernel} is lost under a pattern of file accesses\n\n\
+         {}\n\n{cause}\n\nThe system:\n\n{}\n\
+         To run it, save what follows as repro.c, and name a folder on a local disk.\n{COMMANDS}\n{program}",
+        textwrap::fill(&case.notes.means, WIDTH),
+        table(settings),
+    )
+}
+
+fn list_and_kernel(system: System, settings: &Facts) -> (&'static str, String) {
+    let list = match system {
+        System::Linux => "linux-mm@kvack.org",
+        System::FreeBSD => "freebsd-hackers@FreeBSD.org",
+    };
+    let release = settings.get("kernel.release").map_or("", String::as_str);
+    (list, one_line(format!("{system} {release}").trim()))
 }
 
 fn one_line(text: &str) -> String {
@@ -100,5 +117,5 @@ fn instructions(case: &Case, cache: u64, system: System) -> String {
     if case.pattern.uses_cgroups() {
         text += " It needs root, and makes control groups in /sys/fs/cgroup.";
     }
-    format!("{}\n\n  cc -O2 -o repro repro.c && ./repro /var/tmp\n", textwrap::fill(&text, WIDTH))
+    format!("{}\n{COMMANDS}", textwrap::fill(&text, WIDTH))
 }

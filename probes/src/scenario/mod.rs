@@ -4,12 +4,15 @@ mod amount;
 mod c;
 mod limits;
 mod mail;
+mod order;
 mod outcome;
 mod parse;
 mod pattern;
 mod run;
+pub mod search;
 #[cfg(test)]
 mod tests;
+mod walk;
 
 use std::path::Path;
 use std::sync::LazyLock;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use trial::units::figure;
 use trial::{Better, Facts, Finding, Measurement, Metric, State};
 
-use super::pattern::{Case, Rule};
+use super::pattern::{Case, Role, Rule};
 use super::{Scenario, c, mail};
 
 /// The counts of one run of a [`Scenario`], which [`Scenario::record`] puts into words.
@@ -16,7 +16,7 @@ pub struct Outcome {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
-pub(super) enum System {
+pub enum System {
     Linux,
     FreeBSD,
 }
@@ -46,13 +46,17 @@ pub(super) struct Counts {
 }
 
 impl System {
-    pub(super) const THIS: Self =
+    pub const THIS: Self =
         if cfg!(target_os = "freebsd") { Self::FreeBSD } else { Self::Linux };
 }
 
 impl Outcome {
     pub(super) fn here(cases: Vec<CaseOutcome>) -> Self {
-        Self { system: System::THIS, cases }
+        Self::on(System::THIS, cases)
+    }
+
+    pub(super) fn on(system: System, cases: Vec<CaseOutcome>) -> Self {
+        Self { system, cases }
     }
 
     /// The size of the cache, if the scenario had it measured.
@@ -171,7 +175,10 @@ impl Verdict {
     }
 
     /// The workaround with what it measured. One that does not help is not recommended.
-    pub(super) fn remedy(&self, Case { rule, notes, .. }: &Case) -> String {
+    pub(super) fn remedy(&self, Case { rule, notes, pattern, .. }: &Case) -> String {
+        if rule.against.is_some() && !pattern.singles_out(Role::Workaround) {
+            return "none is known".into();
+        }
         let way = match notes.workaround.trim_end_matches('.') {
             "" => "do as the scenario's control or workaround does",
             way => way,

@@ -1,5 +1,8 @@
 //! What a scenario does and counts, as the interpreter and the C printer both read it.
 
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 use trial::Facts;
 
@@ -42,6 +45,10 @@ pub(super) struct Group {
     pub(super) name: String,
     pub(super) count: FileCount,
     pub(super) size: Amount,
+    /// The bytes that are left unwritten before each file's data, so that its offsets are large.
+    pub(super) hole: u64,
+    /// The group whose files these are. This one has only descriptors and mappings of its own.
+    pub(super) twin_of: Option<usize>,
 }
 
 /// A memory control group, by its path beneath the scenario's own.
@@ -94,15 +101,15 @@ pub(super) struct Selection {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Operation {
     Sweep(Call, Sweep),
-    Fadvise(Advice),
-    Madvise(Advice),
+    Fadvise(Advice, Option<Part>),
+    Madvise(Advice, Option<Part>),
     Evict,
     Fsync,
     Stat,
     Mincore,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames, Serialize, Deserialize)]
 #[strum(serialize_all = "kebab-case")]
 pub(super) enum Call {
     Read,
@@ -113,45 +120,59 @@ pub(super) enum Call {
     Write,
 }
 
-/// A regular run of calls within one file.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Sweep {
+/// A stretch of a file's data.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Part {
     pub(super) from: Option<Amount>,
     /// How far `from` moves with each round of the nearest `repeat`.
     pub(super) advance: Option<Amount>,
     /// `None` goes to the file's end.
     pub(super) span: Option<Amount>,
+}
+
+impl Part {
+    /// Its offsets in a file of that group.
+    pub(super) fn range(&self, group: &Group, round: u64, cache: u64) -> Range<u64> {
+        let bytes = |amount: Option<Amount>| amount.map(|amount| amount.bytes(cache));
+        let size = group.size.bytes(cache);
+        let advanced = bytes(self.advance).unwrap_or(0) * round;
+        let from = (bytes(self.from).unwrap_or(0) + advanced).min(size);
+        let end = bytes(self.span).map_or(size, |span| size.min(from + span));
+        group.hole + from..group.hole + end
+    }
+}
+
+/// A regular run of calls within one file.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sweep {
+    pub(super) part: Part,
     pub(super) block: u64,
     /// `None` leaves no gap between blocks.
     pub(super) stride: Option<Amount>,
-    /// `None` makes as many calls as the span has places.
+    /// `None` makes as many calls as the part has places.
     pub(super) calls: Option<u64>,
     pub(super) order: Order,
 }
 
 /// The places that a [`Sweep`] has in one file.
 pub(super) struct Places {
-    pub(super) from: u64,
-    pub(super) end: u64,
+    pub(super) range: Range<u64>,
     pub(super) stride: u64,
     pub(super) count: u64,
     pub(super) calls: u64,
 }
 
 impl Sweep {
-    pub(super) fn places(&self, file_bytes: u64, round: u64, cache: u64) -> Places {
-        let bytes = |amount: Option<Amount>| amount.map(|amount| amount.bytes(cache));
-        let advanced = bytes(self.advance).unwrap_or(0) * round;
-        let from = (bytes(self.from).unwrap_or(0) + advanced).min(file_bytes);
-        let end = bytes(self.span).map_or(file_bytes, |span| file_bytes.min(from + span));
-        let stride = bytes(self.stride).unwrap_or(self.block);
-        let count = (end - from).div_ceil(stride);
+    pub(super) fn places(&self, group: &Group, round: u64, cache: u64) -> Places {
+        let range = self.part.range(group, round, cache);
+        let stride = self.stride.map_or(self.block, |stride| stride.bytes(cache));
+        let count = (range.end - range.start).div_ceil(stride);
         let calls = if count == 0 { 0 } else { self.calls.unwrap_or(count) };
-        Places { from, end, stride, count, calls }
+        Places { range, stride, count, calls }
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Display, EnumString, VariantNames)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Display, EnumString, VariantNames, Serialize, Deserialize)]
 #[strum(serialize_all = "lowercase")]
 pub(super) enum Order {
     #[default]
@@ -161,7 +182,7 @@ pub(super) enum Order {
     Zipf,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames, Serialize, Deserialize)]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Advice {
     Normal,
@@ -210,17 +231,24 @@ pub(super) struct Rule {
     /// A control that counts worse than this suffers too, and so shows nothing. It is in bytes, or
     /// for `disk-requests` a plain number.
     pub(super) sound: Option<Amount>,
+    /// What another system counted, in the same units. It stands in for the control.
+    pub(super) against: Option<Amount>,
 }
 
 impl Rule {
-    /// The worst count that a sound control may have.
-    pub(super) fn sound_count(&self, cache: u64, page_bytes: u64) -> Option<f64> {
+    /// A count that is held against another system's is taken as that was: with reads landing
+    /// between counted steps.
+    pub(super) fn counts_exactly(&self) -> bool {
+        self.against.is_some() && matches!(self.counter, Counter::PagesRead | Counter::DiskRequests)
+    }
+    /// The count that `sound` or `against` stands for.
+    pub(super) fn count_of(&self, amount: Amount, cache: u64, page_bytes: u64) -> f64 {
         let unit = match self.counter {
             Counter::DiskRequests => 1,
             Counter::RequestKib => 1024,
             _ => page_bytes,
         };
-        Some((self.sound?.bytes(cache) / unit) as f64)
+        (amount.bytes(cache) / unit) as f64
     }
 }
 
@@ -263,6 +291,10 @@ impl Pattern {
         self.all_steps().iter().any(|step| step.roles.contains(&role))
     }
 
+    pub(super) fn has_twins(&self) -> bool {
+        self.groups.iter().any(|group| group.twin_of.is_some())
+    }
+
     pub(super) fn uses_cgroups(&self) -> bool {
         let reclaims = |step: &&Step| matches!(step.action, Action::Reclaim(_));
         !self.cgroups.is_empty() || self.all_steps().iter().any(reclaims)
@@ -279,7 +311,7 @@ impl Pattern {
 }
 
 impl Group {
-    /// The number of files, and the size of each.
+    /// The number of files, and the size of the data in each.
     pub(super) fn shape(&self, cache: u64) -> (u64, u64) {
         let bytes = self.size.bytes(cache);
         (self.count.files(bytes, cache), bytes)

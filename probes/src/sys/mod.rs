@@ -48,8 +48,8 @@ pub(crate) fn usage() -> io::Result<Usage> {
     })
 }
 
-/// Advises on the whole file.
-pub(crate) fn fadvise(file: &File, advice: Advice) -> io::Result<()> {
+/// The range `0..0` is the whole file.
+pub(crate) fn fadvise(file: &File, range: Range<u64>, advice: Advice) -> io::Result<()> {
     let advice = match advice {
         Advice::Normal => PosixFadviseAdvice::POSIX_FADV_NORMAL,
         Advice::Random => PosixFadviseAdvice::POSIX_FADV_RANDOM,
@@ -58,7 +58,7 @@ pub(crate) fn fadvise(file: &File, advice: Advice) -> io::Result<()> {
         Advice::DontNeed => PosixFadviseAdvice::POSIX_FADV_DONTNEED,
         Advice::NoReuse => PosixFadviseAdvice::POSIX_FADV_NOREUSE,
     };
-    Ok(posix_fadvise(file, 0, 0, advice)?)
+    Ok(posix_fadvise(file, range.start as _, (range.end - range.start) as _, advice)?)
 }
 
 pub(crate) fn gettimeofday() -> io::Result<libc::timeval> {
@@ -120,7 +120,8 @@ impl Mapping {
         }
     }
 
-    pub(crate) fn advise(&self, advice: Advice) -> io::Result<()> {
+    /// Advises on as much of the range as is mapped.
+    pub(crate) fn advise(&self, range: Range<u64>, advice: Advice) -> io::Result<()> {
         let advice = match advice {
             Advice::Normal => MmapAdvise::MADV_NORMAL,
             Advice::Random => MmapAdvise::MADV_RANDOM,
@@ -129,8 +130,10 @@ impl Mapping {
             Advice::DontNeed => MmapAdvise::MADV_DONTNEED,
             Advice::NoReuse => return Err(io::ErrorKind::InvalidInput.into()),
         };
-        // SAFETY: the range is the mapping, to which there is no reference.
-        Ok(unsafe { madvise(self.start, self.length, advice) }?)
+        let end = range.end.min(self.length as u64) as usize;
+        let start = end.min(range.start as usize);
+        // SAFETY: the range is inside the mapping, to which there is no reference.
+        Ok(unsafe { madvise(self.start.byte_add(start), end - start, advice) }?)
     }
 
     pub(crate) fn touch(&self) {

@@ -40,6 +40,7 @@ fn parts(case: &Case, system: System) -> BTreeSet<String> {
     add(!matches!(meter, "refaults" | "pages-cached"), &["usage"]);
     add(pattern.needs_cache, &["cache"]);
     add(pattern.uses_cgroups(), &["cgroups"]);
+    add(pattern.has_twins(), &["twin"]);
     for step in pattern.all_steps() {
         let order = match step.action {
             Action::Each(selection, _) => selection.pick,
@@ -49,7 +50,11 @@ fn parts(case: &Case, system: System) -> BTreeSet<String> {
                 add(matches!(call, Call::Sendfile | Call::SendfileNonblocking), &["send"]);
                 sweep.order
             }
-            Action::OnFile(_, Operation::Madvise(_)) => {
+            Action::OnFile(_, Operation::Fadvise(_, Some(_)) | Operation::Madvise(_, Some(_))) => {
+                add(true, &["map", "part"]);
+                continue;
+            }
+            Action::OnFile(_, Operation::Madvise(..)) => {
                 add(true, &["map"]);
                 continue;
             }
@@ -80,6 +85,7 @@ fn total(case: &Case, system: System) -> (&'static str, String) {
 
 fn meter_part(case: &Case, system: System) -> &'static str {
     match (case.rule.counter, system) {
+        _ if case.rule.counts_exactly() => "disk",
         (Counter::PagesRead, System::Linux) => "own-pages",
         (Counter::DiskRequests, System::FreeBSD) if !case.pattern.sends() => "own-requests",
         (Counter::PagesRead | Counter::DiskRequests | Counter::RequestKib, _) => "disk",
@@ -105,11 +111,12 @@ fn heading(fault: &str, case: &Case, cache: u64) -> String {
          0 if not, and 2 if it cannot tell.",
         case.notes.means
     );
+    if case.rule.against.is_some() && !case.notes.control.is_empty() {
+        text += &format!(" The control is a fixed count: {}.", case.notes.control.trim_end_matches('.'));
+    }
     if case.pattern.needs_cache {
-        text += &format!(
-            " Memory must be scarce: the fault was seen with {} of cache.",
-            rounded_size(cache)
-        );
+        let seen = format!(": the fault was seen with {} of cache", rounded_size(cache));
+        text += &format!(" Memory must be scarce{}.", if cache > 0 { &seen } else { "" });
     }
     let options =
         textwrap::Options::new(COMMENT_WIDTH).initial_indent("/* ").subsequent_indent(" * ");
@@ -142,12 +149,11 @@ fn main_function(Case { pattern, rule, .. }: &Case) -> String {
     }
     set_up.extend(pattern.needs_cache.then(|| "measure_cache();".to_owned()));
     set_up.extend(pattern.groups.iter().map(|group| {
-        format!(
-            "make(&{}, {}, {});",
-            group.identifier(),
-            group.count.in_c(group),
-            group.size.in_c()
-        )
+        let (name, count, size) = (group.identifier(), group.count.in_c(group), group.size.in_c());
+        match group.twin_of {
+            Some(original) => format!("twin(&{name}, &{});", pattern.groups[original].identifier()),
+            None => format!("make(&{name}, {count}, {size}, {});", Amount::Bytes(group.hole).in_c()),
+        }
     }));
     let set_up: String = set_up.iter().map(|line| format!("\t{line}\n")).collect();
 
@@ -157,21 +163,23 @@ fn main_function(Case { pattern, rule, .. }: &Case) -> String {
     };
     // A run without requests has no size to compare.
     let join = if rule.counter == Counter::RequestKib { '*' } else { '+' };
-    let is_weak = rule.sound.map_or(String::new(), |sound| {
+    let count_of = |amount: Amount| {
         let unit = match rule.counter {
             Counter::DiskRequests => "",
             Counter::RequestKib => " / KiB",
             _ => " / getpagesize()",
         };
-        format!(" || control {weak} {}{unit}", sound.in_c())
-    });
+        format!("{}{unit}", amount.in_c())
+    };
+    let is_weak = rule.sound.map_or(String::new(), |sound| format!(" || control {weak} {}", count_of(sound)));
+    let control = rule.against.map_or("run(CONTROL)".into(), count_of);
     format!(
         "int main(int argc, char **argv) {{
 	int lead = 0; /* Counts can flip, so each try is a vote. */
 	if (argc != 2 || chdir(argv[1]) || !mkdtemp(folder) || chdir(folder)) errx(2, \"give one argument, a writable folder\");
 	atexit(clean_up);
 {set_up}	for (int tries = 0; tries < {MOST_TRIES} && abs(lead) < {LEAD}; tries++) {{
-		double control = run(CONTROL), test = run(TEST), cost = MAX({worse}, 1) / MAX({better}, 1);
+		double control = {control}, test = run(TEST), cost = MAX({worse}, 1) / MAX({better}, 1);
 		printf(\"%.0f {}, against %.0f in the control: a cost of %.1f\\n\", test, control, cost);
 		if (!(test < 0 || control < 0 || test {join} control == 0{is_weak}))
 			lead += (cost >= {}) - (cost <= {});

@@ -29,7 +29,7 @@
 #define MiB (1024 * KiB)
 #define MUST(call) ({ long result = (long)(call); if (result == -1) err(2, "%s", #call); result; })
 
-static struct file { char name[24]; long size; int fd; char *map; } files[@FILES@], *last = files;
+static struct file { char name[24]; long size, hole; int fd; char *map; } files[@FILES@], *last = files;
 static struct group { struct file *first; long count, turn, keep; unsigned long seed; } @GROUPS@;
 static char _Alignas(4096) buffer[@BUFFER@], folder[] = "repro.XXXXXX";
 
@@ -53,9 +53,9 @@ static long cached(struct file *f) { /* Counts a file's pages in the cache, with
 //: base FreeBSD
 	char *start = (char *)MUST(mmap(0, f->size, PROT_READ, MAP_SHARED | MAP_PREFAULT_READ, fd(f), 0));
 //: base
-	long sum = 0, pages = howmany(f->size, getpagesize());
+	long sum = 0, pages = howmany(f->size - f->hole, getpagesize());
 	char in[pages];
-	MUST(mincore(start, f->size, (void *)in)); munmap(start, f->size);
+	MUST(mincore(start + f->hole, f->size - f->hole, (void *)in)); munmap(start, f->size);
 	while (pages--) sum += in[pages] & 1;
 	return sum;
 }
@@ -67,11 +67,17 @@ static void grow(struct file *f, long size) { /* Writes past the cache. */
 	if (f->size > size) MUST(ftruncate(out, f->size = size));
 	close(out);
 }
-static void make(struct group *g, long count, long size) {
+static void make(struct group *g, long count, long size, long hole) {
 	if (count >= files + sizeof files / sizeof *files - last) errx(2, "too many files; use a smaller cache");
 	for (g->first = last; g->count < MAX(count, 1); g->count++)
-		sprintf(last->name, "%d", (int)(last - files)), grow(last++, size);
+		sprintf(last->name, "%d", (int)(last - files)), last->size = last->hole = hole, grow(last++, hole + size);
 }
+//: twin
+static void twin(struct group *g, struct group *of) { /* The same files, to be opened a second time. */
+	if (of->count >= files + sizeof files / sizeof *files - last) errx(2, "too many files; use a smaller cache");
+	for (g->first = last; g->count < of->count; ) *last++ = of->first[g->count++];
+}
+//: base
 
 static void evict(struct file *f) {
 	if (f->map) madvise(f->map, f->size, MADV_DONTNEED);
@@ -128,11 +134,16 @@ static long zipf(struct group *g, long turn, long n) { /* Rank r has a chance in
 struct sweep { long block, from, span, stride, calls, (*order)(struct group *, long, long); };
 #define SWEEP(call, g, f, ...) sweep(call, &g, f, (struct sweep){ __VA_ARGS__ })
 static void sweep(void (*call)(struct file *, long, long), struct group *g, struct file *f, struct sweep s) {
-	long end = s.span ? MIN(f->size, s.from + s.span) : f->size, stride = s.stride ?: s.block;
-	for (long turn = 0, places = howmany(end - s.from, stride); places > 0 && turn < (s.calls ?: places); turn++) {
-		long at = s.from + stride * (s.order ?: forward)(g, turn, places);
+	long from = f->hole + s.from, end = s.span ? MIN(f->size, from + s.span) : f->size, stride = s.stride ?: s.block;
+	for (long turn = 0, places = howmany(end - from, stride); places > 0 && turn < (s.calls ?: places); turn++) {
+		long at = from + stride * (s.order ?: forward)(g, turn, places);
 		call(f, at, MIN(s.block, end - at));
 	}
+}
+//: part
+static void advise_part(int is_mapped, struct file *f, long from, long span, int advice) {
+	long end = span ? MIN(f->size, f->hole + from + span) : f->size, at = (f->hole + from) / getpagesize() * getpagesize();
+	if (f->hole + from < end) is_mapped ? MUST(madvise(map(f) + at, end - at, advice)) : posix_fadvise(fd(f), at, end - at, advice);
 }
 //: read
 static void do_read(struct file *f, long at, long n) { lseek(fd(f), at, SEEK_SET); MUST(read(fd(f), buffer, n)); }

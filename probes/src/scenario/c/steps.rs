@@ -2,7 +2,7 @@
 
 use crate::scenario::amount::Amount;
 use crate::scenario::pattern::{
-    Action, Case, Cgroup, Counter, Group, Operation, Order, Pattern, Role, Step, Sweep,
+    Action, Case, Cgroup, Counter, Group, Operation, Order, Part, Pattern, Role, Step, Sweep,
 };
 
 struct Printer<'a> {
@@ -26,6 +26,9 @@ pub(super) fn run_function(
             u64::from(pattern.seed) << 8 | place as u64
         )
     });
+    if pattern.has_twins() {
+        printer.line(1, "for (struct file *f = files; f < last; f++) shut(f);".into());
+    }
     printer.line(1, format!("{}{reset} = 0;", fresh.collect::<String>()));
     pattern.cgroups.iter().for_each(|cgroup| printer.make_cgroup(cgroup));
     printer.steps(&pattern.steps, 1);
@@ -134,10 +137,16 @@ impl Printer<'_> {
                 let call = call.to_string().replace('-', "_");
                 format!("SWEEP(do_{call}, {}, {file}, {})", group.identifier(), self.fields(sweep))
             }
-            Operation::Fadvise(advice) => {
+            Operation::Fadvise(advice, Some(part)) => {
+                format!("advise_part(0, {file}, {}, POSIX_FADV_{})", self.bounds(part), upper(advice))
+            }
+            Operation::Madvise(advice, Some(part)) => {
+                format!("advise_part(1, {file}, {}, MADV_{})", self.bounds(part), upper(advice))
+            }
+            Operation::Fadvise(advice, None) => {
                 format!("posix_fadvise(fd({file}), 0, 0, POSIX_FADV_{})", upper(advice))
             }
-            Operation::Madvise(advice) => {
+            Operation::Madvise(advice, None) => {
                 format!("MUST(madvise(map({file}), {file}->size, MADV_{}))", upper(advice))
             }
             Operation::Evict => format!("evict({file})"),
@@ -150,13 +159,22 @@ impl Printer<'_> {
         }
     }
 
+    fn start(&self, part: Part) -> Option<String> {
+        let advance = part.advance.map(|advance| format!("{} * {}", advance.in_c(), self.round()));
+        let terms = part.from.map(Amount::in_c).into_iter().chain(advance);
+        terms.reduce(|from, advance| format!("{from} + {advance}"))
+    }
+
+    fn bounds(&self, part: Part) -> String {
+        let bounds = [self.start(part), part.span.map(Amount::in_c)];
+        bounds.map(|bound| bound.unwrap_or("0".into())).join(", ")
+    }
+
     fn fields(&self, sweep: Sweep) -> String {
-        let advance = sweep.advance.map(|advance| format!("{} * {}", advance.in_c(), self.round()));
-        let from = sweep.from.map(Amount::in_c).into_iter().chain(advance);
         let fields = [
             ("block", Some(Amount::Bytes(sweep.block).in_c())),
-            ("from", from.reduce(|from, advance| format!("{from} + {advance}"))),
-            ("span", sweep.span.map(Amount::in_c)),
+            ("from", self.start(sweep.part)),
+            ("span", sweep.part.span.map(Amount::in_c)),
             ("stride", sweep.stride.map(Amount::in_c)),
             ("calls", sweep.calls.map(|calls| calls.to_string())),
             ("order", (sweep.order != Order::Forward).then(|| sweep.order.in_c())),

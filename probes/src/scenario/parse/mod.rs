@@ -10,7 +10,7 @@ use trial::{Finding, Result};
 
 use super::Scenario;
 use super::amount::{Amount, FileCount};
-use super::limits::{LEAST_CACHE_BYTES, MOST_CASES, MOST_GROUPS};
+use super::limits::{LEAST_CACHE_BYTES, MOST_CASES, MOST_GROUPS, MOST_HOLE_BYTES};
 use super::pattern::{Action, Case, Cgroup, Counter, Group, Notes, Operation, Pattern, Role, Rule};
 use line::{Line, Parsed, Word};
 use steps::Block;
@@ -153,18 +153,32 @@ impl<'t> Draft<'t> {
         } else if self.pattern.groups.len() == MOST_GROUPS {
             return word.refuse(format!("a case has at most {MOST_GROUPS} groups; join some"));
         }
-        let count = self.sized(line.expect("the number of files")?)?;
+        let word = line.expect("the number of files")?;
+        if word.text == "same-as" {
+            let place = self.group(line)?;
+            let original = self.pattern.groups[place].clone();
+            let twin_of = original.twin_of.or(Some(place));
+            self.pattern.groups.push(Group { name, twin_of, ..original });
+            return Ok(());
+        }
+        let count = self.sized(word)?;
         let of = line.peek();
         if line.next().is_none_or(|word| word.text != "of") {
             return of.refuse("write a group like `files hot 16 of 1MiB`");
         }
         let word = line.expect("the size of each file")?;
         // Empty files are quick to make, and enough for `stat`.
-        let size = match count {
+        let size: Amount = match count {
             FileCount::Files(_) => self.sized(word)?,
             FileCount::Filling(_) => self.amount_above_zero(word)?,
         };
-        self.pattern.groups.push(Group { name, count, size });
+        let hole = line.options(&["hole"])?.read("hole", |word| match word.parse()? {
+            _ if size.is_zero() => word.refuse("these files are empty; give them a size"),
+            Amount::Bytes(bytes @ ..=MOST_HOLE_BYTES) if bytes.is_multiple_of(1 << 20) => Ok(bytes),
+            _ => word.refuse("a hole is a whole number of MiB, up to 64GiB"),
+        })?;
+        let hole = hole.unwrap_or(0);
+        self.pattern.groups.push(Group { name, count, size, hole, twin_of: None });
         Ok(())
     }
 
@@ -189,7 +203,7 @@ impl<'t> Draft<'t> {
 
     fn add_rule(&mut self, keyword: Word<'t>, line: &mut Line) -> Parsed<()> {
         let counter: Counter = line.expect("what to count")?.choice("count")?;
-        let options = line.options(&["found", "clear", "sound"])?;
+        let options = line.options(&["found", "clear", "sound", "against"])?;
         let cost = |word: Word| {
             let times = word.text.strip_suffix('x').and_then(|number| number.parse().ok());
             let times = times.filter(|times: &f64| (1.0..=1e6).contains(times));
@@ -200,7 +214,11 @@ impl<'t> Draft<'t> {
             return keyword.refuse("give two costs, the first the larger: `found=3x clear=1.5x`");
         };
         let sound = options.read("sound", |word| self.amount_above_zero(word))?;
-        self.rule = Some((keyword, Rule { counter, found_from, clear_up_to, sound }));
+        let against = options.read("against", |word| match sound {
+            Some(_) => word.refuse("with `against` no control is run; remove `sound`"),
+            None => self.amount_above_zero(word),
+        })?;
+        self.rule = Some((keyword, Rule { counter, found_from, clear_up_to, sound, against }));
         Ok(())
     }
 
@@ -214,7 +232,12 @@ impl<'t> Draft<'t> {
         };
         let steps = pattern.all_steps();
         let looks = |action: &Action| matches!(action, Action::OnFile(_, Operation::Mincore));
-        let is_run = |&role: &Role| role != Role::Workaround || pattern.singles_out(role);
+        let has_control = rule.against.is_none();
+        let is_run = |&role: &Role| match role {
+            Role::Test => true,
+            Role::Control => has_control,
+            Role::Workaround => pattern.singles_out(role),
+        };
         let mut roles = [Role::Test, Role::Control, Role::Workaround].into_iter().filter(is_run);
         if pattern.groups.is_empty() {
             return start.refuse("there are no files; add a line such as `files hot 16 of 1MiB`");
@@ -222,7 +245,9 @@ impl<'t> Draft<'t> {
             return judge.refuse(format!(
                 "no step of the {role} is counted; put `count` before those that should be"
             ));
-        } else if steps.iter().all(|step| step.is_for(Role::Test) == step.is_for(Role::Control)) {
+        } else if !has_control && pattern.singles_out(Role::Control) {
+            return judge.refuse("with `against` no control is run; remove it, or the `control:` steps");
+        } else if has_control && steps.iter().all(|step| step.is_for(Role::Test) == step.is_for(Role::Control)) {
             return judge.refuse(
                 "the test and its control are the same; begin a step with `test:` or `control:`",
             );

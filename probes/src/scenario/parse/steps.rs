@@ -6,13 +6,14 @@ use super::line::{Line, Options, Parsed, Word};
 use super::{DECLARATIONS, Draft, NOTES};
 use crate::scenario::amount::{Amount, FileCount};
 use crate::scenario::limits::{MOST_BLOCK_BYTES, MOST_DEPTH, MOST_ROUNDS, MOST_STEPS};
-use crate::scenario::pattern::{Action, Advice, Call, Operation, Selection, Step, Sweep};
+use crate::scenario::pattern::{Action, Advice, Call, Operation, Part, Selection, Step, Sweep};
 
 const VERBS: [&str; 13] = [
     "fadvise", "madvise", "evict", "fsync", "stat", "mincore", "keep", "reopen", "enter",
     "reclaim", "repeat", "each", "end",
 ];
 const SELECTION_OPTIONS: [&str; 2] = ["take", "pick"];
+const ADVICE_OPTIONS: [&str; 5] = ["from", "advance", "span", "take", "pick"];
 const SWEEP_OPTIONS: [&str; 9] =
     ["block", "from", "advance", "span", "stride", "calls", "order", "take", "pick"];
 const TOUCH_BLOCK: u64 = 4 << 10;
@@ -107,23 +108,24 @@ impl<'t> Draft<'t> {
         if verb.text != "stat" && self.pattern.groups[group].size.is_zero() {
             return word.refuse("these files are empty, which suits only `stat`; give them a size");
         }
-        let simple = match verb.text {
-            "fadvise" => Operation::Fadvise(line.expect("the advice")?.choice("advice")?),
-            "madvise" => match (line.peek(), line.expect("the advice")?.choice("advice")?) {
-                (word, Advice::NoReuse) => return word.refuse("only `fadvise` has this; use that"),
-                (_, advice) => Operation::Madvise(advice),
-            },
-            "evict" => Operation::Evict,
-            "fsync" => Operation::Fsync,
-            "stat" => Operation::Stat,
+        let (call, is_advice) = (verb.text.parse().ok(), verb.text.ends_with("advise"));
+        let advice = is_advice.then(|| advice(verb, line)).transpose()?;
+        let options = line.options(match (call, advice) {
+            (Some(_), _) => &SWEEP_OPTIONS,
+            (_, Some(_)) => &ADVICE_OPTIONS,
+            _ => &SELECTION_OPTIONS,
+        })?;
+        let part = self.part(&options)?;
+        // Advice on a whole file is a call of another form, and would take in its hole.
+        let advised = Some(part).filter(|&part| part != Part::default() || self.pattern.groups[group].hole > 0);
+        let operation = match (verb.text, call, advice) {
+            (_, Some(call), _) => Operation::Sweep(call, self.sweep(call, part, &options)?),
+            ("fadvise", _, Some(advice)) => Operation::Fadvise(advice, advised),
+            (_, _, Some(advice)) => Operation::Madvise(advice, advised),
+            ("evict", ..) => Operation::Evict,
+            ("fsync", ..) => Operation::Fsync,
+            ("stat", ..) => Operation::Stat,
             _ => Operation::Mincore,
-        };
-        let call = verb.text.parse().ok();
-        let options =
-            line.options(if call.is_some() { &SWEEP_OPTIONS } else { &SELECTION_OPTIONS })?;
-        let operation = match call {
-            Some(call) => Operation::Sweep(call, self.sweep(call, &options)?),
-            None => simple,
         };
         let action = Action::OnFile(group, operation);
         if !self.is_inside_each(group) {
@@ -138,19 +140,25 @@ impl<'t> Draft<'t> {
         }
     }
 
-    fn sweep(&mut self, call: Call, options: &Options) -> Parsed<Sweep> {
-        let block = options.read("block", |word| match word.parse()? {
-            Amount::Bytes(bytes @ 1..=MOST_BLOCK_BYTES) => Ok(bytes),
-            _ => word.refuse("a block is a plain size, from 1 byte to 16MiB"),
-        })?;
+    fn part(&mut self, options: &Options) -> Parsed<Part> {
         let repeats = self.open.iter().any(|block| block.verb.text == "repeat");
-        Ok(Sweep {
+        Ok(Part {
             from: options.read("from", |word| self.sized(word))?,
             advance: options.read("advance", |word| match repeats {
                 true => self.sized(word),
                 false => word.refuse("only a step inside a `repeat` can advance; remove this"),
             })?,
             span: options.read("span", |word| self.amount_above_zero(word))?,
+        })
+    }
+
+    fn sweep(&mut self, call: Call, part: Part, options: &Options) -> Parsed<Sweep> {
+        let block = options.read("block", |word| match word.parse()? {
+            Amount::Bytes(bytes @ 1..=MOST_BLOCK_BYTES) => Ok(bytes),
+            _ => word.refuse("a block is a plain size, from 1 byte to 16MiB"),
+        })?;
+        Ok(Sweep {
+            part,
             block: block.unwrap_or(if call == Call::Touch { TOUCH_BLOCK } else { OTHER_BLOCK }),
             stride: options.read("stride", |word| self.amount_above_zero(word))?,
             calls: options.read("calls", |word| word.number(u32::MAX.into()))?,
@@ -176,7 +184,7 @@ impl<'t> Draft<'t> {
         actions.any(|action| matches!(action, Action::Each(each, _) if each.group == group))
     }
 
-    fn group(&self, line: &mut Line) -> Parsed<usize> {
+    pub(super) fn group(&self, line: &mut Line) -> Parsed<usize> {
         let names: Vec<&str> = self.pattern.groups.iter().map(|group| &*group.name).collect();
         find(line.expect("the group of files")?, &names, "group", "files NAME 16 of 1MiB")
     }
@@ -198,6 +206,14 @@ impl<'t> Draft<'t> {
             return word.refuse("a control group with children can hold no process; enter a child");
         }
         find(word, &paths, "control group", "cgroup NAME max=16MiB")
+    }
+}
+
+fn advice(verb: Word, line: &mut Line) -> Parsed<Advice> {
+    let word = line.expect("the advice")?;
+    match word.choice("advice")? {
+        Advice::NoReuse if verb.text == "madvise" => word.refuse("only `fadvise` has this; use that"),
+        advice => Ok(advice),
     }
 }
 

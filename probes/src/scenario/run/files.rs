@@ -1,5 +1,6 @@
 //! A scenario's own files: making them, opening them on demand, and emptying the cache of them.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -37,15 +38,24 @@ impl Piece {
 /// A file that is opened and mapped when a step first needs that, and removed when it is dropped.
 pub(super) struct OwnFile {
     pub(super) path: PathBuf,
-    pub(super) size: u64,
+    /// This takes in the hole before the data.
+    size: u64,
+    hole: u64,
     descriptor: Option<File>,
     mapping: Option<Mapping>,
+    is_twin: bool,
 }
 
 impl OwnFile {
     /// The file does not exist until it grows.
-    fn new(path: PathBuf) -> Self {
-        Self { path, size: 0, descriptor: None, mapping: None }
+    fn new(path: PathBuf, hole: u64) -> Self {
+        Self { path, size: hole, hole, descriptor: None, mapping: None, is_twin: false }
+    }
+
+    /// The same file, to be opened a second time.
+    fn twin(&self) -> Self {
+        let Self { size, hole, .. } = *self;
+        Self { path: self.path.clone(), size, hole, descriptor: None, mapping: None, is_twin: true }
     }
 
     pub(super) fn descriptor(&mut self) -> io::Result<&File> {
@@ -67,8 +77,8 @@ impl OwnFile {
     }
 
     pub(super) fn cached_bytes(&mut self) -> io::Result<u64> {
-        let size = self.size;
-        Ok(Residency::of(self.descriptor()?, size)?.cached_bytes())
+        let data = self.hole..self.size;
+        Ok(Residency::of_part(self.descriptor()?, data)?.cached_bytes())
     }
 
     /// Writes past the cache. That is several times as fast under emulation, and leaves no dirty
@@ -93,12 +103,11 @@ impl OwnFile {
 
     /// Drops the file's pages by whatever means the system needs, and leaves it open and mapped.
     pub(super) fn evict(&mut self) -> io::Result<()> {
-        self.mapping.iter().try_for_each(|mapping| mapping.advise(Advice::DontNeed))?;
+        self.mapping.iter().try_for_each(|mapping| mapping.advise(0..u64::MAX, Advice::DontNeed))?;
         fileset::drop_from_cache(self.descriptor()?)
     }
 
     fn make_cold(&mut self) -> Result<()> {
-        self.close();
         for attempt in 0..EVICTION_ATTEMPTS {
             self.evict()?;
             if self.cached_bytes()? == 0 {
@@ -115,8 +124,10 @@ impl OwnFile {
 impl Drop for OwnFile {
     fn drop(&mut self) {
         self.close();
-        // Whoever gave the folder removes it, with anything that is left.
-        let _ = std::fs::remove_file(&self.path);
+        if !self.is_twin {
+            // Whoever gave the folder removes it, with anything that is left.
+            let _ = std::fs::remove_file(&self.path);
+        }
     }
 }
 
@@ -124,35 +135,73 @@ impl Drop for OwnFile {
 pub(super) struct Files(pub(super) Vec<Vec<OwnFile>>);
 
 impl Files {
-    /// The files are numbered through all groups, as the C program numbers them.
-    pub(super) fn create(pattern: &Pattern, cache: u64, stage: &Stage) -> Result<Self> {
-        fileset::require_space(stage.folder, pattern.disk_bytes(cache))?;
-        let piece = Piece::new();
-        let (mut groups, mut names) = (Vec::new(), (0..).map(|number: u64| number.to_string()));
-        for (count, size) in pattern.groups.iter().map(|group| group.shape(cache)) {
-            let create = |name| {
-                let mut file = OwnFile::new(stage.folder.join(name));
-                file.grow(size, &piece, stage).map(|()| file)
-            };
-            groups.push(names.by_ref().take(count as usize).map(create).collect::<Result<_>>()?);
-        }
-        Ok(Self(groups))
-    }
-
     /// Closes every file, evicts it, and checks that it is gone.
     pub(super) fn make_cold(&mut self, stage: &Stage) -> Result<()> {
-        self.0
-            .iter_mut()
-            .flatten()
-            .filter(|file| file.size > 0)
-            .try_for_each(|file| stage.check_time().and_then(|()| file.make_cold()))
+        self.0.iter_mut().flatten().for_each(OwnFile::close);
+        let mut files = self.0.iter_mut().flatten().filter(|file| file.size > 0 && !file.is_twin);
+        files.try_for_each(|file| stage.check_time().and_then(|()| file.make_cold()))
+    }
+}
+
+/// Where files come from. Making one takes longer than many patterns do, so it can serve again.
+#[derive(Default)]
+pub(super) struct Stock {
+    /// By their holes and the sizes of their data.
+    spare: BTreeMap<(u64, u64), Vec<OwnFile>>,
+    /// Files are numbered through all groups, as the C program numbers them.
+    numbered: u64,
+}
+
+impl Stock {
+    pub(super) fn take(&mut self, pattern: &Pattern, cache: u64, stage: &Stage) -> Result<Files> {
+        let mut groups: Vec<Vec<OwnFile>> = Vec::new();
+        for group in &pattern.groups {
+            let (count, size) = group.shape(cache);
+            if let Some(original) = group.twin_of {
+                groups.push(groups[original].iter().map(OwnFile::twin).collect());
+                self.numbered += count;
+                continue;
+            }
+            let spare = self.spare.entry((group.hole, size)).or_default();
+            let mut files = spare.split_off(spare.len().saturating_sub(count as usize));
+            let lacking = count - files.len() as u64;
+            files.extend(self.make(lacking, group.hole, size, stage)?);
+            groups.push(files);
+        }
+        Ok(Files(groups))
+    }
+
+    fn make(&mut self, count: u64, hole: u64, size: u64, stage: &Stage) -> Result<Vec<OwnFile>> {
+        if count == 0 {
+            return Ok(Vec::new());
+        }
+        fileset::require_space(stage.folder, count * size.next_multiple_of(ALIGNMENT))?;
+        let (piece, first) = (Piece::new(), self.numbered);
+        self.numbered += count;
+        let make = |number: u64| {
+            let mut file = OwnFile::new(stage.folder.join(number.to_string()), hole);
+            file.grow(hole + size, &piece, stage)?;
+            // Cutting a file to its length brings its last page into the cache.
+            if !size.is_multiple_of(ALIGNMENT) {
+                file.make_cold()?;
+            }
+            Ok(file)
+        };
+        (first..first + count).map(make).collect()
+    }
+
+    /// The files must be cold.
+    pub(super) fn put_back(&mut self, files: Files) {
+        for file in files.0.into_iter().flatten().filter(|file| !file.is_twin) {
+            self.spare.entry((file.hole, file.size - file.hole)).or_default().push(file);
+        }
     }
 }
 
 /// The most that the cache holds of a growing file once eviction has begun. Before that it holds
 /// more for a moment, and at the end perhaps far less, since some kernels evict a third at a time.
 pub(super) fn measure_cache(stage: &Stage) -> Result<u64> {
-    let (mut filler, mut peak) = (OwnFile::new(stage.folder.join("filler")), 0);
+    let (mut filler, mut peak) = (OwnFile::new(stage.folder.join("filler"), 0), 0);
     let mut piece = Piece::new();
     while filler.size <= if peak == 0 { MOST_CACHE_BYTES } else { 2 * peak } {
         filler.grow(filler.size + MEASURING_STEP, &piece, stage)?;

@@ -18,6 +18,9 @@ const FOREIGN_REQUESTS: f64 = 4.0;
 /// A disk counts a read when it completes, so read-ahead is given this long, again and again, to land.
 const LANDING_TIME: Duration = Duration::from_millis(30);
 const MOST_LANDING_WAITS: usize = 10;
+/// Where a process's reads are counted as it asks for them, the disk is watched until it has caught up.
+const CATCH_UP_POLL: Duration = Duration::from_micros(200);
+const MOST_CATCH_UP_POLLS: usize = 1500;
 
 /// A figure that the system lacks, or that the counter does not need, is NaN.
 #[derive(Clone, Copy, Default)]
@@ -39,6 +42,8 @@ pub(super) struct Meter<'a> {
     /// Whether the process's own count of requests takes in all that the pattern reads.
     has_own_requests: bool,
     disk_was_restless: bool,
+    /// By how many KiB the disk's count leads the process's when no read is under way.
+    disk_lead: Option<f64>,
 }
 
 impl<'a> Meter<'a> {
@@ -51,7 +56,16 @@ impl<'a> Meter<'a> {
             is_running: false,
             has_own_requests: !sends || sys::COUNTS_SENT_READS,
             disk_was_restless: false,
+            disk_lead: None,
         }
+    }
+
+    /// A meter of both pages and requests, under which a counted step's reads land before the next
+    /// step begins. That makes counts repeat. No read may be under way yet.
+    pub(super) fn exact(sends: bool, gauges: &'a dyn Gauges) -> Result<Self> {
+        let counts = gauges.disk_reads().zip(sys::usage()?.read_kib);
+        let disk_lead = counts.map(|((_, disk_kib), own_kib)| disk_kib - own_kib);
+        Ok(Self { disk_lead, ..Self::new(Counter::RequestKib, sends, gauges) })
     }
 
     /// Starts the meter, or stops it.
@@ -83,7 +97,10 @@ impl<'a> Meter<'a> {
             .then(|| self.gauges.own_requests())
             .flatten();
         let needs_disk = lacks_kib || needs_requests && own_requests.is_none();
-        let disk = needs_disk.then(|| self.settled_disk()).flatten();
+        let disk = match self.disk_lead.zip(usage.read_kib) {
+            Some((lead, own_kib)) => self.caught_up_disk(lead, own_kib).filter(|_| needs_disk),
+            None => needs_disk.then(|| self.settled_disk()).flatten(),
+        };
         let refaults =
             (self.counter == Counter::Refaults).then(|| self.gauges.refaults()).flatten();
         let or_nan = |figure: Option<f64>| figure.unwrap_or(f64::NAN);
@@ -95,6 +112,19 @@ impl<'a> Meter<'a> {
             major_faults: usage.major_faults,
             refaults: or_nan(refaults),
         })
+    }
+
+    fn caught_up_disk(&mut self, lead: f64, own_kib: f64) -> Option<(f64, f64)> {
+        let mut reads = self.gauges.disk_reads()?;
+        for _ in 0..MOST_CATCH_UP_POLLS {
+            if reads.1 >= own_kib + lead {
+                break;
+            }
+            std::thread::sleep(CATCH_UP_POLL);
+            reads = self.gauges.disk_reads()?;
+        }
+        self.disk_lead = Some(reads.1 - own_kib);
+        Some(reads)
     }
 
     fn settled_disk(&mut self) -> Option<(f64, f64)> {
@@ -110,12 +140,12 @@ impl<'a> Meter<'a> {
     }
 
     /// The count, or `None` if other reads of the disk spoilt it.
-    pub(super) fn total(&self) -> Result<Option<f64>> {
+    pub(super) fn total(&self, counter: Counter) -> Result<Option<f64>> {
         let Reading { own_kib, own_requests, disk_kib, disk_requests, .. } = self.sum;
         let own_or = |own: f64, disk: f64| if own.is_nan() { disk } else { own };
         let (kib, requests) = (own_or(own_kib, disk_kib), own_or(own_requests, disk_requests));
         let page_bytes = sys::page_bytes() as f64;
-        let count = match self.counter {
+        let count = match counter {
             Counter::PagesRead => 1024.0 * kib / page_bytes,
             Counter::DiskRequests => requests,
             Counter::RequestKib if requests == 0.0 => 0.0,
@@ -125,7 +155,7 @@ impl<'a> Meter<'a> {
             Counter::PagesCached => self.cached_bytes as f64 / page_bytes,
         };
         if count.is_nan() {
-            return Err(Error::environment(format!("this system cannot count {}", self.counter)));
+            return Err(Error::environment(format!("this system cannot count {counter}")));
         }
         let agree = |own: f64, disk: f64, slack| (disk - own).abs() <= FOREIGN_SHARE * own + slack;
         let is_ours = disk_kib.is_nan()

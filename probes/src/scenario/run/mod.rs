@@ -4,8 +4,8 @@ mod cgroups;
 mod files;
 mod interpreter;
 mod meter;
-mod order;
 mod sockets;
+mod tally;
 mod tries;
 
 use std::path::Path;
@@ -16,10 +16,11 @@ use trial::{Error, ErrorKind, Result};
 
 use super::Scenario;
 use super::outcome::{CaseOutcome, Outcome};
-use super::pattern::Case;
-use crate::Gauges;
-use files::Files;
-use interpreter::Interpreter;
+use super::pattern::{Case, Role};
+use crate::{Gauges, sys};
+use files::Stock;
+use meter::Meter;
+pub use tally::{Tallier, Tally};
 
 /// The longest that one scenario may take, with all its cases and tries.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
@@ -31,7 +32,8 @@ pub struct Stage<'a> {
     stop: &'a AtomicBool,
     cgroup_root: Option<&'a Path>,
     cache_bytes: Option<u64>,
-    deadline: Instant,
+    start: Instant,
+    time_limit: Duration,
 }
 
 impl<'a> Stage<'a> {
@@ -43,7 +45,8 @@ impl<'a> Stage<'a> {
             stop,
             cgroup_root: None,
             cache_bytes: None,
-            deadline: Instant::now() + TIME_LIMIT,
+            start: Instant::now(),
+ time_limit: TIME_LIMIT,
         }
     }
 
@@ -61,8 +64,8 @@ impl<'a> Stage<'a> {
     fn check_time(&self) -> Result<()> {
         if self.stop.load(Ordering::Relaxed) {
             Err(Error::interrupted())
-        } else if Instant::now() > self.deadline {
-            Err(Error::subject(format!("it took more than {} s", TIME_LIMIT.as_secs())))
+        } else if self.start.elapsed() > self.time_limit {
+            Err(Error::subject(format!("it took more than {} s", self.time_limit.as_secs())))
         } else {
             Ok(())
         }
@@ -96,9 +99,18 @@ fn run_case(case: &Case, cache: u64, stage: &Stage) -> Result<CaseOutcome> {
              give a --kernel",
         ));
     }
-    let mut files = Files::create(&case.pattern, cache, stage)?;
+    let Case { pattern, rule, .. } = case;
+    let mut files = Stock::default().take(pattern, cache, stage)?;
     tries::until_sure(case, cache, |role| {
+        if let (Role::Control, Some(against)) = (role, rule.against) {
+            return Ok(Some(rule.count_of(against, cache, sys::page_bytes())));
+        }
         files.make_cold(stage)?;
-        Interpreter::count(case, role, cache, &mut files, stage)
+        let mut meter = match rule.counts_exactly() {
+            true => Meter::exact(pattern.sends(), stage.gauges)?,
+            false => Meter::new(rule.counter, pattern.sends(), stage.gauges),
+        };
+        interpreter::run(pattern, role, cache, &mut files, &mut meter, stage)?;
+        meter.total(rule.counter)
     })
 }

@@ -11,6 +11,8 @@ use crate::sys;
 /// After this many tries that gave no vote, more would not give one either.
 const MOST_WASTED_TRIES: usize = 3;
 
+pub(super) const SPOILT: &str = "the disk's count had others' reads in it; try on an idle disk";
+
 /// `run` counts one run from a cold cache, and gives `None` if the count was spoilt.
 pub(super) fn until_sure(
     case: &Case,
@@ -42,7 +44,7 @@ pub(super) fn until_sure(
     let counts = votes[(votes.len() - 1) / 2];
     let workaround = match (is_found, case.pattern.singles_out(Role::Workaround)) {
         (false, _) => None,
-        (true, false) => Some(counts.control),
+        (true, false) => rule.against.is_none().then_some(counts.control),
         (true, true) => run(Role::Workaround)?,
     };
     let votes = votes.len();
@@ -56,7 +58,7 @@ fn try_once(
     known_control: Option<f64>,
     run: &mut impl FnMut(Role) -> Result<Option<f64>>,
 ) -> Result<Result<Counts, String>> {
-    let spoilt = || Ok(Err("the disk's count had others' reads in it; try on an idle disk".into()));
+    let spoilt = || Ok(Err(SPOILT.into()));
     let unit = rule.counter.unit();
     let mut test = None;
     if let Some(control) = known_control {
@@ -69,7 +71,7 @@ fn try_once(
         test = Some(count);
     }
     let Some(control) = run(Role::Control)? else { return spoilt() };
-    let sound = rule.sound_count(cache, sys::page_bytes());
+    let sound = rule.sound.map(|sound| rule.count_of(sound, cache, sys::page_bytes()));
     let is_weak =
         |&sound: &f64| if rule.counter.more_is_worse() { control > sound } else { control < sound };
     if let Some(sound) = sound.filter(is_weak) {

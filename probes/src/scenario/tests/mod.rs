@@ -23,13 +23,13 @@ impl Gauges for NoGauges {
 }
 
 /// Beside the test program, because /tmp is often a tmpfs, whose files cannot be evicted.
-fn folder_on_disk() -> tempfile::TempDir {
+pub(super) fn folder_on_disk() -> tempfile::TempDir {
     tempfile::tempdir_in(std::env::current_exe().unwrap().parent().unwrap()).unwrap()
 }
 
 /// Compiles C as a maintainer would, and returns the result's path.
 #[track_caller]
-fn compile(source: &str, folder: &Path, name: &str, options: &[&str]) -> PathBuf {
+pub(super) fn compile(source: &str, folder: &Path, name: &str, options: &[&str]) -> PathBuf {
     let (file, result) = (folder.join(format!("{name}.c")), folder.join(name));
     std::fs::write(&file, source).unwrap();
     let mut cc = Command::new("cc");

@@ -19,7 +19,7 @@ use crate::scenario::pattern::{Advice, Call, Order};
 use crate::{Scenario, Stage};
 
 const SCENARIOS: usize = 24;
-const GROUPS: &[&str] = &["a", "b", "c"];
+const GROUPS: &[&str] = &["a", "b", "c", "far", "twin"];
 const THIS_TEST: &str =
     "scenario::tests::same_calls::the_interpreter_and_the_program_make_the_same_calls";
 
@@ -33,19 +33,26 @@ fn selection() -> impl Strategy<Value = String> {
         .prop_map(|all| all.concat())
 }
 
-fn simple_step() -> impl Strategy<Value = String> {
-    let sweep = vec![
-        option("block", &["1000", "4KiB", "100KiB"]),
+fn part() -> impl Strategy<Value = String> {
+    let options = vec![
         option("from", &["0", "5000", "0.01*cache", "1MiB"]),
         option("advance", &["12KiB"]),
         option("span", &["9KiB", "0.02*cache"]),
+    ];
+    options.prop_map(|all| all.concat())
+}
+
+fn simple_step() -> impl Strategy<Value = String> {
+    let sweep = vec![
+        option("block", &["1000", "4KiB", "100KiB"]),
         option("stride", &["3000", "64KiB"]),
         option("calls", &["1", "7"]),
         option("order", Order::VARIANTS),
     ];
     let rest = prop_oneof![
-        6 => (select(Call::VARIANTS), sweep).prop_map(|(call, options)| (call, options.concat())),
-        2 => (select(&["fadvise", "madvise"][..]), select(Advice::VARIANTS)).prop_map(|(verb, advice)| (verb, format!(" {advice}"))),
+        6 => (select(Call::VARIANTS), sweep, part()).prop_map(|(call, options, part)| (call, options.concat() + &part)),
+        3 => (select(&["fadvise", "madvise"][..]), select(Advice::VARIANTS), prop_oneof![Just(String::new()), part()])
+            .prop_map(|(verb, advice, part)| (verb, format!(" {advice}{part}"))),
         3 => select(&["evict", "fsync", "stat", "mincore", "keep", "reopen"][..]).prop_map(|verb| (verb, String::new())),
     ];
     let chosen = prop_oneof![Just(String::new()), selection()];
@@ -69,7 +76,8 @@ fn line() -> impl Strategy<Value = String> {
 fn scenario_of(seed: u32, lines: &[String]) -> Scenario {
     let parse = |steps: &str, open_blocks: usize| {
         let text = format!(
-            "scenario trial\nseed {seed}\nfiles mark 1 of 1\nfiles a 1 of 0.03*cache\nfiles b 3 of 50000\nfiles c 20KiB of 4KiB\n\
+            "scenario trial\nseed {seed}\nfiles mark 1 of 1\nfiles a 1 of 0.03*cache\nfiles b 3 of 50000\nfiles twin same-as b\nfiles c 20KiB of 4KiB\n\
+             files far 1 of 70000 hole=4GiB\n\
              stat mark\ncount stat a\ntest: stat b\n{steps}{}stat mark\njudge major-faults found=1000x clear=999x",
             "end\n".repeat(open_blocks)
         );

@@ -100,13 +100,14 @@ int munmap(void *start, size_t n) {
 	return syscall(SYS_munmap, start, n);
 }
 int madvise(void *start, size_t n, int advice) {
-	if (map_at(start) >= 0) SAY("madvise %d %zu %d\n", maps[map_at(start)].file, n, advice);
+	int i = map_at(start);
+	if (i >= 0) SAY("madvise %d %ld %zu %d\n", maps[i].file, (char *)start - maps[i].start, n, advice);
 	return syscall(SYS_madvise, start, n, advice);
 }
 /* The numbered files are never cached, and the cache holds 8 MiB of any other. */
 int mincore(void *start, size_t n, unsigned char *in) {
 	int i = map_at(start);
-	if (i >= 0) SAY("mincore %d %zu\n", maps[i].file, n);
+	if (i >= 0) SAY("mincore %d %ld %zu\n", maps[i].file, (char *)start - maps[i].start, n);
 	for (long page = 0; page * getpagesize() < n; page++) in[page] = i < 0 && page * getpagesize() < 8 << 20;
 	return 0;
 }

@@ -1,6 +1,6 @@
 //! The orders in which steps go through files and places. `c/runtime.c` must draw the same numbers.
 
-use crate::scenario::pattern::Order;
+use super::pattern::Order;
 
 /// Knuth's 64-bit linear congruential generator, which takes one line of C.
 pub(super) struct Dice(pub(super) u64);
