@@ -4,9 +4,11 @@ mod check;
 mod compare;
 mod completions;
 mod doctor;
+mod explore;
 mod export;
 mod fileset;
 mod forget;
+mod guest_options;
 mod history;
 mod import;
 mod init;
@@ -36,6 +38,8 @@ pub(crate) enum Command {
     Run(run::Arguments),
     /// Test a kernel directly: its page cache, or its core operations
     Probe(probe::Arguments),
+    /// Search for access patterns that two systems treat differently
+    Explore(explore::Arguments),
     /// Test the kernels that are new, and confirm any change
     Track(track::Arguments),
     /// Find the commit, kernel or option to blame
@@ -92,6 +96,7 @@ impl Command {
             Self::Init(arguments) => init::run(&arguments),
             Self::Run(arguments) => run::run(&arguments),
             Self::Probe(arguments) => probe::run(&arguments),
+            Self::Explore(arguments) => explore::run(&arguments),
             Self::Track(arguments) => track::run(&arguments),
             Self::Bisect(arguments) => bisect::run(&arguments),
             Self::Doctor(arguments) => doctor::run(&arguments),

@@ -2,9 +2,11 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use analysis::History;
-use testbed::{Experiment, Tracked, Verdict};
-use trial::Result;
+use testbed::{Experiment, Exploration, Tracked, Verdict};
+use trial::units::Span;
+use trial::{Context, Result};
 
+use super::explore::Written;
 use super::run::Places;
 use super::{Exit, Threshold, create_output};
 use crate::output::{Format, bullets};
@@ -22,6 +24,9 @@ pub(crate) struct Arguments {
     /// The label that every new kernel is compared with [default: the first]
     #[arg(long, value_name = "LABEL")]
     baseline: Option<String>,
+    /// Also explore each new kernel against its predecessor, for this long
+    #[arg(long, value_name = "T")]
+    explore: Option<Span>,
     /// The report to refresh
     #[arg(short, long, value_name = "FILE", default_value = "coldserve-report.html")]
     output: PathBuf,
@@ -37,16 +42,34 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let (experiment, threshold) =
         (Experiment::read(&arguments.experiment)?, arguments.threshold.share);
     let tracked = arguments.places.show(Some("the same command"), |options, progress, stop| {
-        testbed::track(
+        let baseline = arguments.baseline.as_deref();
+        let Some(Span(time)) = arguments.explore else {
+            return testbed::track(&experiment, &options, baseline, threshold, progress, stop);
+        };
+        let mut exploration = Exploration::default();
+        exploration.time = time;
+        testbed::track_and_explore(
             &experiment,
             &options,
-            arguments.baseline.as_deref(),
+            baseline,
             threshold,
+            &exploration,
             progress,
             stop,
         )
     })?;
-    arguments.format.print(&tracked, || text(&tracked))?;
+    let written =
+        tracked.explored.iter().map(|explored| Written::new(explored, None, &arguments.places));
+    let written = written.collect::<Result<Vec<_>>>()?;
+    let mut document = serde_json::to_value(&tracked).context("cannot encode JSON")?;
+    document["explored"] = written.iter().map(Written::document).collect::<Result<_>>()?;
+    arguments.format.print(&document, || {
+        [text(&tracked)]
+            .into_iter()
+            .chain(written.iter().map(Written::text))
+            .collect::<Vec<_>>()
+            .join("\n")
+    })?;
     if !tracked.new.is_empty() || !arguments.output.exists() {
         let store = arguments.places.store.open()?;
         let page = analysis::report(&store, History::latest_results(&store)?, threshold)?;

@@ -20,8 +20,8 @@ mod wait;
 pub use agent::{AgentMode, run_agent, supervise};
 pub use bench::{LoadSettings, Probe};
 pub use campaign::{
-    Blame, Plan, PlannedTarget, Progress, Question, RunOptions, Suspects, Symptom, Tracked,
-    Verdict, bisect, run, track,
+    Blame, Difference, Exploration, Explored, Plan, PlannedTarget, Progress, Question, RunOptions,
+    SideCount, Suspects, Symptom, Tracked, Verdict, bisect, explore, run, track, track_and_explore,
 };
 pub use doctor::{Diagnosis, diagnose, self_test};
 pub use experiment::{Experiment, ProbeGuest, ProbeOptions};

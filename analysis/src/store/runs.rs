@@ -79,6 +79,13 @@ impl Store {
         self.write(|db| insert(db, run))
     }
 
+    /// Replaces what the runner needs to resume.
+    pub fn revise_plan(&self, run: RunId, plan: &str) -> Result<()> {
+        self.write(|db| {
+            db.execute("UPDATE runs SET plan = ? WHERE id = ?", params![plan, run]).map(drop)
+        })
+    }
+
     pub fn finish_run(&self, run: RunId) -> Result<()> {
         self.write(|db| finish(db, run))
     }

@@ -41,15 +41,21 @@ fn with_mapping<T>(
 
 /// Linux reports every page as cached unless the caller owns the file or may write to it.
 pub(crate) fn residency(file: &File, part: Range<u64>) -> io::Result<Residency> {
-    let Some(length) = NonZeroUsize::new(part.end as usize) else { return Ok(Residency::default()) };
+    let Some(length) = NonZeroUsize::new(part.end as usize) else {
+        return Ok(Residency::default());
+    };
     let skipped = length.get().min(part.start as usize);
     let page_bytes = sysconf(SysconfVar::PAGE_SIZE)?.ok_or(Errno::EINVAL)? as usize;
     let mut pages = vec![0_u8; (length.get() - skipped).div_ceil(page_bytes)];
     with_mapping(file, length, |start| {
         // SAFETY: the part is inside the mapping, and `pages` has a byte for each of its pages, as
-// mincore requires.
+        // mincore requires.
         Errno::result(unsafe {
-            libc::mincore(start.byte_add(skipped).as_ptr(), length.get() - skipped, pages.as_mut_ptr().cast())
+            libc::mincore(
+                start.byte_add(skipped).as_ptr(),
+                length.get() - skipped,
+                pages.as_mut_ptr().cast(),
+            )
         })
     })??;
     Ok(Residency {

@@ -65,7 +65,13 @@ pub(super) fn write(
 }
 
 /// `cause` has the end of the console, which is left as it is.
-pub(super) fn write_of_crash(case: &Case, cause: &str, system: System, settings: &Facts, program: &str) -> String {
+pub(super) fn write_of_crash(
+    case: &Case,
+    cause: &str,
+    system: System,
+    settings: &Facts,
+    program: &str,
+) -> String {
     let (list, kernel) = list_and_kernel(system, settings);
     format!(
         "To: {list}\nSubject: [BUG] page cache: {kernel} is lost under a pattern of file accesses\n\n\

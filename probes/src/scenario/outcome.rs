@@ -46,8 +46,7 @@ pub(super) struct Counts {
 }
 
 impl System {
-    pub const THIS: Self =
-        if cfg!(target_os = "freebsd") { Self::FreeBSD } else { Self::Linux };
+    pub const THIS: Self = if cfg!(target_os = "freebsd") { Self::FreeBSD } else { Self::Linux };
 }
 
 impl Outcome {

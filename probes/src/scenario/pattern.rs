@@ -109,7 +109,9 @@ pub(super) enum Operation {
     Mincore,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames, Serialize, Deserialize,
+)]
 #[strum(serialize_all = "kebab-case")]
 pub(super) enum Call {
     Read,
@@ -172,7 +174,18 @@ impl Sweep {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Display, EnumString, VariantNames, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Display,
+    EnumString,
+    VariantNames,
+    Serialize,
+    Deserialize,
+)]
 #[strum(serialize_all = "lowercase")]
 pub(super) enum Order {
     #[default]
@@ -182,7 +195,20 @@ pub(super) enum Order {
     Zipf,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Display,
+    EnumString,
+    VariantNames,
+    Serialize,
+    Deserialize,
+)]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Advice {
     Normal,

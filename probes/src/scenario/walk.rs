@@ -55,7 +55,12 @@ struct Walk<'a, V> {
 
 impl Pattern {
     /// Hands `visit` each event of one run, in that role.
-    pub(super) fn walk(&self, role: Role, cache: u64, visit: impl FnMut(Event) -> Result<()>) -> Result<()> {
+    pub(super) fn walk(
+        &self,
+        role: Role,
+        cache: u64,
+        visit: impl FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
         let progress = |place| {
             let dice = Dice(u64::from(self.seed) << 8 | place as u64);
             Progress { turn: 0, current: 0, keeps_descriptors: false, dice }
@@ -83,7 +88,9 @@ impl<V: FnMut(Event) -> Result<()>> Walk<'_, V> {
 
     fn act(&mut self, action: &Action, round: u64) -> Result<()> {
         match *action {
-            Action::Repeat(rounds, ref body) => (0..rounds).try_for_each(|round| self.take(body, round)),
+            Action::Repeat(rounds, ref body) => {
+                (0..rounds).try_for_each(|round| self.take(body, round))
+            }
             Action::Each(selection, ref body) => self.each(selection, body, round),
             Action::OnFile(group, operation) => self.operate(group, operation, round),
             Action::Keep(group) => {

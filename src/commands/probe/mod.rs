@@ -7,10 +7,11 @@ use std::path::PathBuf;
 
 use analysis::{Results, Score, Scorecard, Summary};
 use serde::Serialize;
-use testbed::{Probe, ProbeGuest, ProbeOptions};
+use testbed::{Probe, ProbeOptions};
 use trial::units::Size;
 use trial::{Error, Result, State};
 
+use super::guest_options::GuestOptions;
 use super::run::Running;
 use super::{Exit, one_of};
 use crate::output::Format;
@@ -41,21 +42,8 @@ pub(crate) struct Arguments {
     /// The size of the page cache [default: 48MiB]
     #[arg(long, value_name = "SIZE")]
     cache: Option<Size>,
-    /// Probe this kernel in a guest: a bzImage, a build tree, .deb files or apt:PACKAGE; may be repeated
-    #[arg(long, value_name = "K")]
-    kernel: Vec<String>,
-    /// The folder that has the kernel's modules
-    #[arg(long, value_name = "DIR", requires = "kernel")]
-    modules: Option<String>,
-    /// The guest's file system
-    #[arg(long, value_name = "FS", requires = "kernel", value_parser = ["ext4", "xfs", "btrfs"])]
-    filesystem: Option<String>,
-    /// The guest's boot arguments
-    #[arg(long, value_name = "ARGS", requires = "kernel", allow_hyphen_values = true)]
-    append: Option<String>,
-    /// A sysctl or sysfs value in the guest; may be repeated
-    #[arg(long, value_name = "PATH=VALUE", requires = "kernel")]
-    set: Vec<String>,
+    #[command(flatten)]
+    guests: GuestOptions,
     /// `compare` needs 2 or more
     #[arg(long, value_name = "N", default_value_t = 1)]
     repeats: u32,
@@ -106,21 +94,9 @@ struct Probed {
 }
 
 impl Arguments {
-    fn guest(&self) -> Option<ProbeGuest> {
-        let (first, others) = self.kernel.split_first()?;
-        let mut guest = ProbeGuest::default();
-        guest.kernel.clone_from(first);
-        guest.more_kernels = others.to_vec();
-        guest.modules.clone_from(&self.modules);
-        guest.filesystem.clone_from(&self.filesystem);
-        guest.append.clone_from(&self.append);
-        guest.set.clone_from(&self.set);
-        Some(guest)
-    }
-
     fn options(&self) -> ProbeOptions {
         let mut options = ProbeOptions::default();
-        options.guest = self.guest();
+        options.guest = self.guests.guest();
         options.repeats = self.repeats;
         options.scenarios.clone_from(&self.scenario);
         options.cache = self.cache;

@@ -119,7 +119,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
 
     let (store, run) = arguments.running.run(&experiment, Some(arguments.resume))?;
     let (about, page) =
-        (store.run(run)?.about, page_path(&arguments.running.places.store.path, run));
+        (store.run(run)?.about, path_for_run(&arguments.running.places.store.path, run, ".html"));
     let results = store.results_of_run(run)?;
     let summary = Summary::of(&results);
     let finished = Finished {
@@ -136,8 +136,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     Ok(Exit::fine_if(trials.valid == trials.total() && meets_requirements))
 }
 
-fn page_path(store: &Path, run: RunId) -> PathBuf {
+/// A name beside the store, for what a run writes.
+pub(super) fn path_for_run(store: &Path, run: RunId, ending: &str) -> PathBuf {
     let mut name = store.file_stem().unwrap_or_default().to_owned();
-    name.push(format!("-run-{run}.html"));
+    name.push(format!("-run-{run}{ending}"));
     store.with_file_name(name)
 }

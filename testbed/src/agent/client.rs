@@ -12,7 +12,7 @@ use serde_json::Value;
 use trial::{Error, ErrorKind, Result};
 
 use super::protocol::{LEASE, Message, VERSION};
-use super::{AnyRequest, Peer, lines};
+use super::{AnyRequest, Peer, Pending, lines};
 use crate::process::Process;
 use crate::wait::check_stop;
 
@@ -121,8 +121,16 @@ impl<'s> Agent<'s> {
         length: Duration,
         watched: Option<&dyn Peer>,
     ) -> Result<Value> {
+        self.await_within(length + REPLY_TIMEOUT, watched)
+    }
+
+    pub(crate) fn await_within(
+        &self,
+        longest: Duration,
+        watched: Option<&dyn Peer>,
+    ) -> Result<Value> {
         let mut waited = Duration::ZERO;
-        while waited < length + REPLY_TIMEOUT {
+        while waited < longest {
             match self.poll(POLL, LONGEST_SILENCE)? {
                 Some(Message::Reply(Err(error))) if error.kind() == ErrorKind::Environment => {
                     return Err(Error::new(self.blame, error));
@@ -179,6 +187,11 @@ impl Peer for Agent<'_> {
         watched: Option<&dyn Peer>,
     ) -> Result<Value> {
         self.ask(&request).and_then(|()| self.await_reply(length, watched))
+    }
+
+    fn begin(&self, request: AnyRequest) -> Pending<'_> {
+        let asked = self.ask(&request);
+        Box::new(move || asked.and_then(|()| self.await_reply(Duration::ZERO, None)))
     }
 
     fn check_alive(&self, waited: Duration) -> Result<()> {

@@ -27,7 +27,7 @@ use trial::{Context, Result};
 
 pub(crate) use client::Agent;
 pub(crate) use lines::send as send_line;
-pub(crate) use peer::{Call, Peer};
+pub(crate) use peer::{Call, Peer, Pending};
 pub(crate) use protocol::Request;
 pub(crate) use requests::AnyRequest;
 pub use stream::{AgentMode, run_agent};

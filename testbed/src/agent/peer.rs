@@ -5,6 +5,9 @@ use trial::Result;
 
 use super::{AnyRequest, Request};
 
+/// Waits for a reply.
+pub(crate) type Pending<'a> = Box<dyn FnOnce() -> Result<Value> + 'a>;
+
 /// What takes a trial's requests: an agent, or something that stands in for one.
 pub(crate) trait Peer {
     /// Waits for a task of about `length`, and gives up early if `watched` is lost meanwhile.
@@ -14,6 +17,11 @@ pub(crate) trait Peer {
         length: Duration,
         watched: Option<&dyn Peer>,
     ) -> Result<Value>;
+
+    /// Asks without waiting, so that several peers can work at once.
+    fn begin(&self, request: AnyRequest) -> Pending<'_> {
+        Box::new(move || self.answer(request, Duration::ZERO, None))
+    }
 
     /// Fails if this peer is lost. It is called while another is waited for, each time that
     /// `waited` has passed.

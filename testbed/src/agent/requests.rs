@@ -10,6 +10,7 @@ use std::time::Duration;
 use fileset::Recipe;
 use loadgen::{Load, Portion, Report};
 use probes::Outcome;
+use probes::search::{System, Tally};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use server_variants::Stats;
@@ -105,10 +106,18 @@ requests! {
     /// It also asks for the settings of the disk that was used.
     StageScenario { text: String, place: Place } -> (Outcome, Facts) = stage_scenario;
 
+    /// Starts an agent under the place's limits that keeps its files from one pattern to the next.
+    /// It asks for the system and its disk's settings. `side` parts targets that share a folder.
+    StartTallying { place: Place, side: usize } -> (System, Facts) = start_tallying;
+    /// Has that agent run a scenario's test once, within so many seconds. The reply is the counts,
+    /// or why there are none.
+    TallyPattern { text: String, seconds: u64 } -> Result<Tally, String> = tally_pattern;
+
     // Each of these leaves the agent unfit for more, so it is asked as [`Confined`].
     ProbeCache { folder: PathBuf, cache_bytes: u64 } -> Measurement = probe_cache;
     ProbeOps { folder: PathBuf } -> Measurement = probe_ops;
     RunScenario { text: String, folder: PathBuf, cgroup_root: Option<PathBuf>, cache_bytes: Option<u64> } -> Outcome = run_scenario;
+    RunPattern { text: String, seconds: u64, folder: PathBuf } -> Result<Tally, String> = run_pattern;
 }
 
 /// Passes `request` on to a fresh agent under the place's limits.

@@ -43,7 +43,7 @@ pub fn run_agent(mode: AgentMode, stop: &Arc<AtomicBool>) -> Result<()> {
         return Err(command.args(mode.leased.then_some("--leased")).exec())
             .context("cannot start systemd-run");
     }
-    let mut service = Service::new(Hierarchy::find(mode.delegated)?, Arc::clone(stop));
+    let mut service = Service::new(Hierarchy::find(mode.delegated)?, stop);
     let (on_end, on_silence, silent_beats) =
         (Arc::clone(stop), Arc::clone(stop), Arc::new(AtomicU32::new(0)));
     let requests = lines::receive::<AnyRequest>(Heard(Arc::clone(&silent_beats)), move || {

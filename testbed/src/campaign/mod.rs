@@ -1,8 +1,9 @@
-//! What is done with an experiment: planning, running, tracking and bisecting.
+//! What is done with an experiment: planning, running, tracking, bisecting and exploring.
 //!
 //! Each takes its targets from a `Provider`, so that a fake one can test it.
 
 mod bisect;
+mod explore;
 mod plan;
 mod run;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod tests;
 mod track;
 
 pub use bisect::{Blame, Question, Suspects, Symptom, bisect};
+pub use explore::{Difference, Exploration, Explored, SideCount, explore};
 pub use plan::{Plan, PlannedTarget};
 pub use run::{Progress, RunOptions, run};
-pub use track::{Tracked, Verdict, track};
+pub use track::{Tracked, Verdict, track, track_and_explore};

@@ -8,6 +8,7 @@ use serde::Serialize;
 use trial::units::Share;
 use trial::{Error, Result};
 
+use super::explore::{Clock, Exploration, Explored, Explorer, real_clock};
 use super::run::{Context, Resume, Runner, on_this_machine};
 use super::{Progress, RunOptions};
 use crate::experiment::Experiment;
@@ -23,6 +24,8 @@ pub struct Tracked {
     pub unmeasured: Vec<String>,
     pub runs: Vec<RunId>,
     pub verdicts: Vec<Verdict>,
+    /// Each new kernel against its predecessor, if that was asked for.
+    pub explored: Vec<Explored>,
 }
 
 impl Tracked {
@@ -36,6 +39,7 @@ impl Tracked {
                 .all(|result| !(result.headline && result.too_few_trials))
         };
         self.unmeasured.is_empty()
+            && self.explored.iter().all(Explored::spares_the_last)
             && self
                 .verdicts
                 .iter()
@@ -99,7 +103,23 @@ pub fn track(
     stop: &AtomicBool,
 ) -> Result<Tracked> {
     on_this_machine(experiment, options, progress, stop, |context| {
-        track_in(context, baseline, threshold)
+        track_in(context, baseline, threshold, None)
+    })
+}
+
+/// As [`track`], and it also explores each new kernel against its predecessor.
+pub fn track_and_explore(
+    experiment: &Experiment,
+    options: &RunOptions,
+    baseline: Option<&str>,
+    threshold: Share,
+    exploration: &Exploration,
+    progress: &dyn Fn(Progress),
+    stop: &AtomicBool,
+) -> Result<Tracked> {
+    exploration.check()?;
+    on_this_machine(experiment, options, progress, stop, |context| {
+        track_in(context, baseline, threshold, Some((exploration, &real_clock())))
     })
 }
 
@@ -107,8 +127,12 @@ pub(super) fn track_in(
     context: Context,
     baseline: Option<&str>,
     threshold: Share,
+    exploring: Option<(&Exploration, Clock)>,
 ) -> Result<Tracked> {
     let mut runner = Runner::new(context)?.for_many_kernels();
+    if exploring.is_some() {
+        runner = runner.for_exploring();
+    }
     let all = runner.add(&context.experiment.settings.targets)?;
     let name = |subject: usize| runner.subjects[subject].label.name.clone();
     let baseline = baseline.map(|label| {
@@ -133,7 +157,7 @@ pub(super) fn track_in(
         all.clone().map(|subject| runner.results(known[subject].unwrap_or(first.run), subject));
     let results = results.collect::<Result<Vec<Results>>>()?;
     let compare = |a: &Results, b: &Results| Comparison::new(runner.store()?, a, b, threshold);
-    let mut looks = Vec::new();
+    let (mut looks, mut successions) = (Vec::new(), Vec::new());
     for &subject in &new {
         let table = runner.subjects[subject].table;
         let earlier = || {
@@ -141,6 +165,8 @@ pub(super) fn track_in(
                 runner.subjects[other].table == table && results[other].counts().valid > 0
             })
         };
+        let works = results[subject].counts().valid > 0;
+        successions.extend(earlier().next_back().filter(|_| works).map(|before| [before, subject]));
         let references = [earlier().next_back(), baseline.or(earlier().next())];
         for reference in BTreeSet::from_iter(references.into_iter().flatten())
             .into_iter()
@@ -165,7 +191,7 @@ pub(super) fn track_in(
             .map(name)
             .collect(),
         runs: vec![first.run],
-        verdicts: Vec::new(),
+        ..Tracked::default()
     };
     if !doubted.is_empty() {
         runner.note("something looks changed; running both sides again, interleaved".into());
@@ -188,6 +214,15 @@ pub(super) fn track_in(
             unconfirmed: &(&worse - &still_worse) | &(&better - &still_better),
             comparison,
         });
+    }
+    if let Some((exploration, clock)) = exploring {
+        for pair in successions {
+            runner.note(format!("exploring {} against {}", name(pair[1]), name(pair[0])));
+            let explored = Explorer { runner: &runner, exploration, clock, keeps_trials: false }
+                .explore(&pair)?;
+            tracked.runs.push(explored.run);
+            tracked.explored.push(explored);
+        }
     }
     // Only now, so that a kernel stays new until its verdict has been given.
     tracked.runs.iter().rev().try_for_each(|&run| runner.store()?.finish_run(run))?;

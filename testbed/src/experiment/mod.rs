@@ -1,5 +1,6 @@
 //! Experiment files.
 
+mod explore;
 mod probe;
 mod repeats;
 mod server;
@@ -63,6 +64,9 @@ pub(crate) struct Settings {
     /// What those stand for.
     #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
     pub(crate) scenarios: Vec<ScenarioBench>,
+    /// Whether the targets are there to be explored, and do no other work.
+    #[serde(skip_deserializing, skip_serializing_if = "std::ops::Not::not")]
+    explores: bool,
     #[serde(default)]
     trace: bool,
     #[serde(rename = "server", default, skip_serializing)]
@@ -102,7 +106,10 @@ impl Experiment {
     }
 
     fn parse(source: Source) -> Result<Self> {
-        let mut settings: Settings = source.deserialize()?;
+        Self::settle(source.deserialize()?, source)
+    }
+
+    fn settle(mut settings: Settings, source: Source) -> Result<Self> {
         let bases = Bases::of_file(&source.path);
         settings.scenarios = settings.read_scenarios(&source, &bases)?;
         settings.servers = settings.expand_servers(&source)?;
@@ -131,7 +138,9 @@ impl Experiment {
     }
 
     fn equipment(&self) -> Equipment {
-        self.planned_benches().iter().map(|bench| bench.needs(0).equipment).collect()
+        let benches = self.planned_benches();
+        let needs = benches.iter().map(|bench| bench.needs(0).equipment);
+        needs.chain(self.settings.explores.then(Equipment::for_scenarios)).collect()
     }
 
     pub(crate) fn brief(&self) -> Brief<'_> {
@@ -141,6 +150,7 @@ impl Experiment {
             equipment: self.equipment(),
             makes_do: self.is_built_in,
             has_many_kernels: false,
+            only_counts: self.settings.explores,
         }
     }
 
@@ -192,7 +202,7 @@ impl Settings {
                 servers.push(server);
             }
         }
-        let has_no_work = servers.is_empty() && self.benches().next().is_none();
+        let has_no_work = !self.explores && servers.is_empty() && self.benches().next().is_none();
         servers.extend(has_no_work.then(|| Server::Own(Variant::default())));
         Ok(servers)
     }

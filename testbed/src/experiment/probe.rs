@@ -41,7 +41,7 @@ pub struct ProbeOptions {
 }
 
 impl ProbeGuest {
-    fn add_to(&self, target: &mut Table) -> Result<()> {
+    pub(super) fn add_to(&self, target: &mut Table) -> Result<()> {
         let tunable = |setting: &String| {
             let pair = setting.split_once('=').map(|(path, value)| (path.to_owned(), value.into()));
             pair.ok_or_else(|| {

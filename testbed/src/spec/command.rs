@@ -55,6 +55,12 @@ impl Program {
     }
 }
 
+impl Equipment {
+    pub(crate) fn for_scenarios() -> Self {
+        Self { agent: true, scenario_disk: true, ..Self::default() }
+    }
+}
+
 impl FromIterator<Self> for Equipment {
     fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
         parts.into_iter().fold(Self::default(), |mut all, part| {

@@ -68,6 +68,8 @@ pub(crate) struct GuestSetup {
     /// Whether the server will be in a control group. Controllers cost a little even when idle.
     pub(crate) has_cgroup: bool,
     pub(crate) tunables: Facts,
+    /// Whether the scenarios' disk keeps the read-ahead that the kernel gives it.
+    pub(crate) has_own_read_ahead: bool,
     pub(crate) cache: Option<Size>,
     pub(crate) programs: Vec<PathBuf>,
 }

@@ -115,6 +115,11 @@ pub(crate) trait Host<'s> {
     fn place(&self) -> &Place;
     fn throttle(&mut self, on: bool) -> Result<()>;
 
+    /// Whether no other target's reads can show in its counts.
+    fn has_own_disk(&self) -> bool {
+        false
+    }
+
     /// Starts counting what only the target can see, as the load is about to start.
     fn open_window(&mut self, _length: Duration) -> Result<()> {
         Ok(())

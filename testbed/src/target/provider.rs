@@ -21,6 +21,8 @@ pub(crate) struct Brief<'a> {
     pub(crate) makes_do: bool,
     /// Whether kernels come and go, so that a table's label cannot stand for its only one.
     pub(crate) has_many_kernels: bool,
+    /// Whether nothing is timed, so that targets need no CPUs of their own.
+    pub(crate) only_counts: bool,
 }
 
 impl Brief<'_> {

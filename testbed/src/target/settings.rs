@@ -56,7 +56,7 @@ impl<'de> Deserialize<'de> for AgentChoice {
 const COMMON_KEYS: [&str; 7] =
     ["kind", "label", "memory", "disk", "pressure", "before_trial", "during_trial"];
 // The keys of each kind of target, besides those.
-const KERNEL_KEYS: [&str; 10] = [
+const KERNEL_KEYS: [&str; 11] = [
     "kernel",
     "modules",
     "cache",
@@ -64,6 +64,7 @@ const KERNEL_KEYS: [&str; 10] = [
     "filesystem",
     "append",
     "set",
+    "own_read_ahead",
     "programs",
     "cgroup",
     "boot_timeout",
@@ -106,6 +107,8 @@ pub(crate) struct TargetSettings {
     pub(crate) filesystem: Option<FileSystem>,
     pub(crate) append: Option<String>,
     pub(crate) set: Option<Tunables>,
+    /// Whether scenarios get the kernel's own read-ahead, and not the same in every kernel.
+    pub(crate) own_read_ahead: Option<bool>,
     pub(crate) programs: Option<Vec<String>>,
     pub(crate) cgroup: Option<Limits>,
     pub(crate) boot_timeout: Option<Span>,
@@ -147,6 +150,19 @@ impl Hooks {
 impl TargetSettings {
     pub(crate) fn hooks(&self) -> Hooks {
         Hooks { before: self.before_trial.clone(), during: self.during_trial.clone() }
+    }
+
+    /// Gives a kernel's guest this cache, unless its table sizes it. With `own_defaults`, it gets
+    /// the memory that would go with its cache, and is left to do with that as it likes.
+    pub(crate) fn size_guest(&mut self, cache: Size, own_defaults: bool) {
+        if self.kernel.is_none() {
+            return;
+        }
+        self.cache = self.cache.or(self.memory.is_none().then_some(cache));
+        if own_defaults {
+            (self.memory, self.cache, self.own_read_ahead) =
+                (Some(super::vm::memory(self)), None, Some(true));
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

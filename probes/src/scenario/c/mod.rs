@@ -112,7 +112,10 @@ fn heading(fault: &str, case: &Case, cache: u64) -> String {
         case.notes.means
     );
     if case.rule.against.is_some() && !case.notes.control.is_empty() {
-        text += &format!(" The control is a fixed count: {}.", case.notes.control.trim_end_matches('.'));
+        text += &format!(
+            " The control is a fixed count: {}.",
+            case.notes.control.trim_end_matches('.')
+        );
     }
     if case.pattern.needs_cache {
         let seen = format!(": the fault was seen with {} of cache", rounded_size(cache));
@@ -152,9 +155,14 @@ fn main_function(Case { pattern, rule, .. }: &Case) -> String {
         let (name, count, size) = (group.identifier(), group.count.in_c(group), group.size.in_c());
         match group.twin_of {
             Some(original) => format!("twin(&{name}, &{});", pattern.groups[original].identifier()),
-            None => format!("make(&{name}, {count}, {size}, {});", Amount::Bytes(group.hole).in_c()),
+            None => {
+                format!("make(&{name}, {count}, {size}, {});", Amount::Bytes(group.hole).in_c())
+            }
         }
     }));
+    set_up.extend(
+        pattern.uses_cgroups().then(|| "sync(); /* Reclaim passes dirty inodes by. */".to_owned()),
+    );
     let set_up: String = set_up.iter().map(|line| format!("\t{line}\n")).collect();
 
     let (worse, better, weak) = match rule.counter.more_is_worse() {
@@ -171,7 +179,8 @@ fn main_function(Case { pattern, rule, .. }: &Case) -> String {
         };
         format!("{}{unit}", amount.in_c())
     };
-    let is_weak = rule.sound.map_or(String::new(), |sound| format!(" || control {weak} {}", count_of(sound)));
+    let is_weak =
+        rule.sound.map_or(String::new(), |sound| format!(" || control {weak} {}", count_of(sound)));
     let control = rule.against.map_or("run(CONTROL)".into(), count_of);
     format!(
         "int main(int argc, char **argv) {{

@@ -138,7 +138,11 @@ impl Printer<'_> {
                 format!("SWEEP(do_{call}, {}, {file}, {})", group.identifier(), self.fields(sweep))
             }
             Operation::Fadvise(advice, Some(part)) => {
-                format!("advise_part(0, {file}, {}, POSIX_FADV_{})", self.bounds(part), upper(advice))
+                format!(
+                    "advise_part(0, {file}, {}, POSIX_FADV_{})",
+                    self.bounds(part),
+                    upper(advice)
+                )
             }
             Operation::Madvise(advice, Some(part)) => {
                 format!("advise_part(1, {file}, {}, MADV_{})", self.bounds(part), upper(advice))

@@ -246,8 +246,11 @@ impl<'t> Draft<'t> {
                 "no step of the {role} is counted; put `count` before those that should be"
             ));
         } else if !has_control && pattern.singles_out(Role::Control) {
-            return judge.refuse("with `against` no control is run; remove it, or the `control:` steps");
-        } else if has_control && steps.iter().all(|step| step.is_for(Role::Test) == step.is_for(Role::Control)) {
+            return judge
+                .refuse("with `against` no control is run; remove it, or the `control:` steps");
+        } else if has_control
+            && steps.iter().all(|step| step.is_for(Role::Test) == step.is_for(Role::Control))
+        {
             return judge.refuse(
                 "the test and its control are the same; begin a step with `test:` or `control:`",
             );

@@ -117,7 +117,8 @@ impl<'t> Draft<'t> {
         })?;
         let part = self.part(&options)?;
         // Advice on a whole file is a call of another form, and would take in its hole.
-        let advised = Some(part).filter(|&part| part != Part::default() || self.pattern.groups[group].hole > 0);
+        let advised = Some(part)
+            .filter(|&part| part != Part::default() || self.pattern.groups[group].hole > 0);
         let operation = match (verb.text, call, advice) {
             (_, Some(call), _) => Operation::Sweep(call, self.sweep(call, part, &options)?),
             ("fadvise", _, Some(advice)) => Operation::Fadvise(advice, advised),
@@ -212,7 +213,9 @@ impl<'t> Draft<'t> {
 fn advice(verb: Word, line: &mut Line) -> Parsed<Advice> {
     let word = line.expect("the advice")?;
     match word.choice("advice")? {
-        Advice::NoReuse if verb.text == "madvise" => word.refuse("only `fadvise` has this; use that"),
+        Advice::NoReuse if verb.text == "madvise" => {
+            word.refuse("only `fadvise` has this; use that")
+        }
         advice => Ok(advice),
     }
 }

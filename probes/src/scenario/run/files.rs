@@ -103,7 +103,9 @@ impl OwnFile {
 
     /// Drops the file's pages by whatever means the system needs, and leaves it open and mapped.
     pub(super) fn evict(&mut self) -> io::Result<()> {
-        self.mapping.iter().try_for_each(|mapping| mapping.advise(0..u64::MAX, Advice::DontNeed))?;
+        self.mapping
+            .iter()
+            .try_for_each(|mapping| mapping.advise(0..u64::MAX, Advice::DontNeed))?;
         fileset::drop_from_cache(self.descriptor()?)
     }
 

@@ -27,7 +27,10 @@ pub(super) fn run(
     let mut caller = Caller {
         buffer: vec![0; pattern.longest_block() as usize],
         blocking: pattern.makes(Call::Sendfile).then(Sink::blocking).transpose()?,
-        nonblocking: pattern.makes(Call::SendfileNonblocking).then(Sink::nonblocking).transpose()?,
+        nonblocking: pattern
+            .makes(Call::SendfileNonblocking)
+            .then(Sink::nonblocking)
+            .transpose()?,
     };
     let root = stage.cgroup_root.filter(|_| pattern.uses_cgroups());
     let cgroups = root.map(|root| Cgroups::create(root, &pattern.cgroups, cache)).transpose()?;
@@ -35,14 +38,21 @@ pub(super) fn run(
         stage.check_time()?;
         match event {
             Event::Count => meter.toggle(),
-            Event::OnFile(file, event) => operate(event, &mut files.0[file.group][file.index], &mut caller, meter),
+            Event::OnFile(file, event) => {
+                operate(event, &mut files.0[file.group][file.index], &mut caller, meter)
+            }
             Event::Enter(cgroup) => cgroups.iter().try_for_each(|all| all.enter(cgroup)),
             Event::Reclaim(bytes) => cgroups.iter().try_for_each(|all| all.reclaim(bytes)),
         }
     })
 }
 
-fn operate(event: FileEvent, file: &mut OwnFile, caller: &mut Caller, meter: &mut Meter) -> Result<()> {
+fn operate(
+    event: FileEvent,
+    file: &mut OwnFile,
+    caller: &mut Caller,
+    meter: &mut Meter,
+) -> Result<()> {
     // A mapping takes advice only from the start of a page.
     let paged = |range: Range<u64>| range.start - range.start % sys::page_bytes()..range.end;
     match event {
@@ -50,9 +60,14 @@ fn operate(event: FileEvent, file: &mut OwnFile, caller: &mut Caller, meter: &mu
             let length = range.end - range.start;
             caller.call(call, file, range.start, length).context(format_args!("{call} failed"))?;
         }
-        FileEvent::Fadvise(_, Some(range)) | FileEvent::Madvise(_, Some(range)) if range.is_empty() => {}
-        FileEvent::Fadvise(advice, range) => sys::fadvise(file.descriptor()?, range.map_or(0..0, paged), advice)?,
-        FileEvent::Madvise(advice, range) => file.mapping()?.advise(range.map_or(0..u64::MAX, paged), advice)?,
+        FileEvent::Fadvise(_, Some(range)) | FileEvent::Madvise(_, Some(range))
+            if range.is_empty() => {}
+        FileEvent::Fadvise(advice, range) => {
+            sys::fadvise(file.descriptor()?, range.map_or(0..0, paged), advice)?
+        }
+        FileEvent::Madvise(advice, range) => {
+            file.mapping()?.advise(range.map_or(0..u64::MAX, paged), advice)?
+        }
         FileEvent::Evict => file.evict()?,
         FileEvent::Fsync => file.descriptor()?.sync_all()?,
         FileEvent::Stat => drop(nix::sys::stat::stat(&file.path).context("stat failed")?),

@@ -46,7 +46,7 @@ impl<'a> Stage<'a> {
             cgroup_root: None,
             cache_bytes: None,
             start: Instant::now(),
- time_limit: TIME_LIMIT,
+            time_limit: TIME_LIMIT,
         }
     }
 
@@ -101,6 +101,10 @@ fn run_case(case: &Case, cache: u64, stage: &Stage) -> Result<CaseOutcome> {
     }
     let Case { pattern, rule, .. } = case;
     let mut files = Stock::default().take(pattern, cache, stage)?;
+    if pattern.uses_cgroups() {
+        // A new inode is dirty for up to half a minute, and until then reclaim passes it by.
+        nix::unistd::sync();
+    }
     tries::until_sure(case, cache, |role| {
         if let (Role::Control, Some(against)) = (role, rule.against) {
             return Ok(Some(rule.count_of(against, cache, sys::page_bytes())));

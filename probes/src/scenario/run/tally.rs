@@ -36,7 +36,12 @@ pub struct Tallier {
 impl Tallier {
     /// Runs the test of the scenario's first case once, from a cold cache. Every stage must have the
     /// same folder.
-    pub fn tally(&mut self, scenario: &Scenario, stage: Stage, time_limit: Duration) -> Result<Tally> {
+    pub fn tally(
+        &mut self,
+        scenario: &Scenario,
+        stage: Stage,
+        time_limit: Duration,
+    ) -> Result<Tally> {
         let (pattern, stage) = (&scenario.cases[0].pattern, &Stage { time_limit, ..stage });
         let cache = match pattern.needs_cache {
             true => self.cache.get_or_insert_with(|| measure_cache(stage)).clone()?,
@@ -50,7 +55,8 @@ impl Tallier {
         if files.make_cold(stage).is_ok() {
             self.stock.put_back(files);
         }
-        let total = |counter| meter.total(counter)?.ok_or_else(|| Error::environment(tries::SPOILT));
+        let total =
+            |counter| meter.total(counter)?.ok_or_else(|| Error::environment(tries::SPOILT));
         let bytes = total(Counter::PagesRead)? * sys::page_bytes() as f64;
         let requests = total(Counter::DiskRequests)? as u64;
         Ok(Tally { pages: bytes as u64 / Tally::PAGE_BYTES, requests, cache })

@@ -10,7 +10,8 @@ use crate::scenario::pattern::{Advice, Call, Order};
 /// No eviction-free pattern is expected to read more than this.
 pub(super) const MOST_COST: u64 = 26 * MIB;
 /// Groups whose files end within a window or a few of them, and not on a page.
-const SHORT_FILES: [(u64, u64); 5] = [(12, 3000), (8, 20_000), (6, 100_000), (3, 300_000), (1, 1_500_000)];
+const SHORT_FILES: [(u64, u64); 5] =
+    [(12, 3000), (8, 20_000), (6, 100_000), (3, 300_000), (1, 1_500_000)];
 
 impl Sketch {
     pub fn generate(class: Class, random: Random) -> Self {
@@ -38,7 +39,8 @@ impl Sketch {
         let (needed, files) = (self.reach() + 2 * WINDOW, &mut self.groups[0]);
         if FILE_SIZES.contains(&files.size) {
             let larger = FILE_SIZES.into_iter().filter(|&size| size >= files.size);
-            files.size = larger.clone().find(|&size| size >= needed).or(larger.max()).unwrap_or(files.size);
+            files.size =
+                larger.clone().find(|&size| size >= needed).or(larger.max()).unwrap_or(files.size);
         }
     }
 }
@@ -85,7 +87,8 @@ pub(super) fn next_phases(draws: &mut Draws, sketch: &Sketch) -> Vec<Phase> {
     {
         run.call = if is_mapped { Call::Touch } else { Call::Pread };
     }
-    let step = Step { is_second: last.is_some() && draws.chance(12), ..Step::of(0, Deed::Calls(run)) };
+    let step =
+        Step { is_second: last.is_some() && draws.chance(12), ..Step::of(0, Deed::Calls(run)) };
     let calls = if draws.chance(12) { interleaved(draws, step, run) } else { Phase::once(step) };
     between.map(|deed| Phase::once(Step::of(0, deed))).into_iter().chain([calls]).collect()
 }
@@ -133,7 +136,12 @@ pub(super) fn stride(draws: &mut Draws, block: u64) -> u64 {
 }
 
 pub(super) fn order(draws: &mut Draws) -> Order {
-    draws.weighted(&[(68, Order::Forward), (16, Order::Backward), (12, Order::Random), (4, Order::Zipf)])
+    draws.weighted(&[
+        (68, Order::Forward),
+        (16, Order::Backward),
+        (12, Order::Random),
+        (4, Order::Zipf),
+    ])
 }
 
 /// Most runs are short, since the rate of patterns is what finds faults. Some are long, since
@@ -142,8 +150,10 @@ fn run(draws: &mut Draws, sketch: &Sketch) -> Run {
     let call = call(draws);
     let block = block(draws, call);
     let (stride, order) = (stride(draws, block), order(draws));
-    let mut run = Run { call, from: start(draws, sketch), advance: 0, block, stride, calls: 1, order };
-    let (least, most) = draws.weighted(&[(88, (16 * KIB, MIB)), (9, (MIB, 4 * MIB)), (3, (8 * MIB, 22 * MIB))]);
+    let mut run =
+        Run { call, from: start(draws, sketch), advance: 0, block, stride, calls: 1, order };
+    let (least, most) =
+        draws.weighted(&[(88, (16 * KIB, MIB)), (9, (MIB, 4 * MIB)), (3, (8 * MIB, 22 * MIB))]);
     run.calls = (draws.scale(least, most) / sketch.groups[0].count / run.cost_of_call()).max(1);
     run
 }
@@ -184,6 +194,7 @@ pub(super) fn hint(draws: &mut Draws, about: Option<Run>) -> Hint {
         _ => (from + PAGE * draws.below(pages), PAGE * draws.scale(1, pages)),
     };
     // A whole large file that is wanted would be read whole.
-    let is_part = advice == Advice::WillNeed || draws.chance(if advice == Advice::DontNeed { 60 } else { 15 });
+    let is_part = advice == Advice::WillNeed
+        || draws.chance(if advice == Advice::DontNeed { 60 } else { 15 });
     Hint { is_mapped, advice, part: is_part.then_some(part) }
 }

@@ -31,19 +31,27 @@ use super::{Scenario, c, mail};
 pub fn record(
     scenario: &Scenario,
     [test, control]: [f64; 2],
-    (runs, cache): (usize, u64),
+    (is_found, runs, cache): (bool, usize, u64),
     (system, settings): (System, &Facts),
     measurement: &mut Measurement,
 ) {
     let (rule, counts) = (&scenario.cases[0].rule, Counts { test, control });
-    let is_found = rule.cost(counts) >= rule.found_from;
+
     let workaround = rule.against.is_none().then_some(control);
     let verdict = Verdict { is_found, counts, workaround, votes: runs, tries: runs, cache };
-    scenario.record(&Outcome::on(system, vec![CaseOutcome::Assessed(verdict)]), settings, measurement);
+    scenario.record(
+        &Outcome::on(system, vec![CaseOutcome::Assessed(verdict)]),
+        settings,
+        measurement,
+    );
 }
 
 /// The C program and the mail for a scenario under which a system was lost.
-pub fn report_crash(scenario: &Scenario, cause: &str, (system, settings): (System, &Facts)) -> [String; 2] {
+pub fn report_crash(
+    scenario: &Scenario,
+    cause: &str,
+    (system, settings): (System, &Facts),
+) -> [String; 2] {
     let case = &scenario.cases[0];
     let program = c::program(scenario.code(), case, 0, system);
     let mail = mail::write_of_crash(case, cause, system, settings, &program);

@@ -48,10 +48,13 @@ impl Lru {
     fn take(&mut self, file: File, data: Range<u64>, event: FileEvent) {
         match event {
             FileEvent::Call(call, range) => self.use_pages(file, range, call == Call::Write),
-            FileEvent::Fadvise(Advice::WillNeed, part) | FileEvent::Madvise(Advice::WillNeed, part) => {
+            FileEvent::Fadvise(Advice::WillNeed, part)
+            | FileEvent::Madvise(Advice::WillNeed, part) => {
                 self.use_pages(file, part.unwrap_or(data), false);
             }
-            FileEvent::Fadvise(Advice::DontNeed, part) => self.drop_pages(file, part.unwrap_or(data)),
+            FileEvent::Fadvise(Advice::DontNeed, part) => {
+                self.drop_pages(file, part.unwrap_or(data))
+            }
             FileEvent::Evict => self.drop_pages(file, data),
             _ => {}
         }
@@ -61,7 +64,8 @@ impl Lru {
     fn use_pages(&mut self, file: File, range: Range<u64>, is_write: bool) {
         let mut missed_in_a_row = 0;
         for page in range.start / PAGE..range.end.div_ceil(PAGE) {
-            let is_overwritten = is_write && range.start <= page * PAGE && (page + 1) * PAGE <= range.end;
+            let is_overwritten =
+                is_write && range.start <= page * PAGE && (page + 1) * PAGE <= range.end;
             if self.use_page((file, page)) || is_overwritten {
                 missed_in_a_row = 0;
             } else if self.is_counting {

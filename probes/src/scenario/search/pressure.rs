@@ -14,8 +14,14 @@ const OTHER: usize = 1;
 const COLD_FILES: Files = Files { count: 160, size: MIB, is_far: false, is_kept: false };
 
 pub(super) fn traffic(sketch: &Sketch) -> u64 {
-    let of_step = |step: &Step| step.run().map_or(0, |_| step.take.unwrap_or(sketch.groups[step.group].count));
-    sketch.phases.iter().map(|phase| phase.rounds * phase.steps.iter().map(of_step).sum::<u64>()).sum()
+    let of_step = |step: &Step| {
+        step.run().map_or(0, |_| step.take.unwrap_or(sketch.groups[step.group].count))
+    };
+    sketch
+        .phases
+        .iter()
+        .map(|phase| phase.rounds * phase.steps.iter().map(of_step).sum::<u64>())
+        .sum()
 }
 
 pub(super) fn generate(draws: &mut Draws) -> Sketch {
@@ -35,7 +41,12 @@ fn pass(draws: &mut Draws, group: usize, files: Files, call: Call) -> Step {
 }
 
 pub(super) fn reading_call(draws: &mut Draws) -> Call {
-    draws.weighted(&[(40, Call::Pread), (17, Call::Sendfile), (8, Call::SendfileNonblocking), (35, Call::Touch)])
+    draws.weighted(&[
+        (40, Call::Pread),
+        (17, Call::Sendfile),
+        (8, Call::SendfileNonblocking),
+        (35, Call::Touch),
+    ])
 }
 
 /// A hot set has enough files that one more or less changes little.
@@ -51,11 +62,17 @@ fn scan(draws: &mut Draws) -> Sketch {
     let call = reading_call(draws);
     let pick = draws.weighted(&[(80, Order::Forward), (10, Order::Backward), (10, Order::Zipf)]);
     let use_hot = Step { pick, ..pass(draws, HOT, hot, call) };
-    let call = draws.weighted(&[(75, Call::Pread), (10, Call::Sendfile), (10, Call::Touch), (5, Call::Write)]);
+    let call = draws.weighted(&[
+        (75, Call::Pread),
+        (10, Call::Sendfile),
+        (10, Call::Touch),
+        (5, Call::Write),
+    ]);
     let read_cold = Step { is_counted: false, ..pass(draws, OTHER, COLD_FILES, call) };
 
     // As on a server that has been up a while, the cold files may have been evicted before.
-    let mut phases = Vec::from_iter(draws.chance(20).then(|| Phase { rounds: 2, steps: vec![read_cold] }));
+    let mut phases =
+        Vec::from_iter(draws.chance(20).then(|| Phase { rounds: 2, steps: vec![read_cold] }));
     phases.push(Phase { rounds: draws.one_of(&[1, 2, 3, 5]), steps: vec![use_hot] });
     let take = draws.weighted(&[(20, 15), (20, 40), (20, 75 - count), (40, COLD_FILES.count)]);
     let rounds = (draws.one_of(&[160, 240, 320]) / take).max(1);
@@ -77,7 +94,8 @@ fn shift(draws: &mut Draws) -> Sketch {
 /// Begins the pattern with advice on one group, which lasts only while its files stay open.
 pub(super) fn advise(draws: &mut Draws, sketch: &mut Sketch) {
     let group = draws.one_of(&[HOT, OTHER]);
-    let touches = |step: &Step| step.group == group && step.run().is_some_and(|run| run.call == Call::Touch);
+    let touches =
+        |step: &Step| step.group == group && step.run().is_some_and(|run| run.call == Call::Touch);
     let is_mapped = sketch.steps().any(touches);
     let choices = [Advice::Random, Advice::Sequential, Advice::NoReuse];
     let advice = draws.one_of(&choices[..choices.len() - usize::from(is_mapped)]);

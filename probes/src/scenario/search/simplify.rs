@@ -40,7 +40,9 @@ impl Sketch {
         let first = self.steps().filter_map(Step::run).map(|run| run.from).min().unwrap_or(0);
         let by = first - first % WINDOW;
         for step in self.steps_mut() {
-            if let Deed::Calls(Run { from, .. }) | Deed::Advise(Hint { part: Some((from, _)), .. }) = &mut step.deed {
+            if let Deed::Calls(Run { from, .. })
+            | Deed::Advise(Hint { part: Some((from, _)), .. }) = &mut step.deed
+            {
                 *from = from.saturating_sub(by);
             }
         }
@@ -68,7 +70,8 @@ impl Variants<'_> {
     }
 
     fn on_phases(&mut self, change: impl Fn(&mut Phase)) {
-        (0..self.of.phases.len()).for_each(|place| self.add(|sketch| change(&mut sketch.phases[place])));
+        (0..self.of.phases.len())
+            .for_each(|place| self.add(|sketch| change(&mut sketch.phases[place])));
     }
 
     fn plainer(&mut self) {
@@ -85,12 +88,15 @@ impl Variants<'_> {
         match self.of.class {
             Class::EvictionFree => self.plainer_calls(),
             Class::Eviction => {
-                (0..self.of.groups.len()).for_each(|group| self.add(|sketch| sketch.groups[group].is_kept = false));
+                (0..self.of.groups.len())
+                    .for_each(|group| self.add(|sketch| sketch.groups[group].is_kept = false));
                 self.add(|sketch| {
                     let sizes: Vec<_> = sketch.groups.iter().map(|files| files.size).collect();
                     for step in sketch.steps_mut() {
                         let block = sizes[step.group];
-                        step.run_mut().into_iter().for_each(|run| *run = Run { block, calls: 1, ..*run });
+                        step.run_mut()
+                            .into_iter()
+                            .for_each(|run| *run = Run { block, calls: 1, ..*run });
                     }
                 });
             }

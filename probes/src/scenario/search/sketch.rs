@@ -156,12 +156,17 @@ impl Sketch {
             Way::SendfileNonblocking => Call::SendfileNonblocking,
             Way::Mmap => Call::Touch,
         };
-        let counted: Vec<_> = self.steps().filter(|step| step.is_counted).map(|step| step.group).collect();
+        let counted: Vec<_> =
+            self.steps().filter(|step| step.is_counted).map(|step| step.group).collect();
         let mut sketch = self.clone();
         for step in sketch.steps_mut().filter(|step| counted.contains(&step.group)) {
             match &mut step.deed {
                 Deed::Calls(run) if run.call != Call::Write => run.call = call,
-                Deed::Advise(Hint { is_mapped, advice: Advice::Normal | Advice::Random | Advice::Sequential, .. }) => {
+                Deed::Advise(Hint {
+                    is_mapped,
+                    advice: Advice::Normal | Advice::Random | Advice::Sequential,
+                    ..
+                }) => {
                     *is_mapped = way == Way::Mmap;
                 }
                 _ => {}

@@ -60,10 +60,12 @@ fn simplifying_always_gives_scenarios_and_comes_to_an_end() {
 
 #[test]
 fn a_differences_scenario_tells_its_two_sides_apart_and_its_program_compiles() {
-    let (folder, controls) = (folder_on_disk(), Way::VARIANTS.iter().copied().map(Some).chain([None; 3]));
+    let (folder, controls) =
+        (folder_on_disk(), Way::VARIANTS.iter().copied().map(Some).chain([None; 3]));
     for (turn, (sketch, control)) in sketches(100).zip(controls.cycle()).enumerate() {
         let is_relative = sketch.class() == Class::Eviction;
-        let count = if is_relative || turn % 2 == 0 { Count::PagesRead } else { Count::DiskRequests };
+        let count =
+            if is_relative || turn % 2 == 0 { Count::PagesRead } else { Count::DiskRequests };
         let better = Tally { pages: 130, requests: 7, cache: u64::from(is_relative) * 32_768_000 };
         let (means, control_is) = (sketch.words() + "\nend */", "another".into());
         let contrast = Contrast { count, ratio: 1.5, better, control, means, control_is };
@@ -72,12 +74,18 @@ fn a_differences_scenario_tells_its_two_sides_apart_and_its_program_compiles() {
         }
         let scenario = sketch.scenario("mine", &contrast).unwrap();
         let (case, better_count) = (&scenario.cases[0], count.of(better) as f64);
-        let against = case.rule.against.map(|against| case.rule.count_of(against, better.cache, 4096));
+        let against =
+            case.rule.against.map(|against| case.rule.count_of(against, better.cache, 4096));
         let cost = |test| case.rule.cost(Counts { test, control: against.unwrap_or(better_count) });
         assert!(cost(better_count) <= case.rule.clear_up_to, "{}", scenario.text());
         assert!(cost(1.5 * better_count) >= case.rule.found_from, "{}", scenario.text());
         if turn % 40 < 2 {
-            compile(&c::program("mine", case, better.cache, System::Linux), folder.path(), "program", &[]);
+            compile(
+                &c::program("mine", case, better.cache, System::Linux),
+                folder.path(),
+                "program",
+                &[],
+            );
         }
     }
 }
@@ -85,7 +93,9 @@ fn a_differences_scenario_tells_its_two_sides_apart_and_its_program_compiles() {
 #[test]
 fn the_model_reads_what_is_missing_and_evicts_the_oldest() {
     let tally = |steps: &str, cache| {
-        let text = format!("files a 1 of 1MiB\nfiles b same-as a\nfiles c 1 of 1MiB\n{steps}\njudge pages-read found=2x clear=1x against=1");
+        let text = format!(
+            "files a 1 of 1MiB\nfiles b same-as a\nfiles c 1 of 1MiB\n{steps}\njudge pages-read found=2x clear=1x against=1"
+        );
         let Tally { pages, requests, .. } = model_tally(&scenario(&text), cache).unwrap();
         (pages, requests)
     };
@@ -101,9 +111,9 @@ fn the_model_reads_what_is_missing_and_evicts_the_oldest() {
 #[test]
 fn a_pattern_is_likened_only_to_built_in_scenarios_that_ask_the_same() {
     let likenesses = |steps: &str, count| {
-        let text = format!("files a 1 of 1MiB\n{steps}\njudge pages-read found=2x clear=1x against=1");
-        let faults = Traits::of(&scenario(&text)).built_in_likenesses(count);
-        faults.into_iter().map(|(_, fault)| fault).collect::<Vec<_>>()
+        let text =
+            format!("files a 1 of 1MiB\n{steps}\njudge pages-read found=2x clear=1x against=1");
+        Traits::of(&scenario(&text)).built_in_likenesses(count)
     };
     assert_eq!(likenesses("count touch a", Count::DiskRequests), ["mapped-readahead-stuck"]);
     assert_eq!(likenesses("count touch a", Count::PagesRead), ["mapped-readaround-waste"]);

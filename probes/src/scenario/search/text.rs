@@ -16,7 +16,9 @@ const NOTE_WIDTH: usize = 88;
 const CLEAR_SHARE: f64 = 0.45;
 const FOUND_SHARE: f64 = 0.55;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Count {
     PagesRead,
@@ -56,13 +58,15 @@ impl Sketch {
     /// counts as on the better.
     pub fn scenario(&self, name: &str, contrast: &Contrast) -> Result<Scenario> {
         let note = |keyword: &str, words: &str| {
-            let options = textwrap::Options::new(NOTE_WIDTH).word_splitter(textwrap::WordSplitter::NoHyphenation);
+            let options = textwrap::Options::new(NOTE_WIDTH)
+                .word_splitter(textwrap::WordSplitter::NoHyphenation);
             let words = words.replace(char::is_control, " ");
             let lines = textwrap::wrap(&words, options.break_words(false));
             lines.iter().map(|line| format!("{keyword} {line}\n")).collect::<String>()
         };
         let (against, rounding) = contrast.against();
-        let [found, clear] = [FOUND_SHARE, CLEAR_SHARE].map(|share| 100.0 * rounding * contrast.ratio.powf(share));
+        let [found, clear] =
+            [FOUND_SHARE, CLEAR_SHARE].map(|share| 100.0 * rounding * contrast.ratio.powf(share));
         let text = format!(
             "scenario {name}\n{}{}\n{}\njudge {} found={}x clear={}x{against}\n",
             note("means", &contrast.means),
@@ -96,11 +100,22 @@ impl Sketch {
             let count = |is_counted| if is_counted { "count " } else { "" };
             lines.extend(is_loop.then(|| format!("{}repeat {}", count(counts_loop), phase.rounds)));
             for (step, other) in phase.steps.iter().zip(&in_control.steps) {
-                let roles = if step == other { &[("", step)][..] } else { &[("test: ", step), ("control: ", other)] };
+                let roles = if step == other {
+                    &[("", step)][..]
+                } else {
+                    &[("test: ", step), ("control: ", other)]
+                };
                 let indent = if is_loop { "    " } else { "" };
                 let count = count(step.is_counted && !counts_loop && step.deed != Deed::Reopen);
-                lines.extend(roles.iter().map(|(role, step)| format!("{indent}{role}{count}{}", self.step(step))));
-                lines.extend((step.deed == Deed::Reopen).then(|| format!("{indent}keep {}", self.name_in(step))));
+                lines.extend(
+                    roles
+                        .iter()
+                        .map(|(role, step)| format!("{indent}{role}{count}{}", self.step(step))),
+                );
+                lines.extend(
+                    (step.deed == Deed::Reopen)
+                        .then(|| format!("{indent}keep {}", self.name_in(step))),
+                );
             }
             lines.extend(is_loop.then(|| "end".to_owned()));
         }
@@ -115,7 +130,11 @@ impl Sketch {
                 continue;
             }
             let name = self.group_name(group);
-            let count = if self.class == Class::Eviction { of_cache(files.count) } else { files.count.to_string() };
+            let count = if self.class == Class::Eviction {
+                of_cache(files.count)
+            } else {
+                files.count.to_string()
+            };
             let hole = if files.is_far { format!(" hole={}", Size(HOLE)) } else { String::new() };
             lines.push(format!("files {name} {count} of {}{hole}", Size(files.size)));
             kept.extend((files.is_kept && !is_alone).then(|| format!("keep {name}")));
@@ -134,18 +153,24 @@ impl Sketch {
             Deed::Calls(run) => {
                 let ends_early = run.from + run.span() < self.groups[step.group].size;
                 let options = [
-                    (run.call != Call::Touch || run.block != PAGE).then(|| size("block", run.block)),
+                    (run.call != Call::Touch || run.block != PAGE)
+                        .then(|| size("block", run.block)),
                     (run.stride != run.block).then(|| size("stride", run.stride)),
                     (run.from > 0).then(|| size("from", run.from)),
                     ends_early.then(|| size("span", run.span())),
                     (run.advance > 0).then(|| size("advance", run.advance)),
                     (run.order != Order::Forward).then(|| format!("order={}", run.order)),
                 ];
-                [format!("{} {name}", run.call)].into_iter().chain(options.into_iter().flatten()).collect()
+                [format!("{} {name}", run.call)]
+                    .into_iter()
+                    .chain(options.into_iter().flatten())
+                    .collect()
             }
             Deed::Advise(Hint { is_mapped, advice, part }) => {
                 let verb = if is_mapped { "madvise" } else { "fadvise" };
-                let part = part.into_iter().flat_map(|(from, span)| [size("from", from), size("span", span)]);
+                let part = part
+                    .into_iter()
+                    .flat_map(|(from, span)| [size("from", from), size("span", span)]);
                 [format!("{verb} {name} {advice}")].into_iter().chain(part).collect()
             }
             Deed::Fsync => vec![format!("fsync {name}")],

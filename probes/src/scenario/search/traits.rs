@@ -66,7 +66,11 @@ impl Traits {
         let _ = pattern.walk(Role::Test, CACHE, note);
         if pattern.needs_cache {
             let mut shapes = pattern.groups.iter().map(|group| group.shape(CACHE));
-            traits.insert(if shapes.any(|(count, size)| count * size > CACHE) { Trait::Scan } else { Trait::Shift });
+            traits.insert(if shapes.any(|(count, size)| count * size > CACHE) {
+                Trait::Scan
+            } else {
+                Trait::Shift
+            });
         }
         Self(traits)
     }
@@ -74,7 +78,9 @@ impl Traits {
     /// Whether whatever needs only these traits to show can show in a pattern with those.
     pub fn are_among(&self, others: &Self) -> bool {
         // Whatever reads a file also reads it ahead, so plain reads are the simplest form of sending.
-        let is_met = |own: &Trait| others.0.contains(own) || *own == Trait::Read && others.0.contains(&Trait::Sendfile);
+        let is_met = |own: &Trait| {
+            others.0.contains(own) || *own == Trait::Read && others.0.contains(&Trait::Sendfile)
+        };
         self.0.iter().all(is_met) && self.evicts() == others.evicts()
     }
 
@@ -82,16 +88,15 @@ impl Traits {
         self.0.contains(&Trait::Scan) || self.0.contains(&Trait::Shift)
     }
 
-    /// The built-in scenarios that count the same, of a pattern with these very traits. Each comes
-    /// with the fault that it would find.
-    pub fn built_in_likenesses(&self, count: Count) -> Vec<(&'static Scenario, String)> {
+    /// The built-in faults that are sought with that count, and a pattern with these very traits.
+    pub fn built_in_likenesses(&self, count: Count) -> Vec<String> {
         let is_alike = |Case { pattern, rule, .. }: &&Case| {
             rule.counter.to_string() == count.to_string()
                 && !pattern.uses_cgroups()
                 && Self::of_pattern(pattern).beyond_reads().eq(self.beyond_reads())
         };
         let likenesses = |scenario: &'static Scenario| {
-            scenario.cases.iter().filter(is_alike).map(move |case| (scenario, scenario.fault(case)))
+            scenario.cases.iter().filter(is_alike).map(move |case| scenario.fault(case))
         };
         Scenario::catalogue().iter().flat_map(likenesses).collect()
     }

@@ -24,7 +24,9 @@ impl Sketch {
         let (size, far) = (Size(size), if is_far { " at an offset near 4GiB" } else { "" });
         let kept = if is_kept { " and stay open" } else { "" };
         match (self.class, count) {
-            (Class::Eviction, _) => format!("with hot files of {size} that fill {count}% of the cache{kept}"),
+            (Class::Eviction, _) => {
+                format!("with hot files of {size} that fill {count}% of the cache{kept}")
+            }
             (_, 1) => format!("in a file of {size}{far}"),
             _ => format!("in each of {count} files of {size}"),
         }
@@ -34,10 +36,15 @@ impl Sketch {
         let name = self.group_name(step.group);
         let words = match (step.deed, self.class) {
             (Deed::Calls(run), Class::EvictionFree) => run_in_words(run),
-            (Deed::Calls(run), _) if step.group == 0 => format!("{} of the hot files", calls_in_words(run.call, 2)),
+            (Deed::Calls(run), _) if step.group == 0 => {
+                format!("{} of the hot files", calls_in_words(run.call, 2))
+            }
             (Deed::Calls(run), _) => {
                 let share = step.take.unwrap_or(self.groups[step.group].count);
-                format!("{} of cold files that fill {share}% of the cache", calls_in_words(run.call, 2))
+                format!(
+                    "{} of cold files that fill {share}% of the cache",
+                    calls_in_words(run.call, 2)
+                )
             }
             (Deed::Advise(Hint { is_mapped, advice, part }), class) => {
                 let prefix = if is_mapped { "MADV" } else { "POSIX_FADV" };
@@ -59,7 +66,9 @@ fn calls_in_words(call: Call, count: u64) -> String {
     match (call, count) {
         (Call::Touch, 1) => "mapped touch".into(),
         (Call::Touch, _) => "mapped touches".into(),
-        (Call::SendfileNonblocking, _) => format!("non-blocking {}", calls_in_words(Call::Sendfile, count)),
+        (Call::SendfileNonblocking, _) => {
+            format!("non-blocking {}", calls_in_words(Call::Sendfile, count))
+        }
         (_, 1) => call.to_string(),
         _ => format!("{call}s"),
     }
@@ -72,8 +81,15 @@ fn run_in_words(Run { call, from, advance, block, stride, calls, order }: Run) -
         Order::Random => " at random",
         Order::Zipf => " in Zipf order",
     };
-    let size = |lead: &str, bytes: u64| if bytes > 0 { format!(" {lead} {}", Size(bytes)) } else { String::new() };
+    let size = |lead: &str, bytes: u64| {
+        if bytes > 0 { format!(" {lead} {}", Size(bytes)) } else { String::new() }
+    };
     let stride = if stride == block { 0 } else { stride };
     let (block, what) = (Size(block), calls_in_words(call, calls));
-    format!("{calls} {what} of {block}{}{order}{}{}", size("every", stride), size("from", from), size("moving on by", advance))
+    format!(
+        "{calls} {what} of {block}{}{order}{}{}",
+        size("every", stride),
+        size("from", from),
+        size("moving on by", advance)
+    )
 }

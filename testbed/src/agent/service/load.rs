@@ -9,13 +9,13 @@ use super::{Service, clock};
 use crate::agent::cache_model;
 use crate::agent::requests::{LoadId, PrepareLoad, ReplayServed, SendLoad, SendPortion};
 
-impl Service {
+impl Service<'_> {
     pub(crate) fn prepare_load(&mut self, PrepareLoad { load }: PrepareLoad) -> Result<LoadId> {
         Ok(self.running.loads.add(Generator::new(&load)?))
     }
 
     pub(crate) fn send_load(&mut self, SendLoad { load }: SendLoad) -> Result<Report> {
-        let mut report = self.running.loads.take(load)?.run(&self.stop)?;
+        let mut report = self.running.loads.take(load)?.run(self.stop)?;
         self.served.push(report.served.take());
         Ok(report)
     }
@@ -29,7 +29,7 @@ impl Service {
             index,
             machines,
             start.unwrap_or(instant),
-            &self.stop,
+            self.stop,
         )
     }
 

@@ -4,8 +4,10 @@ mod load;
 mod probes;
 mod scenarios;
 mod subject;
+mod tallies;
 
 use std::net::TcpStream;
+
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
@@ -26,8 +28,11 @@ use crate::sys::{self, Hierarchy, Tracer};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Service {
+pub(super) struct Service<'s> {
     running: Running,
+    /// An agent has the first of these if it passes patterns on, and the second if it runs them.
+    tallying: Option<tallies::Tallying<'s>>,
+    tallier: Option<(::probes::search::Tallier, sys::Gauges)>,
     /// The files that each load sent so far got, if it listed them.
     served: Vec<Option<Vec<u32>>>,
     /// In a guest whose cache has a stated size, what holds it to that.
@@ -37,7 +42,7 @@ pub(super) struct Service {
     /// The size of the cache, once a scenario of this trial has measured it.
     cache_bytes: Option<u64>,
     hierarchy: Hierarchy,
-    stop: Arc<AtomicBool>,
+    stop: &'s Arc<AtomicBool>,
 }
 
 /// What requests have started. Watchers come first, so that they are dropped before their subjects.
@@ -55,10 +60,12 @@ fn clock() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-impl Service {
-    pub(super) fn new(hierarchy: Hierarchy, stop: Arc<AtomicBool>) -> Self {
+impl<'s> Service<'s> {
+    pub(super) fn new(hierarchy: Hierarchy, stop: &'s Arc<AtomicBool>) -> Self {
         Self {
             running: Running::default(),
+            tallying: None,
+            tallier: None,
             served: Vec::new(),
             ballast: Ballast::default(),
             guest: None,
@@ -85,7 +92,7 @@ impl Service {
     }
 
     pub(super) fn create_file_set(&self, request: CreateFileSet) -> Result<()> {
-        FileSet::create(&request.folder, &request.recipe, &self.stop).map(drop)
+        FileSet::create(&request.folder, &request.recipe, self.stop).map(drop)
     }
 
     pub(super) fn set_up_guest(&mut self, SetUpGuest { setup }: SetUpGuest) -> Result<GuestReady> {
@@ -113,7 +120,7 @@ impl Service {
     }
 
     pub(super) fn run_hook(&self, RunHook { script }: RunHook) -> Result<String> {
-        Hook::start(&script, None)?.finish(&self.stop)
+        Hook::start(&script, None)?.finish(self.stop)
     }
 
     pub(super) fn start_hook(&mut self, request: StartHook) -> Result<HookId> {

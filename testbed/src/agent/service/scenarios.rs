@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use probes::{Outcome, Scenario, Stage};
-use trial::{Context, ErrorKind, Facts, Result};
+use trial::{Context, Error, ErrorKind, Facts, Result};
 
 use super::Service;
 use crate::agent::requests::*;
+use crate::spec::Place;
 use crate::spec::guest_layout::{CGROUP_ROOT, SCENARIO_DISK};
 use crate::sys;
 
@@ -14,11 +15,11 @@ use crate::sys;
 const FOLDER: &str = ".scenario";
 
 /// The folder belongs to this agent, so that it goes even if the one that uses it is killed.
-struct Folder(PathBuf);
+pub(super) struct Folder(pub(super) PathBuf);
 
 impl Folder {
-    fn create(parent: &Path) -> Result<Self> {
-        let folder = Self(parent.join(FOLDER));
+    fn create(path: PathBuf) -> Result<Self> {
+        let folder = Self(path);
         folder.remove();
         fs_err::create_dir(&folder.0)?;
         Ok(folder)
@@ -36,7 +37,7 @@ impl Drop for Folder {
     }
 }
 
-impl Service {
+impl Service<'_> {
     /// A scenario may get its process killed for lack of memory. That ends the scenario, not the trial.
     pub(crate) fn stage_scenario(&mut self, request: StageScenario) -> Result<(Outcome, Facts)> {
         match self.try_scenario(request) {
@@ -47,25 +48,31 @@ impl Service {
         }
     }
 
-    fn try_scenario(
-        &mut self,
-        StageScenario { text, mut place }: StageScenario,
-    ) -> Result<(Outcome, Facts)> {
-        let mut cgroup_root = None;
+    /// Makes a folder of that name, and moves `place` to its disk. It also gives that disk's settings.
+    pub(super) fn make_folder(&mut self, place: &mut Place, name: &str) -> Result<(Folder, Facts)> {
         if let Some(setup) = &self.guest {
             self.ballast.freeze()?;
             sys::guest::ready_scenario_disk(setup)?;
             place.folder = SCENARIO_DISK.into();
-            // A scenario's control groups would take it out of the one that the user asked for.
-            cgroup_root = (!setup.has_cgroup).then(|| CGROUP_ROOT.into());
         } else if sys::hides_its_cache(&place.folder) {
-            let reason =
-                "ZFS has a cache of its own, which cannot be seen; use another file system";
-            return Ok((Outcome::not_run(reason), Facts::new()));
+            return Err(Error::environment(
+                "ZFS has a cache of its own, which cannot be seen; use another file system",
+            ));
         }
-        let folder = Folder::create(&place.folder)?;
+        let folder = Folder::create(place.folder.join(name))?;
         let mut settings = sys::describe(&folder.0)?;
         settings.retain(|key, _| key.starts_with("disk."));
+        Ok((folder, settings))
+    }
+
+    fn try_scenario(
+        &mut self,
+        StageScenario { text, mut place }: StageScenario,
+    ) -> Result<(Outcome, Facts)> {
+        let (folder, settings) = self.make_folder(&mut place, FOLDER)?;
+        // A scenario's control groups would take it out of the one that the user asked for.
+        let cgroup_root =
+            self.guest.as_ref().filter(|setup| !setup.has_cgroup).map(|_| CGROUP_ROOT.into());
         let cache_bytes = self.cache_bytes;
         let request =
             RunScenario { text, folder: folder.0.clone(), cgroup_root, cache_bytes }.into();
@@ -78,8 +85,7 @@ impl Service {
     pub(crate) fn run_scenario(&self, request: RunScenario) -> Result<Outcome> {
         sys::kill_first_for_memory(std::process::id());
         let gauges = sys::Gauges::new(&request.folder);
-        let stage =
-            Stage::new(&request.folder, &gauges, &self.stop).with_cache(request.cache_bytes);
+        let stage = Stage::new(&request.folder, &gauges, self.stop).with_cache(request.cache_bytes);
         Scenario::parse(Path::new("the scenario"), &request.text)?
             .run(&stage.with_cgroups(request.cgroup_root.as_deref()))
     }

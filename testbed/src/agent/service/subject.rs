@@ -16,14 +16,14 @@ use crate::spec::Ran;
 use crate::spec::counters::Readings;
 use crate::sys::Tracer;
 
-impl Service {
+impl Service<'_> {
     pub(crate) fn start_server(
         &mut self,
         StartServer { server, place }: StartServer,
     ) -> Result<Started> {
         let group = self.hierarchy.create(place.limits, &place.folder)?;
         let mut process = ServerProcess::spawn(&server, &place, group)?;
-        let (address, version) = process.await_start(&self.stop)?;
+        let (address, version) = process.await_start(self.stop)?;
         let pid = Some(process.confined.process.id());
         Ok(Started { server: self.running.servers.add(process), address, pid, version })
     }
@@ -40,7 +40,7 @@ impl Service {
     }
 
     pub(crate) fn run_command(&mut self, RunCommand { command }: RunCommand) -> Result<Ran> {
-        self.running.commands.get(command)?.run(&self.stop)
+        self.running.commands.get(command)?.run(self.stop)
     }
 
     pub(crate) fn throttle(&mut self, Throttle { disk }: Throttle) -> Result<()> {
@@ -56,7 +56,7 @@ impl Service {
     pub(crate) fn start_sampling(&mut self, request: StartSampling) -> Result<SamplerId> {
         self.ballast.freeze()?;
         let sources = self.running.servers.get(request.server)?.confined.counter_sources();
-        let sampler = Sampler::start(sources, request.window, Arc::clone(&self.stop))?;
+        let sampler = Sampler::start(sources, request.window, Arc::clone(self.stop))?;
         Ok(self.running.samplers.add(sampler))
     }
 

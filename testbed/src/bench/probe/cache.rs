@@ -9,6 +9,7 @@ use trial::{Benchmark, Measurement, Result, State, Status};
 use super::{Probe, ProbeBench, UsualSizes, ask, scenario};
 use crate::agent::requests::ProbeCache;
 use crate::bench::{Bench, Needs, Subject};
+use crate::spec::Equipment;
 use crate::target::{Outline, USUAL_CACHE};
 
 /// Its costs are no headline metrics: the trials of format 1 lack them, and a comparison with those
@@ -38,7 +39,7 @@ impl Bench for CacheBench {
     /// the rest can run.
     fn needs(&self, cache_bytes: u64) -> Needs {
         Needs {
-            equipment: scenario::equipment(),
+            equipment: Equipment::for_scenarios(),
             least_cache_bytes: CacheProbe::LEAST_CACHE_BYTES,
             files: CacheProbe::file_needs(cache_bytes).into(),
             ..Needs::default()

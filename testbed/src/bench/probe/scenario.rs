@@ -38,7 +38,11 @@ impl Bench for ScenarioBench {
     }
 
     fn needs(&self, _cache_bytes: u64) -> Needs {
-        Needs { equipment: equipment(), scenarios: vec![self.scenario.clone()], ..Needs::default() }
+        Needs {
+            equipment: Equipment::for_scenarios(),
+            scenarios: vec![self.scenario.clone()],
+            ..Needs::default()
+        }
     }
 
     fn typical_time(&self, outline: &Outline) -> Result<Duration> {
@@ -73,10 +77,6 @@ impl Bench for ScenarioBench {
         measurement.set_reproduce(|_| command(subject, Some(&self.argument)));
         Ok(measurement)
     }
-}
-
-pub(super) fn equipment() -> Equipment {
-    Equipment { agent: true, scenario_disk: true, ..Equipment::default() }
 }
 
 pub(super) fn run(

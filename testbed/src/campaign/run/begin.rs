@@ -2,6 +2,7 @@
 
 use analysis::{NewRun, Run, RunId};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use trial::units::Rate;
 use trial::{Context, Result};
 
@@ -17,6 +18,8 @@ pub(crate) enum Resume {
 pub(crate) struct Begun {
     pub(crate) run: RunId,
     pub(crate) rates: Vec<Rate>,
+    /// The last [`Runner::checkpoint`] of a run that goes on.
+    pub(crate) checkpoint: Option<Value>,
 }
 
 /// What a run settled at its start, kept with it so that it can be resumed.
@@ -29,6 +32,9 @@ pub(crate) struct Settled {
     /// How the targets fell short of the experiment. Rates suit only targets that fall short alike.
     shortfalls: Vec<String>,
     rates: Vec<Rate>,
+    /// How far a run has got, if its trials do not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    checkpoint: Option<Value>,
 }
 
 impl Runner<'_> {
@@ -64,7 +70,11 @@ impl Runner<'_> {
                 && (resume == Resume::Any || resume == Resume::Unfinished && run.finished.is_none())
         };
         if let Some((run, settled)) = earlier.iter().find(goes_on) {
-            return Ok(Begun { run: run.id, rates: settled.rates.clone() });
+            return Ok(Begun {
+                run: run.id,
+                rates: settled.rates.clone(),
+                checkpoint: settled.checkpoint.clone(),
+            });
         } else if resume == Resume::Any {
             self.note(
                 "this experiment has no run with these labels to resume; starting one".into(),
@@ -91,14 +101,27 @@ impl Runner<'_> {
                 workload.find_rates(&self.subject(0)?, &|text| self.note(text), &mut notices)?
             }
         };
-        let settled =
-            Settled { purpose: purpose.into(), labels, shortfalls: self.notices.clone(), rates };
+        let settled = Settled {
+            purpose: purpose.into(),
+            labels,
+            shortfalls: self.notices.clone(),
+            rates,
+            checkpoint: None,
+        };
         let mut about = NewRun::new(&experiment.name, &self.context.options.command);
         about.experiment.clone_from(&experiment.text);
         about.identity = experiment.identity();
         about.plan = serde_json::to_string(&settled).context("cannot encode the plan")?;
         about.notices = notices;
         let run = self.store()?.begin_run(&about)?;
-        Ok(Begun { run, rates: settled.rates })
+        Ok(Begun { run, rates: settled.rates, checkpoint: None })
+    }
+
+    pub(crate) fn checkpoint(&self, run: RunId, state: &impl Serialize) -> Result<()> {
+        let store = self.store()?;
+        let mut settled: Settled =
+            serde_json::from_str(&store.run(run)?.about.plan).context("cannot read the plan")?;
+        settled.checkpoint = Some(serde_json::to_value(state).context("cannot encode the plan")?);
+        store.revise_plan(run, &serde_json::to_string(&settled).context("cannot encode the plan")?)
     }
 }

@@ -16,12 +16,12 @@ use fileset::FileSet;
 
 use trial::{Result, Trial};
 
-use begin::Begun;
-pub(super) use begin::Resume;
+pub(super) use begin::{Begun, Resume};
 
 use crate::bench::{self, Subject};
 use crate::experiment::Experiment;
 use crate::guest::Artifacts;
+use crate::spec::Equipment;
 use crate::target::{Brief, Provider, Target, TargetSettings, ThisMachine};
 use crate::wait::check_stop;
 
@@ -144,8 +144,15 @@ impl<'a> Runner<'a> {
         self
     }
 
+    /// Readies the runner for work in which its targets are also explored.
+    pub(super) fn for_exploring(mut self) -> Self {
+        self.brief.equipment =
+            [self.brief.equipment, Equipment::for_scenarios()].into_iter().collect();
+        self
+    }
+
     /// Begins the subject's turn, unless it was the last to be measured.
-    fn subject(&self, subject: usize) -> Result<Subject<'_>> {
+    pub(super) fn subject(&self, subject: usize) -> Result<Subject<'_>> {
         let target = self.subjects[subject].target.as_ref();
         if self.turn.replace(Some(subject)) != Some(subject) {
             check_stop(self.context.stop)?;

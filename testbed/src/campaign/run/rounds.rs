@@ -38,7 +38,7 @@ impl Runner<'_> {
 
     pub(crate) fn run_rounds(
         &self,
-        &Begun { run, ref rates }: &Begun,
+        &Begun { run, ref rates, .. }: &Begun,
         subjects: &[usize],
     ) -> Result<()> {
         let experiment = self.context.experiment;

@@ -68,7 +68,7 @@ fn a_fault_is_new_only_where_the_kernel_before_was_clear() {
 fn a_users_scenario_is_tracked_and_keeps_its_program() {
     let lab = lab_with_my_scenario(&[HEALTHY, FAULTY]);
     let keys = "scenarios = ['mine.scenario']";
-    let tracked = lab.campaign(keys, |context| track_in(context, None, Share(0.05))).unwrap();
+    let tracked = lab.campaign(keys, |context| track_in(context, None, Share(0.05), None)).unwrap();
     assert_eq!(
         Vec::from_iter(&tracked.verdicts[0].regressions),
         ["mine", "scenario/mine fault_cost/mine"]

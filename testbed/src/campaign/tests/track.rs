@@ -7,7 +7,7 @@ use crate::campaign::track::track_in;
 const SATURATED: &str = "load.rates = [2000]";
 
 fn track(lab: &Lab, keys: &str) -> Tracked {
-    lab.campaign(keys, |context| track_in(context, None, Share(0.05))).unwrap()
+    lab.campaign(keys, |context| track_in(context, None, Share(0.05), None)).unwrap()
 }
 
 #[test]

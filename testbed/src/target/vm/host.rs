@@ -45,6 +45,10 @@ impl<'s> Host<'s> for GuestHost<'s> {
         &self.place
     }
 
+    fn has_own_disk(&self) -> bool {
+        true
+    }
+
     fn throttle(&mut self, on: bool) -> Result<()> {
         let unless_off = |disk| if on { disk } else { Disk::default() };
         locked(&self.monitor).throttle(unless_off(self.disk))?;

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use fileset::FileSet;
 use trial::{Error, ErrorKind, Measurement, Result, Warning, codes, environment, metrics};
 
-pub(super) use prepare::{outlines, prepare};
+pub(super) use prepare::{memory, outlines, prepare};
 
 use super::{Identity, MOST_GENERATOR_THREADS, Outline, Target, TargetSettings, Work};
 use crate::agent::requests::{Describe, Pin, SetUpGuest};
@@ -117,6 +117,7 @@ impl Vm {
             has_scratch: bootable.machine.scratch.is_some(),
             has_cgroup: settings.cgroup.is_some(),
             tunables: settings.set.clone().unwrap_or_default().0,
+            has_own_read_ahead: settings.own_read_ahead == Some(true),
             cache: settings.cache,
             programs: self.programs.clone(),
         };

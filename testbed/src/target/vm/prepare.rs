@@ -23,8 +23,10 @@ fn sources(settings: &TargetSettings, bases: &Bases) -> Result<Vec<Source>> {
     settings.kernel.as_ref().map_or(Ok(Vec::new()), |choice| choice.sources(bases))
 }
 
-fn memory(settings: &TargetSettings) -> Size {
-    settings.memory.unwrap_or(Size(settings.cache.map_or(0, |cache| cache.0) + MEMORY_BESIDE_CACHE))
+pub(crate) fn memory(settings: &TargetSettings) -> Size {
+    settings.memory.unwrap_or(Size(
+        settings.cache.map_or(0, |cache| cache.0).saturating_add(MEMORY_BESIDE_CACHE),
+    ))
 }
 
 fn outline(settings: &TargetSettings, name: &str) -> Outline {
@@ -117,7 +119,7 @@ pub(crate) fn prepare(
             cpus: cpus.clone(),
             boot_failures: Default::default(),
         };
-        target.fit_to_host(abilities, &cpus);
+        target.fit_to_host(abilities, (!brief.only_counts).then_some(&cpus));
         targets.push(target);
     }
     // One that is unusable goes by its file's or its tag's name, which has words before the version.
@@ -138,8 +140,9 @@ fn payload(settings: &TargetSettings, brief: &Brief) -> Result<Payload> {
 }
 
 impl Vm {
-    /// Settles how the guest runs on this machine, and with that its identity.
-    fn fit_to_host(&mut self, abilities: &Abilities, cpus: &CpuSplit) {
+    /// Settles how the guest runs on this machine, and with that its identity. Without `cpus`, it
+    /// may use any.
+    fn fit_to_host(&mut self, abilities: &Abilities, cpus: Option<&CpuSplit>) {
         self.identity.fingerprint = fingerprint(&self.settings);
         let Ok(Bootable { machine, loaded_digest, release, .. }) = &mut self.bootable else {
             return;
@@ -153,7 +156,7 @@ impl Vm {
             notices.push(EMULATED.into());
         }
         match abilities.no_tap.get().and_then(Option::as_ref) {
-            None => machine.host_cpus.clone_from(&cpus.subject),
+            None => machine.host_cpus = cpus.map(|cpus| cpus.subject.clone()).unwrap_or_default(),
             Some(reason) => {
                 machine.cpus += 1;
                 fingerprint.insert("generator".into(), "inside the guest".into());
@@ -176,6 +179,10 @@ fn fingerprint(settings: &TargetSettings) -> Facts {
         ("file system", Some(settings.filesystem.unwrap_or_default().to_string())),
         ("cache", settings.cache.map(|cache| cache.to_string())),
         ("boot arguments", settings.append.clone()),
+        (
+            "read-ahead",
+            settings.own_read_ahead.filter(|&own| own).map(|_| "the kernel's own".into()),
+        ),
         ("cgroup memory", group.memory.map(|memory| memory.to_string())),
         ("cgroup disk", group.disk.is_throttled().then(|| group.disk.to_string())),
     ];

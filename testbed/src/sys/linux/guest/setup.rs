@@ -76,7 +76,9 @@ pub(crate) fn ready_scenario_disk(setup: &GuestSetup) -> Result<()> {
         let device = format!("/dev/{name}");
         await_device(&device, "the scenarios' disk", "VIRTIO_BLK")?;
         let queue = format!("/sys/block/{name}/queue/");
-        tunables::set(&format!("{queue}read_ahead_kb"), SCENARIO_READ_AHEAD_KIB)?;
+        if !setup.has_own_read_ahead {
+            tunables::set(&format!("{queue}read_ahead_kb"), SCENARIO_READ_AHEAD_KIB)?;
+        }
         // What the user set for the guest's disk is meant for this one too.
         for (path, value) in &setup.tunables {
             if let Some(setting) = path.strip_prefix(QUEUE_OF_DISK).or(path.strip_prefix(&queue)) {

@@ -1,0 +1,63 @@
+//! Requests to count one pattern after another.
+
+use std::path::Path;
+use std::time::Duration;
+
+use probes::search::{System, Tallier, Tally};
+use probes::{Scenario, Stage};
+use trial::{Error, ErrorKind, Facts, Result};
+
+use super::Service;
+use super::probes::ConfinedAgent;
+use super::scenarios::Folder;
+use crate::agent::Request;
+use crate::agent::requests::*;
+use crate::sys;
+
+/// A pattern looks at the clock between calls. If it runs this much over its time, a call has hung.
+const HANG: Duration = Duration::from_secs(15);
+
+/// The agent that runs the patterns, and its folder, which must outlast it.
+pub(super) struct Tallying<'s> {
+    child: ConfinedAgent<'s>,
+    folder: Folder,
+}
+
+impl Service<'_> {
+    pub(crate) fn start_tallying(&mut self, request: StartTallying) -> Result<(System, Facts)> {
+        let StartTallying { mut place, side } = request;
+        self.tallying = None;
+        let (folder, settings) = self.make_folder(&mut place, &format!(".patterns-{side}"))?;
+        self.tallying = Some(Tallying { child: self.start_confined(&place)?, folder });
+        Ok((System::THIS, settings))
+    }
+
+    pub(crate) fn tally_pattern(
+        &self,
+        TallyPattern { text, seconds }: TallyPattern,
+    ) -> Result<Result<Tally, String>> {
+        let Tallying { child, folder } =
+            self.tallying.as_ref().ok_or_else(|| Error::environment("no tallying was started"))?;
+        child.agent.ask(&RunPattern { text, seconds, folder: folder.0.clone() }.into())?;
+        RunPattern::decode(child.agent.await_within(Duration::from_secs(seconds) + HANG, None)?)
+    }
+
+    pub(crate) fn run_pattern(
+        &mut self,
+        RunPattern { text, seconds, folder }: RunPattern,
+    ) -> Result<Result<Tally, String>> {
+        let (tallier, gauges) = self.tallier.get_or_insert_with(|| {
+            sys::kill_first_for_memory(std::process::id());
+            (Tallier::default(), sys::Gauges::new(&folder))
+        });
+        let scenario = Scenario::parse(Path::new("the pattern"), &text)?;
+        match tallier.tally(
+            &scenario,
+            Stage::new(&folder, gauges, self.stop),
+            Duration::from_secs(seconds),
+        ) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+            tally => Ok(tally.map_err(|reason| reason.to_string())),
+        }
+    }
+}

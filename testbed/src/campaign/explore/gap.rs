@@ -1,0 +1,127 @@
+//! When two sides' counts are a difference, and which side is then the worse.
+
+use probes::search::{Count, Tally};
+use serde::{Deserialize, Serialize};
+use trial::units::Bandwidth;
+
+use super::sides::Pair;
+use crate::spec::Disk;
+
+/// Smaller gaps come and go with a file system's metadata and layout.
+const LEAST_PAGES: f64 = 24.0;
+const LEAST_REQUESTS: f64 = 6.0;
+/// A common cloud volume, for targets that state no disk.
+const USUAL_IOPS: u32 = 3000;
+const USUAL_BANDWIDTH: Bandwidth = Bandwidth(125_000_000);
+
+/// Which side is the worse, and in what.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Sign {
+    pub(super) worse: usize,
+    pub(super) better: usize,
+    pub(super) count: Count,
+}
+
+impl Sign {
+    pub(super) fn pair(self) -> Pair {
+        [self.worse, self.better]
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Gap {
+    pub(super) sign: Sign,
+    pub(super) ratio: f64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Yardstick {
+    /// The least ratio that is a difference.
+    pub(super) large: f64,
+    iops: u32,
+    bandwidth: Bandwidth,
+}
+
+/// What makes `tally` comparable with `other`. A pattern under eviction grows with each side's cache.
+pub(super) fn scale(tally: Tally, other: Tally) -> f64 {
+    if tally.cache == 0 { 1.0 } else { other.cache as f64 / tally.cache as f64 }
+}
+
+impl Yardstick {
+    pub(super) fn new(large: f64, disk: Disk) -> Self {
+        Self {
+            large,
+            iops: disk.iops.map_or(USUAL_IOPS, u32::from),
+            bandwidth: disk.bandwidth.unwrap_or(USUAL_BANDWIDTH),
+        }
+    }
+
+    pub(super) fn disk(&self) -> Disk {
+        Disk { iops: self.iops.try_into().ok(), bandwidth: Some(self.bandwidth) }
+    }
+
+    /// How long the disk takes: so much for each request, and so much for each byte.
+    pub(super) fn seconds(&self, tally: Tally) -> f64 {
+        tally.requests as f64 / f64::from(self.iops)
+            + (tally.pages * Tally::PAGE_BYTES) as f64 / self.bandwidth.0 as f64
+    }
+
+    /// How many times the first tally's count is the second's. It is `None` unless the first is
+    /// the worse, both in that count and for the disk.
+    pub(super) fn ratio(&self, count: Count, [worse, better]: [Tally; 2]) -> Option<f64> {
+        let scale = scale(better, worse);
+        let [more, fewer] = [count.of(worse) as f64, scale * count.of(better) as f64];
+        let least = match count {
+            Count::PagesRead => LEAST_PAGES,
+            // What eviction costs is pages; how they are then read is for the other class to show.
+            Count::DiskRequests if worse.cache > 0 => f64::INFINITY,
+            Count::DiskRequests => LEAST_REQUESTS,
+        };
+        (more - fewer >= least && self.seconds(worse) > scale * self.seconds(better))
+            .then(|| more / fewer.max(1.0))
+    }
+
+    /// The widest gap between two sides, large or not.
+    pub(super) fn gap(&self, [a, b]: Pair, [of_a, of_b]: [Tally; 2]) -> Option<Gap> {
+        let gaps = [Count::PagesRead, Count::DiskRequests].into_iter().flat_map(|count| {
+            [(a, b, [of_a, of_b]), (b, a, [of_b, of_a])].into_iter().filter_map(
+                move |(worse, better, tallies)| {
+                    Some(Gap {
+                        sign: Sign { worse, better, count },
+                        ratio: self.ratio(count, tallies)?,
+                    })
+                },
+            )
+        });
+        gaps.max_by(|a, b| a.ratio.total_cmp(&b.ratio))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spec::shorthand::Shorthand;
+
+    fn gap(disk: Disk, tallies: [(u64, u64, u64); 2]) -> Option<(usize, Count, f64)> {
+        let tallies = tallies.map(|(pages, requests, cache)| Tally { pages, requests, cache });
+        let gap = Yardstick::new(1.5, disk).gap([0, 1], tallies)?;
+        Some((gap.sign.worse, gap.sign.count, gap.ratio))
+    }
+
+    #[test]
+    fn the_disk_decides_a_trade() {
+        let (hdd, trade) = (Disk::from_word("hdd").unwrap(), [(100, 50, 0), (800, 25, 0)]);
+        assert_eq!(gap(Disk::default(), trade), Some((1, Count::PagesRead, 8.0)));
+        assert_eq!(gap(hdd, trade), Some((0, Count::DiskRequests, 2.0)));
+    }
+
+    #[test]
+    fn a_few_blocks_or_a_larger_cache_make_no_gap() {
+        assert_eq!(gap(Disk::default(), [(4, 1, 0), (20, 5, 0)]), None);
+        assert_eq!(gap(Disk::default(), [(1000, 10, 32), (2000, 90, 64)]), None);
+        assert_eq!(
+            gap(Disk::default(), [(1000, 10, 32), (1000, 10, 64)]),
+            Some((0, Count::PagesRead, 2.0))
+        );
+    }
+}
