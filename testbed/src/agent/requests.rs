@@ -109,7 +109,7 @@ requests! {
     /// Starts an agent under the place's limits that keeps its files from one pattern to the next.
     /// It asks for the system and its disk's settings. `side` parts targets that share a folder.
     StartTallying { place: Place, side: usize } -> (System, Facts) = start_tallying;
-    /// Has that agent run a scenario's test once, within so many seconds. The reply is the counts,
+    /// Has that agent run a pattern once, within so many seconds. The reply is the counts,
     /// or why there are none.
     TallyPattern { text: String, seconds: u64 } -> Result<Tally, String> = tally_pattern;
 

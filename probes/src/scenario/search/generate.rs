@@ -70,7 +70,15 @@ fn eviction_free(draws: &mut Draws) -> Sketch {
 pub(super) fn next_phases(draws: &mut Draws, sketch: &Sketch) -> Vec<Phase> {
     let mut run = run(draws, sketch);
     let last = sketch.steps().filter_map(Step::run).last();
+    let lasting = sketch.steps().filter_map(|step| match step.deed {
+        Deed::Advise(hint @ Hint { advice: Advice::Random | Advice::Sequential, .. }) => Some(hint),
+        _ => None,
+    });
     let between = match (last, draws.below(100)) {
+        // Advice that lasts can be taken back.
+        (_, 85..) => {
+            lasting.last().map(|hint| Deed::Advise(Hint { advice: Advice::Normal, ..hint }))
+        }
         (Some(last), 0..40) if last.call == Call::Write => Some(Deed::Fsync),
         (Some(last), 0..25) => {
             let about = draws.one_of(&[last, run]);
@@ -79,6 +87,13 @@ pub(super) fn next_phases(draws: &mut Draws, sketch: &Sketch) -> Vec<Phase> {
         (Some(_), 25..32) => Some(Deed::Reopen),
         _ => None,
     };
+    // What was dropped or written shows only if it is read again.
+    if let (Some(last), Some(Deed::Fsync | Deed::Advise(Hint { advice: Advice::DontNeed, .. }))) =
+        (last, between)
+        && draws.chance(60)
+    {
+        run = Run { call: run.call, ..last };
+    }
     // Advice is most often given for the kind of call that follows.
     let advised = between.or(sketch.steps().last().map(|step| step.deed));
     if let Some(Deed::Advise(Hint { is_mapped, .. })) = advised
@@ -193,8 +208,7 @@ pub(super) fn hint(draws: &mut Draws, about: Option<Run>) -> Hint {
         0..50 => (from, span),
         _ => (from + PAGE * draws.below(pages), PAGE * draws.scale(1, pages)),
     };
-    // A whole large file that is wanted would be read whole.
-    let is_part = advice == Advice::WillNeed
-        || draws.chance(if advice == Advice::DontNeed { 60 } else { 15 });
+    let is_part =
+        draws.chance(if matches!(advice, Advice::WillNeed | Advice::DontNeed) { 70 } else { 15 });
     Hint { is_mapped, advice, part: is_part.then_some(part) }
 }

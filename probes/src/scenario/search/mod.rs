@@ -20,7 +20,7 @@ pub use super::run::{Tallier, Tally};
 pub use model::model_tally;
 pub use simplify::Cut;
 pub use sketch::{Class, Sketch, Way};
-pub use text::{Contrast, Count};
+pub use text::{Contrast, Count, parse_bare};
 pub use traits::Traits;
 
 use super::outcome::{CaseOutcome, Counts, Outcome, Verdict};

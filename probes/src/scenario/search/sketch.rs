@@ -139,6 +139,11 @@ impl Sketch {
         self.steps().count()
     }
 
+    /// Whether its last calls touch a mapping. Those before may only prepare what these then show.
+    pub fn ends_mapped(&self) -> bool {
+        self.steps().filter_map(Step::run).last().is_some_and(|run| run.call == Call::Touch)
+    }
+
     pub(super) fn steps(&self) -> impl Iterator<Item = &Step> {
         self.phases.iter().flat_map(|phase| &phase.steps)
     }

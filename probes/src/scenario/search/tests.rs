@@ -5,7 +5,7 @@ use strum::{VariantArray, VariantNames};
 
 use super::*;
 use crate::scenario::pattern::{Advice, Call, Order};
-use crate::scenario::tests::{compile, folder_on_disk, scenario};
+use crate::scenario::tests::{compile, folder_on_disk};
 
 /// Fresh sketches of both classes, each followed by a few generations of its offspring.
 fn sketches(families: u64) -> impl Iterator<Item = Sketch> {
@@ -93,10 +93,9 @@ fn a_differences_scenario_tells_its_two_sides_apart_and_its_program_compiles() {
 #[test]
 fn the_model_reads_what_is_missing_and_evicts_the_oldest() {
     let tally = |steps: &str, cache| {
-        let text = format!(
-            "files a 1 of 1MiB\nfiles b same-as a\nfiles c 1 of 1MiB\n{steps}\njudge pages-read found=2x clear=1x against=1"
-        );
-        let Tally { pages, requests, .. } = model_tally(&scenario(&text), cache).unwrap();
+        let text = format!("files a 1 of 1MiB\nfiles b same-as a\nfiles c 1 of 1MiB\n{steps}");
+        let Tally { pages, requests, .. } =
+            model_tally(&parse_bare(&text).unwrap(), cache).unwrap();
         (pages, requests)
     };
     assert_eq!(tally("count pread a block=1MiB\ncount touch b", 0), (256, 8));
@@ -111,9 +110,8 @@ fn the_model_reads_what_is_missing_and_evicts_the_oldest() {
 #[test]
 fn a_pattern_is_likened_only_to_built_in_scenarios_that_ask_the_same() {
     let likenesses = |steps: &str, count| {
-        let text =
-            format!("files a 1 of 1MiB\n{steps}\njudge pages-read found=2x clear=1x against=1");
-        Traits::of(&scenario(&text)).built_in_likenesses(count)
+        let text = format!("files a 1 of 1MiB\n{steps}");
+        Traits::of(&parse_bare(&text).unwrap()).built_in_likenesses(count)
     };
     assert_eq!(likenesses("count touch a", Count::DiskRequests), ["mapped-readahead-stuck"]);
     assert_eq!(likenesses("count touch a", Count::PagesRead), ["mapped-readaround-waste"]);

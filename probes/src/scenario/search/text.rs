@@ -45,13 +45,13 @@ pub struct Contrast {
 }
 
 impl Sketch {
-    /// The shortest scenario that runs the pattern. Its rule is never used.
+    /// Its files and steps alone, which is all that an agent needs. A guest's serial port is slow.
     pub fn bare_text(&self) -> String {
-        format!("scenario s\n{}judge pages-read found=2x clear=1x against=1", self.body(self))
+        self.body(self)
     }
 
     pub fn bare_scenario(&self) -> Result<Scenario> {
-        Scenario::parse(Path::new("a generated scenario"), &self.bare_text())
+        parse_bare(&self.bare_text())
     }
 
     /// A scenario that is found where the pattern counts as on the worse side, and clear where it
@@ -180,6 +180,12 @@ impl Sketch {
         words.extend((step.pick != Order::Forward).then(|| format!("pick={}", step.pick)));
         words.join(" ")
     }
+}
+
+/// Reads files and steps alone. The scenario's rule is there only because one must be.
+pub fn parse_bare(text: &str) -> Result<Scenario> {
+    let whole = format!("scenario bare\n{text}\njudge pages-read found=2x clear=1x against=1");
+    Scenario::parse(Path::new("a generated pattern"), &whole)
 }
 
 fn of_cache(hundredths: u64) -> String {

@@ -1,10 +1,9 @@
 //! Requests to count one pattern after another.
 
-use std::path::Path;
 use std::time::Duration;
 
-use probes::search::{System, Tallier, Tally};
-use probes::{Scenario, Stage};
+use probes::Stage;
+use probes::search::{System, Tallier, Tally, parse_bare};
 use trial::{Error, ErrorKind, Facts, Result};
 
 use super::Service;
@@ -50,7 +49,7 @@ impl Service<'_> {
             sys::kill_first_for_memory(std::process::id());
             (Tallier::default(), sys::Gauges::new(&folder))
         });
-        let scenario = Scenario::parse(Path::new("the pattern"), &text)?;
+        let scenario = parse_bare(&text)?;
         match tallier.tally(
             &scenario,
             Stage::new(&folder, gauges, self.stop),

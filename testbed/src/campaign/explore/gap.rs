@@ -67,18 +67,21 @@ impl Yardstick {
     }
 
     /// How many times the first tally's count is the second's. It is `None` unless the first is
-    /// the worse, both in that count and for the disk.
+    /// the worse, both in that count and for the disk. A gap of a few blocks is never large, but it
+    /// is a hint, so its ratio is only played down.
     pub(super) fn ratio(&self, count: Count, [worse, better]: [Tally; 2]) -> Option<f64> {
         let scale = scale(better, worse);
         let [more, fewer] = [count.of(worse) as f64, scale * count.of(better) as f64];
         let least = match count {
             Count::PagesRead => LEAST_PAGES,
             // What eviction costs is pages; how they are then read is for the other class to show.
-            Count::DiskRequests if worse.cache > 0 => f64::INFINITY,
+            Count::DiskRequests if worse.cache > 0 => return None,
             Count::DiskRequests => LEAST_REQUESTS,
         };
-        (more - fewer >= least && self.seconds(worse) > scale * self.seconds(better))
-            .then(|| more / fewer.max(1.0))
+        let (ratio, solidity) = (more / fewer.max(1.0), (more - fewer) / least);
+        let ratio =
+            if solidity < 1.0 { 1.0 + solidity * (ratio.min(self.large) - 1.0) } else { ratio };
+        (more > fewer && self.seconds(worse) > scale * self.seconds(better)).then_some(ratio)
     }
 
     /// The widest gap between two sides, large or not.
@@ -116,8 +119,11 @@ mod tests {
     }
 
     #[test]
-    fn a_few_blocks_or_a_larger_cache_make_no_gap() {
-        assert_eq!(gap(Disk::default(), [(4, 1, 0), (20, 5, 0)]), None);
+    fn a_few_blocks_or_a_larger_cache_make_no_large_gap() {
+        assert_eq!(
+            gap(Disk::default(), [(4, 1, 0), (16, 2, 0)]),
+            Some((1, Count::PagesRead, 1.25))
+        );
         assert_eq!(gap(Disk::default(), [(1000, 10, 32), (2000, 90, 64)]), None);
         assert_eq!(
             gap(Disk::default(), [(1000, 10, 32), (1000, 10, 64)]),

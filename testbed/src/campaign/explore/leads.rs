@@ -50,7 +50,9 @@ impl Lead {
 
     /// Whether all that this needs to show is in the other too.
     pub(super) fn explains(&self, other: &Self) -> bool {
-        self.sign == other.sign && self.traits.are_among(&other.traits)
+        self.sign == other.sign
+            && self.sketch.ends_mapped() == other.sketch.ends_mapped()
+            && self.traits.are_among(&other.traits)
     }
 
     /// Whether, of two with one cause, this is the one to read.

@@ -194,6 +194,8 @@ impl<'a, 's> Round<'a, 's> {
     }
 
     fn confirm_leads(&mut self) -> Result<()> {
+        let told: Vec<_> =
+            self.state.leads.iter().filter(|lead| lead.is_confirmed()).cloned().collect();
         for place in 0..self.state.leads.len() {
             let mut lead = self.state.leads[place].clone();
             if lead.boots_to_go() == 0 {
@@ -204,9 +206,7 @@ impl<'a, 's> Round<'a, 's> {
                 return came_back.map(drop);
             }
             (lead.boots, lead.is_refuted) = (lead.boots + 1, came_back != Ok(true));
-            if lead.is_confirmed() {
-                self.expedition.note(format!("confirmed: {}", self.expedition.gist(&lead)));
-            } else if lead.is_refuted {
+            if lead.is_refuted {
                 // What it seemed to explain is worth another look.
                 self.state.known.retain(|known| {
                     known.sign != lead.sign || !lead.traits.are_among(&known.traits)
@@ -214,6 +214,11 @@ impl<'a, 's> Round<'a, 's> {
             }
             self.state.leads[place] = lead;
             came_back?;
+        }
+        for group in leads::groups(&self.state.leads) {
+            if !told.iter().any(|earlier| group[0].explains(earlier)) {
+                self.expedition.note(format!("confirmed: {}", self.expedition.gist(group[0])));
+            }
         }
         Ok(())
     }

@@ -1,7 +1,8 @@
 //! Which file system and disk a folder is on.
 
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::sys::stat::{major, minor};
@@ -48,7 +49,22 @@ impl BlockDevice {
 
     /// Reads completed, and their size in KiB.
     pub(super) fn reads(&self) -> Option<(f64, f64)> {
-        let stat = read(self.folder.join("stat"))?;
+        self.watch()?.reads()
+    }
+
+    pub(super) fn watch(&self) -> Option<DiskWatch> {
+        File::open(self.folder.join("stat")).ok().map(DiskWatch)
+    }
+}
+
+/// A disk's counters, kept open. Under emulation, opening them takes longer than a small read does.
+pub(super) struct DiskWatch(File);
+
+impl DiskWatch {
+    pub(super) fn reads(&self) -> Option<(f64, f64)> {
+        let mut line = [0; 256];
+        let length = self.0.read_at(&mut line, 0).ok()?;
+        let stat = str::from_utf8(&line[..length]).ok()?;
         let column = |index| stat.split_whitespace().nth(index)?.parse::<f64>().ok();
         // These sectors are 512 bytes whatever the disk's own are.
         Some((column(0)?, column(2)? / 2.0))
@@ -65,7 +81,7 @@ pub(crate) fn require_direct_reads(path: &Path) -> io::Result<()> {
     if mount_of(path).is_some_and(|mount| mount.fs_type == "tmpfs") {
         return Err(io::Error::other("it is on tmpfs"));
     }
-    std::fs::File::options().read(true).custom_flags(libc::O_DIRECT).open(path).map(drop)
+    File::options().read(true).custom_flags(libc::O_DIRECT).open(path).map(drop)
 }
 
 /// ZFS caches files in its ARC, where `mincore` does not look.

@@ -4,20 +4,23 @@ use std::path::Path;
 
 use super::cgroup::{Node, Version};
 use super::counters::refaulted_pages;
-use super::disk::BlockDevice;
+use super::disk::{BlockDevice, DiskWatch};
 use super::{field, read};
 
 /// The control groups count only if they were made for this probe, so that no one else is in them.
 pub(crate) struct Gauges {
     disk: Option<BlockDevice>,
+    watch: Option<DiskWatch>,
     io: Option<Node>,
     memory: Option<Node>,
 }
 
 impl Gauges {
     pub(crate) fn new(folder: &Path) -> Self {
+        let disk = BlockDevice::holding(folder);
         Self {
-            disk: BlockDevice::holding(folder),
+            watch: disk.as_ref().and_then(BlockDevice::watch),
+            disk,
             io: Node::made_for_this_process("blkio"),
             memory: Node::made_for_this_process("memory"),
         }
@@ -26,7 +29,7 @@ impl Gauges {
 
 impl probes::Gauges for Gauges {
     fn disk_reads(&self) -> Option<(f64, f64)> {
-        self.disk.as_ref()?.reads()
+        self.watch.as_ref()?.reads()
     }
 
     fn own_requests(&self) -> Option<f64> {
