@@ -3,6 +3,7 @@
 
 mod abuse;
 mod commands;
+mod explore;
 mod formats;
 mod guest;
 mod limits;

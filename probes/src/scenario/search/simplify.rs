@@ -121,6 +121,12 @@ impl Variants<'_> {
                 hint.part = None;
             }
         });
+        // Blocks of a mapping that are touched one after another are so many pages.
+        self.on_runs(|run| {
+            if (run.call, run.order, run.stride) == (Call::Touch, Order::Forward, run.block) {
+                (run.calls, run.block, run.stride) = (run.span().div_ceil(PAGE), PAGE, PAGE);
+            }
+        });
         self.add(Sketch::move_to_start);
         self.on_runs(|run| run.from = 0);
         self.on_runs(|run| {

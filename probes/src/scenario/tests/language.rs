@@ -81,6 +81,16 @@ fn a_mistake_is_shown_with_its_place_and_its_fix() {
         ("pages-read", "pages-cached", "5, column 1", "add `count mincore"),
         ("found=3x", "found=1.2x", "5, column 1", "the first the larger"),
         ("found=3x", "found=NaNx", "5, column 24", "like 2.5x"),
+        ("1MiB", "1MiB hole=4KiB", "2, column 24", "a whole number of MiB"),
+        ("test:", "files b same-as c\ntest:", "3, column 17", "unknown group"),
+        ("a random", "a random block=4K", "3, column 24", "unknown option `block`"),
+        ("found=3x", "sound=1M against=1M found=3x", "5, column 35", "remove `sound`"),
+        (
+            "judge pages-read",
+            "control: stat a\njudge pages-read against=1M",
+            "6, column 1",
+            "no control is run",
+        ),
         ("judge", "# judge", "1, column 1", "nothing is judged"),
     ] {
         let error = complaint(&SOUND.replacen(right, wrong, 1));

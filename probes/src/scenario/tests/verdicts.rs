@@ -41,9 +41,19 @@ fn exit_code(scenario: &Scenario) -> Option<i32> {
 #[cfg(target_os = "linux")]
 fn the_interpreter_and_the_program_agree_on_found_clear_and_cannot_tell() {
     let reversed = PATTERN.replace("test:", "control:");
+    // The second descriptor has its own advice, and a quarter of what it read is dropped.
+    let far = "files a 1 of 256KiB hole=5GiB
+        files b same-as a
+        keep b
+        fadvise b random
+        pread b block=4KiB from=64KiB span=128KiB
+        fadvise a dontneed from=96KiB span=32KiB
+        count mincore a";
     for (pattern, rule, state, code) in [
         (&*reversed, "found=4x clear=2x", State::Found, 1),
         (PATTERN, "found=4x clear=2x", State::Clear, 0),
+        (far, "found=1.04x clear=1x against=96KiB", State::Clear, 0),
+        (far, "found=1.04x clear=1x against=100KiB", State::Found, 1),
         (&reversed, "found=20x clear=2x", State::NotAssessed, 2),
         (&reversed, "found=4x clear=2x sound=1MiB", State::NotAssessed, 2),
     ] {

@@ -6,7 +6,7 @@ use analysis::RunId;
 use probes::Scenario;
 use probes::search::{self, Class, Contrast, Count, Sketch, Tally};
 use serde::Serialize;
-use trial::units::{Span, figure};
+use trial::units::{Span, figure, rounded_size};
 use trial::{Error, Measurement, Result, environment};
 
 use super::Expedition;
@@ -156,9 +156,15 @@ impl Expedition<'_> {
                 _ => each.collect::<Vec<_>>().join(" and "),
             }
         };
+        let caches: Vec<_> = state.caches.values().map(|&bytes| rounded_size(bytes)).collect();
+        let measured = if caches.is_empty() {
+            String::new()
+        } else {
+            format!(", and was measured at {}", caches.join(" and "))
+        };
         let mut notices = vec![
             format!(
-                "The cache is {}. Read-ahead is {}.",
+                "The cache is set to {}{measured}. Read-ahead is {}.",
                 setting(environment::CACHE, ""),
                 setting("disk.read_ahead_kb", " KiB")
             ),

@@ -35,7 +35,7 @@ fn time_limits(class: Class) -> (u64, Duration) {
 fn search_deadline(expedition: &Expedition, state: &State, class: Class) -> Duration {
     let time = expedition.explorer.exploration.time;
     let is_barred = class == Class::Eviction && time < LEAST_TIME_FOR_EVICTION;
-    if is_barred || state.crashes.len() >= MOST_CRASHES {
+    if is_barred || state.is_futile(class) || state.crashes.len() >= MOST_CRASHES {
         return Duration::ZERO;
     }
     let boots = state.leads.iter().map(Lead::boots_to_go).fold(Lead::proof(class).0, u32::max);
@@ -115,27 +115,27 @@ impl<'a, 's> Round<'a, 's> {
             (host, TallyPattern { text, seconds }.into())
         };
         let replies = hosts::ask(self.hosts, asked.iter().map(request).collect());
-        let replies: Vec<_> =
-            replies.into_iter().map(|reply| TallyPattern::decode(reply?)).collect();
-        let replied = || asked.iter().zip(&replies);
-        let counted = replied().filter_map(|(&(side, host), reply)| {
-            Some((side, host, *reply.as_ref().ok()?.as_ref().ok()?))
-        });
-        let counted: Vec<_> = counted.collect();
-        for (&(side, host), reply) in replied() {
-            match reply {
+        let (mut counted, mut losses, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
+        for (&(side, host), reply) in asked.iter().zip(replies) {
+            match reply.and_then(TallyPattern::decode) {
+                Ok(Ok(tally)) => {
+                    self.hosts[host].runs += 1;
+                    self.state.caches.extend((tally.cache > 0).then_some((host, tally.cache)));
+                    counted.push((side, tally));
+                }
+                Ok(Err(reason)) => reasons.push(format!("on {}, {reason}", sides.name(side))),
                 Err(error) if error.kind() == ErrorKind::Subject => {
-                    let survivor = counted.first().map(|&(side, _, tally)| (side, tally));
-                    self.keep_crash(sketch, side, host, survivor);
-                    return Err(error.clone());
+                    losses.push((side, host, error))
                 }
-                Err(error) => return Err(error.clone()),
-                Ok(Err(reason)) => {
-                    self.state.skip(format!("on {}, {reason}", sides.name(side)));
-                    return Ok(None);
-                }
-                Ok(Ok(_)) => self.hosts[host].runs += 1,
+                Err(error) => return Err(error),
             }
+        }
+        if let Some((side, host, error)) = losses.into_iter().next() {
+            self.keep_crash(sketch, side, host, counted.first().copied());
+            return Err(error);
+        } else if !reasons.is_empty() {
+            reasons.into_iter().for_each(|reason| self.state.skip(reason));
+            return Ok(None);
         }
         let of_side = |side: &usize| match counted.iter().find(|(own, ..)| own == side) {
             Some(&(.., tally)) => Ok(tally),

@@ -25,8 +25,7 @@ const PROMISING: f64 = 1.1;
 const TIME_TO_SHRINK: Duration = Duration::from_secs(20);
 /// Of the large gaps that seem to be explained, one in so many is shrunk all the same.
 const DOUBT: u64 = 12;
-/// A class is given up if it has counted none of this many patterns.
-const MOST_FAILURES: u64 = 8;
+
 /// These bound the state, however long the search.
 const MOST_ELITES: usize = 300;
 const MOST_LEADS: usize = 200;
@@ -62,14 +61,10 @@ impl Round<'_, '_> {
         }
         let is_open = |&place: &usize| {
             let class = SHARES[place].0.class();
-            let efforts = || self.state.efforts_in(class);
-            let is_futile = efforts().all(|effort| effort.counted == 0)
-                && efforts().map(|effort| effort.drawn).sum::<u64>() >= MOST_FAILURES;
-            !is_futile
-                && self.has_time(
-                    class,
-                    if class == Class::Eviction { TIME_TO_SHRINK } else { Duration::ZERO },
-                )
+            self.has_time(
+                class,
+                if class == Class::Eviction { TIME_TO_SHRINK } else { Duration::ZERO },
+            )
         };
         (0..SHARES.len())
             .filter(is_open)

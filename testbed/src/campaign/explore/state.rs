@@ -12,6 +12,8 @@ use super::leads::Lead;
 
 /// More reasons than this, for patterns that could not be counted, are not told apart.
 const MOST_REASONS: usize = 8;
+/// A class is given up if it has counted none of this many patterns.
+const MOST_FAILURES: u64 = 8;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct State {
@@ -21,6 +23,8 @@ pub(super) struct State {
     pub(super) start_time: Duration,
     /// Each target's system and settings.
     pub(super) systems: Vec<(System, Facts)>,
+    /// The cache that each target was last measured to have, by its place.
+    pub(super) caches: BTreeMap<usize, u64>,
     pub(super) efforts: Vec<Effort>,
     pub(super) elites: Vec<Elite>,
     /// The large gaps that have been shrunk, by their traits before that and after.
@@ -100,6 +104,11 @@ impl State {
 
     pub(super) fn efforts_in(&self, class: Class) -> impl Iterator<Item = &Effort> {
         self.efforts.iter().filter(move |effort| effort.activity.class() == class)
+    }
+
+    pub(super) fn is_futile(&self, class: Class) -> bool {
+        self.efforts_in(class).all(|effort| effort.counted == 0)
+            && self.efforts_in(class).map(|effort| effort.drawn).sum::<u64>() >= MOST_FAILURES
     }
 
     pub(super) fn skip(&mut self, reason: String) {

@@ -15,6 +15,7 @@ use trial::{
     Breakdown, Error, Facts, Finding, Measurement, Result, Warning, codes, environment, metrics,
 };
 
+use super::fake_counts::{Counting, Quirk};
 use crate::agent::requests::*;
 use crate::agent::{Peer, Request, Table};
 use crate::guest::Artifacts;
@@ -49,6 +50,8 @@ pub(super) struct System {
     /// What every scenario costs here. With none, no scenario can be assessed.
     scenario_cost: Option<f64>,
     boots: bool,
+    /// What it makes of generated patterns.
+    quirks: Vec<Quirk>,
 }
 
 impl Default for System {
@@ -66,6 +69,7 @@ impl Default for System {
             evicts_under: None,
             scenario_cost: None,
             boots: true,
+            quirks: Vec::new(),
         }
     }
 }
@@ -90,6 +94,8 @@ impl System {
 pub(super) struct Fakes {
     /// How many trials have begun, which also seeds their noise.
     pub(super) trials: Rc<Cell<u64>>,
+    /// Only boots and generated patterns take time.
+    pub(super) clock: Rc<Cell<Duration>>,
 }
 
 impl Provider for Fakes {
@@ -109,6 +115,7 @@ impl Provider for Fakes {
                 outline,
                 identity,
                 trials: self.trials.clone(),
+                clock: self.clock.clone(),
             }) as _
         };
         Ok(sources.iter().zip(outlines).map(fake).collect())
@@ -120,6 +127,7 @@ struct Fake {
     outline: Outline,
     identity: Identity,
     trials: Rc<Cell<u64>>,
+    clock: Rc<Cell<Duration>>,
 }
 
 impl Target for Fake {
@@ -158,8 +166,12 @@ impl Target for Fake {
             cpus: Vec::new(),
             limits: Default::default(),
         };
+        let counting = Counting::boot(system.quirks.clone(), trial, self.clock.clone());
         work(
-            &mut FakeHost(Rc::new(FakeAgent { system, loads: RefCell::default() }), place),
+            &mut FakeHost(
+                Rc::new(FakeAgent { system, counting, loads: RefCell::default() }),
+                place,
+            ),
             measurement,
         )
     }
@@ -191,6 +203,7 @@ impl<'s> Host<'s> for FakeHost {
 
 struct FakeAgent {
     system: System,
+    counting: Counting,
     loads: RefCell<Table<LoadId, Load>>,
 }
 
@@ -221,6 +234,12 @@ impl Peer for FakeAgent {
             AnyRequest::ProbeCache(request) => request.answer(|_| Ok(self.probe())),
             AnyRequest::StageScenario(request) => {
                 request.answer(|_| Ok((self.outcome(), Facts::new())))
+            }
+            AnyRequest::StartTallying(request) => {
+                request.answer(|_| Ok((probes::search::System::Linux, Facts::new())))
+            }
+            AnyRequest::TallyPattern(request) => {
+                request.answer(|request| self.counting.tally(&request.text))
             }
             request => panic!("{request:?}"),
         }

@@ -1,7 +1,9 @@
 //! Campaigns against made-up systems, in which a trial takes no time.
 
 mod bisect;
+mod explore;
 mod fake;
+mod fake_counts;
 mod plan;
 mod scenarios;
 mod track;
@@ -50,20 +52,21 @@ impl Lab {
         let text = format!(
             "fileset.size = '256M'\nload.warmup = 0\n{keys}\n[[target]]\nkind = 'vm'\ncache = '32M'\nkernel = '1.*'"
         );
-        let experiment = Experiment::read(&self.write("experiment.toml", &text))?;
+        self.with(&Experiment::read(&self.write("experiment.toml", &text))?, work)
+    }
+
+    fn with<T>(
+        &self,
+        experiment: &Experiment,
+        work: impl FnOnce(Context) -> Result<T>,
+    ) -> Result<T> {
         let options = RunOptions {
             store: self.folder.path().join("store"),
             work_dir: self.folder.path().into(),
             ..RunOptions::default()
         };
         let (provider, stop) = (&self.fakes, &AtomicBool::new(false));
-        work(Context {
-            experiment: &experiment,
-            options: &options,
-            provider,
-            progress: &|_| {},
-            stop,
-        })
+        work(Context { experiment, options: &options, provider, progress: &|_| {}, stop })
     }
 
     fn store(&self) -> Store {
