@@ -172,6 +172,10 @@ impl<'t> Draft<'t> {
             FileCount::Files(_) => self.sized(word)?,
             FileCount::Filling(_) => self.amount_above_zero(word)?,
         };
+        // A unit that is set apart from its number is no misspelt option.
+        if !line.peek().text.contains('=') {
+            line.finish()?;
+        }
         let hole = line.options(&["hole"])?.read("hole", |word| match word.parse()? {
             _ if size.is_zero() => word.refuse("these files are empty; give them a size"),
             Amount::Bytes(bytes @ ..=MOST_HOLE_BYTES) if bytes.is_multiple_of(1 << 20) => Ok(bytes),
