@@ -133,10 +133,11 @@ impl<'a> Written<'a> {
     }
 
     pub(super) fn text(&self) -> String {
-        let Explored { run, sides, seconds, patterns, eviction_patterns, notices, .. } =
+        let Explored { run, sides, seconds, patterns, eviction_patterns, notices, doubts, .. } =
             self.explored;
         let found = match self.files.len() {
-            0 => "No difference".into(),
+            0 if doubts.is_empty() => "No difference".into(),
+            0 => "Cannot tell: no difference was confirmed".into(),
             1 => "1 difference".into(),
             count => format!("{count} differences"),
         };
@@ -148,7 +149,8 @@ impl<'a> Written<'a> {
         let entries = (1..)
             .zip(self.differences())
             .map(|(rank, (difference, files))| entry(rank, difference, files));
-        let notices: String = notices.iter().map(|notice| paragraph("", notice)).collect();
+        let notices: String =
+            notices.iter().chain(doubts).map(|notice| paragraph("", notice)).collect();
         format!("{notices}\n{}{}", entries.collect::<String>(), paragraph("", &summary))
     }
 }

@@ -85,6 +85,7 @@ fn total(case: &Case, system: System) -> (&'static str, String) {
 
 fn meter_part(case: &Case, system: System) -> &'static str {
     match (case.rule.counter, system) {
+        (Counter::PagesRead, System::Linux) if case.rule.counts_exactly() => "landed-pages",
         _ if case.rule.counts_exactly() => "disk",
         (Counter::PagesRead, System::Linux) => "own-pages",
         (Counter::DiskRequests, System::FreeBSD) if !case.pattern.sends() => "own-requests",

@@ -204,6 +204,9 @@ static void meter(int sign) { double r, k; disk_reads(&r, &k), requests += sign 
 //: own-pages
 static double total; /* Linux counts what a process reads in blocks of 512 bytes. */
 static void meter(int sign) { total += sign * usage().ru_inblock * 512.0 / getpagesize(); }
+//: landed-pages
+static double total; /* Linux counts what a process reads in blocks of 512 bytes. The pause lets read-ahead land. */
+static void meter(int sign) { usleep(50000), total += sign * usage().ru_inblock * 512.0 / getpagesize(); }
 //: own-requests
 static double total;
 static void meter(int sign) { total += sign * usage().ru_inblock; }

@@ -74,11 +74,14 @@ pub(super) fn next_phases(draws: &mut Draws, sketch: &Sketch) -> Vec<Phase> {
         Deed::Advise(hint @ Hint { advice: Advice::Random | Advice::Sequential, .. }) => Some(hint),
         _ => None,
     });
+    let lasting = lasting.last();
     let between = match (last, draws.below(100)) {
-        // Advice that lasts can be taken back.
-        (_, 85..) => {
-            lasting.last().map(|hint| Deed::Advise(Hint { advice: Advice::Normal, ..hint }))
-        }
+        // Advice that lasts can be taken back, or replaced by its opposite.
+        (_, 70..) => lasting.map(|hint| {
+            let opposite =
+                if hint.advice == Advice::Random { Advice::Sequential } else { Advice::Random };
+            Deed::Advise(Hint { advice: draws.one_of(&[Advice::Normal, opposite]), ..hint })
+        }),
         (Some(last), 0..40) if last.call == Call::Write => Some(Deed::Fsync),
         (Some(last), 0..25) => {
             let about = draws.one_of(&[last, run]);

@@ -201,9 +201,9 @@ impl Contrast {
         let (figure, rounding) = match self.count {
             _ if self.control.is_some() => return (String::new(), 1.0),
             Count::DiskRequests => (requests.max(1).to_string(), 1.0),
-            Count::PagesRead if cache == 0 => (Size(bytes).to_string(), 1.0),
+            Count::PagesRead if cache == 0 || 100 * bytes < cache => (Size(bytes).to_string(), 1.0),
             Count::PagesRead => {
-                let hundredths = (100.0 * bytes as f64 / cache as f64).max(1.0);
+                let hundredths = 100.0 * bytes as f64 / cache as f64;
                 (of_cache(hundredths as u64), hundredths / hundredths.floor())
             }
         };

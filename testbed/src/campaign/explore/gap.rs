@@ -47,6 +47,12 @@ pub(super) fn scale(tally: Tally, other: Tally) -> f64 {
     if tally.cache == 0 { 1.0 } else { other.cache as f64 / tally.cache as f64 }
 }
 
+/// By how much the first count exceeds the second, where 1 is the least that can be a difference.
+pub(super) fn solidity(count: Count, [worse, better]: [Tally; 2]) -> f64 {
+    let excess = count.of(worse) as f64 - scale(better, worse) * count.of(better) as f64;
+    excess / if count == Count::PagesRead { LEAST_PAGES } else { LEAST_REQUESTS }
+}
+
 impl Yardstick {
     pub(super) fn new(large: f64, disk: Disk) -> Self {
         Self {
@@ -72,13 +78,11 @@ impl Yardstick {
     pub(super) fn ratio(&self, count: Count, [worse, better]: [Tally; 2]) -> Option<f64> {
         let scale = scale(better, worse);
         let [more, fewer] = [count.of(worse) as f64, scale * count.of(better) as f64];
-        let least = match count {
-            Count::PagesRead => LEAST_PAGES,
-            // What eviction costs is pages; how they are then read is for the other class to show.
-            Count::DiskRequests if worse.cache > 0 => return None,
-            Count::DiskRequests => LEAST_REQUESTS,
-        };
-        let (ratio, solidity) = (more / fewer.max(1.0), (more - fewer) / least);
+        // What eviction costs is pages; how they are then read is for the other class to show.
+        if count == Count::DiskRequests && worse.cache > 0 {
+            return None;
+        }
+        let (ratio, solidity) = (more / fewer.max(1.0), solidity(count, [worse, better]));
         let ratio =
             if solidity < 1.0 { 1.0 + solidity * (ratio.min(self.large) - 1.0) } else { ratio };
         (more > fewer && self.seconds(worse) > scale * self.seconds(better)).then_some(ratio)

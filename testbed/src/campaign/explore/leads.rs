@@ -23,7 +23,8 @@ pub(super) struct Lead {
     /// The fresh boots that it came back in, and each side's runs in those.
     pub(super) boots: u32,
     pub(super) runs: Vec<Vec<Tally>>,
-    pub(super) is_refuted: bool,
+    /// The boots in which it could not be counted.
+    pub(super) mishaps: u32,
 }
 
 impl Lead {
@@ -37,11 +38,11 @@ impl Lead {
     }
 
     pub(super) fn boots_to_go(&self) -> u32 {
-        if self.is_refuted { 0 } else { Self::proof(self.sketch.class()).0 - self.boots }
+        Self::proof(self.sketch.class()).0 - self.boots
     }
 
     pub(super) fn is_confirmed(&self) -> bool {
-        !self.is_refuted && self.boots_to_go() == 0
+        self.boots_to_go() == 0
     }
 
     pub(super) fn time_to_confirm(&self) -> Duration {

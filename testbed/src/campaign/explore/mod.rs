@@ -3,6 +3,8 @@
 //! The search goes in rounds. Each starts every target afresh, confirms or drops what earlier rounds
 //! saw, and then looks for more. All that is known is one [`State`], which the run keeps in the store.
 
+mod built_ins;
+mod confirm;
 mod gap;
 mod hosts;
 mod leads;
@@ -25,6 +27,7 @@ use super::run::{Context, Resume, Runner, on_this_machine};
 use super::{Progress, RunOptions};
 use crate::experiment::Experiment;
 use crate::spec::{Digest, Disk};
+use crate::target::TargetSettings;
 use gap::Yardstick;
 use round::Round;
 use sides::Sides;
@@ -124,11 +127,11 @@ impl Explorer<'_> {
         let settings = &runner.context.experiment.settings;
         let tables =
             || subjects.iter().map(|&subject| &settings.targets[runner.subjects[subject].table]);
-        let switched: Vec<_> =
-            tables().filter(|table| table.switch.is_some()).map(|table| &table.host).collect();
-        if (1..switched.len()).any(|place| switched[..place].contains(&switched[place])) {
+        let has_company =
+            |own: &&TargetSettings| tables().filter(|other| other.host == own.host).count() > 1;
+        if tables().filter(has_company).any(|table| table.switch.is_some()) {
             return Err(Error::input(
-                "targets are explored side by side, which two with a `switch` on one host cannot be; use guests",
+                "targets are explored side by side, which two on a host with a `switch` cannot be; use guests",
             ));
         }
         let begun = runner.begin(
@@ -139,6 +142,9 @@ impl Explorer<'_> {
         // A checkpoint that another version wrote is no help, and the search starts over.
         let checkpoint =
             begun.checkpoint.and_then(|state| serde_json::from_value::<State>(state).ok());
+        // Neither is one that counted nothing, since the cause may have been mended.
+        let checkpoint =
+            checkpoint.filter(|state| state.patterns() > 0 || !state.crashes.is_empty());
         if let Some(state) = &checkpoint {
             runner.note(format!(
                 "going on with run {}, which has tried {} patterns",
@@ -202,9 +208,19 @@ impl Expedition<'_> {
             let trials = hosts::start(self.explorer.runner, self.subjects, &mut |hosts| {
                 state.start_time = self.spent() - start;
                 Round::new(self, hosts, state).play()
-            })?;
+            });
+            let trials = match trials {
+                // A machine that crashed may stay down, which must not hide what brought it down.
+                Err(error)
+                    if error.kind() == ErrorKind::Environment && !state.crashes.is_empty() =>
+                {
+                    state.doubt(format!("The search ended early, and confirmed no more: {error}"));
+                    return Ok(());
+                }
+                trials => trials?,
+            };
             for (host, trial) in trials.iter().enumerate() {
-                state.learn_from(host, trial);
+                state.learn_from(host, &self.sides.labels[host], trial);
             }
             self.checkpoint(state)?;
             let benchmark =
@@ -220,6 +236,9 @@ impl Expedition<'_> {
                 }
                 self.save(host, benchmark.clone(), state.round, trial)?;
             }
+        }
+        if state.crashes.len() >= round::MOST_CRASHES {
+            state.doubt(format!("The search ended early, after {} crashes", state.crashes.len()));
         }
         Ok(())
     }

@@ -18,6 +18,8 @@ use super::state::{Crash, State};
 use crate::bench::{Bench, ScenarioBench};
 use crate::spec::Digest;
 
+const UNREACHABLE_PAGES: u64 = 1 << 24;
+
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Explored {
@@ -35,19 +37,19 @@ pub struct Explored {
     pub notices: Vec<String>,
     /// One for each cause, the costliest first.
     pub differences: Vec<Difference>,
-    #[serde(skip)]
-    has_unexplained_loss: bool,
+    /// What went unchecked, such as a pattern that could not be counted again.
+    pub doubts: Vec<String>,
 }
 
 impl Explored {
     pub fn passes(&self) -> bool {
-        self.differences.is_empty() && !self.has_unexplained_loss
+        self.differences.is_empty() && self.doubts.is_empty()
     }
 
     /// Whether the last side is the worse in no difference.
     pub(crate) fn spares_the_last(&self) -> bool {
         let is_spared = |difference: &Difference| Some(&difference.worse) != self.sides.last();
-        self.differences.iter().all(is_spared) && !self.has_unexplained_loss
+        self.differences.iter().all(is_spared) && self.doubts.is_empty()
     }
 }
 
@@ -111,7 +113,7 @@ impl Expedition<'_> {
     pub(super) fn report(&self, state: &State) -> Result<Explored> {
         let counted = |class| state.efforts_in(class).map(|effort| effort.counted).sum::<u64>();
         if counted(Class::EvictionFree) == 0 && state.crashes.is_empty() {
-            let reason = state.skipped.keys().chain(&state.warnings).next();
+            let reason = state.skipped.keys().chain(&state.doubts).next();
             return Err(Error::environment(format!(
                 "no pattern could be counted: {}",
                 reason.map_or("the time was too short; raise it", String::as_str)
@@ -134,7 +136,7 @@ impl Expedition<'_> {
                 / quick.sum::<f64>().max(f64::MIN_POSITIVE),
             notices: self.notices(state, &groups, counted(Class::Eviction)),
             differences: differences.collect::<Result<_>>()?,
-            has_unexplained_loss: state.has_unexplained_loss,
+            doubts: state.doubts.iter().map(|doubt| format!("{doubt}.")).collect(),
         })
     }
 
@@ -199,7 +201,12 @@ impl Expedition<'_> {
                 format!("{runs} run{} gave no count: {reason}.", plural(runs))
             }),
         );
-        notices.extend(state.warnings.iter().map(|warning| capitalised(warning) + "."));
+        notices.extend(
+            state
+                .warnings
+                .iter()
+                .map(|warning| format!("{}.", warning.trim_end_matches(['.', '!']))),
+        );
         notices
     }
 
@@ -211,15 +218,6 @@ impl Expedition<'_> {
             disk_requests: tally.requests,
             disk_ms,
         }
-    }
-
-    fn cover(&self, lead: &Lead, state: &State) -> Option<String> {
-        let [worse, better] = lead.sign.pair().map(|side| self.sides.host(side));
-        let covers = |fault: &&String| {
-            let has = |host: Option<usize>| *state.built_ins.get(*fault)?.get(host?)?;
-            has(worse) == Some(true) && (self.sides.labels.len() == 1 || has(better) == Some(false))
-        };
-        lead.likenesses.iter().find(covers).cloned()
     }
 
     fn difference(&self, group: &[&Lead], state: &State) -> Result<Difference> {
@@ -314,12 +312,17 @@ impl Expedition<'_> {
         let description = format!(
             "{}: {worse} was lost, {} in another boot: {}.",
             capitalised(&sketch.words()),
-            if crash.came_back == Some(true) { "and again" } else { "but not again" },
+            match crash.came_back {
+                Some(true) => "and again",
+                Some(false) => "but not again",
+                None => "and could not be tried",
+            },
             cause.lines().next().unwrap_or_default()
         );
         let (better, count) =
-            (crash.survivor.map(|(_, tally)| tally).unwrap_or_default(), Count::PagesRead);
-        let control_is = "what a side counted that came through, if any did".into();
+            (Tally { pages: UNREACHABLE_PAGES, ..Tally::default() }, Count::PagesRead);
+        let control_is =
+            "more than any run reads, so that a system that comes through is clear".into();
         let contrast = Contrast {
             count,
             ratio: 4.0,

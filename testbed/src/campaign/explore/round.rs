@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use probes::search::{Class, Sketch, Tally, model_tally};
-use probes::{Outcome, Scenario};
-use trial::{ErrorKind, Facts, Measurement, Result, State as Assessed};
+
+use trial::{ErrorKind, Result};
 
 use super::Expedition;
 use super::hosts::{self, Started};
 use super::leads::{self, Lead};
 use super::state::{Crash, State};
 use crate::agent::Request;
-use crate::agent::requests::{StageScenario, TallyPattern};
+use crate::agent::requests::TallyPattern;
 
 /// A round ends after this long if it has leads, so that they are confirmed while the user watches.
 const LONGEST_ROUND: Duration = Duration::from_secs(180);
@@ -19,16 +19,13 @@ const TELLING_INTERVAL: Duration = Duration::from_secs(10);
 /// Starting the targets is allowed this many times what it last took.
 const START_MARGIN: f64 = 1.25;
 /// Each loss of a target costs a round, so after this many the search ends.
-const MOST_CRASHES: usize = 3;
+pub(super) const MOST_CRASHES: usize = 3;
 /// Patterns under eviction take seconds each, and two more rounds to confirm.
 pub(super) const LEAST_TIME_FOR_EVICTION: Duration = Duration::from_secs(240);
 
-/// How long a pattern may take, and a guess at how long a built-in scenario of its class does.
-fn time_limits(class: Class) -> (u64, Duration) {
-    match class {
-        Class::EvictionFree => (10, Duration::from_secs(3)),
-        Class::Eviction => (60, Duration::from_secs(40)),
-    }
+/// A pattern that takes longer is not counted.
+fn seconds_allowed(class: Class) -> u64 {
+    if class == Class::Eviction { 60 } else { 10 }
 }
 
 /// When the search for patterns of that class must end, to leave time for confirming them.
@@ -58,7 +55,7 @@ pub(super) fn is_worth_a_round(expedition: &Expedition, state: &State) -> bool {
 
 pub(super) struct Round<'a, 's> {
     pub(super) expedition: &'a Expedition<'a>,
-    hosts: &'a mut [Started<'s>],
+    pub(super) hosts: &'a mut [Started<'s>],
     pub(super) state: &'a mut State,
     began: Duration,
     last_told: Duration,
@@ -88,7 +85,7 @@ impl<'a, 's> Round<'a, 's> {
 
     fn search(&mut self) -> Result<()> {
         loop {
-            self.try_built_ins()?;
+            self.try_a_built_in()?;
             let now = self.expedition.spent();
             let has_leads = self.state.leads.iter().any(|lead| lead.boots_to_go() > 0);
             let is_long = now > self.began + LONGEST_ROUND
@@ -111,7 +108,7 @@ impl<'a, 's> Round<'a, 's> {
             wanted.iter().filter_map(|&side| Some((side, sides.host(side)?))).collect();
         let request = |&(side, host): &(usize, usize)| {
             let (text, seconds) =
-                (sides.version(sketch, side).bare_text(), time_limits(sketch.class()).0);
+                (sides.version(sketch, side).bare_text(), seconds_allowed(sketch.class()));
             (host, TallyPattern { text, seconds }.into())
         };
         let replies = hosts::ask(self.hosts, asked.iter().map(request).collect());
@@ -183,108 +180,12 @@ impl<'a, 's> Round<'a, 's> {
     }
 
     fn retry_crashes(&mut self) -> Result<()> {
-        while let Some(crash) =
-            self.state.crashes.iter_mut().find(|crash| crash.came_back.is_none())
+        while let Some(place) =
+            self.state.crashes.iter().position(|crash| crash.came_back.is_none())
         {
-            crash.came_back = Some(false);
-            let (sketch, side) = (crash.sketch.clone(), crash.side);
-            self.tally(&sketch, &[side])?;
-        }
-        Ok(())
-    }
-
-    fn confirm_leads(&mut self) -> Result<()> {
-        let told: Vec<_> =
-            self.state.leads.iter().filter(|lead| lead.is_confirmed()).cloned().collect();
-        for place in 0..self.state.leads.len() {
-            let mut lead = self.state.leads[place].clone();
-            if lead.boots_to_go() == 0 {
-                continue;
-            }
-            let came_back = self.comes_back(&mut lead);
-            if came_back.as_ref().is_err_and(|error| error.kind() != ErrorKind::Subject) {
-                return came_back.map(drop);
-            }
-            (lead.boots, lead.is_refuted) = (lead.boots + 1, came_back != Ok(true));
-            if lead.is_refuted {
-                // What it seemed to explain is worth another look.
-                self.state.known.retain(|known| {
-                    known.sign != lead.sign || !lead.traits.are_among(&known.traits)
-                });
-            }
-            self.state.leads[place] = lead;
-            came_back?;
-        }
-        for group in leads::groups(&self.state.leads) {
-            if !told.iter().any(|earlier| group[0].explains(earlier)) {
-                self.expedition.note(format!("confirmed: {}", self.expedition.gist(group[0])));
-            }
-        }
-        Ok(())
-    }
-
-    /// Whether every run of the worse side so far is far from every run of the better.
-    fn comes_back(&mut self, lead: &mut Lead) -> Result<bool> {
-        let (yardstick, all) =
-            (self.expedition.yardstick, Vec::from_iter(0..self.expedition.sides.all.len()));
-        lead.runs.resize(all.len(), Vec::new());
-        for _ in 0..Lead::proof(lead.sketch.class()).1 {
-            let Some(tallies) = self.tally(&lead.sketch, &all)? else { return Ok(false) };
-            lead.runs.iter_mut().zip(tallies).for_each(|(runs, tally)| runs.push(tally));
-            let [worse, better] = lead.sign.pair().map(|side| &lead.runs[side]);
-            let mut pairs =
-                worse.iter().flat_map(|&worse| better.iter().map(move |&better| [worse, better]));
-            if !pairs.all(|pair| {
-                yardstick.ratio(lead.sign.count, pair).is_some_and(|ratio| ratio >= yardstick.large)
-            }) {
-                return Ok(false);
-            }
-        }
-        let typical = lead.typical(lead.sign.worse).zip(lead.typical(lead.sign.better));
-        lead.ratio = typical
-            .and_then(|pair| yardstick.ratio(lead.sign.count, pair.into()))
-            .unwrap_or(lead.ratio);
-        Ok(true)
-    }
-
-    /// Runs the built-in scenarios that may cover a lead, as far as there is time.
-    fn try_built_ins(&mut self) -> Result<()> {
-        let is_due = |lead: &&Lead| {
-            let class = lead.sketch.class();
-            // One under eviction is slow, so it waits until the lead has come back once.
-            let is_likely = class == Class::EvictionFree || lead.boots > 0;
-            !lead.is_refuted
-                && is_likely
-                && self.has_time(Class::EvictionFree, time_limits(class).1)
-        };
-        let mut likenesses =
-            self.state.leads.iter().filter(is_due).flat_map(|lead| &lead.likenesses);
-        let untried = likenesses.find(|fault| !self.state.built_ins.contains_key(*fault));
-        let code = untried.and_then(|fault| fault.split('/').next());
-        code.and_then(Scenario::built_in).map_or(Ok(()), |scenario| self.run_built_in(scenario))
-    }
-
-    fn run_built_in(&mut self, scenario: &Scenario) -> Result<()> {
-        self.state.built_ins.extend(scenario.faults().map(|fault| (fault, Vec::new())));
-        let request = |(place, host): (usize, &Started)| {
-            (
-                place,
-                StageScenario { text: scenario.text().into(), place: host.place.clone() }.into(),
-            )
-        };
-        let requests = self.hosts.iter().enumerate().map(request).collect();
-        for reply in hosts::ask(self.hosts, requests) {
-            let ((outcome, _), mut trial): ((Outcome, _), _) =
-                (StageScenario::decode(reply?)?, Measurement::default());
-            scenario.record(&outcome, &Facts::new(), &mut trial);
-            for fault in scenario.faults() {
-                let state = trial.state_of(&fault).filter(|&state| state != Assessed::NotAssessed);
-                self.state
-                    .built_ins
-                    .entry(fault)
-                    .or_default()
-                    .push(state.map(|state| state == Assessed::Found));
-            }
+            let Crash { sketch, side, .. } = &self.state.crashes[place];
+            self.tally(&sketch.clone(), &[*side])?;
+            self.state.crashes[place].came_back = Some(false);
         }
         Ok(())
     }

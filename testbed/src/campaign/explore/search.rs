@@ -9,6 +9,7 @@ use trial::Result;
 use super::gap::Gap;
 use super::leads::{CLEARLY_WIDER, Lead};
 use super::round::Round;
+use super::shrink::Shown;
 use super::sides::Side;
 use super::state::{Activity, Effort, Elite, Known};
 
@@ -26,6 +27,8 @@ const TIME_TO_SHRINK: Duration = Duration::from_secs(20);
 /// Of the large gaps that seem to be explained, one in so many is shrunk all the same.
 const DOUBT: u64 = 12;
 
+/// A lead may be refuted when no time is left to find another, so it has this many in reserve.
+const RUNNERS_UP: usize = 2;
 /// These bound the state, however long the search.
 const MOST_ELITES: usize = 300;
 const MOST_LEADS: usize = 200;
@@ -126,14 +129,16 @@ impl Round<'_, '_> {
         };
         let is_explained = self.state.known.iter().any(explains)
             && !(is_doubted && sketch.class() == Class::EvictionFree);
-        if ratio < self.expedition.yardstick.large
-            || is_explained
-            || self.state.leads.len() >= MOST_LEADS
-        {
+        if ratio < self.expedition.yardstick.large || is_explained {
+            return Ok(());
+        } else if self.state.leads.len() >= MOST_LEADS {
+            self.state.warn(format!(
+                "The search keeps {MOST_LEADS} patterns at most, and passed others by"
+            ));
             return Ok(());
         }
-        let Some((sketch, shrunk, run_time)) = self.shrink(sketch, gap)? else { return Ok(()) };
-        let lead = self.lead(sketch, shrunk, run_time)?;
+        let Some(shown) = self.shrink(sketch, sign)? else { return Ok(()) };
+        let (shrunk, lead) = (shown.gap, self.lead(shown)?);
         for traits in [traits, lead.traits.clone()] {
             match self
                 .state
@@ -145,23 +150,21 @@ impl Round<'_, '_> {
                 None => self.state.known.push(Known { sign, traits, ratio }),
             }
         }
-        let mut rivals = self
-            .state
-            .leads
-            .iter()
-            .filter(|other| !other.is_refuted && other.explains(&lead))
-            .peekable();
-        if rivals.peek().is_none() {
+        let rivals: Vec<_> =
+            self.state.leads.iter().filter(|other| other.explains(&lead)).collect();
+        if rivals.is_empty() {
             self.expedition.note(format!("to confirm: {}", self.expedition.gist(&lead)));
         }
-        if rivals.all(|other| lead.outshines(other)) {
+        let is_reserve =
+            rivals.len() <= RUNNERS_UP && rivals.iter().all(|other| !other.is_confirmed());
+        if is_reserve || rivals.iter().all(|other| lead.outshines(other)) {
             self.promote(&lead.sketch, shrunk, &lead.traits);
             self.state.leads.push(lead);
         }
         Ok(())
     }
 
-    fn lead(&self, sketch: Sketch, gap: Gap, run_time: Duration) -> Result<Lead> {
+    fn lead(&self, Shown { sketch, gap, run_time, .. }: Shown) -> Result<Lead> {
         let (Gap { sign, ratio }, traits) = (gap, self.traits(&sketch, gap)?);
         let likenesses = traits.built_in_likenesses(sign.count).into_iter();
         let likenesses =
@@ -175,7 +178,7 @@ impl Round<'_, '_> {
             likenesses,
             boots: 0,
             runs: Vec::new(),
-            is_refuted: false,
+            mishaps: 0,
         })
     }
 

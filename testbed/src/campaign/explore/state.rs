@@ -10,7 +10,7 @@ use trial::{Facts, Measurement, Status, codes};
 use super::gap::Sign;
 use super::leads::Lead;
 
-/// More reasons than this, for patterns that could not be counted, are not told apart.
+/// More warnings, doubts or reasons for a missing count than this are not told apart.
 const MOST_REASONS: usize = 8;
 /// A class is given up if it has counted none of this many patterns.
 const MOST_FAILURES: u64 = 8;
@@ -36,8 +36,8 @@ pub(super) struct State {
     /// How many patterns could not be counted, for each reason.
     pub(super) skipped: BTreeMap<String, u64>,
     pub(super) warnings: Vec<String>,
-    /// Whether a target was lost while it ran no pattern.
-    pub(super) has_unexplained_loss: bool,
+    /// What keeps the search from passing, even without a difference.
+    pub(super) doubts: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,21 +117,37 @@ impl State {
             1;
     }
 
+    pub(super) fn warn(&mut self, warning: String) {
+        if self.warnings.len() < MOST_REASONS && !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    pub(super) fn doubt(&mut self, doubt: String) {
+        if self.doubts.len() < MOST_REASONS && !self.doubts.contains(&doubt) {
+            self.doubts.push(doubt);
+        }
+    }
+
     /// Takes in what a host's console said, which is known only once the host has ended.
-    pub(super) fn learn_from(&mut self, host: usize, trial: &Measurement) {
-        let said = trial.warnings.iter().filter(|warning| warning.code != codes::SHARED_CPU);
-        let mut news: Vec<_> = said.map(|warning| warning.message.clone()).collect();
+    pub(super) fn learn_from(&mut self, host: usize, label: &str, trial: &Measurement) {
+        for warning in trial.warnings.iter().filter(|warning| warning.code != codes::SHARED_CPU) {
+            // Each boot says it at another time.
+            if !self.warnings.iter().any(|told| told.starts_with(&format!("On {label}, "))) {
+                self.warn(format!("On {label}, {}", warning.message));
+            }
+        }
         let round = self.round;
         match self.crashes.iter_mut().find(|crash| (crash.host, crash.round) == (host, round)) {
             Some(crash) => crash.cause = crash.cause.take().or(trial.cause.clone()),
             None if trial.status == Status::Failed => {
-                self.has_unexplained_loss = true;
-                news.extend(trial.cause.clone());
+                let cause = trial.cause.as_deref().and_then(|cause| cause.lines().next());
+                self.doubt(format!(
+                    "{label} was lost outside a pattern: {}",
+                    cause.unwrap_or_default()
+                ));
             }
             None => {}
         }
-        news.retain(|warning| !self.warnings.contains(warning));
-        self.warnings
-            .extend(news.into_iter().take(MOST_REASONS.saturating_sub(self.warnings.len())));
     }
 }

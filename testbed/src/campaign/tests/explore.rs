@@ -146,13 +146,24 @@ fn an_interrupted_run_goes_on_with_its_leads_and_its_time() {
 }
 
 #[test]
+fn a_lead_that_cannot_be_counted_again_is_a_doubt() {
+    let lab = Lab::of(&["", &kernel(&[&["reads-thrice", "sendfile"], &["cannot-count-later"]])]);
+    let explored = explore(&lab, &lasting(1)).unwrap();
+    assert!(explored.differences.is_empty() && !explored.passes(), "{explored:?}");
+    assert!(explored.doubts[0].contains("could not be checked: 1.1 takes 3 times"), "{explored:?}");
+}
+
+#[test]
 fn a_search_that_counted_nothing_does_not_pass() {
     for (system, cause) in [
         (&*kernel(&[&["cannot-count"]]), "on 1.1, its disk is busy"),
         ("boots = false", "1.1 cannot be explored"),
     ] {
-        let error = explore(&Lab::of(&["", system]), &lasting(1)).unwrap_err();
+        let lab = Lab::of(&["", system]);
+        let error = explore(&lab, &lasting(1)).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
+        lab.write("1.1", "");
+        assert!(explore(&lab, &lasting(1)).unwrap().passes());
     }
 }
 

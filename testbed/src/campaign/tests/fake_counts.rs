@@ -23,11 +23,12 @@ pub(super) struct Quirk {
 #[serde(rename_all = "kebab-case")]
 enum Effect {
     ReadsThrice,
-    /// Only in the lab's first two boots, or only in one run of three.
+    /// At first is in the lab's first two boots, and at times is in one run of three.
     ReadsThriceAtFirst,
     ReadsThriceAtTimes,
     Panics,
     CannotCount,
+    CannotCountLater,
     IsInterruptedAtFirst,
 }
 
@@ -55,6 +56,7 @@ impl Counting {
             match quirk.does {
                 Effect::Panics => return Err(Error::subject("Kernel panic - not syncing")),
                 Effect::CannotCount => return Ok(Err("its disk is busy".into())),
+                Effect::CannotCountLater if !is_first => return Ok(Err("its disk is busy".into())),
                 Effect::IsInterruptedAtFirst if is_first => return Err(Error::interrupted()),
                 Effect::ReadsThrice => tally.pages *= 3,
                 Effect::ReadsThriceAtFirst if is_first => tally.pages *= 3,
