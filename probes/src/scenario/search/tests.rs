@@ -51,7 +51,7 @@ fn simplifying_always_gives_scenarios_and_comes_to_an_end() {
             }
             let choice = Random::new(seed).bits(seen.len() as u64) as usize % simpler.len();
             seen.push(std::mem::replace(&mut sketch, simpler.swap_remove(choice)));
-            sketch.bare_scenario().expect(&sketch.bare_text());
+            sketch.bare_scenario().unwrap();
             assert!(!seen.contains(&sketch), "{}", sketch.bare_text());
         }
         assert_eq!(sketch.step_count(), 1, "{}", sketch.bare_text());

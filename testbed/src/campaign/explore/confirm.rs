@@ -65,8 +65,8 @@ impl Round<'_, '_> {
     fn comes_back(&mut self, lead: &mut Lead) -> Result<Option<bool>> {
         let (yardstick, sign) = (self.expedition.yardstick, lead.sign);
         lead.runs.resize(self.expedition.sides.all.len(), Vec::new());
-        for _ in 0..Lead::proof(lead.sketch.class()).1 {
-            let Some(counted) = self.count_what_can_be(lead)? else { return Ok(None) };
+        for run in 0..Lead::proof(lead.sketch.class()).1 {
+            let Some(counted) = self.count_what_can_be(lead, run)? else { return Ok(None) };
             counted.into_iter().for_each(|(side, tally)| lead.runs[side].push(tally));
             let [worse, better] = sign.pair().map(|side| &lead.runs[side]);
             let mut pairs =
@@ -81,9 +81,13 @@ impl Round<'_, '_> {
         Ok(Some(true))
     }
 
-    /// Other sides' counts are only for the reader, so a second try leaves them out.
-    fn count_what_can_be(&mut self, lead: &Lead) -> Result<Option<Vec<(usize, Tally)>>> {
-        for sides in [(0..lead.runs.len()).collect(), lead.sign.pair().to_vec()] {
+    /// Other sides' counts are only for the reader, so a second try leaves them out. The sides take
+    /// turns to go first, since a race with reads under way can hang on that.
+    fn count_what_can_be(&mut self, lead: &Lead, run: u32) -> Result<Option<Vec<(usize, Tally)>>> {
+        for mut sides in [(0..lead.runs.len()).collect(), lead.sign.pair().to_vec()] {
+            if run % 2 == 1 {
+                sides.reverse();
+            }
             if let Some(tallies) = self.tally(&lead.sketch, &sides)? {
                 return Ok(Some(sides.into_iter().zip(tallies).collect()));
             }

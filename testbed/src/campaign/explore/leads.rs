@@ -32,7 +32,7 @@ impl Lead {
     /// to one way for a whole boot, so one more boot proves little.
     pub(super) fn proof(class: Class) -> (u32, u32) {
         match class {
-            Class::EvictionFree => (1, 4),
+            Class::EvictionFree => (1, 6),
             Class::Eviction => (2, 2),
         }
     }
