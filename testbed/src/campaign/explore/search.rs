@@ -157,7 +157,9 @@ impl Round<'_, '_> {
         }
         let is_reserve =
             rivals.len() <= RUNNERS_UP && rivals.iter().all(|other| !other.is_confirmed());
-        if is_reserve || rivals.iter().all(|other| lead.outshines(other)) {
+        // Many patterns shrink to the same one, and a lead is known by its sign and its sketch.
+        let is_new = rivals.iter().all(|other| other.sketch != lead.sketch);
+        if is_new && (is_reserve || rivals.iter().all(|other| lead.outshines(other))) {
             self.promote(&lead.sketch, shrunk, &lead.traits);
             self.state.leads.push(lead);
         }
