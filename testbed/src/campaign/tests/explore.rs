@@ -8,7 +8,7 @@ use trial::{ErrorKind, Result};
 use super::Lab;
 use crate::campaign::explore::explore_in;
 use crate::campaign::track::track_in;
-use crate::campaign::{Exploration, Explored};
+use crate::campaign::{Difference, Exploration, Explored};
 use crate::experiment::Experiment;
 
 /// Each of `quirks` is an effect, and then the words of the patterns that it shows in.
@@ -31,7 +31,7 @@ fn explore(lab: &Lab, exploration: &Exploration) -> Result<Explored> {
 }
 
 fn outline(explored: &Explored) -> Vec<String> {
-    let line = |found: &crate::Difference| {
+    let line = |found: &Difference| {
         format!("{} {} {:?} {}", found.worse, found.metric, found.calls, found.steps)
     };
     let mut lines: Vec<_> = explored.differences.iter().map(line).collect();
