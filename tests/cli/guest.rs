@@ -69,18 +69,18 @@ fn a_guest_has_the_cache_and_disk_asked_for_and_counts_as_qemu_does() {
 #[ignore = "needs QEMU and a kernel"]
 fn control_groups_of_version_2_hold() {
     let sandbox = Sandbox::new();
-    // This is more than the disk can serve. Far more would leave an emulated CPU no time to read it.
+    // An emulated CPU can serve this rate, which needs over twice the reads that the disk allows.
     let load = "rates = [600], duration = '3s', timeout = '1s', connections = 64";
     write_experiment(
         &sandbox,
         "100M",
         load,
-        &["memory = '256M'; cgroup = { memory = '16M', disk.iops = 100 }"],
+        &["memory = '256M'; cgroup = { memory = '16M', disk.iops = 30 }"],
     );
     sandbox.run("run e.toml", ON_TIME_OR_NOT);
     let trial = metrics(&sandbox);
     assert_limits_held(&trial, 600.0);
-    assert!(trial["disk_reads_per_s"] < 120.0, "{trial:?}");
+    assert!(trial["disk_reads_per_s"] < 36.0, "{trial:?}");
 }
 
 #[test]
