@@ -1,64 +1,108 @@
 //! One figure for a label: how it does against a baseline over all headline metrics.
 
+use trial::metrics::Role;
 use trial::{Better, Metric};
 
 use crate::results::Repeats;
 use crate::stats::mean;
 use crate::{Estimate, Results};
 
-/// So that a metric that never varies does not outweigh all the rest.
+/// A benchmark that varies by this much has half the weight of one that never does. Much steadier
+/// ones weigh alike, or a rate far below saturation would outweigh the rate that shows capacity.
+const HALVING_NOISE: f64 = 0.07;
 const LEAST_NOISE: f64 = 0.01;
-/// For a metric with a single repeat.
-const ASSUMED_NOISE: f64 = 0.05;
 
-/// The weighted geometric mean of ratios to `baseline`, turned so that above 1 is better.
+/// The weighted geometric mean of ratios to a baseline, turned so that above 1 is better.
 ///
-/// A metric's weight is the inverse of its coefficient of variation, divided among the metrics of
-/// its benchmark. Those without a direction or a mean above zero on both sides are left out.
-pub(crate) fn index(baseline: &Results, results: &Results) -> Option<f64> {
-    let (mut weighted, mut weights) = (0.0, 0.0);
-    for (a, b) in baseline.in_common_with(results) {
-        let is_zero = |name, metric| {
-            mean(&on_ratio_scale(a, name, metric)) > 0.0
-                && mean(&on_ratio_scale(b, name, metric)) == 0.0
-        };
-        let (in_a, in_b) = (a.metrics(), b.metrics());
-        let has_no_ratio = |(&name, metric): (_, &&Metric)| {
-            metric.headline
-                && in_b.get(name).map_or(b.counts().failed > 0, |other| {
-                    !metric.means_the_same_as(other)
-                        || metric.better == Better::Higher && is_zero(name, other)
-                })
-        };
-        // Leaving out the worst outcome of all would flatter the label.
-        if in_a.iter().any(has_no_ratio) {
-            return None;
-        }
-        let term = |(name, metric): (&str, &Metric)| {
-            let sign = match metric.better {
-                Better::Higher if metric.headline => 1.0,
-                Better::Lower if metric.headline => -1.0,
-                _ => return None,
-            };
-            let [a, b] = [a, b].map(|side| {
-                Estimate::of(&on_ratio_scale(side, name, metric))
-                    .filter(|estimate| estimate.mean > 0.0)
-            });
-            let noise = [a?, b?].map(|estimate| estimate.cv.unwrap_or(ASSUMED_NOISE));
-            let noise = (noise[0].hypot(noise[1]) / std::f64::consts::SQRT_2).max(LEAST_NOISE);
-            Some((sign * (b?.mean / a?.mean).ln(), 1.0 / noise))
-        };
-        let terms: Vec<(f64, f64)> = in_a.into_iter().filter_map(term).collect();
-        for (log_ratio, weight) in &terms {
-            weighted += log_ratio * weight / terms.len() as f64;
-            weights += weight / terms.len() as f64;
-        }
-    }
-    Some(f64::exp(weighted / weights)).filter(|index| index.is_finite())
+/// Every label is weighed alike, or their indexes could not be set side by side.
+pub(crate) struct Index<'a> {
+    parts: Vec<Part<'a>>,
 }
 
-/// A share may rightly be zero, so it counts from one: all against none is a ratio of two.
-fn on_ratio_scale(repeats: &Repeats, name: &str, metric: &Metric) -> Vec<f64> {
+/// One of the baseline's benchmarks. Its metrics share its weight equally.
+struct Part<'a> {
+    baseline: &'a Repeats,
+    metrics: Vec<(&'a str, &'a Metric)>,
+    weight: f64,
+}
+
+impl<'a> Index<'a> {
+    pub(crate) fn new(
+        baseline: &'a Results,
+        others: impl IntoIterator<Item = &'a Results>,
+    ) -> Self {
+        let all: Vec<_> = [baseline].into_iter().chain(others).collect();
+        let does_work =
+            |repeats: &Repeats| repeats.metrics().into_keys().any(|name| Role::Work.is_of(name));
+        let has_web_trials = baseline.benchmarks.iter().any(does_work);
+        // A probe shows a fault at its worst. The web trials show what it costs.
+        let counts = |repeats: &&Repeats| {
+            !has_web_trials
+                || repeats.valid().all(|trial| trial.measurement.assessments().is_empty())
+                || does_work(repeats)
+        };
+        let parts = baseline
+            .benchmarks
+            .iter()
+            .filter(counts)
+            .filter_map(|repeats| Part::new(repeats, &all));
+        Self { parts: parts.collect() }
+    }
+
+    /// `None` if any part has no ratio: leaving out the worst outcome of all would flatter the label.
+    pub(crate) fn of(&self, results: &Results) -> Option<f64> {
+        let term = |part: &Part| {
+            Some(part.weight * part.log_ratio(results.get(&part.baseline.benchmark)?)?)
+        };
+        let weighted: f64 = self.parts.iter().map(term).sum::<Option<_>>()?;
+        let weights: f64 = self.parts.iter().map(|part| part.weight).sum();
+        Some((weighted / weights).exp()).filter(|index| index.is_finite())
+    }
+}
+
+impl<'a> Part<'a> {
+    fn new(baseline: &'a Repeats, all: &[&Results]) -> Option<Self> {
+        let counts = |&(name, metric): &(&str, &Metric)| {
+            metric.headline
+                && metric.better != Better::None
+                && !Role::Cost.is_of(name)
+                && estimate(baseline, name, metric).is_some()
+        };
+        let metrics: Vec<_> = baseline.metrics().into_iter().filter(counts).collect();
+        let variation = |repeats: &Repeats| {
+            let each =
+                metrics.iter().filter_map(|(name, metric)| estimate(repeats, name, metric)?.cv);
+            Some(mean(&each.collect::<Vec<_>>())).filter(|variation| variation.is_finite())
+        };
+        let mut noise: Vec<f64> =
+            all.iter().filter_map(|results| variation(results.get(&baseline.benchmark)?)).collect();
+        noise.sort_by(f64::total_cmp);
+        // The lower median, so that a label cannot hide a loss by also repeating badly.
+        let noise = noise.get(noise.len().saturating_sub(1) / 2).unwrap_or(&HALVING_NOISE);
+        let weight = 1.0 / (1.0 + (noise.max(LEAST_NOISE) / HALVING_NOISE).powi(2));
+        (!metrics.is_empty()).then_some(Self { baseline, metrics, weight })
+    }
+
+    fn log_ratio(&self, repeats: &Repeats) -> Option<f64> {
+        let (theirs, doubts) =
+            (repeats.metrics(), [self.baseline, repeats].map(Repeats::doubts).concat());
+        let log_ratio = |&(name, metric): &(&str, &Metric)| {
+            let holds = theirs.get(name)?.means_the_same_as(metric)
+                && !doubts.iter().any(|doubt| doubt.voids(name));
+            let [a, b] =
+                [self.baseline, repeats].map(|side| estimate(side, name, metric).filter(|_| holds));
+            Some(
+                (b?.mean / a?.mean).ln() * if metric.better == Better::Higher { 1.0 } else { -1.0 },
+            )
+        };
+        Some(mean(&self.metrics.iter().map(log_ratio).collect::<Option<Vec<_>>>()?))
+    }
+}
+
+/// `None` unless it is above zero. A share may rightly be zero, so it counts from one: all against
+/// none is a ratio of two.
+fn estimate(repeats: &Repeats, name: &str, metric: &Metric) -> Option<Estimate> {
     let origin = if metric.unit == "share" { 1.0 } else { 0.0 };
-    repeats.values(name).into_iter().map(|value| origin + value).collect()
+    let values: Vec<f64> = repeats.values(name).into_iter().map(|value| origin + value).collect();
+    Estimate::of(&values).filter(|estimate| estimate.mean > 0.0)
 }

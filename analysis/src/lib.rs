@@ -3,10 +3,13 @@
 //! Everything here reads stored trials, so it works the same for every kind of benchmark.
 
 mod bisection;
+mod caveats;
 mod check;
 mod compare;
+mod conclusion;
 mod counters;
 mod csv;
+mod doubts;
 mod environment;
 mod history;
 mod index;
@@ -24,14 +27,15 @@ pub use self::csv::{Import, Imported, Sample, export};
 pub use bisection::{Bisection, Culprit};
 pub use check::{Check, CheckResult, Stability};
 pub use compare::{Comparison, Judgement, Side, Verdict};
+pub use conclusion::Conclusion;
 pub use counters::{Correlation, Evidence};
 pub use environment::Difference;
-pub use history::{Change, History, Standing};
+pub use history::{Change, History, Outlier, Standing};
 pub use report::report;
 pub use results::{Counts, Results};
 pub use scorecard::{Score, Scorecard};
 pub use stats::{Estimate, Spread};
-pub use store::{Label, NewRun, Run, RunId, Store};
+pub use store::{Claim, Label, NewRun, Run, RunId, Store};
 pub use summary::{Note, Summary, SummaryRow};
 pub use sweep::Sweep;
 pub use table::Table;

@@ -4,9 +4,11 @@ use std::fmt;
 use std::iter::Sum;
 
 use serde::Serialize;
+use trial::metrics::{self, INVALID_ATTEMPTS, Role};
 use trial::units::Share;
-use trial::{Benchmark, Finding, Measurement, Metric, Status, Warning};
+use trial::{Benchmark, Better, Error, Finding, Measurement, Metric, Result, Status, Warning};
 
+use crate::wording::counted;
 use crate::{Estimate, RunId};
 
 /// One label's trials in one run.
@@ -16,6 +18,9 @@ pub struct Results {
     pub run: RunId,
     /// Sorted by [`Results::order`].
     pub(crate) benchmarks: Vec<Repeats>,
+    pub(crate) is_unfinished: bool,
+    /// Whether coldserve ran the trials, and so interleaved them with the rest of the run's.
+    pub(crate) is_measured: bool,
 }
 
 /// The trials of one benchmark: the unit that statistics are taken over.
@@ -39,6 +44,9 @@ pub struct Counts {
     pub valid: usize,
     pub invalid: usize,
     pub failed: usize,
+    /// Invalid attempts that were tried again. They are no trials, and no part of the total.
+    #[serde(skip)]
+    pub repeated: usize,
 }
 
 impl Results {
@@ -54,6 +62,41 @@ impl Results {
 
     pub fn counts(&self) -> Counts {
         self.benchmarks.iter().map(Repeats::counts).sum()
+    }
+
+    /// Whether the valid trials of some benchmark all got no work done.
+    pub fn served_nothing(&self) -> bool {
+        self.benchmarks.iter().any(Repeats::served_nothing)
+    }
+
+    /// For a run that has all its trials, and is kept open until they have been judged.
+    pub fn into_finished(self) -> Self {
+        Self { is_unfinished: false, ..self }
+    }
+
+    /// Lets a metric decide verdicts. `p99` stands for `latency_p99_us`.
+    pub fn make_headline(all: &mut [Self], metric: &str) -> Result<()> {
+        let name = metrics::full_name(metric);
+        let trials = all
+            .iter_mut()
+            .flat_map(|results| &mut results.benchmarks)
+            .flat_map(|repeats| &mut repeats.trials);
+        let samples: Vec<_> =
+            trials.filter_map(|trial| trial.measurement.metrics.get_mut(&name)).collect();
+        if samples.is_empty() {
+            return Err(Error::input(format!(
+                "no trial has the metric {name:?}; `coldserve export` shows those that they have"
+            )));
+        }
+        for sample in samples {
+            if sample.better == Better::None {
+                return Err(Error::input(format!(
+                    "{name} has no better direction, so it cannot decide a verdict; choose another metric"
+                )));
+            }
+            sample.headline = true;
+        }
+        Ok(())
     }
 
     /// What valid trials found about the system, each once.
@@ -81,6 +124,11 @@ impl Results {
         let place =
             self.benchmarks.binary_search_by(|repeats| Self::order(&repeats.benchmark, benchmark));
         place.ok().map(|place| &self.benchmarks[place])
+    }
+
+    /// The points of each sweep. A benchmark without a rate is a sweep of one.
+    pub(crate) fn sweeps(&self) -> impl Iterator<Item = &[Repeats]> {
+        self.benchmarks.chunk_by(|a, b| a.benchmark.sweep() == b.benchmark.sweep())
     }
 
     /// Sweep by sweep, each in order of rate.
@@ -125,7 +173,15 @@ impl Repeats {
         for (name, metric) in self.valid().flat_map(|trial| &trial.measurement.metrics) {
             metrics.entry(name.as_str()).or_insert(metric);
         }
+        if !self.costs_hold() {
+            metrics.retain(|name, _| !Role::Cost.is_of(name));
+        }
         metrics
+    }
+
+    /// It takes every trial, because the cost of the better ones alone would flatter.
+    pub(crate) fn costs_hold(&self) -> bool {
+        self.valid().all(|trial| metrics::costs_hold(&trial.measurement))
     }
 
     /// With no valid trial there is no metric, and repeating a failure would not make one.
@@ -141,7 +197,10 @@ impl Repeats {
     pub(crate) fn counts(&self) -> Counts {
         let count =
             |status| self.trials.iter().filter(|trial| trial.measurement.status == status).count();
+        let attempts =
+            self.trials.iter().filter_map(|trial| trial.measurement.get(&INVALID_ATTEMPTS));
         Counts {
+            repeated: attempts.sum::<f64>() as usize,
             valid: count(Status::Ok),
             invalid: count(Status::Invalid),
             failed: count(Status::Failed),
@@ -161,12 +220,17 @@ impl Sum for Counts {
             valid: sum.valid + part.valid,
             invalid: sum.invalid + part.invalid,
             failed: sum.failed + part.failed,
+            repeated: sum.repeated.saturating_add(part.repeated),
         })
     }
 }
 
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} valid, {} invalid, {} failed", self.valid, self.invalid, self.failed)
+        write!(f, "{} valid, {} invalid, {} failed", self.valid, self.invalid, self.failed)?;
+        match self.repeated {
+            0 => Ok(()),
+            count => write!(f, ", after {}", counted(count, "invalid attempt")),
+        }
     }
 }

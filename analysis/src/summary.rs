@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use trial::metrics::{Description, Role};
-use trial::{Benchmark, Facts, Status, codes};
+use trial::metrics::{Description, Role, SERVED_FOR};
+use trial::units::figure;
+use trial::{Benchmark, Facts, Metric, Status, codes};
 
-use crate::results::Repeats;
-use crate::table::or_dash;
+use crate::results::{Repeat, Repeats};
+use crate::table::{marked, or_dash};
 use crate::wording::counted;
 use crate::{Counts, Estimate, Results, Sweep, Table, row};
 
@@ -17,6 +18,8 @@ const MOST_METRICS: usize = 4;
 #[non_exhaustive]
 pub struct Summary {
     pub trials: Counts,
+    /// Those that were tried again, and so are no trials.
+    pub invalid_attempts: usize,
     pub results: Vec<SummaryRow>,
     pub sweeps: Vec<Sweep>,
     pub notes: Vec<Note>,
@@ -34,8 +37,13 @@ pub struct SummaryRow {
     pub trials: Counts,
     /// Over the valid trials.
     pub metrics: BTreeMap<String, Estimate>,
+    /// Over the trials whose server died in the window, up to then. No verdict uses them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub until_failure: BTreeMap<String, Estimate>,
     #[serde(skip)]
     headlines: Vec<String>,
+    #[serde(skip)]
+    at_timeout: Vec<String>,
 }
 
 /// A failure or a warning, told once however many trials had it.
@@ -60,13 +68,23 @@ impl Summary {
         };
         let metrics: BTreeSet<_> = each()
             .filter(|(_, repeats)| repeats.benchmark.rate().is_some())
-            .flat_map(|(_, repeats)| repeats.metrics())
+            .flat_map(|(_, repeats)| {
+                repeats.metrics().into_iter().chain(metrics_until_failure(repeats))
+            })
             .map(|(name, metric)| (!metric.headline, name))
             .collect();
         let mut columns: Vec<_> = metrics.into_iter().map(|(_, name)| name).collect();
-        columns.sort_by_key(|name| column_of(name).unwrap_or(u8::MAX));
+        let mut seen = BTreeSet::new();
+        columns.retain(|&name| seen.insert(name) && !gives_way(name, all));
+        // The machine's figure stays only where some label lacks the server's, and then leads.
+        columns.sort_by_key(|name| {
+            (column_of(name).unwrap_or(u8::MAX), !Role::WholeMachine.is_of(name))
+        });
+        columns.dedup_by(|a, b| column_of(a).is_some() && column_of(a) == column_of(b));
+        let trials: Counts = all.iter().map(Results::counts).sum();
         Self {
-            trials: all.iter().map(Results::counts).sum(),
+            trials,
+            invalid_attempts: trials.repeated,
             results: each().map(|(label, repeats)| summarise(label, repeats)).collect(),
             sweeps: all.iter().flat_map(Sweep::all_of).collect(),
             notes: all.iter().flat_map(notes).collect(),
@@ -82,14 +100,24 @@ impl Summary {
         let (points, others): (Vec<_>, Vec<_>) =
             shown.partition(|result| result.parameters.contains_key(Benchmark::RATE));
         let names = label.map_or(row!["label", "benchmark"], |label| row![label]);
-        let named =
-            |result: &SummaryRow| row![result.label, result.benchmark].split_off(2 - names.len());
+        let named = |result: &SummaryRow| {
+            row![result.label, Benchmark::shown(&result.benchmark)].split_off(2 - names.len())
+        };
 
         let columns = self.columns.iter().flat_map(|column| row![column, "CV"]).collect();
-        let wide = points.iter().map(|result| {
+        let wide = points.iter().flat_map(|result| {
             let figures =
                 self.columns.iter().flat_map(|column| result.mean_and_cv(column)).collect();
-            [named(result), result.validity(), figures].concat()
+            let until_failure = result.until_failure.get(SERVED_FOR.name()).map(|time| {
+                let figures = self
+                    .columns
+                    .iter()
+                    .flat_map(|column| cells(result.until_failure.get(column), false));
+                let lead =
+                    row![format!("{} until it died, at {} s", time.samples, figure(time.mean))];
+                [named(result), lead, figures.collect()].concat()
+            });
+            [[named(result), result.validity(), figures].concat()].into_iter().chain(until_failure)
         });
         let long = others.iter().flat_map(|result| {
             let metrics = match result.headlines.len() {
@@ -119,9 +147,32 @@ impl SummaryRow {
     }
 
     fn mean_and_cv(&self, metric: &str) -> Vec<String> {
-        let estimate = self.metrics.get(metric);
-        row![or_dash(estimate), or_dash(estimate.map(Estimate::cv_percent))]
+        cells(self.metrics.get(metric), self.at_timeout.iter().any(|name| name == metric))
     }
+}
+
+fn cells(estimate: Option<&Estimate>, is_at_timeout: bool) -> Vec<String> {
+    row![marked(or_dash(estimate), is_at_timeout), or_dash(estimate.map(Estimate::cv_percent))]
+}
+
+/// Whether every trial that has the metric also has the one that is shown in its place.
+pub(crate) fn gives_way(metric: &str, all: &[Results]) -> bool {
+    let is_known = |other: &str| {
+        let trials =
+            all.iter().flat_map(|results| &results.benchmarks).flat_map(|repeats| &repeats.trials);
+        let mut trials = trials.map(|trial| &trial.measurement);
+        trials.all(|trial| trial.value(metric).is_none() || trial.value(other).is_some())
+    };
+    Description::of(metric).is_some_and(|known| known.gives_way(is_known))
+}
+
+fn cut_short(repeats: &Repeats) -> impl Iterator<Item = &Repeat> {
+    repeats.trials.iter().filter(|trial| trial.measurement.get(&SERVED_FOR).is_some())
+}
+
+fn metrics_until_failure(repeats: &Repeats) -> BTreeMap<&str, &Metric> {
+    let metrics = cut_short(repeats).flat_map(|trial| &trial.measurement.metrics);
+    metrics.map(|(name, metric)| (name.as_str(), metric)).collect()
 }
 
 fn column_of(metric: &str) -> Option<u8> {
@@ -134,7 +185,18 @@ fn column_of(metric: &str) -> Option<u8> {
 
 fn summarise(label: &str, repeats: &Repeats) -> SummaryRow {
     let estimate = |name: &str| Some((name.to_owned(), Estimate::of(&repeats.values(name))?));
+    let until_failure = |name: &str| {
+        let values: Vec<_> =
+            cut_short(repeats).filter_map(|trial| trial.measurement.value(name)).collect();
+        Some((name.to_owned(), Estimate::of(&values)?))
+    };
+    let at_timeout = repeats.metrics().into_keys().filter(|name| repeats.is_at_timeout(name));
     SummaryRow {
+        until_failure: metrics_until_failure(repeats)
+            .into_keys()
+            .filter_map(until_failure)
+            .collect(),
+        at_timeout: at_timeout.map(str::to_owned).collect(),
         label: label.to_owned(),
         benchmark: repeats.benchmark.name.clone(),
         parameters: repeats.benchmark.parameters.clone(),
@@ -187,6 +249,7 @@ fn notes(results: &Results) -> Vec<Note> {
 impl std::fmt::Display for Note {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { label, code, trials, benchmark, text } = self;
+        let benchmark = Benchmark::shown(benchmark);
         match trials {
             1 => write!(f, "{code} in {label}, {benchmark}: {text}"),
             _ => write!(f, "{code} in {trials} trials of {label}, such as {benchmark}: {text}"),

@@ -1,15 +1,20 @@
 //! What a sweep of rates says about a server: its peak, where it saturates, and what follows.
 
 use serde::Serialize;
-use trial::metrics::Role;
-use trial::units::figure;
+use trial::metrics::{PLANNED, Role, SCHEDULED};
+use trial::units::{Span, figure};
 
 use crate::results::Repeats;
+use crate::stats::mean;
 use crate::table::or_dash;
 use crate::{Estimate, Results, Table, row};
 
-/// Random arrivals in a short window fall a few percent short of their rate by chance.
+/// Requests that are open when the window closes are no part of goodput, so a server that keeps up
+/// still falls a little short: by a share of the requests, or in a short window by a handful.
 const KEEPS_UP: f64 = 0.9;
+const FEWEST_LOST: f64 = 5.0;
+/// The parameter that holds the window's length.
+const DURATION: &str = "duration";
 /// A smaller fall beyond the peak is a plateau.
 const COLLAPSE: f64 = 0.1;
 
@@ -20,7 +25,7 @@ pub struct Sweep {
     pub benchmark: String,
     pub peak_goodput_rps: Estimate,
     pub peak_rate: f64,
-    /// The lowest rate at which goodput is under 90% of it.
+    /// The lowest rate at which goodput is under 90% of what was scheduled.
     pub saturation_rate: Option<f64>,
     /// The share of the peak that is lost at the top rate, if over 10%.
     pub collapse: Option<f64>,
@@ -28,8 +33,7 @@ pub struct Sweep {
 
 impl Sweep {
     pub(crate) fn all_of(results: &Results) -> Vec<Self> {
-        let sweeps = results.benchmarks.chunk_by(|a, b| a.benchmark.sweep() == b.benchmark.sweep());
-        sweeps.filter_map(|points| Self::new(&results.label, points)).collect()
+        results.sweeps().filter_map(|points| Self::new(&results.label, points)).collect()
     }
 
     fn new(label: &str, points: &[Repeats]) -> Option<Self> {
@@ -50,10 +54,10 @@ impl Sweep {
             benchmark: points[0].benchmark.sweep().name,
             peak_goodput_rps: peak,
             peak_rate,
-            saturation_rate: curve
-                .iter()
-                .find(|(rate, goodput)| goodput.mean < KEEPS_UP * rate)
-                .map(|&(rate, _)| rate),
+            saturation_rate: points.iter().find_map(|point| {
+                let (rate, goodput) = measured(point)?;
+                falls_behind(point, rate, goodput.mean).then_some(rate)
+            }),
             collapse: Some(1.0 - at_top.mean / peak.mean).filter(|&lost| lost > COLLAPSE),
         })
     }
@@ -75,4 +79,16 @@ impl Sweep {
             sweeps.iter().map(cells),
         )
     }
+}
+
+/// A seed may schedule far fewer requests than the rate asks for. The planned ones come first,
+/// since a slow server stretches its sessions and so lowers the scheduled ones.
+fn falls_behind(point: &Repeats, rate: f64, goodput: f64) -> bool {
+    let recorded = [PLANNED, SCHEDULED].map(|metric| mean(&point.values(metric.name())));
+    let due = recorded.into_iter().find(|due| due.is_finite()).unwrap_or(rate);
+    let window =
+        point.benchmark.parameters.get(DURATION).and_then(|span| span.parse::<Span>().ok());
+    let is_a_handful =
+        window.is_some_and(|Span(window)| (due - goodput) * window.as_secs_f64() < FEWEST_LOST);
+    goodput < KEEPS_UP * due && (goodput == 0.0 || !is_a_handful)
 }

@@ -28,3 +28,8 @@ macro_rules! row {
 pub(crate) fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or("–".into(), |value| value.to_string())
 }
+
+/// A percentile's cell. Failed requests count at the timeout, so it may tell that and no latency.
+pub(crate) fn marked(cell: String, is_at_timeout: bool) -> String {
+    if is_at_timeout { format!("{cell} (timeout)") } else { cell }
+}

@@ -11,6 +11,11 @@ pub(crate) fn signed_percent(share: f64) -> String {
     }
 }
 
+/// A share to three figures, such as `62.5%`.
+pub(crate) fn percent(share: f64) -> String {
+    format!("{}%", figure(100.0 * share))
+}
+
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

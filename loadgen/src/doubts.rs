@@ -1,5 +1,7 @@
 //! The generator's checks on itself.
 
+use std::collections::BTreeMap;
+
 use fileset::SIZE_CLASSES;
 use trial::units::{Share, figure};
 use trial::{Warning, codes};
@@ -27,17 +29,23 @@ const MORE_CPU: &str =
     "give the generator more threads and idle cores of its own, or lower the rate";
 
 pub(crate) fn about(load: &Load, tally: &Tally) -> Vec<Warning> {
+    let lag = lag(tally);
+    // The first doubt that spoils a trial is told as its cause.
+    let host = lag.as_ref().and_then(|lag| host_busy(tally, lag));
     let limits = tally.limits.iter().map(|(&limit, &count)| limit_reached(limit, count));
     let others = [
-        lag(tally),
+        lag,
         books(tally),
         no_goodput(tally),
+        redirects(tally),
+        encoded_bodies(tally),
         size_bias(tally),
         few_samples(tally),
         busy(load, tally),
         closed_loop(load),
+        threads_capped(load, tally),
     ];
-    limits.chain(others.into_iter().flatten()).collect()
+    host.into_iter().chain(limits).chain(others.into_iter().flatten()).collect()
 }
 
 fn milliseconds(time: Nanos) -> String {
@@ -47,7 +55,7 @@ fn milliseconds(time: Nanos) -> String {
 fn lag(tally: &Tally) -> Option<Warning> {
     let lag = tally.send_lag.0.value_at_quantile(0.99);
     let latency = tally.latency.0.value_at_quantile(0.99);
-    let worst = tally.longest_stall.max(tally.send_lag.0.max());
+    let worst = worst_lag(tally);
     let message = format!(
         "the generator fell behind by {} at the 99th percentile and {} at worst",
         milliseconds(lag),
@@ -63,6 +71,28 @@ fn lag(tally: &Tally) -> Option<Warning> {
             MORE_CPU,
         )
     })
+}
+
+/// Lag is the host's doing if the generator spent longer waiting for a CPU than it fell behind.
+fn host_busy(tally: &Tally, lag: &Warning) -> Option<Warning> {
+    let waited = tally.cpu_wait?.as_nanos() as Nanos;
+    let message = format!(
+        "other work on the host kept the generator waiting for a CPU for {} of the time",
+        Share(waited as f64 / tally.end.max(waited).max(1) as f64)
+    );
+    let mut warning = Warning::new(
+        codes::HOST_BUSY,
+        message,
+        "stop that work, or keep it off the generator's cores",
+    );
+    warning.invalidates = lag.invalidates;
+    // A generator that never sleeps is its own limit, whatever else runs.
+    let is_saturated = tally.busiest_share > BUSY_SHARE;
+    (waited >= worst_lag(tally) && !is_saturated).then_some(warning)
+}
+
+fn worst_lag(tally: &Tally) -> Nanos {
+    tally.longest_stall.max(tally.send_lag.0.max())
 }
 
 fn limit_reached(limit: Limit, count: u64) -> Warning {
@@ -104,6 +134,42 @@ fn no_goodput(tally: &Tally) -> Option<Warning> {
         failures.find(|failure| failure.outcome != Outcome::Abandoned.to_string())?;
     let remedy = "check the URL, and that the server is up and has the files";
     Some(Warning::new(codes::NO_GOODPUT, format!("no request succeeded: {count} {cause}"), remedy))
+}
+
+/// With a file set these fail, and are told as failures.
+fn redirects(tally: &Tally) -> Option<Warning> {
+    let count = |statuses: &BTreeMap<u16, u64>| -> u64 {
+        statuses.range(300..400).filter(|&(&status, _)| status != 304).map(|(_, count)| count).sum()
+    };
+    let passed = count(&tally.statuses) - count(&tally.bad_statuses);
+    let replies: u64 = tally.statuses.values().sum();
+    (2 * passed > replies).then(|| {
+        let message =
+            format!("{passed} of {replies} replies were redirects, which are not followed");
+        Warning::new(codes::MOSTLY_REDIRECTS, message, "ask for the URL that they lead to")
+    })
+}
+
+fn encoded_bodies(tally: &Tally) -> Option<Warning> {
+    let (encoding, count) = tally.corrupt_encodings.iter().max_by_key(|&(_, count)| count)?;
+    Some(Warning::new(
+        codes::CONTENT_ENCODING,
+        format!(
+            "{count} bodies differ from their files because they came with Content-Encoding: {encoding}"
+        ),
+        "send no Accept-Encoding header, or turn the server's compression off",
+    ))
+}
+
+fn threads_capped(load: &Load, tally: &Tally) -> Option<Warning> {
+    (tally.threads_left_out > 0).then(|| {
+        let ran = load.threads - tally.threads_left_out;
+        let message = format!(
+            "{ran} threads sent the same requests as {} would have, for lack of CPUs",
+            load.threads
+        );
+        Warning::new(codes::THREADS_CAPPED, message, "ask for no more threads than there are CPUs")
+    })
 }
 
 /// A server can win on requests a second by starving large files.

@@ -7,7 +7,7 @@ use std::{io, thread};
 
 use fileset::Catalog;
 use serde::{Deserialize, Serialize};
-use trial::{Context, Error, Result};
+use trial::{Error, Result};
 
 use crate::destination::Url;
 use crate::engine::{Engine, Workload};
@@ -48,7 +48,13 @@ impl Workload {
                 "a burst of the session log would take over 128 MiB; split it, or use smaller bodies",
             ));
         }
-        Ok(Self { load: load.clone(), catalog, script, requests })
+        Ok(Self {
+            load: load.clone(),
+            catalog,
+            script,
+            requests,
+            is_conditional: load.is_conditional(),
+        })
     }
 }
 
@@ -100,8 +106,10 @@ impl Generator {
         watcher: Option<&mut dyn FnMut(&Interval)>,
     ) -> Result<Tally> {
         let load = &self.workload.load;
-        let threads =
-            load.threads.min(load.connection_cap().unwrap_or(usize::MAX) / machine.of).max(1);
+        let threads = load
+            .useful_threads()
+            .min(load.connection_cap().unwrap_or(usize::MAX) / machine.of)
+            .max(1);
         let (sender, parts) = channel();
         let sender = watcher.is_some().then_some(sender);
         let engine = |thread| {
@@ -117,9 +125,15 @@ impl Generator {
         let engines: io::Result<Vec<_>> = (0..threads).map(engine).collect();
         drop(sender);
         let watch = watcher.map(|watcher| || intervals::gather(parts, threads, watcher));
-        engines
-            .and_then(|engines| run_together(engines, start, stop, watch))
-            .context("the load generator failed")
+        let tally = engines.and_then(|engines| run_together(engines, start, stop, watch));
+        let mut tally = tally.map_err(|error| match error.kind() {
+            io::ErrorKind::OutOfMemory | io::ErrorKind::WouldBlock => Error::environment(format!(
+                "there is no room for {threads} threads of the load generator ({error}); ask for fewer"
+            )),
+            _ => Error::environment(format!("the load generator failed: {error}")),
+        })?;
+        tally.threads_left_out = load.threads - load.useful_threads();
+        Ok(tally)
     }
 }
 
@@ -156,15 +170,18 @@ fn run_together(
     // Set once every thread exists; to `None` if one could not be made.
     let start = OnceLock::<Option<Instant>>::new();
     let run = |mut engine: Engine<Sockets>| {
+        let waited_before = sys::thread_cpu_wait();
         let Some(start) = *start.wait() else { return Ok(Tally::default()) };
         thread::sleep(start.saturating_duration_since(Instant::now()));
         engine.wire.start_clock(start);
-        let (cpu_before, tally) = (sys::thread_cpu_time()?, engine.run(stop)?);
+        let cpu_before = sys::thread_cpu_time()?;
+        let tally = engine.run(stop)?;
+        let cpu_wait = sys::thread_cpu_wait().zip(waited_before).map(|(now, before)| now - before);
         let cpu = sys::thread_cpu_time()? - cpu_before;
         // A thread that got no requests ends at once, and was not busy.
         let busiest_share =
             cpu.div_duration_f64(start.elapsed().max(Duration::from_nanos(tally.end)));
-        Ok(Tally { cpu, busiest_share, ..tally })
+        Ok(Tally { cpu, busiest_share, cpu_wait, ..tally })
     };
     // In a process of one thread, each system call is a few percent cheaper.
     let own = engines.pop_if(|_| watch.is_none());

@@ -13,6 +13,10 @@ use crate::{Nanos, Playlist, Steps, nanos};
 /// Far above what a machine can send, and low enough that merely counting a schedule keeps pace.
 const HIGHEST_RATE: f64 = 1e7;
 const MOST_THREADS: usize = 1024;
+/// A small machine may still try out a command that is meant for a usual one.
+const THREADS_ON_ANY_MACHINE: usize = 8;
+/// The headers that a server answers with 304.
+const CONDITIONS: [&str; 2] = ["if-none-match", "if-modified-since"];
 const MOST_CONNECTIONS: usize = 10_000_000;
 const LONGEST_SESSION: u32 = 1000;
 const DEEPEST_PIPELINE: u32 = 1000;
@@ -235,6 +239,18 @@ impl Load {
         self.fileset.as_ref().is_some_and(|recipe| recipe.preset() == Some(Preset::Video))
             && self.playlist.is_none()
             && self.order == Order::ByPopularity
+    }
+
+    pub(crate) fn is_conditional(&self) -> bool {
+        let mut names = self.headers.iter().filter_map(|header| header.split(':').next());
+        names.any(|name| CONDITIONS.iter().any(|known| name.trim().eq_ignore_ascii_case(known)))
+    }
+
+    /// The threads that really run. Any number gives the same requests, and those beyond the CPUs
+    /// would only wait for each other and take 2 MB each.
+    pub(crate) fn useful_threads(&self) -> usize {
+        let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+        self.threads.min(cpus.max(THREADS_ON_ANY_MACHINE))
     }
 
     pub fn check(&self) -> Result<()> {

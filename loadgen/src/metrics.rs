@@ -2,7 +2,7 @@
 
 use trial::{Breakdown, Measurement, metrics};
 
-use crate::Report;
+use crate::{Outcome, Report};
 
 impl Report {
     /// The attachment that holds the interval log.
@@ -14,13 +14,19 @@ impl Report {
             (metrics::GOODPUT, Some(self.goodput_rps)),
             (metrics::THROUGHPUT, Some(self.throughput_mbps)),
             (metrics::FAILED_SHARE, Some(self.requests.failed() as f64 / scheduled)),
+            (metrics::TIMEOUT_SHARE, Some(self.requests[Outcome::Timeout] as f64 / scheduled)),
             (metrics::LATENCY_P50, latency.p50),
             (metrics::LATENCY_P90, latency.p90),
             (metrics::LATENCY_P99, latency.p99),
             (metrics::LATENCY_P999, latency.p999),
             (metrics::SEND_LAG_P99, self.send_lag_us.p99),
             (metrics::SCHEDULED, Some(scheduled / self.duration_s)),
+            (metrics::PLANNED, self.planned_rps),
             (metrics::GENERATOR_CPU, Some(self.generator_cpu_s / self.duration_s)),
+            (
+                metrics::GENERATOR_CPU_WAIT,
+                self.generator_cpu_wait_s.map(|wait| wait / self.duration_s),
+            ),
         ] {
             measurement.set(&metric, value.unwrap_or(f64::NAN));
         }
@@ -36,6 +42,12 @@ impl Report {
                     &format!("{}/{prefix} {name}", metrics::LATENCY_P99.name()),
                     metrics::LATENCY_P99.with_value(part.latency_us.p99.unwrap_or(f64::NAN)),
                 );
+                if prefix == "step" {
+                    measurement.record(
+                        &format!("{}/{prefix} {name}", metrics::SCHEDULED.name()),
+                        metrics::SCHEDULED.with_value(part.scheduled_rps),
+                    );
+                }
             }
         }
         measurement

@@ -11,6 +11,7 @@ use strum::{Display, EnumCount, VariantArray};
 pub enum Outcome {
     /// A whole reply with a status below 400.
     Ok,
+    /// A status of 400 or above; or, for a file of the set, one that does not bring the file.
     BadStatus,
     Timeout,
     Refused,
@@ -32,7 +33,7 @@ impl Outcome {
     pub(crate) fn in_words(self) -> &'static str {
         match self {
             Self::Ok => "succeeded",
-            Self::BadStatus => "got a status of 400 or above",
+            Self::BadStatus => "got a status that is no success",
             Self::Timeout => "timed out",
             Self::Refused => "had their connection refused",
             Self::Reset => "had their connection reset",

@@ -34,15 +34,20 @@ impl Percentiles {
 pub struct Part {
     pub name: String,
     pub requests: Outcomes,
+    /// The rate at which they really fell due.
+    #[serde(default)]
+    pub scheduled_rps: f64,
     pub latency_us: Percentiles,
 }
 
 impl Part {
-    fn all(names: impl IntoIterator<Item = impl ToString>, slices: &[Slice]) -> Vec<Self> {
-        let asked = names.into_iter().zip(slices).filter(|(_, slice)| slice.outcomes.scheduled > 0);
-        let part = |(name, slice): (_, &Slice)| Self {
-            name: ToString::to_string(&name),
+    /// `spans` has each part's name, and its length in seconds.
+    fn all(spans: impl Iterator<Item = (String, f64)>, slices: &[Slice]) -> Vec<Self> {
+        let asked = spans.zip(slices).filter(|(_, slice)| slice.outcomes.scheduled > 0);
+        let part = |((name, seconds), slice): ((String, f64), &Slice)| Self {
+            name,
             requests: slice.outcomes,
+            scheduled_rps: slice.outcomes.scheduled as f64 / seconds.max(1e-9),
             latency_us: Percentiles::of(&slice.latency),
         };
         asked.map(part).collect()
@@ -62,14 +67,22 @@ pub struct Failure {
 impl Failure {
     /// The most frequent first.
     pub(crate) fn all(tally: &Tally) -> Vec<Self> {
-        let statuses = tally
-            .bad_statuses
-            .iter()
-            .map(|(status, &count)| (Outcome::BadStatus, format!("got status {status}"), count));
-        let others = tally.outcomes.iter().filter(|&(outcome, count)| {
+        let statuses = tally.bad_statuses.iter().map(|(&status, &count)| {
+            let instead = if status < 400 { " in place of the file" } else { "" };
+            (Outcome::BadStatus, format!("got status {status}{instead}"), count)
+        });
+        let encoded = tally.corrupt_encodings.iter().map(|(encoding, &count)| {
+            let cause =
+                format!("{}, with Content-Encoding: {encoding}", Outcome::Corrupt.in_words());
+            (Outcome::Corrupt, cause, count)
+        });
+        let mut untold = tally.outcomes;
+        untold[Outcome::Corrupt] -= tally.corrupt_encodings.values().sum::<u64>();
+        let others = untold.iter().filter(|&(outcome, count)| {
             count > 0 && !matches!(outcome, Outcome::Ok | Outcome::BadStatus)
         });
         let mut failures: Vec<_> = statuses
+            .chain(encoded)
             .chain(others.map(|(outcome, count)| (outcome, outcome.in_words().into(), count)))
             .map(|(outcome, cause, count)| Self { outcome: outcome.to_string(), cause, count })
             .collect();
@@ -88,8 +101,17 @@ pub struct Report {
     pub warnings: Vec<Warning>,
     /// The rate asked for; `None` in a closed loop.
     pub offered_rps: Option<f64>,
+    /// The rate at which requests really fell due. Slow replies stretch sessions, which lowers it.
+    #[serde(default)]
+    pub scheduled_rps: f64,
+    /// What that would have been if every reply had been instant; `None` in a closed loop.
+    #[serde(default)]
+    pub planned_rps: Option<f64>,
     /// The window over which rates are taken.
     pub duration_s: f64,
+    /// When the last `ok` reply in the window ended.
+    #[serde(default)]
+    pub last_ok_s: f64,
     /// `ok` replies completed inside the window.
     pub goodput_rps: f64,
     pub throughput_mbps: f64,
@@ -102,6 +124,12 @@ pub struct Report {
     pub by_size: Vec<Part>,
     pub by_step: Vec<Part>,
     pub failures: Vec<Failure>,
+    /// How many whole replies had each status.
+    #[serde(default)]
+    pub statuses: BTreeMap<u16, u64>,
+    /// How many failed requests count in the latencies at the timeout.
+    #[serde(default)]
+    pub counted_at_timeout: u64,
     /// From due time to last byte. A request that the server failed counts at the timeout.
     pub latency_us: Percentiles,
     /// From sending to last byte, of whole replies.
@@ -115,6 +143,9 @@ pub struct Report {
     /// Bursts sent again because a reused connection closed without a byte of reply.
     pub retries: u64,
     pub generator_cpu_s: f64,
+    /// The longest that any one thread waited for a CPU, where the system tells.
+    #[serde(default)]
+    pub generator_cpu_wait_s: Option<f64>,
     pub series: BTreeMap<String, Series>,
     /// Nanoseconds, in HdrHistogram's compressed V2 encoding and base64.
     pub histograms: BTreeMap<String, String>,
@@ -134,6 +165,9 @@ impl Report {
         let duration_s = tally.end as f64 / 1e9;
         let total = |field: fn(&Second) -> u64| tally.seconds.iter().map(field).sum::<u64>();
         let warnings = doubts::about(load, &tally);
+        let sizes = SIZE_CLASSES.iter().map(|name| (name.to_string(), duration_s));
+        let steps = load.steps.iter().flat_map(|steps| steps.all());
+        let steps = steps.map(|step| (step.to_string(), step.seconds_before(tally.end)));
         let times = [
             ("latency", &tally.latency),
             ("service", &tally.service),
@@ -144,14 +178,19 @@ impl Report {
             interrupted: tally.interrupted,
             warnings,
             offered_rps: load.rate.map(|rate| rate.0),
+            scheduled_rps: tally.outcomes.scheduled as f64 / duration_s,
+            planned_rps: load.rate.map(|_| tally.planned as f64 / duration_s),
             duration_s,
+            last_ok_s: tally.last_ok as f64 / 1e9,
             goodput_rps: total(|second| second.ok) as f64 / duration_s,
             throughput_mbps: megabits(total(|second| second.ok_body_bytes)) / duration_s,
             body_bytes: tally.ok_body_bytes,
             window_body_bytes: total(|second| second.body_bytes),
             requests: tally.outcomes,
-            by_size: Part::all(SIZE_CLASSES, &tally.by_size),
-            by_step: Part::all(load.steps.iter().flat_map(|steps| steps.all()), &tally.by_step),
+            by_size: Part::all(sizes, &tally.by_size),
+            by_step: Part::all(steps, &tally.by_step),
+            statuses: tally.statuses.clone(),
+            counted_at_timeout: tally.counted_at_timeout,
             failures: Failure::all(&tally),
             interval_log: None,
             latency_us: Percentiles::of(&tally.latency),
@@ -162,6 +201,7 @@ impl Report {
             reconnects: tally.reconnects,
             retries: tally.retries,
             generator_cpu_s: tally.cpu.as_secs_f64(),
+            generator_cpu_wait_s: tally.cpu_wait.map(|wait| wait.as_secs_f64()),
             served: has_all_served.then(|| tally.served.iter().map(|&(_, file)| file).collect()),
             series: series(&tally),
             histograms: times
@@ -184,6 +224,7 @@ fn series(tally: &Tally) -> BTreeMap<String, Series> {
     };
     BTreeMap::from([
         of(metrics::GOODPUT.name(), "1/s", |second| Some(second.ok as f64)),
+        of(metrics::SCHEDULED.name(), "1/s", |second| Some(second.scheduled as f64)),
         of("failed_per_s", "1/s", |second| Some(second.failed as f64)),
         of(metrics::THROUGHPUT.name(), "Mbit/s", |second| Some(megabits(second.ok_body_bytes))),
         of("latency_max_us", "µs", |second| {

@@ -1,6 +1,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
+use trial::metrics::Description;
 use trial::units::{Rate, Share, Span, figure};
 use trial::{Error, Measurement, Result, Warning, codes, metrics};
 
@@ -28,7 +29,11 @@ impl Requirement {
             false => (value < self.bound) == self.is_upper,
         };
         let found = value.map_or("not measured".into(), figure);
-        let message = format!("{self} was missed: {} is {found}", self.metric);
+        let is_at_timeout = Description::of(self.metric)
+            .zip(measurement.get(&metrics::FAILED_SHARE))
+            .is_some_and(|(metric, failed)| metric.is_at_timeout(failed));
+        let aside = if is_at_timeout { ", the timeout at which failed requests count" } else { "" };
+        let message = format!("{self} was missed: {} is {found}{aside}", self.metric);
         (!value.is_some_and(meets))
             .then(|| Warning::new(Self::MISSED, message, "lower the rate, or mend the server"))
     }

@@ -47,7 +47,7 @@ impl Sockets {
             poll,
             events: Events::with_capacity(EVENTS_PER_WAIT),
             streams: Vec::new(),
-            sink: sys::Sink::new(),
+            sink: sys::Sink::new()?,
         })
     }
 

@@ -28,6 +28,11 @@ pub(crate) struct Step {
 }
 
 impl Step {
+    /// How much of it falls inside a window that closes at `end`.
+    pub(crate) fn seconds_before(&self, end: Nanos) -> f64 {
+        self.end().min(end).saturating_sub(self.start) as f64 / 1e9
+    }
+
     fn end(&self) -> Nanos {
         self.start + nanos(self.length)
     }

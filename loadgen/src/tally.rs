@@ -16,6 +16,7 @@ pub(crate) const MOST_SERVED: usize = 30_000_000;
 /// What happened in one second of the window.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Second {
+    pub(crate) scheduled: u64,
     pub(crate) ok: u64,
     pub(crate) failed: u64,
     pub(crate) ok_body_bytes: u64,
@@ -117,7 +118,17 @@ pub(crate) struct Tally {
     pub(crate) outcomes: Outcomes,
     pub(crate) by_size: Vec<Slice>,
     pub(crate) by_step: Vec<Slice>,
+    /// The requests that would have fallen due in the window if every reply had been instant.
+    pub(crate) planned: u64,
+    /// These two count whole replies by their status: all of them, and those that failed for it.
+    pub(crate) statuses: BTreeMap<u16, u64>,
     pub(crate) bad_statuses: BTreeMap<u16, u64>,
+    /// The content codings of the bodies that were not their files'.
+    pub(crate) corrupt_encodings: BTreeMap<String, u64>,
+    /// The requests whose latency is the timeout because they failed.
+    pub(crate) counted_at_timeout: u64,
+    /// When the last `ok` reply in the window ended.
+    pub(crate) last_ok: Nanos,
     pub(crate) limits: BTreeMap<Limit, u64>,
     pub(crate) seconds: Vec<Second>,
     pub(crate) latency: Times,
@@ -135,6 +146,10 @@ pub(crate) struct Tally {
     pub(crate) cpu: Duration,
     /// The most of its time that any one thread spent on a CPU.
     pub(crate) busiest_share: f64,
+    /// The longest that any one thread waited for a CPU, where the system tells.
+    pub(crate) cpu_wait: Option<Duration>,
+    /// How many of the threads that were asked for had no CPU to run on.
+    pub(crate) threads_left_out: usize,
 }
 
 impl Tally {
@@ -149,6 +164,15 @@ impl Tally {
             self.seconds.resize(index + 1, Second::default());
         }
         self.seconds.get_mut(index)
+    }
+
+    /// Enters requests in the books.
+    #[inline]
+    pub(crate) fn schedule(&mut self, requests: u32, due: Nanos) {
+        self.outcomes.scheduled += u64::from(requests);
+        if let Some(second) = self.second(due) {
+            second.scheduled += u64::from(requests);
+        }
     }
 
     #[inline]
@@ -167,6 +191,9 @@ impl Tally {
             *(if outcome == Outcome::Ok { &mut second.ok } else { &mut second.failed }) += 1;
             second.ok_body_bytes += body_bytes;
             second.slowest = second.slowest.max(latency.unwrap_or(0));
+            if outcome == Outcome::Ok {
+                self.last_ok = now;
+            }
         }
     }
 
@@ -176,10 +203,16 @@ impl Tally {
         self.outcomes += other.outcomes;
         add_slices(&mut self.by_size, other.by_size);
         add_slices(&mut self.by_step, other.by_step);
+        self.planned += other.planned;
+        add_counts(&mut self.statuses, other.statuses);
         add_counts(&mut self.bad_statuses, other.bad_statuses);
+        add_counts(&mut self.corrupt_encodings, other.corrupt_encodings);
+        self.counted_at_timeout += other.counted_at_timeout;
+        self.last_ok = self.last_ok.max(other.last_ok);
         add_counts(&mut self.limits, other.limits);
         self.seconds.resize(self.seconds.len().max(other.seconds.len()), Second::default());
         for (sum, part) in self.seconds.iter_mut().zip(other.seconds) {
+            sum.scheduled += part.scheduled;
             sum.ok += part.ok;
             sum.failed += part.failed;
             sum.ok_body_bytes += part.ok_body_bytes;
@@ -198,6 +231,8 @@ impl Tally {
         self.retries += other.retries;
         self.cpu += other.cpu;
         self.busiest_share = self.busiest_share.max(other.busiest_share);
+        self.cpu_wait = self.cpu_wait.max(other.cpu_wait);
+        self.threads_left_out = self.threads_left_out.max(other.threads_left_out);
         self
     }
 }

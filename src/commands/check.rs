@@ -1,19 +1,25 @@
 use analysis::Check;
 use trial::Result;
 
-use super::{Exit, StorePath, Threshold};
-use crate::output::{Format, bullets, table};
+use super::{Exit, Headlines, StorePath, Strict, Threshold};
+use crate::output::{Format, bullets, table, warnings};
 
 #[derive(clap::Args)]
-#[command(after_help = "Exits 1 if anything is unstable or has too few valid trials.
+#[command(
+    after_help = "Exits 1 if anything looks unstable, served nothing, or has too few valid trials.
 
 Example:
-  coldserve run experiments/repeatability.toml --label mine && coldserve check mine")]
+  coldserve run experiments/repeatability.toml --label mine && coldserve check mine"
+)]
 pub(crate) struct Arguments {
     /// LABEL for its latest run, or LABEL@RUN
     label: String,
     #[command(flatten)]
     threshold: Threshold,
+    #[command(flatten)]
+    headlines: Headlines,
+    #[command(flatten)]
+    strict: Strict,
     #[command(flatten)]
     store: StorePath,
     #[command(flatten)]
@@ -22,9 +28,12 @@ pub(crate) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let store = arguments.store.open()?;
-    let check = Check::new(&store, &store.select(&arguments.label)?, arguments.threshold.share)?;
+    let mut results = [store.select(&arguments.label)?];
+    arguments.headlines.apply(&mut results)?;
+    let check = Check::new(&store, &results[0], arguments.threshold.share)?;
     arguments.format.print(&check, || {
-        format!("{}\n{}\n{}", check.summary, bullets(&check.sentences()), table(&check.table()))
+        let points = bullets(&check.sentences()) + &warnings(&check.warnings);
+        format!("{}\n{points}\n{}", check.summary, table(&check.table()))
     })?;
-    Ok(Exit::fine_if(check.passes()))
+    Ok(Exit::fine_if(check.passes() && arguments.strict.allows(check.conclusion)))
 }

@@ -1,16 +1,18 @@
 use analysis::Comparison;
 use trial::Result;
 
-use super::{Exit, StorePath, Threshold};
+use super::{Exit, Headlines, StorePath, Strict, Threshold};
 use crate::output::{Format, bullets, table, warnings};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits 1 if a headline metric regressed, scatters more, or has too few valid trials.
+    after_help = "Exits 1 if a headline metric looks worse or scatters more, or if there is too little to go by:
+nothing served, no headline metric in common, or too few valid trials.
 
 Examples:
   coldserve compare 6.1.0-50-cloud-amd64 6.12.117+deb13-cloud-amd64
-  coldserve compare mine@3 mine --threshold 2% --markdown"
+  coldserve compare mine@3 mine --threshold 2% --markdown
+  coldserve compare old new --headline p99 --strict"
 )]
 pub(crate) struct Arguments {
     /// The baseline: LABEL for its latest run, or LABEL@RUN
@@ -19,6 +21,10 @@ pub(crate) struct Arguments {
     b: String,
     #[command(flatten)]
     threshold: Threshold,
+    #[command(flatten)]
+    headlines: Headlines,
+    #[command(flatten)]
+    strict: Strict,
     /// Show every metric, and every kernel option that differs
     #[arg(long)]
     all: bool,
@@ -33,7 +39,9 @@ pub(crate) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let store = arguments.store.open()?;
-    let (a, b) = (store.select(&arguments.a)?, store.select(&arguments.b)?);
+    let mut both = [store.select(&arguments.a)?, store.select(&arguments.b)?];
+    arguments.headlines.apply(&mut both)?;
+    let [a, b] = both;
     let comparison = Comparison::new(&store, &a, &b, arguments.threshold.share)?;
     arguments.format.print(&comparison, || {
         if arguments.markdown {
@@ -51,5 +59,5 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
             warnings(&comparison.warnings)
         )
     })?;
-    Ok(Exit::fine_if(comparison.passes()))
+    Ok(Exit::fine_if(comparison.passes() && arguments.strict.allows(comparison.conclusion)))
 }

@@ -1,7 +1,7 @@
 use analysis::History;
 use trial::Result;
 
-use super::{Exit, StorePath};
+use super::{Exit, Headlines, StorePath};
 use crate::output::{Format, table};
 
 #[derive(clap::Args)]
@@ -11,6 +11,8 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "LABEL")]
     baseline: Option<String>,
     #[command(flatten)]
+    headlines: Headlines,
+    #[command(flatten)]
     store: StorePath,
     #[command(flatten)]
     format: Format,
@@ -18,15 +20,17 @@ pub(crate) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let store = arguments.store.open()?;
-    let baseline = arguments.baseline.as_deref().map(|label| store.select(label)).transpose()?;
-    let history = History::new(&History::latest_results(&store)?, baseline.as_ref());
+    let mut all = History::latest_results(&store)?;
+    let labels = all.len();
+    all.extend(arguments.baseline.as_deref().map(|label| store.select(label)).transpose()?);
+    arguments.headlines.apply(&mut all)?;
+    let history = History::new(&all[..labels], all.get(labels));
     arguments.format.print(&history, || {
-        format!(
-            "{}\n{}\n{}",
-            history.summary,
-            table(&history.changes_table()),
-            table(&history.index_table())
-        )
+        let tables = [history.changes_table(), history.outliers_table(), history.index_table()];
+        let tables = tables.iter().filter(|cells| !cells.rows.is_empty());
+        tables.fold(format!("{}\n", history.summary), |text, cells| {
+            format!("{text}\n{}", table(cells))
+        })
     })?;
     Ok(Exit::Fine)
 }

@@ -25,7 +25,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use analysis::Store;
+use analysis::{Conclusion, Results, Store};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use trial::units::Share;
 use trial::{Error, Result};
@@ -139,6 +139,32 @@ struct Threshold {
     /// The smallest change, or variation between repeats, that matters
     #[arg(long = "threshold", value_name = "SHARE", default_value_t = THRESHOLD)]
     share: Share,
+}
+
+#[derive(clap::Args)]
+struct Headlines {
+    /// Let this metric decide verdicts too, such as p99; may be repeated
+    #[arg(long = "headline", value_name = "METRIC")]
+    metrics: Vec<String>,
+}
+
+impl Headlines {
+    fn apply(&self, all: &mut [Results]) -> Result<()> {
+        self.metrics.iter().try_for_each(|metric| Results::make_headline(all, metric))
+    }
+}
+
+#[derive(clap::Args)]
+struct Strict {
+    /// Also exit 1 if the conclusion is cannot-tell
+    #[arg(long)]
+    strict: bool,
+}
+
+impl Strict {
+    fn allows(&self, conclusion: Conclusion) -> bool {
+        !self.strict || conclusion != Conclusion::CannotTell
+    }
 }
 
 /// Parses a library's enum, and lists its values in help and errors.

@@ -5,7 +5,7 @@ use analysis::History;
 use serde_json::json;
 use trial::{Error, Result};
 
-use super::{Exit, StorePath, Threshold, create_output};
+use super::{Exit, Headlines, StorePath, Threshold, create_output};
 use crate::output::Format;
 
 #[derive(clap::Args)]
@@ -19,6 +19,8 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     threshold: Threshold,
     #[command(flatten)]
+    headlines: Headlines,
+    #[command(flatten)]
     store: StorePath,
     #[command(flatten)]
     format: Format,
@@ -26,7 +28,7 @@ pub(crate) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let store = arguments.store.open()?;
-    let all = match &arguments.labels[..] {
+    let mut all = match &arguments.labels[..] {
         [] => History::latest_results(&store)?,
         labels => labels.iter().map(|label| store.select(label)).collect::<Result<_>>()?,
     };
@@ -35,6 +37,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
             "the store has no trials; add some with `coldserve run` or `coldserve import`",
         ));
     }
+    arguments.headlines.apply(&mut all)?;
     let page = analysis::report(&store, all, arguments.threshold.share)?;
     create_output(&arguments.output, [&arguments.store.path])?.write_all(page.as_bytes())?;
     let page = arguments.output.display().to_string();

@@ -13,7 +13,7 @@ use crate::output::{Format, bullets};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits 1 on a confirmed regression, or too few valid trials. It is safe to call from cron or a timer.
+    after_help = "Exits 1 on a confirmed regression, or if a kernel cannot be judged. It is safe to call from cron or a timer.
 
 Example:
   coldserve track experiments/debian-kernels.toml"
@@ -106,14 +106,17 @@ fn text(tracked: &Tracked) -> String {
         match points.is_empty() {
             true => format!("\n{}\n", comparison.summary),
             false => format!(
-                "\n{label} against {against}:\n{}{}",
+                "\n{label} against {against}: {}\n{}{}",
+                comparison.summary,
                 bullets(&points),
                 bullets(&comparison.sentences())
             ),
         }
     };
-    let unmeasured =
-        tracked.unmeasured.iter().map(|label| format!("{label} gave no valid trial.\n"));
+    let unmeasured = tracked
+        .unmeasured
+        .iter()
+        .map(|label| format!("{label} gave no valid trial, or served nothing.\n"));
     format!(
         "New: {}.\n{}",
         tracked.new.join(", "),

@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 
 use crate::run::wait_until_gone;
-use crate::support::{ON_TIME_OR_NOT, Sandbox, codes, wait_until};
+use crate::support::{ON_TIME_OR_NOT, Running, Sandbox, codes, wait_until};
 
 pub(crate) fn experiment(size: &str, memory: &str) -> String {
     format!(
@@ -30,9 +30,11 @@ pub(crate) fn metrics(sandbox: &Sandbox) -> BTreeMap<String, f64> {
 pub(crate) fn assert_limits_held(trial: &BTreeMap<String, f64>, offered_rps: f64) {
     assert!((4.0..=16.0).contains(&trial["cache_mib"]), "{trial:?}");
     assert!(
-        trial["evictions_per_s"] > 100.0 && trial["disk_bytes_per_byte_served"] > 0.1,
+        trial["evictions_per_s"] > 100.0 && trial["server_blocks_in_per_s"] > 100.0,
         "{trial:?}"
     );
+    // Replies that timed out read from disk, and served nothing for it.
+    assert_eq!(trial.contains_key("disk_bytes_per_byte_served"), trial["timeout_share"] <= 0.01);
     // Unthrottled, it would serve all that is offered.
     assert!((1.0..0.7 * offered_rps).contains(&trial["goodput_rps"]), "{trial:?}");
     assert!(trial["server_blocks_in_per_s"] <= 1.05 * trial["blocks_in_per_s"], "{trial:?}");
@@ -65,6 +67,28 @@ fn too_much_memory_is_invalid_and_too_little_fails() {
     assert_eq!(result["trials"], serde_json::json!({ "valid": 0, "invalid": 1, "failed": 1 }));
     assert!(codes(&result["notes"]).contains(&"no-memory-pressure"));
     assert!(result["notes"].to_string().contains("killed for lack of memory"), "{result}");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_overloaded_thread_server_gives_a_result_beside_other_work() {
+    let sandbox = Sandbox::new();
+    let target = "[[target]]\nkind = 'local'\nmemory = '48MiB'\ndisk.iops = 500";
+    let load = "load = { rates = [8000], duration = '4s' }";
+    sandbox.write(
+        "e.toml",
+        format!(
+            "repeats = 1\nfileset.size = '200MiB'\n{load}\n[[server]]\narch = 'thread'\n{target}"
+        ),
+    );
+    let mut hog = Command::new("taskset");
+    hog.args(["-c", "0", "sh", "-c", "while :; do :; done"]);
+    let _hog = Running::start(hog);
+    let result = sandbox.run("run e.toml --json", &[1]).json();
+    assert!(result["notes"].to_string().contains("killed for lack of memory"), "{result}");
+    let figures = &result["results"][0]["until_failure"];
+    assert!(figures["goodput_rps"]["mean"].as_f64() > Some(0.0), "{result}");
+    assert!(figures["served_for_s"]["mean"].as_f64() > Some(0.0), "{result}");
 }
 
 #[test]

@@ -3,11 +3,14 @@
 
 mod abuse;
 mod commands;
+mod conclusions;
 mod explore;
 mod formats;
 mod guest;
+mod hooks;
 mod limits;
 mod load;
+mod load_honesty;
 mod newcomer;
 mod probes;
 mod released;

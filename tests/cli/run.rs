@@ -81,7 +81,23 @@ fn a_server_that_dies_fails_its_trial_and_the_run_goes_on() {
     let result = run.finish(&[1]).json();
     assert_eq!(result["trials"]["failed"], 1);
     assert!(result["notes"].to_string().contains("the server was killed by SIGKILL"), "{result}");
-    assert_eq!(stored_trials(&sandbox).len(), 3);
+    assert_eq!(
+        result["trials"]["valid"].as_u64().unwrap() + result["trials"]["invalid"].as_u64().unwrap(),
+        3
+    );
+}
+
+#[test]
+fn a_server_that_dies_in_the_window_keeps_its_figures_up_to_then() {
+    let sandbox = Sandbox::new();
+    let target =
+        "[[target]]\nkind = 'local'\nduring_trial = 'sleep 1; kill -9 $COLDSERVE_SERVER_PID'";
+    sandbox.write("e.toml", format!("repeats = 1\nfileset.size = '5M'\nload = {{ rates = [200], duration = '4s' }}\n{target}"));
+    assert!(sandbox.run("run e.toml", &[1]).out.contains("1 until it died"));
+    let trial = crate::limits::metrics(&sandbox);
+    // Over the whole window, the goodput would be a quarter of the rate.
+    assert!(trial["served_for_s"] < 4.0 && trial["goodput_rps"] > 150.0, "{trial:?}");
+    assert!(!trial.contains_key("latency_p99_us"));
 }
 
 #[test]

@@ -230,4 +230,5 @@ fn repeats_stop_once_precise_and_separate_runs_are_warned_of() {
         (codes(&comparison["warnings"]), &comparison["b"]["run"]),
         (vec!["not-interleaved"], &2.into())
     );
+    assert!(codes(&comparison["remarks"]).contains(&"few-samples"), "{comparison}");
 }

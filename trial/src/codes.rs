@@ -3,16 +3,21 @@
 // The load generator's.
 pub const CLIENT_LIMIT: &str = "client-limit";
 pub const CLOSED_LOOP: &str = "closed-loop";
+pub const CONTENT_ENCODING: &str = "content-encoding";
 pub const FEW_SAMPLES: &str = "few-samples";
 pub const GENERATOR_BUSY: &str = "generator-busy";
 pub const GENERATOR_LAG: &str = "generator-lag";
+pub const HOST_BUSY: &str = "host-busy";
 pub const LAG_IN_LATENCY: &str = "lag-in-latency";
+pub const MOSTLY_REDIRECTS: &str = "mostly-redirects";
 pub const NO_GOODPUT: &str = "no-goodput";
 pub const REQUIREMENT_MISSED: &str = "requirement-missed";
 pub const SIZE_BIAS: &str = "size-bias";
+pub const THREADS_CAPPED: &str = "threads-capped";
 pub const UNACCOUNTED_REQUESTS: &str = "unaccounted-requests";
 
 // A trial's.
+pub const CACHE_TAKEN: &str = "cache-taken";
 pub const EMULATED_CPU_BOUND: &str = "emulated-cpu-bound";
 pub const NOT_ASSESSED: &str = "not-assessed";
 pub const NOTHING_ASSESSED: &str = "nothing-assessed";
@@ -21,7 +26,9 @@ pub const NO_MEMORY_PRESSURE: &str = "no-memory-pressure";
 pub const NO_SHORT_SENDS: &str = "no-short-sends";
 pub const NO_TRACEFS: &str = "no-tracefs";
 pub const OTHER_DISK_READS: &str = "other-disk-reads";
+pub const PARTIAL_REPLAY: &str = "partial-replay";
 pub const PARTLY_ASSESSED: &str = "partly-assessed";
+pub const REPEATED: &str = "repeated";
 pub const SEARCH_CUT_SHORT: &str = "search-cut-short";
 pub const TRACE_LOST: &str = "trace-lost";
 pub const WORSE_THAN_LRU: &str = "worse-than-lru";
@@ -40,5 +47,11 @@ pub const UNKNOWN_BOOT_ARGUMENT: &str = "unknown-boot-argument";
 
 // A verdict's, and an import's.
 pub const EMULATED: &str = "emulated";
+pub const FAILED_REQUESTS: &str = "failed-requests";
+pub const FAILED_TRIALS: &str = "failed-trials";
+pub const INVALID_TRIALS: &str = "invalid-trials";
+pub const MISSING_BENCHMARK: &str = "missing-benchmark";
+pub const MISSING_TRIALS: &str = "missing-trials";
 pub const NOT_INTERLEAVED: &str = "not-interleaved";
 pub const SIMILAR_NAMES: &str = "similar-names";
+pub const UNFINISHED_RUN: &str = "unfinished-run";

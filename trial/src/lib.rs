@@ -52,6 +52,17 @@ impl Benchmark {
         Self { name: name.into(), parameters }
     }
 
+    /// A benchmark's name as text shows it. One that ends in the mean rate of some steps keeps
+    /// every digit in the store and in JSON, because stored trials are known by it.
+    pub fn shown(name: &str) -> String {
+        let rounded = name.rsplit_once('/').and_then(|(stem, last)| {
+            let rate =
+                last.parse().ok().map(units::Rate).filter(|rate| rate.to_string() == last)?;
+            Some(format!("{stem}/{}", rate.shown()))
+        });
+        rounded.unwrap_or_else(|| name.to_owned())
+    }
+
     pub fn rate(&self) -> Option<f64> {
         self.parameters.get(Self::RATE)?.parse().ok()
     }

@@ -4,15 +4,19 @@
 //! trial stored by any release is analysed alike.
 
 use crate::{Better, Measurement, Metric};
-use Role::{Chart, Column, FirstClue, Headline, NoCause, ShowsWarming, Timeline, Work};
+use Role::{
+    Chart, Column, Cost, FirstClue, FollowsRate, GivesWayTo, Headline, NoCause, Percentile,
+    ShowsWarming, Timeline, WholeMachine, Work,
+};
 use Topic::{Disk, Latency, Throughput};
 
 /// The breakdown of requests' outcomes by the size of their file.
 pub const OUTCOMES_BY_FILE_SIZE: &str = "outcomes_by_file_size";
 /// The breakdown of the cache model's blocks-in by the size of the cache.
 pub const MISS_CURVE: &str = "miss_curve";
-/// Failed requests read from disk too, and the cache model does not replay them.
-const MOST_FAILED_FOR_MODEL: f64 = 0.01;
+/// A request that failed may have read from disk, and served nothing for it.
+const MOST_FAILED: f64 = 0.01;
+const NEGLIGIBLE_COST: f64 = 0.005;
 
 #[derive(Debug, PartialEq)]
 pub struct Description {
@@ -42,6 +46,17 @@ pub enum Role {
     Chart(Topic, &'static str),
     /// The report plots it against time too.
     Timeline,
+    /// It counts what replies cost, and not how fast they came. It holds on an emulated CPU, but
+    /// not where replies were cut off; and a saving in it makes up for no lost work in an index.
+    Cost,
+    /// Its series rises and falls with the rate of the schedule.
+    FollowsRate,
+    /// It counts the work of every process, and not only the server's.
+    WholeMachine,
+    /// Where this other metric is known, tables and charts show that one in its place.
+    GivesWayTo(&'static str),
+    /// It is the latency that this share of the requests exceed.
+    Percentile(f64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,8 +67,10 @@ pub enum Topic {
     Latency,
 }
 
+const SERVER_BLOCKS_IN_NAME: &str = "server_blocks_in_per_s";
+
 macro_rules! describe {
-    ($($constant:ident = $name:literal, $unit:literal, $better:ident, $roles:expr;)*) => {
+    ($($constant:ident = $name:expr, $unit:literal, $better:ident, $roles:expr;)*) => {
         $(pub const $constant: Description =
             Description { name: $name, unit: $unit, better: Better::$better, roles: &$roles };)*
         const ALL: &[Description] = &[$($constant),*];
@@ -62,25 +79,28 @@ macro_rules! describe {
 
 describe! {
     // The generator's.
-    GOODPUT = "goodput_rps", "1/s", Higher, [Headline, Work, Column(1), Timeline, Chart(Throughput, "goodput (requests a second)")];
-    THROUGHPUT = "throughput_mbps", "Mbit/s", Higher, [Headline, Column(2), Chart(Throughput, "throughput (Mbit/s)")];
+    GOODPUT = "goodput_rps", "1/s", Higher, [Headline, Work, FollowsRate, Column(1), Timeline, Chart(Throughput, "goodput (requests a second)")];
+    THROUGHPUT = "throughput_mbps", "Mbit/s", Higher, [Headline, FollowsRate, Column(2), Chart(Throughput, "throughput (Mbit/s)")];
     FAILED_SHARE = "failed_share", "", Lower, [NoCause];
-    LATENCY_P50 = "latency_p50_us", "µs", Lower, [NoCause, Chart(Latency, "median latency (µs, log scale)")];
-    LATENCY_P90 = "latency_p90_us", "µs", Lower, [NoCause];
-    LATENCY_P99 = "latency_p99_us", "µs", Lower, [NoCause, Column(4), Chart(Latency, "99th percentile of latency (µs, log scale)")];
-    LATENCY_P999 = "latency_p999_us", "µs", Lower, [NoCause];
+    TIMEOUT_SHARE = "timeout_share", "", Lower, [NoCause];
+    LATENCY_P50 = "latency_p50_us", "µs", Lower, [NoCause, Percentile(0.5), Chart(Latency, "median latency (µs, log scale)")];
+    LATENCY_P90 = "latency_p90_us", "µs", Lower, [NoCause, Percentile(0.1)];
+    LATENCY_P99 = "latency_p99_us", "µs", Lower, [NoCause, Percentile(0.01), Column(4), Chart(Latency, "99th percentile of latency (µs, log scale)")];
+    LATENCY_P999 = "latency_p999_us", "µs", Lower, [NoCause, Percentile(0.001)];
     SEND_LAG_P99 = "send_lag_p99_us", "µs", None, [NoCause];
     SCHEDULED = "scheduled_rps", "1/s", None, [NoCause];
+    PLANNED = "planned_rps", "1/s", None, [NoCause];
     GENERATOR_CPU = "generator_cpu_share", "", None, [NoCause];
+    GENERATOR_CPU_WAIT = "generator_cpu_wait_share", "", None, [NoCause];
     WARMUP_REQUESTS = "warmup_requests", "", None, [NoCause];
 
     // The system's.
-    DISK_BYTES_PER_BYTE_SERVED = "disk_bytes_per_byte_served", "", Lower, [Headline];
-    BLOCKS_IN = "blocks_in_per_s", "KiB/s", None, [Column(3), FirstClue, Timeline, Chart(Disk, "blocks-in (KiB a second)")];
-    SERVER_BLOCKS_IN = "server_blocks_in_per_s", "KiB/s", None, [];
-    DISK_READS = "disk_reads_per_s", "1/s", None, [];
-    DISK_READ_KIB = "disk_read_kib_per_s", "KiB/s", None, [ShowsWarming];
-    AVG_READ_KIB = "avg_read_kib", "KiB", None, [Chart(Disk, "mean size of a disk read (KiB)")];
+    DISK_BYTES_PER_BYTE_SERVED = "disk_bytes_per_byte_served", "", Lower, [Headline, Cost];
+    BLOCKS_IN = "blocks_in_per_s", "KiB/s", None, [WholeMachine, GivesWayTo(SERVER_BLOCKS_IN_NAME), Column(3), FirstClue, Timeline, Chart(Disk, "the machine's blocks-in (KiB a second)")];
+    SERVER_BLOCKS_IN = SERVER_BLOCKS_IN_NAME, "KiB/s", None, [Column(3), FirstClue, Timeline, Chart(Disk, "the server's blocks-in (KiB a second)")];
+    DISK_READS = "disk_reads_per_s", "1/s", None, [WholeMachine];
+    DISK_READ_KIB = "disk_read_kib_per_s", "KiB/s", None, [WholeMachine, ShowsWarming, FollowsRate];
+    AVG_READ_KIB = "avg_read_kib", "KiB", None, [WholeMachine, Chart(Disk, "mean size of a disk read (KiB)")];
     CPU_USER = "cpu_user_share", "", None, [];
     CPU_SYSTEM = "cpu_system_share", "", None, [];
     CPU_IOWAIT = "cpu_iowait_share", "", None, [];
@@ -113,11 +133,32 @@ describe! {
     WALL_TIME = "wall_s", "s", Lower, [];
     BOOT_TIME = "boot_s", "s", None, [NoCause];
     HOST_BLOCKS_IN = "host_blocks_in_per_s", "KiB/s", None, [NoCause];
+    QEMU_CPU_WAIT = "qemu_cpu_wait_share", "", None, [NoCause];
+
+    // Those of a trial that went wrong.
+    SERVED_FOR = "served_for_s", "s", None, [NoCause];
+    INVALID_ATTEMPTS = "invalid_attempts", "", None, [NoCause];
 }
 
 impl Description {
     pub fn all() -> &'static [Self] {
         ALL
+    }
+
+    /// The description of a metric, or of the whole that it is a part of.
+    pub fn of(metric: &str) -> Option<&'static Self> {
+        let whole = metric.split_once('/').map_or(metric, |(whole, _)| whole);
+        ALL.iter().find(|known| known.name == whole)
+    }
+
+    /// Whether tables and charts show another metric in its place. `is_known` tells which there are.
+    pub fn gives_way(&self, is_known: impl Fn(&str) -> bool) -> bool {
+        self.roles.iter().any(|role| matches!(role, GivesWayTo(other) if is_known(other)))
+    }
+
+    /// Whether it is a percentile that only tells the timeout, where this share of requests failed.
+    pub fn is_at_timeout(&self, failed_share: f64) -> bool {
+        self.roles.iter().any(|role| matches!(role, Percentile(tail) if failed_share > *tail))
     }
 
     pub const fn name(&self) -> &'static str {
@@ -141,14 +182,36 @@ impl Role {
     /// Whether the metric of that name has this role. A part, as in `latency_p99_us/step 1`, has
     /// the roles of its whole. A user's own metric has none.
     pub fn is_of(self, metric: &str) -> bool {
-        let whole = metric.split_once('/').map_or(metric, |(whole, _)| whole);
-        ALL.iter().any(|known| known.name == whole && known.roles.contains(&self))
+        Description::of(metric).is_some_and(|known| known.roles.contains(&self))
     }
 }
 
 /// Whether the cache model replayed enough of what the disk was asked for to be set against it.
 pub fn cache_model_holds(measurement: &Measurement) -> bool {
-    measurement.get(&FAILED_SHARE).is_some_and(|failed| failed <= MOST_FAILED_FOR_MODEL)
+    measurement.get(&FAILED_SHARE).is_some_and(|failed| failed <= MOST_FAILED)
+}
+
+/// Whether so few replies were cut off that a [`Role::Cost`] is that of the replies that arrived.
+pub fn costs_hold(measurement: &Measurement) -> bool {
+    // Trials of format 1 do not tell timeouts from other failures.
+    let cut_off = measurement.get(&TIMEOUT_SHARE).or(measurement.get(&FAILED_SHARE));
+    cut_off.is_none_or(|share| share <= MOST_FAILED)
+}
+
+/// Whether these are all costs so near zero that a stray read would pass for a great change.
+pub fn are_negligible<'a>(metric: &str, values: impl IntoIterator<Item = &'a f64>) -> bool {
+    Cost.is_of(metric) && values.into_iter().all(|&value| value < NEGLIGIBLE_COST)
+}
+
+pub fn is_latency(metric: &str) -> bool {
+    Description::of(metric)
+        .is_some_and(|known| known.roles.iter().any(|role| matches!(role, Percentile(_))))
+}
+
+/// A metric's full name, where `p99` stands for `latency_p99_us` as it does in a requirement.
+pub fn full_name(metric: &str) -> String {
+    let latency = format!("latency_{}_us", metric.to_lowercase().replace('.', ""));
+    if Description::of(&latency).is_some() { latency } else { metric.to_owned() }
 }
 
 #[cfg(test)]

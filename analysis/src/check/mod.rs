@@ -1,18 +1,22 @@
 //! Do identical runs agree?
 
+mod settling;
 mod shape;
 mod text;
 
 use serde::Serialize;
-use trial::Result;
-use trial::metrics::Role;
+use trial::metrics::are_negligible;
 use trial::units::{Share, figure};
+use trial::{Result, Warning};
 
+use crate::caveats::Caveats;
 use crate::counters::{self, Correlation};
+use crate::doubts::{self, Doubt};
 use crate::results::Repeats;
 use crate::stats::chance_of_less_scatter;
 use crate::wording::{listed, signed_percent};
-use crate::{Counts, Estimate, FAILED_TRIALS, Results, RunId, Store};
+use crate::{Conclusion, Counts, Estimate, FAILED_TRIALS, Results, RunId, Store};
+use settling::{Drift, drifts};
 
 const FEWEST_TO_JUDGE: usize = 3;
 /// How sure it must be that the variation is above the threshold, or below it.
@@ -38,6 +42,10 @@ pub struct CheckResult {
     pub verdict: Stability,
     /// Why it is unstable.
     pub reasons: Vec<String>,
+    /// The verdict of the figures, where `doubts` made it `inconclusive`.
+    pub withheld: Option<Stability>,
+    /// The codes of the warnings that took a verdict away.
+    pub doubts: Vec<String>,
     pub too_few_trials: bool,
     pub estimate: Option<Estimate>,
     pub trials: Counts,
@@ -48,6 +56,7 @@ pub struct CheckResult {
 pub struct Check {
     /// The verdict, in words.
     pub summary: String,
+    pub conclusion: Conclusion,
     pub label: String,
     pub run: RunId,
     pub trials: Counts,
@@ -55,12 +64,24 @@ pub struct Check {
     pub threshold: f64,
     pub results: Vec<CheckResult>,
     pub correlations: Vec<Correlation>,
+    pub warnings: Vec<Warning>,
+    /// What else is amiss with the trials, and cost no verdict.
+    pub remarks: Vec<Warning>,
+    #[serde(skip)]
+    caveats: Caveats,
+    #[serde(skip)]
+    served_nothing: bool,
 }
 
 impl Check {
     pub fn new(store: &Store, results: &Results, threshold: Share) -> Result<Self> {
         let mut check = Self {
             summary: String::new(),
+            conclusion: Conclusion::CannotTell,
+            warnings: Vec::new(),
+            remarks: Vec::new(),
+            caveats: caveats(store, results)?,
+            served_nothing: results.served_nothing(),
             label: results.label.clone(),
             run: results.run,
             trials: results.counts(),
@@ -71,47 +92,67 @@ impl Check {
         for repeats in &results.benchmarks {
             let drifts =
                 drifts(store, repeats, threshold.0, DRIFT_LEVEL / check.trials.valid as f64)?;
-            check.results.extend(judge(repeats, &drifts, threshold.0));
+            let (judged, doubts) = (judge(repeats, &drifts, threshold.0), repeats.doubts());
+            check.results.extend(judged.into_iter().map(|result| result.heeding(&doubts)));
         }
+        let withholding: Vec<_> = check.results.iter().flat_map(|result| &result.doubts).collect();
+        (check.warnings, check.remarks) = check.caveats.warnings_and_remarks(&withholding);
+        check.conclusion = check.conclude();
         check.summary = check.first_sentences();
         Ok(check)
     }
 
-    /// False if anything is unstable, or has too few valid trials to tell.
+    /// False if anything looks unstable, or if there was too little to go by.
     pub fn passes(&self) -> bool {
+        let looks_unstable =
+            |result: &CheckResult| result.withheld.unwrap_or(result.verdict) == Stability::Unstable;
+        self.is_judged() && !self.results.iter().any(looks_unstable)
+    }
+
+    fn is_judged(&self) -> bool {
         !self.results.is_empty()
-            && !self
-                .results
-                .iter()
-                .any(|result| result.verdict == Stability::Unstable || result.too_few_trials)
+            && !self.served_nothing
+            && !self.results.iter().any(|result| result.too_few_trials)
+    }
+
+    fn conclude(&self) -> Conclusion {
+        let any = |verdict| self.results.iter().any(|result| result.verdict == verdict);
+        if any(Stability::Unstable) {
+            Conclusion::Unstable
+        } else if !self.is_judged() || self.caveats.leave_no_pass() || any(Stability::Inconclusive)
+        {
+            Conclusion::CannotTell
+        } else {
+            Conclusion::Stable
+        }
     }
 }
 
-/// A series of one trial that was still moving: its name, the repeat, and the change.
-type Drift = (String, u32, f64);
-
-fn drifts(
-    store: &Store,
-    repeats: &Repeats,
-    threshold: f64,
-    level_per_trial: f64,
-) -> Result<Vec<Drift>> {
-    let mut drifts = Vec::new();
-    for trial in repeats.valid() {
-        let mut series = store.details(trial)?.series;
-        let is_headline =
-            |name: &str| trial.measurement.metrics.get(name).is_some_and(|metric| metric.headline);
-        series.retain(|name, _| is_headline(name) || Role::ShowsWarming.is_of(name));
-        let level = level_per_trial / series.len() as f64;
-        for (name, series) in series {
-            let values: Vec<f64> = series.values.into_iter().flatten().collect();
-            drifts.extend(
-                shape::drift(&values, 2.0 * threshold, level)
-                    .map(|change| (name, trial.number, change)),
-            );
+impl CheckResult {
+    /// Takes the verdict away if a doubt about the trials could account for it.
+    fn heeding(mut self, doubts: &[Doubt]) -> Self {
+        let bears = |doubt: &&Doubt| match self.verdict {
+            _ if self.metric == FAILED_TRIALS => false,
+            Stability::Unstable => doubt.may_scatter(&self.metric),
+            _ => doubt.may_hide(&self.metric),
+        };
+        self.doubts = doubts::codes_of(doubts.iter().filter(bears));
+        if !self.doubts.is_empty() && self.verdict != Stability::Inconclusive {
+            self.withheld = Some(std::mem::replace(&mut self.verdict, Stability::Inconclusive));
         }
+        self
     }
-    Ok(drifts)
+}
+
+fn caveats(store: &Store, results: &Results) -> Result<Caveats> {
+    let (side, full) = ((&*results.label, results), store.full_counts(results)?);
+    let mut caveats = Caveats::of(&[side]);
+    let lacking = full.keys().filter(|benchmark| results.get(benchmark).is_none());
+    let lacking: Vec<_> = lacking.map(|benchmark| benchmark.name.clone()).collect();
+    // A run gives every label the same work. An import need not.
+    caveats.add_missing_benchmarks(results.is_measured, &results.label, &lacking);
+    caveats.add_missing_trials(side, &full);
+    Ok(caveats)
 }
 
 fn judge(repeats: &Repeats, drifts: &[Drift], threshold: f64) -> Vec<CheckResult> {
@@ -121,6 +162,8 @@ fn judge(repeats: &Repeats, drifts: &[Drift], threshold: f64) -> Vec<CheckResult
         metric: metric.to_owned(),
         verdict: if reasons.is_empty() { verdict } else { Stability::Unstable },
         reasons,
+        withheld: None,
+        doubts: Vec::new(),
         too_few_trials: values.len() < FEWEST_TO_JUDGE,
         estimate: Estimate::of(values),
         trials,
@@ -129,7 +172,9 @@ fn judge(repeats: &Repeats, drifts: &[Drift], threshold: f64) -> Vec<CheckResult
     for (name, metric) in repeats.metrics() {
         let drifting: Vec<_> = drifts.iter().filter(|(series, ..)| series == name).collect();
         let values = repeats.values(name);
-        let (verdict, mut reasons) = if metric.headline {
+        let (verdict, mut reasons) = if metric.headline
+            && !(values.len() >= FEWEST_TO_JUDGE && are_negligible(name, &values))
+        {
             agreement(&values, threshold)
         } else {
             (Stability::Stable, Vec::new())

@@ -23,12 +23,17 @@ pub(super) fn two_groups(values: &[f64], threshold: f64) -> Option<[(usize, f64)
         .then(|| [low, high].map(|group| (group.len(), mean(group))))
 }
 
-/// The change from a window's first quarter to its second half, if it is over `least` and surely
-/// no accident. It may be a steady slope, or a start unlike the rest.
-pub(super) fn drift(seconds: &[f64], least: f64, level: f64) -> Option<f64> {
+/// From a window's first quarter to its second half, as a share of the larger.
+pub(super) fn change(seconds: &[f64]) -> Option<f64> {
     let count = Some(seconds.len()).filter(|&count| count >= FEWEST_SECONDS)?;
     let (early, late) = (mean(&seconds[..count / 4]), mean(&seconds[count / 2..]));
-    let change = (late - early) / early.abs().max(late.abs());
+    Some((late - early) / early.abs().max(late.abs()))
+}
+
+/// That change, if it is over `least` and surely no accident. It may be a steady slope, or a start
+/// unlike the rest.
+pub(super) fn drift(seconds: &[f64], least: f64, level: f64) -> Option<f64> {
+    let (count, change) = (seconds.len(), change(seconds)?);
     let shapes: [&dyn Fn(f64) -> f64; 3] =
         [&|at| at, &|at| (-4.0 * at).exp(), &|at| f64::from(at < 0.2)];
     let fits = |shape: &&dyn Fn(f64) -> f64| {

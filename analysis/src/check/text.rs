@@ -1,11 +1,13 @@
 //! A check in words.
 
+use trial::Benchmark;
 use trial::units::Share;
 
 use super::{Check, CheckResult, FEWEST_TO_JUDGE, Stability};
+use crate::caveats::{qualified, remark};
 use crate::table::or_dash;
 use crate::wording::{counted, listed};
-use crate::{Table, row};
+use crate::{Conclusion, Table, row};
 
 const MOST_BENCHMARKS_TOLD: usize = 8;
 
@@ -16,19 +18,36 @@ impl Check {
                 self.results.iter().filter(|result| result.verdict == verdict).count()
             });
         let label = &self.label;
-        let verdict = match (unstable, open) {
-            (1.., _) => format!("Identical runs of {label} disagree"),
-            _ if self.results.is_empty() => format!("{label} has no headline metric to check"),
-            _ if !self.passes() => format!(
-                "There are too few valid trials to tell whether {label} repeats; it takes {FEWEST_TO_JUDGE}"
+        let is_in_doubt = self.caveats.leave_no_pass()
+            || self.results.iter().any(|result| !result.doubts.is_empty());
+        let (verdict, link) = match self.conclusion {
+            Conclusion::Unstable => (format!("Identical runs of {label} disagree"), ";"),
+            Conclusion::Stable => (
+                format!("Identical runs of {label} vary by under {}", Share(self.threshold)),
+                ", but",
             ),
-            (_, 1..) => format!(
-                "Identical runs of {label} show no disagreement, but it takes more repeats to be sure"
+            _ if self.results.is_empty() => {
+                (format!("{label} has no headline metric to check"), ";")
+            }
+            _ if self.results.iter().any(|result| result.too_few_trials) => (
+                format!(
+                    "There are too few valid trials to tell whether {label} repeats, which takes {FEWEST_TO_JUDGE}"
+                ),
+                ";",
             ),
-            _ => format!("Identical runs of {label} vary by under {}", Share(self.threshold)),
+            _ if is_in_doubt => {
+                (format!("Cannot tell whether identical runs of {label} agree"), ":")
+            }
+            _ => (
+                format!(
+                    "Identical runs of {label} show no disagreement, but it takes more repeats to be sure"
+                ),
+                ";",
+            ),
         };
         format!(
-            "{verdict}. Results: {stable} stable, {unstable} unstable, {open} inconclusive. Trials: {}.",
+            "{}. Results: {stable} stable, {unstable} unstable, {open} inconclusive. Trials: {}.",
+            qualified(&verdict, link, &self.caveats.clauses()),
             self.trials
         )
     }
@@ -51,7 +70,8 @@ impl Check {
                     listed(moving.iter().map(ToString::to_string), 4)
                 )
             });
-            (!reasons.is_empty()).then(|| format!("{benchmark}: {}.{clue}", reasons.join("; ")))
+            (!reasons.is_empty())
+                .then(|| format!("{}: {}.{clue}", Benchmark::shown(benchmark), reasons.join("; ")))
         };
         let mut sentences: Vec<_> =
             self.results.chunk_by(|a, b| a.benchmark == b.benchmark).filter_map(about).collect();
@@ -60,6 +80,7 @@ impl Check {
             (untold > 0)
                 .then(|| format!("The same goes for {}.", counted(untold, "more benchmark"))),
         );
+        sentences.extend(self.remarks.iter().map(remark));
         sentences
     }
 
@@ -67,10 +88,14 @@ impl Check {
         let cells = |result: &CheckResult| {
             let valid = format!("{}/{}", result.trials.valid, result.trials.total());
             let variation = or_dash(result.estimate.map(|estimate| estimate.cv_percent()));
+            let verdict = match &result.doubts[..] {
+                [] => result.verdict.to_string(),
+                doubts => format!("in doubt ({})", doubts.join(", ")),
+            };
             row![
-                result.benchmark,
+                Benchmark::shown(&result.benchmark),
                 result.metric,
-                result.verdict,
+                verdict,
                 valid,
                 or_dash(result.estimate),
                 variation

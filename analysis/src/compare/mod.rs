@@ -12,10 +12,12 @@ use trial::{Error, Finding, Result, Warning, codes};
 
 pub use judge::{Judgement, Verdict};
 
+use crate::caveats::Caveats;
 use crate::counters::{self, Evidence};
 use crate::environment::{self, Difference};
+use crate::index::Index;
 use crate::results::Repeats;
-use crate::{Counts, Results, RunId, Spread, Store, Sweep, index};
+use crate::{Conclusion, Counts, Results, RunId, Spread, Store, Sweep};
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -32,12 +34,15 @@ pub struct Side {
 pub struct Comparison {
     /// The verdict, in words.
     pub summary: String,
+    pub conclusion: Conclusion,
     pub a: Side,
     pub b: Side,
     /// The smallest change that matters.
     pub threshold: f64,
     pub mismatches: Vec<String>,
     pub warnings: Vec<Warning>,
+    /// What else is amiss with the trials, and cost no verdict.
+    pub remarks: Vec<Warning>,
     /// B against A over all headline metrics; above 1 is better.
     pub index: Option<f64>,
     pub results: Vec<Judgement>,
@@ -50,6 +55,10 @@ pub struct Comparison {
     likely_causes: Vec<Warning>,
     #[serde(skip)]
     new_faults: Vec<String>,
+    #[serde(skip)]
+    caveats: Caveats,
+    #[serde(skip)]
+    served_nothing: bool,
 }
 
 impl Comparison {
@@ -64,12 +73,16 @@ impl Comparison {
         let as_warnings = |findings: &[Finding]| findings.iter().map(Finding::to_warning).collect();
         let mut comparison = Self {
             summary: String::new(),
+            conclusion: Conclusion::CannotTell,
+            caveats: Caveats::default(),
+            served_nothing: a.served_nothing() || b.served_nothing(),
             a: Side::new(a, b),
             b: Side::new(b, a),
             threshold: threshold.0,
             mismatches: environment::mismatches(&environment, a, b),
             warnings: warnings(store, a, b)?,
-            index: index::index(a, b),
+            remarks: Vec::new(),
+            index: Index::new(a, [b]).of(b),
             likely_causes: as_warnings(&findings::likely_causes(&new_findings, b, &results)),
             results,
             evidence: a
@@ -81,19 +94,67 @@ impl Comparison {
             sweeps: [a, b].into_iter().flat_map(Sweep::all_of).collect(),
             environment,
         };
+        comparison.caveats = comparison.caveats(store, a, b)?;
+        let withholding: Vec<_> =
+            comparison.headlines().flat_map(|result| &result.doubts).collect();
+        let (costly, remarks) = comparison.caveats.warnings_and_remarks(&withholding);
+        comparison.warnings.splice(..0, costly);
+        comparison.remarks = remarks;
+        comparison.conclusion = comparison.conclude();
         comparison.summary = comparison.first_sentences();
         Ok(comparison)
     }
 
-    /// False if B has a fault that A was clear of, or if a headline metric regressed, scatters more,
-    /// or has too few valid trials to tell.
+    /// False if B has a fault that A was clear of, if a headline metric looks worse or scatters
+    /// more, or if there was nothing to go by.
     pub fn passes(&self) -> bool {
-        let fails = |result: &Judgement| {
-            result.verdict == Verdict::Regression
-                || result.spread == Spread::Wider
-                || result.too_few_trials
-        };
-        self.new_faults.is_empty() && !self.headlines().any(fails)
+        self.is_judged()
+            && self.new_faults.is_empty()
+            && !self.headlines().any(|result| result.looks_worse)
+    }
+
+    /// Whether both sides did some work, and have enough valid trials of some headline metric.
+    pub fn is_judged(&self) -> bool {
+        self.headlines().next().is_some()
+            && !self.served_nothing
+            && !self.headlines().any(|result| result.too_few_trials)
+    }
+
+    fn conclude(&self) -> Conclusion {
+        let any = |test: fn(&Judgement) -> bool| self.headlines().any(test);
+        if !self.new_faults.is_empty()
+            || any(|result| result.verdict == Verdict::Regression || result.spread == Spread::Wider)
+        {
+            Conclusion::Regression
+        } else if !self.is_judged()
+            || self.caveats.leave_no_pass()
+            || any(|result| result.may_be_worse)
+        {
+            Conclusion::CannotTell
+        } else if any(|result| result.verdict == Verdict::Improvement) {
+            Conclusion::Improvement
+        } else if any(|result| result.verdict == Verdict::Inconclusive && !result.small) {
+            Conclusion::CannotTell
+        } else {
+            Conclusion::NoChange
+        }
+    }
+
+    fn caveats(&self, store: &Store, a: &Results, b: &Results) -> Result<Caveats> {
+        let [name_a, name_b] = self.names();
+        let sides = [(&*name_a, a), (&*name_b, b)];
+        // A label against itself is one set of trials.
+        let sides = &sides[..if name_a == name_b { 1 } else { 2 }];
+        let mut caveats = Caveats::of(sides);
+        caveats.add_missing_benchmarks(true, &name_b, &self.a.unmatched);
+        caveats.add_missing_benchmarks(true, &name_a, &self.b.unmatched);
+        if let Some(unassessed) = findings::unassessed(a, b) {
+            caveats.add(true, unassessed);
+        }
+        for &side in sides {
+            caveats.add_missing_trials(side, &store.full_counts(side.1)?);
+        }
+        Ok(caveats)
     }
 
     fn headlines(&self) -> impl Iterator<Item = &Judgement> {
@@ -130,7 +191,7 @@ fn require_same_meanings(a: &Repeats, b: &Repeats) -> Result<()> {
 }
 
 fn warnings(store: &Store, a: &Results, b: &Results) -> Result<Vec<Warning>> {
-    let mut warnings = Vec::from_iter(findings::unassessed(a, b));
+    let mut warnings = Vec::new();
     if a.run != b.run {
         let message = format!(
             "runs {} and {} were not interleaved, so drift between them may pass for a change",

@@ -1,30 +1,16 @@
 //! The error rates that docs/verdicts.md promises, in seeded simulations of 20 metrics.
 //! `cargo test -p coldserve-analysis simulations -- --nocapture` prints them.
 
-use rand_pcg::Pcg64Mcg;
-use rand_pcg::rand_core::RngCore;
-use statrs::distribution::{ContinuousCDF, Normal};
 use trial::units::Share;
 use trial::{Benchmark, Better, Metric};
 
 use super::judge::{Judgement, Verdict, judge};
 use crate::results::{Repeat, Repeats};
+use crate::stats::noise::{Noise, share};
 use crate::{Results, Spread};
 
 const COMPARISONS: u32 = 1000;
 const METRICS: usize = 20;
-
-struct Noise(Pcg64Mcg);
-
-impl Noise {
-    fn normal(&mut self) -> f64 {
-        Normal::standard().inverse_cdf((f64::from(self.0.next_u32()) + 0.5) / 2_f64.powi(32))
-    }
-
-    fn two_peaks(&mut self) -> f64 {
-        (if self.normal() > 0.0 { 120.0 } else { 100.0 }) + self.normal()
-    }
-}
 
 /// `value` gets whether it is for the one metric of B's that may differ. Trials are added to both
 /// sides of a benchmark for as long as `more` asks it of either, as a run does.
@@ -32,7 +18,7 @@ fn simulate(
     more: impl Fn(&Repeats) -> bool,
     value: impl Fn(&mut Noise, bool) -> f64,
 ) -> Vec<Vec<Judgement>> {
-    let mut noise = Noise(Pcg64Mcg::new(7));
+    let mut noise = Noise::new(7);
     let comparison = |_| {
         let mut sides = [Results::default(), Results::default()];
         for metric in 0..METRICS {
@@ -56,12 +42,6 @@ fn simulate(
 
 fn repeats(count: usize) -> impl Fn(&Repeats) -> bool {
     move |repeats| repeats.trials.len() < count
-}
-
-fn share<T>(what: &str, all: &[T], test: impl Fn(&T) -> bool) -> f64 {
-    let share = all.iter().filter(|item| test(item)).count() as f64 / all.len() as f64;
-    println!("{what}: {:.1}%", 100.0 * share);
-    share
 }
 
 fn assert_few_false_alarms(noise: &str, comparisons: &[Vec<Judgement>]) {

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use trial::codes;
+use trial::Benchmark;
 use trial::metrics::Role;
 use trial::units::{Share, figure};
 
 use super::{Comparison, Judgement, Verdict};
+use crate::caveats::{qualified, remark};
 use crate::counters::Evidence;
 use crate::environment::Difference;
-use crate::table::or_dash;
+use crate::table::{marked, or_dash};
 use crate::wording::{counted, listed, signed_percent};
-use crate::{FAILED_TRIALS, Spread, Sweep, Table, row};
+use crate::{Conclusion, FAILED_TRIALS, Spread, Sweep, Table, row};
 
 const MOST_BENCHMARKS_TOLD: usize = 8;
 const MOST_COUNTERS_TOLD: usize = 5;
@@ -19,7 +20,7 @@ const MOST_OPTIONS_SHOWN: usize = 20;
 
 impl Comparison {
     /// The labels, with their runs where that is all that tells them apart.
-    fn names(&self) -> [String; 2] {
+    pub(super) fn names(&self) -> [String; 2] {
         let same = self.a.label == self.b.label;
         [&self.a, &self.b].map(|side| {
             if same { format!("{}@{}", side.label, side.run) } else { side.label.clone() }
@@ -27,64 +28,96 @@ impl Comparison {
     }
 
     pub(super) fn first_sentences(&self) -> String {
-        let [a, b] = self.names();
-        let count = |test: &dyn Fn(&Judgement) -> bool| {
-            self.headlines().filter(|result| test(result)).count()
-        };
-        let [worse, better, open, same] =
-            [Verdict::Regression, Verdict::Improvement, Verdict::Inconclusive, Verdict::NoChange]
-                .map(|verdict| count(&|result| result.verdict == verdict));
-        let (wider, too_few) = (
-            count(&|result| result.spread == Spread::Wider),
-            count(&|result| result.too_few_trials),
+        let (verdict, link) = self.verdict_in_words();
+        let mut clauses = self.caveats.clauses();
+        let found: BTreeSet<_> = self.new_findings.iter().map(|found| found.code.clone()).collect();
+        if !found.is_empty() && self.conclusion != Conclusion::Regression {
+            clauses.push(format!("only {} has the finding {}", self.names()[1], listed(found, 4)));
+        }
+        let verdict = qualified(&verdict, link, &clauses);
+        let counts = self.counts_in_words();
+        match &self.mismatches[..] {
+            [] => format!("{verdict}.{counts}"),
+            all => format!(
+                "{verdict}; the two differ in {}, so they are not like for like.{counts}",
+                listed(all.to_vec(), usize::MAX)
+            ),
+        }
+    }
+
+    /// The verdict, and the word that leads from it to the caveats.
+    fn verdict_in_words(&self) -> (String, &'static str) {
+        let ([a, b], threshold) = (self.names(), Share(self.threshold));
+        let any = |test: fn(&Judgement) -> bool| self.headlines().any(test);
+        let (worse, better) = (
+            any(|result| result.verdict == Verdict::Regression),
+            any(|result| result.verdict == Verdict::Improvement),
         );
-        let verdict = match (worse, better) {
-            _ if !self.new_faults.is_empty() => {
+        let is_in_doubt = self.caveats.leave_no_pass() || any(|result| !result.doubts.is_empty());
+        let verdict = match self.conclusion {
+            Conclusion::Regression if !self.new_faults.is_empty() => {
                 format!(
                     "{b} regressed from {a}, which was clear of {}",
                     listed(self.new_faults.clone(), 4)
                 )
             }
-            (1.., 1..) => format!("{b} is worse than {a} in some results and better in others"),
-            (1.., _) => format!("{b} regressed from {a}"),
-            _ if too_few > 0 => format!("There are too few valid trials to compare {b} with {a}"),
-            _ if wider > 0 => format!("{b} repeats less well than {a}"),
-            (_, 1..) => format!("{b} improved on {a}"),
-            _ if count(&|result| result.changed) > 0 => {
+            Conclusion::Regression if worse && better => {
+                format!("{b} is worse than {a} in some results and better in others")
+            }
+            Conclusion::Regression if worse => format!("{b} regressed from {a}"),
+            Conclusion::Regression => format!("{b} repeats less well than {a}"),
+            Conclusion::Improvement => return (format!("{b} improved on {a}"), ", but"),
+            Conclusion::NoChange if any(|result| result.small) => {
+                return (
+                    format!("The change from {a} to {b} is real but small, under {threshold}"),
+                    ";",
+                );
+            }
+            Conclusion::NoChange => return (format!("{b} is within {threshold} of {a}"), ", but"),
+            _ if self.headlines().next().is_none() => {
+                format!(
+                    "Cannot tell whether {b} differs from {a}: they have no headline metric in common"
+                )
+            }
+            _ if any(|result| result.too_few_trials) => {
+                format!("There are too few valid trials to compare {b} with {a}")
+            }
+            _ if is_in_doubt => return (format!("Cannot tell whether {b} differs from {a}"), ":"),
+            _ if better => {
+                format!("{b} improved on {a} in some results, but may be worse in others")
+            }
+            _ if any(|result| result.small) => format!(
+                "The change from {a} to {b} is real but small, though one of {threshold} is not ruled out"
+            ),
+            _ if any(|result| result.changed) => {
                 format!("{b} differs from {a} in a metric that has no better direction")
             }
-            _ if open > 0 || same == 0 => {
-                format!("No change from {a} to {b} was found, but one is not ruled out")
-            }
-            _ => format!("{b} is within {} of {a}", Share(self.threshold)),
+            _ => format!("No change from {a} to {b} was found, but one is not ruled out"),
         };
+        (verdict, ";")
+    }
+
+    fn counts_in_words(&self) -> String {
+        let count = |test: &dyn Fn(&Judgement) -> bool| {
+            self.headlines().filter(|result| test(result)).count()
+        };
+        let [worse, better, open, same] =
+            [Verdict::Regression, Verdict::Improvement, Verdict::Inconclusive, Verdict::NoChange]
+                .map(|verdict| count(&|result| result.verdict == verdict && !result.small));
+        let (small, wider) =
+            (count(&|result| result.small), count(&|result| result.spread == Spread::Wider));
         let parts = [
             (worse, counted(worse, "regression")),
             (better, counted(better, "improvement")),
+            (small, format!("{small} real but small")),
             (same, format!("{same} unchanged")),
             (open, format!("{open} inconclusive")),
             (wider, format!("{wider} with a wider spread")),
         ];
-        let parts = listed(
-            parts.into_iter().filter(|&(count, _)| count > 0).map(|(_, text)| text),
-            usize::MAX,
-        );
-        let counts = if parts.is_empty() {
-            "They share no headline metric.".into()
-        } else {
-            format!("Headline results: {parts}.")
-        };
-        let unassessed = self.warnings.iter().find(|warning| warning.code == codes::NOT_ASSESSED);
-        let verdict = match unassessed {
-            Some(doubt) => format!("{verdict}, but {}", doubt.message),
-            None => verdict,
-        };
-        match &self.mismatches[..] {
-            [] => format!("{verdict}. {counts}"),
-            all => format!(
-                "{verdict}; the two differ in {}, so they are not like for like. {counts}",
-                listed(all.to_vec(), usize::MAX)
-            ),
+        let parts = parts.into_iter().filter(|&(count, _)| count > 0).map(|(_, text)| text);
+        match listed(parts, usize::MAX) {
+            parts if parts.is_empty() => parts,
+            parts => format!(" Headline results: {parts}."),
         }
     }
 
@@ -128,19 +161,17 @@ impl Comparison {
         }));
         sentences.extend(self.index.map(|index| format!("Index: {index:.3} (above 1 is better).")));
         for (side, name) in [&self.a, &self.b].into_iter().zip(self.names()) {
-            let alone = match &side.unmatched[..] {
-                [] => String::new(),
-                names => format!(" Only it has {}.", listed(names.to_vec(), 3)),
-            };
-            sentences.push(format!("Trials of {name}, run {}: {}.{alone}", side.run, side.trials));
+            sentences.push(format!("Trials of {name}, run {}: {}.", side.run, side.trials));
         }
+        sentences.extend(self.remarks.iter().map(remark));
         sentences
     }
 
     fn about_benchmark(&self, results: &[Judgement]) -> String {
         let benchmark = &results[0].benchmark;
         let mut text = format!(
-            "{benchmark}: {}.",
+            "{}: {}.",
+            Benchmark::shown(benchmark),
             listed(results.iter().filter(|result| is_told(result)).map(phrase), 4)
         );
         let mut evidence: Vec<&Evidence> =
@@ -163,20 +194,28 @@ impl Comparison {
     pub(crate) fn results_table(&self, all: bool) -> Table {
         let cells = |result: &Judgement| {
             let verdict = match (result.verdict, result.repeats_needed) {
+                _ if result.small => "real but small".into(),
+                (Verdict::Inconclusive, _) if !result.doubts.is_empty() => {
+                    format!("in doubt ({})", result.doubts.join(", "))
+                }
                 (Verdict::Inconclusive, _) if result.changed => "changed".into(),
                 (Verdict::Inconclusive, _) if result.too_few_trials => "too few trials".into(),
                 (verdict, Some(repeats)) => format!("{verdict} (needs {repeats})"),
                 (verdict, None) => verdict.to_string(),
             };
-            let [a, b] =
-                [result.a, result.b].map(|side| or_dash(side.map(|side| figure(side.mean))));
+            let [a, b] = [(result.a, 0), (result.b, 1)].map(|(estimate, side)| {
+                marked(
+                    or_dash(estimate.map(|estimate| figure(estimate.mean))),
+                    result.at_timeout[side],
+                )
+            });
             let metric = if result.headline {
                 result.metric.clone()
             } else {
                 format!("({})", result.metric)
             };
             row![
-                result.benchmark,
+                Benchmark::shown(&result.benchmark),
                 metric,
                 verdict,
                 result.spread,
@@ -220,6 +259,7 @@ impl Comparison {
 fn is_told(result: &Judgement) -> bool {
     result.headline
         && (result.verdict < Verdict::Inconclusive && result.difference.is_some()
+            || result.small
             || result.spread == Spread::Wider)
 }
 
@@ -235,11 +275,15 @@ fn phrase(result: &Judgement) -> String {
     if metric == FAILED_TRIALS {
         return format!("{} of {} failed", in_b.failed, counted(in_b.total(), "trial"));
     }
-    if result.verdict >= Verdict::Inconclusive {
+    if result.verdict >= Verdict::Inconclusive && result.spread == Spread::Wider {
         let [a, b] = [a, b].map(|side| or_dash(side.map(|side| side.cv_percent())));
         return format!("{metric} varies more between repeats, by {b} against {a}");
     }
-    let verb = if result.verdict == Verdict::Regression { "regressed" } else { "improved" };
+    let verb = match result.verdict {
+        Verdict::Regression => "regressed",
+        Verdict::Improvement => "improved",
+        _ => "had a real but small change",
+    };
     match result.change.zip(interval(result)) {
         Some((change, interval)) => {
             format!("{metric} {verb}, {} ({interval})", signed_percent(change))

@@ -24,7 +24,8 @@ pub(super) fn causes(store: &Store, all: &[Results]) -> Result<Markup> {
         for repeats in results.benchmarks.iter().take(share) {
             let Some(trial) = repeats.valid().next().or(repeats.trials.first()) else { continue };
             let mut details = store.details(trial)?;
-            let title = format!("{}, {}", results.label, repeats.benchmark.name);
+            let title =
+                format!("{}, {}", results.label, trial::Benchmark::shown(&repeats.benchmark.name));
             let curve = details
                 .breakdowns
                 .remove(MISS_CURVE)

@@ -1,6 +1,7 @@
 //! Headline metrics against labels, or against repeats where there is one label.
 
 use maud::{Markup, html};
+use trial::Benchmark;
 
 use super::chart::{Axis, Chart, Line, Point};
 use super::sections::table;
@@ -62,7 +63,7 @@ pub(super) fn history(history: &History) -> Markup {
         };
         let points = course.points.iter().map(point).collect();
         let chart = one_line(
-            course.benchmark.clone(),
+            Benchmark::shown(&course.benchmark),
             ("label", labels.clone()),
             titled(&course.metric, &course.unit),
             points,
@@ -73,6 +74,7 @@ pub(super) fn history(history: &History) -> Markup {
         @if !courses.is_empty() {
             p { (history.summary) @if !history.changes.is_empty() { " A dashed line marks each." } }
             (table(&history.changes_table()))
+            (table(&history.outliers_table()))
             .charts { (index.figure()) @for course in courses.iter().take(MOST_CHARTS - 1) { (chart(course).figure()) } }
             @if courses.len() >= MOST_CHARTS { p.quiet { (counted(courses.len() + 1 - MOST_CHARTS, "more chart")) " left out." } }
         }

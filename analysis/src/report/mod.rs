@@ -12,9 +12,10 @@ use std::collections::BTreeSet;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use trial::Result;
-use trial::metrics::{Description, Role, Topic};
+use trial::metrics::{Description, LATENCY_P99, Role, Topic};
 use trial::units::Share;
 
+use crate::summary::gives_way;
 use crate::wording::{counted, listed};
 use crate::{History, Results, Store, Summary, Sweep};
 use chart::Axis;
@@ -29,10 +30,12 @@ const MOST_NOTES: usize = 50;
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
 /// The plots of the metrics whose descriptions `chooses` takes, given the topic of their chart.
-fn plots(chooses: impl Fn(&Description, Topic) -> bool) -> Vec<Plot> {
+fn plots(all: &[Results], chooses: impl Fn(&Description, Topic) -> bool) -> Vec<Plot> {
     let plot = |metric: &Description| {
         metric.roles().iter().find_map(|role| match *role {
-            Role::Chart(topic, title) if chooses(metric, topic) => {
+            Role::Chart(topic, title)
+                if chooses(metric, topic) && !gives_way(metric.name(), all) =>
+            {
                 let axis = if topic == Topic::Latency { Axis::Logarithmic } else { Axis::FromZero };
                 Some(Plot { metric: metric.name(), title, axis })
             }
@@ -42,8 +45,8 @@ fn plots(chooses: impl Fn(&Description, Topic) -> bool) -> Vec<Plot> {
     Description::all().iter().filter_map(plot).collect()
 }
 
-fn plots_of(topic: Topic) -> Vec<Plot> {
-    plots(|_, own| own == topic)
+fn plots_of(all: &[Results], topic: Topic) -> Vec<Plot> {
+    plots(all, |_, own| own == topic)
 }
 
 /// The page for these labels, of which the first is the baseline.
@@ -61,15 +64,15 @@ pub fn report(store: &Store, mut all: Vec<Results>, threshold: Share) -> Result<
     }
     let title = listed(runs.iter().map(|run| run.about.name.clone()).collect::<BTreeSet<_>>(), 3);
     let (summary, panels) = (Summary::of(&all), Panels::new(&all));
-    let timelines = plots(|metric, _| metric.roles().contains(&Role::Timeline));
+    let timelines = plots(&all, |metric, _| metric.roles().contains(&Role::Timeline));
 
     let sections = [
         ("Scorecard", scorecard::scorecard(&all)),
         ("Verdicts", sections::verdicts(store, &all, threshold)?),
-        ("Throughput", throughput(&summary, &panels)),
-        ("Disk", panels.against_rate(&plots_of(Topic::Disk))),
+        ("Throughput", throughput(&all, &summary, &panels)),
+        ("Disk", panels.against_rate(&plots_of(&all, Topic::Disk))),
         ("Cache", causes::causes(store, &all)?),
-        ("Latency", panels.against_rate(&plots_of(Topic::Latency))),
+        ("Latency", latency(&all, &panels)),
         ("Timelines", panels.against_time(store, &timelines)?),
         ("Failures by file size", sections::failures_by_size(store, &all)?),
         if let [only] = &all[..] {
@@ -108,8 +111,8 @@ pub fn report(store: &Store, mut all: Vec<Results>, threshold: Share) -> Result<
     Ok(page.into_string())
 }
 
-fn throughput(summary: &Summary, panels: &Panels) -> Markup {
-    let charts = panels.against_rate(&plots_of(Topic::Throughput));
+fn throughput(all: &[Results], summary: &Summary, panels: &Panels) -> Markup {
+    let charts = panels.against_rate(&plots_of(all, Topic::Throughput));
     html! {
         @if !charts.0.is_empty() {
             p { "Thick lines are means, with 95% intervals; thin ones are single repeats. Hover over a point for its value." }
@@ -117,6 +120,17 @@ fn throughput(summary: &Summary, panels: &Panels) -> Markup {
             @if panels.left_out > 0 { p.quiet { "The charts leave out " (counted(panels.left_out, "more sweep")) "." } }
             (table(&Sweep::table(&summary.sweeps)))
         }
+    }
+}
+
+fn latency(all: &[Results], panels: &Panels) -> Markup {
+    let charts = panels.against_rate(&plots_of(all, Topic::Latency));
+    let mut benchmarks = all.iter().flat_map(|results| &results.benchmarks);
+    html! {
+        @if !charts.0.is_empty() && benchmarks.any(|repeats| repeats.is_at_timeout(LATENCY_P99.name())) {
+            p { "Requests that failed count at the timeout, so a percentile that reaches it tells no latency." }
+        }
+        (charts)
     }
 }
 

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use maud::{Markup, html};
 use trial::metrics::{FAILED_SHARE, OUTCOMES_BY_FILE_SIZE};
 use trial::units::Share;
-use trial::{ErrorKind, Result};
+use trial::{Benchmark, ErrorKind, Result, Warning};
 
 use crate::environment::Difference;
 use crate::wording::{counted, listed};
-use crate::{Check, Comparison, Results, Run, Store, Table, Verdict, row};
+use crate::{Check, Comparison, Conclusion, Results, Run, Store, Table, row};
 
 /// A browser lays out this many at once without a pause.
 const MOST_ROWS: usize = 400;
@@ -40,6 +40,23 @@ fn verdict(mood: &str, summary: &str, open: bool, points: &[String], figures: &T
     }
 }
 
+/// The class that colours a verdict.
+fn mood(conclusion: Conclusion) -> &'static str {
+    match conclusion {
+        Conclusion::Regression | Conclusion::Unstable => "bad",
+        Conclusion::Improvement => "good",
+        Conclusion::NoChange | Conclusion::Stable => "plain",
+        Conclusion::CannotTell => "open",
+    }
+}
+
+fn told(warnings: &[Warning]) -> Vec<String> {
+    warnings
+        .iter()
+        .map(|warning| format!("Warning: {}; {}.", warning.message, warning.remedy))
+        .collect()
+}
+
 /// Each label against the first, and then each against itself.
 pub(super) fn verdicts(store: &Store, all: &[Results], threshold: Share) -> Result<Markup> {
     let few = all.len() <= 2;
@@ -52,24 +69,9 @@ pub(super) fn verdicts(store: &Store, all: &[Results], threshold: Share) -> Resu
             }
             comparison => comparison?,
         };
-        let improved = comparison
-            .results
-            .iter()
-            .any(|result| result.headline && result.verdict == Verdict::Improvement);
-        let mood = if !comparison.passes() {
-            "bad"
-        } else if improved {
-            "good"
-        } else {
-            "plain"
-        };
-        let warnings = comparison
-            .warnings
-            .iter()
-            .map(|warning| format!("Warning: {}; {}.", warning.message, warning.remedy));
-        let points: Vec<_> = comparison.sentences().into_iter().chain(warnings).collect();
+        let points = [comparison.sentences(), told(&comparison.warnings)].concat();
         comparisons.push(verdict(
-            mood,
+            mood(comparison.conclusion),
             &comparison.summary,
             few,
             &points,
@@ -80,20 +82,36 @@ pub(super) fn verdicts(store: &Store, all: &[Results], threshold: Share) -> Resu
         .iter()
         .map(|results| Check::new(store, results, threshold))
         .collect::<Result<Vec<_>>>()?;
-    let mood = |passes| if passes { "plain" } else { "bad" };
-    let each = html! { @for check in &checks { (verdict(mood(check.passes()), &check.summary, few, &check.sentences(), &check.table())) } };
-    let doubtful: Vec<_> =
-        checks.iter().filter(|check| !check.passes()).map(|check| check.label.clone()).collect();
+    let each = html! {
+        @for check in &checks {
+            (verdict(mood(check.conclusion), &check.summary, few, &[check.sentences(), told(&check.warnings)].concat(), &check.table()))
+        }
+    };
+    let labels_that = |conclusion| {
+        let concluded = checks.iter().filter(|check| check.conclusion == conclusion);
+        listed(concluded.map(|check| check.label.clone()), 4)
+    };
+    let (unstable, open) = (labels_that(Conclusion::Unstable), labels_that(Conclusion::CannotTell));
+    let worst = [Conclusion::Unstable, Conclusion::CannotTell]
+        .into_iter()
+        .find(|&conclusion| checks.iter().any(|check| check.conclusion == conclusion));
+    let warned: BTreeSet<_> = checks
+        .iter()
+        .flat_map(|check| check.warnings.iter().chain(&check.remarks))
+        .map(|warning| warning.code.clone())
+        .collect();
     Ok(html! {
         @if !comparisons.is_empty() { h3 { "Did it change?" } @for comparison in comparisons { (comparison) } }
         h3 { "Does it repeat?" }
         @if few {
             (each)
         } @else {
-            details.verdict.(mood(doubtful.is_empty())) {
+            details.verdict.(mood(worst.unwrap_or(Conclusion::Stable))) {
                 summary {
-                    @if doubtful.is_empty() { "No label's identical runs were found to disagree." }
-                    @else { "Identical runs disagree, or are too few, in " (listed(doubtful, 4)) "." }
+                    @if worst.is_none() { "Every label's identical runs agree. " }
+                    @if !unstable.is_empty() { "Identical runs disagree in " (unstable) ". " }
+                    @if !open.is_empty() { "Cannot tell for " (open) ". " }
+                    @if !warned.is_empty() { "Warnings: " (listed(warned, usize::MAX)) "." }
                 }
                 (each)
             }
@@ -140,7 +158,11 @@ pub(super) fn failures_by_size(store: &Store, all: &[Results]) -> Result<Markup>
             }
         };
         rows.push(
-            [row![label, repeats.benchmark.name], counts.into_iter().map(share).collect()].concat(),
+            [
+                row![label, Benchmark::shown(&repeats.benchmark.name)],
+                counts.into_iter().map(share).collect(),
+            ]
+            .concat(),
         );
     }
     Ok(html! {

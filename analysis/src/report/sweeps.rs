@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use maud::Markup;
+use trial::units::Rate;
 use trial::{Benchmark, Result};
 
 use super::chart::{Axis, Chart, Line, Point};
@@ -153,7 +154,7 @@ impl Plot {
 }
 
 fn offered(title: &str, rate: f64) -> String {
-    format!("{title}, offered {rate} a second")
+    format!("{title}, offered {} a second", Rate(rate).shown())
 }
 
 fn only_rate(curves: &[Curve]) -> Option<f64> {
@@ -237,7 +238,7 @@ mod tests {
             ..Results::default()
         });
         Panels::new(&all)
-            .against_rate(&crate::report::plots_of(trial::metrics::Topic::Throughput))
+            .against_rate(&crate::report::plots_of(&all, trial::metrics::Topic::Throughput))
             .into_string()
     }
 

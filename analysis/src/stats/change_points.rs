@@ -1,50 +1,83 @@
-//! Where a series moves to a new level and stays there.
-//!
-//! This finds the partition that PELT finds, by the plain recurrence that PELT prunes. A segment
-//! costs its absolute distances from its median, so an outlier costs the same wherever it lies and
-//! gains nothing from a change point.
+//! Where a series moves to a new level: the partitions that PELT finds, by the plain recurrence
+//! that PELT prunes. Each is given as the index that starts each segment but the first.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::median;
+use super::{mean, median};
 
 /// Times the logarithm of the length, in units of the noise. The usual 2 or 3 finds changes in
 /// real histories' drift.
 const PENALTY: f64 = 8.0;
-/// From the median distance between neighbours to a normal distribution's standard deviation.
-const NEIGHBOURS_TO_DEVIATION: f64 = 1.4826 / std::f64::consts::SQRT_2;
+/// To a normal distribution's standard deviation, from the median distance between neighbours and
+/// from the mean of the least four fifths of those distances.
+const MEDIAN_TO_DEVIATION: f64 = 1.4826 / std::f64::consts::SQRT_2;
+const TRIMMED_TO_DEVIATION: f64 = 1.0 / 0.79;
 /// Costs are whole numbers of this part of the noise, so that heaps can order them.
 const RESOLUTION: f64 = 1024.0;
 
-/// The index that starts each segment but the first. The noise is taken as at least `least_noise`.
-pub(crate) fn change_points(values: &[f64], shortest: usize, least_noise: f64) -> Vec<usize> {
-    let count = values.len();
-    if count < 2 * shortest {
-        return Vec::new();
-    }
-    let steps: Vec<f64> = values.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
-    let range = steps.iter().copied().fold(0.0, f64::max);
-    // A series of exact values has no noise, and any step in it counts.
-    let noise = (median(&steps) * NEIGHBOURS_TO_DEVIATION).max(least_noise).max(range * 1e-6);
-    let scaled: Vec<i64> =
-        values.iter().map(|value| ((value - values[0]) / noise * RESOLUTION) as i64).collect();
-    let penalty = (PENALTY * (count as f64).ln() * RESOLUTION) as i128;
+/// The standard deviation within levels. The median alone is zero where most values are rounded alike.
+pub(crate) fn noise_between_neighbours(values: &[f64]) -> f64 {
+    let mut steps: Vec<f64> = values.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
+    steps.sort_by(f64::total_cmp);
+    (median(&steps) * MEDIAN_TO_DEVIATION)
+        .max(mean(&steps[..steps.len() * 4 / 5]) * TRIMMED_TO_DEVIATION)
+}
 
+/// A segment costs its absolute distances from its median, so a mild outlier costs the same
+/// wherever it lies. A wild one becomes a segment of its own.
+pub(crate) fn partition_by_medians(values: &[f64], noise: f64) -> Vec<usize> {
+    let range = values.windows(2).map(|pair| (pair[1] - pair[0]).abs()).fold(0.0, f64::max);
+    // A series of exact values has no noise, and any step in it counts.
+    let noise = noise.max(range * 1e-6);
+    let penalty = PENALTY * (values.len() as f64).ln() * RESOLUTION;
+    partition(values.len(), penalty, || {
+        let mut halves = Halves::default();
+        move |at| halves.add(((values[at] - values[0]) / noise * RESOLUTION) as i64) as f64
+    })
+}
+
+/// A segment costs its squared distances from its mean, each over that value's squared error.
+pub(crate) fn partition_by_means(
+    values: &[f64],
+    squared_errors: &[f64],
+    penalty: f64,
+) -> Vec<usize> {
+    let least_error =
+        (values.iter().fold(0.0, |most: f64, value| most.max(value.abs())) * 1e-6).powi(2);
+    partition(values.len(), penalty, || {
+        let (mut weights, mut mean, mut cost) = (0.0, 0.0, 0.0);
+        move |at| {
+            // West's weighted form of Welford's update.
+            let (weight, distance) =
+                (1.0 / squared_errors[at].max(least_error).max(1e-100), values[at] - mean);
+            weights += weight;
+            mean += distance * (weight / weights);
+            cost += weight * distance * distance * (1.0 - weight / weights);
+            cost
+        }
+    })
+}
+
+/// `segment` makes an empty one: a function that adds the value at an index, and returns its cost.
+fn partition<S: FnMut(usize) -> f64>(
+    count: usize,
+    penalty: f64,
+    segment: impl Fn() -> S,
+) -> Vec<usize> {
     // For each end: the least cost up to there, and where its last segment starts.
-    let mut best: Vec<Option<(i128, usize)>> = vec![None; count + 1];
-    best[0] = Some((0, 0));
+    let mut best = vec![(f64::INFINITY, 0); count + 1];
+    best[0].0 = 0.0;
     for start in 0..count {
-        let Some((before, _)) = best[start] else { continue };
-        let mut segment = Halves::default();
-        for end in start + 1..=count {
-            let candidate = (before + penalty + segment.add(scaled[end - 1]), start);
-            if end - start >= shortest && best[end].is_none_or(|known| candidate < known) {
-                best[end] = Some(candidate);
+        let (before, mut add) = (best[start].0, segment());
+        for (last, best) in (start..).zip(&mut best[start + 1..]) {
+            let cost = before + penalty + add(last);
+            if cost < best.0 {
+                *best = (cost, start);
             }
         }
     }
-    let earlier = |&end: &usize| best[end].map(|(_, start)| start).filter(|&start| start > 0);
+    let earlier = |&end: &usize| Some(best[end].1).filter(|&start| start > 0);
     let mut starts: Vec<usize> = std::iter::successors(earlier(&count), earlier).collect();
     starts.reverse();
     starts
@@ -96,13 +129,9 @@ mod tests {
     }
 
     #[test]
-    fn a_step_is_a_change_and_an_outlier_is_not() {
-        let mut values: Vec<f64> = (0..60)
-            .map(|index| f64::from(index * 7 % 5) + if index < 40 { 100.0 } else { 90.0 })
-            .collect();
-        values[10] = 0.0;
-        assert_eq!(change_points(&values, 5, 0.0), [40]);
-        assert_eq!(change_points(&[[1.0; 6], [2.0; 6]].concat(), 5, 0.0), [6]);
-        assert!(change_points(&[3.0; 20], 5, 0.0).is_empty());
+    fn a_value_counts_for_as_much_as_it_is_sure() {
+        let values = [10.0, 10.1, 12.0, 12.1];
+        assert_eq!(partition_by_means(&values, &[0.01; 4], 9.0), [2]);
+        assert!(partition_by_means(&values, &[0.01, 0.01, 1.0, 1.0], 9.0).is_empty());
     }
 }

@@ -2,6 +2,8 @@
 
 mod change_points;
 mod estimate;
+#[cfg(test)]
+pub(crate) mod noise;
 mod spread;
 #[cfg(test)]
 mod tests;
@@ -9,7 +11,9 @@ mod welch;
 
 use statrs::distribution::{ChiSquared, ContinuousCDF, StudentsT};
 
-pub(crate) use change_points::change_points;
+pub(crate) use change_points::{
+    noise_between_neighbours, partition_by_means, partition_by_medians,
+};
 pub use estimate::Estimate;
 pub use spread::Spread;
 pub(crate) use welch::{Welch, holm_cutoff};

@@ -1,5 +1,6 @@
 //! One SQLite file of runs, labels and trials.
 
+mod claim;
 mod labels;
 mod read;
 mod runs;
@@ -14,6 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use trial::{Error, Result};
 
+pub use claim::Claim;
 pub use labels::Label;
 pub use runs::{NewRun, Run, RunId};
 

@@ -13,7 +13,29 @@ impl Store {
     /// One label's trials in one run, without their bulky details.
     pub fn results(&self, run: RunId, label: &str) -> Result<Results> {
         let benchmarks = self.read(|db| select_trials(db, run, label))?;
-        Ok(Results { label: label.to_owned(), run, benchmarks })
+        let query = "SELECT finished IS NULL, identity != '' FROM runs WHERE id = ?";
+        let state = self.read(|db| {
+            db.prepare_cached(query)?
+                .query_row([run], |row| Ok((row.get(0)?, row.get(1)?)))
+                .optional()
+        })?;
+        let (is_unfinished, is_measured) = state.unwrap_or_default();
+        Ok(Results { label: label.to_owned(), run, benchmarks, is_unfinished, is_measured })
+    }
+
+    /// The trials that the label would have of each benchmark, to go by the labels that it shared
+    /// work with in its run. The repeats of a measured run are numbered without gaps.
+    pub(crate) fn full_counts(&self, results: &Results) -> Result<BTreeMap<Benchmark, usize>> {
+        let query = "WITH counts AS (SELECT label, benchmark, max(count(*), iif(?3, max(repeat), 0)) AS count
+                                     FROM trials WHERE run = ?1 GROUP BY label, benchmark),
+                          own AS (SELECT benchmark FROM counts WHERE label = (SELECT id FROM labels WHERE name = ?2))
+                     SELECT name, parameters, max(count) FROM counts JOIN benchmarks ON benchmarks.id = benchmark
+                     WHERE label IN (SELECT label FROM counts WHERE benchmark IN own) GROUP BY benchmark";
+        let count = |row: &rusqlite::Row| {
+            Ok((Benchmark::new(row.get::<_, String>(0)?, from_json(row, 1)?), row.get(2)?))
+        };
+        let key = params![results.run, results.label, results.is_measured];
+        self.read(|db| db.prepare_cached(query)?.query_map(key, count)?.collect())
     }
 
     /// `LABEL` is the label's latest run, and `LABEL@3` its run 3.

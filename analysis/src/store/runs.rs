@@ -1,5 +1,6 @@
 use rusqlite::{Connection, params};
 use serde::Serialize;
+use trial::metrics::INVALID_ATTEMPTS;
 use trial::{Error, Result};
 
 use super::{Store, from_json, to_json};
@@ -107,6 +108,11 @@ impl Store {
     /// Removes a run, its trials, and the labels that no other run uses.
     pub fn forget(&self, id: RunId) -> Result<Run> {
         let run = self.run(id)?;
+        if self.is_claimed(id)? {
+            return Err(Error::input(format!(
+                "run {id} is still running; stop it, or let it finish, and then forget it"
+            )));
+        }
         self.write(|db| {
             db.execute("DELETE FROM runs WHERE id = ?", [id])?;
             db.execute_batch(
@@ -123,9 +129,11 @@ impl Store {
             "SELECT runs.id, name, command, experiment, identity, plan, notices, started, finished,
                             count(*) FILTER (WHERE status = 'ok'),
                             count(*) FILTER (WHERE status = 'invalid'),
-                            count(*) FILTER (WHERE status = 'failed')
+                            count(*) FILTER (WHERE status = 'failed'),
+                            total((SELECT value FROM samples WHERE trial = trials.id
+                                   AND metric IN (SELECT id FROM metrics WHERE name = ?3)))
                      FROM runs LEFT JOIN trials ON trials.run = runs.id
-                     WHERE runs.id BETWEEN ? AND ? GROUP BY runs.id ORDER BY runs.id";
+                     WHERE runs.id BETWEEN ?1 AND ?2 GROUP BY runs.id ORDER BY runs.id";
         let run = |row: &rusqlite::Row| {
             Ok(Run {
                 id: row.get(0)?,
@@ -139,9 +147,15 @@ impl Store {
                 },
                 started: row.get(7)?,
                 finished: row.get(8)?,
-                trials: Counts { valid: row.get(9)?, invalid: row.get(10)?, failed: row.get(11)? },
+                trials: Counts {
+                    valid: row.get(9)?,
+                    invalid: row.get(10)?,
+                    failed: row.get(11)?,
+                    repeated: row.get::<_, f64>(12)? as usize,
+                },
             })
         };
-        self.read(|db| db.prepare_cached(query)?.query_map([first, last], run)?.collect())
+        let key = params![first, last, INVALID_ATTEMPTS.name()];
+        self.read(|db| db.prepare_cached(query)?.query_map(key, run)?.collect())
     }
 }

@@ -8,7 +8,13 @@ use super::{Label, NewRun, RunId, Store, refuse, runs, to_json};
 impl Store {
     /// Saves a trial for good. `label` is the system that `trial.label` names.
     pub fn save(&self, run: RunId, label: &Label, trial: &Trial) -> Result<()> {
-        self.write(|db| insert_trial(db, run, label, trial))
+        self.write(|db| {
+            if !db.prepare_cached("SELECT 1 FROM runs WHERE id = ?")?.exists([run])? {
+                let gone = format!("run {run} was forgotten while it ran; start it again");
+                return Err(refuse(Error::input(gone)));
+            }
+            insert_trial(db, run, label, trial)
+        })
     }
 
     /// Saves finished runs, all or nothing. Each number in `trials` becomes a new run like `about`.

@@ -207,8 +207,13 @@ impl<W: Wire> Engine<'_, W> {
             return false;
         };
         let (ask, request) = (slot.ask, self.workload.requests.get(slot.ask));
-        // With any other status, such as 304 to the user's own condition, the body is not the file.
-        let is_the_file = request.kind == Kind::Get && matches!(reply.status, 200 | 206);
+        let has_the_file = matches!(reply.status, 200 | 206);
+        let is_the_file = request.kind == Kind::Get && has_the_file;
+        // A redirect, or any other stand-in, is not a file served.
+        let withholds_the_file = request.file.is_some()
+            && request.kind != Kind::Other
+            && !has_the_file
+            && !(reply.status == 304 && self.workload.is_conditional);
         // A server may ignore a range, and send it all.
         let range = ask.range.filter(|_| reply.status == 206);
         let length = request.file.map(|(_, size)| range.map_or(size, |(_, length)| length));
@@ -217,10 +222,12 @@ impl<W: Wire> Engine<'_, W> {
         let outcome = match reply {
             _ if now - session.due > self.timeout => Outcome::Timeout,
             Reply { status: 400.., .. } => Outcome::BadStatus,
+            _ if withholds_the_file => Outcome::BadStatus,
             _ if is_the_file && differs => Outcome::Corrupt,
             _ => Outcome::Ok,
         };
         self.tally.service.record(now - slot.sent_at);
+        *self.tally.statuses.entry(reply.status).or_default() += 1;
         slot.in_flight = None;
         slot.replies += 1;
         let more_to_come = outcome != Outcome::Timeout && session.next + 1 < session.burst_end;
@@ -261,6 +268,8 @@ impl<W: Wire> Engine<'_, W> {
                 self.settle(ask, session.due, outcome, Some(self.timeout), 0, now);
                 if outcome == Outcome::BadStatus {
                     *self.tally.bad_statuses.entry(reply.status).or_default() += 1;
+                } else if let Some(encoding) = reply.encoding {
+                    *self.tally.corrupt_encodings.entry(encoding.into()).or_default() += 1;
                 }
             }
         }

@@ -47,6 +47,8 @@ pub(crate) struct Workload {
     pub(crate) catalog: Option<Catalog>,
     pub(crate) script: Script,
     pub(crate) requests: Requests,
+    /// Whether the user's headers make 304 a right answer for a file.
+    pub(crate) is_conditional: bool,
 }
 
 pub(crate) struct Engine<'a, W> {
@@ -197,7 +199,7 @@ impl<'a, W: Wire> Engine<'a, W> {
 
     /// Enters a burst in the books as it falls due. Returns whether there is still time to send it.
     fn fall_due(&mut self, session: Session, now: Nanos) -> bool {
-        self.tally.outcomes.scheduled += u64::from(session.burst_end - session.next);
+        self.tally.schedule(session.burst_end - session.next, session.due);
         self.tally.send_lag.record(now - session.due);
         let in_time = now - session.due < self.timeout;
         if !in_time {
@@ -215,6 +217,10 @@ impl<'a, W: Wire> Engine<'a, W> {
             let last_due = self.schedule.next_due().unwrap_or(session.due);
             self.tally.end = self.tally.end.min(self.schedule.horizon().max(last_due + 1));
         }
+        let bursts = self.workload.script.bursts(session);
+        let planned = bursts.take_while(|burst| burst.due < self.tally.end);
+        self.tally.planned +=
+            planned.map(|burst| u64::from(burst.burst_end - burst.next)).sum::<u64>();
         if !self.fall_due(session, now) {
             return;
         }
@@ -294,7 +300,7 @@ impl<'a, W: Wire> Engine<'a, W> {
                 if burst.due >= self.tally.end {
                     break;
                 }
-                self.tally.outcomes.scheduled += u64::from(burst.burst_end - burst.next);
+                self.tally.schedule(burst.burst_end - burst.next, burst.due);
             }
             for position in burst.next..burst.burst_end {
                 self.settle(script.ask(session.id, position), burst.due, outcome, latency, 0, now);
@@ -318,6 +324,8 @@ impl<'a, W: Wire> Engine<'a, W> {
         let step = load.steps.as_ref().map(|steps| steps.index_at(due));
         let request = Settled { outcome, file_size, step, latency, body_bytes };
         self.tally.settle(request, now);
+        let is_at_timeout = outcome != Outcome::Ok && latency == Some(self.timeout);
+        self.tally.counted_at_timeout += u64::from(is_at_timeout);
         self.recorder.iter_mut().for_each(|recorder| recorder.record(request, now));
     }
 

@@ -5,6 +5,8 @@ use std::mem::MaybeUninit;
 /// Bounds the memory of a connection. nginx, as a proxy, allows its upstreams 8 KiB.
 pub(super) const LONGEST_HEAD: usize = 32 << 10;
 const MOST_HEADERS: usize = 128;
+/// The content codings that servers use. Naming only these takes no allocation.
+const ENCODINGS: [&str; 5] = ["gzip", "deflate", "br", "zstd", "compress"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Malformed;
@@ -14,6 +16,7 @@ pub(crate) struct Reply {
     pub(crate) status: u16,
     pub(crate) keep_alive: bool,
     pub(crate) body_bytes: u64,
+    pub(crate) encoding: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -180,6 +183,8 @@ fn parse_head(
             chunked = tokens().next_back().map(|last| last.eq_ignore_ascii_case(b"chunked"));
         } else if header.name.eq_ignore_ascii_case("connection") {
             reply.keep_alive = !has(b"close") && (reply.keep_alive || has(b"keep-alive"));
+        } else if header.name.eq_ignore_ascii_case("content-encoding") {
+            reply.encoding = encoding_named(header.value);
         }
     }
     // The order of RFC 9112, section 6.3.
@@ -225,4 +230,11 @@ fn number(text: &[u8], radix: u32) -> Result<u64, Malformed> {
         value.checked_mul(radix.into())?.checked_add(char::from(digit).to_digit(radix)?.into())
     });
     value.filter(|_| !digits.is_empty()).ok_or(Malformed)
+}
+
+/// `None` if the value of Content-Encoding leaves the body as it is.
+fn encoding_named(value: &[u8]) -> Option<&'static str> {
+    let is = |name: &str| value.trim_ascii().eq_ignore_ascii_case(name.as_bytes());
+    (!is("identity") && !is(""))
+        .then(|| ENCODINGS.into_iter().find(|name| is(name)).unwrap_or("unknown"))
 }

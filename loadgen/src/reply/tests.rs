@@ -49,7 +49,7 @@ const WELL_FORMED: [(&str, u16, bool, &str); 8] = [
 #[test]
 fn every_framing_gives_its_body() {
     for (wire, status, keep_alive, body) in WELL_FORMED {
-        let reply = Reply { status, keep_alive, body_bytes: body.len() as u64 };
+        let reply = Reply { status, keep_alive, body_bytes: body.len() as u64, encoding: None };
         assert_eq!(parse([wire.as_bytes()]), (vec![(reply, body.into())], Ok(())), "{wire}");
     }
 }

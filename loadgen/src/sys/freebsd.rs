@@ -38,14 +38,19 @@ impl Timer {
 pub(crate) struct Sink(Vec<u8>);
 
 impl Sink {
-    pub(crate) fn new() -> Self {
-        Self(vec![0; LARGEST_DISCARD])
+    pub(crate) fn new() -> io::Result<Self> {
+        Ok(Self(vec![0; LARGEST_DISCARD]))
     }
 
     #[inline]
     pub(crate) fn discard(&mut self, mut stream: &TcpStream, most: usize) -> io::Result<usize> {
         stream.read(&mut self.0[..most])
     }
+}
+
+/// The scheduler keeps no count of it.
+pub(crate) fn thread_cpu_wait() -> Option<Duration> {
+    None
 }
 
 /// There is no such option, so `bind` chooses.

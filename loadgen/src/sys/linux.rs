@@ -35,8 +35,10 @@ impl Timer {
 pub(crate) struct Sink(Vec<u8>);
 
 impl Sink {
-    pub(crate) fn new() -> Self {
-        Self(Vec::with_capacity(LARGEST_DISCARD))
+    pub(crate) fn new() -> io::Result<Self> {
+        let mut buffer = Vec::new();
+        buffer.try_reserve_exact(LARGEST_DISCARD)?;
+        Ok(Self(buffer))
     }
 
     #[inline]
@@ -51,6 +53,13 @@ impl Sink {
 /// A port chosen by `bind` is taken for all destinations, and finding one gets slow as they fill.
 pub(crate) fn choose_port_on_connecting(socket: &impl AsFd) -> io::Result<()> {
     Ok(setsockopt(socket, sockopt::IpBindAddressNoPort, &true)?)
+}
+
+/// How long this thread has been ready to run while a CPU did other work. The kernel needs
+/// CONFIG_SCHED_INFO to tell.
+pub(crate) fn thread_cpu_wait() -> Option<Duration> {
+    let schedstat = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
+    schedstat.split(' ').nth(1)?.parse().ok().map(Duration::from_nanos)
 }
 
 /// The error is already the right one.

@@ -4,37 +4,44 @@ use trial::units::{Rate, figure, rounded_size};
 
 use crate::output::{table, warnings};
 
+/// A schedule within this share of the rate asked for is told as that rate alone.
+const AS_ASKED: f64 = 0.005;
+
 pub(super) fn report(report: &Report) -> String {
-    let pace = report.offered_rps.map_or("closed-loop, flat out".into(), |rate| {
-        let mean = if report.by_step.is_empty() { "" } else { "a mean of " };
-        format!("open-loop at {mean}{} requests a second", figure(rate))
-    });
     let ending = if report.interrupted { ", interrupted" } else { "" };
+    let failed = report.counted_at_timeout as f64 / report.requests.scheduled as f64;
     let times = [
-        ("latency", report.latency_us),
-        ("service", report.service_us),
-        ("send lag", report.send_lag_us),
+        percentile_row("latency", report.latency_us, failed),
+        percentile_row("service", report.service_us, 0.0),
+        percentile_row("send lag", report.send_lag_us, 0.0),
     ];
+    let statuses: Vec<_> =
+        report.statuses.iter().map(|(status, count)| format!("{count} of {status}")).collect();
     let mut text = format!(
-        "{} s {pace}{ending}\n\
+        "{} s {}{ending}\n\
          goodput   {} requests a second, {} Mbit/s\n\
          requests  {}\n\
+         statuses  {}\n\
          bodies    {}, {} checked byte for byte\n\
          opened    {} connections, {} of them after the server closed one\n\n{}",
         figure(report.duration_s),
+        pace(report),
         figure(report.goodput_rps),
         figure(report.throughput_mbps),
         outcomes(&report.requests),
+        if statuses.is_empty() { "no whole reply".into() } else { statuses.join(", ") },
         rounded_size(report.body_bytes),
         report.bodies_verified,
         report.connections,
         report.reconnects,
-        table(&Table::new(
-            row!["µs", "p50", "p90", "p99", "p99.9", "max"],
-            1,
-            times.map(percentile_row)
-        )),
+        table(&Table::new(row!["µs", "p50", "p90", "p99", "p99.9", "max"], 1, times)),
     );
+    if report.counted_at_timeout > 0 {
+        text += &format!(
+            "* the timeout, at which the {} failed requests count\n",
+            report.counted_at_timeout
+        );
+    }
     let failures =
         report.failures.iter().map(|failure| format!("{} {}\n", failure.count, failure.cause));
     let sections =
@@ -46,15 +53,36 @@ pub(super) fn report(report: &Report) -> String {
     format!("{text}\n{}", warnings(&report.warnings))
 }
 
+/// Sessions and random arrivals may offer much less than was asked for.
+fn pace(report: &Report) -> String {
+    let Some(asked) = report.offered_rps else { return "closed-loop, flat out".into() };
+    let mean = if report.by_step.is_empty() { "" } else { "a mean of " };
+    match (report.scheduled_rps / asked - 1.0).abs() <= AS_ASKED {
+        true => format!("open-loop at {mean}{} requests a second", figure(asked)),
+        false => format!(
+            "open-loop at {mean}{} requests a second, where {} were asked for",
+            figure(report.scheduled_rps),
+            figure(asked)
+        ),
+    }
+}
+
 fn outcomes(requests: &Outcomes) -> String {
     let shown = requests.iter().filter(|&(outcome, count)| count > 0 || outcome == Outcome::Ok);
     let parts: Vec<_> = shown.map(|(outcome, count)| format!("{count} {outcome}")).collect();
     format!("{} scheduled: {}", requests.scheduled, parts.join(", "))
 }
 
-fn percentile_row((name, times): (&str, Percentiles)) -> Vec<String> {
-    let cells = [times.p50, times.p90, times.p99, times.p999, times.max].map(time);
+/// `failed` is the share of the requests that count at the timeout.
+fn percentile_row(name: &str, times: Percentiles, failed: f64) -> Vec<String> {
+    let Percentiles { p50, p90, p99, p999, max, .. } = times;
+    let tails = [(p50, 0.5), (p90, 0.1), (p99, 0.01), (p999, 0.001), (max, 0.0)];
+    let cells = tails.map(|(microseconds, tail)| marked(microseconds, failed > tail));
     [name.to_owned()].into_iter().chain(cells).collect()
+}
+
+fn marked(microseconds: Option<f64>, is_timeout: bool) -> String {
+    format!("{}{}", if is_timeout && microseconds.is_some() { "*" } else { "" }, time(microseconds))
 }
 
 fn time(microseconds: Option<f64>) -> String {
@@ -62,10 +90,20 @@ fn time(microseconds: Option<f64>) -> String {
 }
 
 fn parts(title: &str, parts: &[Part]) -> String {
-    let row = |Part { name, requests, latency_us, .. }: &Part| {
-        row![name, outcomes(requests), time(latency_us.p50), time(latency_us.p99)]
+    let row = |Part { name, requests, scheduled_rps, latency_us, .. }: &Part| {
+        let failed = failed_by_server(requests);
+        let [p50, p99] = [(latency_us.p50, 0.5), (latency_us.p99, 0.01)]
+            .map(|(microseconds, tail)| marked(microseconds, failed > tail));
+        row![name, outcomes(requests), figure(*scheduled_rps), p50, p99]
     };
-    table(&Table::new(row![title, "requests", "p50 µs", "p99 µs"], 2, parts.iter().map(row)))
+    let header = row![title, "requests", "a second", "p50 µs", "p99 µs"];
+    table(&Table::new(header, 2, parts.iter().map(row)))
+}
+
+/// Their share of the requests that have a latency.
+fn failed_by_server(requests: &Outcomes) -> f64 {
+    let unsent = requests[Outcome::ClientLimit];
+    (requests.failed() - unsent) as f64 / (requests.scheduled - unsent) as f64
 }
 
 pub(super) fn second(interval: &Interval) -> String {
@@ -85,8 +123,9 @@ pub(super) fn second(interval: &Interval) -> String {
 pub(super) fn attempt(rate: Rate, report: &Report) -> String {
     let doubt = if report.valid { "" } else { "; the generator gave out" };
     format!(
-        "at {rate} a second: p99 {} µs, {}{doubt}",
+        "at {rate} a second: p99 {} µs{}, {}{doubt}",
         time(report.latency_us.p99),
+        if failed_by_server(&report.requests) > 0.01 { " (the timeout)" } else { "" },
         outcomes(&report.requests)
     )
 }

@@ -4,7 +4,7 @@ mod text;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
-use analysis::{RunId, Store, Summary};
+use analysis::{Results, RunId, Store, Summary};
 use loadgen::Requirement;
 use serde::Serialize;
 use testbed::{Experiment, Plan, Progress, RunOptions};
@@ -122,6 +122,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         (store.run(run)?.about, path_for_run(&arguments.running.places.store.path, run, ".html"));
     let results = store.results_of_run(run)?;
     let summary = Summary::of(&results);
+    let served_nothing = results.iter().any(Results::served_nothing);
     let finished = Finished {
         run,
         name: &about.name,
@@ -133,7 +134,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     fs_err::write(&page, analysis::report(&store, results, THRESHOLD)?)?;
     let Summary { trials, notes, .. } = &finished.summary;
     let meets_requirements = notes.iter().all(|note| note.code != Requirement::MISSED);
-    Ok(Exit::fine_if(trials.valid == trials.total() && meets_requirements))
+    Ok(Exit::fine_if(trials.valid == trials.total() && meets_requirements && !served_nothing))
 }
 
 /// A name beside the store, for what a run writes.

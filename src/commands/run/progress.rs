@@ -1,12 +1,13 @@
 //! A bar on a terminal; a line for each trial anywhere.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use analysis::RunId;
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use testbed::Progress;
-use trial::Status;
+use trial::{Benchmark, Measurement, Status};
 
 use crate::output::tell;
 
@@ -36,16 +37,17 @@ impl ProgressDisplay {
             Progress::Extended { by } => self.bar.inc_length(by as u64),
             Progress::Starting(trial) => {
                 self.bar.set_prefix(self.time_left());
-                self.bar.set_message(format!("{} {}", trial.label, trial.benchmark.name));
+                self.bar.set_message(format!(
+                    "{} {}",
+                    trial.label,
+                    Benchmark::shown(&trial.benchmark.name)
+                ));
             }
             Progress::Saved(trial) => {
                 self.bar.inc(1);
-                let (measurement, name) = (&trial.measurement, &trial.benchmark.name);
-                if self.bar.is_hidden() || measurement.status != Status::Ok {
-                    let cause = measurement
-                        .cause
-                        .as_ref()
-                        .map_or(String::new(), |cause| format!(": {cause}"));
+                let (name, outcome) =
+                    (Benchmark::shown(&trial.benchmark.name), outcome(&trial.measurement));
+                if self.bar.is_hidden() || outcome != Status::Ok.to_string() {
                     let count = format!(
                         "{}/{}, {} left",
                         self.bar.position(),
@@ -53,8 +55,8 @@ impl ProgressDisplay {
                         self.time_left()
                     );
                     let line = format!(
-                        "[{count}] {} {name} repeat {}: {}{cause}",
-                        trial.label, trial.repeat, measurement.status
+                        "[{count}] {} {name} repeat {}: {outcome}",
+                        trial.label, trial.repeat
                     );
                     self.bar.suspend(|| tell(line));
                 }
@@ -79,5 +81,16 @@ impl ProgressDisplay {
     pub(super) fn finish(self) -> Option<RunId> {
         self.bar.finish_and_clear();
         self.begun.get().map(|(run, ..)| run)
+    }
+}
+
+/// The status, with its cause or the doubts about it.
+fn outcome(Measurement { status, cause, warnings, .. }: &Measurement) -> String {
+    let doubts = warnings.iter().filter(|warning| !warning.is_finding());
+    let codes = Vec::from_iter(BTreeSet::from_iter(doubts.map(|warning| warning.code.as_str())));
+    match cause {
+        Some(cause) => format!("{status}: {cause}"),
+        None if codes.is_empty() => status.to_string(),
+        None => format!("{status}, but {}", codes.join(", ")),
     }
 }

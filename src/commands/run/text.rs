@@ -10,7 +10,7 @@ use crate::output::{table, warnings};
 
 pub(super) fn plan(plan: &Plan) -> String {
     let rates: Option<Vec<_>> =
-        plan.rates.as_ref().map(|rates| rates.iter().map(ToString::to_string).collect());
+        plan.rates.as_ref().map(|rates| rates.iter().map(|rate| rate.shown()).collect());
     let mut text = format!(
         "{}: {}{} trials in {} shuffled rounds, about {}\n\
          disk space  {} for {} files\n\

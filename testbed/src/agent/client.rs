@@ -39,7 +39,7 @@ pub(crate) struct Agent<'s> {
 
 impl<'s> Agent<'s> {
     pub(crate) fn spawn(command: Command, stop: &'s AtomicBool) -> Result<Self> {
-        Self::over(Process::spawn(command)?, "the agent".into(), LONGEST_SILENCE, stop)
+        Self::over(Process::spawn_in_session(command)?, "the agent".into(), LONGEST_SILENCE, stop)
     }
 
     /// An agent on another machine, which ends by itself if it stops hearing from this one.

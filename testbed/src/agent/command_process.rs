@@ -8,12 +8,11 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use tempfile::TempDir;
 use trial::Result;
 
 use super::confined::Confined;
 use super::lines;
-use crate::process::tool;
+use crate::process::{Scratch, tool};
 use crate::spec::counters::{Counter, Readings};
 use crate::spec::{Place, Ran, SHELL, ShellCommand, guest_layout};
 use crate::sys::{CounterSources, Group};
@@ -24,7 +23,7 @@ const WRAPPER: &str = r#"echo 0; read -r cue; "$0" -c "$1" </dev/null >&2; echo 
 
 pub(super) struct CommandProcess {
     pub(super) confined: Confined,
-    _scratch: TempDir,
+    _scratch: Scratch,
     cue: ChildStdin,
     status: Receiver<i32>,
     sources: CounterSources,
@@ -39,10 +38,7 @@ impl CommandProcess {
         // The scratch folder is beside the file set, so on the same disk; but a guest's is read-only.
         let parent =
             place.folder.parent().filter(|_| place.folder != Path::new(guest_layout::FILES));
-        let scratch = TempDir::with_prefix_in(
-            "scratch-",
-            parent.unwrap_or(Path::new(guest_layout::SCRATCH)),
-        )?;
+        let scratch = Scratch::new("scratch-", parent.unwrap_or(Path::new(guest_layout::SCRATCH)))?;
         let mut command = Command::new(SHELL);
         command.args(["-c", WRAPPER, SHELL, &asked.run]).current_dir(scratch.path());
         command.env("COLDSERVE_FILES", &place.folder).env("LC_ALL", "C");

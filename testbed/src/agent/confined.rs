@@ -3,13 +3,14 @@ use std::process::{ChildStdin, ChildStdout, Command};
 use nix::sys::signal::Signal;
 use trial::Result;
 
-use crate::process::Process;
+use crate::process::{Process, Tether};
 use crate::spec::{Disk, Place};
 use crate::sys::{self, CounterSources, Group};
 
 /// A process and its children, under a trial's limits.
 pub(super) struct Confined {
     // Dropped in this order: a control group can be removed only when it is empty.
+    _tether: Tether,
     pub(super) process: Process,
     group: Group,
     pub(super) place: Place,
@@ -27,9 +28,10 @@ impl Confined {
         sys::confine(&mut command, group.procs_files()?, &place.cpus);
         finish(&mut command);
         let kills_before = group.kills_for_memory();
-        let (process, input, output) = Process::spawn(command)?;
+        let (process, input, output) = Process::spawn_in_session(command)?;
         sys::kill_first_for_memory(process.id());
-        Ok((Self { process, group, place: place.clone(), kills_before }, input, output))
+        let _tether = Tether::of_group(&process)?;
+        Ok((Self { _tether, process, group, place: place.clone(), kills_before }, input, output))
     }
 
     pub(super) fn throttle(&self, disk: Disk) -> Result<()> {

@@ -6,15 +6,14 @@ use std::process::Command;
 use std::sync::atomic::AtomicBool;
 
 use nix::unistd::{Group, getegid, geteuid};
-use tempfile::TempDir;
 use trial::{Context, Error, Result};
 
-use crate::process::tool;
+use crate::process::{Scratch, tool};
 use crate::spec::Place;
 use crate::spec::server::{Launch, Outside};
 
 pub(super) struct Home {
-    folder: TempDir,
+    folder: Scratch,
     pub(super) address: SocketAddr,
     launch: Launch,
     program: PathBuf,
@@ -38,7 +37,7 @@ impl Home {
                 launch.words[0]
             )),
         })?;
-        let folder = TempDir::with_prefix("coldserve-server-")?;
+        let folder = Scratch::new("coldserve-server-", &std::env::temp_dir())?;
         fs_err::write(folder.path().join(Launch::CONFIGURATION), &launch.configuration)?;
         fs_err::os::unix::fs::symlink(&place.folder, folder.path().join(Launch::FILES))?;
         Ok(Self { folder, address, launch, program })

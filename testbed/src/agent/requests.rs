@@ -88,6 +88,7 @@ requests! {
     Throttle { disk: Disk } -> () = throttle;
     /// Asks for the server's counts, if it keeps any. It fails with the cause if the server is gone.
     ServerStats { server: ServerId } -> Option<Stats> = server_stats;
+    /// Hooks that are running end with the window.
     StartSampling { server: ServerId, window: Duration } -> SamplerId = start_sampling;
     /// The reply comes once the window has passed.
     FinishSampling { sampler: SamplerId } -> Readings = finish_sampling;

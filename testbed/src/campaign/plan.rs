@@ -70,6 +70,7 @@ impl Plan {
             .zip(&targets)
             .filter(|(outline, _)| outline.expects_pressure && !workload.servers.is_empty());
 
+        let lowest = rates.iter().flatten().min_by(|a, b| a.0.total_cmp(&b.0));
         let ladder = match workload.needs_ladder() {
             true => workload.typical_time(&outlines[0])? * (workload.servers.len() as u32 + 1),
             false => Duration::ZERO,
@@ -95,6 +96,7 @@ impl Plan {
                 * (1 + outlines.iter().map(|outline| outline.extra_disk_copies).max().unwrap_or(0)),
             warnings: warnings
                 .filter_map(|(_, target)| no_pressure(target, rates.as_deref()))
+                .chain(lowest.and_then(|&rate| workload.doubt_about_replay(rate)))
                 .collect(),
             rates,
             targets,
@@ -121,14 +123,10 @@ fn plan_target(
     let everything = workload.catalog.footprint_bytes();
     let mut warmed = workload.nothing_touched();
     workload.touch(&warmup, &mut warmed, everything)?;
-    let touched_at = |&rate: &Rate| {
-        let mut touched = warmed.clone();
-        workload.touch(&workload.measured(rate), &mut touched, everything).map(|_| touched.bytes)
-    };
     Ok(PlannedTarget {
         warmup_requests: warmup.count.unwrap_or(0),
         warmup_touched_bytes: warmed.bytes,
-        touched_bytes: rates.unwrap_or_default().iter().map(touched_at).collect::<Result<_>>()?,
+        touched_bytes: workload.touched_at(rates.unwrap_or_default(), &warmed)?,
         ..idle
     })
 }
@@ -140,7 +138,7 @@ fn no_pressure(target: &PlannedTarget, rates: Option<&[Rate]>) -> Option<Warning
         Some(rates) => {
             let fitting = target.touched_bytes.iter().zip(rates).filter(|(bytes, _)| fits(bytes));
             let (&touched, rate) = fitting.max_by(|a, b| a.1.0.total_cmp(&b.1.0))?;
-            (touched, format!("at {rate} requests a second, the schedule touches"))
+            (touched, format!("at {} requests a second, the schedule touches", rate.shown()))
         }
     };
     let message = format!(

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 
-use analysis::{Comparison, Results, RunId, Spread};
+use analysis::{Comparison, Judgement, Results, RunId, Spread};
 use serde::Serialize;
 use trial::units::Share;
 use trial::{Error, Result};
@@ -20,7 +20,7 @@ const CONFIRMATION: &str = "confirmation";
 pub struct Tracked {
     /// The labels that had no results.
     pub new: Vec<String>,
-    /// Those of them that gave no valid trial.
+    /// Those of them that gave no valid trial, or served nothing in some benchmark.
     pub unmeasured: Vec<String>,
     pub runs: Vec<RunId>,
     pub verdicts: Vec<Verdict>,
@@ -31,12 +31,11 @@ pub struct Tracked {
 impl Tracked {
     /// Whether every new kernel could be judged, and none is worse.
     pub fn passes(&self) -> bool {
-        let is_judged = |verdict: &Verdict| {
-            verdict
-                .comparison
-                .results
-                .iter()
-                .all(|result| !(result.headline && result.too_few_trials))
+        let is_judged = |Verdict { comparison, .. }: &Verdict| {
+            let may_have_regressed = |result: &Judgement| {
+                result.headline && result.withheld == Some(analysis::Verdict::Regression)
+            };
+            comparison.is_judged() && !comparison.results.iter().any(may_have_regressed)
         };
         self.unmeasured.is_empty()
             && self.explored.iter().all(Explored::spares_the_last)
@@ -75,7 +74,12 @@ fn changes(comparison: &Comparison) -> [BTreeSet<String>; 2] {
     [worse, better]
 }
 
-/// For each subject, the latest whole run that has it. One that the instrument spoilt does not count.
+fn works(results: &Results) -> bool {
+    results.counts().valid > 0 && !results.served_nothing()
+}
+
+/// For each subject, the latest whole run that has it. One that the instrument spoilt does not
+/// count, nor one that served nothing: the next call would pass for having nothing to do.
 fn known_runs(runner: &Runner) -> Result<Vec<Option<RunId>>> {
     let mut known = vec![None; runner.subjects.len()];
     for (run, settled) in runner.earlier_runs()? {
@@ -85,8 +89,10 @@ fn known_runs(runner: &Runner) -> Result<Vec<Option<RunId>>> {
                 && known.is_none()
                 && settled.labels.contains(&runner.subjects[subject].label.name)
             {
-                let counts = runner.results(run.id, subject)?.counts();
-                *known = (counts.invalid <= counts.valid).then_some(run.id);
+                let results = runner.results(run.id, subject)?;
+                let counts = results.counts();
+                *known =
+                    (counts.invalid <= counts.valid && !results.served_nothing()).then_some(run.id);
             }
         }
     }
@@ -161,12 +167,15 @@ pub(super) fn track_in(
     for &subject in &new {
         let table = runner.subjects[subject].table;
         let earlier = || {
-            (0..subject).filter(|&other| {
-                runner.subjects[other].table == table && results[other].counts().valid > 0
-            })
+            (0..subject)
+                .filter(|&other| runner.subjects[other].table == table && works(&results[other]))
         };
-        let works = results[subject].counts().valid > 0;
-        successions.extend(earlier().next_back().filter(|_| works).map(|before| [before, subject]));
+        successions.extend(
+            earlier()
+                .next_back()
+                .filter(|_| works(&results[subject]))
+                .map(|before| [before, subject]),
+        );
         let references = [earlier().next_back(), baseline.or(earlier().next())];
         for reference in BTreeSet::from_iter(references.into_iter().flatten())
             .into_iter()
@@ -187,7 +196,7 @@ pub(super) fn track_in(
         unmeasured: new
             .iter()
             .copied()
-            .filter(|&subject| results[subject].counts().valid == 0)
+            .filter(|&subject| !works(&results[subject]))
             .map(name)
             .collect(),
         runs: vec![first.run],

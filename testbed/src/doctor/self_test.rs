@@ -17,6 +17,7 @@ use crate::agent::requests::{
     FinishSampling, Pin, PrepareLoad, SendLoad, ServerStats, StartSampling, StartServer,
 };
 use crate::agent::{self, Agent, Call};
+use crate::process::Scratch;
 use crate::spec::counters::{Counter, Readings};
 use crate::spec::server::Server;
 use crate::spec::{Checkup, Place};
@@ -35,7 +36,7 @@ struct Rig<'a> {
 /// It needs 100 MiB under `work_dir`, on a disk.
 pub fn self_test(work_dir: &Path, stop: &AtomicBool) -> Result<Vec<Checkup>> {
     fs_err::create_dir_all(work_dir)?;
-    let folder = tempfile::tempdir_in(work_dir)?;
+    let folder = Scratch::new("self-test-", work_dir)?;
     let (files, _) =
         FileSet::create(folder.path(), &Recipe::new(Preset::Specweb99, SET_SIZE, 1), stop)?;
     let rig = Rig { files: &files, stop };

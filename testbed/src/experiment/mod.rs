@@ -17,8 +17,9 @@ use probes::Scenario;
 use serde::Deserialize;
 use serde_json::Value;
 use server_variants::Variant;
+use trial::metrics::{self, Description};
 use trial::units::{Rate, Size};
-use trial::{Error, Result};
+use trial::{Better, Error, Measurement, Result};
 
 pub use probe::{ProbeGuest, ProbeOptions};
 use repeats::Repeats;
@@ -69,6 +70,8 @@ pub(crate) struct Settings {
     explores: bool,
     #[serde(default)]
     trace: bool,
+    /// Metrics that decide verdicts, besides those that always do.
+    headlines: Option<Vec<String>>,
     #[serde(rename = "server", default, skip_serializing)]
     server_tables: Vec<ServerTable>,
     /// What those tables stand for.
@@ -135,6 +138,15 @@ impl Experiment {
     /// As many benchmarks as a run will have, and with the same needs, before its rates are known.
     pub(crate) fn planned_benches(&self) -> Vec<Box<dyn Bench + '_>> {
         self.benches(&self.workload.planned_rates())
+    }
+
+    pub(crate) fn mark_headlines(&self, measurement: &mut Measurement) {
+        for name in self.settings.headlines.iter().flatten() {
+            measurement
+                .metrics
+                .entry(metrics::full_name(name))
+                .and_modify(|metric| metric.headline = true);
+        }
     }
 
     fn equipment(&self) -> Equipment {
@@ -274,6 +286,13 @@ impl Settings {
         }
         if (1..self.probes.len()).any(|index| self.probes[..index].contains(&self.probes[index])) {
             return refuse(&["probes"], "a probe is listed twice; use `repeats` to repeat it");
+        }
+        for (index, name) in self.headlines.iter().flatten().enumerate() {
+            let known = Description::of(&metrics::full_name(name));
+            if known.is_none_or(|known| known.with_value(0.0).better == Better::None) {
+                let rule = "a headline must be a metric with a better direction, such as \"p99\" or \"failed_share\"";
+                return refuse(&["headlines", &index.to_string()], rule);
+            }
         }
         if let Some(sessions) = self.load.sessions {
             sessions.check().map_err(|error| source.locate(&["load", "sessions"], &error))?;

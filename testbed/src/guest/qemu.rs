@@ -182,6 +182,10 @@ fn read_only_and_uncached(image: &Path) -> String {
 }
 
 impl Guest<'_> {
+    pub(crate) fn process_id(&self) -> u32 {
+        self.qemu.id()
+    }
+
     /// Ends the guest, and returns the end of its console. One that is failing gets a moment to
     /// say why.
     pub(crate) fn end(mut self, is_failing: bool) -> String {

@@ -1,5 +1,6 @@
 //! A child process that is spoken to through pipes, and does not outlive its owner.
 
+mod tether;
 pub(crate) mod tool;
 
 use std::collections::VecDeque;
@@ -11,10 +12,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use trial::{Context, Error, Result};
 
+pub(crate) use tether::{Scratch, Tether};
+
+use crate::sys;
 use crate::wait::{check_stop, poll_until};
 
 /// How long a child has to end by itself, and then to die once killed.
@@ -31,11 +35,21 @@ pub(crate) struct Process {
 impl Process {
     pub(crate) fn spawn(mut command: Command) -> Result<(Self, ChildStdin, ChildStdout)> {
         // In a group of its own, it is spared the terminal's Ctrl-C and is shut down in order.
-        command
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        command.process_group(0);
+        Self::start(command)
+    }
+
+    /// Linux's autogroups share a CPU out by session. In one with the generator, an overloaded
+    /// server's thousand threads would leave it a thousandth.
+    pub(crate) fn spawn_in_session(
+        mut command: Command,
+    ) -> Result<(Self, ChildStdin, ChildStdout)> {
+        sys::start_session(&mut command);
+        Self::start(command)
+    }
+
+    fn start(mut command: Command) -> Result<(Self, ChildStdin, ChildStdout)> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command
             .spawn()
             .context(format_args!("cannot start {}", command.get_program().display()))?;
@@ -54,6 +68,13 @@ impl Process {
     pub(crate) fn kill(&mut self) {
         // It fails only if the process has already ended.
         let _ = self.child.kill();
+    }
+
+    pub(crate) fn signal(&mut self, signal: Signal) {
+        // Once it has been waited for, its id may be another's.
+        if self.wait(Duration::ZERO).is_none() {
+            let _ = kill(Pid::from_raw(self.id() as i32), signal);
+        }
     }
 
     /// Signals the process and its own children.
@@ -92,6 +113,10 @@ impl Process {
             [] => how,
             last => format!("{how}: {}", last.join("; ")),
         }
+    }
+
+    pub(crate) fn errors_so_far(&self) -> String {
+        self.errors.text()
     }
 
     /// The end of its standard error, once it has ended.

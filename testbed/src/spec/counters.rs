@@ -27,6 +27,9 @@ pub(crate) enum Counter {
     ContextSwitches,
     /// A level.
     CacheMib,
+    /// A level: what was ever written to files, less what was since removed from those that live in
+    /// memory. Absent where the server's cache is its control group's own.
+    WrittenMib,
     /// A level: how much of its control group's memory limit the server uses.
     LimitUsedShare,
     /// A level: the size of the target's pages, which need not be the controller's.
@@ -101,6 +104,18 @@ impl Readings {
 
     pub(crate) fn peak(&self, level: Counter) -> Option<f64> {
         self.0.iter().filter_map(|reading| reading.get(&level).copied()).reduce(f64::max)
+    }
+
+    /// How far a level rose above its start.
+    pub(crate) fn rise(&self, level: Counter) -> Option<f64> {
+        Some(self.peak(level)? - self.0.first()?.get(&level)?)
+    }
+
+    /// Drops those that were taken after the window's first `seconds`.
+    pub(crate) fn cut_at(&mut self, seconds: f64) {
+        self.0.retain(|reading| {
+            reading.get(&Counter::Seconds).is_some_and(|&taken| taken <= seconds)
+        });
     }
 
     pub(crate) fn record_in(&self, measurement: &mut Measurement, whole_seconds: usize) {

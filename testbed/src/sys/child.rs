@@ -8,7 +8,7 @@ use std::process::Command;
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::Signal;
-use nix::unistd::{Pid, getppid};
+use nix::unistd::{Pid, getppid, setsid};
 
 use super::{die_with_parent, pin};
 
@@ -29,6 +29,12 @@ pub(crate) fn confine(command: &mut Command, procs_files: Vec<File>, cpus: &[usi
     // SAFETY: between fork and exec, `enter` makes only system calls: it takes no lock and
     // allocates nothing.
     unsafe { command.pre_exec(enter) };
+}
+
+/// Makes the child lead a session, and so a process group, of its own.
+pub(crate) fn start_session(command: &mut Command) {
+    // SAFETY: between fork and exec, this makes one system call and allocates nothing.
+    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
 }
 
 /// After [`confine`], for a server that must be left to stop its own workers.

@@ -15,7 +15,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{SysconfVar, sysconf};
 use trial::{Measurement, Warning, codes};
 
-pub(crate) use child::{confine, end_in_order_with_parent, pass_on};
+pub(crate) use child::{confine, end_in_order_with_parent, pass_on, start_session};
 #[cfg(target_os = "freebsd")]
 pub(crate) use freebsd::*;
 #[cfg(target_os = "linux")]

@@ -22,6 +22,17 @@ impl Display for Bandwidth {
     }
 }
 
+impl Rate {
+    /// As it was typed, or rounded if it was worked out: no one types ten decimals.
+    pub fn shown(self) -> String {
+        let exact = self.to_string();
+        match exact.split_once('.') {
+            Some((_, decimals)) if decimals.len() >= 10 => figure(self.0).replace(',', ""),
+            _ => exact,
+        }
+    }
+}
+
 impl Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)

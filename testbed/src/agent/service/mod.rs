@@ -18,7 +18,7 @@ use trial::{Context, Facts, Result};
 
 use super::Table;
 use super::command_process::CommandProcess;
-use super::hook::Hook;
+use super::hook::{Hook, WindowHook};
 use super::requests::*;
 use super::sampler::Sampler;
 use super::server_process::ServerProcess;
@@ -48,7 +48,7 @@ pub(super) struct Service<'s> {
 /// What requests have started. Watchers come first, so that they are dropped before their subjects.
 #[derive(Default)]
 struct Running {
-    hooks: Table<HookId, Hook>,
+    hooks: Table<HookId, WindowHook>,
     tracers: Table<TracerId, Tracer>,
     samplers: Table<SamplerId, Sampler>,
     servers: Table<ServerId, ServerProcess>,
@@ -124,13 +124,14 @@ impl<'s> Service<'s> {
     }
 
     pub(super) fn start_hook(&mut self, request: StartHook) -> Result<HookId> {
-        Ok(self.running.hooks.add(Hook::start(&request.script, request.subject_pid)?))
+        let hook = Hook::start(&request.script, request.subject_pid)?;
+        Ok(self.running.hooks.add(WindowHook::new(hook)?))
     }
 
     pub(super) fn interrupt_hook(
         &mut self,
         InterruptHook { hook }: InterruptHook,
     ) -> Result<String> {
-        Ok(self.running.hooks.take(hook)?.interrupt())
+        Ok(self.running.hooks.take(hook)?.finish())
     }
 }

@@ -7,6 +7,7 @@ use trial::{Context, Error, ErrorKind, Facts, Result};
 
 use super::Service;
 use crate::agent::requests::*;
+use crate::process::Tether;
 use crate::spec::Place;
 use crate::spec::guest_layout::{CGROUP_ROOT, SCENARIO_DISK};
 use crate::sys;
@@ -15,19 +16,22 @@ use crate::sys;
 const FOLDER: &str = ".scenario";
 
 /// The folder belongs to this agent, so that it goes even if the one that uses it is killed.
-pub(super) struct Folder(pub(super) PathBuf);
+pub(super) struct Folder {
+    pub(super) path: PathBuf,
+    _tether: Tether,
+}
 
 impl Folder {
     fn create(path: PathBuf) -> Result<Self> {
-        let folder = Self(path);
+        let folder = Self { _tether: Tether::of_folder(&path)?, path };
         folder.remove();
-        fs_err::create_dir(&folder.0)?;
+        fs_err::create_dir(&folder.path)?;
         Ok(folder)
     }
 
     fn remove(&self) {
         // If any of it stays, making it again fails, with the cause.
-        let _ = std::fs::remove_dir_all(&self.0);
+        let _ = std::fs::remove_dir_all(&self.path);
     }
 }
 
@@ -60,7 +64,7 @@ impl Service<'_> {
             ));
         }
         let folder = Folder::create(place.folder.join(name))?;
-        let mut settings = sys::describe(&folder.0)?;
+        let mut settings = sys::describe(&folder.path)?;
         settings.retain(|key, _| key.starts_with("disk."));
         Ok((folder, settings))
     }
@@ -75,7 +79,7 @@ impl Service<'_> {
             self.guest.as_ref().filter(|setup| !setup.has_cgroup).map(|_| CGROUP_ROOT.into());
         let cache_bytes = self.cache_bytes;
         let request =
-            RunScenario { text, folder: folder.0.clone(), cgroup_root, cache_bytes }.into();
+            RunScenario { text, folder: folder.path.clone(), cgroup_root, cache_bytes }.into();
         let outcome: Outcome = serde_json::from_value(self.pass_on(Confined { place, request })?)
             .context("cannot read the scenario's outcome")?;
         self.cache_bytes = cache_bytes.or(outcome.cache_bytes());

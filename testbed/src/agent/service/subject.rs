@@ -57,6 +57,7 @@ impl Service<'_> {
         self.ballast.freeze()?;
         let sources = self.running.servers.get(request.server)?.confined.counter_sources();
         let sampler = Sampler::start(sources, request.window, Arc::clone(self.stop))?;
+        self.running.hooks.all().for_each(|hook| hook.end_after(request.window));
         Ok(self.running.samplers.add(sampler))
     }
 

@@ -37,7 +37,7 @@ impl Service<'_> {
     ) -> Result<Result<Tally, String>> {
         let Tallying { child, folder } =
             self.tallying.as_ref().ok_or_else(|| Error::environment("no tallying was started"))?;
-        child.agent.ask(&RunPattern { text, seconds, folder: folder.0.clone() }.into())?;
+        child.agent.ask(&RunPattern { text, seconds, folder: folder.path.clone() }.into())?;
         RunPattern::decode(child.agent.await_within(Duration::from_secs(seconds) + HANG, None)?)
     }
 

@@ -1,6 +1,6 @@
 //! The doubts and findings of a web trial, from what it recorded.
 
-use loadgen::Outcome;
+use loadgen::{Failure, Outcome};
 use trial::units::{figure, rounded_size};
 use trial::{Finding, Measurement, Warning, codes, environment, metrics};
 
@@ -12,6 +12,10 @@ use crate::spec::counters::{Counter, Readings};
 const FOREIGN_READS_TOLERATED: f64 = 0.1;
 const NEGLIGIBLE_KIB_PER_S: f64 = 1024.0;
 const CPU_BOUND_SHARE: f64 = 0.9;
+/// On an idle host, the wait for a CPU is a percent or two.
+const BUSY_HOST_SHARE: f64 = 0.1;
+/// Writes may take this share of the cache, which is less than a kernel's own moods do.
+const CACHE_SHARE_TOLERATED: f64 = 0.05;
 /// Healthy kernels come within a tenth of LRU, and one that records no accesses reads a third more.
 const MUCH_WORSE: f64 = 1.2;
 /// Fewer bytes than this are a handful of large files, which chance decides.
@@ -27,10 +31,18 @@ pub(super) fn window(
     }
     if expects_pressure {
         pressure::judge(readings, measurement);
+        measurement.warnings.extend(cache_taken(readings));
     }
-    let wrong = report.requests[Outcome::Corrupt] + report.requests[Outcome::Malformed];
-    if wrong > 0 {
-        measurement.fail(format!("the server sent {wrong} replies with the wrong bytes"));
+    measurement.warnings.extend(host_busy(measurement));
+    let is_wrong = |outcome: &str| {
+        [Outcome::Corrupt, Outcome::Malformed].iter().any(|wrong| wrong.to_string() == outcome)
+    };
+    let wrong: Vec<_> =
+        report.failures.iter().filter(|failure| is_wrong(&failure.outcome)).collect();
+    if !wrong.is_empty() {
+        let count: u64 = wrong.iter().map(|failure| failure.count).sum();
+        measurement
+            .fail(format!("the server sent {count} replies with the wrong bytes: {}", told(wrong)));
     }
     if is_bound_by_emulated_cpu(measurement) {
         measurement.warn(Warning::new(
@@ -39,6 +51,50 @@ pub(super) fn window(
             "throttle the disk more, or use KVM",
         ));
     }
+}
+
+/// `3 got status 301 in place of the file, 1 timed out`.
+pub(super) fn told<'a>(failures: impl IntoIterator<Item = &'a Failure>) -> String {
+    let each = failures.into_iter().map(|Failure { count, cause, .. }| format!("{count} {cause}"));
+    each.collect::<Vec<_>>().join(", ")
+}
+
+fn has(measurement: &Measurement, code: &str) -> bool {
+    measurement.warnings.iter().any(|warning| warning.code == code)
+}
+
+/// The generator tells of a busy host only where that made it late.
+fn host_busy(measurement: &Measurement) -> Option<Warning> {
+    let share = |metric| measurement.get(metric).unwrap_or(0.0);
+    // Its threads may wait for each other, or for a server on their CPU.
+    let is_its_own = has(measurement, codes::SHARED_CPU)
+        || share(&metrics::GENERATOR_CPU_WAIT) < share(&metrics::GENERATOR_CPU);
+    let generator = if is_its_own { 0.0 } else { share(&metrics::GENERATOR_CPU_WAIT) };
+    let (who, waited) = [("QEMU", share(&metrics::QEMU_CPU_WAIT)), ("the generator", generator)]
+        .into_iter()
+        .find(|&(_, waited)| waited > BUSY_HOST_SHARE && !has(measurement, codes::HOST_BUSY))?;
+    let message = format!(
+        "other work on the host kept {who} waiting for a CPU for {:.0}% of the time",
+        100.0 * waited
+    );
+    Some(Warning::new(
+        codes::HOST_BUSY,
+        message,
+        "stop that work, or keep it off coldserve's cores",
+    ))
+}
+
+fn cache_taken(readings: &Readings) -> Option<Warning> {
+    let (written, cache) =
+        readings.rise(Counter::WrittenMib).zip(readings.peak(Counter::CacheMib))?;
+    (written > CACHE_SHARE_TOLERATED * cache).then(|| {
+        let [written, cache] = [written, cache].map(figure);
+        Warning::new(
+            codes::CACHE_TAKEN,
+            format!("something wrote {written} MiB during the window, which took room from a cache of {cache} MiB"),
+            "have `during_trial` and the server write less, or print it; a guest's files are in its memory",
+        )
+    })
 }
 
 fn other_disk_reads(readings: &Readings, seconds: f64) -> Option<Warning> {
@@ -74,7 +130,9 @@ pub(super) fn against_lru(measurement: &mut Measurement, seconds: f64) {
         return;
     };
     measurement.set(&metrics::DISK_READS_OVER_LRU, read / lru);
-    if lru * seconds / 1024.0 > LEAST_MISSED_MIB && read > MUCH_WORSE * lru {
+    // The model has the whole of a steady cache for the file set.
+    let is_fair = !has(measurement, codes::CACHE_TAKEN);
+    if is_fair && lru * seconds / 1024.0 > LEAST_MISSED_MIB && read > MUCH_WORSE * lru {
         let fifo = measurement.get(&metrics::MODEL_FIFO).unwrap_or(f64::NAN);
         let evidence = format!(
             "the kernel read {} times what LRU would have in the same cache, where ignoring all accesses (FIFO) gives {}",

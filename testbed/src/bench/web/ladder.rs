@@ -60,11 +60,13 @@ impl Workload {
             )));
         };
 
-        let mut top = TOP * most;
+        let (mut top, mut is_host_busy) = (TOP * most, false);
         for halvings in 0..=MOST_HALVINGS {
-            let gives_out = || {
-                self.trial(subject, slowest, &self.measured(round(top)), false)
-                    .map(|probe| generator_gave_out(&probe))
+            let mut gives_out = || {
+                let probe = self.trial(subject, slowest, &self.measured(round(top)), false)?;
+                is_host_busy |=
+                    probe.warnings.iter().any(|warning| warning.code == codes::HOST_BUSY);
+                Ok::<_, Error>(generator_gave_out(&probe))
             };
             // Once may be a hiccup of the machine's.
             if !(gives_out()? && gives_out()?) {
@@ -72,17 +74,23 @@ impl Workload {
                     // Just under its limit, the generator would still give out now and then.
                     top /= 2.0;
                     notices.push(format!(
-                    "The rates stop at {}, where the load generator still keeps time; the servers may not saturate.",
-                    round(top)
-                ));
+                        "The rates stop at {}, where the load generator still keeps time{}; the servers may not saturate.",
+                        round(top),
+                        if is_host_busy { " beside the other work on this host" } else { "" }
+                    ));
                 }
                 return Ok(ladder((BOTTOM * least).min(top * BOTTOM / TOP), top));
             }
             top /= 2.0;
         }
-        Err(Error::environment(
-            "cannot find rates, because the load generator keeps falling behind; stop other work",
-        ))
+        Err(Error::environment(match is_host_busy {
+            true => {
+                "cannot find rates, because other work on the host keeps the load generator from a CPU; stop it"
+            }
+            false => {
+                "cannot find rates, because the load generator keeps falling behind; stop other work"
+            }
+        }))
     }
 }
 

@@ -60,7 +60,9 @@ impl Workload {
         let (outline, threads) = (subject.outline(), self.settings.threads);
         let warmup = self.warmup(outline.cache_bytes)?;
         let trial = WebTrial { server, warmup: &warmup, load, threads, traced, outline };
-        subject.trial(|host, measurement| trial.run(host, measurement))
+        let mut measurement = subject.trial(|host, measurement| trial.run(host, measurement))?;
+        measurement.warnings.extend(load.rate.and_then(|rate| self.doubt_about_replay(rate)));
+        Ok(measurement)
     }
 
     /// A guess at the length of one trial at one rate.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use loadgen::{Load, Outcome, Report};
 use server_variants::Stats;
+use trial::metrics::Role;
 use trial::{Error, ErrorKind, Measurement, Result, metrics};
 
 use super::judge;
@@ -30,7 +31,12 @@ pub(super) struct Window {
     /// The server's own counts before and after, if it keeps any.
     stats: Option<(Stats, Stats)>,
     trace: Option<Measurement>,
+    /// Why the server was gone at the end, if it was.
+    loss: Option<Error>,
 }
+
+/// A reading is taken a moment after it is due.
+const READING_LAG_S: f64 = 0.05;
 
 fn length(load: &Load) -> Duration {
     load.duration.map_or(Duration::ZERO, |span| span.0)
@@ -38,7 +44,11 @@ fn length(load: &Load) -> Duration {
 
 impl WebTrial<'_> {
     pub(super) fn run(&self, host: &mut dyn Host, measurement: &mut Measurement) -> Result<()> {
-        let window = self.measure(host, measurement)?;
+        let mut window = self.measure(host, measurement)?;
+        if let Some(loss) = window.loss.take() {
+            self.record_until_loss(window, measurement);
+            return Err(loss);
+        }
         self.record(&window, measurement);
         judge::window(&window, self.outline.expects_pressure, measurement);
         if let Some(trace) = window.trace {
@@ -99,9 +109,14 @@ impl WebTrial<'_> {
         })?;
         host.record_window(measurement)?;
         host.throttle(false)?;
-        let stats = stats_before.zip(agent.call(ServerStats { server })?);
+        let stats = match agent.call(ServerStats { server }) {
+            Err(loss) if loss.kind() == ErrorKind::Subject => {
+                return Ok(Window { report, readings, stats: None, trace: None, loss: Some(loss) });
+            }
+            stats_after => stats_before.zip(stats_after?),
+        };
         let trace = tracer.map(|tracer| agent.call(FinishTracing { tracer })).transpose()?;
-        Ok(Window { report, readings, stats, trace })
+        Ok(Window { report, readings, stats, trace, loss: None })
     }
 
     fn record(
@@ -116,12 +131,23 @@ impl WebTrial<'_> {
         }
         measurement.set(&metrics::WARMUP_REQUESTS, self.warmup.count.unwrap_or(0) as f64);
         // FreeBSD counts a process's reads but not their bytes, and vmstat knows no processes.
-        if let Some(kib) =
-            readings.growth(Counter::ServerBlocksIn).or(readings.growth(Counter::BlocksIn))
-        {
+        let read = readings.growth(Counter::ServerBlocksIn).or(readings.growth(Counter::BlocksIn));
+        if let Some(kib) = read.filter(|_| metrics::costs_hold(measurement)) {
             let ratio = kib * 1024.0 / report.window_body_bytes as f64;
             measurement.set(&metrics::DISK_BYTES_PER_BYTE_SERVED, ratio);
         }
+    }
+
+    /// Rates are over the time up to the last reply. Latencies are left out, since all that came
+    /// after counts at the timeout.
+    fn record_until_loss(&self, mut window: Window, measurement: &mut Measurement) {
+        let Report { last_ok_s, duration_s, goodput_rps, throughput_mbps, .. } = window.report;
+        window.readings.cut_at(last_ok_s + READING_LAG_S);
+        self.record(&window, measurement);
+        measurement.metrics.retain(|name, _| !Role::Cost.is_of(name) && !metrics::is_latency(name));
+        measurement.set(&metrics::SERVED_FOR, last_ok_s);
+        measurement.set(&metrics::GOODPUT, goodput_rps * duration_s / last_ok_s);
+        measurement.set(&metrics::THROUGHPUT, throughput_mbps * duration_s / last_ok_s);
     }
 
     fn model_the_cache(
@@ -150,12 +176,6 @@ fn check_warmup(report: &Report, warmup: &Load) -> Result<()> {
     if report.requests[Outcome::Ok] == asked {
         return Ok(());
     }
-    let outcomes: Vec<_> = report
-        .requests
-        .iter()
-        .filter(|&(_, count)| count > 0)
-        .map(|(outcome, count)| format!("{count} {outcome}"))
-        .collect();
     let kind = if report.requests[Outcome::ClientLimit] > 0 {
         ErrorKind::Environment
     } else {
@@ -163,6 +183,9 @@ fn check_warmup(report: &Report, warmup: &Load) -> Result<()> {
     };
     Err(Error::new(
         kind,
-        format!("the warm-up of {asked} requests did not succeed: {}", outcomes.join(", ")),
+        format!(
+            "the warm-up of {asked} requests did not succeed: {}",
+            judge::told(&report.failures)
+        ),
     ))
 }

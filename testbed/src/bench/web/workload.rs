@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use fileset::{Catalog, Random};
 use loadgen::{Load, Order, Playlist, requested_files};
 
-use trial::units::{Rate, Span};
-use trial::{Facts, Result};
+use trial::units::{Rate, Span, figure};
+use trial::{Facts, Result, Warning, codes};
 
 use super::LoadSettings;
 use super::rates::Rates;
@@ -21,6 +21,8 @@ const LONGEST_WARMUP: Span = Span::from_millis(3_600_000);
 const MOST_WARMUP_REQUESTS: u64 = 20_000_000;
 /// A list may touch less than the cache holds, however long it is played.
 const WARMUP_REQUESTS_PER_LISTED: u64 = 10;
+/// A plan with more rates walks only the highest one's schedule.
+const MOST_RATES_WALKED: usize = 16;
 /// Branches 0 to 4 of a seed belong to file contents and the generator.
 const WARMUP_BRANCH: u64 = 5;
 pub(crate) const SHUFFLE_BRANCH: u64 = 6;
@@ -47,6 +49,18 @@ pub(crate) struct Touched {
     /// How many pages of each file, from its start.
     pages: Vec<u32>,
     pub(crate) bytes: u64,
+}
+
+impl Touched {
+    /// `asked` is a file of the set, and the end of what is asked of it.
+    fn add(&mut self, asked: Option<(usize, u64)>) {
+        const PAGE_BYTES: u64 = 4096;
+        if let Some((file, end)) = asked {
+            let more = (end.div_ceil(PAGE_BYTES) as u32).saturating_sub(self.pages[file]);
+            self.pages[file] += more;
+            self.bytes += u64::from(more) * PAGE_BYTES;
+        }
+    }
 }
 
 impl Workload {
@@ -91,6 +105,56 @@ impl Workload {
         let mut load = self.load.clone();
         load.rate = Some(rate);
         load
+    }
+
+    /// How a replay at this rate differs from what the log's server saw, if this is a replay.
+    pub(crate) fn doubt_about_replay(&self, rate: Rate) -> Option<Warning> {
+        let log = self.load.playlist.as_ref().filter(|list| list.own_rate().is_some())?;
+        let (logged, played) = (log.requests()? as f64, self.requests_at(rate).ceil());
+        let start = (played < logged).then(|| {
+            let [rate, played, logged] = [rate.0, played, logged].map(figure);
+            format!("at {rate} a second, the window plays only the first {played} of the log's {logged} requests")
+        });
+        let future = (self.settings.warmup != Some(0)).then(|| {
+            "the warm-up draws on the whole log, so the cache knows the window's future".to_owned()
+        });
+        let parts: Vec<_> = start.into_iter().chain(future).collect();
+        let remedy = "a longer `duration` plays more of it, and `warmup = 0` starts it cold";
+        (!parts.is_empty())
+            .then(|| Warning::new(codes::PARTIAL_REPLAY, parts.join(", and "), remedy))
+    }
+
+    fn requests_at(&self, rate: Rate) -> f64 {
+        rate.0 * self.load.duration.map_or(0.0, |span| span.0.as_secs_f64())
+    }
+
+    /// The bytes that `warmed` and then a window at each rate touch.
+    pub(crate) fn touched_at(&self, rates: &[Rate], warmed: &Touched) -> Result<Vec<u64>> {
+        let everything = self.catalog.footprint_bytes();
+        if rates.len() <= MOST_RATES_WALKED {
+            let walk = |&rate: &Rate| {
+                let mut touched = warmed.clone();
+                self.touch(&self.measured(rate), &mut touched, everything).map(|_| touched.bytes)
+            };
+            return rates.iter().map(walk).collect();
+        }
+        // Every rate asks for much the same files in the same order, only for more or fewer of them.
+        let mut order: Vec<usize> = (0..rates.len()).collect();
+        order.sort_by(|&a, &b| rates[b].0.total_cmp(&rates[a].0));
+        let top = self.measured(rates[order[0]]);
+        let (mut touched, mut requests, mut bytes) = (warmed.clone(), 0, vec![0; rates.len()]);
+        requested_files(&top, |asked| {
+            touched.add(asked);
+            requests += 1;
+            while let Some(place) =
+                order.pop_if(|&mut place| self.requests_at(rates[place]) <= requests as f64)
+            {
+                bytes[place] = touched.bytes;
+            }
+            touched.bytes < everything && requests < MOST_WARMUP_REQUESTS
+        })?;
+        order.into_iter().for_each(|place| bytes[place] = touched.bytes);
+        Ok(bytes)
     }
 
     /// A fixed sequence, sent flat out, that turns over a cache of `cache_bytes`: it touches half
@@ -146,14 +210,9 @@ impl Workload {
 
     /// Adds `load`'s files until `enough` bytes are touched. Returns how many requests that took.
     pub(crate) fn touch(&self, load: &Load, touched: &mut Touched, enough: u64) -> Result<u64> {
-        const PAGE_BYTES: u64 = 4096;
         let mut requests = 0;
         let add = |asked: Option<(usize, u64)>| {
-            if let Some((file, end)) = asked {
-                let more = (end.div_ceil(PAGE_BYTES) as u32).saturating_sub(touched.pages[file]);
-                touched.pages[file] += more;
-                touched.bytes += u64::from(more) * PAGE_BYTES;
-            }
+            touched.add(asked);
             requests += 1;
             touched.bytes < enough && requests < MOST_WARMUP_REQUESTS
         };

@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicBool;
 
 use analysis::{Bisection, Culprit, RunId};
 use serde::Serialize;
-use trial::{Error, Facts, Result, codes};
+use trial::{Benchmark, Error, Facts, Result, codes};
 
 pub use suspects::Suspects;
 
@@ -61,6 +61,8 @@ pub struct Blame {
     pub range: Vec<String>,
     /// The kernels that could not be measured, each with the cause.
     pub skipped: Facts,
+    /// The codes of the warnings on the trials that it rests on.
+    pub doubts: Vec<String>,
     pub run: RunId,
     pub trials: usize,
 }
@@ -110,8 +112,24 @@ pub(super) fn bisect_in(context: Context, question: &Question) -> Result<Blame> 
     }
     sampler.runner.store()?.finish_run(run)?;
     let (mut summary, first_bad, range) = verdict(&culprit, &row, &sampler.skipped, &artifacts)?;
+    let doubts = Vec::from_iter(sampler.doubts.iter().cloned());
+    if !doubts.is_empty() {
+        summary = format!(
+            "{}; trials were warned of {}.",
+            summary.trim_end_matches('.'),
+            doubts.join(", ")
+        );
+    }
     summary += &sampler.ends_in_words(&row);
-    Ok(Blame { summary, first_bad, range, trials: sampler.trials(), skipped: sampler.skipped, run })
+    Ok(Blame {
+        summary,
+        doubts,
+        first_bad,
+        range,
+        trials: sampler.trials(),
+        skipped: sampler.skipped,
+        run,
+    })
 }
 
 fn verdict(
@@ -162,7 +180,8 @@ fn choose_bench<'a>(
     benches: Vec<Box<dyn Bench + 'a>>,
     question: &Question,
 ) -> Result<Box<dyn Bench + 'a>> {
-    let names: Vec<_> = benches.iter().map(|bench| bench.benchmark().name).collect();
+    let names: Vec<_> =
+        benches.iter().map(|bench| Benchmark::shown(&bench.benchmark().name)).collect();
     let code = match &question.symptom {
         Symptom::Finding(code, _) => Some(code),
         _ => None,
@@ -175,7 +194,7 @@ fn choose_bench<'a>(
         )));
     }
     let fitting = benches.into_iter().filter(|bench| match &question.benchmark {
-        Some(wanted) => bench.benchmark().name == *wanted,
+        Some(wanted) => Benchmark::shown(&bench.benchmark().name) == Benchmark::shown(wanted),
         None => !has_seeker || seeker(&**bench).is_some(),
     });
     let mut fitting = fitting.map(|bench| seeker(&*bench).unwrap_or(bench));

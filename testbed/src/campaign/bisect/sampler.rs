@@ -1,6 +1,6 @@
 //! A kernel's next sample: from the store if it is there, and otherwise from new trials.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use analysis::{Estimate, RunId};
 use trial::units::figure;
@@ -29,6 +29,8 @@ pub(super) struct Sampler<'a> {
     /// The trials are counted by label, which two kernels share if their images are equal.
     trials_used: HashMap<String, u32>,
     has_seen_a_figure: bool,
+    /// The codes of the warnings on the trials that gave a figure.
+    pub(super) doubts: BTreeSet<String>,
 }
 
 impl<'a> Sampler<'a> {
@@ -43,6 +45,7 @@ impl<'a> Sampler<'a> {
             skipped,
             trials_used,
             has_seen_a_figure: false,
+            doubts: BTreeSet::new(),
         }
     }
 
@@ -110,6 +113,9 @@ impl<'a> Sampler<'a> {
             cause = match (measurement.status, self.read(&measurement)) {
                 (Status::Ok, Ok(value)) => {
                     self.has_seen_a_figure = true;
+                    let doubts =
+                        measurement.warnings.iter().filter(|warning| !warning.is_finding());
+                    self.doubts.extend(doubts.map(|warning| warning.code.clone()));
                     return Ok(Some(value));
                 }
                 // Then it is most likely misspelt.

@@ -61,6 +61,12 @@ impl Runner<'_> {
     }
 
     pub(crate) fn begin(&self, purpose: &str, subjects: &[usize], resume: Resume) -> Result<Begun> {
+        let begun = self.find_or_start(purpose, subjects, resume)?;
+        self.claims.borrow_mut().push(self.store()?.claim(begun.run)?);
+        Ok(begun)
+    }
+
+    fn find_or_start(&self, purpose: &str, subjects: &[usize], resume: Resume) -> Result<Begun> {
         let labels: Vec<_> =
             subjects.iter().map(|&subject| self.subjects[subject].label.name.clone()).collect();
         let earlier = self.earlier_runs()?;

@@ -5,13 +5,13 @@ mod interval_log;
 mod labels;
 mod rounds;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use analysis::{Label, RunId, Store};
+use analysis::{Claim, Label, RunId, Store};
 use fileset::FileSet;
 
 use trial::{Result, Trial};
@@ -101,6 +101,8 @@ pub(super) struct Runner<'a> {
     /// The file set is held to the end: another run's evictions would spoil this one's cache.
     files: Option<FileSet>,
     notices: Vec<String>,
+    /// These keep its runs from being forgotten under it.
+    claims: RefCell<Vec<Claim>>,
     /// The subject that was measured last in this round.
     turn: Cell<Option<usize>>,
 }
@@ -134,6 +136,7 @@ impl<'a> Runner<'a> {
             artifacts: Artifacts { root, stop: context.stop },
             files: None,
             notices: Vec::new(),
+            claims: RefCell::default(),
             turn: Cell::default(),
         })
     }

@@ -4,14 +4,18 @@ use std::time::Duration;
 
 use analysis::{Results, RunId};
 use fileset::Random;
-use trial::{Benchmark, Measurement, Result, Trial};
+use trial::{Benchmark, Measurement, Result, Status, Trial, Warning, codes, metrics};
 
 use super::{Begun, Progress, Runner, interval_log};
 use crate::bench::{Bench, SHUFFLE_BRANCH};
 
+/// An invalid trial is the instrument's fault, and mostly a passing one, so it is tried this often.
+const MOST_ATTEMPTS: u32 = 3;
+
 impl Runner<'_> {
+    /// A campaign's runs stay open until it has judged them, which is no doubt about their trials.
     pub(crate) fn results(&self, run: RunId, subject: usize) -> Result<Results> {
-        self.store()?.results(run, &self.subjects[subject].label.name)
+        self.store()?.results(run, &self.subjects[subject].label.name).map(Results::into_finished)
     }
 
     /// Tells that `trials` of these benchmarks are to come.
@@ -77,7 +81,8 @@ impl Runner<'_> {
                 self.extend(round.len());
             }
             for &(place, bench) in round {
-                self.run_trial(run, subjects[place], bench, repeat)?;
+                let attempts = attempts(&done[place], &bench.benchmark(), repeat);
+                self.run_trial_within(attempts, run, subjects[place], bench, repeat)?;
             }
         }
         Ok(())
@@ -90,14 +95,68 @@ impl Runner<'_> {
         bench: &dyn Bench,
         repeat: u32,
     ) -> Result<Measurement> {
+        self.run_trial_within(1, run, subject, bench, repeat)
+    }
+
+    /// Saves the first attempt that is not invalid, or else the last, with the count of the others.
+    fn run_trial_within(
+        &self,
+        attempts: u32,
+        run: RunId,
+        subject: usize,
+        bench: &dyn Bench,
+        repeat: u32,
+    ) -> Result<Measurement> {
         let (label, benchmark) = (&self.subjects[subject].label, bench.benchmark());
         let mut trial = Trial::new(&label.name, benchmark, repeat);
         (self.context.progress)(Progress::Starting(&trial));
-        trial.measurement = bench.measure(&self.subject(subject)?)?;
+        let mut causes = Vec::new();
+        trial.measurement = loop {
+            let measurement = bench.measure(&self.subject(subject)?)?;
+            if !is_worth_repeating(&measurement) || causes.len() + 1 >= attempts as usize {
+                break measurement;
+            }
+            let (name, cause) =
+                (Benchmark::shown(&trial.benchmark.name), measurement.cause.unwrap_or_default());
+            self.note(format!(
+                "{} {name} repeat {repeat} was invalid, and is tried again: {cause}",
+                label.name
+            ));
+            causes.push(cause);
+        };
+        record_attempts(&causes, &mut trial.measurement);
+        self.context.experiment.mark_headlines(&mut trial.measurement);
         interval_log::set_aside(&self.context.options.store, run, &mut trial)?;
         self.store()?.save(run, label, &trial)?;
         (self.context.progress)(Progress::Saved(&trial));
         Ok(trial.measurement)
+    }
+}
+
+/// One that has only ever been invalid, however often it was tried, will be so again.
+fn attempts(done: &Results, benchmark: &Benchmark, repeat: u32) -> u32 {
+    let mut earlier =
+        (1..repeat).filter_map(|repeat| done.measurement(benchmark, repeat)).peekable();
+    let is_hopeless =
+        earlier.peek().is_some() && earlier.all(|trial| trial.status == Status::Invalid);
+    if is_hopeless { 1 } else { MOST_ATTEMPTS }
+}
+
+/// A scenario that could assess nothing has had tries of its own.
+fn is_worth_repeating(measurement: &Measurement) -> bool {
+    measurement.status == Status::Invalid
+        && measurement.warnings.iter().all(|warning| warning.code != codes::NOTHING_ASSESSED)
+}
+
+fn record_attempts(causes: &[String], measurement: &mut Measurement) {
+    if let Some(first) = causes.first() {
+        measurement.set(&metrics::INVALID_ATTEMPTS, causes.len() as f64);
+        let message = format!("an earlier attempt was invalid ({first})");
+        measurement.warn(Warning::new(
+            codes::REPEATED,
+            message,
+            "if that is usual, mend its cause",
+        ));
     }
 }
 

@@ -38,6 +38,12 @@ pub(super) struct System {
     bad_spell: u64,
     /// The generator falls behind above this rate.
     generator_limit: f64,
+    /// It also does so in these trials of the whole lab, counted from 0.
+    hiccups: Vec<u64>,
+    /// The MiB that something writes in each window.
+    written: f64,
+    /// The share of the time in which QEMU waits for a CPU.
+    qemu_wait: f64,
     /// The server's disk reads over those of LRU.
     reads_over_lru: f64,
     /// The disk reads of other processes over the server's.
@@ -61,6 +67,9 @@ impl Default for System {
             scatter: 0.01,
             bad_spell: 0,
             generator_limit: f64::INFINITY,
+            hiccups: Vec::new(),
+            written: 0.0,
+            qemu_wait: 0.0,
             reads_over_lru: 1.0,
             other_reads: 0.0,
             failed_share: 0.0,
@@ -156,6 +165,10 @@ impl Target for Fake {
         let noise = Random::new(1).bits(trial) as f64 / u64::MAX as f64 - 0.5;
         system.capacity *=
             (1.0 + system.scatter * noise) * if trial < system.bad_spell { 0.5 } else { 1.0 };
+        if system.hiccups.contains(&trial) {
+            system.generator_limit = 0.0;
+        }
+        measurement.set(&metrics::QEMU_CPU_WAIT, system.qemu_wait);
         let emulated = if system.emulated { "yes" } else { "no" };
         measurement.environment.insert(environment::EMULATED.into(), emulated.into());
         let address = Ipv4Addr::LOCALHOST.into();
@@ -274,6 +287,7 @@ impl FakeAgent {
                 (Counter::ServerBlocksIn, SERVER_READS),
                 (Counter::BlocksIn, SERVER_READS * (1.0 + self.system.other_reads)),
                 (Counter::EvictedPages, SERVER_READS / 4.0),
+                (Counter::WrittenMib, self.system.written),
                 (Counter::CpuTicks, 1.0),
                 (Counter::SystemTicks, self.system.cpu_share),
             ];

@@ -45,3 +45,19 @@ fn a_kernel_that_does_not_boot_or_has_a_new_finding_does_not_pass() {
     let faulty = track(&Lab::of(&["", "evicts_under = 'mmap'"]), "probes = ['cache']");
     assert_eq!(Vec::from_iter(&faulty.verdicts[0].regressions), ["small-file-eviction"]);
 }
+
+#[test]
+fn a_kernel_that_serves_nothing_never_passes_and_stays_new() {
+    let lab = Lab::of(&["capacity = 0", "capacity = 0"]);
+    for _ in 0..2 {
+        let tracked = track(&lab, SATURATED);
+        assert!(!tracked.passes() && tracked.unmeasured == ["1.0", "1.1"], "{tracked:?}");
+    }
+}
+
+#[test]
+fn a_loss_on_an_emulated_cpu_is_neither_confirmed_nor_passed() {
+    let bound = "emulated = true\ncpu_share = 0.95";
+    let tracked = track(&Lab::of(&[bound, &format!("{bound}\ncapacity = 700")]), SATURATED);
+    assert!(!tracked.passes() && tracked.verdicts[0].regressions.is_empty(), "{tracked:?}");
+}

@@ -44,6 +44,10 @@ fn each_doubt_and_finding_has_its_own_cause() {
         ("reads_over_lru = 1.21", Some(codes::WORSE_THAN_LRU)),
         ("reads_over_lru = 1.2001\nfailed_share = 0.01", Some(codes::WORSE_THAN_LRU)),
         ("reads_over_lru = 1.2001\nfailed_share = 0.02", None),
+        ("reads_over_lru = 1.21\nwritten = 1", Some(codes::WORSE_THAN_LRU)),
+        ("reads_over_lru = 1.21\nwritten = 8", Some(codes::CACHE_TAKEN)),
+        ("qemu_wait = 0.05", None),
+        ("qemu_wait = 0.3", Some(codes::HOST_BUSY)),
         ("other_reads = 0.09", None),
         ("other_reads = 0.2", Some(codes::OTHER_DISK_READS)),
         ("cpu_share = 0.95", None),
@@ -75,4 +79,20 @@ fn a_search_that_the_generator_cuts_short_is_invalid() {
 
     let short = search("capacity = 3000\ngenerator_limit = 2500");
     assert_eq!((short.trials.invalid, short.notes[0].code.as_str()), (1, codes::SEARCH_CUT_SHORT));
+}
+
+#[test]
+fn an_invalid_trial_is_tried_again_within_bounds_and_counted() {
+    for (system, valid, repeated) in
+        [("hiccups = [1, 2]", 3, 2), ("hiccups = [1, 2, 3]", 2, 2), ("generator_limit = 1", 0, 2)]
+    {
+        let lab = Lab::of(&[system]);
+        let counts = lab.run("repeats = 3\nload.rates = [100]").unwrap()[0].counts();
+        assert_eq!(
+            (counts.total(), counts.valid, counts.repeated),
+            (3, valid, repeated),
+            "{system}"
+        );
+        assert_eq!((lab.fakes.trials.get(), lab.store().run(1).unwrap().trials), (5, counts));
+    }
 }

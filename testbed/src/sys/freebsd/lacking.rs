@@ -1,9 +1,11 @@
 //! What only Linux has. Each says so when it is asked for.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use fileset::FileSet;
 use trial::{Error, Measurement, Result, Warning, codes};
@@ -54,6 +56,10 @@ pub(crate) fn delegated_agent_command(_: &Path) -> Option<Command> {
 }
 
 pub(crate) fn kill_first_for_memory(_: u32) {}
+
+pub(crate) fn scheduled_times(_: u32) -> BTreeMap<i32, [Duration; 2]> {
+    BTreeMap::new()
+}
 
 pub(crate) fn require_direct_reads(_: &Path) -> io::Result<()> {
     Err(only_on_linux())

@@ -48,6 +48,8 @@ impl CounterSources {
             Some(status.rssanon? + status.rssshmem? + status.vmpte?)
         });
         let disk_reads = self.disk.as_ref().and_then(BlockDevice::reads);
+        let written_pages = sum(&vmstat, &["nr_shmem", "nr_unevictable", "nr_dirtied"])
+            .filter(|_| self.memory.is_none());
         let others = [
             (Counter::PageBytes, Some(page_bytes())),
             (Counter::BlocksIn, sum(&vmstat, &["pgpgin"])),
@@ -58,6 +60,7 @@ impl CounterSources {
             ),
             (Counter::ServerMemoryMib, server_kib.map(|kib| kib / 1024.0)),
             (Counter::LimitUsedShare, self.memory.as_ref().and_then(Node::limit_used_share)),
+            (Counter::WrittenMib, written_pages.map(|pages| pages * page_bytes() / MIB)),
             (Counter::DiskReads, disk_reads.map(|(reads, _)| reads)),
             (Counter::DiskReadKib, disk_reads.map(|(_, kib)| kib)),
             (Counter::IoStallSeconds, self.stalled("io")),

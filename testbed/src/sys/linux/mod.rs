@@ -20,7 +20,9 @@ pub(crate) use environment::{describe, kernel, machine, memory_bytes};
 pub(crate) use gauges::Gauges;
 pub(crate) use noise::{can_trace, noise};
 pub(super) use process::die_with_parent;
-pub(crate) use process::{kill_first_for_memory, pin, running_program, split_cpus};
+pub(crate) use process::{
+    kill_first_for_memory, pin, running_program, scheduled_times, split_cpus,
+};
 pub(crate) use tracer::Tracer;
 
 /// A file of /proc or /sys, if this kernel has it.

@@ -1,10 +1,13 @@
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
+use procfs::process::{Process, Task};
 
 use super::read;
 use crate::sys::CpuSplit;
@@ -43,4 +46,14 @@ pub(crate) fn kill_first_for_memory(process: u32) {
 /// A path to this process's program that holds even after its file is deleted.
 pub(crate) fn running_program() -> PathBuf {
     format!("/proc/{}/exe", std::process::id()).into()
+}
+
+/// For each thread of a process, the time that it has run and the time that it has waited to.
+pub(crate) fn scheduled_times(process: u32) -> BTreeMap<i32, [Duration; 2]> {
+    let tasks = Process::new(process as i32).and_then(|process| process.tasks());
+    let times = |task: Task| {
+        let stat = task.schedstat().ok()?;
+        Some((task.tid, [stat.sum_exec_runtime, stat.run_delay].map(Duration::from_nanos)))
+    };
+    tasks.into_iter().flatten().flatten().filter_map(times).collect()
 }

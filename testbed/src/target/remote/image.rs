@@ -58,6 +58,10 @@ impl<'s> ImageGuest<'s> {
         Self::boot_as(true, &image, settings, artifacts)
     }
 
+    pub(super) fn process_id(&self) -> u32 {
+        self.qemu.id()
+    }
+
     fn boot_as(
         emulated: bool,
         image: &Path,

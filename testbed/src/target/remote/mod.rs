@@ -245,7 +245,10 @@ impl Target for Remote<'_> {
             .attachments
             .extend(fleet.iter().map(|fleet| ("clock_offsets".into(), fleet.clock_offsets())));
 
-        let outcome = work(&mut RemoteHost { target: self, server, generator, place }, measurement);
+        let outcome = work(
+            &mut RemoteHost { cpu_wait: None, target: self, server, generator, place },
+            measurement,
+        );
         self.guest.iter().try_for_each(|guest| guest.throttle(Disk::default()))?;
         match fleet.and_then(|fleet| fleet.loss.take()) {
             Some(loss) => measurement.warn(Warning::invalidating(

@@ -9,7 +9,7 @@ use trial::{Error, Measurement, Result, metrics};
 
 use crate::agent::requests::Throttle;
 use crate::agent::{Agent, Call, Peer};
-use crate::guest::Monitor;
+use crate::guest::{CpuWait, Monitor};
 use crate::spec::{Disk, Place};
 use crate::target::Host;
 
@@ -22,6 +22,8 @@ pub(super) struct GuestHost<'s> {
     pub(super) monitor: Arc<Mutex<Monitor>>,
     /// Yields the KiB a second that QEMU read for the guest during the window.
     pub(super) count: Option<JoinHandle<Result<f64>>>,
+    pub(super) qemu: u32,
+    pub(super) cpu_wait: Option<CpuWait>,
 }
 
 fn locked(monitor: &Mutex<Monitor>) -> std::sync::MutexGuard<'_, Monitor> {
@@ -56,6 +58,7 @@ impl<'s> Host<'s> for GuestHost<'s> {
     }
 
     fn open_window(&mut self, length: Duration) -> Result<()> {
+        self.cpu_wait = Some(CpuWait::watch(self.qemu, length)?);
         let monitor = Arc::clone(&self.monitor);
         let (before, start) = (locked(&monitor).bytes_read()?, Instant::now());
         self.count = Some(thread::Builder::new().spawn(move || {
@@ -67,6 +70,9 @@ impl<'s> Host<'s> for GuestHost<'s> {
     }
 
     fn record_window(&mut self, measurement: &mut Measurement) -> Result<()> {
+        if let Some(wait) = self.cpu_wait.take() {
+            wait.record_in(measurement);
+        }
         if let Some(count) = self.count.take() {
             let blocks_in =
                 count.join().map_err(|_| Error::environment("counting QEMU's reads failed"))??;

@@ -153,6 +153,8 @@ impl Vm {
             disk: settings.disk,
             monitor,
             count: None,
+            qemu: guest.process_id(),
+            cpu_wait: None,
         })
     }
 

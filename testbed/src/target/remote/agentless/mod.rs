@@ -6,10 +6,14 @@ mod command;
 mod watch;
 
 use std::cell::RefCell;
+use std::fs::File;
+use std::io::Write;
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::process::ChildStdin;
 use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
+use std::thread;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -46,11 +50,23 @@ impl Session {
         Ok(Self { input, process, output: Tail::follow(output, bytes_kept)? })
     }
 
-    /// Runs `command` until it ends or the session's input does.
+    /// Runs `command` until it ends, or the session's input gives a line or ends. Then `kill 0`
+    /// ends its children too, since sshd gives each session a process group of its own.
     fn tethered(machine: &Machine, command: &str) -> Result<Self> {
         // A background job gets no input unless told.
-        let tether = "exec 3<&0; (read -r line <&3; kill $job) >/dev/null 2>&1 & wait $job";
+        let tether =
+            "trap '' TERM; exec 3<&0; (read -r line <&3; kill 0) >/dev/null 2>&1 & wait $job";
         Self::open(machine, &format!("({command}) & job=$!; {tether}"), tool::OUTPUT_BYTES_KEPT)
+    }
+
+    fn end_after(&self, time: Duration) -> Result<()> {
+        let mut input = File::from(self.input.as_fd().try_clone_to_owned()?);
+        let end = move || {
+            thread::sleep(time);
+            // This fails if it has already ended.
+            let _ = input.write_all(b"\n");
+        };
+        Ok(thread::Builder::new().name("hook".into()).spawn(end).map(drop)?)
     }
 }
 
@@ -187,6 +203,10 @@ impl Peer for Agentless<'_> {
             }),
             AnyRequest::StartSampling(request) => request.answer(|request| {
                 let watch = Watch::start(&self.machine, request.window, self.stop)?;
+                self.hooks
+                    .borrow_mut()
+                    .all()
+                    .try_for_each(|hook| hook.end_after(request.window))?;
                 Ok(self.watches.borrow_mut().add(watch))
             }),
             AnyRequest::FinishSampling(request) => request.answer(|request| {
@@ -202,6 +222,10 @@ impl Peer for Agentless<'_> {
     }
 
     fn check_alive(&self, _: Duration) -> Result<()> {
-        self.check_servers()
+        match self.check_servers() {
+            // The load goes on to its end, so that the trial keeps its figures.
+            Err(error) if error.kind() == ErrorKind::Subject => Ok(()),
+            alive => alive,
+        }
     }
 }

@@ -1,0 +1,83 @@
+//! `load` against servers that answer, but not with what was asked for.
+
+use std::io::Write;
+
+use serde_json::json;
+
+use crate::load::count;
+use crate::support::{ON_TIME_OR_NOT, Sandbox, codes, mock};
+
+fn always(reply: &'static str) -> String {
+    let port = mock::serve("127.0.0.1", move |_, stream| drop(stream.write_all(reply.as_bytes())));
+    format!("http://127.0.0.1:{port}/")
+}
+
+#[test]
+fn a_redirect_is_not_a_file_served() {
+    let sandbox = Sandbox::new();
+    sandbox.run("fileset create files --size 5M", &[0]);
+    let url = always("HTTP/1.1 301 Moved\r\nLocation: /elsewhere\r\nContent-Length: 0\r\n\r\n");
+    let text = sandbox
+        .run(
+            &format!("load {url} -n 50 --fileset files --verify all --require 'failed<=0.1%'"),
+            &[1],
+        )
+        .out;
+    assert!(
+        text.contains("50 got status 301 in place of the file") && text.contains("* the timeout"),
+        "{text}"
+    );
+
+    let report = sandbox.run(&format!("load {url} -n 50 --json"), &[0]).json();
+    assert_eq!((count(&report, "ok"), &report["statuses"]), (50, &json!({ "301": 50 })));
+    assert!(codes(&report["warnings"]).contains(&"mostly-redirects"));
+}
+
+#[test]
+fn not_modified_is_an_answer_only_to_a_condition() {
+    let sandbox = Sandbox::new();
+    sandbox.run("fileset create files --size 5M", &[0]);
+    let load =
+        format!("load {} -n 20 --fileset files", always("HTTP/1.1 304 Not Modified\r\n\r\n"));
+    sandbox.run(&load, &[1]);
+    sandbox.run(&format!("{load} -H 'If-None-Match: *'"), &[0]);
+}
+
+#[test]
+fn an_encoding_that_changes_the_bodies_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.run("fileset create files --size 5M", &[0]);
+    let url = always("HTTP/1.1 200 OK\r\nContent-Encoding: GZIP\r\nContent-Length: 3\r\n\r\nzip");
+    let text = sandbox.run(&format!("load {url} -n 20 --fileset files"), &[1]).out;
+    assert!(
+        text.contains(
+            "20 bodies differ from their files because they came with Content-Encoding: gzip"
+        ),
+        "{text}"
+    );
+}
+
+#[test]
+fn the_rate_told_is_the_one_that_was_offered() {
+    let (sandbox, url) = (Sandbox::new(), always("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"));
+    let load =
+        format!("load {url} -R 2000 -n 200 --sessions --short-pause 10ms --long-pause 100ms");
+    let text = sandbox.run(&load, ON_TIME_OR_NOT).out;
+    assert!(text.contains("where 2,000 were asked for"), "{text}");
+    let report = sandbox.run(&format!("{load} --json"), ON_TIME_OR_NOT).json();
+    let offered =
+        report["scheduled_rps"].as_f64().unwrap() * report["duration_s"].as_f64().unwrap();
+    assert!((offered - 200.0).abs() < 0.01, "{report}");
+}
+
+#[test]
+fn a_thousand_threads_fit_in_little_memory() {
+    let url = always("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
+    let sandbox = Sandbox::launched_by("prlimit --as=1500000000");
+    let report =
+        sandbox.run(&format!("load {url} -t 1000 -R 1000 -n 100 --json"), ON_TIME_OR_NOT).json();
+    assert!(
+        count(&report, "ok") == 100 && codes(&report["warnings"]).contains(&"threads-capped"),
+        "{report}"
+    );
+}
