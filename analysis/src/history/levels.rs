@@ -2,26 +2,26 @@
 
 use std::ops::Range;
 
+use super::points::{
+    Point, by_medians, has_repeats, level, matters, on_best_scale, scaled, segments,
+};
+use super::strays::{is_like_a_stray, place_among, stray_places};
 use crate::stats::{
-    mean, median, noise_between_neighbours, partition_by_means, partition_by_medians, t_critical,
-    t_p_value, variance,
+    Welch, mean, median, noise_between_neighbours, partition_by_means, t_critical, t_p_value,
+    variance,
 };
 
 /// A level that holds for this many labels has lasted.
 pub(super) const LASTING: usize = 5;
-/// Any other must differ from its neighbour by this share.
-const LEAST_CHANGE: f64 = 0.05;
-/// Without repeats, fewer labels than this that leave a level and come back are strays.
-const SHORTEST_EXCURSION: usize = 3;
 const FEWEST_WITH_REPEATS: usize = 3;
-/// Over a narrower range, logarithms would change nothing.
-const WIDE_RANGE: f64 = 1.5;
 /// The distances between a few neighbours may well be this much under the noise.
 const UNDERESTIMATE: f64 = 1.5;
 /// In a short history, steps between neighbours would pass for drift between runs. So the drift
 /// is taken as at most this share.
 const SHORT_HISTORY: usize = 20;
 const MOST_DRIFT: f64 = 0.025;
+/// The p-value at which two neighbours differ, about as in a comparison of just those two.
+const NEIGHBOUR_LEVEL: f64 = 0.01;
 /// Each search without the strays so far may bare a few more.
 const MOST_SEARCHES: usize = 8;
 
@@ -37,18 +37,6 @@ pub(super) struct Search {
     pub(super) is_interleaved: bool,
     /// The chance of a false alarm that its tests may have.
     pub(super) level: f64,
-}
-
-/// A label's mean.
-#[derive(Clone, Copy)]
-struct Point {
-    place: usize,
-    plain: f64,
-    /// On the scale where noise is the same at every level, as is the variance.
-    scaled: f64,
-    /// Between its repeats.
-    variance: Option<f64>,
-    repeats: usize,
 }
 
 impl Search {
@@ -69,7 +57,19 @@ impl Search {
             strays.extend(found.into_iter().map(|place| all[place]));
             starts = self.starts(&kept);
         }
-        starts.extend(self.recent_start(&kept, &starts));
+        if let Some(recent) = self.recent_start(&kept, &starts) {
+            let with_it = self.beyond_errors(&kept, [&starts[..], &[recent]].concat());
+            starts.extend(with_it.contains(&recent).then_some(recent));
+        }
+        // A history that surely moves can afford the closer look that `compare` would take.
+        if self.is_interleaved && !starts.is_empty() {
+            let differs = |at: usize| {
+                Welch::new(&labels[kept[at - 1].place], &labels[kept[at].place])
+                    .is_some_and(|test| test.p_value < NEIGHBOUR_LEVEL)
+                    && matters(kept[at - 1].plain, kept[at].plain)
+            };
+            starts = (1..kept.len()).filter(|&at| starts.contains(&at) || differs(at)).collect();
+        }
         drop_small(&kept, &mut starts, |lengths| lengths.iter().any(|&length| length < LASTING));
         if let Some(&last) = starts.last().filter(|&&last| last + 1 == kept.len())
             && is_like_a_stray(&kept, &starts, &strays)
@@ -81,40 +81,67 @@ impl Search {
     }
 
     fn starts(&self, points: &[Point]) -> Vec<usize> {
-        let coarse = by_medians(points);
+        let coarse = self.beyond_errors(points, by_medians(points));
         if !has_repeats(points) {
             return coarse;
         }
-        let (errors, penalty) = self.errors_and_penalty(points);
+        let (errors, drift) = (squared_errors(points), self.drift(points));
+        let errors: Vec<f64> = errors.into_iter().map(|error| error + drift).collect();
         let within = |segment: Range<usize>| {
             let own = &points[segment.clone()];
-            let mut starts = partition_by_means(&scaled(own), &errors[segment.clone()], penalty);
+            let mut starts =
+                partition_by_means(&scaled(own), &errors[segment.clone()], self.penalty(points));
             drop_small(own, &mut starts, |_| true);
             [0].into_iter().chain(starts).map(move |start| segment.start + start)
         };
         segments(&coarse, points.len()).into_iter().flat_map(within).skip(1).collect()
     }
 
-    /// The squared error of each mean, and what a change must gain in those units.
-    fn errors_and_penalty(&self, points: &[Point]) -> (Vec<f64>, f64) {
-        let variances: Vec<f64> = points.iter().filter_map(|point| point.variance).collect();
-        // A few repeats may agree by chance, so no label counts as steadier than the usual one.
-        let pooled = mean(&variances);
-        let own =
-            |point: &Point| point.variance.unwrap_or(pooled).max(pooled) / point.repeats as f64;
-        let errors: Vec<f64> = points.iter().map(own).collect();
-        let apart = UNDERESTIMATE * noise_between_neighbours(&scaled(points));
-        let mut drift = (apart.powi(2) - median(&errors)).max(0.0);
-        if self.is_interleaved {
-            drift = 0.0;
-        } else if points.len() < SHORT_HISTORY {
-            let is_logarithmic = points.iter().any(|point| point.scaled != point.plain);
-            let unit = if is_logarithmic { 1.0 } else { level(points, |point| point.plain) };
-            drift = drift.min((MOST_DRIFT * unit).powi(2));
+    /// Leaves out the changes that labels which repeat worse than the rest could show by chance.
+    fn beyond_errors(&self, points: &[Point], starts: Vec<usize>) -> Vec<usize> {
+        if !has_repeats(points) {
+            return starts;
         }
-        let freedom = points.iter().map(|point| point.repeats - 1).sum::<usize>() as f64;
-        let critical = t_critical(1.0 - self.level / 2.0 / points.len() as f64, freedom);
-        (errors.into_iter().map(|error| error + drift).collect(), critical.powi(2))
+        let (errors, penalty) = (squared_errors(points), self.penalty(points));
+        let is_sure = |pair: &&[Range<usize>]| {
+            let [before, after] = [&pair[0], &pair[1]].map(|part| {
+                (
+                    mean(&scaled(&points[part.clone()])),
+                    mean(&errors[part.clone()]) / part.len() as f64,
+                )
+            });
+            (after.0 - before.0).powi(2) > penalty * (before.1 + after.1)
+        };
+        segments(&starts, points.len())
+            .windows(2)
+            .filter(is_sure)
+            .map(|pair| pair[1].start)
+            .collect()
+    }
+
+    /// The variance that lies between labels and that their repeats do not show.
+    fn drift(&self, points: &[Point]) -> f64 {
+        let apart = UNDERESTIMATE * noise_between_neighbours(&scaled(points));
+        let drift = (apart.powi(2) - median(&squared_errors(points))).max(0.0);
+        let is_logarithmic = points.iter().any(|point| point.scaled != point.plain);
+        let unit = if is_logarithmic { 1.0 } else { level(points, |point| point.plain) };
+        match points.len() {
+            _ if self.is_interleaved => 0.0,
+            ..SHORT_HISTORY => drift.min((MOST_DRIFT * unit).powi(2)),
+            _ => drift,
+        }
+    }
+
+    /// What a change must gain, in squared errors.
+    fn penalty(&self, points: &[Point]) -> f64 {
+        // Satterthwaite's degrees of freedom: a few noisy labels may be most of the pooled variance.
+        let each = || {
+            points.iter().filter_map(|point| Some((point.variance?, point.repeats as f64 - 1.0)))
+        };
+        let sum: f64 = each().map(|(variance, _)| variance).sum();
+        let freedom =
+            sum.powi(2) / each().map(|(variance, freedom)| variance.powi(2) / freedom).sum::<f64>();
+        t_critical(1.0 - self.level / 2.0 / points.len() as f64, freedom.max(2.0)).powi(2)
     }
 
     /// A few labels cannot outweigh a penalty that is made for a whole history. So the last few
@@ -148,102 +175,16 @@ impl Search {
     }
 }
 
-/// Takes logarithms where noise grows with the level, which is where they fit better.
-fn on_best_scale(labels: &[Vec<f64>]) -> Vec<Point> {
-    let on_scale = |scale: fn(f64) -> f64| {
-        let point = |(place, values): (usize, &Vec<f64>)| {
-            let scaled: Vec<f64> = values.iter().copied().map(scale).collect();
-            let variance = Some(variance(&scaled)).filter(|variance| variance.is_finite());
-            Point {
-                place,
-                plain: mean(values),
-                scaled: mean(&scaled),
-                variance,
-                repeats: values.len(),
-            }
-        };
-        labels.iter().enumerate().map(point).collect::<Vec<_>>()
-    };
-    let linear = on_scale(|value| value);
-    let means = || linear.iter().map(|point| point.plain);
-    let is_wide = means().fold(0.0, f64::max) > WIDE_RANGE * means().fold(f64::INFINITY, f64::min);
-    if !is_wide || labels.iter().flatten().any(|&value| value <= 0.0) {
-        return linear;
-    }
-    // The negative logarithm of the likelihood under Laplace noise, with a charge for each level.
-    let misfit = |points: &[Point]| {
-        let segments = segments(&by_medians(points), points.len());
-        let distances = segments.iter().flat_map(|segment| {
-            let middle = level(&points[segment.clone()], |point| point.scaled);
-            points[segment.clone()].iter().map(move |point| (point.scaled - middle).abs())
-        });
-        let count = points.len() as f64;
-        count * distances.sum::<f64>().ln() + 2.0 * count.ln() * segments.len() as f64
-    };
-    let logarithmic = on_scale(f64::ln);
-    let stretch: f64 = logarithmic.iter().map(|point| point.scaled).sum();
-    if misfit(&logarithmic) + stretch < misfit(&linear) { logarithmic } else { linear }
-}
-
-fn by_medians(points: &[Point]) -> Vec<usize> {
-    let errors =
-        points.iter().filter_map(|point| Some((point.variance? / point.repeats as f64).sqrt()));
-    let values = scaled(points);
-    partition_by_medians(
-        &values,
-        noise_between_neighbours(&values).max(median(&errors.collect::<Vec<_>>())),
-    )
-}
-
-/// The labels of the levels that are too short to be one.
-fn stray_places(points: &[Point], starts: &[usize]) -> Vec<usize> {
-    let segments = segments(starts, points.len());
-    let levels: Vec<f64> = segments
+/// Of each mean. A few repeats may agree by chance, so no label counts as steadier than the mean one.
+fn squared_errors(points: &[Point]) -> Vec<f64> {
+    let pooled = mean(&points.iter().filter_map(|point| point.variance).collect::<Vec<_>>());
+    points
         .iter()
-        .map(|segment| level(&points[segment.clone()], |point| point.plain))
-        .collect();
-    let is_stray = |&at: &usize| {
-        let (length, own, next) = (segments[at].len(), levels[at], levels[at + 1]);
-        let Some(&before) = at.checked_sub(1).map(|before| &levels[before]) else {
-            return length == 1 && !has_repeats(points);
-        };
-        let is_brief = match has_repeats(points) {
-            true => length == 1 && !matters(before, next),
-            false => length < SHORTEST_EXCURSION,
-        };
-        (own - before) * (own - next) > 0.0
-            && (is_brief || length < LASTING && !matters(before, own))
-    };
-    let strays = (0..segments.len() - 1).filter(is_stray);
-    // Between two strays lies the level that they left, which must stay.
-    let mut strays: Vec<usize> = strays.collect();
-    let usual = level(points, |point| point.plain);
-    let all = strays.clone();
-    strays.retain(|&at| {
-        let is_further = |other: &usize| {
-            other.abs_diff(at) == 1 && (levels[*other] - usual).abs() > (levels[at] - usual).abs()
-        };
-        !all.iter().any(is_further)
-    });
-    strays
-        .into_iter()
-        .flat_map(|at| points[segments[at].clone()].iter().map(|point| point.place))
+        .map(|point| point.variance.unwrap_or(pooled).max(pooled) / point.repeats as f64)
         .collect()
 }
 
-/// Whether an earlier label strayed about as far as the last one has, and came back.
-fn is_like_a_stray(points: &[Point], starts: &[usize], strays: &[Point]) -> bool {
-    let levels = |segment: &Range<usize>| level(&points[segment.clone()], |point| point.scaled);
-    let [.., before, last] = &segments(starts, points.len())[..] else { return false };
-    let distance = |stray: &Point| {
-        let after = points.partition_point(|point| point.place < stray.place);
-        let around = &points[after.saturating_sub(1)..(after + 1).min(points.len())];
-        around.iter().map(|point| (point.scaled - stray.scaled).abs()).fold(f64::INFINITY, f64::min)
-    };
-    strays.iter().any(|stray| 2.0 * distance(stray) > (levels(last) - levels(before)).abs())
-}
-
-/// Drops the changes under [`LEAST_CHANGE`] between levels of the lengths that `applies` to.
+/// Drops the changes that are too small to matter between levels of the lengths that `applies` to.
 fn drop_small(points: &[Point], starts: &mut Vec<usize>, applies: fn([usize; 2]) -> bool) {
     loop {
         let segments = segments(starts, points.len());
@@ -259,39 +200,4 @@ fn drop_small(points: &[Point], starts: &mut Vec<usize>, applies: fn([usize; 2])
             None => return,
         };
     }
-}
-
-/// Puts the strays back. Those just before a change belong to it if they are nearer the new level.
-fn place_among(all: &[Point], kept: &[Point], starts: &[usize], strays: &[Point]) -> Levels {
-    let segments = segments(starts, kept.len());
-    let start = |pair: &[Range<usize>]| {
-        let [old, new] =
-            [&pair[0], &pair[1]].map(|segment| level(&kept[segment.clone()], |point| point.scaled));
-        let (after, first) = (kept[pair[1].start - 1].place, kept[pair[1].start].place);
-        let is_new = |point: &&Point| (point.scaled - new).abs() < (point.scaled - old).abs();
-        first - all[after + 1..first].iter().rev().take_while(is_new).count()
-    };
-    let mut outliers: Vec<usize> = strays.iter().map(|stray| stray.place).collect();
-    outliers.sort_unstable();
-    Levels { starts: segments.windows(2).map(start).collect(), outliers }
-}
-
-fn segments(starts: &[usize], count: usize) -> Vec<Range<usize>> {
-    [&[0], starts, &[count]].concat().windows(2).map(|pair| pair[0]..pair[1]).collect()
-}
-
-fn has_repeats(points: &[Point]) -> bool {
-    2 * points.iter().filter(|point| point.variance.is_some()).count() > points.len()
-}
-
-fn matters(before: f64, after: f64) -> bool {
-    (after - before).abs() >= LEAST_CHANGE * before.abs() && after != before
-}
-
-fn scaled(points: &[Point]) -> Vec<f64> {
-    points.iter().map(|point| point.scaled).collect()
-}
-
-fn level(points: &[Point], value: fn(&Point) -> f64) -> f64 {
-    median(&points.iter().map(value).collect::<Vec<_>>())
 }

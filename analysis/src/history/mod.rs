@@ -2,8 +2,10 @@
 
 mod course;
 mod levels;
+mod points;
 #[cfg(test)]
 mod simulations;
+mod strays;
 
 use serde::Serialize;
 use trial::units::figure;

@@ -96,3 +96,23 @@ fn a_stray_is_no_change_unless_one_starts_with_it() {
     (values[0], values[10], values[12], values[25], values[39]) = (30.0, 20.0, 25.0, 10.0, 15.0);
     assert_eq!(levels_of(&values), Levels { starts: vec![25], outliers: vec![0, 10, 12, 25, 39] });
 }
+
+#[test]
+fn interleaved_labels_show_the_small_steps_between_steady_neighbours() {
+    let simulate = |levels: [(f64, f64); 8]| {
+        let mut noise = Noise::new(3);
+        let history = |_| {
+            let labels = levels.map(|(level, scatter)| around(level, scatter, 5, &mut noise));
+            Search { is_interleaved: true, level: 0.01 }.run(&labels).unwrap().starts
+        };
+        (0..HISTORIES).map(history).collect::<Vec<_>>()
+    };
+    let scatters = [0.01, 0.01, 0.02, 0.02, 0.03, 0.03, 0.09, 0.09];
+    let flat = simulate(scatters.map(|scatter| (100.0, scatter)));
+    assert!(
+        share("false change in 8 interleaved labels", &flat, |starts| !starts.is_empty()) <= 0.02
+    );
+    let levels = [108.0, 100.0, 70.0, 70.0, 70.0, 70.0, 100.0, 100.0];
+    let found = simulate(std::array::from_fn(|place| (levels[place], scatters[place])));
+    assert!(share("three steps beside noisy labels", &found, |starts| starts == &[1, 2, 6]) >= 0.9);
+}
