@@ -121,7 +121,7 @@ impl Caveats {
             let Some(first) = unused.first() else { continue };
             let warnings = unused.iter().flat_map(|trial| &trial.warnings);
             let causes: BTreeSet<_> = warnings
-                .filter(|warning| warning.invalidates)
+                .filter(|warning| warning.invalidates && status == Status::Invalid)
                 .map(|warning| warning.code.clone())
                 .collect();
             let causes = match causes.is_empty() {

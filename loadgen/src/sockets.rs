@@ -17,6 +17,8 @@ const TIMER: Token = Token(usize::MAX);
 
 /// Few enough that a request that falls due meanwhile waits for microseconds, not milliseconds.
 const EVENTS_PER_WAIT: usize = 64;
+/// With more on each of a few threads, ports may get scarce.
+const MANY_CONNECTIONS: usize = 1000;
 
 pub(crate) struct Sockets {
     address: SocketAddr,
@@ -67,12 +69,20 @@ impl Sockets {
     }
 
     fn open(&mut self) -> io::Result<TcpStream> {
-        let Some(&source) = self.sources.front() else { return TcpStream::connect(self.address) };
-        self.sources.rotate_left(1);
+        let has_many = self.streams.len() > MANY_CONNECTIONS;
+        if self.sources.is_empty() && !has_many {
+            return TcpStream::connect(self.address);
+        }
         let socket =
             Socket::new(Domain::for_address(self.address), Type::STREAM.nonblocking(), None)?;
-        sys::choose_port_on_connecting(&socket)?;
-        socket.bind(&SocketAddr::new(source, 0).into())?;
+        if has_many {
+            sys::draw_on_all_ports(&socket);
+        }
+        if let Some(&source) = self.sources.front() {
+            self.sources.rotate_left(1);
+            sys::choose_port_on_connecting(&socket)?;
+            socket.bind(&SocketAddr::new(source, 0).into())?;
+        }
         match socket.connect(&self.address.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
             _ => Ok(TcpStream::from_std(socket.into())),

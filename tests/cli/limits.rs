@@ -73,8 +73,8 @@ fn too_much_memory_is_invalid_and_too_little_fails() {
 #[ignore = "needs root"]
 fn an_overloaded_thread_server_gives_a_result_beside_other_work() {
     let sandbox = Sandbox::new();
-    let target = "[[target]]\nkind = 'local'\nmemory = '48MiB'\ndisk.iops = 500";
-    let load = "load = { rates = [8000], duration = '4s' }";
+    let target = "[[target]]\nkind = 'local'\nmemory = '24MiB'\ndisk.iops = 50";
+    let load = "load = { rates = [4000], duration = '4s' }";
     sandbox.write(
         "e.toml",
         format!(

@@ -46,10 +46,13 @@ impl Search {
         if all.len() < if has_repeats(&all) { FEWEST_WITH_REPEATS } else { LASTING } {
             return None;
         }
+        // A long history of separate runs is bound to have bad days, which repeats do not show.
+        let one_is_enough = has_repeats(&all) && (self.is_interleaved || all.len() < SHORT_HISTORY);
         let (mut kept, mut strays) = (all.clone(), Vec::new());
         let mut starts = self.starts(&kept);
         for _ in 1..MOST_SEARCHES {
-            let Some(found) = Some(stray_places(&kept, &starts)).filter(|found| !found.is_empty())
+            let Some(found) =
+                Some(stray_places(&kept, &starts, one_is_enough)).filter(|found| !found.is_empty())
             else {
                 break;
             };

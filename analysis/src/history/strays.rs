@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use super::levels::{LASTING, Levels};
-use super::points::{Point, has_repeats, level, matters, segments};
+use super::points::{Point, level, matters, segments};
 
-/// Without repeats, fewer labels than this that leave a level and come back are strays.
+/// Fewer labels than this that leave a level and come back are strays.
 const SHORTEST_EXCURSION: usize = 3;
 
-/// The labels of the levels that are too short to be one.
-pub(super) fn stray_places(points: &[Point], starts: &[usize]) -> Vec<usize> {
+/// The labels of the levels that are too short to be one. With `one_is_enough`, a single label
+/// is a level unless its neighbours agree.
+pub(super) fn stray_places(points: &[Point], starts: &[usize], one_is_enough: bool) -> Vec<usize> {
     let segments = segments(starts, points.len());
     let levels: Vec<f64> = segments
         .iter()
@@ -18,9 +19,9 @@ pub(super) fn stray_places(points: &[Point], starts: &[usize]) -> Vec<usize> {
     let is_stray = |&at: &usize| {
         let (length, own, next) = (segments[at].len(), levels[at], levels[at + 1]);
         let Some(&before) = at.checked_sub(1).map(|before| &levels[before]) else {
-            return length == 1 && !has_repeats(points);
+            return length == 1 && !one_is_enough;
         };
-        let is_brief = match has_repeats(points) {
+        let is_brief = match one_is_enough {
             true => length == 1 && !matters(before, next),
             false => length < SHORTEST_EXCURSION,
         };

@@ -58,6 +58,9 @@ pub(crate) fn choose_port_on_connecting(_: &impl AsFd) -> io::Result<()> {
     Ok(())
 }
 
+/// It always does.
+pub(crate) fn draw_on_all_ports(_: &impl AsFd) {}
+
 /// A socket that is still connecting gives `ENOTCONN`, and one that was refused gives `EPIPE`.
 pub(crate) fn cause_of_failed_send(stream: &TcpStream, error: io::Error) -> io::Error {
     if error.kind() == ErrorKind::WouldBlock {

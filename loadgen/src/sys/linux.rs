@@ -55,6 +55,20 @@ pub(crate) fn choose_port_on_connecting(socket: &impl AsFd) -> io::Result<()> {
     Ok(setsockopt(socket, sockopt::IpBindAddressNoPort, &true)?)
 }
 
+/// `connect` tries every even port before any odd one, so past 14,000 connections, as under
+/// overload, each call scans them all. Since Linux 6.8, a socket with a range of its own is spared
+/// that. The widest range leaves the system's in force.
+pub(crate) fn draw_on_all_ports(socket: &impl AsRawFd) {
+    const IP_LOCAL_PORT_RANGE: libc::c_int = 51;
+    let range: u32 = u32::from(u16::MAX) << 16 | 1;
+    let (value, length) = (std::ptr::from_ref(&range).cast(), size_of::<u32>() as libc::socklen_t);
+    // SAFETY: `value` points to `length` bytes that outlive the call. An older kernel refuses, and
+    // is only slower.
+    unsafe {
+        libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_IP, IP_LOCAL_PORT_RANGE, value, length)
+    };
+}
+
 /// How long this thread has been ready to run while a CPU did other work. The kernel needs
 /// CONFIG_SCHED_INFO to tell.
 pub(crate) fn thread_cpu_wait() -> Option<Duration> {
