@@ -11,7 +11,10 @@ use crate::wording::{counted, listed, percent};
 use crate::{Counts, Results};
 
 const MOST_NAMED: usize = 3;
-const MOST: f64 = 0.5;
+/// The share of the requests beyond which "most" failed.
+pub(crate) const MOST: f64 = 0.5;
+pub(crate) const FAILURES_REMEDY: &str =
+    "unless overload is meant, check the URLs or lower the rate";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Caveats {
@@ -50,9 +53,10 @@ impl Caveats {
                     caveats.add(is_whole, Warning::new(code, message, remedy));
                 }
                 (codes::FAILED_REQUESTS, _) => {
-                    let shares =
-                        all.iter().flat_map(|(_, repeats, _)| repeats.values(FAILED_SHARE.name()));
-                    caveats.add_failed_requests(sides, shares.fold(0.0, f64::max), &places);
+                    caveats.add_failed_requests(
+                        sides,
+                        all.iter().map(|&(name, repeats, _)| (name, repeats)),
+                    );
                 }
                 (_, Some(warning)) => {
                     let message =
@@ -94,18 +98,31 @@ impl Caveats {
         );
     }
 
-    fn add_failed_requests(&mut self, sides: &[Named], worst: f64, places: &str) {
+    fn add_failed_requests<'a>(
+        &mut self,
+        sides: &[Named],
+        failing: impl Iterator<Item = (&'a str, &'a Repeats)>,
+    ) {
         // The top of a sweep is meant to overload. One that fails at every rate never saw the server work.
         let never_worked = sides.iter().flat_map(|(_, results)| results.sweeps()).any(|sweep| {
             sweep.iter().all(|point| point.failed_share().is_some_and(|share| share > MOST))
         });
-        let message = format!(
-            "{} requests failed (up to {}) in {places}",
-            if worst > MOST { "most" } else { "some" },
-            percent(worst)
-        );
-        let remedy = "unless overload is meant, check the URLs or lower the rate";
-        self.add(never_worked, Warning::new(codes::FAILED_REQUESTS, message, remedy));
+        let worst = |(_, repeats): &(&str, &Repeats)| {
+            repeats.values(FAILED_SHARE.name()).into_iter().fold(0.0, f64::max)
+        };
+        let (most, some): (Vec<_>, Vec<_>) = failing.partition(|place| worst(place) > MOST);
+        let clause = |(amount, group): (&str, Vec<_>)| {
+            let share = group.iter().map(worst).reduce(f64::max)?;
+            Some(format!(
+                "{amount} requests failed (up to {}) in {}",
+                percent(share),
+                places(group)
+            ))
+        };
+        let message =
+            Vec::from_iter([("most", most), ("some", some)].into_iter().filter_map(clause))
+                .join(", and ");
+        self.add(never_worked, Warning::new(codes::FAILED_REQUESTS, message, FAILURES_REMEDY));
     }
 
     fn add_unused_trials(&mut self, sides: &[Named], counts: Counts) {

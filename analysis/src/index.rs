@@ -102,7 +102,7 @@ impl<'a> Part<'a> {
 /// `None` unless it is above zero. A share may rightly be zero, so it counts from one: all against
 /// none is a ratio of two.
 fn estimate(repeats: &Repeats, name: &str, metric: &Metric) -> Option<Estimate> {
-    let origin = if metric.unit == "share" { 1.0 } else { 0.0 };
+    let origin = if metric.unit == "share" || name.ends_with("_share") { 1.0 } else { 0.0 };
     let values: Vec<f64> = repeats.values(name).into_iter().map(|value| origin + value).collect();
     Estimate::of(&values).filter(|estimate| estimate.mean > 0.0)
 }

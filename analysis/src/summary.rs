@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use trial::metrics::{Description, Role, SERVED_FOR};
+use trial::metrics::{Description, FAILED_SHARE, Role, SERVED_FOR};
 use trial::units::figure;
-use trial::{Benchmark, Facts, Metric, Status, codes};
+use trial::{Benchmark, Facts, Measurement, Metric, Status, codes};
 
+use crate::caveats::{FAILURES_REMEDY, MOST};
 use crate::results::{Repeat, Repeats};
 use crate::table::{marked, or_dash};
-use crate::wording::counted;
+use crate::wording::{counted, percent};
 use crate::{Counts, Estimate, Results, Sweep, Table, row};
 
 const MOST_METRICS: usize = 4;
@@ -224,7 +225,10 @@ fn notes(results: &Results) -> Vec<Note> {
                 .iter()
                 .filter(|warning| seen.insert(&warning.code) || warning.code == codes::NOT_ASSESSED)
                 .map(|w| (w.code.as_str(), format!("{}; {}", w.message, w.remedy)));
-            for (code, text) in failure.map(|cause| ("failed", cause)).into_iter().chain(warnings) {
+            let failure = failure
+                .map(|cause| ("failed", cause))
+                .or_else(|| most_requests_failed(measurement));
+            for (code, text) in failure.into_iter().chain(warnings) {
                 // These differ in kind, so only equal causes are one note.
                 let goes_by_text = ["failed", codes::NOT_ASSESSED].contains(&code);
                 match notes
@@ -244,6 +248,12 @@ fn notes(results: &Results) -> Vec<Note> {
         }
     }
     notes
+}
+
+fn most_requests_failed(measurement: &Measurement) -> Option<(&'static str, String)> {
+    let share = measurement.get(&FAILED_SHARE).filter(|&share| share > MOST)?;
+    let text = format!("{} of the requests failed; {FAILURES_REMEDY}", percent(share));
+    measurement.doubts().contains(codes::FAILED_REQUESTS).then_some((codes::FAILED_REQUESTS, text))
 }
 
 impl std::fmt::Display for Note {

@@ -21,7 +21,7 @@ impl Requirement {
     /// The code of the warning about one that was missed.
     pub const MISSED: &str = codes::REQUIREMENT_MISSED;
 
-    /// A figure that was not measured meets nothing.
+    /// A figure that was not measured meets nothing, and nor does a percentile that is only the timeout.
     pub fn check(&self, measurement: &Measurement) -> Option<Warning> {
         let value = measurement.value(self.metric);
         let meets = |value: f64| match value == self.bound {
@@ -34,7 +34,7 @@ impl Requirement {
             .is_some_and(|(metric, failed)| metric.is_at_timeout(failed));
         let aside = if is_at_timeout { ", the timeout at which failed requests count" } else { "" };
         let message = format!("{self} was missed: {} is {found}{aside}", self.metric);
-        (!value.is_some_and(meets))
+        (is_at_timeout || !value.is_some_and(meets))
             .then(|| Warning::new(Self::MISSED, message, "lower the rate, or mend the server"))
     }
 

@@ -16,7 +16,7 @@ use crate::output::Format;
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("symptom").required(true), group = ArgGroup::new("suspects").required(true))]
 #[command(
-    after_help = "Exits 1 if the ends do not differ. After an interruption, the same command goes on.
+    after_help = "Exits 1 if the ends do not differ, or it cannot tell. After an interruption, the same command goes on.
 
 Examples:
   coldserve bisect e.toml --metric goodput_rps --good v6.1 --bad v6.2

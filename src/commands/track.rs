@@ -8,7 +8,7 @@ use trial::{Context, Result};
 
 use super::explore::Written;
 use super::run::Places;
-use super::{Exit, Threshold, create_output};
+use super::{Exit, Strict, Threshold, create_output};
 use crate::output::{Format, bullets};
 
 #[derive(clap::Args)]
@@ -32,6 +32,8 @@ pub(crate) struct Arguments {
     output: PathBuf,
     #[command(flatten)]
     threshold: Threshold,
+    #[command(flatten)]
+    strict: Strict,
     #[command(flatten)]
     places: Places,
     #[command(flatten)]
@@ -76,7 +78,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         create_output(&arguments.output, [&arguments.places.store.path, &arguments.experiment])?
             .write_all(page.as_bytes())?;
     }
-    Ok(Exit::fine_if(tracked.passes()))
+    let mut conclusions = tracked.verdicts.iter().map(|verdict| verdict.comparison.conclusion);
+    Ok(Exit::fine_if(
+        tracked.passes() && conclusions.all(|conclusion| arguments.strict.allows(conclusion)),
+    ))
 }
 
 fn text(tracked: &Tracked) -> String {

@@ -1,11 +1,11 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-use crate::metrics::Description;
-use crate::{Facts, Finding, Metric, Series, Warning};
+use crate::metrics::{Description, FAILED_SHARE};
+use crate::{Facts, Finding, Metric, Series, Warning, codes};
 
 /// Ordered from best to worst.
 #[derive(
@@ -88,6 +88,18 @@ impl Measurement {
 
     pub fn get(&self, metric: &Description) -> Option<f64> {
         self.value(metric.name())
+    }
+
+    /// The codes of all that is amiss with it, findings apart.
+    pub fn doubts(&self) -> BTreeSet<&str> {
+        let warnings = self.warnings.iter().filter(|warning| !warning.is_finding());
+        let mut doubts: BTreeSet<_> = warnings.map(|warning| warning.code.as_str()).collect();
+        if self.get(&FAILED_SHARE).is_some_and(|share| share > 0.0)
+            && !doubts.contains(codes::NO_GOODPUT)
+        {
+            doubts.insert(codes::FAILED_REQUESTS);
+        }
+        doubts
     }
 
     pub fn findings(&self) -> &[Finding] {

@@ -144,9 +144,10 @@ fn cases<'a>(pair: [&Repeats; 2], doubts: [&'a [Doubt<'a>]; 2]) -> Vec<Case<'a>>
     let mut cases = Vec::new();
     for (name, metric) in metrics {
         let mut case = Case::new(pair, name, metric, pair.map(|side| side.values(name)));
-        case.doubts = doubts;
         if broke && trials[1].valid == 0 && metric.headline {
             case.judgement.verdict = Verdict::Regression;
+        } else {
+            case.doubts = doubts;
         }
         // A counter that one system lacks is no loss.
         if metric.headline || case.values.iter().all(|values| !values.is_empty()) {

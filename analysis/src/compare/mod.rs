@@ -120,6 +120,14 @@ impl Comparison {
             && !self.headlines().any(|result| result.too_few_trials)
     }
 
+    /// Whether a headline metric looks worse, and a doubt kept that from being its verdict.
+    pub fn withholds_a_loss(&self) -> bool {
+        let is_told = |result: &Judgement| {
+            result.verdict == Verdict::Regression || result.spread == Spread::Wider
+        };
+        self.headlines().any(|result| result.looks_worse && !is_told(result))
+    }
+
     fn conclude(&self) -> Conclusion {
         let any = |test: fn(&Judgement) -> bool| self.headlines().any(test);
         if !self.new_faults.is_empty()

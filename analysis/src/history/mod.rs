@@ -138,7 +138,13 @@ impl History {
             let lost: Vec<_> = lost.map(|repeats| repeats.benchmark.name.clone()).collect();
             caveats.add_missing_benchmarks(false, &latest.label, &lost);
         }
-        qualified(&verdict, ";", &caveats.clauses()) + "."
+        let latest = all
+            .last()
+            .filter(|latest| self.outliers.iter().any(|outlier| outlier.label == latest.label));
+        let apart = latest.map(|latest| {
+            format!("the latest, {}, stands apart, as earlier labels have", latest.label)
+        });
+        qualified(&verdict, ";", &[Vec::from_iter(apart), caveats.clauses()].concat()) + "."
     }
 
     pub fn changes_table(&self) -> Table {

@@ -85,6 +85,9 @@ fn a_boundary_stays_where_the_values_put_it() {
             |place: usize| (if place < first { 800.0 } else { 400.0 }) + (place * 5 % 7) as f64;
         assert_eq!(levels_of(&Vec::from_iter((0..12).map(value))).starts, [first]);
     }
+    let mut values = Vec::from_iter((0..28).map(|place| f64::from(500 + place * 5 % 7)));
+    values.extend([100.0, 300.0]);
+    assert_eq!(levels_of(&values).starts, [28]);
     assert_eq!(levels_of(&[3.0; 20]), Levels::default());
 }
 

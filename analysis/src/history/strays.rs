@@ -47,7 +47,11 @@ pub(super) fn is_like_a_stray(points: &[Point], starts: &[usize], strays: &[Poin
         let around = &points[after.saturating_sub(1)..(after + 1).min(points.len())];
         around.iter().map(|point| (point.scaled - stray.scaled).abs()).fold(f64::INFINITY, f64::min)
     };
-    strays.iter().any(|stray| 2.0 * distance(stray) > (levels(last) - levels(before)).abs())
+    let came_back = |stray: &&Point| stray.place < points[before.end - 1].place;
+    strays
+        .iter()
+        .filter(came_back)
+        .any(|stray| 2.0 * distance(stray) > (levels(last) - levels(before)).abs())
 }
 
 /// Puts the strays back. Those just before a change belong to it if they are nearer the new level.

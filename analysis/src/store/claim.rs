@@ -1,6 +1,6 @@
 //! Which runs are still running. The store cannot say, since a killed run leaves no word.
 
-use std::fs::{File, TryLockError};
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
@@ -26,19 +26,21 @@ impl Drop for Claim {
 impl Store {
     pub fn claim(&self, run: RunId) -> Result<Claim> {
         let path = self.claim_path(run)?;
-        let locked = File::create(&path).and_then(|file| file.lock_shared().map(|()| file));
+        let locked =
+            options().create(true).open(&path).and_then(|file| file.lock_shared().map(|()| file));
         let _locked = locked.context(format!("cannot lock {}", path.display()))?;
         Ok(Claim { path, _locked })
     }
 
     pub(super) fn is_claimed(&self, run: RunId) -> Result<bool> {
         let path = self.claim_path(run)?;
-        let file = match File::open(&path) {
+        let file = match options().open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
             file => file.context(format!("cannot open {}", path.display()))?,
         };
-        if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
-            return Ok(true);
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(true),
+            locked => locked.context(format!("cannot lock {}", path.display()))?,
         }
         drop(Claim { path, _locked: file });
         Ok(false)
@@ -49,4 +51,9 @@ impl Store {
         path.push(format!("-run-{run}.lock"));
         Ok(path.into())
     }
+}
+
+/// NFS locks a file only in the ways that it is open for.
+fn options() -> OpenOptions {
+    File::options().read(true).write(true).clone()
 }

@@ -9,13 +9,18 @@ use crate::Results;
 use crate::results::{Repeat, Repeats};
 use crate::wording::listed;
 
+/// A bisection measures its labels one after another, each as often as it needs to.
+const IS_BISECTION: &str = r#"(plan LIKE '%"purpose":"bisect %')"#;
+
 impl Store {
     /// One label's trials in one run, without their bulky details.
     pub fn results(&self, run: RunId, label: &str) -> Result<Results> {
         let benchmarks = self.read(|db| select_trials(db, run, label))?;
-        let query = "SELECT finished IS NULL, identity != '' FROM runs WHERE id = ?";
+        let query = format!(
+            "SELECT finished IS NULL, identity != '' AND NOT {IS_BISECTION} FROM runs WHERE id = ?"
+        );
         let state = self.read(|db| {
-            db.prepare_cached(query)?
+            db.prepare_cached(&query)?
                 .query_row([run], |row| Ok((row.get(0)?, row.get(1)?)))
                 .optional()
         })?;
@@ -26,16 +31,17 @@ impl Store {
     /// The trials that the label would have of each benchmark, to go by the labels that it shared
     /// work with in its run. The repeats of a measured run are numbered without gaps.
     pub(crate) fn full_counts(&self, results: &Results) -> Result<BTreeMap<Benchmark, usize>> {
-        let query = "WITH counts AS (SELECT label, benchmark, max(count(*), iif(?3, max(repeat), 0)) AS count
-                                     FROM trials WHERE run = ?1 GROUP BY label, benchmark),
+        let query = format!("WITH counts AS (SELECT label, benchmark, max(count(*), iif(?3, max(repeat), 0)) AS count
+                                     FROM trials JOIN runs ON runs.id = run
+                                     WHERE run = ?1 AND NOT {IS_BISECTION} GROUP BY label, benchmark),
                           own AS (SELECT benchmark FROM counts WHERE label = (SELECT id FROM labels WHERE name = ?2))
                      SELECT name, parameters, max(count) FROM counts JOIN benchmarks ON benchmarks.id = benchmark
-                     WHERE label IN (SELECT label FROM counts WHERE benchmark IN own) GROUP BY benchmark";
+                     WHERE label IN (SELECT label FROM counts WHERE benchmark IN own) GROUP BY benchmark");
         let count = |row: &rusqlite::Row| {
             Ok((Benchmark::new(row.get::<_, String>(0)?, from_json(row, 1)?), row.get(2)?))
         };
         let key = params![results.run, results.label, results.is_measured];
-        self.read(|db| db.prepare_cached(query)?.query_map(key, count)?.collect())
+        self.read(|db| db.prepare_cached(&query)?.query_map(key, count)?.collect())
     }
 
     /// `LABEL` is the label's latest run, and `LABEL@3` its run 3.

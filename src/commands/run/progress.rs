@@ -1,7 +1,6 @@
 //! A bar on a terminal; a line for each trial anywhere.
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use analysis::RunId;
@@ -85,9 +84,9 @@ impl ProgressDisplay {
 }
 
 /// The status, with its cause or the doubts about it.
-fn outcome(Measurement { status, cause, warnings, .. }: &Measurement) -> String {
-    let doubts = warnings.iter().filter(|warning| !warning.is_finding());
-    let codes = Vec::from_iter(BTreeSet::from_iter(doubts.map(|warning| warning.code.as_str())));
+fn outcome(measurement: &Measurement) -> String {
+    let (Measurement { status, cause, .. }, codes) =
+        (measurement, Vec::from_iter(measurement.doubts()));
     match cause {
         Some(cause) => format!("{status}: {cause}"),
         None if codes.is_empty() => status.to_string(),

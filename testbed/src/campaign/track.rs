@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 
-use analysis::{Comparison, Judgement, Results, RunId, Spread};
+use analysis::{Comparison, Results, RunId, Spread};
 use serde::Serialize;
 use trial::units::Share;
 use trial::{Error, Result};
@@ -32,10 +32,7 @@ impl Tracked {
     /// Whether every new kernel could be judged, and none is worse.
     pub fn passes(&self) -> bool {
         let is_judged = |Verdict { comparison, .. }: &Verdict| {
-            let may_have_regressed = |result: &Judgement| {
-                result.headline && result.withheld == Some(analysis::Verdict::Regression)
-            };
-            comparison.is_judged() && !comparison.results.iter().any(may_have_regressed)
+            comparison.is_judged() && !comparison.withholds_a_loss()
         };
         self.unmeasured.is_empty()
             && self.explored.iter().all(Explored::spares_the_last)
@@ -81,7 +78,7 @@ fn works(results: &Results) -> bool {
 /// For each subject, the latest whole run that has it. One that the instrument spoilt does not
 /// count, nor one that served nothing: the next call would pass for having nothing to do.
 fn known_runs(runner: &Runner) -> Result<Vec<Option<RunId>>> {
-    let mut known = vec![None; runner.subjects.len()];
+    let (mut known, mut any_works) = (vec![None; runner.subjects.len()], false);
     for (run, settled) in runner.earlier_runs()? {
         let is_whole = run.finished.is_some() && settled.purpose.is_empty();
         for (subject, known) in known.iter_mut().enumerate() {
@@ -91,12 +88,14 @@ fn known_runs(runner: &Runner) -> Result<Vec<Option<RunId>>> {
             {
                 let results = runner.results(run.id, subject)?;
                 let counts = results.counts();
+                any_works |= works(&results);
                 *known =
                     (counts.invalid <= counts.valid && !results.served_nothing()).then_some(run.id);
             }
         }
     }
-    Ok(known)
+    // One kernel that always fails is a result. Where all do, the experiment is at fault.
+    Ok(known.into_iter().map(|run| run.filter(|_| any_works)).collect())
 }
 
 /// Each `[[target]]` table is a series. Its baseline is the label named, or else its first that works.
@@ -184,8 +183,10 @@ pub(super) fn track_in(
             looks.push(([reference, subject], compare(&results[reference], &results[subject])?));
         }
     }
-    let looks_changed =
-        |comparison: &Comparison| changes(comparison).iter().any(|changes| !changes.is_empty());
+    let looks_changed = |comparison: &Comparison| {
+        comparison.withholds_a_loss()
+            || changes(comparison).iter().any(|changes| !changes.is_empty())
+    };
     let doubted = looks
         .iter()
         .filter(|(_, comparison)| looks_changed(comparison))

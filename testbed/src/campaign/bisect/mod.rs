@@ -57,7 +57,7 @@ pub struct Blame {
     /// The verdict, in words.
     pub summary: String,
     pub first_bad: Option<String>,
-    /// All that may be the first bad one. Empty if the ends do not differ.
+    /// All that may be the first bad one. Empty if the ends do not differ, or their figures do not hold.
     pub range: Vec<String>,
     /// The kernels that could not be measured, each with the cause.
     pub skipped: Facts,
@@ -111,8 +111,15 @@ pub(super) fn bisect_in(context: Context, question: &Question) -> Result<Blame> 
         (row, culprit) = (branch, inner);
     }
     sampler.runner.store()?.finish_run(run)?;
-    let (mut summary, first_bad, range) = verdict(&culprit, &row, &sampler.skipped, &artifacts)?;
-    let doubts = Vec::from_iter(sampler.doubts.iter().cloned());
+    let (mut summary, mut first_bad, mut range) =
+        verdict(&culprit, &row, &sampler.skipped, &artifacts)?;
+    if let (true, Some(last)) = (sampler.is_void(), range.last()) {
+        summary = format!(
+            "Cannot tell what is to blame: the figure changes by {last}, but it is an emulated CPU's."
+        );
+        (first_bad, range) = (None, Vec::new());
+    }
+    let doubts = Vec::from_iter(sampler.doubts.keys().cloned());
     if !doubts.is_empty() {
         summary = format!(
             "{}; trials were warned of {}.",

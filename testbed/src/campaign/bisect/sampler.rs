@@ -1,10 +1,11 @@
 //! A kernel's next sample: from the store if it is there, and otherwise from new trials.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use analysis::{Estimate, RunId};
+use trial::metrics::Role;
 use trial::units::figure;
-use trial::{Error, ErrorKind, Facts, Finding, Measurement, Result, State, Status};
+use trial::{Error, ErrorKind, Facts, Finding, Measurement, Result, State, Status, codes};
 
 use super::Symptom;
 use super::suspects::Row;
@@ -29,8 +30,8 @@ pub(super) struct Sampler<'a> {
     /// The trials are counted by label, which two kernels share if their images are equal.
     trials_used: HashMap<String, u32>,
     has_seen_a_figure: bool,
-    /// The codes of the warnings on the trials that gave a figure.
-    pub(super) doubts: BTreeSet<String>,
+    /// How many of the trials that gave a figure had each doubt.
+    pub(super) doubts: BTreeMap<String, usize>,
 }
 
 impl<'a> Sampler<'a> {
@@ -45,12 +46,21 @@ impl<'a> Sampler<'a> {
             skipped,
             trials_used,
             has_seen_a_figure: false,
-            doubts: BTreeSet::new(),
+            doubts: BTreeMap::new(),
         }
     }
 
     pub(super) fn trials(&self) -> usize {
         self.trials_used.values().sum::<u32>() as usize
+    }
+
+    /// Whether the figures were mostly the limit of an emulated CPU, and not the kernels'.
+    pub(super) fn is_void(&self) -> bool {
+        let (Symptom::Metric(metric) | Symptom::Spread(metric)) = self.symptom else {
+            return false;
+        };
+        let bound = self.doubts.get(codes::EMULATED_CPU_BOUND);
+        !Role::Cost.is_of(metric) && bound.is_some_and(|&trials| 2 * trials >= self.trials())
     }
 
     /// Which way it changed, since the "bad" end may be the better one.
@@ -113,9 +123,9 @@ impl<'a> Sampler<'a> {
             cause = match (measurement.status, self.read(&measurement)) {
                 (Status::Ok, Ok(value)) => {
                     self.has_seen_a_figure = true;
-                    let doubts =
-                        measurement.warnings.iter().filter(|warning| !warning.is_finding());
-                    self.doubts.extend(doubts.map(|warning| warning.code.clone()));
+                    for code in measurement.doubts() {
+                        *self.doubts.entry(code.into()).or_default() += 1;
+                    }
                     return Ok(Some(value));
                 }
                 // Then it is most likely misspelt.

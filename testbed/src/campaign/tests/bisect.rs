@@ -25,6 +25,12 @@ fn a_metric_is_traced_past_a_kernel_that_does_not_boot() {
     let slow = "capacity = 800";
     let lab = Lab::of(&["", "", "", "boots = false", "", slow, slow]);
     assert_blames(&among_kernels(&lab, SATURATED, Symptom::Metric(goodput())).unwrap(), "1.5");
+    // Its kernels get unequal numbers of trials, and none of those is missing.
+    for results in lab.store().results_of_run(1).unwrap() {
+        let check =
+            analysis::Check::new(&lab.store(), &results, trial::units::Share(0.05)).unwrap();
+        assert!(!check.summary.contains("missing"), "{}", check.summary);
+    }
 
     let lab = Lab::of(&["", "boots = false", slow]);
     let blame = among_kernels(&lab, SATURATED, Symptom::Metric(goodput())).unwrap();
@@ -39,6 +45,15 @@ fn ends_that_agree_blame_nothing_and_a_misspelt_metric_is_refused() {
     assert!(among_kernels(&lab, SATURATED, Symptom::Metric(goodput())).unwrap().range.is_empty());
     let error = among_kernels(&lab, SATURATED, Symptom::Metric("godput".into())).unwrap_err();
     assert!(error.to_string().contains("goodput_rps"), "{error}");
+}
+
+#[test]
+fn the_limit_of_an_emulated_cpu_is_blamed_on_no_kernel() {
+    let bound = "emulated = true\ncpu_share = 0.95";
+    let lab = Lab::of(&[bound, &format!("{bound}\ncapacity = 800")]);
+    let blame = among_kernels(&lab, SATURATED, Symptom::Metric(goodput())).unwrap();
+    assert!(blame.first_bad.is_none() && blame.summary.starts_with("Cannot tell"), "{blame:?}");
+    assert_eq!(blame.doubts, ["emulated-cpu-bound"]);
 }
 
 #[test]

@@ -61,3 +61,12 @@ fn a_loss_on_an_emulated_cpu_is_neither_confirmed_nor_passed() {
     let tracked = track(&Lab::of(&[bound, &format!("{bound}\ncapacity = 700")]), SATURATED);
     assert!(!tracked.passes() && tracked.verdicts[0].regressions.is_empty(), "{tracked:?}");
 }
+
+#[test]
+fn a_broken_kernel_is_told_of_once_unless_all_are_broken() {
+    for (first, new_next_time) in [("", 0), ("boots = false", 2)] {
+        let lab = Lab::of(&[first, "boots = false"]);
+        assert!(!track(&lab, SATURATED).passes());
+        assert_eq!(track(&lab, SATURATED).new.len(), new_next_time);
+    }
+}

@@ -13,6 +13,7 @@ use std::os::fd::AsFd;
 use std::process::ChildStdin;
 use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::{Sender, channel};
 use std::thread;
 use std::time::Duration;
 
@@ -39,6 +40,8 @@ const LINK_FAILED: i32 = 255;
 
 /// A script on the machine. Dropping this closes its input, and waits for its end.
 struct Session {
+    /// Dropping it wakes the thread of [`Self::end_after`], which holds the input open too.
+    alarm: Option<Sender<()>>,
     input: ChildStdin,
     process: Process,
     output: Tail,
@@ -47,7 +50,7 @@ struct Session {
 impl Session {
     fn open(machine: &Machine, script: &str, bytes_kept: usize) -> Result<Self> {
         let (process, input, output) = machine.link.open(script)?;
-        Ok(Self { input, process, output: Tail::follow(output, bytes_kept)? })
+        Ok(Self { alarm: None, input, process, output: Tail::follow(output, bytes_kept)? })
     }
 
     /// Runs `command` until it ends, or the session's input gives a line or ends. Then `kill 0`
@@ -59,11 +62,13 @@ impl Session {
         Self::open(machine, &format!("({command}) & job=$!; {tether}"), tool::OUTPUT_BYTES_KEPT)
     }
 
-    fn end_after(&self, time: Duration) -> Result<()> {
+    fn end_after(&mut self, time: Duration) -> Result<()> {
         let mut input = File::from(self.input.as_fd().try_clone_to_owned()?);
+        let (alarm, dropped) = channel();
+        self.alarm = Some(alarm);
         let end = move || {
-            thread::sleep(time);
-            // This fails if it has already ended.
+            // Either way it is to end, and writing fails only if it already has.
+            let _ = dropped.recv_timeout(time);
             let _ = input.write_all(b"\n");
         };
         Ok(thread::Builder::new().name("hook".into()).spawn(end).map(drop)?)
@@ -172,8 +177,8 @@ impl<'s> Agentless<'s> {
     }
 
     fn interrupt_hook(&self, InterruptHook { hook }: InterruptHook) -> Result<String> {
-        let Session { input, mut process, output } = self.hooks.borrow_mut().take(hook)?;
-        drop(input);
+        let Session { alarm, input, mut process, output } = self.hooks.borrow_mut().take(hook)?;
+        drop((alarm, input));
         process.wait(SCRIPT_TIMEOUT);
         Ok(output.final_text())
     }

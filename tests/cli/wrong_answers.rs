@@ -81,3 +81,17 @@ fn a_thousand_threads_fit_in_little_memory() {
         "{report}"
     );
 }
+
+#[test]
+fn a_percentile_that_is_only_the_timeout_meets_no_requirement() {
+    let port = mock::serve("127.0.0.1", |request, stream| {
+        let status = if request.starts_with("GET /gone") { 404 } else { 200 };
+        drop(write!(stream, "HTTP/1.1 {status} Then\r\nContent-Length: 0\r\n\r\n"));
+    });
+    let sandbox = Sandbox::new();
+    sandbox.write("urls.txt", "/here\n/gone\n");
+    let load = format!(
+        "load http://127.0.0.1:{port}/ --urls urls.txt -n 100 --timeout 5s --require 'p99<60s'"
+    );
+    assert!(sandbox.run(&load, &[1]).out.contains("the timeout at which failed requests count"));
+}
