@@ -1,6 +1,7 @@
 //! The `remote` target and its clients, over real ssh.
 
 use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
 
 use crate::load::is_sending;
@@ -49,12 +50,13 @@ fn two_clients_send_exactly_what_the_server_logs_with_an_agent_and_without() {
     let start = "repeats = 1\nfileset.size = '50M'\nload = { rates = [500], duration = '2s', timeout = '30s', warmup = 100, threads = 2 }";
     let server =
         format!("[[server]]\narch = 'nginx'\nprogram = '{}'", sandbox.path("nginx").display());
+    let hook = format!("sleep 600 & echo $! >{} && wait", sandbox.path("child").display());
     sandbox.write(
         "e.toml",
         format!(
             "{start}\n{server}\n{}{}",
             target("label = 'with'"),
-            target("label = 'without'; agent = false")
+            target(&format!("label = 'without'; agent = false; during_trial = '{hook}'"))
         ),
     );
     let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
@@ -74,6 +76,8 @@ fn two_clients_send_exactly_what_the_server_logs_with_an_agent_and_without() {
     let log = std::fs::read_to_string(sandbox.path("access.log")).unwrap();
     let from = |client: &str| log.lines().filter(|line| line.starts_with(client)).count();
     assert_eq!([from("203.0.113.6 "), from("203.0.113.10 "), from("")], [1100, 1100, 2200]);
+    let child = std::fs::read_to_string(sandbox.path("child")).unwrap();
+    wait_until_gone(&[Pid::from_raw(child.trim().parse().unwrap())]);
     assert_nothing_runs(&hosts);
 }
 
@@ -83,19 +87,25 @@ fn a_stalled_or_lost_client_is_named_and_a_lost_server_can_be_resumed() {
     let hosts = Hosts::new();
     let sandbox = &hosts.sandbox;
     let start =
-        "repeats = 3\nfileset.size = '5M'\nload = { rates = [200], duration = '3s', warmup = 0 }";
+        "repeats = 2\nfileset.size = '5M'\nload = { rates = [200], duration = '3s', warmup = 0 }";
     sandbox.write("e.toml", format!("{start}\n{}", target("memory = '64M'; pressure = false")));
     let sending_agent =
         || wait_until(|| hosts.daemons[2].family().into_iter().find(|&id| is_sending(id)));
     let mut run = sandbox.start("run e.toml");
-    let agent = sending_agent();
-    std::thread::sleep(std::time::Duration::from_millis(200));
-    kill(agent, Signal::SIGSTOP).unwrap();
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    kill(agent, Signal::SIGCONT).unwrap();
+    let stall = || {
+        let agent = sending_agent();
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        kill(agent, Signal::SIGSTOP).unwrap();
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        kill(agent, Signal::SIGCONT).unwrap();
+    };
+    // These spoil all three attempts at the first trial.
+    stall();
     assert!(run.wait_for_line("repeat 1: invalid").contains("on the client client-"));
     kill(sending_agent(), Signal::SIGKILL).unwrap();
-    run.wait_for_line("repeat 2: invalid: the client client-2 was lost");
+    run.wait_for_line("repeat 1: invalid: the client client-2 was lost");
+    stall();
+    run.wait_for_line("[1/2");
 
     sending_agent();
     let on_server = hosts.daemons[0].wait_for_descendant("--supervised");

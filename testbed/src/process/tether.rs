@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use trial::{Context, Result};
 
 use super::Process;
-use crate::spec::SHELL;
+use crate::spec::{SHELL, guest_layout};
 
 /// A shell that waits on a pipe from this process, and acts if that closes before it is dropped.
 pub(crate) struct Tether(Option<Child>);
@@ -27,8 +27,8 @@ impl Tether {
     }
 
     fn new(action: &str, subject: &OsStr) -> Result<Self> {
-        // A guest has no shell unless one was asked for, and ends with its init.
-        if std::process::id() == 1 {
+        // A guest has no shell unless one was asked for, and ends with its agent.
+        if Path::new(guest_layout::INIT).exists() {
             return Ok(Self(None));
         }
         let mut command = Command::new(SHELL);

@@ -119,7 +119,7 @@ impl Runner<'_> {
             let (name, cause) =
                 (Benchmark::shown(&trial.benchmark.name), measurement.cause.unwrap_or_default());
             self.note(format!(
-                "{} {name} repeat {repeat} was invalid, and is tried again: {cause}",
+                "{} {name} repeat {repeat}: invalid: {cause}; trying again",
                 label.name
             ));
             causes.push(cause);
