@@ -36,7 +36,9 @@ fn a_mistyped_url_passes_nothing() {
     sandbox.write("urls.txt", "/mistyped\n");
     sandbox.write("e.toml", "repeats = 3\nfileset.size = '5M'\nload = { rates = [100], duration = '200ms', urls = 'urls.txt' }");
     for label in ["a", "b"] {
-        sandbox.run(&format!("run e.toml --label {label}"), &[1]).complains("ok, but few-samples");
+        let progress = sandbox.run(&format!("run e.toml --label {label}"), &[1]).err;
+        let tells = |line: &str| line.contains("ok, but") && line.contains("no-goodput");
+        assert!(progress.lines().any(tells), "{progress}");
     }
     for command in ["compare a b", "check a"] {
         assert!(concludes(&sandbox, command, "cannot-tell", [1, 1]).contains("nothing was served"));
