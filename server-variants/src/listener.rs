@@ -23,14 +23,18 @@ pub(crate) fn bind_all(address: SocketAddr, variant: &Variant) -> Result<Vec<Tcp
         )));
     }
     if variant.acceptors() == 1 || variant.listening() == Listeners::Shared {
+        alone.listen(variant.queue_length().into()).context(&failed)?;
         return (0..variant.acceptors())
             .map(|_| Ok(alone.try_clone().context(&failed)?.into()))
             .collect();
     }
+    // It never listened, so a copy that another thread's fork still holds does not keep the port.
     let address = TcpListener::from(alone).local_addr()?;
-    (0..variant.acceptors())
-        .map(|_| Ok(bind(address, variant, true).context(&failed)?.into()))
-        .collect()
+    let shared = || {
+        let socket = bind(address, variant, true)?;
+        socket.listen(variant.queue_length().into()).map(|()| socket.into())
+    };
+    (0..variant.acceptors()).map(|_| shared().context(&failed)).collect()
 }
 
 fn bind(address: SocketAddr, variant: &Variant, shared: bool) -> io::Result<Socket> {
@@ -51,6 +55,5 @@ fn bind(address: SocketAddr, variant: &Variant, shared: bool) -> io::Result<Sock
         sys::suit_segments_to_small_buffer(&socket)?;
     }
     socket.bind(&address.into())?;
-    socket.listen(variant.queue_length().into())?;
     Ok(socket)
 }
