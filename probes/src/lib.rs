@@ -10,7 +10,7 @@ mod sys;
 pub use cache::{CacheProbe, FINDINGS};
 pub use file_need::FileNeed;
 pub use gauges::Gauges;
-pub use ops::probe_ops;
+pub use ops::{probe_ops, probe_ops_within};
 /// What the testbed explores with. It is no part of the public interface, and may change.
 #[doc(hidden)]
 pub use scenario::search;

@@ -75,6 +75,12 @@ impl Arch {
         }
     }
 
+    /// Why the pair cannot run on this system, if it cannot.
+    pub fn refuses_here(self, send: SendMethod) -> Option<&'static str> {
+        let is_lacking = self == Self::Uring && !crate::sys::HAS_RING;
+        is_lacking.then_some("only Linux has io_uring").or(self.refuses(send))
+    }
+
     /// Why the pair makes no sense, if it doesn't.
     pub fn refuses(self, send: SendMethod) -> Option<&'static str> {
         match (self, send) {

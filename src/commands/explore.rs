@@ -13,7 +13,7 @@ use super::run::{Places, path_for_run};
 use crate::output::{Format, paragraph};
 
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("targets").required(true).args(["experiment", "kernel"]))]
+#[command(group = ArgGroup::new("targets").required(true).multiple(true).args(["experiment", "kernel", "image"]))]
 #[command(after_help = "Exits 1 on a difference. After an interruption, the same command goes on.
 
 Examples:
@@ -22,6 +22,7 @@ Examples:
   coldserve explore experiments/ext4-against-xfs.toml --report differences")]
 pub(crate) struct Arguments {
     /// An experiment file, of which only the targets are used
+    #[arg(conflicts_with = "guest")]
     experiment: Option<PathBuf>,
     #[command(flatten)]
     guests: GuestOptions,

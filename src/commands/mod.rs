@@ -8,6 +8,7 @@ mod explore;
 mod export;
 mod fileset;
 mod forget;
+mod freebsd_agent;
 mod guest_options;
 mod history;
 mod import;
@@ -46,6 +47,8 @@ pub(crate) enum Command {
     Bisect(Box<bisect::Arguments>),
     /// Tell what this machine can do, and what would add noise
     Doctor(doctor::Arguments),
+    /// Build the agent that FreeBSD guests and machines need
+    FreebsdAgent(freebsd_agent::Arguments),
     /// Send load to any HTTP server
     Load(Box<load::Arguments>),
     /// Serve a folder with one server variant
@@ -100,6 +103,7 @@ impl Command {
             Self::Track(arguments) => track::run(&arguments),
             Self::Bisect(arguments) => bisect::run(&arguments),
             Self::Doctor(arguments) => doctor::run(&arguments),
+            Self::FreebsdAgent(arguments) => freebsd_agent::run(&arguments),
             Self::Load(arguments) => load::run(&arguments),
             Self::Serve(arguments) => serve::run(&arguments),
             Self::Fileset(command) => fileset::run(command),

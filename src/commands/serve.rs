@@ -98,18 +98,18 @@ fn list(format: Format) -> Result<Exit> {
             .flat_map(|&arch| SendMethod::VARIANTS.iter().map(move |&send| (arch, send)))
     };
     let document = pairs().map(|(arch, send)| {
-        json!({ "arch": arch, "send": send, "valid": arch.refuses(send).is_none(), "reason": arch.refuses(send) })
+        json!({ "arch": arch, "send": send, "valid": arch.refuses_here(send).is_none(), "reason": arch.refuses_here(send) })
     });
     format.print(&json!({ "pairs": document.collect::<Vec<_>>() }), || {
         let header = SendMethod::VARIANTS.iter().map(ToString::to_string).collect();
         let row = |&arch: &Arch| {
             let cells = SendMethod::VARIANTS
                 .iter()
-                .map(|&send| arch.refuses(send).map_or("yes", |_| "–").to_owned());
+                .map(|&send| arch.refuses_here(send).map_or("yes", |_| "–").to_owned());
             [row![arch], cells.collect()].concat()
         };
         let reasons = pairs().filter_map(|(arch, send)| {
-            Some(format!("{arch} with {send}: {}\n", arch.refuses(send)?))
+            Some(format!("{arch} with {send}: {}\n", arch.refuses_here(send)?))
         });
         let grid = Table::new([row!["arch"], header].concat(), 5, Arch::VARIANTS.iter().map(row));
         format!("{}\n{}", table(&grid), reasons.collect::<String>())

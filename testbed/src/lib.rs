@@ -29,3 +29,4 @@ pub use guest::run_if_guest_init;
 pub use probes::{FINDINGS, Scenario};
 pub use spec::Checkup;
 pub use sys::make_room_for_descriptors;
+pub use target::build_freebsd_agent;

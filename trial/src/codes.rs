@@ -30,6 +30,7 @@ pub const PARTIAL_REPLAY: &str = "partial-replay";
 pub const PARTLY_ASSESSED: &str = "partly-assessed";
 pub const REPEATED: &str = "repeated";
 pub const SEARCH_CUT_SHORT: &str = "search-cut-short";
+pub const TOO_LITTLE_MEMORY: &str = "too-little-memory";
 pub const TRACE_LOST: &str = "trace-lost";
 pub const WORSE_THAN_LRU: &str = "worse-than-lru";
 

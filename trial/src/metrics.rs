@@ -109,6 +109,7 @@ describe! {
     SERVER_MEMORY = "server_memory_mib", "MiB", None, [];
     CONTEXT_SWITCHES = "context_switches_per_s", "1/s", None, [];
     CACHE_MIB = "cache_mib", "MiB", None, [ShowsWarming];
+    ARC_MIB = "arc_mib", "MiB", None, [];
     EVICTIONS = "evictions_per_s", "pages/s", None, [];
     REFAULTS = "refaults_per_s", "pages/s", None, [];
     IO_STALL = "io_stall_share", "", None, [];

@@ -17,7 +17,8 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::select::{FdSet, select};
 use socket2::SockRef;
-use trial::{Better, Measurement, Metric, Result};
+use trial::units::rounded_size;
+use trial::{Better, Measurement, Metric, Result, Warning, codes};
 
 use crate::sys::{self, Mapping};
 use timer::Timer;
@@ -28,10 +29,21 @@ const FORK_PAGES: [usize; 3] = [0, 6000, 12_000];
 const MESSAGE_BYTES: [usize; 2] = [1, 96_000];
 const DESCRIPTOR_COUNTS: [usize; 2] = [10, 1000];
 const STREAM_BYTES: usize = 64 << 10;
+/// Pages are held in a file, and in the buffer that it is read into.
+const COPIES: usize = 2;
+/// For sockets' buffers, page tables and the kernel's reserve.
+const SPARE_BYTES: u64 = 16 << 20;
 
 /// The caller must be pinned to one CPU, so that a switch is a switch and not a wake-up elsewhere.
 /// It needs about 100 MiB of memory. `folder` is any that can be entered and opened.
 pub fn probe_ops(folder: &Path, stop: &AtomicBool) -> Result<Measurement> {
+    probe_ops_within(u64::MAX, folder, stop)
+}
+
+/// The same, without the sizes that would take more than `room` bytes of memory.
+pub fn probe_ops_within(room: u64, folder: &Path, stop: &AtomicBool) -> Result<Measurement> {
+    let most_pages =
+        (room.saturating_sub(SPARE_BYTES) / PAGE as u64).try_into().unwrap_or(usize::MAX);
     let mut timer = Timer::new(stop);
     timer.time("getpid", || Ok(nix::unistd::getpid()))?;
     // What `perf bench syscall` times.
@@ -41,11 +53,21 @@ pub fn probe_ops(folder: &Path, stop: &AtomicBool) -> Result<Measurement> {
     timer.time("uname", || Ok(nix::sys::utsname::uname()?))?;
     timer.time("chdir", || std::env::set_current_dir(folder))?;
     timer.time_prepared("open", 256, || Ok(()), |()| File::open(folder))?;
-    tasks(&mut timer)?;
-    memory(&mut timer)?;
+    tasks(&mut timer, most_pages)?;
+    memory(&mut timer, most_pages)?;
     messages(&mut timer)?;
     readiness(&mut timer)?;
     loopback(&mut timer)?;
+    if most_pages < COPIES * PAGE_COUNTS[3] {
+        timer.measurement.warn(Warning::new(
+            codes::TOO_LITTLE_MEMORY,
+            format!(
+                "only {} of memory was free, so the largest sizes were left out",
+                rounded_size(room)
+            ),
+            "give the system 256 MiB or more",
+        ));
+    }
     Ok(timer.measurement)
 }
 
@@ -66,7 +88,7 @@ fn round_trip(
     })
 }
 
-fn tasks(timer: &mut Timer) -> Result<()> {
+fn tasks(timer: &mut Timer, most_pages: usize) -> Result<()> {
     let ((from_far, to_near), (from_near, to_far)) = (io::pipe()?, io::pipe()?);
     let both_ways = round_trip(timer, "pipe_round_trip", (from_far, to_far), (from_near, to_near))?;
     timer
@@ -75,7 +97,7 @@ fn tasks(timer: &mut Timer) -> Result<()> {
     timer.time("thread_create", || {
         thread::Builder::new().spawn(|| ()).map(|thread| thread.join())
     })?;
-    for pages in FORK_PAGES {
+    for pages in FORK_PAGES.into_iter().filter(|&pages| pages <= most_pages) {
         let _touched = (pages > 0).then(|| Mapping::written(pages * PAGE)).transpose()?;
         timer.time(&format!("fork_{pages}_pages"), sys::fork_and_wait)?;
     }
@@ -83,8 +105,8 @@ fn tasks(timer: &mut Timer) -> Result<()> {
 }
 
 /// On a file in memory, so that no disk or file system of the host's takes part.
-fn memory(timer: &mut Timer) -> Result<()> {
-    for pages in PAGE_COUNTS {
+fn memory(timer: &mut Timer, most_pages: usize) -> Result<()> {
+    for pages in PAGE_COUNTS.into_iter().filter(|&pages| COPIES * pages <= most_pages) {
         let (file, mut bytes) = (sys::memory_file(pages * PAGE)?, vec![1; pages * PAGE]);
         let map = || Mapping::of(&file, pages * PAGE);
         let touched = || map().inspect(Mapping::touch);

@@ -32,6 +32,8 @@ pub(crate) use process::{fork_with, shared_board};
 #[cfg(target_os = "linux")]
 pub(crate) use ring::{Done, Ring};
 
+pub(crate) const HAS_RING: bool = cfg!(target_os = "linux");
+
 pub(crate) const SENDFILE_TAKES_READ_AHEAD: bool = cfg!(target_os = "freebsd");
 
 use crate::{Advice, Variant};

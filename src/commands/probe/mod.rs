@@ -24,6 +24,7 @@ Examples:
   coldserve probe ops
   coldserve probe cache --kernel 'kernels/linux-image-6.1.*.deb' --set /sys/kernel/mm/lru_gen/enabled=y
   coldserve probe cache --kernel old.deb --kernel new.deb --report findings
+  coldserve probe cache --image FreeBSD-15.1-RELEASE-amd64-ufs.qcow2
   coldserve probe cache --scenario slow-to-adapt --scenario mine.scenario"
 )]
 pub(crate) struct Arguments {

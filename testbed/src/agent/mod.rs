@@ -12,6 +12,7 @@ mod lines;
 mod outside;
 mod peer;
 mod protocol;
+mod relay;
 pub(crate) mod requests;
 mod sampler;
 mod server_process;

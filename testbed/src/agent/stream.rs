@@ -24,6 +24,8 @@ pub struct AgentMode {
     pub delegated: bool,
     /// It ends if its controller falls silent, since a lost network closes no stream.
     pub leased: bool,
+    /// It only joins its stream to the sshd of a guest, in the network namespace of this process.
+    pub relay: Option<u32>,
 }
 
 /// Standard input, and the heartbeats since anything came from it.
@@ -37,6 +39,9 @@ impl Read for Heard {
 
 /// Serves requests from standard input until it closes or `stop` is set.
 pub fn run_agent(mode: AgentMode, stop: &Arc<AtomicBool>) -> Result<()> {
+    if let Some(owner) = mode.relay {
+        return super::relay::run(owner);
+    }
     if mode.limits
         && let Some(mut command) = sys::delegated_agent_command(&super::own_program()?)
     {

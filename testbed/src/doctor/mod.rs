@@ -30,9 +30,28 @@ pub fn diagnose(work_dir: &Path, kernel: Option<&str>, stop: &AtomicBool) -> Res
     let limit = |memory, disk| target::try_limits(Limits { memory, disk }, &work_dir, stop);
     let throttle = Disk { iops: std::num::NonZeroU32::new(100), bandwidth: None };
     let cpus = sys::split_cpus()?;
+    let mut abilities = vec![
+        Checkup::tried("memory limit", limit(Some(Size(64 << 20)), Disk::default()), ""),
+        Checkup::tried("disk throttle", limit(None, throttle), ""),
+        Checkup::new(
+            "separate CPUs",
+            cpus.instrument != cpus.subject,
+            format!("generator {:?}, server {:?}", cpus.instrument, cpus.subject),
+            "use two CPUs or more",
+        ),
+    ];
+    if sys::IS_LINUX {
+        abilities.extend(only_on_linux(kernel, &work_dir, stop)?);
+    } else if kernel.is_some() {
+        sys::require_linux("guests")?;
+    }
+    check_stop(stop).map(|()| Diagnosis { abilities, noise })
+}
+
+fn only_on_linux(kernel: Option<&str>, work_dir: &Path, stop: &AtomicBool) -> Result<[Checkup; 4]> {
     let kvm_remedy =
         "guests will be emulated; enable virtualisation in the firmware, and join the group kvm";
-    let kvm = match guest::try_kvm(kernel, &work_dir, stop)? {
+    let kvm = match guest::try_kvm(kernel, work_dir, stop)? {
         Some(works) => Checkup::new(
             "KVM",
             works,
@@ -46,15 +65,7 @@ pub fn diagnose(work_dir: &Path, kernel: Option<&str>, stop: &AtomicBool) -> Res
             "pass --kernel to try it",
         ),
     };
-    let abilities = vec![
-        Checkup::tried("memory limit", limit(Some(Size(64 << 20)), Disk::default()), ""),
-        Checkup::tried("disk throttle", limit(None, throttle), ""),
-        Checkup::new(
-            "separate CPUs",
-            cpus.instrument != cpus.subject,
-            format!("generator {:?}, server {:?}", cpus.instrument, cpus.subject),
-            "use two CPUs or more",
-        ),
+    Ok([
         Checkup::tried("QEMU", guest::try_qemu(), ""),
         kvm,
         Checkup::tried(
@@ -67,6 +78,5 @@ pub fn diagnose(work_dir: &Path, kernel: Option<&str>, stop: &AtomicBool) -> Res
             sys::can_trace(),
             "run as root with tracefs mounted on /sys/kernel/tracing, or trace in a guest",
         ),
-    ];
-    check_stop(stop).map(|()| Diagnosis { abilities, noise })
+    ])
 }

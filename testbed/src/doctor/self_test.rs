@@ -42,8 +42,9 @@ pub fn self_test(work_dir: &Path, stop: &AtomicBool) -> Result<Vec<Checkup>> {
     let rig = Rig { files: &files, stop };
     let failed = |name: &str, error| Checkup::new(name, false, error, "");
     let mut checkups = Vec::new();
-    for &arch in Arch::VARIANTS.iter().filter(|&&arch| arch != Arch::Uring || sys::IS_LINUX) {
-        for &send in SendMethod::VARIANTS.iter().filter(|&&send| arch.refuses(send).is_none()) {
+    for &arch in Arch::VARIANTS {
+        for &send in SendMethod::VARIANTS.iter().filter(|&&send| arch.refuses_here(send).is_none())
+        {
             let name = format!("{arch}/{send}");
             checkups.push(
                 rig.pair(&name, Variant::new(arch, send))

@@ -18,18 +18,11 @@ impl Experiment {
         Self::of_targets(Source::read(path)?, own_defaults)
     }
 
-    /// A guest for each kernel.
+    /// A guest for each kernel and each image.
     pub fn to_explore_guests(guest: &ProbeGuest, own_defaults: bool) -> Result<Self> {
         // A table each keeps the kernels in their order, and lets one be named twice.
-        let table = |kernel: &String| {
-            let mut target = Table::from_iter([("kind".to_owned(), "vm".into())]);
-            let alone =
-                ProbeGuest { kernel: kernel.clone(), more_kernels: Vec::new(), ..guest.clone() };
-            alone.add_to(&mut target).map(|()| target)
-        };
-        let targets = [&guest.kernel].into_iter().chain(&guest.more_kernels).map(table);
-        let targets =
-            Table::from_iter([("target".to_owned(), targets.collect::<Result<Vec<_>>>()?.into())]);
+        let targets = guest.targets(&Table::from_iter([("kind".to_owned(), "vm".into())]), true)?;
+        let targets = Table::from_iter([("target".to_owned(), targets.into())]);
         let text = format!("name = \"explore\"\n\n{targets}");
         Self::of_targets(
             Source::new(Path::new("the exploration's experiment"), &text),

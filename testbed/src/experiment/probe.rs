@@ -27,6 +27,8 @@ pub struct ProbeGuest {
     pub more_kernels: Vec<String>,
     pub modules: Option<String>,
     pub filesystem: Option<String>,
+    /// FreeBSD images, each for a guest of its own. With any, `kernel` may be empty.
+    pub images: Vec<String>,
 }
 
 /// How a probe is run.
@@ -41,7 +43,9 @@ pub struct ProbeOptions {
 }
 
 impl ProbeGuest {
-    pub(super) fn add_to(&self, target: &mut Table) -> Result<()> {
+    /// A table for the kernels, or one for each if they are `apart`, and one for each image. Each
+    /// starts from `common`.
+    pub(super) fn targets(&self, common: &Table, apart: bool) -> Result<Vec<Table>> {
         let tunable = |setting: &String| {
             let pair = setting.split_once('=').map(|(path, value)| (path.to_owned(), value.into()));
             pair.ok_or_else(|| {
@@ -50,20 +54,31 @@ impl ProbeGuest {
                 ))
             })
         };
-        let kernels = [std::slice::from_ref(&self.kernel), &self.more_kernels].concat();
-        target.insert("kernel".into(), kernels.into());
-        let keys = [
-            ("append", &self.append),
-            ("modules", &self.modules),
-            ("filesystem", &self.filesystem),
-        ];
-        target.extend(
-            keys.into_iter()
-                .filter_map(|(key, value)| Some((key.into(), Value::from(value.clone()?)))),
-        );
-        target
-            .insert("set".into(), self.set.iter().map(tunable).collect::<Result<Table>>()?.into());
-        Ok(())
+        let set: Table = self.set.iter().map(tunable).collect::<Result<_>>()?;
+        let text =
+            |key: &str, value: &Option<String>| Some((key.to_owned(), Value::from(value.clone()?)));
+        let table = |own: &mut dyn Iterator<Item = (String, Value)>| {
+            let mut table = common.clone();
+            table.extend(own.chain(text("filesystem", &self.filesystem)));
+            table.insert("set".into(), set.clone().into());
+            table
+        };
+        let first =
+            Some(&self.kernel).filter(|kernel| !kernel.is_empty() || self.images.is_empty());
+        let kernels: Vec<_> = first.into_iter().chain(&self.more_kernels).cloned().collect();
+        let of_kernels = kernels.chunks(if apart { 1 } else { usize::MAX }).map(|kernels| {
+            let own = [
+                Some(("kernel".into(), kernels.to_vec().into())),
+                text("append", &self.append),
+                text("modules", &self.modules),
+            ];
+            table(&mut own.into_iter().flatten())
+        });
+        let of_images = self
+            .images
+            .iter()
+            .map(|image| table(&mut [("image".into(), image.as_str().into())].into_iter()));
+        Ok(of_kernels.chain(of_images).collect())
     }
 }
 
@@ -94,10 +109,10 @@ impl Probe {
             (Some(_), None) => ("vm", Some(("memory", ROOMY_GUEST.into()))),
         };
         let keys = [("kind", kind.to_owned())].into_iter().chain(limit);
-        let mut target: Table = keys.map(|(key, value)| (key.into(), value.into())).collect();
-        if let Some(guest) = guest {
-            guest.add_to(&mut target)?;
-        }
+        let common: Table = keys.map(|(key, value)| (key.into(), value.into())).collect();
+        let targets = guest
+            .as_ref()
+            .map_or(Ok(vec![common.clone()]), |guest| guest.targets(&common, false))?;
         let work = if scenarios.is_empty() {
             format!("fileset.size = \"{}\"\nprobes = [\"{self}\"]", Size(file_set))
         } else {
@@ -105,7 +120,7 @@ impl Probe {
             format!("scenarios = {}", Value::from(names.collect::<Vec<_>>()))
         };
         let text = format!("name = \"probe-{self}\"\nrepeats = {repeats}\n{work}\n");
-        let targets = Table::from_iter([("target".to_owned(), vec![target].into())]);
+        let targets = Table::from_iter([("target".to_owned(), targets.into())]);
         Experiment::from_text(Path::new("the probe's experiment"), &format!("{text}\n{targets}"))
     }
 }

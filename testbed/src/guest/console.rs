@@ -7,10 +7,17 @@ use crate::spec::guest_layout::{COMPLAINT, READY};
 const LINES_SHOWN: usize = 12;
 
 /// The most telling first. `qemu` is QEMU itself, refusing to start the guest.
-const FATAL_SIGNS: [&str; 4] = [COMPLAINT, "Kernel panic", "Out of memory", "qemu"];
+const FATAL_SIGNS: [&str; 6] =
+    [COMPLAINT, "Kernel panic", "panic: ", "Out of memory", FREEBSD_KILL, "qemu"];
+const FREEBSD_KILL: &str = "was killed: ";
 
 fn first_line_from<'a>(console: &'a str, sign: &str) -> Option<&'a str> {
     console.lines().find_map(|line| Some(line[line.find(sign)?..].trim()))
+}
+
+/// Whether a FreeBSD kernel ran out of memory, and killed a process for it.
+pub(crate) fn tells_of_a_kill(console: &str) -> bool {
+    console.contains(FREEBSD_KILL)
 }
 
 /// Puts the cause first, and the end of the console after it.
@@ -30,7 +37,9 @@ pub(crate) fn attach_warnings(console: &str, measurement: &mut Measurement) {
     // A flood of warnings may have pushed the mark out of what is kept.
     let during = console.rsplit_once(READY).map_or(console, |(_, during)| during).trim();
     let Some(first) = during.lines().next() else { return };
-    let (code, line, remedy) = match first_line_from(during, "Killed process") {
+    let kill = first_line_from(during, "Killed process")
+        .or(during.lines().find(|line| tells_of_a_kill(line)));
+    let (code, line, remedy) = match kill {
         Some(line) => {
             (codes::OUT_OF_MEMORY, line, "give the guest more memory, or cap the connections")
         }

@@ -19,7 +19,7 @@ const UUID: &str = "c01d5e7e-0000-4000-8000-000000000001";
 /// XFS does not mount two file systems with one UUID.
 const OTHER_UUID: &str = "c01d5e7e-0000-4000-8000-000000000002";
 /// This holds the 4 GiB of files that a scenario may have. It is a hole in the image.
-const SCENARIO_DISK_BYTES: u64 = 5 << 30;
+pub(crate) const SCENARIO_DISK_BYTES: u64 = 5 << 30;
 /// mkfs.xfs makes nothing smaller than 300 MB. Unused space is a hole in the image.
 const SPARE_BYTES: u64 = 320 << 20;
 
@@ -47,9 +47,13 @@ pub(crate) fn build(
                 fs_err::write(&prototype, xfs_prototype(set))?;
                 make_xfs(Some(&prototype), make)
             }
+            FileSystem::Ufs | FileSystem::Zfs => Err(file_system.not_on("Linux")),
         }
     })?;
-    let image = folder.join("image");
+    fit_to_be_uncached(folder.join("image"))
+}
+
+pub(crate) fn fit_to_be_uncached(image: PathBuf) -> Result<PathBuf> {
     sys::require_direct_reads(&image).context(format_args!(
         "the host would cache {} a second time; choose a --work-dir on a disk with ext4, xfs or btrfs",
         image.display()
@@ -140,6 +144,7 @@ fn empty(key: &str, file_system: FileSystem, bytes: u64, artifacts: &Artifacts) 
             FileSystem::Btrfs => {
                 (tool::command("mkfs.btrfs", "btrfs-progs")?, &["-qf", "--metadata", "single"])
             }
+            FileSystem::Ufs | FileSystem::Zfs => return Err(file_system.not_on("Linux")),
             // With lazy initialisation, the guest would finish the job during the trial.
             FileSystem::Ext4 => (
                 tool::command("mke2fs", "e2fsprogs")?,

@@ -21,9 +21,12 @@ impl Monitor {
         Ok(monitor)
     }
 
-    /// Each of the guest's disks has that much to itself.
+    /// Each of the guest's disks has that much to itself. A system that coldserve took over is
+    /// spared, as a Linux guest's initramfs is.
     pub(crate) fn throttle(&mut self, disk: Disk) -> Result<()> {
-        for device in self.execute("query-block", &json!({}))?.as_array().into_iter().flatten() {
+        let devices = self.execute("query-block", &json!({}))?;
+        let devices = devices.as_array().into_iter().flatten();
+        for device in devices.filter(|device| device["device"] != super::qemu::SYSTEM_DRIVE) {
             let limits = json!({
                 "id": device["qdev"],
                 "iops": disk.iops.map_or(0, |iops| iops.get()),

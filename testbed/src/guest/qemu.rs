@@ -20,8 +20,11 @@ use crate::sys;
 
 pub(crate) const TAP_GUEST_MAC: &str = "52:54:00:c0:1d:02";
 
+/// The drive that a guest of an image boots from.
+pub(super) const SYSTEM_DRIVE: &str = "system";
+
 /// Any kernel boots in this much memory.
-pub(super) const ROOMY_MEMORY: Size = Size(512 << 20);
+pub(crate) const ROOMY_MEMORY: Size = Size(512 << 20);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Machine {
@@ -61,35 +64,29 @@ fn has_virtualisation(cpuinfo: &str) -> bool {
     flags.flat_map(str::split_whitespace).any(|flag| matches!(flag, "vmx" | "svm"))
 }
 
+/// A machine without devices.
+pub(super) fn machine(emulated: bool, memory: Size, cpus: u32) -> Result<Command> {
+    let mut command = program()?;
+    command.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"]);
+    command.args(["-machine", PLATFORM.machine]);
+    command.args(if emulated {
+        ["-accel", "tcg", "-cpu", PLATFORM.emulated_cpu]
+    } else {
+        ["-accel", "kvm", "-cpu", "host"]
+    });
+    command.args(["-m", &format!("{}k", memory.0 / 1024), "-smp", &cpus.to_string()]);
+    Ok(command)
+}
+
 /// A machine with only a console, which joins QEMU's own complaints, and a monitor.
 pub(crate) fn bare_machine(
     emulated: bool,
     memory: Size,
     cpus: u32,
 ) -> Result<(Command, UnixStream)> {
-    let (mut command, (monitor, qemus_end)) = (program()?, UnixStream::pair()?);
-    command.args([
-        "-nodefaults",
-        "-no-user-config",
-        "-no-reboot",
-        "-display",
-        "none",
-        "-machine",
-        PLATFORM.machine,
-    ]);
-    command.args(if emulated {
-        ["-accel", "tcg", "-cpu", PLATFORM.emulated_cpu]
-    } else {
-        ["-accel", "kvm", "-cpu", "host"]
-    });
-    command.args([
-        "-m",
-        &format!("{}k", memory.0 / 1024),
-        "-smp",
-        &cpus.to_string(),
-        "-serial",
-        "file:/dev/stderr",
-    ]);
+    let (mut command, (monitor, qemus_end)) =
+        (machine(emulated, memory, cpus)?, UnixStream::pair()?);
+    command.args(["-serial", "file:/dev/stderr"]);
     command.args([
         "-chardev",
         &format!("socket,id=monitor,fd={}", qemus_end.as_raw_fd()),
@@ -101,7 +98,7 @@ pub(crate) fn bare_machine(
 }
 
 /// Merging in QEMU would hide a kernel's small reads from the throttle.
-pub(crate) fn disk_device(drive: &str) -> String {
+fn disk_device(drive: &str) -> String {
     format!("virtio-blk-pci,drive={drive},request-merging=off")
 }
 
@@ -119,6 +116,27 @@ pub(crate) fn add_snapshot(
         &format!("id={name},if=none,snapshot=on,driver={format},file.filename={path}"),
     ]);
     command.args(["-device", &disk_device(name)]).env("TMPDIR", folder);
+}
+
+/// Adds a drive that the guest changes for good.
+pub(super) fn add_written(command: &mut Command, name: &str, image: &Path, format: &str) {
+    let file = json!({ "driver": "file", "filename": image.to_string_lossy() });
+    let drive = json!({ "node-name": name, "driver": format, "file": file });
+    command.args(["-blockdev", &drive.to_string(), "-device", &disk_device(name)]);
+}
+
+/// Adds a read-only drive, which the host does not cache.
+pub(super) fn add_uncached(command: &mut Command, name: &str, image: &Path) {
+    let file = json!({ "driver": "file", "filename": image.to_string_lossy() });
+    let drive = json!({ "node-name": name, "driver": "raw", "read-only": true, "cache": { "direct": true }, "file": file });
+    command.args(["-blockdev", &drive.to_string(), "-device", &disk_device(name)]);
+}
+
+/// Adds a network card that leads nowhere, but brings `port` of QEMU's loopback to the guest's sshd.
+pub(crate) fn add_login(command: &mut Command, port: u16) {
+    command
+        .args(["-netdev", &format!("user,id=login,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22")]);
+    command.args(["-device", "virtio-net-pci,netdev=login,romfile="]);
 }
 
 /// Adds a network card. `owner` is a process in the namespace that holds the tap device.
@@ -144,8 +162,7 @@ impl Machine {
         // The second serial port is the agent's.
         command.args(["-chardev", "stdio,id=agent,signal=off", "-serial", "chardev:agent"]);
         if let Some(image) = &self.disk {
-            command.args(["-blockdev", &read_only_and_uncached(image)]);
-            command.args(["-device", &disk_device("image")]);
+            add_uncached(&mut command, "image", image);
         }
         for (name, image) in [("scratch", &self.scratch), ("scenarios", &self.scenario_disk)] {
             if let Some(image) = image {
@@ -174,11 +191,6 @@ impl Machine {
         let booted = roomy.start(None, stop)?.agent.await_hello(timeout);
         crate::wait::check_stop(stop).map(|()| booted.is_ok())
     }
-}
-
-fn read_only_and_uncached(image: &Path) -> String {
-    let file = json!({ "driver": "file", "filename": image.to_string_lossy() });
-    json!({ "node-name": "image", "driver": "raw", "read-only": true, "cache": { "direct": true }, "file": file }).to_string()
 }
 
 impl Guest<'_> {

@@ -27,6 +27,8 @@ pub(crate) enum Counter {
     ContextSwitches,
     /// A level.
     CacheMib,
+    /// A level: the part of the cache that is ZFS's own.
+    ArcMib,
     /// A level: what was ever written to files, less what was since removed from those that live in
     /// memory. Absent where the server's cache is its control group's own.
     WrittenMib,
@@ -50,7 +52,7 @@ enum Formula {
     Level(Counter),
 }
 
-const METRICS: [(Description, Formula); 18] = {
+const METRICS: [(Description, Formula); 19] = {
     use Counter::*;
     use Formula::{Level, Per};
     [
@@ -67,6 +69,7 @@ const METRICS: [(Description, Formula); 18] = {
         (metrics::SERVER_MEMORY, Level(ServerMemoryMib)),
         (metrics::CONTEXT_SWITCHES, Per(ContextSwitches, Seconds)),
         (metrics::CACHE_MIB, Level(CacheMib)),
+        (metrics::ARC_MIB, Level(ArcMib)),
         (metrics::EVICTIONS, Per(EvictedPages, Seconds)),
         (metrics::REFAULTS, Per(RefaultedPages, Seconds)),
         (metrics::IO_STALL, Per(IoStallSeconds, Seconds)),
@@ -109,6 +112,11 @@ impl Readings {
     /// How far a level rose above its start.
     pub(crate) fn rise(&self, level: Counter) -> Option<f64> {
         Some(self.peak(level)? - self.0.first()?.get(&level)?)
+    }
+
+    pub(crate) fn lower(&mut self, level: Counter, by: f64) {
+        let values = self.0.iter_mut().filter_map(|reading| reading.get_mut(&level));
+        values.for_each(|value| *value = (*value - by).max(0.0));
     }
 
     /// Drops those that were taken after the window's first `seconds`.

@@ -10,8 +10,10 @@ const MIB: f64 = (1 << 20) as f64;
 const EVICTED_PAGES: [&str; 2] = ["vm.stats.vm.v_dfree", "vm.stats.vm.v_tcached"];
 const SWITCHES: &str = "vm.stats.sys.v_swtch";
 /// These queues hold programs' own memory too: there is no count of file pages alone.
-const QUEUED_PAGES: [&str; 2] = ["vm.stats.vm.v_active_count", "vm.stats.vm.v_inactive_count"];
-const CACHED_BYTES: [&str; 2] = ["vfs.bufspace", "kstat.zfs.misc.arcstats.size"];
+const QUEUED_PAGES: [&str; 3] =
+    ["vm.stats.vm.v_active_count", "vm.stats.vm.v_inactive_count", "vm.stats.vm.v_cache_count"];
+const ARC_BYTES: &str = "kstat.zfs.misc.arcstats.size";
+const CACHED_BYTES: [&str; 2] = ["vfs.bufspace", ARC_BYTES];
 const EVICTED_BYTES: [&str; 3] = [
     "kstat.zfs.misc.arcstats.evict_l2_cached",
     "kstat.zfs.misc.arcstats.evict_l2_eligible",
@@ -54,6 +56,7 @@ impl Sysctls {
         let from_arc = sum(EVICTED_BYTES.map(plain)).unwrap_or(0.0) / page_bytes;
         let counters = [
             (Counter::CacheMib, cached.map(|bytes| bytes / MIB)),
+            (Counter::ArcMib, plain(ARC_BYTES).map(|bytes| bytes / MIB)),
             (Counter::EvictedPages, evicted_pages.map(|pages| pages + from_arc)),
             (Counter::PageBytes, Some(page_bytes)),
             (Counter::ContextSwitches, switches),

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
-use trial::Facts;
 use trial::units::Size;
+use trial::{Error, Facts};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -15,6 +15,19 @@ pub(crate) enum FileSystem {
     Ext4,
     Xfs,
     Btrfs,
+    Ufs,
+    Zfs,
+}
+
+impl FileSystem {
+    pub(crate) fn is_freebsds(self) -> bool {
+        matches!(self, Self::Ufs | Self::Zfs)
+    }
+
+    pub(crate) fn not_on(self, system: &str) -> Error {
+        let others = if self.is_freebsds() { "ext4, xfs or btrfs" } else { "ufs or zfs" };
+        Error::input(format!("a {system} guest cannot have {self}; use {others}"))
+    }
 }
 
 /// Values to write in a guest, by their absolute paths under /proc/sys and /sys.
@@ -60,7 +73,7 @@ impl<'de> Deserialize<'de> for Tunables {
 }
 
 /// What a booted guest must do before a trial.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct GuestSetup {
     pub(crate) file_system: FileSystem,
     pub(crate) has_network: bool,
@@ -74,7 +87,14 @@ pub(crate) struct GuestSetup {
     pub(crate) programs: Vec<PathBuf>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+impl GuestSetup {
+    /// Scripts do all the rest on FreeBSD, so that it is the same with an agent and without.
+    pub(crate) fn of_freebsd(file_system: FileSystem) -> Self {
+        Self { file_system, ..Self::default() }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct GuestReady {
     pub(crate) unknown_arguments: Vec<String>,
 }

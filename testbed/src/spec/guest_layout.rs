@@ -17,6 +17,8 @@ pub(crate) const COMPLAINT: &str = "the guest cannot start: ";
 pub(crate) const TAP: &str = "tap0";
 /// From the range that RFC 5737 keeps out of every real network.
 pub(crate) const GUEST_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 2);
+/// Where a guest's sshd answers, on the loopback of its network namespace.
+pub(crate) const PRIVATE_SSH_PORT: u16 = 2222;
 /// A writable disk that is thrown away, for commands.
 pub(crate) const SCRATCH: &str = "/scratch";
 /// Another such disk, with the guest's own file system, for scenarios.

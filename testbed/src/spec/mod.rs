@@ -6,6 +6,8 @@ mod command;
 pub(crate) mod counters;
 mod digest;
 pub(crate) mod freebsd_counters;
+#[cfg(any(test, target_os = "freebsd"))]
+pub(crate) mod freebsd_disks;
 mod guest;
 pub(crate) mod guest_layout;
 mod limits;
@@ -18,5 +20,5 @@ pub use checkup::Checkup;
 pub(crate) use command::{Equipment, Program, Ran, SHELL, ShellCommand};
 pub(crate) use digest::Digest;
 pub(crate) use guest::{FileSystem, GuestReady, GuestSetup, Tunables};
-pub(crate) use limits::{Disk, Limits};
+pub(crate) use limits::{Disk, Limits, OWN_MEMORY_SHARE};
 pub(crate) use place::Place;

@@ -6,12 +6,13 @@ use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use trial::units::Size;
 use trial::{Error, ErrorKind, Measurement, Result, environment};
 
 use super::{Host, Identity, MOST_GENERATOR_THREADS, Outline, Target, TargetSettings, Work};
 use crate::agent::requests::{Describe, Pin, Throttle, TryLimits};
 use crate::agent::{Agent, Call, Peer};
-use crate::spec::{Disk, Limits, Place};
+use crate::spec::{Disk, Limits, OWN_MEMORY_SHARE, Place};
 use crate::sys::{self, CpuSplit};
 
 pub(super) struct Local {
@@ -59,10 +60,15 @@ impl Local {
             }
             Err(error) => Err(Error::environment(format!("cannot set a {what}: {error}"))),
         };
-        let memory_alone = Limits { memory: settings.memory, disk: Disk::default() };
+        // Without control groups, the one limit that there can be is the machine's own memory.
+        let total = sys::memory_bytes()? as f64;
+        let needs_group =
+            |asked: &Size| sys::IS_LINUX || !OWN_MEMORY_SHARE.contains(&(total / asked.0 as f64));
+        let memory_alone =
+            Limits { memory: settings.memory.filter(needs_group), disk: Disk::default() };
         let no_pressure =
             "every file stays cached, so these results say nothing about the page cache";
-        if settings.memory.is_some() && !can_set(memory_alone, "memory limit", no_pressure)? {
+        if memory_alone.any() && !can_set(memory_alone, "memory limit", no_pressure)? {
             settings.memory = None;
             settings.disk = Disk::default();
         }
@@ -90,7 +96,7 @@ impl Local {
                     .unwrap_or(Ipv4Addr::LOCALHOST.into()),
                 port: 0,
                 cpus: cpus.subject.clone(),
-                limits: Limits { memory: settings.memory, disk: settings.disk },
+                limits: Limits { memory: settings.memory.filter(needs_group), disk: settings.disk },
             },
             identity: Identity {
                 probe_options: super::probe_options::of_local(&settings),

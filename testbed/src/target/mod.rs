@@ -1,5 +1,7 @@
 //! Targets: the ways to get agents onto a system in a known state.
 
+mod freebsd_agent;
+mod guest_host;
 mod local;
 mod probe_options;
 mod provider;
@@ -15,6 +17,7 @@ use std::time::Duration;
 use fileset::FileSet;
 use trial::{ErrorKind, Facts, Measurement, Result, Warning, codes};
 
+pub use freebsd_agent::build_freebsd_agent;
 pub(crate) use local::try_limits;
 pub(crate) use probe_options::USUAL_CACHE;
 pub(crate) use provider::{Brief, Provider, ThisMachine, outlines};
@@ -118,6 +121,17 @@ pub(crate) trait Host<'s> {
     /// Whether no other target's reads can show in its counts.
     fn has_own_disk(&self) -> bool {
         false
+    }
+
+    /// Fits a guest's cache around a server that has just started. It returns the MiB of programs'
+    /// memory that the system will count as cache.
+    fn make_room_for_server(&mut self) -> Result<f64> {
+        Ok(0.0)
+    }
+
+    /// Gives a guest back the memory that was withheld to size its cache.
+    fn release_memory(&self) -> Result<()> {
+        Ok(())
     }
 
     /// Starts counting what only the target can see, as the load is about to start.

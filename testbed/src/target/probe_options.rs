@@ -31,11 +31,26 @@ pub(super) fn of_guest(
         ("--filesystem", settings.filesystem.map(|file_system| file_system.to_string())),
         ("--append", settings.append.clone()),
     ];
+    with_tunables(settings, &["kernel", "modules", "filesystem", "append", "set", "cache"], flags)
+}
+
+pub(super) fn of_image(image: &Path, settings: &TargetSettings) -> Option<Vec<String>> {
+    let flags = [
+        ("--image", Some(image.display().to_string())),
+        ("--filesystem", settings.filesystem.map(|file_system| file_system.to_string())),
+    ];
+    with_tunables(settings, &["image", "filesystem", "set", "cache"], flags)
+}
+
+fn with_tunables(
+    settings: &TargetSettings,
+    covered: &[&str],
+    flags: impl IntoIterator<Item = (&'static str, Option<String>)>,
+) -> Option<Vec<String>> {
     let tunables = settings.set.iter().flat_map(|tunables| &tunables.0);
     let flags = (flags.into_iter().filter_map(|(flag, value)| Some((flag, value?))))
         .chain(tunables.map(|(path, value)| ("--set", format!("{path}={value}"))));
-    let keys = ["kernel", "modules", "filesystem", "append", "set", "cache"];
-    options(settings, &keys, settings.cache?, flags.collect())
+    options(settings, covered, settings.cache?, flags.collect())
 }
 
 /// Gives `None` if the table has a key besides `covered`, so that a later key is never dropped in silence.

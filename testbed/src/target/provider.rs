@@ -1,6 +1,7 @@
 //! From a `[[target]]` table to its targets.
 
 use std::fs::File;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
 use fileset::Catalog;
@@ -8,7 +9,7 @@ use trial::Result;
 
 use super::settings::Kind;
 use super::{Outline, Target, TargetSettings, local, queue, remote, vm};
-use crate::guest::{Abilities, Artifacts};
+use crate::guest::{Abilities, Artifacts, Image};
 use crate::spec::{Bases, Digest, Equipment};
 
 /// What a target must know of the experiment that it serves.
@@ -79,9 +80,13 @@ impl Provider for ThisMachine {
                 let guests = vm::prepare(settings, brief, &self.abilities, artifacts)?;
                 guests.into_iter().map(|guest| Box::new(guest) as _).collect()
             }
-            Kind::Vm | Kind::Remote => {
-                vec![Box::new(remote::Remote::new(settings, brief, artifacts)?)]
+            Kind::Vm => {
+                match remote::freebsd::prepare(settings, brief, &self.abilities, artifacts)? {
+                    Some(guest) => vec![Box::new(guest)],
+                    None => vec![Box::new(remote::Remote::new(settings, brief, artifacts)?)],
+                }
             }
+            Kind::Remote => vec![Box::new(remote::Remote::new(settings, brief, artifacts)?)],
         })
     }
 }
@@ -91,6 +96,10 @@ pub(crate) fn outlines(settings: &TargetSettings, bases: &Bases) -> Result<Vec<O
     match settings.kind {
         Kind::Local => Ok(vec![local::outline(settings)?]),
         Kind::Vm if settings.image.is_none() => vm::outlines(settings, bases),
+        Kind::Vm if settings.needs_takeover() => {
+            let image = Image::find(settings.image.as_deref().unwrap_or(Path::new("")), bases)?;
+            Ok(vec![vm::outline(settings, &image.name())])
+        }
         Kind::Vm | Kind::Remote => Ok(vec![remote::outline(settings)]),
     }
 }

@@ -72,6 +72,19 @@ const KERNEL_KEYS: [&str; 11] = [
 const LOGIN_KEYS: [&str; 7] =
     ["ssh_options", "agent", "dir", "port", "remount", "release", "boot_timeout"];
 const IMAGE_KEYS: [&str; 4] = ["image", "cpus", "user", "kvm"];
+/// Those of a FreeBSD image that coldserve takes over, of which the first four ask for that.
+const TAKEOVER_KEYS: [&str; 10] = [
+    "cache",
+    "filesystem",
+    "set",
+    "programs",
+    "image",
+    "cpus",
+    "kvm",
+    "agent",
+    "port",
+    "boot_timeout",
+];
 const REMOTE_KEYS: [&str; 8] = [
     "host",
     "address",
@@ -152,17 +165,30 @@ impl TargetSettings {
         Hooks { before: self.before_trial.clone(), during: self.during_trial.clone() }
     }
 
-    /// Gives a kernel's guest this cache, unless its table sizes it. With `own_defaults`, it gets
+    /// Gives a guest this cache, unless its table sizes it. With `own_defaults`, it gets
     /// the memory that would go with its cache, and is left to do with that as it likes.
     pub(crate) fn size_guest(&mut self, cache: Size, own_defaults: bool) {
-        if self.kernel.is_none() {
+        if self.kind != Kind::Vm {
             return;
         }
         self.cache = self.cache.or(self.memory.is_none().then_some(cache));
         if own_defaults {
             (self.memory, self.cache, self.own_read_ahead) =
-                (Some(super::vm::memory(self)), None, Some(true));
+                (Some(super::vm::memory(self)), None, self.kernel.as_ref().map(|_| true));
         }
+    }
+
+    /// Whether an image's table asks for what only a FreeBSD that coldserve takes over can give.
+    pub(super) fn needs_takeover(&self) -> bool {
+        self.cache.is_some()
+            || self.filesystem.is_some()
+            || self.set.is_some()
+            || self.programs.is_some()
+    }
+
+    /// Whether an image's table speaks of a login that the user has prepared.
+    pub(super) fn has_login_keys(&self) -> bool {
+        self.check_keys("", &TAKEOVER_KEYS).is_err()
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -189,8 +215,11 @@ impl TargetSettings {
             (Kind::Vm, None) => self
                 .check_keys("a guest of a kernel", &KERNEL_KEYS)
                 .and_then(|()| self.check_guest()),
+            (Kind::Vm, Some(_)) if self.needs_takeover() => self
+                .check_keys("a FreeBSD guest that coldserve sets up", &TAKEOVER_KEYS)
+                .and_then(|()| self.check_guest()),
             (Kind::Vm, Some(_)) if self.memory.is_none() => {
-                Err(Error::input("a guest of an image needs `memory`"))
+                Err(Error::input("a guest of an image needs `memory`, or on FreeBSD `cache`"))
             }
             (Kind::Vm, Some(_)) => {
                 self.check_keys("a guest of an image", &[&IMAGE_KEYS[..], &LOGIN_KEYS].concat())
@@ -258,7 +287,11 @@ impl TargetSettings {
 
     fn check_guest(&self) -> Result<()> {
         let refuse = |rule: &str| Err(Error::input(rule));
-        if self.kernel.is_none() {
+        let is_freebsd = self.image.is_some();
+        if let Some(foreign) = self.filesystem.filter(|kind| kind.is_freebsds() != is_freebsd) {
+            return Err(foreign.not_on(if is_freebsd { "FreeBSD" } else { "Linux" }));
+        }
+        if self.kernel.is_none() && !is_freebsd {
             return refuse(
                 "a guest needs an `image`, or a `kernel`: a bzImage, a build tree, .deb files or \"apt:PACKAGE\"",
             );

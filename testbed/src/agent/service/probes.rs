@@ -36,7 +36,7 @@ impl<'s> Service<'s> {
 
     pub(crate) fn probe_ops(&self, ProbeOps { folder }: ProbeOps) -> Result<Measurement> {
         sys::pin(&sys::split_cpus()?.subject[..1])?;
-        probes::probe_ops(&folder, self.stop)
+        probes::probe_ops_within(sys::available_bytes().unwrap_or(u64::MAX), &folder, self.stop)
     }
 
     pub(crate) fn probe_cache(

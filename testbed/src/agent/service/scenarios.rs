@@ -75,8 +75,11 @@ impl Service<'_> {
     ) -> Result<(Outcome, Facts)> {
         let (folder, settings) = self.make_folder(&mut place, FOLDER)?;
         // A scenario's control groups would take it out of the one that the user asked for.
-        let cgroup_root =
-            self.guest.as_ref().filter(|setup| !setup.has_cgroup).map(|_| CGROUP_ROOT.into());
+        let cgroup_root = self
+            .guest
+            .as_ref()
+            .filter(|setup| sys::IS_LINUX && !setup.has_cgroup)
+            .map(|_| CGROUP_ROOT.into());
         let cache_bytes = self.cache_bytes;
         let request =
             RunScenario { text, folder: folder.path.clone(), cgroup_root, cache_bytes }.into();

@@ -4,8 +4,7 @@ use trial::units::Size;
 use trial::{Benchmark, Measurement, Result};
 
 use super::{Probe, ProbeBench, UsualSizes, ask};
-use crate::agent::Call;
-use crate::agent::requests::{ProbeOps, ReleaseMemory};
+use crate::agent::requests::ProbeOps;
 use crate::bench::{Bench, Needs, Subject};
 use crate::spec::{Equipment, Limits, Place};
 use crate::target::Outline;
@@ -34,7 +33,7 @@ impl Bench for OpsBench {
     fn measure(&self, subject: &Subject) -> Result<Measurement> {
         subject.trial(|host, measurement| {
             // This probe needs 100 MiB, and is not about the page cache.
-            host.server_agent().call(ReleaseMemory {})?;
+            host.release_memory()?;
             let place = Place { limits: Limits::default(), ..host.place().clone() };
             ask(ProbeOps { folder: place.folder.clone() }, place, subject, host, measurement)
         })

@@ -75,6 +75,7 @@ impl WebTrial<'_> {
                 .environment
                 .insert(format!("server.{}", self.server.parameters()["arch"]), version);
         }
+        let programs_mib = host.make_room_for_server()?;
         let threads = self.threads.unwrap_or(host.generator_threads());
         let prepare = |load: &Load| {
             let mut load = load.clone();
@@ -102,11 +103,13 @@ impl WebTrial<'_> {
         let load = prepare(self.load)?;
         let tracer = self.traced.then(|| agent.call(StartTracing { server })).transpose()?;
         host.throttle(true)?;
-        let (report, readings) = self.outline.hooks.around(&*agent, pid, measurement, || {
-            let sampler = agent.call(StartSampling { server, window: length(self.load) })?;
-            host.open_window(length(self.load))?;
-            Ok((send(load, self.load)?, agent.call(FinishSampling { sampler })?))
-        })?;
+        let (report, mut readings) =
+            self.outline.hooks.around(&*agent, pid, measurement, || {
+                let sampler = agent.call(StartSampling { server, window: length(self.load) })?;
+                host.open_window(length(self.load))?;
+                Ok((send(load, self.load)?, agent.call(FinishSampling { sampler })?))
+            })?;
+        readings.lower(Counter::CacheMib, programs_mib);
         host.record_window(measurement)?;
         host.throttle(false)?;
         let stats = match agent.call(ServerStats { server }) {

@@ -1,39 +1,39 @@
 use std::mem::offset_of;
 use std::path::Path;
 
-use libc::{c_long, devstat, kinfo_proc};
+use libc::{c_long, kinfo_proc};
 use nix::sys::resource::{UsageWho, getrusage};
 
-use super::{Group, sysctl};
+use super::Group;
+use super::disks::Disks;
+use super::sysctl::{self, word_at};
 use crate::spec::counters::{Counter, Reading};
-use crate::spec::freebsd_counters::{Sysctls, is_disk};
+use crate::spec::freebsd_counters::Sysctls;
 use crate::sys::page_bytes;
 
-/// The layout of `devstat` that libc has.
-const DEVSTAT_VERSION: u64 = 6;
-/// Where reads are, in its arrays of 64-bit counts.
-const READS: usize = 8 * libc::devstat_trans_flags::DEVSTAT_READ as usize;
-
-/// There are no control groups, so all but the server's CPU and memory are the whole machine's.
+/// FreeBSD counts no process's bytes, and for sendfile not even its requests. So the server's reads
+/// are known only where the file set has disks to itself.
 pub(crate) struct CounterSources {
     server: i32,
     sysctls: Sysctls,
+    disks: Disks,
+    has_own_disks: bool,
 }
 
 impl CounterSources {
-    pub(crate) fn new(server: u32, _: &Group, _: &Path) -> Self {
-        Self { server: server as i32, sysctls: Sysctls::default() }
+    pub(crate) fn new(server: u32, _: &Group, folder: &Path) -> Self {
+        let disks = Disks::under(folder);
+        let has_own_disks = disks.are_apart_from_the_system();
+        Self { server: server as i32, sysctls: Sysctls::default(), disks, has_own_disks }
     }
 
     pub(crate) fn read(&mut self) -> Reading {
         let mut reading = self.sysctls.reading(sysctl::number);
-        if let Some((reads, kib)) = all_disk_reads() {
-            reading.extend([
-                (Counter::DiskReads, reads),
-                (Counter::DiskReadKib, kib),
-                (Counter::BlocksIn, kib),
-            ]);
+        if let Some((reads, kib)) = self.disks.reads() {
+            reading.extend([(Counter::DiskReads, reads), (Counter::DiskReadKib, kib)]);
+            reading.extend(self.has_own_disks.then_some((Counter::ServerBlocksIn, kib)));
         }
+        reading.extend(Disks::default().reads().map(|(_, kib)| (Counter::BlocksIn, kib)));
         reading
             .extend(cpu().into_iter().flatten().chain(family(self.server).into_iter().flatten()));
         reading
@@ -41,47 +41,22 @@ impl CounterSources {
 }
 
 /// The counts that a probe asks for.
-pub(crate) struct Gauges;
+pub(crate) struct Gauges(Disks);
 
 impl Gauges {
-    pub(crate) fn new(_folder: &Path) -> Self {
-        Self
+    pub(crate) fn new(folder: &Path) -> Self {
+        Self(Disks::under(folder))
     }
 }
 
 impl probes::Gauges for Gauges {
     fn disk_reads(&self) -> Option<(f64, f64)> {
-        all_disk_reads()
+        self.0.reads()
     }
 
     fn own_requests(&self) -> Option<f64> {
         Some(getrusage(UsageWho::RUSAGE_SELF).ok()?.block_reads() as f64)
     }
-}
-
-fn word_at(record: &[u8], offset: usize) -> f64 {
-    record[offset..].first_chunk().map_or(0.0, |&bytes| u64::from_ne_bytes(bytes) as f64)
-}
-
-/// Reads completed, and their size in KiB.
-fn all_disk_reads() -> Option<(f64, f64)> {
-    sysctl::number("kern.devstat.version").filter(|&version| version == DEVSTAT_VERSION)?;
-    let all = sysctl::bytes("kern.devstat.all")?;
-    // A generation number comes first.
-    let records = all
-        .get(size_of::<c_long>()..)
-        .filter(|rest| rest.len().is_multiple_of(size_of::<devstat>()))?;
-    let name = |record: &[u8]| {
-        String::from_utf8_lossy(&record[offset_of!(devstat, device_name)..][..8]).into_owned()
-    };
-    let disks = records.chunks(size_of::<devstat>()).filter(|record| is_disk(&name(record)));
-    let reads = |disk| {
-        (
-            word_at(disk, offset_of!(devstat, operations) + READS),
-            word_at(disk, offset_of!(devstat, bytes) + READS) / 1024.0,
-        )
-    };
-    disks.map(reads).reduce(|sum, disk| (sum.0 + disk.0, sum.1 + disk.1))
 }
 
 fn cpu() -> Option<[(Counter, f64); 3]> {

@@ -1,5 +1,7 @@
 //! What a result depends on besides the experiment, and what would make runs disagree.
 
+use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use trial::units::rounded_size;
@@ -14,7 +16,7 @@ const TEXTS: [(&str, &str); 3] = [
     ("clock_source", "kern.timecounter.hardware"),
     ("tcp.congestion_control", "net.inet.tcp.cc.algorithm"),
 ];
-const NUMBERS: [(&str, &str); 11] = [
+const NUMBERS: [(&str, &str); 12] = [
     ("net.listen_queue", "kern.ipc.somaxconn"),
     ("mincore_mapped", "vm.mincore_mapped"),
     ("cpu.online", "hw.ncpu"),
@@ -25,6 +27,7 @@ const NUMBERS: [(&str, &str); 11] = [
     ("mitigation.ibrs_disabled", "hw.ibrs_disable"),
     ("disk.read_max", "vfs.read_max"),
     ("buffer_cache.max", "vfs.maxbufspace"),
+    ("vnodes.max", "kern.maxvnodes"),
     ("arc.max", "kstat.zfs.misc.arcstats.c_max"),
 ];
 
@@ -42,15 +45,45 @@ pub(crate) fn memory_bytes() -> Result<u64> {
     sysctl::number("hw.physmem").ok_or_else(|| unreadable("hw.physmem"))
 }
 
+/// What a program could take. Without swap, the pages of other programs are not among it.
+pub(crate) fn available_bytes() -> Option<u64> {
+    let queues = ["vm.stats.vm.v_free_count", "vm.stats.vm.v_inactive_count"];
+    let pages: u64 = queues.into_iter().map(sysctl::number).sum::<Option<_>>()?;
+    Some(pages * crate::sys::page_bytes() as u64)
+}
+
 pub(crate) fn machine() -> String {
     let [name, model] =
         ["kern.hostname", "hw.model"].map(|name| sysctl::text(name).unwrap_or_default());
     format!("{name}, {model}, {} CPUs", sysctl::number("hw.ncpu").unwrap_or(0))
 }
 
+pub(super) struct Mount {
+    kind: String,
+    /// A device, or a ZFS dataset.
+    pub(super) source: String,
+}
+
+/// `folder` need not exist yet.
+pub(super) fn mount_of(folder: &Path) -> Option<Mount> {
+    folder.ancestors().find_map(|path| {
+        let path = CString::new(path.as_os_str().as_bytes()).ok()?;
+        // SAFETY: `statfs` is plain data, which the call fills, with names that end in a zero.
+        unsafe {
+            let mut mount: libc::statfs = std::mem::zeroed();
+            let text = |name: &[libc::c_char]| {
+                CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned()
+            };
+            (libc::statfs(path.as_ptr(), &raw mut mount) == 0).then(|| Mount {
+                kind: text(&mount.f_fstypename),
+                source: text(&mount.f_mntfromname),
+            })
+        }
+    })
+}
+
 fn file_system(folder: &Path) -> Option<String> {
-    let mount = folder.ancestors().find_map(|path| nix::sys::statfs::statfs(path).ok())?;
-    Some(mount.filesystem_type_name().to_owned())
+    mount_of(folder).map(|mount| mount.kind)
 }
 
 /// ZFS caches files in its ARC, where `mincore` does not look.

@@ -24,9 +24,18 @@ impl Hierarchy {
     }
 
     pub(crate) fn create(&self, limits: Limits, _: &Path) -> Result<Group> {
-        let remedy = "FreeBSD has no control groups, and rctl does not limit the cache; \
-            set hw.physmem in /boot/loader.conf, and leave out the limits";
-        if limits.any() { Err(Error::environment(remedy)) } else { Ok(Group) }
+        if limits.memory.is_some() {
+            return Err(Error::environment(format!(
+                "FreeBSD cannot limit one program's cache; set hw.physmem in /boot/loader.conf, and \
+                 give the same as `memory` or --cache (this machine has {})",
+                trial::units::rounded_size(super::memory_bytes()?)
+            )));
+        } else if limits.disk.is_throttled() {
+            return Err(Error::environment(
+                "FreeBSD cannot throttle one program's reads; leave `disk` out, or run it in a guest",
+            ));
+        }
+        Ok(Group)
     }
 
     pub(crate) fn create_counting(&self, limits: Limits, folder: &Path) -> Result<Group> {
@@ -96,36 +105,11 @@ pub(crate) mod network {
         Err(only_on_linux())
     }
 
+    pub(crate) fn enter(_owner: u32) -> io::Result<()> {
+        Err(only_on_linux())
+    }
+
     pub(crate) fn make_tap() -> Result<()> {
         Err(only_on_linux().into())
-    }
-}
-
-pub(crate) mod guest {
-    use super::{Result, only_on_linux};
-    use crate::spec::{GuestReady, GuestSetup};
-
-    /// Does nothing, since coldserve is the first process only of Linux guests.
-    pub(crate) fn be_init(_agent: std::process::Command, _port: &str) {}
-
-    pub(crate) fn set_up(_: &GuestSetup) -> Result<(GuestReady, Ballast)> {
-        Err(only_on_linux().into())
-    }
-
-    pub(crate) fn ready_scenario_disk(_: &GuestSetup) -> Result<()> {
-        Err(only_on_linux().into())
-    }
-
-    #[derive(Default)]
-    pub(crate) struct Ballast {}
-
-    impl Ballast {
-        pub(crate) fn freeze(&mut self) -> Result<()> {
-            Ok(())
-        }
-
-        pub(crate) fn remove(&mut self) -> Result<()> {
-            Ok(())
-        }
     }
 }

@@ -1,11 +1,15 @@
 mod counters;
+mod disks;
 mod environment;
+pub(crate) mod guest;
 mod lacking;
 mod process;
 mod sysctl;
 
 pub(crate) use counters::{CounterSources, Gauges};
-pub(crate) use environment::{describe, hides_its_cache, kernel, machine, memory_bytes, noise};
+pub(crate) use environment::{
+    available_bytes, describe, hides_its_cache, kernel, machine, memory_bytes, noise,
+};
 pub(crate) use lacking::*;
 pub(super) use process::die_with_parent;
 pub(crate) use process::{pin, running_program, split_cpus};

@@ -38,3 +38,8 @@ pub(super) fn number(name: &str) -> Option<u64> {
 pub(super) fn text(name: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&bytes(name)?).trim_end_matches(['\0', '\n']).to_owned())
 }
+
+/// A 64-bit field of a structure that a sysctl gave.
+pub(super) fn word_at(record: &[u8], offset: usize) -> f64 {
+    record[offset..].first_chunk().map_or(0.0, |&bytes| u64::from_ne_bytes(bytes) as f64)
+}

@@ -38,6 +38,11 @@ pub(crate) fn memory_bytes() -> Result<u64> {
 }
 
 /// This machine's name and hardware, which a guest's results also depend on.
+/// What a program could take, outside any control group.
+pub(crate) fn available_bytes() -> Option<u64> {
+    Meminfo::current().ok()?.mem_available
+}
+
 pub(crate) fn machine() -> String {
     let name = nix::unistd::gethostname().unwrap_or_default();
     let cpus = read("/sys/devices/system/cpu/present").unwrap_or_default();

@@ -47,6 +47,17 @@ pub(crate) fn isolate(command: &mut Command) {
 
 /// Starts the child in the namespaces that [`isolate`] gave to the process `owner`.
 pub(crate) fn join(command: &mut Command, owner: u32) -> io::Result<()> {
+    // SAFETY: between fork and exec, an entrance makes only system calls and allocates nothing.
+    unsafe { command.pre_exec(entrance(owner)?) };
+    Ok(())
+}
+
+/// Moves this process there. It must have one thread.
+pub(crate) fn enter(owner: u32) -> io::Result<()> {
+    entrance(owner)?()
+}
+
+fn entrance(owner: u32) -> io::Result<impl Fn() -> io::Result<()>> {
     let mut namespaces = Vec::new();
     for kind in ["user", "net"] {
         let Ok(own) = std::fs::metadata(format!("/proc/self/ns/{kind}")) else { continue };
@@ -55,12 +66,9 @@ pub(crate) fn join(command: &mut Command, owner: u32) -> io::Result<()> {
             namespaces.push(theirs);
         }
     }
-    let enter = move || {
+    Ok(move || {
         Ok(namespaces.iter().try_for_each(|namespace| setns(namespace, CloneFlags::empty()))?)
-    };
-    // SAFETY: between fork and exec, `enter` makes only system calls and allocates nothing.
-    unsafe { command.pre_exec(enter) };
-    Ok(())
+    })
 }
 
 /// For a process that [`isolate`] started.

@@ -1,41 +1,36 @@
-//! A user's own disk image, booted once for a run as a snapshot that is thrown away.
+//! A disk image that its user has prepared for ssh, booted once for a run as a snapshot that is thrown away.
 //!
 //! ssh goes through QEMU's user-mode network, whose DHCP any image understands. The load goes
 //! through a tap device. Both are in a network namespace that nothing else can reach.
 
 use std::cell::RefCell;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use trial::{Error, ErrorKind, Result};
 
-use super::Link;
+use super::link::{ANY_HOST_KEY, Link, quote};
 use super::switch::await_boot;
-use crate::agent::Agent;
+use crate::agent::{self, Agent};
 use crate::guest::qemu::{self, TAP_GUEST_MAC};
-use crate::guest::{Artifacts, EMULATED, Monitor, console, start_tap_owner};
+use crate::guest::{Artifacts, EMULATED, Image, Monitor, console, start_tap_owner};
 use crate::process::Process;
-use crate::spec::guest_layout::GUEST_ADDRESS;
+use crate::spec::guest_layout::{GUEST_ADDRESS, PRIVATE_SSH_PORT};
 use crate::spec::{Bases, Disk};
 use crate::sys;
 use crate::target::{Identity, TargetSettings};
 use crate::wait::check_stop;
 
 const BOOT_TIMEOUT: Duration = Duration::from_secs(300);
-const SSH_PORT: u16 = 2222;
-/// A fresh snapshot makes a new host key, and no other machine can be at that address.
-const SSH_OPTIONS: [&str; 3] =
-    ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR"];
 
 pub(super) struct ImageGuest<'s> {
     qemu: Process,
     monitor: RefCell<Monitor>,
     pub(super) link: Link,
     emulated: bool,
-    image: PathBuf,
+    image: Image,
     cpus: u32,
-    _namespace: Agent<'s>,
+    namespace: Agent<'s>,
 }
 
 impl<'s> ImageGuest<'s> {
@@ -45,9 +40,7 @@ impl<'s> ImageGuest<'s> {
         bases: &Bases,
         artifacts: &Artifacts<'s>,
     ) -> Result<Self> {
-        let image = bases
-            .find(name)
-            .ok_or_else(|| Error::input(format!("there is no image {}", name.display())))?;
+        let image = Image::find(name, bases)?;
         // A machine can have /dev/kvm and yet run no guest on it.
         if settings.kvm.unwrap_or_else(qemu::kvm_may_work) {
             match Self::boot_as(false, &image, settings, artifacts) {
@@ -62,14 +55,21 @@ impl<'s> ImageGuest<'s> {
         self.qemu.id()
     }
 
+    /// A process in the network namespace that has the tap device.
+    pub(super) fn network(&self) -> Option<u32> {
+        self.namespace.process_id()
+    }
+
     fn boot_as(
         emulated: bool,
-        image: &Path,
+        image: &Image,
         settings: &TargetSettings,
         artifacts: &Artifacts<'s>,
     ) -> Result<Self> {
         let no_tap = |error| {
-            Error::environment(format!("an image needs a private tap device; run as root: {error}"))
+            Error::environment(format!(
+                "an image needs a private tap device; allow /dev/net/tun and user namespaces: {error}"
+            ))
         };
         let namespace = start_tap_owner(artifacts.stop)
             .map_err(|error| error.if_of(ErrorKind::Environment, no_tap))?;
@@ -79,38 +79,33 @@ impl<'s> ImageGuest<'s> {
         let cpus = settings.cpus.unwrap_or(1);
         let (mut command, monitor) = qemu::bare_machine(emulated, memory, cpus)?;
         fs_err::create_dir_all(&artifacts.root)?;
-        qemu::add_snapshot(&mut command, "snapshot", image, format_of(image)?, &artifacts.root);
+        qemu::add_snapshot(&mut command, "snapshot", &image.path, image.format, &artifacts.root);
         command.args(["-vga", "std"]);
-        command.args([
-            "-netdev",
-            &format!("user,id=login,restrict=on,hostfwd=tcp:127.0.0.1:{SSH_PORT}-:22"),
-        ]);
-        command.args(["-device", "virtio-net-pci,netdev=login,romfile="]);
+        qemu::add_login(&mut command, PRIVATE_SSH_PORT);
         qemu::add_tap(&mut command, owner)?;
         sys::confine(&mut command, Vec::new(), &sys::split_cpus()?.subject);
         let (mut qemu, ..) = Process::spawn(command)?;
         let monitor = Monitor::connect(monitor)
             .map_err(|_| Error::environment(format!("QEMU {}", qemu.how_it_ended())))?;
 
-        let own = SSH_OPTIONS.map(|option| format!("-o{option}"));
-        let login = [
-            format!("-p{SSH_PORT}"),
+        // In the namespace, ssh might be root and miss the user's keys. So only a relay goes there.
+        let program = quote(&agent::own_program()?.to_string_lossy()).replace('%', "%%");
+        let own = [
+            format!("-oProxyCommand={program} agent --relay {owner}"),
             format!("-oUser={}", settings.user.as_deref().unwrap_or("root")),
         ];
-        let mut link = Link::ssh(
-            "127.0.0.1",
-            &[&login[..], &own, settings.ssh_options.as_deref().unwrap_or_default()].concat(),
-        );
-        link.name = image.file_name().unwrap_or_default().display().to_string();
-        link.namespace = Some(owner);
+        let users = settings.ssh_options.as_deref().unwrap_or_default();
+        let mut link =
+            Link::ssh("127.0.0.1", &[&own[..], &ANY_HOST_KEY.map(String::from), users].concat());
+        link.name = image.name();
         let mut guest = Self {
             qemu,
             monitor: monitor.into(),
             link,
             emulated,
-            image: image.into(),
+            image: image.clone(),
             cpus,
-            _namespace: namespace,
+            namespace,
         };
         guest.bring_up_network(settings, artifacts).map_err(|error| {
             guest.qemu.kill();
@@ -154,8 +149,7 @@ impl<'s> ImageGuest<'s> {
     }
 
     pub(super) fn add_to(&self, identity: &mut Identity) {
-        let size = self.image.metadata().map_or(0, |file| file.len());
-        identity.fingerprint.insert("image".into(), format!("{} of {size} bytes", self.link.name));
+        identity.fingerprint.insert("image".into(), self.image.description());
         if self.emulated {
             identity.fingerprint.insert("emulated".into(), "yes".into());
             identity.notices.push(EMULATED.into());
@@ -164,19 +158,6 @@ impl<'s> ImageGuest<'s> {
             identity.former_fingerprint = Some(identity.fingerprint.clone());
             identity.fingerprint.insert("cpus".into(), self.cpus.to_string());
         }
-    }
-}
-
-fn format_of(image: &Path) -> Result<&'static str> {
-    let mut magic = Vec::new();
-    fs_err::File::open(image)?.take(4).read_to_end(&mut magic)?;
-    match &magic[..] {
-        b"QFI\xfb" => Ok("qcow2"),
-        b"KDMV" => Ok("vmdk"),
-        b"\xfd7zX" => {
-            Err(Error::input(format!("{} is compressed; unpack it with xz first", image.display())))
-        }
-        _ => Ok("raw"),
     }
 }
 

@@ -1,6 +1,7 @@
 //! A way to run shell scripts on another machine: ssh, or Slurm's srun.
 
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 use std::process::{ChildStdin, ChildStdout, Command};
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -19,6 +20,9 @@ const PRELUDE: &str = "nl=$(echo; echo x); nl=${nl%x}; PATH=$PATH:/sbin:/usr/sbi
 /// bound waits, and leave host keys to the user's configuration.
 const SSH_OPTIONS: [&str; 4] =
     ["BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5", "ServerAliveCountMax=4"];
+/// A guest's host key is its own, and no other machine can be at its address.
+pub(super) const ANY_HOST_KEY: [&str; 3] =
+    ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oLogLevel=ERROR"];
 const SCRIPT_TIMEOUT: Duration = Duration::from_secs(360);
 
 /// One word for the shell, on one line.
@@ -43,6 +47,16 @@ impl Link {
             ["-T", "--", host, &format!("sh -c '{READ_A_LINE_AND_RUN_IT}'")].map(String::from);
         let arguments = options.iter().cloned().chain(own).chain(rest).collect();
         Self { name: host.into(), program: ("ssh", "openssh-client"), arguments, namespace: None }
+    }
+
+    /// To a guest of coldserve's, at `port` of the loopback of `namespace`. None of the user's
+    /// configuration or keys has a part in it.
+    pub(super) fn with_key(port: u16, key: &Path, namespace: Option<u32>) -> Self {
+        let own = ["-F/dev/null", "-oIdentitiesOnly=yes", "-oIdentityAgent=none", "-oUser=root"];
+        let options = own.into_iter().chain(ANY_HOST_KEY).map(String::from);
+        let key = format!("-oIdentityFile=\"{}\"", key.display()).replace('%', "%%");
+        let options: Vec<_> = options.chain([format!("-p{port}"), key]).collect();
+        Self { name: "the guest".into(), namespace, ..Self::ssh("127.0.0.1", &options) }
     }
 
     pub(super) fn srun(node: &str, options: &[String]) -> Self {

@@ -9,6 +9,8 @@ use super::link::{Link, quote};
 use super::survey::Survey;
 use crate::agent::{self, Agent};
 use crate::spec::Digest;
+use crate::sys::elf::loadable_part;
+use crate::target::freebsd_agent;
 
 const DIR: &str = "coldserve-work";
 
@@ -25,16 +27,24 @@ impl Machine {
     /// A relative `dir` is under the folder that a login starts in.
     pub(super) fn reach(link: &Link, dir: Option<&str>, stop: &AtomicBool) -> Result<Self> {
         let survey = Survey::take(link, stop)?;
-        let dir = Path::new(survey.get("home")).join(dir.unwrap_or(DIR)).display().to_string();
-        Ok(Self { link: link.clone(), survey, dir, program: None })
+        Ok(Self::of(link, survey, dir.unwrap_or(DIR)))
     }
 
-    /// Uploads `program`, or else this very one, unless it is already there.
+    pub(super) fn of(link: &Link, survey: Survey, dir: &str) -> Self {
+        let dir = Path::new(survey.get("home")).join(dir).display().to_string();
+        Self { link: link.clone(), survey, dir, program: None }
+    }
+
+    /// Uploads `program`, or else the one that suits the machine, unless it is already there.
     pub(super) fn upload_agent(&mut self, program: Option<&Path>, stop: &AtomicBool) -> Result<()> {
+        if program.is_none() {
+            self.survey.check_runs_an_agent()?;
+        }
         let bytes = match program {
-            Some(path) => fs_err::read(path)?,
-            None if self.survey.runs_our_program() => {
-                crate::sys::elf::loadable_part(&agent::own_program()?)?
+            Some(path) => loadable_part(path)?,
+            None if self.survey.runs_our_program() => loadable_part(&agent::own_program()?)?,
+            None if !self.survey.is_linux() && self.survey.get("arch") == "amd64" => {
+                loadable_part(&freebsd_agent::find()?)?
             }
             None => {
                 return Err(Error::environment(format!(

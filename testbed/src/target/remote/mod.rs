@@ -4,6 +4,7 @@
 mod agentless;
 mod equip;
 mod fleet;
+pub(super) mod freebsd;
 mod host;
 mod image;
 mod link;
@@ -100,7 +101,7 @@ impl<'r> Remote<'r> {
 
     fn start_generator<'s>(&self, stop: &'s AtomicBool) -> Result<Agent<'s>> {
         let mut command = agent::command(&agent::own_program()?);
-        if let Some(owner) = self.link.namespace {
+        if let Some(owner) = self.guest.as_ref().and_then(ImageGuest::network) {
             crate::sys::network::join(&mut command, owner)?;
         }
         Agent::spawn(command, stop)

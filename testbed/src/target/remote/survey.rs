@@ -6,6 +6,7 @@ use trial::units::{Size, rounded_size};
 use trial::{Error, Facts, Result, environment};
 
 use super::link::Link;
+use crate::spec::OWN_MEMORY_SHARE;
 
 /// A login may print more, so each line is marked.
 const SCRIPT: &str = r#"say() { echo "coldserve $1=$2"; }; say home "$PWD"; say user "$USER";
@@ -19,8 +20,6 @@ else
     say boot_id "$(sysctl -n kern.boottime)"; say arch "$(sysctl -n hw.machine_arch)";
     say bytes "$(sysctl -n hw.physmem)";
 fi"#;
-/// Firmware and the kernel keep some of what a machine is given.
-const MEMORY_TOLERANCE: std::ops::RangeInclusive<f64> = 0.6..=1.05;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Survey(Facts);
@@ -59,6 +58,19 @@ impl Survey {
             && arch == std::env::consts::ARCH
     }
 
+    /// The agent that `coldserve freebsd-agent` builds needs FreeBSD 14.
+    pub(super) fn check_runs_an_agent(&self) -> Result<()> {
+        let release = self.get("osrelease");
+        let major = release.split('.').next().and_then(|major| major.parse::<u32>().ok());
+        if self.is_linux() || self.runs_our_program() || major.is_none_or(|major| major >= 14) {
+            return Ok(());
+        }
+        Err(Error::input(format!(
+            "coldserve's agent needs FreeBSD 14, and this is {release}; set `agent = false` and use \
+             an outside server, or on 12 and 13 name a coldserve that was built there"
+        )))
+    }
+
     pub(super) fn memory_bytes(&self) -> u64 {
         self.get("bytes").parse().or(self.get("kib").parse().map(|kib: u64| kib << 10)).unwrap_or(0)
     }
@@ -66,12 +78,12 @@ impl Survey {
     /// Whether the machine's own memory is the limit. If it has more, something must make it less.
     pub(super) fn has_just(&self, asked: Size) -> Result<bool> {
         match self.memory_bytes() as f64 / asked.0 as f64 {
-            share if share < *MEMORY_TOLERANCE.start() => Err(Error::environment(format!(
+            share if share < *OWN_MEMORY_SHARE.start() => Err(Error::environment(format!(
                 "{} has {} of memory, far less than {asked}; correct `memory`",
                 self.get("hostname"),
                 rounded_size(self.memory_bytes())
             ))),
-            share => Ok(MEMORY_TOLERANCE.contains(&share)),
+            share => Ok(OWN_MEMORY_SHARE.contains(&share)),
         }
     }
 

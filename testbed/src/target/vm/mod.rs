@@ -1,30 +1,27 @@
 //! The `vm` target: any Linux kernel under QEMU, booted afresh for every trial.
 
-mod host;
 mod prepare;
 
 use std::cell::RefCell;
-use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use fileset::FileSet;
-use trial::{Error, ErrorKind, Measurement, Result, Warning, codes, environment, metrics};
+use trial::{Error, ErrorKind, Facts, Measurement, Result, Warning, codes, environment, metrics};
 
-pub(super) use prepare::{memory, outlines, prepare};
+pub(super) use prepare::{fingerprint, memory, outline, outlines, prepare, put_generator_inside};
 
-use super::{Identity, MOST_GENERATOR_THREADS, Outline, Target, TargetSettings, Work};
-use crate::agent::requests::{Describe, Pin, SetUpGuest};
+use super::guest_host::GuestHost;
+use super::{Identity, Outline, Target, TargetSettings, Work};
+use crate::agent::requests::{Describe, SetUpGuest};
 use crate::agent::{Agent, Call};
 use crate::guest::qemu::Guest;
-use crate::guest::{Artifacts, Bootable, Monitor, console, disk_image, start_tap_owner};
-use crate::spec::guest_layout::{FILES, GUEST_ADDRESS};
-use crate::spec::{GuestReady, GuestSetup, Place};
+use crate::guest::{Artifacts, Bootable, console, disk_image, start_tap_owner};
+use crate::spec::guest_layout::FILES;
+use crate::spec::{GuestReady, GuestSetup};
 use crate::sys::{self, CpuSplit};
-use host::GuestHost;
 
 const BOOT_TIMEOUT: Duration = Duration::from_secs(60);
 /// After this many failed boots in a row, the remaining trials fail without the wait.
@@ -127,35 +124,8 @@ impl Vm {
         let ready = ready.map_err(|error| error.if_of(ErrorKind::Input, in_the_guest))?;
         self.describe(&server, bootable, ready, measurement)?;
 
-        let mut place = Place {
-            folder: FILES.into(),
-            address: GUEST_ADDRESS.into(),
-            port: 0,
-            cpus: Vec::new(),
-            limits: settings.cgroup.unwrap_or_default(),
-        };
-        let (generator, generator_cpus) = match generator {
-            Some(generator) => (Rc::new(generator), self.cpus.instrument.clone()),
-            None => {
-                place.address = Ipv4Addr::LOCALHOST.into();
-                place.cpus = (1..bootable.machine.cpus as usize).collect();
-                (Rc::clone(&server), vec![0])
-            }
-        };
-        let generator_threads = generator_cpus.len().min(MOST_GENERATOR_THREADS);
-        generator.call(Pin { cpus: generator_cpus })?;
-        let monitor = Arc::new(Mutex::new(Monitor::connect(guest.monitor.try_clone()?)?));
-        Ok(GuestHost {
-            server,
-            generator,
-            generator_threads,
-            place,
-            disk: settings.disk,
-            monitor,
-            count: None,
-            qemu: guest.process_id(),
-            cpu_wait: None,
-        })
+        let generator = generator.map(|generator| (Rc::new(generator) as _, &self.cpus));
+        GuestHost::new(server, generator, settings, &guest.monitor, guest.process_id())
     }
 
     fn describe(
@@ -165,27 +135,14 @@ impl Vm {
         ready: GuestReady,
         measurement: &mut Measurement,
     ) -> Result<()> {
-        let fingerprint = &self.identity.fingerprint;
-        let cache =
-            ["cgroup memory", "cache"].iter().find_map(|&key| fingerprint.get(key).cloned());
         let facts = &mut measurement.environment;
         *facts = bootable.configuration.clone();
         facts.extend(agent.call(Describe { folder: FILES.into() })?);
-        facts
-            .extend(fingerprint.iter().map(|(key, value)| (format!("guest.{key}"), value.clone())));
-        facts.extend([
-            ("guest.kernel".into(), format!("{} {}", bootable.release, bootable.kernel_digest)),
-            (environment::MACHINE.into(), sys::machine()),
-            (
-                environment::EMULATED.into(),
-                if bootable.machine.emulated { "yes" } else { "no" }.into(),
-            ),
-            (
-                environment::CACHE.into(),
-                cache.unwrap_or(format!("what {} of memory leaves", bootable.machine.memory)),
-            ),
-            (environment::DISK.into(), self.settings.disk.to_string()),
-        ]);
+        facts.extend(guest_facts(&self.identity.fingerprint));
+        facts.insert(
+            "guest.kernel".into(),
+            format!("{} {}", bootable.release, bootable.kernel_digest),
+        );
         // Some of coldserve's own boot arguments are for options that a kernel may lack.
         let append = self.settings.append.as_deref().unwrap_or_default();
         let mut unknown = ready.unknown_arguments;
@@ -204,4 +161,19 @@ impl Vm {
         self.cpus.warn_if_shared(measurement);
         Ok(())
     }
+}
+
+/// What a guest's fingerprint adds to a trial's environment.
+pub(super) fn guest_facts(fingerprint: &Facts) -> Facts {
+    let given = |key| fingerprint.get(key).cloned();
+    let memory = given("memory").unwrap_or_default();
+    let cache = given("cgroup memory").or(given("cache"));
+    let known = [
+        (environment::MACHINE, sys::machine()),
+        (environment::EMULATED, given("emulated").unwrap_or("no".into())),
+        (environment::CACHE, cache.unwrap_or(format!("what {memory} of memory leaves"))),
+        (environment::DISK, given("disk").unwrap_or_default()),
+    ];
+    let own = fingerprint.iter().map(|(key, value)| (format!("guest.{key}"), value.clone()));
+    own.chain(known.map(|(key, value)| (key.into(), value))).collect()
 }

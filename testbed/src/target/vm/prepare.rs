@@ -29,7 +29,7 @@ pub(crate) fn memory(settings: &TargetSettings) -> Size {
     ))
 }
 
-fn outline(settings: &TargetSettings, name: &str) -> Outline {
+pub(crate) fn outline(settings: &TargetSettings, name: &str) -> Outline {
     let memory = memory(settings);
     let cache = settings
         .cache
@@ -159,18 +159,22 @@ impl Vm {
             None => machine.host_cpus = cpus.map(|cpus| cpus.subject.clone()).unwrap_or_default(),
             Some(reason) => {
                 machine.cpus += 1;
-                fingerprint.insert("generator".into(), "inside the guest".into());
-                notices.push(format!(
-                    "The load generator runs inside the guest, on an extra CPU and in the guest's memory, \
-                     because there can be no private tap device ({reason})."
-                ));
+                put_generator_inside(&mut self.identity, reason);
             }
         }
     }
 }
 
+pub(crate) fn put_generator_inside(identity: &mut Identity, reason: &Error) {
+    identity.fingerprint.insert("generator".into(), "inside the guest".into());
+    identity.notices.push(format!(
+        "The load generator runs inside the guest, on an extra CPU and in the guest's memory, \
+         because there can be no private tap device ({reason})."
+    ));
+}
+
 /// Settings are left out unless given, so that adding one to coldserve changes no stored label.
-fn fingerprint(settings: &TargetSettings) -> Facts {
+pub(crate) fn fingerprint(settings: &TargetSettings) -> Facts {
     let group = settings.cgroup.unwrap_or_default();
     let facts = [
         ("memory", Some(memory(settings).to_string())),

@@ -17,7 +17,7 @@ use crate::target::Brief;
 const WHOLE: &str = "whole";
 
 /// The folder is apart from an agent's set, which has a manifest that vouches for it.
-pub(super) fn folder_for(agents_folder: &Path) -> String {
+pub(in super::super) fn folder_for(agents_folder: &Path) -> String {
     format!("{}-tar", agents_folder.display())
 }
 
@@ -38,7 +38,7 @@ impl Read for Bytes<'_> {
     }
 }
 
-fn header(kind: EntryType, size: u64) -> Header {
+pub(in super::super) fn header(kind: EntryType, size: u64) -> Header {
     let mut header = Header::new_gnu();
     header.set_entry_type(kind);
     header.set_size(size);

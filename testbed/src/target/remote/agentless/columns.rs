@@ -60,8 +60,8 @@ pub(super) fn vmstat(output: &str) -> Vec<Second> {
     seconds
 }
 
-/// Reads a second and their KiB, summed over the disks, for each report of `iostat -x`.
-pub(super) fn iostat(output: &str) -> Vec<(f64, f64)> {
+/// Reads a second and their KiB for each report of `iostat -x`: of one disk, or summed over all.
+pub(super) fn iostat(output: &str, only: Option<&str>) -> Vec<(f64, f64)> {
     let (mut places, mut reports) = (None, Vec::new());
     for words in output.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()) {
         let place = |names: &[&str]| words.iter().position(|word| names.contains(word));
@@ -70,7 +70,7 @@ pub(super) fn iostat(output: &str) -> Vec<(f64, f64)> {
             reports.push((0.0, 0.0));
         } else if let Some(((reads, kib), sums)) = places.zip(reports.last_mut())
             && let [Some(reads), Some(kib)] = [reads, kib].map(|place| number(words.get(place)?))
-            && is_disk(words[0])
+            && only.map_or(is_disk(words[0]), |name| name == words[0])
         {
             *sums = (sums.0 + reads, sums.1 + kib);
         }
@@ -101,8 +101,8 @@ mod tests {
     #[test]
     fn iostat_counts_each_read_once() {
         let freebsd = "    extended device statistics\ndevice r/s w/s kr/s kw/s\nda0 2 0 64.5 0.0\nda1 1 9 4.0 9.0\npass0 7 0 7.0 0.0\n";
-        assert_eq!(iostat(&freebsd.repeat(2)), [(3.0, 68.5); 2]);
+        assert_eq!(iostat(&freebsd.repeat(2), None), [(3.0, 68.5); 2]);
         let linux = "Linux 6.1 (host)\n\nDevice r/s rkB/s rrqm/s\ndm-0 5.00 20.00 0.00\nvda 4.00 20.00 1.00\n\n";
-        assert_eq!(iostat(linux), [(4.0, 20.0)]);
+        assert_eq!(iostat(linux, None), [(4.0, 20.0)]);
     }
 }

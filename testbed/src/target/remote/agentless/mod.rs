@@ -20,7 +20,7 @@ use std::time::Duration;
 use serde_json::Value;
 use trial::{Error, ErrorKind, Facts, Measurement, Result};
 
-pub(super) use archive::send_file_set;
+pub(super) use archive::{folder_for, header, send_file_set};
 
 use super::link::quote;
 use super::machine::Machine;
@@ -84,6 +84,8 @@ pub(super) struct Agentless<'s> {
     watches: RefCell<Table<SamplerId, Watch>>,
     /// Each command's session, with its timeout.
     commands: RefCell<Table<CommandId, (Session, Duration)>>,
+    /// The disk that has the file set and nothing else, if one is known to.
+    own_disk: Option<&'static str>,
     stop: &'s AtomicBool,
 }
 
@@ -94,7 +96,11 @@ impl<'s> Agentless<'s> {
         stop: &'s AtomicBool,
     ) -> Self {
         let (servers, hooks, watches, commands) = Default::default();
-        Self { machine, generator, servers, hooks, watches, commands, stop }
+        Self { machine, generator, servers, hooks, watches, commands, own_disk: None, stop }
+    }
+
+    pub(super) fn with_own_disk(self, name: &'static str) -> Self {
+        Self { own_disk: Some(name), ..self }
     }
 
     fn start_server(&self, server: &Outside, place: &Place) -> Result<Started> {
@@ -215,7 +221,7 @@ impl Peer for Agentless<'_> {
                 Ok(self.watches.borrow_mut().add(watch))
             }),
             AnyRequest::FinishSampling(request) => request.answer(|request| {
-                self.watches.borrow_mut().take(request.sampler)?.finish(self.stop)
+                self.watches.borrow_mut().take(request.sampler)?.finish(self.own_disk, self.stop)
             }),
             AnyRequest::RunHook(request) => request.answer(|request| self.run_hook(request)),
             AnyRequest::StartHook(request) => request.answer(|request| self.start_hook(request)),

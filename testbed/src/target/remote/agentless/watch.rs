@@ -67,13 +67,13 @@ impl Watch {
         Ok(Self { sessions, seconds, host: machine.link.name.clone() })
     }
 
-    pub(super) fn finish(self, stop: &AtomicBool) -> Result<Readings> {
+    pub(super) fn finish(self, own_disk: Option<&str>, stop: &AtomicBool) -> Result<Readings> {
         let name = format!("vmstat or iostat on {}", self.host);
         let [vmstat, iostat] = self.sessions.map(|Session { process, output, .. }| {
             tool::finish(process, &output, &name, SCRIPT_TIMEOUT, stop)
         });
         let ([vmstat, _], [iostat, _]) = (vmstat?, iostat?);
-        Some(readings(&vmstat, &iostat))
+        Some(readings(&vmstat, &iostat, own_disk))
             .filter(|readings| readings.0.len() == self.seconds + 1)
             .ok_or_else(|| {
                 Error::environment(format!(
@@ -101,12 +101,15 @@ pub(super) fn await_output(
 }
 
 /// Sums the rows into the running totals that an agent would have read.
-fn readings(vmstat: &str, iostat: &str) -> Readings {
-    let (seconds, disks) = (columns::vmstat(vmstat), columns::iostat(iostat));
+fn readings(vmstat: &str, iostat: &str, own_disk: Option<&str>) -> Readings {
+    let seconds = columns::vmstat(vmstat);
+    let [all, own] = [None, own_disk].map(|only| columns::iostat(iostat, only));
     let (mut totals, mut readings) = (Reading::new(), Vec::new());
     for (index, second) in seconds.iter().enumerate() {
-        let disk = disks.get(index).filter(|_| disks.len() == seconds.len());
-        for (counter, amount) in amounts(second, disk) {
+        let [all, own] = [&all, &own]
+            .map(|rows| rows.get(index).copied().filter(|_| rows.len() == seconds.len()));
+        let servers = (Counter::ServerBlocksIn, own_disk.and(own).map(|(_, kib)| kib));
+        for (counter, amount) in amounts(second, all, own).into_iter().chain([servers]) {
             amount.map(|amount| {
                 totals.entry(counter).and_modify(|total| *total += amount).or_insert(0.0)
             });
@@ -117,11 +120,15 @@ fn readings(vmstat: &str, iostat: &str) -> Readings {
     Readings(readings)
 }
 
-fn amounts(second: &Second, disk: Option<&(f64, f64)>) -> [(Counter, Option<f64>); 10] {
-    let (reads, kib) = disk.copied().unzip();
+fn amounts(
+    second: &Second,
+    all_disks: Option<(f64, f64)>,
+    files_disk: Option<(f64, f64)>,
+) -> [(Counter, Option<f64>); 10] {
+    let (reads, kib) = files_disk.unzip();
     [
         (Counter::Seconds, Some(1.0)),
-        (Counter::BlocksIn, second.blocks_in.or(kib)),
+        (Counter::BlocksIn, second.blocks_in.or(all_disks.map(|(_, kib)| kib))),
         (Counter::DiskReads, reads),
         (Counter::DiskReadKib, kib),
         (Counter::ContextSwitches, second.switches),
@@ -161,6 +168,7 @@ fn add_sysctls(readings: &mut [Reading], output: &str) {
         let known = if index == 0 { &before } else { &after };
         let counters = [
             Some(Counter::CacheMib),
+            Some(Counter::ArcMib),
             Some(Counter::PageBytes),
             (index == 0 || index == last).then_some(Counter::EvictedPages),
         ];
@@ -188,7 +196,8 @@ mod tests {
         };
         let rows = "r b cache bi cs us sy id\n0 0 900 5 9 9 9 82\n0 0 900 2048 9 9 9 82\n";
         let mut found = Measurement::default();
-        let readings = readings(&format!("{}{READY}\n{rows}{}", counters(0), counters(2048)), "");
+        let readings =
+            readings(&format!("{}{READY}\n{rows}{}", counters(0), counters(2048)), "", None);
         assert_eq!(readings.peak(Counter::PageBytes), Some(65536.0));
         readings.record_in(&mut found, 1);
         assert_eq!(
@@ -207,7 +216,7 @@ mod tests {
         let iostat =
             [1, 1000, 3000].map(|kib| format!("device r/s kr/s\nad4 50.0 {kib}\n")).concat();
         let mut found = Measurement::default();
-        readings(&vmstat, &iostat).record_in(&mut found, 2);
+        readings(&vmstat, &iostat, None).record_in(&mut found, 2);
         let names = [
             "blocks_in_per_s",
             "avg_read_kib",

@@ -1,0 +1,28 @@
+//! FreeBSD's disks and what lies on them, from the text of `kern.geom.conftxt`.
+
+/// A line of that text is a provider: its depth, its class, its name and more. Those that are made
+/// from one follow it.
+pub(crate) struct Topology<'a>(pub(crate) &'a str);
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Holder {
+    pub(crate) disk: String,
+    /// Whether the disk has no other partition.
+    pub(crate) is_sole: bool,
+}
+
+impl Topology<'_> {
+    /// The disks beneath a provider, such as `gpt/rootfs`. A mirror has several.
+    pub(crate) fn holders(&self, provider: &str) -> Vec<Holder> {
+        let rows: Vec<Vec<_>> =
+            self.0.lines().map(|line| line.split_whitespace().take(3).collect()).collect();
+        let trees = rows.chunk_by(|_, next| next.first() != Some(&"0"));
+        let holder = |tree: &[Vec<&str>]| {
+            let ["0", "DISK", disk] = tree[0][..] else { return None };
+            let partitions = tree.iter().filter(|row| row.get(1) == Some(&"PART")).count();
+            let holds = tree.iter().any(|row| row.get(2) == Some(&provider));
+            holds.then(|| Holder { disk: disk.into(), is_sole: partitions <= 1 })
+        };
+        trees.filter_map(holder).collect()
+    }
+}

@@ -1,0 +1,132 @@
+# shellcheck shell=sh
+# What brings a FreeBSD guest to its known state. It needs only the base system of release 9.
+
+# Ends the script for a mistake of the user's.
+refuse() {
+    echo "coldserve refuses: $*"
+    exit 0
+}
+
+load_zfs() {
+    [ -c /dev/zfs ] || kldload zfs || refuse "this system has no ZFS; use ufs"
+}
+
+# FILE_SYSTEM DISK POINT. A pool takes its disk's name.
+make_file_system() {
+    if [ "$1" = zfs ]; then
+        load_zfs
+        zpool create -f -o cachefile=none -o ashift=12 -O atime=off -O compression=off -m "$3" "$2" "/dev/$2"
+    else
+        newfs -U -m 0 "/dev/$2" >/dev/null
+        mkdir -p "$3"
+        mount -o noatime "/dev/$2" "$3"
+    fi
+}
+
+# FILE_SYSTEM DISK. The files come as an archive on standard input.
+fill_disk() {
+    make_file_system "$1" "$2" /coldserve/new
+    tar -xf - -C /coldserve/new
+    if [ "$1" = zfs ]; then zpool export "$2"; else umount /coldserve/new; fi
+}
+
+# FILE_SYSTEM DISK POINT
+mount_read_only() {
+    mkdir -p "$3"
+    if [ "$1" = zfs ]; then
+        zpool import -fN -o readonly=on -o cachefile=none -d "/dev/$2" "$2"
+    fi
+    if [ "$1" = zfs ]; then mount -r -t zfs "$2" "$3"; else mount -r "/dev/$2" "$3"; fi
+}
+
+# ADDRESS
+bring_up_tap() {
+    ifconfig vtnet1 inet "$1/24" up
+}
+
+# The emulated timers that FreeBSD prefers cost microseconds to read. Linux guests use the TSC too.
+prefer_tsc() {
+    sysctl kern.timecounter.hardware=TSC-low >/dev/null 2>&1 ||
+        sysctl kern.timecounter.hardware=TSC >/dev/null 2>&1 || true
+}
+
+# A program or a package comes on standard input.
+add_program() {
+    mkdir -p /usr/local/bin
+    cat >"/usr/local/bin/$1"
+    chmod +x "/usr/local/bin/$1"
+}
+
+add_package() {
+    tar -xPf - --exclude '+*'
+}
+
+find_libraries() {
+    [ ! -x /sbin/ldconfig ] || ldconfig /lib /usr/lib /usr/local/lib 2>/dev/null
+}
+
+# NAME=VALUE... The loader has had them all, so its tunables already read back.
+apply() {
+    for setting; do
+        name=${setting%%=*}
+        value=${setting#*=}
+        found=$(sysctl -n "$name" 2>/dev/null) ||
+            refuse "cannot set $name: this kernel has no such setting; change or remove it in \`set\`"
+        [ "$found" = "$value" ] && continue
+        complaint=$(sysctl "$setting" 2>&1 >/dev/null) || true
+        found=$(sysctl -n "$name")
+        [ "$found" = "$value" ] ||
+            refuse "cannot set $name to $value: it reads back as $found${complaint:+ ($complaint)}; change or remove it in \`set\`"
+    done
+}
+
+# MARK
+mark_console() {
+    echo "$1" >/dev/console
+}
+
+programs_kib() {
+    echo $(($(sysctl -n vm.stats.vm.v_active_count) * 4))
+}
+
+# Sets `room` to the KiB that a cold cache could grow to. The page daemon keeps its target free.
+# Before release 12 most of that is in the cache queue, whose pages still serve.
+find_room() {
+    # shellcheck disable=SC2046
+    set -- $(sysctl -in kern.osreldate vm.stats.vm.v_free_target vm.stats.vm.v_free_min \
+        vm.stats.vm.v_free_count vm.stats.vm.v_inactive_count vm.stats.vm.v_cache_count \
+        vfs.bufspace kstat.zfs.misc.arcstats.size)
+    if [ "$1" -ge 1200000 ]; then kept_free=$2; else kept_free=$3; fi
+    room=$((($4 + $5 + $6 - kept_free) * 4 + ($7 + ${8:-0}) / 1024))
+}
+
+count_ballast() {
+    units=0
+    while [ -c "/dev/md$((100 + units))" ]; do units=$((units + 1)); done
+}
+
+drop_last_ballast() {
+    units=$((units - 1))
+    mdconfig -d -u $((100 + units))
+}
+
+# KIB. A memory disk takes up to a fifth more than its size, so each one stops short.
+fit_ballast() {
+    sync
+    count_ballast
+    while find_room && [ "$room" -lt "$1" ]; do
+        [ "$units" -gt 0 ] ||
+            refuse "there is room for $((room / 1024)) MiB of cache, not $(($1 / 1024)); raise \`memory\`"
+        drop_last_ballast
+    done
+    while [ $((room - $1)) -gt 400 ] && [ "$units" -lt 40 ]; do
+        mdconfig -a -t malloc -o reserve -S 4096 -s $(((room - $1) / 5 * 4))k -u $((100 + units))
+        units=$((units + 1))
+        find_room
+    done
+}
+
+remove_ballast() {
+    count_ballast
+    while [ "$units" -gt 0 ]; do drop_last_ballast; done
+}

@@ -1,0 +1,175 @@
+//! A FreeBSD image as a guest, booted afresh for every trial as a Linux kernel is.
+
+mod ballast;
+mod booted;
+mod disks;
+mod prepare;
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
+
+use fileset::FileSet;
+use trial::{ErrorKind, Measurement, Result, metrics};
+
+pub(in crate::target) use ballast::Ballast;
+pub(in crate::target) use prepare::prepare;
+
+use super::agentless::{self, Agentless};
+use super::machine::Machine as Login;
+use crate::agent::requests::{Describe, SetUpGuest};
+use crate::agent::{Agent, Call, Peer};
+use crate::guest::freebsd::{Drive, Machine, Settings};
+use crate::guest::{Artifacts, console, start_tap_owner};
+use crate::spec::guest_layout::{FILES, GUEST_ADDRESS, READY, SCENARIO_DISK, SCRATCH};
+use crate::spec::{FileSystem, GuestSetup};
+use crate::sys::CpuSplit;
+use crate::target::guest_host::GuestHost;
+use crate::target::{Identity, Outline, Target, TargetSettings, Work, vm};
+use booted::{Booted, call};
+
+const AGENT_FOLDER: &str = "/coldserve/agent";
+const WRITABLE_DISK: &str = "vtbd2";
+
+pub(in crate::target) struct FreeBsd {
+    outline: Outline,
+    identity: Identity,
+    settings: TargetSettings,
+    tunables: Settings,
+    /// Its drives are the file set's, once that is installed, and then any writable one.
+    machine: Machine,
+    image_key: String,
+    agent: Option<PathBuf>,
+    programs: Vec<PathBuf>,
+    generator_inside: bool,
+    cpus: CpuSplit,
+}
+
+impl Target for FreeBsd {
+    fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn install(&mut self, files: &FileSet, artifacts: &Artifacts) -> Result<()> {
+        let disk = disks::with_files(
+            files,
+            self.file_system(),
+            &self.machine,
+            &self.image_key,
+            artifacts,
+        )?;
+        self.machine.drives.retain(|drive| !matches!(drive, Drive::ReadOnly(_)));
+        self.machine.drives.insert(0, Drive::ReadOnly(disk));
+        Ok(())
+    }
+
+    fn with_host<'s>(
+        &self,
+        stop: &'s AtomicBool,
+        measurement: &mut Measurement,
+        work: &mut Work<'_, 's>,
+    ) -> Result<()> {
+        let generator = (!self.generator_inside).then(|| start_tap_owner(stop)).transpose()?;
+        let start = Instant::now();
+        let booted =
+            Booted::new(&self.machine, generator.as_ref().and_then(Agent::process_id), stop)?;
+        let outcome = self.set_up(&booted, generator, measurement, stop).and_then(|mut host| {
+            measurement.set(&metrics::BOOT_TIME, start.elapsed().as_secs_f64());
+            work(&mut host, measurement)
+        });
+        let failure = outcome.as_ref().err().filter(|error| match error.kind() {
+            ErrorKind::Environment => booted.has_broken_down(),
+            kind => kind == ErrorKind::Subject,
+        });
+        let console = booted.guest.end();
+        if console.contains(READY) {
+            console::attach_warnings(&console, measurement);
+        }
+        let Some(failure) = failure.map(|error| console::explain(error, &console)) else {
+            return outcome;
+        };
+        measurement.attachments.insert("console".into(), console);
+        Err(failure)
+    }
+}
+
+impl FreeBsd {
+    fn file_system(&self) -> FileSystem {
+        self.settings.filesystem.unwrap_or(FileSystem::Ufs)
+    }
+
+    fn has_writable_disk(&self) -> bool {
+        self.machine.drives.iter().any(|drive| matches!(drive, Drive::Snapshot(_)))
+    }
+
+    fn set_up<'s>(
+        &self,
+        booted: &Booted<'s>,
+        generator: Option<Agent<'s>>,
+        measurement: &mut Measurement,
+        stop: &'s AtomicBool,
+    ) -> Result<GuestHost<'s>> {
+        self.programs.iter().try_for_each(|program| add(program, booted))?;
+        booted.shell.call(&self.first_calls())?;
+        let mut login = Login::of(&booted.shell.link, booted.survey.clone(), AGENT_FOLDER);
+        let generator = generator.map(|generator| Rc::new(generator) as Rc<dyn Peer>);
+        let server: Rc<dyn Peer> = match (&self.agent, &generator) {
+            (None, Some(generator)) => Rc::new(
+                Agentless::new(login, generator.clone(), stop).with_own_disk(disks::FILES_DISK),
+            ),
+            (program, _) => {
+                login.upload_agent(program.as_deref(), stop)?;
+                let agent = login.start_agent(false, stop)?;
+                agent.call(SetUpGuest { setup: GuestSetup::of_freebsd(self.file_system()) })?;
+                Rc::new(agent)
+            }
+        };
+        let facts = &mut measurement.environment;
+        *facts = booted.survey.environment();
+        facts.extend(server.call(Describe { folder: FILES.into() })?);
+        facts.extend(vm::guest_facts(&self.identity.fingerprint));
+        self.cpus.warn_if_shared(measurement);
+        let ballast = Ballast::new(booted.shell.clone(), self.settings.cache)?;
+        let (generator, guest) =
+            (generator.map(|generator| (generator, &self.cpus)), &booted.guest);
+        GuestHost::new(server, generator, &self.settings, &guest.monitor, guest.qemu.id())
+            .map(|host| host.with_ballast(ballast))
+    }
+
+    fn first_calls(&self) -> Vec<Vec<String>> {
+        let file_system = self.file_system();
+        let files = match self.agent {
+            Some(_) => FILES.into(),
+            None => agentless::folder_for(Path::new(FILES)),
+        };
+        let calls = [
+            Some(call!("prefer_tsc")),
+            (file_system == FileSystem::Zfs).then(|| call!("load_zfs")),
+            Some(call!("apply").into_iter().chain(self.tunables.assignments()).collect()),
+            Some(call!("find_libraries")),
+            Some(call!("mount_read_only", file_system, disks::FILES_DISK, files)),
+            self.has_writable_disk()
+                .then(|| call!("make_file_system", file_system, WRITABLE_DISK, SCENARIO_DISK)),
+            self.has_writable_disk().then(|| call!("ln", "-s", SCENARIO_DISK, SCRATCH)),
+            (!self.generator_inside).then(|| call!("bring_up_tap", GUEST_ADDRESS)),
+            Some(call!("mark_console", READY)),
+        ];
+        calls.into_iter().flatten().collect()
+    }
+}
+
+/// A file is a package if its name says so, and otherwise a program.
+fn add(file: &Path, booted: &Booted) -> Result<()> {
+    let is_package = file
+        .extension()
+        .is_some_and(|ending| ["pkg", "txz", "tbz"].iter().any(|kind| ending == *kind));
+    let name = file.file_name().unwrap_or_default().display();
+    let call = if is_package { call!("add_package") } else { call!("add_program", name) };
+    let mut file = fs_err::File::open(file)?;
+    booted.shell.feed(&[call], |input| std::io::copy(&mut file, input).map(drop)).map(drop)
+}

@@ -1,0 +1,158 @@
+//! From a `vm` table with a FreeBSD image to its target.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use trial::{Error, ErrorKind, Result};
+
+use super::booted::Booted;
+use super::{FreeBsd, disks};
+use crate::guest::freebsd::{Drive, Machine, Settings, System};
+use crate::guest::{Abilities, Artifacts, EMULATED, Image, qemu, start_tap_owner};
+use crate::spec::{Bases, FileSystem};
+use crate::sys;
+use crate::target::{
+    AgentChoice, Brief, Identity, TargetSettings, freebsd_agent, probe_options, vm,
+};
+
+const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Gives `None` for an image that is to be booted as it is, and reached with the user's own ssh.
+pub(in crate::target) fn prepare(
+    settings: &TargetSettings,
+    brief: &Brief,
+    abilities: &Abilities,
+    artifacts: &Artifacts,
+) -> Result<Option<FreeBsd>> {
+    qemu::program()?;
+    let image = Image::find(settings.image.as_deref().unwrap_or(Path::new("")), brief.bases)?;
+    let must = settings.needs_takeover();
+    if !must && (settings.has_login_keys() || image.has_freebsd(artifacts.stop) != Ok(true)) {
+        return Ok(None);
+    } else if must && !image.has_freebsd(artifacts.stop)? {
+        return Err(Error::input(format!(
+            "{} has no FreeBSD partition; an image of another system takes `memory`, and not \
+             `cache`, `filesystem`, `set` or `programs`",
+            image.name()
+        )));
+    }
+    let mut settings = settings.clone();
+    let file_system = *settings.filesystem.get_or_insert(FileSystem::Ufs);
+    let arc = settings.cache.filter(|_| file_system == FileSystem::Zfs);
+    let tunables = Settings::new(&settings.set.clone().unwrap_or_default(), arc)?;
+    let programs = settings.programs.iter().flatten().map(|name| find(name, brief.bases));
+    let programs = programs.collect::<Result<_>>()?;
+    let agent = must.then(|| agent_program(&settings, brief.bases)).transpose()?;
+
+    let (mut machine, survey) = match first_boot(&image, &settings, &tunables, abilities, artifacts)
+    {
+        // Such a table may be for an image that has its own login, and keeps its console shut.
+        Err(error) if !must && error.kind() == ErrorKind::Environment => return Ok(None),
+        Ok((machine, _)) if !must && machine.system.has_own_login() => return Ok(None),
+        booted => booted?,
+    };
+    let agent = agent.map_or_else(|| agent_program(&settings, brief.bases), Ok)?;
+    if matches!(settings.agent, None | Some(AgentChoice::Own)) {
+        survey.check_runs_an_agent()?;
+    }
+    let equipment = &brief.equipment;
+    if equipment.writable_disk || equipment.scenario_disk {
+        machine.drives.push(Drive::Snapshot(disks::blank(artifacts)?));
+    }
+
+    let mut identity = Identity {
+        label: settings.label.clone(),
+        release: survey.get("osrelease").into(),
+        fingerprint: vm::fingerprint(&settings),
+        probe_options: probe_options::of_image(&image.path, &settings),
+        ..Identity::default()
+    };
+    let facts = [
+        ("kernel", Some(["osrelease", "version"].map(|key| survey.get(key)).join(" "))),
+        ("image", Some(image.description())),
+        ("agent", agent.is_none().then(|| "none".into())),
+        ("emulated", machine.emulated.then(|| "yes".into())),
+    ];
+    identity
+        .fingerprint
+        .extend(facts.into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
+    identity.notices.extend(machine.emulated.then(|| EMULATED.into()));
+
+    let cpus = sys::split_cpus()?;
+    let no_tap = abilities.no_tap.get_or_init(|| start_tap_owner(artifacts.stop).err());
+    match no_tap {
+        None if brief.only_counts => {}
+        None => machine.host_cpus.clone_from(&cpus.subject),
+        Some(reason) if agent.is_none() => {
+            return Err(Error::environment(format!(
+                "without an agent, the load needs a private tap device; allow /dev/net/tun and user namespaces: {reason}"
+            )));
+        }
+        Some(reason) => {
+            machine.cpus += 1;
+            vm::put_generator_inside(&mut identity, reason);
+        }
+    }
+    Ok(Some(FreeBsd {
+        outline: vm::outline(&settings, &image.name()),
+        image_key: image.key()?,
+        generator_inside: no_tap.is_some(),
+        identity,
+        settings,
+        tunables,
+        machine,
+        agent,
+        programs,
+        cpus,
+    }))
+}
+
+/// A machine can have /dev/kvm and yet run no guest on it, so only a boot is proof.
+fn first_boot(
+    image: &Image,
+    settings: &TargetSettings,
+    tunables: &Settings,
+    abilities: &Abilities,
+    artifacts: &Artifacts,
+) -> Result<(Machine, super::super::survey::Survey)> {
+    let boot_timeout = settings.boot_timeout.map_or(BOOT_TIMEOUT, |span| span.0);
+    let boot = |emulated| {
+        let machine = Machine {
+            system: System::of(image, tunables, emulated, boot_timeout, artifacts)?,
+            drives: Vec::new(),
+            memory: vm::memory(settings),
+            cpus: settings.cpus.unwrap_or(1),
+            emulated,
+            host_cpus: Vec::new(),
+            boot_timeout,
+        };
+        let booted = Booted::new(&machine, None, artifacts.stop);
+        let survey =
+            booted.map_err(|error| error.if_of(ErrorKind::Subject, Error::environment))?.survey;
+        Ok((machine, survey))
+    };
+    if let Some(kvm) = settings.kvm.or(abilities.kvm.get().copied()) {
+        return boot(!kvm);
+    }
+    let booted: Result<_> = match qemu::kvm_may_work().then(|| boot(false)) {
+        Some(Err::<_, Error>(error)) if error.kind() == ErrorKind::Environment => boot(true),
+        tried => tried.unwrap_or_else(|| boot(true)),
+    };
+    booted.inspect(|(machine, _)| {
+        abilities.kvm.get_or_init(|| !machine.emulated);
+    })
+}
+
+fn find(name: &str, bases: &Bases) -> Result<PathBuf> {
+    bases.find(Path::new(name)).filter(|path| path.is_file()).ok_or_else(|| {
+        Error::input(format!("there is no file {name}; a FreeBSD guest takes programs and packages by their paths here"))
+    })
+}
+
+fn agent_program(settings: &TargetSettings, bases: &Bases) -> Result<Option<PathBuf>> {
+    match &settings.agent {
+        Some(AgentChoice::Without) => Ok(None),
+        Some(AgentChoice::Program(path)) => find(path, bases).map(Some),
+        Some(AgentChoice::Own) | None => freebsd_agent::find().map(Some),
+    }
+}
