@@ -91,6 +91,8 @@ struct Console<'s> {
     qemu: Process,
     keyboard: ChildStdin,
     screen: Tail,
+    /// How much of the screen was there when keys were last pressed.
+    seen: usize,
     /// How many commands have been typed.
     commands: usize,
     timeout: Duration,
@@ -106,7 +108,7 @@ impl<'s> Console<'s> {
         sys::confine(&mut command, Vec::new(), &[]);
         let (qemu, keyboard, screen) = Process::spawn(command)?;
         let screen = Tail::follow(screen, CONSOLE_BYTES_KEPT)?;
-        Ok(Self { qemu, keyboard, screen, commands: 0, timeout, stop })
+        Ok(Self { qemu, keyboard, screen, seen: 0, commands: 0, timeout, stop })
     }
 
     /// Returns whether the image had a login of its own.
@@ -131,6 +133,7 @@ impl<'s> Console<'s> {
     fn reach_shell(&mut self) -> Result<()> {
         for presses in 0.. {
             self.press(" ")?;
+            self.seen = 0;
             if self.await_any(&["boot:"], KEY_INTERVAL)?.is_some() {
                 break;
             } else if presses == KEY_PRESSES {
@@ -147,6 +150,8 @@ impl<'s> Console<'s> {
             )),
             None => Err(Error::subject("no single-user shell came; raise `boot_timeout`")),
         }?;
+        // Root's profile asks the terminal for its size, and swallows what is typed meanwhile.
+        self.await_any(&["# "], self.timeout)?;
         self.run("export PATH=/sbin:/bin:/usr/sbin:/usr/bin")
     }
 
@@ -172,13 +177,15 @@ impl<'s> Console<'s> {
     }
 
     fn press(&mut self, keys: &str) -> Result<()> {
+        self.seen = self.screen.text().len();
         self.keyboard.write_all(keys.as_bytes()).map_err(|_| Error::subject("it shut down"))
     }
 
-    /// Gives the index of a sign that is on the screen, or `None` if none came in time.
+    /// Gives the index of a sign that came since the last key, or `None` if none came in time.
     fn await_any(&mut self, signs: &[&str], longest: Duration) -> Result<Option<usize>> {
         let seen = poll_until(longest, || {
             let screen = self.screen.text();
+            let screen = screen.get(self.seen..).unwrap_or(&screen);
             let sign = signs.iter().position(|sign| screen.contains(sign)).map(Ok);
             let end = || self.qemu.wait(Duration::ZERO).map(|_| Error::subject("it shut down"));
             sign.or(check_stop(self.stop).err().or_else(end).map(Err))

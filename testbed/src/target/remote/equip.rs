@@ -12,8 +12,11 @@ use crate::agent::requests::{CreateFileSet, TryLimits};
 use crate::spec::{Limits, Place};
 use crate::target::settings::{AgentChoice, Launcher};
 
-/// Making a file set may take as long as a disk of this speed would.
-const SLOWEST_DISK_BYTES_PER_S: u64 = 1 << 20;
+/// Making a file set may take as long as a very slow disk would.
+pub(super) fn time_to_write(bytes: u64) -> Duration {
+    const SLOWEST_DISK_BYTES_PER_S: u64 = 1 << 20;
+    Duration::from_secs(bytes / SLOWEST_DISK_BYTES_PER_S)
+}
 
 impl Remote<'_> {
     fn agent_program(&self) -> Option<PathBuf> {
@@ -47,11 +50,7 @@ impl Remote<'_> {
         let (catalog, Place { folder, limits, .. }) = (self.brief.catalog, self.place(&machine)?);
         let agent = machine.start_agent(limits.any(), self.stop)?;
         let create = CreateFileSet { folder: folder.clone(), recipe: catalog.recipe().clone() };
-        agent.call_watching(
-            create,
-            Duration::from_secs(catalog.footprint_bytes() / SLOWEST_DISK_BYTES_PER_S),
-            None,
-        )?;
+        agent.call_watching(create, time_to_write(catalog.footprint_bytes()), None)?;
         agent.call(TryLimits { limits, folder }).map(|()| machine)
     }
 

@@ -124,13 +124,24 @@ impl Link {
         stop: &AtomicBool,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<String> {
+        self.feed_within(SCRIPT_TIMEOUT, script, stop, write)
+    }
+
+    /// The time starts when the input has been written.
+    pub(super) fn feed_within(
+        &self,
+        longest: Duration,
+        script: &str,
+        stop: &AtomicBool,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<String> {
         let (process, input, output) = self.open(script)?;
         let (output, mut input) =
             (Tail::follow(output, tool::OUTPUT_BYTES_KEPT)?, BufWriter::new(input));
         let written = write(&mut input).and_then(|()| input.flush());
         drop(input);
         let name = format!("{} to {}", self.program.0, self.name);
-        let [output, _] = tool::finish(process, &output, &name, SCRIPT_TIMEOUT, stop)?;
+        let [output, _] = tool::finish(process, &output, &name, longest, stop)?;
         written.map(|()| output).map_err(|error| {
             Error::environment(format!("{name} took only part of its input: {error}"))
         })

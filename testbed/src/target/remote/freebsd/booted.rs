@@ -1,7 +1,7 @@
 //! One boot of a FreeBSD guest, and the scripts that run in it.
 
-use std::io::{self, Write};
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use trial::{Error, ErrorKind, Result};
 
@@ -13,6 +13,7 @@ use crate::guest::freebsd::{Guest, Machine};
 use crate::wait::check_stop;
 
 const FUNCTIONS: &str = include_str!("functions.sh");
+const TIMEOUT: Duration = Duration::from_secs(120);
 /// A function's own complaint about what it was asked begins so.
 const REFUSAL: &str = "coldserve refuses: ";
 
@@ -56,20 +57,16 @@ impl<'s> Booted<'s> {
 impl Shell<'_> {
     /// Calls functions of `functions.sh` in turn, each with its arguments, and returns their output.
     pub(super) fn call(&self, calls: &[Vec<String>]) -> Result<String> {
-        self.feed(calls, |_| Ok(()))
+        self.call_within(TIMEOUT, calls)
     }
 
-    pub(super) fn feed(
-        &self,
-        calls: &[Vec<String>],
-        input: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<String> {
+    pub(super) fn call_within(&self, longest: Duration, calls: &[Vec<String>]) -> Result<String> {
         let code = FUNCTIONS.lines().map(str::trim).filter(|line| !line.starts_with('#'));
         let line =
             |call: &Vec<String>| call.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
         let script: Vec<_> = code.map(String::from).chain(calls.iter().map(line)).collect();
         let command = format!("exec sh -ec {}", quote(&script.join("\n")));
-        let output = self.link.feed(&command, self.stop, input)?;
+        let output = self.link.feed_within(longest, &command, self.stop, |_| Ok(()))?;
         match output.lines().find_map(|line| line.strip_prefix(REFUSAL)) {
             Some(refusal) => Err(Error::input(format!("in the FreeBSD guest: {refusal}"))),
             None => Ok(output),

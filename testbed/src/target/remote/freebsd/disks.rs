@@ -1,23 +1,36 @@
-//! A FreeBSD guest's other disks. Only FreeBSD can write its file systems, so a guest makes them.
+//! A FreeBSD guest's other disks. Only FreeBSD can write its file systems, so files reach it as an
+//! archive on a bare disk. Under emulation, that is several times as fast as ssh.
 
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use fileset::FileSet;
 use tar::{Builder, EntryType};
 use trial::Result;
 
 use super::super::agentless::header;
+use super::super::equip::time_to_write;
 use super::booted::{Booted, call};
 use crate::guest::freebsd::{Drive, Machine};
 use crate::guest::{Artifacts, disk_image, qemu};
 use crate::spec::{Digest, FileSystem};
+use crate::sys::elf::loadable_part;
+use crate::wait::check_stop;
 
-pub(super) const FILES_DISK: &str = "vtbd1";
-/// ZFS keeps this much for itself, even of a small pool. Unused space is a hole in the image.
+/// The guest's names for its drives, in their order.
+pub(super) const FILES: &str = "vtbd1";
+pub(super) const ARCHIVE: &str = "vtbd2";
+pub(super) const WRITABLE: &str = "vtbd3";
+/// Where the payload's archive puts the agent.
+pub(super) const AGENT: &str = "/coldserve/agent";
+/// ZFS keeps a part of any pool for itself. Unused space is a hole in the image.
 const SPARE_BYTES: u64 = 512 << 20;
-/// Both file systems may round a file up to such a block, and UFS has an inode for each two.
+/// UFS makes an inode for about this much of a disk.
 const BYTES_PER_FILE: u64 = 16 << 10;
+const PACKAGE_ENDINGS: [&str; 3] = ["pkg", "txz", "tbz"];
+
+type Archive = Builder<BufWriter<fs_err::File>>;
 
 /// The disk is made once for each image, so every boot sees the same layout.
 pub(super) fn with_files(
@@ -30,39 +43,80 @@ pub(super) fn with_files(
     let catalog = set.catalog();
     let key = format!("{file_system}-{}", Digest::of(&(catalog.recipe(), image_key)));
     let folder = artifacts.folder("disks", &key, |folder| {
-        let (image, footprint) = (folder.join("image"), catalog.footprint_bytes());
-        fileset::require_space(folder, footprint + footprint / 20)?;
+        let ([image, archive], footprint) =
+            (["image", "archive"].map(|name| folder.join(name)), catalog.footprint_bytes());
+        fileset::require_space(folder, 2 * footprint + footprint / 5)?;
+        write_archive(&archive, |archive| {
+            let paths = catalog.files().iter().map(|file| file.path.as_str());
+            paths.chain([fileset::MANIFEST]).try_for_each(|path| {
+                check_stop(artifacts.stop)?;
+                let file = fs_err::File::open(set.folder().join(path))?;
+                let mut header = header(EntryType::Regular, file.metadata()?.len());
+                Ok(archive.append_data(&mut header, path, file)?)
+            })
+        })?;
         let bytes = footprint + footprint / 5 + BYTES_PER_FILE * catalog.files().len() as u64;
         fs_err::File::create(&image)?.set_len((bytes + SPARE_BYTES).next_multiple_of(1 << 20))?;
         let maker = Machine {
-            drives: vec![Drive::Written(image)],
+            drives: vec![Drive::Written(image), Drive::Snapshot(archive.clone())],
             memory: qemu::ROOMY_MEMORY,
             host_cpus: Vec::new(),
             ..machine.clone()
         };
-        let fill = [call!("prefer_tsc"), call!("fill_disk", file_system, FILES_DISK)];
-        let booted = Booted::new(&maker, None, artifacts.stop)?;
-        booted.shell.feed(&fill, |input| archive(set, input, artifacts)).map(drop)
+        let fill = [call!("prefer_tsc"), call!("fill_disk", file_system, FILES, ARCHIVE)];
+        let longest = Duration::from_secs(300) + time_to_write(bytes);
+        Booted::new(&maker, None, artifacts.stop)?.shell.call_within(longest, &fill)?;
+        Ok(fs_err::remove_file(archive)?)
     })?;
     disk_image::fit_to_be_uncached(folder.join("image"))
 }
 
-fn archive(set: &FileSet, output: &mut dyn Write, artifacts: &Artifacts) -> io::Result<()> {
-    let mut archive = Builder::new(output);
-    let paths = set.catalog().files().iter().map(|file| file.path.as_str());
-    for path in paths.chain([fileset::MANIFEST]) {
-        crate::wait::check_stop(artifacts.stop).map_err(io::Error::other)?;
-        let file = fs_err::File::open(set.folder().join(path))?;
-        archive.append_data(&mut header(EntryType::Regular, file.metadata()?.len()), path, file)?;
+/// The agent, and the user's programs and packages.
+pub(super) fn payload(
+    agent: Option<&Path>,
+    programs: &[PathBuf],
+    artifacts: &Artifacts,
+) -> Result<PathBuf> {
+    let mut files = Vec::new();
+    for program in programs {
+        let is_package = program
+            .extension()
+            .is_some_and(|ending| PACKAGE_ENDINGS.iter().any(|&kind| ending == kind));
+        let folder = Path::new(if is_package { "coldserve/packages" } else { "usr/local/bin" });
+        files.push((folder.join(program.file_name().unwrap_or_default()), fs_err::read(program)?));
     }
-    archive.finish()
+    if let Some(agent) = agent {
+        files.push((AGENT.trim_start_matches('/').into(), loadable_part(agent)?));
+    }
+    let mut digest = Digest::default();
+    for (path, bytes) in &files {
+        digest.add(path.as_os_str().as_encoded_bytes()).add(bytes);
+    }
+    let folder = artifacts.folder("disks", &format!("payload-{}", digest.key()), |folder| {
+        write_archive(&folder.join("image"), |archive| {
+            files.iter().try_for_each(|(path, bytes)| {
+                let mut header = header(EntryType::Regular, bytes.len() as u64);
+                header.set_mode(0o755);
+                Ok(archive.append_data(&mut header, path, &bytes[..])?)
+            })
+        })
+    })?;
+    Ok(folder.join("image"))
+}
+
+fn write_archive(path: &Path, fill: impl FnOnce(&mut Archive) -> Result<()>) -> Result<()> {
+    let mut archive = Builder::new(BufWriter::new(fs_err::File::create(path)?));
+    fill(&mut archive)?;
+    let file = archive.into_inner()?.into_inner().map_err(std::io::Error::from)?;
+    // tar reads whole blocks, and a disk refuses one that goes past its end.
+    Ok(file.set_len((file.metadata()?.len() + 1).next_multiple_of(1 << 20))?)
 }
 
 /// A disk of zeros, on which each boot makes a file system.
 pub(super) fn blank(artifacts: &Artifacts) -> Result<PathBuf> {
     let folder = artifacts.folder("disks", "blank", |folder| {
-        Ok(fs_err::File::create(folder.join("image"))?
-            .set_len(disk_image::SCENARIO_DISK_BYTES + (1 << 30))?)
+        let bytes = disk_image::SCENARIO_DISK_BYTES + SPARE_BYTES;
+        Ok(fs_err::File::create(folder.join("image"))?.set_len(bytes)?)
     })?;
     Ok(folder.join("image"))
 }

@@ -23,10 +23,10 @@ make_file_system() {
     fi
 }
 
-# FILE_SYSTEM DISK. The files come as an archive on standard input.
+# FILE_SYSTEM DISK ARCHIVE_DISK
 fill_disk() {
     make_file_system "$1" "$2" /coldserve/new
-    tar -xf - -C /coldserve/new
+    tar -xf "/dev/$3" -C /coldserve/new
     if [ "$1" = zfs ]; then zpool export "$2"; else umount /coldserve/new; fi
 }
 
@@ -50,18 +50,13 @@ prefer_tsc() {
         sysctl kern.timecounter.hardware=TSC >/dev/null 2>&1 || true
 }
 
-# A program or a package comes on standard input.
-add_program() {
-    mkdir -p /usr/local/bin
-    cat >"/usr/local/bin/$1"
-    chmod +x "/usr/local/bin/$1"
-}
-
-add_package() {
-    tar -xPf - --exclude '+*'
-}
-
-find_libraries() {
+# ARCHIVE_DISK. A package is an archive too, with its own records under names that begin with a plus.
+install_payload() {
+    tar -xPf "/dev/$1" -C /
+    for package in /coldserve/packages/*; do
+        [ ! -f "$package" ] || tar -xPf "$package" -C / --exclude '+*' ||
+            refuse "${package##*/} is no package of FreeBSD's"
+    done
     [ ! -x /sbin/ldconfig ] || ldconfig /lib /usr/lib /usr/local/lib 2>/dev/null
 }
 
@@ -90,14 +85,11 @@ programs_kib() {
 }
 
 # Sets `room` to the KiB that a cold cache could grow to. The page daemon keeps its target free.
-# Before release 12 most of that is in the cache queue, whose pages still serve.
 find_room() {
     # shellcheck disable=SC2046
-    set -- $(sysctl -in kern.osreldate vm.stats.vm.v_free_target vm.stats.vm.v_free_min \
-        vm.stats.vm.v_free_count vm.stats.vm.v_inactive_count vm.stats.vm.v_cache_count \
-        vfs.bufspace kstat.zfs.misc.arcstats.size)
-    if [ "$1" -ge 1200000 ]; then kept_free=$2; else kept_free=$3; fi
-    room=$((($4 + $5 + $6 - kept_free) * 4 + ($7 + ${8:-0}) / 1024))
+    set -- $(sysctl -in vm.stats.vm.v_free_count vm.stats.vm.v_inactive_count vm.stats.vm.v_cache_count \
+        vm.stats.vm.v_free_target vfs.bufspace kstat.zfs.misc.arcstats.size)
+    room=$((($1 + $2 + $3 - $4) * 4 + ($5 + ${6:-0}) / 1024))
 }
 
 count_ballast() {

@@ -5,7 +5,7 @@ mod booted;
 mod disks;
 mod prepare;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
@@ -29,19 +29,16 @@ use crate::target::guest_host::GuestHost;
 use crate::target::{Identity, Outline, Target, TargetSettings, Work, vm};
 use booted::{Booted, call};
 
-const AGENT_FOLDER: &str = "/coldserve/agent";
-const WRITABLE_DISK: &str = "vtbd2";
-
 pub(in crate::target) struct FreeBsd {
     outline: Outline,
     identity: Identity,
     settings: TargetSettings,
     tunables: Settings,
-    /// Its drives are the file set's, once that is installed, and then any writable one.
+    /// Its drives are the file set's, once that is installed, the payload's, and any writable one.
     machine: Machine,
     image_key: String,
-    agent: Option<PathBuf>,
-    programs: Vec<PathBuf>,
+    has_agent: bool,
+    has_writable_disk: bool,
     generator_inside: bool,
     cpus: CpuSplit,
 }
@@ -103,10 +100,6 @@ impl FreeBsd {
         self.settings.filesystem.unwrap_or(FileSystem::Ufs)
     }
 
-    fn has_writable_disk(&self) -> bool {
-        self.machine.drives.iter().any(|drive| matches!(drive, Drive::Snapshot(_)))
-    }
-
     fn set_up<'s>(
         &self,
         booted: &Booted<'s>,
@@ -114,16 +107,15 @@ impl FreeBsd {
         measurement: &mut Measurement,
         stop: &'s AtomicBool,
     ) -> Result<GuestHost<'s>> {
-        self.programs.iter().try_for_each(|program| add(program, booted))?;
         booted.shell.call(&self.first_calls())?;
-        let mut login = Login::of(&booted.shell.link, booted.survey.clone(), AGENT_FOLDER);
+        let mut login = Login::of(&booted.shell.link, booted.survey.clone(), "/coldserve");
+        login.program = self.has_agent.then(|| disks::AGENT.into());
         let generator = generator.map(|generator| Rc::new(generator) as Rc<dyn Peer>);
-        let server: Rc<dyn Peer> = match (&self.agent, &generator) {
-            (None, Some(generator)) => Rc::new(
-                Agentless::new(login, generator.clone(), stop).with_own_disk(disks::FILES_DISK),
-            ),
-            (program, _) => {
-                login.upload_agent(program.as_deref(), stop)?;
+        let server: Rc<dyn Peer> = match &generator {
+            Some(generator) if !self.has_agent => {
+                Rc::new(Agentless::new(login, generator.clone(), stop).with_own_disk(disks::FILES))
+            }
+            _ => {
                 let agent = login.start_agent(false, stop)?;
                 agent.call(SetUpGuest { setup: GuestSetup::of_freebsd(self.file_system()) })?;
                 Rc::new(agent)
@@ -143,33 +135,22 @@ impl FreeBsd {
 
     fn first_calls(&self) -> Vec<Vec<String>> {
         let file_system = self.file_system();
-        let files = match self.agent {
-            Some(_) => FILES.into(),
-            None => agentless::folder_for(Path::new(FILES)),
+        let files = match self.has_agent {
+            true => FILES.into(),
+            false => agentless::folder_for(Path::new(FILES)),
         };
         let calls = [
             Some(call!("prefer_tsc")),
             (file_system == FileSystem::Zfs).then(|| call!("load_zfs")),
             Some(call!("apply").into_iter().chain(self.tunables.assignments()).collect()),
-            Some(call!("find_libraries")),
-            Some(call!("mount_read_only", file_system, disks::FILES_DISK, files)),
-            self.has_writable_disk()
-                .then(|| call!("make_file_system", file_system, WRITABLE_DISK, SCENARIO_DISK)),
-            self.has_writable_disk().then(|| call!("ln", "-s", SCENARIO_DISK, SCRATCH)),
+            Some(call!("install_payload", disks::ARCHIVE)),
+            Some(call!("mount_read_only", file_system, disks::FILES, files)),
+            self.has_writable_disk
+                .then(|| call!("make_file_system", file_system, disks::WRITABLE, SCENARIO_DISK)),
+            self.has_writable_disk.then(|| call!("ln", "-s", SCENARIO_DISK, SCRATCH)),
             (!self.generator_inside).then(|| call!("bring_up_tap", GUEST_ADDRESS)),
             Some(call!("mark_console", READY)),
         ];
         calls.into_iter().flatten().collect()
     }
-}
-
-/// A file is a package if its name says so, and otherwise a program.
-fn add(file: &Path, booted: &Booted) -> Result<()> {
-    let is_package = file
-        .extension()
-        .is_some_and(|ending| ["pkg", "txz", "tbz"].iter().any(|kind| ending == *kind));
-    let name = file.file_name().unwrap_or_default().display();
-    let call = if is_package { call!("add_package") } else { call!("add_program", name) };
-    let mut file = fs_err::File::open(file)?;
-    booted.shell.feed(&[call], |input| std::io::copy(&mut file, input).map(drop)).map(drop)
 }

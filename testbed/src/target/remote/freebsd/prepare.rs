@@ -41,7 +41,7 @@ pub(in crate::target) fn prepare(
     let arc = settings.cache.filter(|_| file_system == FileSystem::Zfs);
     let tunables = Settings::new(&settings.set.clone().unwrap_or_default(), arc)?;
     let programs = settings.programs.iter().flatten().map(|name| find(name, brief.bases));
-    let programs = programs.collect::<Result<_>>()?;
+    let programs = programs.collect::<Result<Vec<_>>>()?;
     let agent = must.then(|| agent_program(&settings, brief.bases)).transpose()?;
 
     let (mut machine, survey) = match first_boot(&image, &settings, &tunables, abilities, artifacts)
@@ -55,8 +55,9 @@ pub(in crate::target) fn prepare(
     if matches!(settings.agent, None | Some(AgentChoice::Own)) {
         survey.check_runs_an_agent()?;
     }
-    let equipment = &brief.equipment;
-    if equipment.writable_disk || equipment.scenario_disk {
+    machine.drives.push(Drive::Snapshot(disks::payload(agent.as_deref(), &programs, artifacts)?));
+    let has_writable_disk = brief.equipment.writable_disk || brief.equipment.scenario_disk;
+    if has_writable_disk {
         machine.drives.push(Drive::Snapshot(disks::blank(artifacts)?));
     }
 
@@ -101,8 +102,8 @@ pub(in crate::target) fn prepare(
         settings,
         tunables,
         machine,
-        agent,
-        programs,
+        has_agent: agent.is_some(),
+        has_writable_disk,
         cpus,
     }))
 }
