@@ -17,13 +17,13 @@ mod walk;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use trial::{Error, Finding, Result};
+use trial::{Error, Facts, Finding, Result};
 
 pub use outcome::Outcome;
 pub(crate) use pattern::Advice;
 pub use run::Stage;
 
-use pattern::Case;
+use pattern::{Case, Habitat};
 
 /// The text of each file in `scenarios/`, as `build.rs` lists them.
 const BUILT_IN: &[&str] = include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
@@ -85,6 +85,17 @@ impl Scenario {
         &self.cases[0].notes.means
     }
 
+    /// Whether its fault can be in a system with this environment.
+    pub fn is_for(&self, environment: &Facts) -> bool {
+        let has =
+            |key: &str, wanted: &str| environment.get(key).is_some_and(|value| value == wanted);
+        match self.cases[0].notes.only_on {
+            None => true,
+            Some(Habitat::FreeBsd) => has("kernel.name", "FreeBSD"),
+            Some(Habitat::Zfs) => has("file_system", "zfs"),
+        }
+    }
+
     /// The text without what is only for people, so that equal essences give equal counts.
     pub fn essence(&self) -> String {
         parse::essence(&self.text)
@@ -104,7 +115,15 @@ impl Scenario {
 
     /// Tells who is hit and where to look, for a finding of this code that was made another way.
     pub(crate) fn describe(&self, finding: &mut Finding) {
-        self.as_told_on(outcome::System::THIS, &self.cases[0]).notes.describe(finding);
+        let notes = self.as_told_on(outcome::System::THIS, &self.cases[0]).notes;
+        notes.describe(finding);
+        // The scenario's words are about its own way of sending.
+        if let Some((own, send)) =
+            notes.about.get(Finding::SEND).zip(finding.about.get(Finding::SEND))
+            && own != send
+        {
+            finding.hits = Some(format!("servers that send with {send}"));
+        }
     }
 
     fn fault(&self, case: &Case) -> String {

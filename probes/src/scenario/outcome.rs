@@ -114,6 +114,7 @@ impl Scenario {
     pub(super) fn as_told_on(&self, system: System, case: &Case) -> Case {
         let mut case = case.clone();
         if system != System::Linux
+            && case.notes.only_on.is_none()
             && Self::built_in(&self.code).is_some_and(|own| own.text == self.text)
         {
             case.notes.look_at.clear();

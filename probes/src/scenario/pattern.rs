@@ -27,6 +27,15 @@ pub(super) struct Notes {
     pub(super) look_at: String,
     /// The send method and the descriptors of the servers that a finding applies to.
     pub(super) about: Facts,
+    pub(super) only_on: Option<Habitat>,
+}
+
+/// Where alone a fault can be.
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum Habitat {
+    FreeBsd,
+    Zfs,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -228,11 +237,18 @@ pub(super) enum Counter {
     MajorFaults,
     Refaults,
     PagesCached,
+    /// The same pages, on a file system that has them in a cache of its own too.
+    PagesCopied,
 }
 
 impl Counter {
     pub(super) fn more_is_worse(self) -> bool {
         !matches!(self, Self::RequestKib | Self::PagesCached)
+    }
+
+    /// Whether it counts what `mincore` steps see.
+    pub(super) fn looks_at_the_cache(self) -> bool {
+        matches!(self, Self::PagesCached | Self::PagesCopied)
     }
 
     /// What follows a figure in a sentence.
@@ -244,6 +260,7 @@ impl Counter {
             Self::MajorFaults => "major faults",
             Self::Refaults => "refaults",
             Self::PagesCached => "pages cached",
+            Self::PagesCopied => "pages copied to the page cache",
         }
     }
 }

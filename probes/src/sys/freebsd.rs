@@ -4,9 +4,13 @@ use std::os::fd::{AsFd, AsRawFd, FromRawFd};
 
 use nix::errno::Errno;
 use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
+use nix::sys::mman::MapFlags;
 
 /// `mmap` itself maps this many resident pages, so touching them is no fault.
 pub(crate) const PAGES_MAPPED_AT_ONCE: usize = 96;
+/// Left to itself, `mmap` aligns a mapping for superpages. Whether memory happens to have any free
+/// then changes the cost of a fault tenfold. Asking for a page's alignment turns that off.
+pub(super) const IN_SMALL_PAGES: MapFlags = MapFlags::from_bits_retain(libc::MAP_ALIGNED(12));
 /// sendfile reads through the vnode pager, which leaves the caller's `ru_inblock` alone.
 pub(crate) const COUNTS_SENT_READS: bool = false;
 /// Only a mount can turn access times off.

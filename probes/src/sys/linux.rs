@@ -4,9 +4,12 @@ use std::os::fd::AsFd;
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::mman::MapFlags;
 use perf_event::events::{Event, Hardware};
 
 pub(crate) const PAGES_MAPPED_AT_ONCE: usize = 0;
+/// A file in memory has small pages unless huge ones are asked for.
+pub(super) const IN_SMALL_PAGES: MapFlags = MapFlags::empty();
 /// Whether the reads that sendfile causes are counted as the caller's own.
 pub(crate) const COUNTS_SENT_READS: bool = true;
 /// A new access time makes an inode dirty, and so shields it from reclaim. With this flag, counts do

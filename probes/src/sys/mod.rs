@@ -85,7 +85,7 @@ pub(crate) struct Mapping {
 impl Mapping {
     /// `file` must be at least `length` long, and stay so.
     pub(crate) fn of(file: &File, length: usize) -> io::Result<Self> {
-        Self::of_file(file, length, MapFlags::MAP_PRIVATE)
+        Self::of_file(file, length, MapFlags::MAP_PRIVATE | IN_SMALL_PAGES)
     }
 
     /// The same, but shared, as a server would map it.

@@ -101,7 +101,7 @@ impl<'s> Agent<'s> {
                 Some(Message::Hello { protocol: VERSION }) => return Ok(()),
                 Some(Message::Hello { protocol }) => {
                     return Err(Error::environment(format!(
-                        "{} speaks protocol {protocol}, not {VERSION}; use the same coldserve on both sides",
+                        "{} speaks protocol {protocol}, not {VERSION}; use the same coldserve on both sides (for FreeBSD, run `coldserve freebsd-agent` again)",
                         self.name
                     )));
                 }

@@ -87,13 +87,6 @@ pub(crate) struct GuestSetup {
     pub(crate) programs: Vec<PathBuf>,
 }
 
-impl GuestSetup {
-    /// Scripts do all the rest on FreeBSD, so that it is the same with an agent and without.
-    pub(crate) fn of_freebsd(file_system: FileSystem) -> Self {
-        Self { file_system, ..Self::default() }
-    }
-}
-
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct GuestReady {
     pub(crate) unknown_arguments: Vec<String>,

@@ -25,7 +25,7 @@ pub(super) fn find() -> Result<PathBuf> {
         return Ok(path);
     }
     Err(Error::environment(format!(
-        "there is no agent for FreeBSD at {}; run `coldserve freebsd-agent` once to build it",
+        "there is no agent for FreeBSD at {}; run `coldserve freebsd-agent` once to build it, or set `agent = false`",
         path.display()
     )))
 }

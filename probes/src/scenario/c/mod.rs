@@ -92,7 +92,7 @@ fn meter_part(case: &Case, system: System) -> &'static str {
         (Counter::PagesRead | Counter::DiskRequests | Counter::RequestKib, _) => "disk",
         (Counter::MajorFaults, _) => "major-faults",
         (Counter::Refaults, _) => "refaults",
-        (Counter::PagesCached, _) => "pages-cached",
+        (Counter::PagesCached | Counter::PagesCopied, _) => "pages-cached",
     }
 }
 

@@ -156,7 +156,7 @@ impl Printer<'_> {
             Operation::Evict => format!("evict({file})"),
             Operation::Fsync => format!("MUST(fsync(fd({file})))"),
             Operation::Stat => format!("MUST(stat({file}->name, &(struct stat){{ 0 }}))"),
-            Operation::Mincore if self.counter == Counter::PagesCached => {
+            Operation::Mincore if self.counter.looks_at_the_cache() => {
                 format!("total += counting * cached({file})")
             }
             Operation::Mincore => format!("cached({file})"),

@@ -15,7 +15,8 @@ use super::pattern::{Action, Case, Cgroup, Counter, Group, Notes, Operation, Pat
 use line::{Line, Parsed, Word};
 use steps::Block;
 
-const NOTES: [&str; 6] = ["means", "hits", "control-is", "workaround-is", "look-at", "about"];
+const NOTES: [&str; 7] =
+    ["means", "hits", "control-is", "workaround-is", "look-at", "about", "only-on"];
 const DECLARATIONS: [&str; 5] = ["case", "files", "cgroup", "seed", "judge"];
 
 /// A case as far as it has been read.
@@ -105,6 +106,10 @@ impl<'t> Draft<'t> {
             "workaround-is" => &mut self.notes.workaround,
             "look-at" => &mut self.notes.look_at,
             "about" => return self.add_conditions(line),
+            "only-on" => {
+                self.notes.only_on = Some(line.expect("freebsd or zfs")?.choice("system")?);
+                return Ok(());
+            }
             "files" => return self.add_group(line),
             "cgroup" => return self.add_cgroup(line),
             "seed" => {
@@ -258,8 +263,7 @@ impl<'t> Draft<'t> {
             return judge.refuse(
                 "the test and its control are the same; begin a step with `test:` or `control:`",
             );
-        } else if rule.counter == Counter::PagesCached
-            && !steps.iter().any(|step| looks(&step.action))
+        } else if rule.counter.looks_at_the_cache() && !steps.iter().any(|step| looks(&step.action))
         {
             return judge.refuse("no step looks at the cache; add `count mincore GROUP`");
         }

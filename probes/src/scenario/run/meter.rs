@@ -152,7 +152,7 @@ impl<'a> Meter<'a> {
             Counter::RequestKib => kib / requests,
             Counter::MajorFaults => self.sum.major_faults,
             Counter::Refaults => self.sum.refaults,
-            Counter::PagesCached => self.cached_bytes as f64 / page_bytes,
+            Counter::PagesCached | Counter::PagesCopied => self.cached_bytes as f64 / page_bytes,
         };
         if count.is_nan() {
             return Err(Error::environment(format!("this system cannot count {counter}")));

@@ -16,7 +16,7 @@ use trial::{Error, ErrorKind, Result};
 
 use super::Scenario;
 use super::outcome::{CaseOutcome, Outcome};
-use super::pattern::{Case, Role};
+use super::pattern::{Case, Counter, Role};
 use crate::{Gauges, sys};
 use files::Stock;
 use meter::Meter;
@@ -25,6 +25,9 @@ pub use tally::{Tallier, Tally};
 /// The longest that one scenario may take, with all its cases and tries.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
+const HIDDEN_BY_ZFS: &str =
+    "ZFS has a cache of its own, which cannot be seen; use another file system";
+
 /// Where a scenario runs.
 pub struct Stage<'a> {
     folder: &'a Path,
@@ -32,6 +35,7 @@ pub struct Stage<'a> {
     stop: &'a AtomicBool,
     cgroup_root: Option<&'a Path>,
     cache_bytes: Option<u64>,
+    is_on_zfs: bool,
     start: Instant,
     time_limit: Duration,
 }
@@ -45,6 +49,7 @@ impl<'a> Stage<'a> {
             stop,
             cgroup_root: None,
             cache_bytes: None,
+            is_on_zfs: false,
             start: Instant::now(),
             time_limit: TIME_LIMIT,
         }
@@ -59,6 +64,11 @@ impl<'a> Stage<'a> {
     /// Spares measuring the cache, where [`Outcome::cache_bytes`] gave its size on this very system.
     pub fn with_cache(self, bytes: Option<u64>) -> Self {
         Self { cache_bytes: bytes, ..self }
+    }
+
+    /// Tells that the folder's file system has a cache of its own, which cannot be seen or emptied.
+    pub fn with_zfs(self, is_on_zfs: bool) -> Self {
+        Self { is_on_zfs, ..self }
     }
 
     fn check_time(&self) -> Result<()> {
@@ -77,8 +87,11 @@ impl Scenario {
     /// is not assessed, so the only error is an interruption.
     pub fn run(&self, stage: &Stage) -> Result<Outcome> {
         let needs_cache = self.cases.iter().any(|case| case.pattern.needs_cache);
-        let cache =
-            needs_cache.then(|| stage.cache_bytes.map_or_else(|| files::measure_cache(stage), Ok));
+        let cache = needs_cache.then(|| match stage.cache_bytes {
+            _ if stage.is_on_zfs => Err(Error::environment(HIDDEN_BY_ZFS)),
+            Some(known) => Ok(known),
+            None => files::measure_cache(stage),
+        });
         let run = |case: &Case| {
             let cache = cache.clone().filter(|_| case.pattern.needs_cache).transpose();
             match cache.and_then(|cache| run_case(case, cache.unwrap_or(0), stage)) {
@@ -93,6 +106,11 @@ impl Scenario {
 
 fn run_case(case: &Case, cache: u64, stage: &Stage) -> Result<CaseOutcome> {
     case.pattern.check_limits(cache)?;
+    match (stage.is_on_zfs, case.rule.counter == Counter::PagesCopied) {
+        (true, false) => return Err(Error::environment(HIDDEN_BY_ZFS)),
+        (false, true) => return Err(Error::environment("only ZFS copies files to the page cache")),
+        _ => {}
+    }
     if case.pattern.uses_cgroups() && stage.cgroup_root.is_none() {
         return Err(Error::environment(
             "it makes control groups at the root, which is done only in a Linux guest without `cgroup`; \

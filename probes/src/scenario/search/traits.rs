@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use trial::Facts;
+
 use super::Count;
 use super::sketch::{MIB, PAGE};
 use crate::Scenario;
@@ -98,7 +100,11 @@ impl Traits {
         let likenesses = |scenario: &'static Scenario| {
             scenario.cases.iter().filter(is_alike).map(move |case| scenario.fault(case))
         };
-        Scenario::catalogue().iter().flat_map(likenesses).collect()
+        Scenario::catalogue()
+            .iter()
+            .filter(|scenario| scenario.is_for(&Facts::new()))
+            .flat_map(likenesses)
+            .collect()
     }
 
     fn beyond_reads(&self) -> impl Iterator<Item = &Trait> {

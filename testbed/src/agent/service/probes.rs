@@ -5,7 +5,7 @@ use std::time::Duration;
 use fileset::FileSet;
 use probes::{CacheProbe, Gauges};
 use serde_json::Value;
-use trial::{Error, Measurement, Result};
+use trial::{Measurement, Result};
 
 use super::Service;
 use crate::agent::requests::*;
@@ -43,10 +43,9 @@ impl<'s> Service<'s> {
         &self,
         ProbeCache { folder, cache_bytes }: ProbeCache,
     ) -> Result<Measurement> {
+        // Each scenario then says for itself what ZFS hides from it.
         if sys::hides_its_cache(&folder) {
-            return Err(Error::input(
-                "the cache probe cannot see into ZFS's own cache; use another file system",
-            ));
+            return Ok(Measurement::default());
         }
         let (files, gauges) = (&FileSet::open(&folder)?, &sys::Gauges::new(&folder));
         let disk_reads = || gauges.disk_reads();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use probes::{Outcome, Scenario, Stage};
-use trial::{Context, Error, ErrorKind, Facts, Result};
+use trial::{Context, ErrorKind, Facts, Result};
 
 use super::Service;
 use crate::agent::requests::*;
@@ -58,10 +58,6 @@ impl Service<'_> {
             self.ballast.freeze()?;
             sys::guest::ready_scenario_disk(setup)?;
             place.folder = SCENARIO_DISK.into();
-        } else if sys::hides_its_cache(&place.folder) {
-            return Err(Error::environment(
-                "ZFS has a cache of its own, which cannot be seen; use another file system",
-            ));
         }
         let folder = Folder::create(place.folder.join(name))?;
         let mut settings = sys::describe(&folder.path)?;
@@ -92,7 +88,9 @@ impl Service<'_> {
     pub(crate) fn run_scenario(&self, request: RunScenario) -> Result<Outcome> {
         sys::kill_first_for_memory(std::process::id());
         let gauges = sys::Gauges::new(&request.folder);
-        let stage = Stage::new(&request.folder, &gauges, self.stop).with_cache(request.cache_bytes);
+        let stage = Stage::new(&request.folder, &gauges, self.stop)
+            .with_cache(request.cache_bytes)
+            .with_zfs(sys::hides_its_cache(&request.folder));
         Scenario::parse(Path::new("the scenario"), &request.text)?
             .run(&stage.with_cgroups(request.cgroup_root.as_deref()))
     }

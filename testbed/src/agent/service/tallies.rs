@@ -27,6 +27,11 @@ impl Service<'_> {
         let StartTallying { mut place, side } = request;
         self.tallying = None;
         let (folder, settings) = self.make_folder(&mut place, &format!(".patterns-{side}"))?;
+        if sys::hides_its_cache(&folder.path) {
+            return Err(Error::input(
+                "ZFS's own cache cannot be emptied; explore another file system",
+            ));
+        }
         self.tallying = Some(Tallying { child: self.start_confined(&place)?, folder });
         Ok((System::THIS, settings))
     }

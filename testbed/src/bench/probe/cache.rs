@@ -22,6 +22,14 @@ impl CacheBench {
     pub(super) fn whole() -> Self {
         Self { scenarios: Scenario::catalogue().iter().collect() }
     }
+
+    fn scenarios_for(&self, trial: &Measurement) -> Vec<&'static Scenario> {
+        self.scenarios
+            .iter()
+            .copied()
+            .filter(|scenario| scenario.is_for(&trial.environment))
+            .collect()
+    }
 }
 
 impl ProbeBench for CacheBench {
@@ -60,7 +68,7 @@ impl Bench for CacheBench {
             let cache_bytes = subject.outline().cache_bytes;
             let request = ProbeCache { folder: place.folder.clone(), cache_bytes };
             ask(request, place, subject, host, measurement)?;
-            for scenario in &self.scenarios {
+            for scenario in self.scenarios_for(measurement) {
                 // The scenario for one of the paper's faults gives its C program, or a longer try.
                 let is_clear = measurement.state_of(scenario.code()) == Some(State::Clear);
                 if measurement.status == Status::Ok && !is_clear {
@@ -69,7 +77,7 @@ impl Bench for CacheBench {
             }
             Ok(())
         })?;
-        for scenario in &self.scenarios {
+        for scenario in self.scenarios_for(&measurement) {
             scenario::account_for(scenario, &mut measurement);
         }
         measurement.set_reproduce(|finding| {

@@ -22,7 +22,9 @@ const FOR_EVERY_GUEST: [(&str, &str); 8] = [
 ];
 /// Linux's limit on a listen queue. With FreeBSD's 128, bursts would overflow there alone.
 const LISTEN_QUEUE: (&str, &str) = ("kern.ipc.somaxconn", "4096");
-const ARC_LIMIT: &str = "vfs.zfs.arc_max";
+const ARC_LIMIT: &str = "vfs.zfs.arc.max";
+/// Its name before release 13.
+const OLD_ARC_LIMIT: &str = "vfs.zfs.arc_max";
 /// ZFS ignores a lower limit.
 const LEAST_ARC: Size = Size(64 << 20);
 /// A console's line holds 255 bytes.
@@ -41,7 +43,7 @@ impl Settings {
         }
         let given = given.0.iter().map(|(path, value)| Ok((name(path, value)?, value.clone())));
         let given = given.collect::<Result<Facts>>()?;
-        let limits_arc = given.contains_key("vfs.zfs.arc.max");
+        let limits_arc = given.contains_key(OLD_ARC_LIMIT);
         let mut all = Facts::from([(LISTEN_QUEUE.0.into(), LISTEN_QUEUE.1.into())]);
         all.extend(arc.filter(|_| !limits_arc).map(|arc| (ARC_LIMIT.into(), arc.0.to_string())));
         all.extend(given);
@@ -94,11 +96,11 @@ mod tests {
     fn the_users_settings_win_over_ours() {
         assert_eq!(
             assignments("vfs.read_max = 8", Some(64)).unwrap(),
-            "kern.ipc.somaxconn=4096 vfs.read_max=8 vfs.zfs.arc_max=67108864"
+            "kern.ipc.somaxconn=4096 vfs.read_max=8 vfs.zfs.arc.max=67108864"
         );
         assert_eq!(
-            assignments("kern.ipc.somaxconn = 9\nvfs.zfs.arc.max = 0", Some(64)).unwrap(),
-            "kern.ipc.somaxconn=9 vfs.zfs.arc.max=0"
+            assignments("kern.ipc.somaxconn = 9\nvfs.zfs.arc_max = 0", Some(64)).unwrap(),
+            "kern.ipc.somaxconn=9 vfs.zfs.arc_max=0"
         );
     }
 

@@ -96,6 +96,7 @@ pub(crate) fn describe(folder: &Path) -> Result<Facts> {
     let known = [
         ("coldserve.version", Some(env!("CARGO_PKG_VERSION").into())),
         (environment::MACHINE, Some(machine())),
+        ("kernel.name", Some("FreeBSD".into())),
         ("kernel.release", Some(kernel.release)),
         ("kernel.build", Some(kernel.build)),
         ("memory.total", Some(rounded_size(memory_bytes()?))),

@@ -1,8 +1,13 @@
 //! An agent's part in a FreeBSD guest. The controller's scripts have set that up.
 
-use trial::Result;
+use std::sync::OnceLock;
 
+use trial::{Context, Result};
+
+use super::sysctl;
 use crate::spec::{GuestReady, GuestSetup};
+
+const MOST_VNODES: &str = "kern.maxvnodes";
 
 /// Does nothing, since coldserve is the first process only of Linux guests.
 pub(crate) fn be_init(_agent: std::process::Command, _port: &str) {}
@@ -11,7 +16,16 @@ pub(crate) fn set_up(_: &GuestSetup) -> Result<(GuestReady, Ballast)> {
     Ok(Default::default())
 }
 
-pub(crate) fn ready_scenario_disk(_: &GuestSetup) -> Result<()> {
+/// A kernel allows vnodes by its memory, of which ballast leaves the cache a fraction. Scenarios get
+/// that fraction of the vnodes, as a machine without ballast would give them.
+pub(crate) fn ready_scenario_disk(setup: &GuestSetup) -> Result<()> {
+    static KERNELS_OWN: OnceLock<Option<u64>> = OnceLock::new();
+    let own = *KERNELS_OWN.get_or_init(|| sysctl::number(MOST_VNODES));
+    let is_users = setup.tunables.contains_key("/proc/sys/kern/maxvnodes");
+    if let Some((own, cache)) = own.zip(setup.cache).filter(|_| !is_users) {
+        let share = (own * cache.0 / super::memory_bytes()?).min(own);
+        sysctl::set(MOST_VNODES, share).context(format_args!("cannot set {MOST_VNODES}"))?;
+    }
     nix::unistd::sync();
     Ok(())
 }

@@ -43,3 +43,12 @@ pub(super) fn text(name: &str) -> Option<String> {
 pub(super) fn word_at(record: &[u8], offset: usize) -> f64 {
     record[offset..].first_chunk().map_or(0.0, |&bytes| u64::from_ne_bytes(bytes) as f64)
 }
+
+/// For one that is 64 bits wide.
+pub(super) fn set(name: &str, value: u64) -> std::io::Result<()> {
+    let (name, new) = (CString::new(name)?, (&raw const value).cast());
+    // SAFETY: the new value has the length given, and the old one is not asked for.
+    let status =
+        unsafe { libc::sysctlbyname(name.as_ptr(), null_mut(), null_mut(), new, size_of::<u64>()) };
+    Ok(nix::errno::Errno::result(status).map(drop)?)
+}

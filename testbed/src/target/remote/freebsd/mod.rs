@@ -71,14 +71,17 @@ impl Target for FreeBsd {
         measurement: &mut Measurement,
         work: &mut Work<'_, 's>,
     ) -> Result<()> {
-        let generator = (!self.generator_inside).then(|| start_tap_owner(stop)).transpose()?;
+        // The guest's network lasts as long as this agent.
+        let generator =
+            (!self.generator_inside).then(|| start_tap_owner(stop).map(Rc::new)).transpose()?;
         let start = Instant::now();
         let booted =
-            Booted::new(&self.machine, generator.as_ref().and_then(Agent::process_id), stop)?;
-        let outcome = self.set_up(&booted, generator, measurement, stop).and_then(|mut host| {
-            measurement.set(&metrics::BOOT_TIME, start.elapsed().as_secs_f64());
-            work(&mut host, measurement)
-        });
+            Booted::new(&self.machine, generator.as_deref().and_then(Agent::process_id), stop)?;
+        let outcome =
+            self.set_up(&booted, generator.clone(), measurement, stop).and_then(|mut host| {
+                measurement.set(&metrics::BOOT_TIME, start.elapsed().as_secs_f64());
+                work(&mut host, measurement)
+            });
         let failure = outcome.as_ref().err().filter(|error| match error.kind() {
             ErrorKind::Environment => booted.has_broken_down(),
             kind => kind == ErrorKind::Subject,
@@ -103,21 +106,24 @@ impl FreeBsd {
     fn set_up<'s>(
         &self,
         booted: &Booted<'s>,
-        generator: Option<Agent<'s>>,
+        generator: Option<Rc<Agent<'s>>>,
         measurement: &mut Measurement,
         stop: &'s AtomicBool,
     ) -> Result<GuestHost<'s>> {
         booted.shell.call(&self.first_calls())?;
         let mut login = Login::of(&booted.shell.link, booted.survey.clone(), "/coldserve");
         login.program = self.has_agent.then(|| disks::AGENT.into());
-        let generator = generator.map(|generator| Rc::new(generator) as Rc<dyn Peer>);
+        let generator = generator.map(|generator| generator as Rc<dyn Peer>);
         let server: Rc<dyn Peer> = match &generator {
             Some(generator) if !self.has_agent => {
                 Rc::new(Agentless::new(login, generator.clone(), stop).with_own_disk(disks::FILES))
             }
             _ => {
                 let agent = login.start_agent(false, stop)?;
-                agent.call(SetUpGuest { setup: GuestSetup::of_freebsd(self.file_system()) })?;
+                let tunables = self.settings.set.clone().unwrap_or_default().0;
+                let setup =
+                    GuestSetup { tunables, cache: self.settings.cache, ..GuestSetup::default() };
+                agent.call(SetUpGuest { setup })?;
                 Rc::new(agent)
             }
         };
