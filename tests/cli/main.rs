@@ -6,6 +6,7 @@ mod commands;
 mod conclusions;
 mod explore;
 mod formats;
+mod freebsd;
 mod guest;
 mod hooks;
 mod limits;

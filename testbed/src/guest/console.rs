@@ -7,22 +7,21 @@ use crate::spec::guest_layout::{COMPLAINT, READY};
 const LINES_SHOWN: usize = 12;
 
 /// The most telling first. `qemu` is QEMU itself, refusing to start the guest.
-const FATAL_SIGNS: [&str; 6] =
-    [COMPLAINT, "Kernel panic", "panic: ", "Out of memory", FREEBSD_KILL, "qemu"];
-const FREEBSD_KILL: &str = "was killed: ";
+const FATAL_SIGNS: [&str; 5] = [COMPLAINT, "Kernel panic", "panic: ", "Out of memory", "qemu"];
 
 fn first_line_from<'a>(console: &'a str, sign: &str) -> Option<&'a str> {
     console.lines().find_map(|line| Some(line[line.find(sign)?..].trim()))
 }
 
-/// Whether a FreeBSD kernel ran out of memory, and killed a process for it.
-pub(crate) fn tells_of_a_kill(console: &str) -> bool {
-    console.contains(FREEBSD_KILL)
+/// The line in which a FreeBSD kernel tells that it killed a process for lack of memory.
+pub(crate) fn freebsd_kill(console: &str) -> Option<&str> {
+    console.lines().find(|line| line.contains(", was killed: "))
 }
 
 /// Puts the cause first, and the end of the console after it.
 pub(crate) fn explain(error: &Error, console: &str) -> Error {
     let cause = FATAL_SIGNS.iter().find_map(|sign| first_line_from(console, sign));
+    let cause = freebsd_kill(console).or(cause);
     let cause = cause.map_or(error.to_string(), |cause| format!("{cause} ({error})"));
     let lines: Vec<_> =
         console.lines().filter(|line| !line.trim().is_empty() && !line.contains(READY)).collect();
@@ -37,8 +36,7 @@ pub(crate) fn attach_warnings(console: &str, measurement: &mut Measurement) {
     // A flood of warnings may have pushed the mark out of what is kept.
     let during = console.rsplit_once(READY).map_or(console, |(_, during)| during).trim();
     let Some(first) = during.lines().next() else { return };
-    let kill = first_line_from(during, "Killed process")
-        .or(during.lines().find(|line| tells_of_a_kill(line)));
+    let kill = first_line_from(during, "Killed process").or(freebsd_kill(during));
     let (code, line, remedy) = match kill {
         Some(line) => {
             (codes::OUT_OF_MEMORY, line, "give the guest more memory, or cap the connections")

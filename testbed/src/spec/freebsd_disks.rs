@@ -26,3 +26,21 @@ impl Topology<'_> {
         trees.filter_map(holder).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_or_a_whole_disk_leads_to_its_disk_on_either_release() {
+        for text in [
+            include_str!("../../tests/recorded/9.3-geom.txt"),
+            include_str!("../../tests/recorded/15.1-geom.txt"),
+        ] {
+            let holder = |disk: &str, is_sole| vec![Holder { disk: disk.into(), is_sole }];
+            assert_eq!(Topology(text).holders("gpt/rootfs"), holder("vtbd0", false));
+            assert_eq!(Topology(text).holders("vtbd1"), holder("vtbd1", true));
+            assert_eq!(Topology(text).holders("vtbd"), []);
+        }
+    }
+}

@@ -28,6 +28,7 @@ fn measure(scenario: &Scenario) -> Measurement {
     measurement
 }
 
+#[cfg(target_os = "linux")]
 fn exit_code(scenario: &Scenario) -> Option<i32> {
     let (folder, files) = (folder_on_disk(), folder_on_disk());
     let source = c::program("trial", &scenario.cases[0], 0, System::Linux);

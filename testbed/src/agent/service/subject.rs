@@ -14,7 +14,7 @@ use crate::agent::sampler::Sampler;
 use crate::agent::server_process::ServerProcess;
 use crate::spec::Ran;
 use crate::spec::counters::Readings;
-use crate::sys::Tracer;
+use crate::sys::{self, Tracer};
 
 impl Service<'_> {
     pub(crate) fn start_server(
@@ -76,6 +76,9 @@ impl Service<'_> {
     }
 
     pub(crate) fn what_is_cached(&self, request: WhatIsCached) -> Result<Measurement> {
+        if sys::hides_its_cache(&request.folder) {
+            return Ok(Measurement::default());
+        }
         cache_model::what_is_cached(&FileSet::open(&request.folder)?)
     }
 }

@@ -25,8 +25,10 @@ const LISTEN_QUEUE: (&str, &str) = ("kern.ipc.somaxconn", "4096");
 const ARC_LIMIT: &str = "vfs.zfs.arc.max";
 /// Its name before release 13.
 const OLD_ARC_LIMIT: &str = "vfs.zfs.arc_max";
-/// ZFS ignores a lower limit.
-const LEAST_ARC: Size = Size(64 << 20);
+/// ZFS ignores a limit on its ARC below 64 MiB.
+const LEAST_ZFS_CACHE: Size = Size(80 << 20);
+/// The ARC shrinks slowly. With the usual 12 tries to free memory, the server is killed first.
+const PATIENCE: (&str, &str) = ("vm.pageout_oom_seq", "4096");
 /// A console's line holds 255 bytes.
 const LONGEST: usize = 150;
 
@@ -34,18 +36,21 @@ const LONGEST: usize = 150;
 pub(crate) struct Settings(Facts);
 
 impl Settings {
-    /// `arc` is the most that ZFS may cache, unless the user says otherwise.
-    pub(crate) fn new(given: &Tunables, arc: Option<Size>) -> Result<Self> {
-        if let Some(arc) = arc.filter(|&arc| arc < LEAST_ARC) {
+    /// `zfs_cache` is the memory that ZFS shares with the page cache, if it is in use and limited.
+    pub(crate) fn new(given: &Tunables, zfs_cache: Option<Size>) -> Result<Self> {
+        if let Some(cache) = zfs_cache.filter(|&cache| cache < LEAST_ZFS_CACHE) {
             return Err(Error::input(format!(
-                "ZFS cannot keep its cache to {arc}; raise `cache` to {LEAST_ARC} or more"
+                "ZFS cannot do with a cache of {cache}; give it {LEAST_ZFS_CACHE} or more"
             )));
         }
+        // ZFS's buffers in flight need the rest.
+        let arc = zfs_cache.map(|cache| Size(cache.0 / 5 * 4));
         let given = given.0.iter().map(|(path, value)| Ok((name(path, value)?, value.clone())));
         let given = given.collect::<Result<Facts>>()?;
         let limits_arc = given.contains_key(OLD_ARC_LIMIT);
         let mut all = Facts::from([(LISTEN_QUEUE.0.into(), LISTEN_QUEUE.1.into())]);
         all.extend(arc.filter(|_| !limits_arc).map(|arc| (ARC_LIMIT.into(), arc.0.to_string())));
+        all.extend(arc.map(|_| (PATIENCE.0.into(), PATIENCE.1.into())));
         all.extend(given);
         Ok(Self(all))
     }
@@ -95,12 +100,12 @@ mod tests {
     #[test]
     fn the_users_settings_win_over_ours() {
         assert_eq!(
-            assignments("vfs.read_max = 8", Some(64)).unwrap(),
-            "kern.ipc.somaxconn=4096 vfs.read_max=8 vfs.zfs.arc.max=67108864"
+            assignments("vfs.read_max = 8", Some(80)).unwrap(),
+            "kern.ipc.somaxconn=4096 vfs.read_max=8 vfs.zfs.arc.max=67108864 vm.pageout_oom_seq=4096"
         );
         assert_eq!(
-            assignments("kern.ipc.somaxconn = 9\nvfs.zfs.arc_max = 0", Some(64)).unwrap(),
-            "kern.ipc.somaxconn=9 vfs.zfs.arc_max=0"
+            assignments("kern.ipc.somaxconn = 9\nvfs.zfs.arc_max = 0", Some(80)).unwrap(),
+            "kern.ipc.somaxconn=9 vfs.zfs.arc_max=0 vm.pageout_oom_seq=4096"
         );
     }
 
@@ -116,6 +121,6 @@ mod tests {
         ] {
             assert!(assignments(set, None).is_err(), "{set}");
         }
-        assert!(assignments("", Some(48)).unwrap_err().to_string().contains("64MiB or more"));
+        assert!(assignments("", Some(48)).unwrap_err().to_string().contains("80MiB or more"));
     }
 }

@@ -207,6 +207,31 @@ mod tests {
         assert!(found.value("cache_mib").unwrap() > 1.0);
     }
 
+    /// In the second of three seconds, `dd` read 100 blocks of 64 KiB from `vtbd1`.
+    #[test]
+    fn what_real_releases_printed_gives_the_reads_that_were_made() {
+        for (release, switches, cache_mib) in [("9.3", 1031.0, 7.07), ("15.1", 504.0, 16.32)] {
+            let [sysctl, vmstat, iostat] = ["sysctl", "vmstat", "iostat"].map(|program| {
+                let folder = env!("CARGO_MANIFEST_DIR");
+                std::fs::read_to_string(format!("{folder}/tests/recorded/{release}-{program}.txt"))
+                    .unwrap()
+            });
+            let readings =
+                readings(&format!("{sysctl}{READY}\n{vmstat}{sysctl}"), &iostat, Some("vtbd1"));
+            let growth = |counter| readings.growth(counter).unwrap();
+            assert!((growth(Counter::ServerBlocksIn) / 6400.0 - 1.0).abs() < 0.01, "{release}");
+            assert_eq!(growth(Counter::DiskReads).round(), 100.0);
+            // The system's disk gave `dd` itself.
+            assert!(growth(Counter::BlocksIn) > growth(Counter::ServerBlocksIn) + 100.0);
+            assert_eq!([Counter::Seconds, Counter::ContextSwitches].map(growth), [3.0, switches]);
+            assert!((8.0..=14.0).contains(&growth(Counter::SystemTicks)), "{release}");
+            assert!(
+                (readings.peak(Counter::CacheMib).unwrap() - cache_mib).abs() < 0.01,
+                "{release}"
+            );
+        }
+    }
+
     #[test]
     fn freebsd_gives_blocks_in_by_iostat_and_pressure_by_sysctl() {
         let rows = "r b w cs us sy id\n0 0 0 9 9 9 82\n0 0 0 100 10 20 70\n0 0 0 300 10 40 50\n";

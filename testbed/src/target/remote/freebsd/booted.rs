@@ -50,7 +50,8 @@ impl<'s> Booted<'s> {
 
     /// Whether the system is to blame for an error: it has hung or panicked, or killed a process.
     pub(super) fn has_broken_down(&self) -> bool {
-        console::tells_of_a_kill(&self.guest.qemu.errors_so_far()) || self.shell.call(&[]).is_err()
+        console::freebsd_kill(&self.guest.qemu.errors_so_far()).is_some()
+            || self.shell.call(&[]).is_err()
     }
 }
 

@@ -75,6 +75,14 @@ apply() {
     done
 }
 
+# Buffers pin their pages until other buffers take their place, which under sendfile none does. So
+# those of the boot are pushed out by a file, whose own go with it.
+empty_buffers() {
+    dd if=/dev/zero of=/coldserve/filler bs=1m count=$(($(sysctl -n vfs.maxbufspace) / 800000)) 2>/dev/null
+    rm /coldserve/filler
+    sync
+}
+
 # MARK
 mark_console() {
     echo "$1" >/dev/console
@@ -88,8 +96,8 @@ programs_kib() {
 find_room() {
     # shellcheck disable=SC2046
     set -- $(sysctl -in vm.stats.vm.v_free_count vm.stats.vm.v_inactive_count vm.stats.vm.v_cache_count \
-        vm.stats.vm.v_free_target vfs.bufspace kstat.zfs.misc.arcstats.size)
-    room=$((($1 + $2 + $3 - $4) * 4 + ($5 + ${6:-0}) / 1024))
+        vm.stats.vm.v_free_target kstat.zfs.misc.arcstats.size)
+    room=$((($1 + $2 + $3 - $4) * 4 + ${5:-0} / 1024))
 }
 
 count_ballast() {
@@ -104,7 +112,6 @@ drop_last_ballast() {
 
 # KIB. A memory disk takes up to a fifth more than its size, so each one stops short.
 fit_ballast() {
-    sync
     count_ballast
     while find_room && [ "$room" -lt "$1" ]; do
         [ "$units" -gt 0 ] ||

@@ -132,6 +132,7 @@ impl FreeBsd {
         facts.extend(server.call(Describe { folder: FILES.into() })?);
         facts.extend(vm::guest_facts(&self.identity.fingerprint));
         self.cpus.warn_if_shared(measurement);
+        booted.shell.call(&[call!("empty_buffers"), call!("mark_console", READY)])?;
         let ballast = Ballast::new(booted.shell.clone(), self.settings.cache)?;
         let (generator, guest) =
             (generator.map(|generator| (generator, &self.cpus)), &booted.guest);
@@ -155,7 +156,6 @@ impl FreeBsd {
                 .then(|| call!("make_file_system", file_system, disks::WRITABLE, SCENARIO_DISK)),
             self.has_writable_disk.then(|| call!("ln", "-s", SCENARIO_DISK, SCRATCH)),
             (!self.generator_inside).then(|| call!("bring_up_tap", GUEST_ADDRESS)),
-            Some(call!("mark_console", READY)),
         ];
         calls.into_iter().flatten().collect()
     }

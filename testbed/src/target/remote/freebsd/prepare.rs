@@ -38,8 +38,8 @@ pub(in crate::target) fn prepare(
     }
     let mut settings = settings.clone();
     let file_system = *settings.filesystem.get_or_insert(FileSystem::Ufs);
-    let arc = settings.cache.filter(|_| file_system == FileSystem::Zfs);
-    let tunables = Settings::new(&settings.set.clone().unwrap_or_default(), arc)?;
+    let zfs_cache = settings.cache.filter(|_| file_system == FileSystem::Zfs);
+    let tunables = Settings::new(&settings.set.clone().unwrap_or_default(), zfs_cache)?;
     let programs = settings.programs.iter().flatten().map(|name| find(name, brief.bases));
     let programs = programs.collect::<Result<Vec<_>>>()?;
     let agent = must.then(|| agent_program(&settings, brief.bases)).transpose()?;

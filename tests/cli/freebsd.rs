@@ -1,0 +1,202 @@
+//! FreeBSD guests. The tests in `booted` need the images that these variables name, and an agent
+//! from `coldserve freebsd-agent`:
+//!
+//! - `COLDSERVE_TEST_FREEBSD`: release 14 or later, as published.
+//! - `COLDSERVE_TEST_OLD_FREEBSD`: release 9, and `COLDSERVE_TEST_OLD_NGINX`: an nginx for it.
+
+use crate::support::Sandbox;
+
+/// Each of `targets` is the rest of a `vm` table.
+fn write_experiment(sandbox: &Sandbox, work: &str, targets: &[String]) {
+    let table = |keys: &String| format!("[[target]]\nkind = 'vm'\n{keys}\n");
+    let targets: String = targets.iter().map(table).collect();
+    sandbox.write("e.toml", format!("repeats = 1\n{work}\n{targets}").replace("; ", "\n"));
+}
+
+#[test]
+fn keys_that_do_not_go_together_are_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("disk", "");
+    for (keys, complaint) in [
+        ("image = 'disk'; cache = '48M'; filesystem = 'xfs'", "use ufs or zfs"),
+        ("kernel = 'disk'; cache = '48M'; filesystem = 'zfs'", "use ext4, xfs or btrfs"),
+        ("image = 'disk'; cache = '48M'; user = 'me'", "`user` is not for"),
+        ("image = 'disk'; filesystem = 'ufs'", "needs `memory` or `cache`"),
+        ("image = 'absent'; cache = '48M'", "there is no image"),
+    ] {
+        write_experiment(&sandbox, "probes = ['ops']", &[keys.into()]);
+        sandbox.run("run e.toml --dry-run", &[2]).complains(complaint);
+    }
+    sandbox.run("freebsd-agent --source .", &[2]).complains("does not hold coldserve's source");
+}
+
+#[test]
+#[ignore = "needs QEMU"]
+fn what_a_freebsd_guest_lacks_is_told_with_the_way_to_get_it() {
+    let sandbox = Sandbox::launched_by("env COLDSERVE_FREEBSD_AGENT=agent");
+    let mut disk = vec![0; 1 << 20];
+    sandbox.write("other.img", &disk);
+    // The type of an MBR's first partition.
+    disk[450] = 0xa5;
+    sandbox.write("freebsd.img", &disk);
+    sandbox.write("freebsd.xz", b"\xfd7zXZ");
+    for (options, code, complaint) in [
+        ("other.img", 2, "has no FreeBSD partition"),
+        ("freebsd.xz", 2, "unpack it with xz"),
+        ("freebsd.img --filesystem zfs", 2, "80MiB or more"),
+        ("freebsd.img --set /sys/kernel/mm=1", 2, "FreeBSD has no /sys/kernel/mm"),
+        ("freebsd.img", 3, "run `coldserve freebsd-agent`"),
+    ] {
+        sandbox.run(&format!("probe cache --image {options}"), &[code]).complains(complaint);
+    }
+}
+
+mod booted {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::support::{ON_TIME_OR_NOT, codes};
+
+    /// Shared, so that an image is taken over once.
+    const WORK_DIR: &str = concat!("--work-dir '", env!("CARGO_TARGET_TMPDIR"), "/freebsd'");
+    const LARGE_FILES: &str = "load = { rates = [30], duration = '5s' }; \
+        fileset = { size = '200M', sizes = 'lognormal:median=256K,sigma=0.5' }";
+
+    fn path_in(variable: &str) -> String {
+        let path = std::env::var(variable).expect(variable);
+        std::path::absolute(path).unwrap().display().to_string()
+    }
+
+    fn image() -> String {
+        path_in("COLDSERVE_TEST_FREEBSD")
+    }
+
+    /// Runs the experiment, and checks that each of its `count` trials had the cache asked for, and
+    /// counted as QEMU did.
+    fn run_under_pressure(
+        sandbox: &Sandbox,
+        count: usize,
+        cache_mib: f64,
+    ) -> Vec<BTreeMap<String, f64>> {
+        let result = sandbox.run(&format!("run e.toml --json {WORK_DIR}"), ON_TIME_OR_NOT).json();
+        let means = |result: &serde_json::Value| -> BTreeMap<_, _> {
+            let metrics = result["metrics"].as_object().unwrap().iter();
+            metrics
+                .map(|(name, figures)| (name.clone(), figures["mean"].as_f64().unwrap()))
+                .collect()
+        };
+        let trials: Vec<_> = result["results"].as_array().unwrap().iter().map(means).collect();
+        assert_eq!(trials.len(), count, "{result}");
+        for trial in &trials {
+            assert!((0.8..1.1).contains(&(trial["cache_mib"] / cache_mib)), "{trial:?}");
+            let agreement = trial["blocks_in_per_s"] / trial["host_blocks_in_per_s"];
+            assert!((0.95..1.05).contains(&agreement), "{trial:?}");
+            assert!((0.9..2.5).contains(&trial["disk_reads_over_lru"]), "{trial:?}");
+        }
+        trials
+    }
+
+    #[test]
+    #[ignore = "needs QEMU, root and a FreeBSD image"]
+    fn both_file_systems_have_the_cache_asked_for() {
+        let sandbox = Sandbox::new();
+        let target = |kind| {
+            format!("image = '{}'; cache = '80M'; label = '{kind}'; filesystem = '{kind}'", image())
+        };
+        write_experiment(&sandbox, LARGE_FILES, &["ufs", "zfs"].map(target));
+        let trials = run_under_pressure(&sandbox, 2, 80.0);
+        let arcs: Vec<_> = trials.iter().filter_map(|trial| trial.get("arc_mib")).collect();
+        assert!(arcs.len() == 1 && (16.0..68.0).contains(arcs[0]), "{arcs:?}");
+    }
+
+    #[test]
+    #[ignore = "needs QEMU, root and an old FreeBSD image"]
+    fn an_old_release_serves_without_an_agent() {
+        let sandbox = Sandbox::new();
+        let [image, nginx] =
+            ["COLDSERVE_TEST_OLD_FREEBSD", "COLDSERVE_TEST_OLD_NGINX"].map(path_in);
+        let work = format!(
+            "{LARGE_FILES}; [[server]]; arch = 'nginx'; send = ['sendfile-nonblocking', 'read-write']"
+        );
+        let target = format!("image = '{image}'; cache = '64M'; programs = ['{nginx}']");
+        write_experiment(&sandbox, &work, &[format!("{target}; agent = false")]);
+        run_under_pressure(&sandbox, 2, 64.0);
+        write_experiment(&sandbox, &work, &[target]);
+        sandbox.run(&format!("run e.toml {WORK_DIR}"), &[2]).complains("set `agent = false`");
+    }
+
+    #[test]
+    #[ignore = "needs QEMU and a FreeBSD image"]
+    fn the_limit_on_vnodes_is_found_until_it_is_raised() {
+        let sandbox = Sandbox::new();
+        let probe = format!(
+            "probe cache --image '{}' --scenario vnode-limit-drops-small-files --json {WORK_DIR}",
+            image()
+        );
+        assert_eq!(
+            codes(&sandbox.run(&probe, &[1]).json()["findings"]),
+            ["vnode-limit-drops-small-files"]
+        );
+        // The second can be set only by the loader.
+        let raised =
+            sandbox.run(&format!("{probe} --set kern.maxvnodes=20000 --set kern.hz=200"), &[0]);
+        assert_eq!(raised.json()["clear"][0], "vnode-limit-drops-small-files");
+        sandbox.run(&format!("{probe} --set kern.no_such=1"), &[2]).complains("no such setting");
+    }
+
+    #[test]
+    #[ignore = "needs QEMU and a FreeBSD image"]
+    fn on_zfs_the_probe_finds_the_second_copy_and_calls_nothing_else_clear() {
+        let probe = format!(
+            "probe cache --image '{}' --filesystem zfs --cache 80M --json {WORK_DIR}",
+            image()
+        );
+        let result = Sandbox::new().run(&probe, &[1]).json();
+        assert_eq!(codes(&result["findings"]), ["sendfile-caches-twice"]);
+        assert_eq!(result["clear"], serde_json::json!([]));
+    }
+
+    #[test]
+    #[ignore = "needs QEMU, root and a FreeBSD image"]
+    fn an_ordinary_user_needs_no_tap_device_and_keeps_their_own_ssh_for_a_prepared_image() {
+        let sandbox = Sandbox::of_ordinary_user();
+        let agent = std::env::var("COLDSERVE_FREEBSD_AGENT");
+        std::fs::copy(
+            agent.unwrap_or(concat!(env!("CARGO_BIN_EXE_coldserve"), "-freebsd").into()),
+            sandbox.path("agent"),
+        )
+        .unwrap();
+        std::fs::copy(image(), sandbox.path("image")).unwrap();
+        let work = "fileset.size = '5M'; load = { rates = [20], duration = '1s' }";
+        let common = "memory = '256M'; pressure = false; agent = 'agent'";
+        // Each run sees a /dev/net/tun of its own, with this mode.
+        let run = |mode: &str| {
+            let script = format!(
+                "mknod -m {mode} tun{mode} c 10 200 && mount --bind tun{mode} /dev/net/tun && exec \"$@\""
+            );
+            let result = sandbox
+                .run_by(
+                    &format!("unshare --mount sh -c '{script}' sh"),
+                    "run e.toml --json",
+                    ON_TIME_OR_NOT,
+                )
+                .json();
+            assert_eq!(result["trials"]["failed"], 0, "{result}");
+            result["notices"].to_string().contains("inside the guest")
+        };
+        write_experiment(&sandbox, work, &[format!("image = 'image'; {common}")]);
+        assert!(run("600"));
+
+        // What was taken over has an sshd, and so stands for an image that a user prepared.
+        let mut folders = sandbox.path("coldserve-work/freebsd").read_dir().unwrap();
+        let folder = folders.next().unwrap().unwrap().path().display().to_string();
+        sandbox.write("ssh_config", format!("Match localuser nobody\nIdentityFile {folder}/key\n"));
+        let login = "user = 'root'; ssh_options = ['-F', 'ssh_config']";
+        write_experiment(
+            &sandbox,
+            work,
+            &[format!("image = '{folder}/system.qcow2'; {common}; {login}")],
+        );
+        assert!(!run("666"));
+    }
+}
