@@ -18,7 +18,7 @@ fn large() -> Vec<u8> {
 fn on_every_variant(adjust: fn(&mut Variant), test: impl Fn(&Server, &Variant, &Path)) {
     let pairs =
         Arch::VARIANTS.iter().flat_map(|&a| SendMethod::VARIANTS.iter().map(move |&s| (a, s)));
-    for (arch, send) in pairs.filter(|&(arch, send)| arch.refuses(send).is_none()) {
+    for (arch, send) in pairs.filter(|&(arch, send)| arch.refuses_here(send).is_none()) {
         println!("{arch} with {send}");
         let outside = tempfile::tempdir().unwrap();
         let folder = outside.path().join("site");

@@ -1,8 +1,5 @@
 //! A user's commands end with the window, and nothing of theirs outlives the agent.
 
-use std::fs;
-use std::path::PathBuf;
-
 use nix::sys::signal::{Signal, kill};
 
 use crate::guest::write_experiment;
@@ -48,7 +45,7 @@ fn children_and_folders_go_when_the_agent_is_killed() {
     sandbox.write("e.toml", format!("repeats = 1\n{command}\n[[target]]\nkind = 'local'\nduring_trial = 'sleep 603 & sleep 604'"));
     let run = sandbox.start("run e.toml");
     let lines = ["601", "602", "603", "604"].map(|word| run.wait_for_descendant(word));
-    let scratch: PathBuf = fs::read_link(format!("/proc/{}/cwd", lines[0][0])).unwrap();
+    let scratch = crate::support::process::folder(lines[0][0]);
     assert!(scratch.starts_with(sandbox.path("coldserve-work")));
     let agent = lines[0][lines[0].len() - 2];
     kill(agent, Signal::SIGKILL).unwrap();

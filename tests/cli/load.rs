@@ -3,21 +3,12 @@ use std::process::Command;
 use std::sync::mpsc::channel;
 
 use nix::sys::signal::Signal;
-use nix::unistd::Pid;
 use serde_json::Value;
 
 use crate::support::mock::{self, EMPTY_REPLY};
 use crate::support::nginx::Nginx;
+use crate::support::process::{self, is_sending};
 use crate::support::{ON_TIME_OR_NOT, Running, Sandbox, codes, wait_until};
-
-/// Only a load that is under way has a timer.
-pub(crate) fn is_sending(process: Pid) -> bool {
-    let mut descriptors =
-        std::fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten().flatten();
-    descriptors.any(|entry| {
-        entry.path().read_link().is_ok_and(|kind| kind.ends_with("anon_inode:[timerfd]"))
-    })
-}
 
 pub(crate) fn count(report: &Value, outcome: &str) -> u64 {
     report["requests"][outcome].as_u64().unwrap()
@@ -132,6 +123,7 @@ fn a_name_reaches_a_server_on_either_ip_version() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs 127.0.0.2 and 127.0.0.3")]
 fn bodies_go_out_whole_from_each_source_address_in_turn() {
     let (sender, seen) = channel();
     let port = mock::serve("127.0.0.1", move |request, stream| {
@@ -151,18 +143,7 @@ fn bodies_go_out_whole_from_each_source_address_in_turn() {
 
 #[test]
 fn memory_does_not_grow_with_requests_or_with_a_body_of_5_gib() {
-    let peak_kib = |load: &Running| {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", load.id())).unwrap();
-        status
-            .split_once("VmHWM:")
-            .unwrap()
-            .1
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<u64>()
-            .unwrap()
-    };
+    let peak_kib = |load: &Running| process::peak_kib(load.id());
     // The server waits at each mark, so the generator's memory is read at the same point each time.
     let (requests, (reached, marks)) =
         (std::sync::atomic::AtomicU64::new(0), std::sync::mpsc::sync_channel(0));

@@ -58,10 +58,17 @@ fn the_doctor_gives_a_remedy_for_all_noise_that_it_finds() {
         "{diagnosis}"
     );
     let aslr = noise.iter().find(|checkup| checkup["name"] == "ASLR").unwrap();
+    let is_linux = cfg!(target_os = "linux");
+    let read = if is_linux {
+        "cat /proc/sys/kernel/randomize_va_space"
+    } else {
+        "sysctl -n kern.elf64.aslr.enable"
+    };
     assert_eq!(
         aslr["fine"],
-        std::fs::read("/proc/sys/kernel/randomize_va_space").unwrap() == b"0\n"
+        std::process::Command::new("sh").args(["-c", read]).output().unwrap().stdout == b"0\n"
     );
+    assert_eq!(diagnosis["abilities"].to_string().contains("KVM"), is_linux);
     assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 0);
 }
 

@@ -4,9 +4,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use crate::load::is_sending;
 use crate::run::wait_until_gone;
 use crate::support::hosts::{Hosts, LOAD_ADDRESS};
+use crate::support::process::is_sending;
 use crate::support::{ON_TIME_OR_NOT, Sandbox, codes, wait_until};
 
 fn target(keys: &str) -> String {

@@ -19,8 +19,7 @@ fn sandbox() -> Sandbox {
 }
 
 pub(crate) fn wait_until_gone(processes: &[Pid]) {
-    let is_gone =
-        |id: &Pid| std::fs::read(format!("/proc/{id}/cmdline")).unwrap_or_default().is_empty();
+    let is_gone = |&id: &Pid| crate::support::process::arguments(id).is_empty();
     wait_until(|| processes.iter().all(is_gone).then_some(()));
 }
 

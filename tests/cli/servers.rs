@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, kill};
 use crate::guest::write_experiment;
 use crate::load::count;
 use crate::run::wait_until_gone;
-use crate::support::{ON_TIME_OR_NOT, Running, Sandbox, wait_until};
+use crate::support::{ON_TIME_OR_NOT, Running, Sandbox, process, wait_until};
 
 const LARGEST: &str = "dir00000/class3_8";
 
@@ -40,11 +40,7 @@ fn connect(url: &str) -> TcpStream {
 }
 
 fn cpu_ticks(server: &Running) -> u64 {
-    let ticks = |id| {
-        let stat = std::fs::read_to_string(format!("/proc/{id}/stat")).unwrap();
-        stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>()
-    };
-    server.family().into_iter().map(ticks).sum()
+    server.family().into_iter().map(process::cpu_ticks).sum()
 }
 
 #[test]
@@ -91,13 +87,7 @@ fn every_architecture_holds_ten_thousand_connections() {
     let sandbox = Sandbox::new();
     for options in architectures(&sandbox) {
         let (server, url) = sandbox.serve_files(&options);
-        let descriptors = || {
-            server
-                .family()
-                .iter()
-                .map(|id| std::fs::read_dir(format!("/proc/{id}/fd")).unwrap().count())
-                .sum::<usize>()
-        };
+        let descriptors = || server.family().into_iter().map(process::descriptors).sum::<usize>();
         let ask = |mut stream: &TcpStream| {
             stream.write_all(b"HEAD /dir00000/class0_0 HTTP/1.1\r\nHost: a\r\n\r\n").unwrap();
             let mut reply = [0; 200];

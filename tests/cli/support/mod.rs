@@ -3,6 +3,7 @@
 pub(crate) mod hosts;
 pub(crate) mod mock;
 pub(crate) mod nginx;
+pub(crate) mod process;
 mod running;
 pub(crate) mod synthetic;
 

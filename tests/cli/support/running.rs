@@ -7,6 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::Printed;
+use super::process::{arguments, children};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -61,17 +62,6 @@ impl Running {
 
     /// It and all its descendants, parents first.
     pub(crate) fn family(&self) -> Vec<Pid> {
-        let children = |parent: Pid| {
-            let tasks =
-                std::fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
-            let lists: String = tasks
-                .filter_map(|task| std::fs::read_to_string(task.path().join("children")).ok())
-                .collect();
-            lists
-                .split_whitespace()
-                .map(|id| Pid::from_raw(id.parse().unwrap()))
-                .collect::<Vec<_>>()
-        };
         let (mut family, mut next) = (vec![self.id()], 0);
         while let Some(&parent) = family.get(next) {
             family.extend(children(parent));
@@ -84,14 +74,10 @@ impl Running {
     #[track_caller]
     pub(crate) fn wait_for_descendant(&self, word: &str) -> Vec<Pid> {
         fn search(process: Pid, word: &str) -> Option<Vec<Pid>> {
-            let read = |file: &str| std::fs::read_to_string(format!("/proc/{process}/{file}")).ok();
-            if read("cmdline")?.split('\0').any(|argument| argument == word) {
+            if arguments(process).iter().any(|argument| argument == word) {
                 return Some(vec![process]);
             }
-            let children = read(&format!("task/{process}/children"))?;
-            let mut line = children
-                .split_whitespace()
-                .find_map(|id| search(Pid::from_raw(id.parse().ok()?), word))?;
+            let mut line = children(process).into_iter().find_map(|child| search(child, word))?;
             line.push(process);
             Some(line)
         }

@@ -59,6 +59,7 @@ fn simplifying_always_gives_scenarios_and_comes_to_an_end() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it compiles Linux's programs")]
 fn a_differences_scenario_tells_its_two_sides_apart_and_its_program_compiles() {
     let (folder, controls) =
         (folder_on_disk(), Way::VARIANTS.iter().copied().map(Some).chain([None; 3]));

@@ -8,6 +8,7 @@ use crate::scenario::outcome::System;
 const MOST_LINES: usize = 150;
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it compiles Linux's programs")]
 fn every_built_in_program_is_short_and_compiles_without_a_warning() {
     let folder = folder_on_disk();
     for scenario in Scenario::catalogue() {
@@ -31,6 +32,7 @@ fn every_built_in_program_is_short_and_compiles_without_a_warning() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it compiles Linux's programs")]
 fn every_counter_compiles_and_users_words_stay_in_their_comment() {
     let folder = folder_on_disk();
     for counter in <super::super::pattern::Counter as strum::VariantNames>::VARIANTS {

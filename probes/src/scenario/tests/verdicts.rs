@@ -28,7 +28,6 @@ fn measure(scenario: &Scenario) -> Measurement {
     measurement
 }
 
-#[cfg(target_os = "linux")]
 fn exit_code(scenario: &Scenario) -> Option<i32> {
     let (folder, files) = (folder_on_disk(), folder_on_disk());
     let source = c::program("trial", &scenario.cases[0], 0, System::Linux);
@@ -39,7 +38,7 @@ fn exit_code(scenario: &Scenario) -> Option<i32> {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "its gauges are Linux's")]
 fn the_interpreter_and_the_program_agree_on_found_clear_and_cannot_tell() {
     let reversed = PATTERN.replace("test:", "control:");
     // The second descriptor has its own advice, and a quarter of what it read is dropped.
