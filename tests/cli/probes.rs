@@ -12,7 +12,7 @@ fn core_operations_are_timed_and_larger_ones_take_longer() {
     for (small, large) in [
         ("getpid", "fork_0_pages"),
         ("read_1_pages", "read_10000_pages"),
-        ("page_fault_1_pages", "page_fault_10000_pages"),
+        ("page_fault_1000_pages", "page_fault_10000_pages"),
         ("select_10", "select_1000"),
         ("tcp_round_trip", "tcp_send_8_mib"),
     ] {
@@ -29,7 +29,11 @@ fn users_commands_run_around_a_trial_and_their_output_is_kept() {
             "repeats = 1\ntrace = true\nfileset.size = '5M'\nload = {{ rates = [200], duration = '1s' }}\n[[target]]\nkind = 'local'\n{hooks}"
         )
     };
-    let during = "tr '\\0' ' ' </proc/$COLDSERVE_SERVER_PID/cmdline | tr a-z A-Z; sleep 600";
+    let is_linux = cfg!(target_os = "linux");
+    let during = match is_linux {
+        true => "tr '\\0' ' ' </proc/$COLDSERVE_SERVER_PID/cmdline | tr a-z A-Z; sleep 600",
+        false => "ps -ww -o args $COLDSERVE_SERVER_PID | tr a-z A-Z; sleep 600",
+    };
     sandbox.write(
         "e.toml",
         with(&format!("before_trial = 'echo $((6 * 7))nd >&2'\nduring_trial = '''{during}'''")),
@@ -41,7 +45,7 @@ fn users_commands_run_around_a_trial_and_their_output_is_kept() {
     assert!(
         page.contains("42nd")
             && page.contains("SERVE --SUPERVISED")
-            && page.contains("server waits")
+            && page.contains("server waits") == is_linux
     );
 
     sandbox.write("e.toml", with("before_trial = 'echo no disk; exit 9'"));

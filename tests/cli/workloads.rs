@@ -63,7 +63,10 @@ fn an_experiment_file_takes_the_same_workloads() {
         let _ = std::fs::remove_file(sandbox.path("coldserve.db"));
         sandbox.run("run e.toml", ON_TIME_OR_NOT);
         let trial = metrics(&sandbox);
-        assert_eq!((trial["failed_share"], trial["scheduled_rps"]), (0.0, 200.0), "{load}");
+        // A session's second request is due at its first reply, which may come after the window.
+        let least = if load.contains("wsesslog") { 180.0 } else { 200.0 };
+        assert!((least..=200.0).contains(&trial["scheduled_rps"]), "{load}: {trial:?}");
+        assert_eq!(trial["failed_share"], 0.0, "{load}");
         assert!((0.5..=1.001).contains(&(trial["throughput_mbps"] / megabits)), "{trial:?}");
     }
     assert!(sandbox.path("coldserve.logs/run-1").is_dir());

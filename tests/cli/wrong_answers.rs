@@ -73,7 +73,7 @@ fn the_rate_told_is_the_one_that_was_offered() {
 #[test]
 fn a_thousand_threads_fit_in_little_memory() {
     let url = always("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
-    let sandbox = Sandbox::launched_by("prlimit --as=1500000000");
+    let sandbox = Sandbox::launched_by(r#"sh -c 'ulimit -v 1500000; exec "$@"' sh"#);
     let report =
         sandbox.run(&format!("load {url} -t 1000 -R 1000 -n 100 --json"), ON_TIME_OR_NOT).json();
     assert!(

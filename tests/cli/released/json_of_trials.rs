@@ -44,6 +44,7 @@ fn benchmark_of(sample: &Value) -> Benchmark {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux runs guests")]
 fn run_keeps_its_keys() {
     let (sandbox, mut listing) = (rig::sandbox_with_stand_ins(), Listing::new());
     let plan = sandbox.run("run every-kind.toml --dry-run --json", &[0]).json();
@@ -62,6 +63,7 @@ fn run_keeps_its_keys() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux runs guests")]
 fn bisect_keeps_its_keys() {
     let (sandbox, mut listing) = (rig::sandbox_with_stand_ins(), Listing::new());
     // The first has a culprit, and the second has a kernel to skip.

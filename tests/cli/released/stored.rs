@@ -15,6 +15,7 @@ use crate::support::Sandbox;
 const PASSED_OR_FAILED: &[i32] = &[0, 1];
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux runs guests")]
 fn benchmarks_keep_their_names() {
     assert_kept("stored-benchmarks", &run_each("benchmarks"));
 }
@@ -26,6 +27,7 @@ fn apache_keeps_its_names() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux runs guests")]
 fn targets_keep_their_names() {
     assert_kept("stored-targets", &run_each("targets"));
 }
@@ -37,6 +39,7 @@ fn limited_targets_and_disk_images_keep_their_names() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux runs guests")]
 fn probes_and_bisections_keep_their_names() {
     let (sandbox, mut listing) = (rig::sandbox_with_stand_ins(), Listing::new());
     for (case, command) in [
