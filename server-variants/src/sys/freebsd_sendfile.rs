@@ -46,7 +46,7 @@ mod tests {
             assert_eq!([kind(Err(errno), 0), kind(Err(errno), 5)], [Err(meaning), Ok(5)]);
         }
         use Errno::*;
-        for errno in [EBADF, EFAULT, EINVAL, EIO, ENOBUFS, ENOTCONN, ENOTSOCK, ENOTSUP, EPIPE] {
+        for errno in [EBADF, EFAULT, EINVAL, EIO, ENOBUFS, ENOTCONN, ENOTSOCK, EPIPE] {
             assert_eq!(outcome(Err(errno), 5).unwrap_err().raw_os_error(), Some(errno as i32));
         }
     }

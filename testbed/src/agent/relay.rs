@@ -1,7 +1,7 @@
 //! ssh's way into a guest's network namespace, as its `ProxyCommand`.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::os::fd::AsFd;
 
@@ -18,10 +18,15 @@ pub(super) fn run(owner: u32) -> Result<()> {
     let mut to_guest = from_guest.try_clone()?;
     std::thread::Builder::new().spawn(move || {
         // However the copy ends, sshd must hear of it.
-        let _ = io::copy(&mut io::stdin(), &mut to_guest);
+        let _ = copy(&mut io::stdin(), &mut to_guest);
         to_guest.shutdown(Shutdown::Write)
     })?;
     // Standard output itself would hold bytes back until the end of a line.
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    Ok(io::copy(&mut from_guest, &mut output).map(drop)?)
+    Ok(copy(&mut from_guest, &mut output)?)
+}
+
+/// Given their real types, `io::copy` splices, and that keeps a pipe locked while it waits.
+fn copy(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<()> {
+    io::copy(from, to).map(drop)
 }
