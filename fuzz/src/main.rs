@@ -43,7 +43,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     match PARSER.as_str() {
         "request" => request(bytes),
         "reply" => assert_eq!(replies(bytes, usize::MAX), replies(bytes, 1 + bytes.len() % 7)),
-        "columns" => drop((columns::vmstat(&text), columns::iostat(&text))),
+        "columns" => drop((columns::vmstat(&text), columns::iostat(&text, None))),
         "notations" => notations(&text),
         "lists" => {
             let path = file();
