@@ -1,7 +1,7 @@
 //! The `event` server's CPU time per request against nginx's and lighttpd's, and how every
 //! architecture comes out of a minute's overload.
 //!
-//! `cargo bench --bench servers [-- ROUNDS 1KiB 1MiB specweb99 overload]`. Needs nginx, lighttpd,
+//! `cargo bench --bench servers [-- ROUNDS 1KiB 1MiB specweb99 tls overload]`. Needs nginx, lighttpd,
 //! taskset and two idle CPUs.
 
 mod support;
@@ -18,7 +18,7 @@ use server_variants::Arch;
 use strum::VariantArray;
 
 use support::nginx::Nginx;
-use support::{Choice, SERVER_CPU, load, pinned};
+use support::{Choice, SERVER_CPU, SINGLE_FILES, load, pinned};
 
 struct Server {
     process: Child,
@@ -98,6 +98,14 @@ fn cpu_us(process: &Child) -> f64 {
     Duration::from(time.expect("it is alive")).as_secs_f64() * 1e6
 }
 
+/// A server's CPU time for each request of a second's load.
+fn cost(folder: &Path, process: &Child, arguments: &str) -> f64 {
+    let before = cpu_us(process);
+    let report = load(folder, &format!("{arguments} -d1s"));
+    assert_eq!(report["requests"]["ok"], report["requests"]["scheduled"]);
+    (cpu_us(process) - before) / number(&report, "/requests/ok")
+}
+
 fn costs(choice: &Choice, folder: &Path) {
     let [sendfile, copying] = ["sendfile-nonblocking", "read-write"]
         .map(|send| Server::own(folder, &format!("--send {send}")));
@@ -114,12 +122,8 @@ fn costs(choice: &Choice, folder: &Path) {
     ];
     let workloads = [("1KiB", "1KiB"), ("1MiB", "1MiB"), ("specweb99", " --fileset files")];
     for (name, what) in workloads.into_iter().filter(|(name, _)| choice.has(name)) {
-        let costs = choice.medians(&servers, |&(process, url)| {
-            let before = cpu_us(process);
-            let report = load(folder, &format!("{url}{what} -d1s"));
-            assert_eq!(report["requests"]["ok"], report["requests"]["scheduled"]);
-            (cpu_us(process) - before) / number(&report, "/requests/ok")
-        });
+        let costs = choice
+            .medians(&servers, |&(process, url)| cost(folder, process, &format!("{url}{what}")));
         let [sendfile, copying, nginx, plain_nginx, lighttpd] = costs[..] else { unreachable!() };
         let best = nginx.min(plain_nginx).min(lighttpd);
         println!(
@@ -129,6 +133,34 @@ fn costs(choice: &Choice, folder: &Path) {
             sendfile / nginx,
             sendfile / best,
             copying / best
+        );
+    }
+}
+
+/// nginx reads files for TLS too. It is also tried with buffers as large as ours.
+fn costs_over_tls(choice: &Choice, folder: &Path) {
+    let [usual, tuned] = ["", "output_buffers 1 64k; ssl_buffer_size 64k;"].map(|more| {
+        let directives = format!("access_log off; keepalive_requests 1000000000; {more}");
+        Nginx::speaking(
+            "ssl",
+            "master_process off;",
+            pinned(SERVER_CPU, folder, "nginx"),
+            folder,
+            &directives,
+        )
+    });
+    let own = Server::own(folder, "--tls user --certificate certificate.pem --key key.pem");
+    let url = own.url.replace("http", "https");
+    let servers =
+        [(&own.process, &url), (&usual.process, &usual.url), (&tuned.process, &tuned.url)];
+    for (file, _) in SINGLE_FILES {
+        let costs = choice
+            .medians(&servers, |&(process, url)| cost(folder, process, &format!("{url}{file} -k")));
+        let [own, usual, tuned] = costs[..] else { unreachable!() };
+        println!(
+            "{file} over TLS: CPU µs per request: event {own:.2}, nginx {usual:.2}, with large buffers {tuned:.2}; \
+             {:.2} of nginx's best",
+            own / usual.min(tuned)
         );
     }
 }
@@ -166,6 +198,9 @@ fn overload(folder: &Path, arch: Arch) {
 fn main() {
     let (choice, site) = (Choice::read(), support::site());
     costs(&choice, site.path());
+    if choice.has("tls") {
+        costs_over_tls(&choice, site.path());
+    }
     Arch::VARIANTS
         .iter()
         .filter(|_| choice.has("overload"))

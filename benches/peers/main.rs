@@ -1,9 +1,10 @@
 //! The generator against its peers and a bare loop, and the truth of its times.
 //!
-//! `cargo bench --bench peers [-- ROUNDS 1KiB 1MiB specweb99 lag delay]`. Needs nginx, wrk, h2load,
+//! `cargo bench --bench peers [-- ROUNDS 1KiB 1MiB specweb99 tls http2 lag delay]`. Needs nginx, wrk, h2load,
 //! httperf, oha, taskset and two idle CPUs.
 
 mod bare;
+mod protocols;
 #[path = "../support/mod.rs"]
 mod support;
 mod timing;
@@ -158,6 +159,7 @@ fn main() -> std::io::Result<()> {
         let mix = std::fs::read_to_string(folder.join("mix"))?;
         compare(&choice, "specweb99", &mix.split_whitespace().collect::<Vec<_>>(), folder, &nginx)?;
     }
+    protocols::compare(&choice, folder);
     if choice.has("lag") {
         timing::send_lag(&choice, folder, &format!("{}1KiB", nginx.url));
     }

@@ -54,24 +54,33 @@ impl Replay {
 
     /// The bytes that the counted requests miss in a cache of `capacity` bytes.
     pub fn missed_bytes(&self, policy: Policy, capacity: u64) -> u64 {
+        let mut missed = 0;
+        self.visit_misses(policy, capacity, |bytes| missed += bytes);
+        missed
+    }
+
+    /// Gives `visit` the bytes that each counted request misses, in turn.
+    pub fn visit_misses(&self, policy: Policy, capacity: u64, visit: impl FnMut(u64)) {
         match policy {
-            Policy::Lru => self.run(capacity, Recency { replay: self, oldest: 0 }),
-            Policy::Fifo => self.run(capacity, Arrival(VecDeque::new())),
+            Policy::Lru => self.run(capacity, Recency { replay: self, oldest: 0 }, visit),
+            Policy::Fifo => self.run(capacity, Arrival(VecDeque::new()), visit),
             Policy::Optimal => {
-                self.run(capacity, Foresight { replay: self, furthest: BinaryHeap::new() })
+                self.run(capacity, Foresight { replay: self, furthest: BinaryHeap::new() }, visit)
             }
         }
     }
 
     /// Like a page cache, it evicts part of a file when part is enough.
-    fn run(&self, capacity: u64, mut order: impl EvictionOrder) -> u64 {
+    fn run(&self, capacity: u64, mut order: impl EvictionOrder, mut visit: impl FnMut(u64)) {
         let mut cached = vec![0; self.sizes.len()];
-        let (mut used, mut missed) = (0, 0);
+        let mut used = 0;
         for (position, &file) in self.requests.iter().enumerate() {
             let size = self.sizes[file as usize];
             let miss = size - std::mem::replace(&mut cached[file as usize], size);
             used += miss;
-            missed += if position >= self.warmup { miss } else { 0 };
+            if position >= self.warmup {
+                visit(miss);
+            }
             order.note(position, file, miss);
             while used > capacity {
                 let Some((victim, most)) = order.next(position, used - capacity) else { break };
@@ -83,7 +92,6 @@ impl Replay {
                 }
             }
         }
-        missed
     }
 }
 

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-// These three are private to their crates.
+// These are private to their crates.
 #[allow(dead_code)]
 #[path = "../../testbed/src/target/remote/agentless/columns.rs"]
 mod columns;
@@ -10,8 +10,19 @@ mod columns;
 #[path = "../../server-variants/src/http/mod.rs"]
 mod http;
 #[allow(dead_code)]
+#[path = "../../loadgen/src/sys/hpack.rs"]
+mod hpack;
+#[allow(dead_code)]
+#[path = "../../loadgen/src/http2/mod.rs"]
+mod http2;
+#[allow(dead_code)]
 #[path = "../../loadgen/src/reply/parser.rs"]
 mod reply;
+
+/// All that `http2` takes from its crate, besides `reply`.
+mod sys {
+    pub(crate) use crate::hpack;
+}
 
 /// All that `columns` takes from its crate.
 mod spec {
@@ -43,6 +54,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     match PARSER.as_str() {
         "request" => request(bytes),
         "reply" => assert_eq!(replies(bytes, usize::MAX), replies(bytes, 1 + bytes.len() % 7)),
+        "frames" => assert_eq!(streams(bytes, usize::MAX), streams(bytes, 1 + bytes.len() % 7)),
+        "records" => records(bytes),
         "columns" => drop((columns::vmstat(&text), columns::iostat(&text, None))),
         "notations" => notations(&text),
         "lists" => {
@@ -55,7 +68,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             ];
             lists.iter().flatten().for_each(|list| _ = (list.requests(), list.variety()));
         }
-        "log" => design(None, Some(file())),
+        "log" => {
+            design(None, Some(file()));
+            drop(Playlist::of_logged_paths(&file()));
+        }
         "table" => design(Some(file()), None),
         "import" => drop(analysis::Import::read(&file(), None)),
         "manifest" => drop(FileSet::open(file().parent().unwrap())),
@@ -87,6 +103,41 @@ fn replies(bytes: &[u8], piece_bytes: usize) -> (Vec<reply::Reply>, bool) {
     (whole, true)
 }
 
+/// What became of four streams, and whether the server kept to the protocol.
+fn streams(bytes: &[u8], piece_bytes: usize) -> (Vec<(u8, bool)>, bool) {
+    let (mut connection, mut ended) = (http2::Connection::new(), Vec::new());
+    (0..4).for_each(|request| connection.start(request, b"\x82", &[0; 3][request.into()..], request == 3));
+    let is_sound = bytes.chunks(piece_bytes).all(|piece| connection.feed(piece, &mut ended, |_, _, _, _| {}).is_ok());
+    while let sent @ 1.. = connection.output().len() {
+        connection.note_sent(sent);
+    }
+    (ended.into_iter().map(|(request, end)| (request, matches!(end, http2::End::Reply(_)))).collect(), is_sound)
+}
+
+/// Both ends of a handshake, and then of an open channel, get the bytes from their peer.
+fn records(bytes: &[u8]) {
+    static ENDS: LazyLock<(tls::Connector, tls::Acceptor)> = LazyLock::new(|| {
+        let identity = tls::Identity::make(&["a".into()]).unwrap();
+        let (trust, protocol) = (tls::Trust::Anyone, "http/1.1");
+        let offer = tls::Offer { name: "a", trust, version: None, protocol, resumes: false };
+        (tls::Connector::new(offer).unwrap(), tls::Acceptor::new(&identity, false).unwrap())
+    });
+    let mut flight = Vec::new();
+    let mut ends = [ENDS.1.accept().unwrap(), ENDS.0.connect(&mut flight).unwrap()];
+    for turn in 0..bytes.len() % 5 {
+        ends[turn % 2].open(&mut std::mem::take(&mut flight), &mut flight).unwrap();
+    }
+    for end in &mut ends {
+        let mut held = Vec::new();
+        for piece in bytes.chunks(1 + bytes.len() % 97) {
+            held.extend(piece);
+            let Ok(opened) = end.open(&mut held, &mut flight) else { break };
+            assert_eq!(opened.plaintext, 0);
+            held.drain(..opened.used);
+        }
+    }
+}
+
 fn notations(text: &str) {
     fn shows_what_it_can_read<T: FromStr + Display>(text: &str) {
         if let Ok(shown) = text.parse::<T>().map(|value| value.to_string()) {
@@ -100,6 +151,7 @@ fn notations(text: &str) {
     shows_what_it_can_read::<Span>(text);
     shows_what_it_can_read::<fileset::Sizes>(text);
     shows_what_it_can_read::<fileset::Popularity>(text);
+    shows_what_it_can_read::<loadgen::Drift>(text);
     shows_what_it_can_read::<loadgen::Requirement>(text);
     shows_what_it_can_read::<loadgen::Steps>(text);
     shows_what_it_can_read::<loadgen::Verify>(text);

@@ -10,32 +10,43 @@ const ADDRESS_PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Url {
     pub(crate) uri: Uri,
-    host: String,
+    pub(crate) is_secure: bool,
+    pub(crate) host: String,
     port: u16,
 }
 
 impl Url {
     pub(crate) fn parse(text: &str) -> Result<Self> {
+        // They are not repeated, since errors end up in logs.
+        let authority =
+            text.split_once("://").map_or(text, |(_, rest)| rest).split(['/', '?', '#']).next();
+        if authority.is_some_and(|authority| authority.contains('@')) {
+            return Err(Error::input(
+                "the URL has credentials in it; pass them in an Authorization header",
+            ));
+        }
         let wrong = |why: &str| {
             Error::input(format!(
                 "cannot use the URL {text:?}: {why}; write it like http://127.0.0.1:8080/index.html"
             ))
         };
         let uri: Uri = text.parse().map_err(|error| wrong(&format!("{error}")))?;
-        let (Some("http"), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
-            return Err(wrong("only plain http:// is supported"));
+        let (Some(scheme @ ("http" | "https")), Some(authority)) =
+            (uri.scheme_str(), uri.authority())
+        else {
+            return Err(wrong("it must begin with http:// or https://"));
         };
-        let port = match authority.as_str().strip_prefix(authority.host()) {
-            Some("") => Some(80),
-            Some(_) => authority.port_u16().filter(|&port| port > 0),
-            None => return Err(wrong("pass credentials in an Authorization header")),
+        let is_secure = scheme == "https";
+        let port = match authority.as_str() == authority.host() {
+            true => Some(if is_secure { 443 } else { 80 }),
+            false => authority.port_u16().filter(|&port| port > 0),
         };
         let port = port.ok_or_else(|| wrong("the port is not from 1 to 65535"))?;
         let host = authority.host().trim_matches(['[', ']']).to_owned();
         if host.is_empty() {
             return Err(wrong("it has no host"));
         }
-        Ok(Self { uri, host, port })
+        Ok(Self { uri, is_secure, host, port })
     }
 
     /// Of a name's several addresses, the first that accepts a connection: `localhost` is both

@@ -1,23 +1,26 @@
 use std::net::SocketAddr;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
-use std::sync::mpsc::channel;
+use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
 
 use fileset::Catalog;
 use serde::{Deserialize, Serialize};
+use tls::Connector;
 use trial::{Error, Result};
 
 use crate::destination::Url;
-use crate::engine::{Engine, Workload};
+use crate::engine::{Engine, Exchange, Http1, Http2, Protocol, Workload};
 use crate::intervals::{self, Interval, IntervalLog};
 use crate::load::LARGEST_BURST_BYTES;
 use crate::requests::Requests;
 use crate::schedule::Share;
 use crate::script::Script;
+use crate::secure::{self, Secure};
 use crate::sockets::Sockets;
 use crate::tally::Tally;
+use crate::wire::Wire;
 use crate::{Load, Report, doubts, sys};
 
 /// Sessions under way when the window opens are worked out in advance, and held in memory.
@@ -27,6 +30,7 @@ const MOST_SESSIONS_AT_ONCE: f64 = 5e6;
 pub struct Generator {
     workload: Workload,
     address: SocketAddr,
+    connector: Option<Connector>,
 }
 
 impl Workload {
@@ -60,8 +64,9 @@ impl Workload {
 
 impl Generator {
     pub fn new(load: &Load) -> Result<Self> {
-        let workload = Workload::new(load)?;
-        Ok(Self { workload, address: Url::parse(&load.url)?.resolve(&load.sources)? })
+        let (workload, url) = (Workload::new(load)?, Url::parse(&load.url)?);
+        let connector = secure::connector(load, &url)?;
+        Ok(Self { workload, connector, address: url.resolve(&load.sources)? })
     }
 
     /// Sends the load. Setting `stop` ends it early, with a report of the part that was sent.
@@ -115,12 +120,11 @@ impl Generator {
         let engine = |thread| {
             let share =
                 Share { index: machine.index + thread * machine.of, of: threads * machine.of };
-            Ok(Engine::new(
-                Sockets::new(self.address, &load.sources)?,
-                &self.workload,
-                share,
-                sender.clone(),
-            ))
+            let (sockets, sender) = (Sockets::new(self.address, &load.sources)?, sender.clone());
+            Ok(match &self.connector {
+                Some(tls) => self.engine_on(Secure::new(sockets, tls, load), share, sender),
+                None => self.engine_on(sockets, share, sender),
+            })
         };
         let engines: io::Result<Vec<_>> = (0..threads).map(engine).collect();
         drop(sender);
@@ -135,6 +139,33 @@ impl Generator {
         tally.threads_left_out = load.threads - load.useful_threads();
         Ok(tally)
     }
+
+    fn engine_on<W: Wire + Send + 'static>(
+        &self,
+        wire: W,
+        share: Share,
+        intervals: Option<Sender<Interval>>,
+    ) -> Runner<'_> {
+        match self.workload.load.http2 {
+            true => runner(Engine::<_, Http2>::new(wire, &self.workload, share, intervals)),
+            false => runner(Engine::<_, Http1>::new(wire, &self.workload, share, intervals)),
+        }
+    }
+}
+
+/// An engine of any kind, to be run from a given start until it is done or stopped.
+type Runner<'a> = Box<dyn FnMut(Instant, &AtomicBool) -> io::Result<Tally> + Send + 'a>;
+
+fn runner<'a, W, P>(mut engine: Engine<'a, W, P>) -> Runner<'a>
+where
+    W: Wire + Send + 'a,
+    P: Protocol<'a> + Send + 'a,
+    Engine<'a, W, P>: Exchange,
+{
+    Box::new(move |start, stop| {
+        engine.wire.start_clock(start);
+        engine.run(stop)
+    })
 }
 
 /// One machine's account of a load, in full.
@@ -162,20 +193,19 @@ impl Portion {
 }
 
 fn run_together(
-    mut engines: Vec<Engine<Sockets>>,
+    mut engines: Vec<Runner>,
     cue: Option<Instant>,
     stop: &AtomicBool,
     watch: Option<impl FnOnce()>,
 ) -> io::Result<Tally> {
     // Set once every thread exists; to `None` if one could not be made.
     let start = OnceLock::<Option<Instant>>::new();
-    let run = |mut engine: Engine<Sockets>| {
+    let run = |mut engine: Runner| {
         let waited_before = sys::thread_cpu_wait();
         let Some(start) = *start.wait() else { return Ok(Tally::default()) };
         thread::sleep(start.saturating_duration_since(Instant::now()));
-        engine.wire.start_clock(start);
         let cpu_before = sys::thread_cpu_time()?;
-        let tally = engine.run(stop)?;
+        let tally = engine(start, stop)?;
         let cpu_wait = sys::thread_cpu_wait().zip(waited_before).map(|(now, before)| now - before);
         let cpu = sys::thread_cpu_time()? - cpu_before;
         // A thread that got no requests ends at once, and was not busy.

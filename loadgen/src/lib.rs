@@ -5,8 +5,12 @@
 
 mod destination;
 mod doubts;
+mod drift;
 mod engine;
+mod fault;
 mod generator;
+mod heads;
+mod http2;
 mod intervals;
 mod lead;
 mod load;
@@ -20,12 +24,15 @@ mod requirement;
 mod schedule;
 mod script;
 mod search;
+mod secure;
 mod sockets;
+mod spread;
 mod steps;
 mod sys;
 mod tally;
 mod wire;
 
+pub use drift::Drift;
 pub use generator::{Generator, Portion};
 pub use intervals::Interval;
 pub use load::{Arrivals, Load, Order, Sessions, Verify};
@@ -35,6 +42,7 @@ pub use report::{Failure, Part, Percentiles, Report};
 pub use requirement::Requirement;
 pub use schedule::requested_files;
 pub use search::Search;
+pub use secure::{TlsSettings, TlsVersion};
 pub use steps::Steps;
 
 /// Nanoseconds since the window opened.

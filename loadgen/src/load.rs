@@ -8,7 +8,8 @@ use strum::{Display, EnumString, VariantNames};
 use trial::units::{Rate, Share, Span};
 use trial::{Error, Result};
 
-use crate::{Nanos, Playlist, Steps, nanos};
+use crate::destination::Url;
+use crate::{Drift, Nanos, Playlist, Steps, TlsSettings, nanos};
 
 /// Far above what a machine can send, and low enough that merely counting a schedule keeps pace.
 const HIGHEST_RATE: f64 = 1e7;
@@ -24,6 +25,9 @@ const DEEPEST_PIPELINE: u32 = 1000;
 pub(crate) const LARGEST_BURST_BYTES: usize = 64 << 20;
 const SECONDS_IN_A_YEAR: f64 = 365.0 * 24.0 * 3600.0;
 const CLOSED_LOOP_CONNECTIONS: usize = 64;
+/// The least that RFC 9113 would have a server allow.
+const USUAL_STREAMS: u32 = 100;
+const MOST_STREAMS: u32 = 1000;
 
 #[derive(
     Clone,
@@ -172,6 +176,16 @@ pub struct Load {
     pub lists_served: bool,
     /// Whether the report has an HdrHistogram interval log.
     pub logs_intervals: bool,
+    #[serde(default)]
+    pub tls: TlsSettings,
+    /// Over TLS by ALPN, and in the clear by prior knowledge.
+    #[serde(default)]
+    pub http2: bool,
+    /// A cap on the streams of one connection. By default 100, and in a closed loop, one burst's.
+    #[serde(default)]
+    pub streams: Option<u32>,
+    #[serde(default)]
+    pub drift: Option<Drift>,
 }
 
 fn require(holds: bool, rule: &str) -> Result<()> {
@@ -208,6 +222,10 @@ impl Load {
             fail_fast: false,
             lists_served: false,
             logs_intervals: false,
+            tls: TlsSettings::default(),
+            http2: false,
+            streams: None,
+            drift: None,
         }
     }
 
@@ -231,6 +249,7 @@ impl Load {
         let mut load =
             Self { rate: None, steps: None, sessions: None, skips_pauses: true, ..self.clone() };
         (load.connections, load.arrivals) = (Some(connections), Arrivals::Constant);
+        (load.streams, load.drift) = (None, None);
         load
     }
 
@@ -239,6 +258,25 @@ impl Load {
         self.fileset.as_ref().is_some_and(|recipe| recipe.preset() == Some(Preset::Video))
             && self.playlist.is_none()
             && self.order == Order::ByPopularity
+    }
+
+    /// The name that TLS asks for: that of the Host header, or else of the URL.
+    pub fn server_name(&self) -> Result<String> {
+        let mut fields = self.headers.iter().filter_map(|header| header.split_once(':'));
+        let host = fields.rfind(|(name, _)| name.eq_ignore_ascii_case("host"));
+        let url = host.map_or(self.url.clone(), |(_, host)| format!("https://{}/", host.trim()));
+        Url::parse(&url).map(|url| url.host)
+    }
+
+    pub(crate) fn stream_cap(&self) -> usize {
+        let is_paced = self.rate.is_some() || self.has_sessions();
+        self.streams.unwrap_or(self.pipeline.max(if is_paced { USUAL_STREAMS } else { 1 })) as usize
+    }
+
+    fn has_sessions(&self) -> bool {
+        self.sessions.is_some()
+            || self.is_video()
+            || self.playlist.as_ref().is_some_and(Playlist::has_sessions)
     }
 
     pub(crate) fn is_conditional(&self) -> bool {
@@ -256,6 +294,8 @@ impl Load {
     pub fn check(&self) -> Result<()> {
         self.check_amounts()?;
         self.check_combinations()?;
+        self.check_protocol()?;
+        self.drift.map_or(Ok(()), |drift| drift.check(self))?;
         self.sessions.map_or(Ok(()), |sessions| sessions.check())
     }
 
@@ -295,9 +335,7 @@ impl Load {
     }
 
     fn check_combinations(&self) -> Result<()> {
-        let list = self.playlist.as_ref();
-        let has_sessions =
-            self.sessions.is_some() || self.is_video() || list.is_some_and(Playlist::has_sessions);
+        let (list, has_sessions) = (self.playlist.as_ref(), self.has_sessions());
         require(
             self.sessions.is_none() || !self.is_video() && list.is_none_or(Playlist::is_unordered),
             "sessions cannot be added to videos, or to a list that has an order; leave them out",
@@ -320,6 +358,18 @@ impl Load {
             list.and_then(Playlist::own_rate).is_none()
                 || self.pipeline == 1 && self.arrivals == Arrivals::Constant,
             "a replay has the log's own timing; leave out pipeline and arrivals",
+        )
+    }
+
+    fn check_protocol(&self) -> Result<()> {
+        require(self.http2 || self.streams.is_none(), "streams are HTTP/2's; add http2")?;
+        require(
+            self.streams.is_none_or(|cap| (1..=MOST_STREAMS).contains(&cap)),
+            &format!("the number of streams must be from 1 to {MOST_STREAMS}"),
+        )?;
+        require(
+            !self.tls.insecure || self.tls.cacert.is_none(),
+            "insecure checks no certificate, and cacert does; leave one out",
         )
     }
 

@@ -21,12 +21,14 @@ pub enum Outcome {
     Truncated,
     /// The body's length or bytes are not the file's.
     Corrupt,
-    /// The reply is not HTTP.
+    /// The reply breaks HTTP, or the TLS around it.
     Malformed,
     /// The generator could not send it.
     ClientLimit,
     /// An earlier request of its session failed, or the run was interrupted.
     Abandoned,
+    /// TLS could not be set up: the certificate is not trusted, or the server does not agree.
+    Handshake,
 }
 
 impl Outcome {
@@ -42,6 +44,7 @@ impl Outcome {
             Self::Malformed => "got a reply that is not HTTP",
             Self::ClientLimit => "could not be sent",
             Self::Abandoned => "were abandoned",
+            Self::Handshake => "failed the TLS handshake",
         }
     }
 }

@@ -7,28 +7,44 @@ use serde::{Deserialize, Serialize};
 use trial::{Series, Warning, metrics};
 
 use crate::tally::{MOST_SERVED, Second, Slice, Tally, Times};
-use crate::{Load, Outcome, Outcomes, SECOND, doubts};
+use crate::{Load, Outcome, Outcomes, Playlist, SECOND, doubts};
 
 /// In microseconds; `None` without a sample.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Percentiles {
     pub p50: Option<f64>,
     pub p90: Option<f64>,
     pub p99: Option<f64>,
     pub p999: Option<f64>,
+    #[serde(default)]
+    pub p9999: Option<f64>,
     pub max: Option<f64>,
+    #[serde(default)]
+    pub mean: Option<f64>,
+    #[serde(default)]
+    pub stdev: Option<f64>,
 }
 
 impl Percentiles {
     pub(crate) fn of(Times(times): &Times) -> Self {
-        let at =
-            |quantile| (!times.is_empty()).then(|| times.value_at_quantile(quantile) as f64 / 1e3);
-        Self { p50: at(0.5), p90: at(0.9), p99: at(0.99), p999: at(0.999), max: at(1.0) }
+        let micros = |nanos: f64| (!times.is_empty()).then_some(nanos / 1e3);
+        let [p50, p90, p99, p999, p9999, max] = [0.5, 0.9, 0.99, 0.999, 0.9999, 1.0]
+            .map(|quantile| micros(times.value_at_quantile(quantile) as f64));
+        Self {
+            p50,
+            p90,
+            p99,
+            p999,
+            p9999,
+            max,
+            mean: micros(times.mean()),
+            stdev: micros(times.stdev()),
+        }
     }
 }
 
-/// The requests for files of one size, or those due in one step. Latency has two figures.
+/// The requests for files of one size or for one URL, or those due in one step. Latency has two figures.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Part {
@@ -78,13 +94,19 @@ impl Failure {
         });
         let mut untold = tally.outcomes;
         untold[Outcome::Corrupt] -= tally.corrupt_encodings.values().sum::<u64>();
-        let others = untold.iter().filter(|&(outcome, count)| {
+        let told = |outcome: Outcome| {
+            let own = tally.explained.iter().filter(|one| one.outcome == outcome.to_string());
+            own.map(|one| one.count).sum::<u64>()
+        };
+        let untold = untold.iter().map(|(outcome, count)| (outcome, count - told(outcome)));
+        let others = untold.filter(|&(outcome, count)| {
             count > 0 && !matches!(outcome, Outcome::Ok | Outcome::BadStatus)
         });
         let mut failures: Vec<_> = statuses
             .chain(encoded)
             .chain(others.map(|(outcome, count)| (outcome, outcome.in_words().into(), count)))
             .map(|(outcome, cause, count)| Self { outcome: outcome.to_string(), cause, count })
+            .chain(tally.explained.iter().cloned())
             .collect();
         failures.sort_by_key(|failure| std::cmp::Reverse(failure.count));
         failures
@@ -123,6 +145,9 @@ pub struct Report {
     /// Empty without a file set.
     pub by_size: Vec<Part>,
     pub by_step: Vec<Part>,
+    /// Of a list: its 100 most frequent URLs, the most frequent first, and all others together.
+    #[serde(default)]
+    pub by_url: Vec<Part>,
     pub failures: Vec<Failure>,
     /// How many whole replies had each status.
     #[serde(default)]
@@ -134,13 +159,27 @@ pub struct Report {
     pub latency_us: Percentiles,
     /// From sending to last byte, of whole replies.
     pub service_us: Percentiles,
+    /// From due time to first byte, of `ok` replies.
+    #[serde(default)]
+    pub first_byte_us: Percentiles,
+    /// Of a TLS handshake that succeeded, from the client's hello to the server's last word.
+    #[serde(default)]
+    pub handshake_us: Percentiles,
+    #[serde(default)]
+    pub handshakes: u64,
+    #[serde(default)]
+    pub handshakes_resumed: u64,
+    /// The version and cipher of the first handshake.
+    #[serde(default)]
+    pub tls: Option<String>,
     /// From due time until the generator came to it.
     pub send_lag_us: Percentiles,
     pub bodies_verified: u64,
     pub connections: u64,
     /// Connections opened in place of one that the server closed.
     pub reconnects: u64,
-    /// Bursts sent again because a reused connection closed without a byte of reply.
+    /// Bursts sent again because a reused connection closed without a byte of reply; in HTTP/2,
+    /// requests, and also because the server refused their streams.
     pub retries: u64,
     pub generator_cpu_s: f64,
     /// The longest that any one thread waited for a CPU, where the system tells.
@@ -168,6 +207,8 @@ impl Report {
         let sizes = SIZE_CLASSES.iter().map(|name| (name.to_string(), duration_s));
         let steps = load.steps.iter().flat_map(|steps| steps.all());
         let steps = steps.map(|step| (step.to_string(), step.seconds_before(tally.end)));
+        let urls = load.playlist.iter().flat_map(Playlist::row_names).map(|url| (url, duration_s));
+        let handshakes = tally.handshakes.as_ref();
         let times = [
             ("latency", &tally.latency),
             ("service", &tally.service),
@@ -189,12 +230,18 @@ impl Report {
             requests: tally.outcomes,
             by_size: Part::all(sizes, &tally.by_size),
             by_step: Part::all(steps, &tally.by_step),
+            by_url: Part::all(urls, &tally.by_url),
             statuses: tally.statuses.clone(),
             counted_at_timeout: tally.counted_at_timeout,
             failures: Failure::all(&tally),
             interval_log: None,
             latency_us: Percentiles::of(&tally.latency),
             service_us: Percentiles::of(&tally.service),
+            first_byte_us: Percentiles::of(&tally.first_byte),
+            handshake_us: handshakes.map(|all| Percentiles::of(&all.times)).unwrap_or_default(),
+            handshakes: handshakes.map_or(0, |all| all.times.0.len()),
+            handshakes_resumed: handshakes.map_or(0, |all| all.resumed),
+            tls: handshakes.and_then(|all| all.terms.clone()),
             send_lag_us: Percentiles::of(&tally.send_lag),
             bodies_verified: tally.verified,
             connections: tally.connections,

@@ -4,15 +4,18 @@ use std::collections::HashMap;
 use std::io::Write;
 
 use fileset::Catalog;
-use http::{HeaderName, HeaderValue, Method};
+use http::Method;
 use trial::{Error, Result};
 
-use crate::Load;
 use crate::destination::Url;
+use crate::heads::Heads;
 use crate::script::Ask;
+use crate::{Load, Playlist};
 
 /// For all requests together: a body is repeated for each file.
 const MOST_BYTES: usize = 2 << 30;
+/// In HPACK: a literal with the name of entry 50, `range`, and a place for its value's length.
+const RANGE_FIELD: [u8; 3] = [15, 50 - 15, 0];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -24,11 +27,15 @@ pub(crate) enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Request {
-    start: usize,
-    end: usize,
+    /// Where its head, its body and the next request begin.
+    start: u32,
+    body: u32,
+    end: u32,
     /// The file of the set that it names, and that file's size.
     pub(crate) file: Option<(u32, u64)>,
     pub(crate) kind: Kind,
+    /// Its row of the results by URL.
+    pub(crate) row: Option<u8>,
 }
 
 pub(crate) struct Requests {
@@ -38,7 +45,7 @@ pub(crate) struct Requests {
 
 impl Requests {
     pub(crate) fn new(url: &Url, load: &Load, catalog: Option<&Catalog>) -> Result<Self> {
-        let headers = header_block(url, &load.headers)?;
+        let mut heads = Heads::new(url, load)?;
         let usual =
             load.method.as_deref().unwrap_or(if load.body.is_some() { "POST" } else { "GET" });
         check_method(usual)?;
@@ -51,7 +58,7 @@ impl Requests {
         let mut requests = Self { bytes: Vec::new(), all: Vec::new() };
         let mut add = |method: Option<&str>, target: &str, body: Option<&[u8]>, file| {
             let body = body.or(load.body.as_deref().filter(|_| method.is_none()));
-            requests.add(method.unwrap_or(usual), target, &headers, body, file)
+            requests.add(method.unwrap_or(usual), target, &mut heads, body, file)
         };
         match load.playlist.as_ref().and_then(|playlist| playlist.calls()) {
             Some(calls) => {
@@ -75,6 +82,8 @@ impl Requests {
                 }
             }
         }
+        let rows = load.playlist.iter().flat_map(Playlist::rows);
+        requests.all.iter_mut().zip(rows).for_each(|(request, row)| request.row = Some(row));
         Ok(requests)
     }
 
@@ -82,25 +91,23 @@ impl Requests {
         &mut self,
         method: &str,
         target: &str,
-        headers: &str,
+        heads: &mut Heads,
         body: Option<&[u8]>,
         file: Option<(u32, u64)>,
     ) -> Result<()> {
         let start = self.bytes.len();
-        write!(self.bytes, "{method} {target} HTTP/1.1\r\n{headers}")?;
         // Servers refuse these methods without a length, even with no body.
         let body = body.or(["POST", "PUT", "PATCH"].contains(&method).then_some(&[]));
-        if let Some(body) = body {
-            write!(self.bytes, "Content-Length: {}\r\n", body.len())?;
-        }
-        self.bytes.extend(b"\r\n");
+        heads.write(method, target, body.map(<[u8]>::len), &mut self.bytes)?;
+        let body_start = self.bytes.len();
         self.bytes.extend(body.unwrap_or_default());
         let kind = match (method, body) {
             ("GET", None) => Kind::Get,
             ("HEAD", _) => Kind::Head,
             _ => Kind::Other,
         };
-        self.all.push(Request { start, end: self.bytes.len(), file, kind });
+        let [start, body, end] = [start, body_start, self.bytes.len()].map(|place| place as u32);
+        self.all.push(Request { start, body, end, file, kind, row: None });
         if self.bytes.len() > MOST_BYTES {
             return Err(Error::input(
                 "the requests would take over 2 GiB; use fewer files or a smaller body",
@@ -118,9 +125,40 @@ impl Requests {
     #[inline]
     pub(crate) fn bytes(&self, ask: Ask) -> &[u8] {
         let request = self.get(ask);
-        &self.bytes[request.start..request.end]
+        &self.bytes[request.start as usize..request.end as usize]
     }
 
+    /// How many rows the results by URL have.
+    pub(crate) fn rows(&self) -> usize {
+        self.all
+            .iter()
+            .filter_map(|request| request.row)
+            .max()
+            .map_or(0, |last| usize::from(last) + 1)
+    }
+
+    /// Its block of fields, which is put together in `room` if it has a range, and its body.
+    #[inline]
+    pub(crate) fn for_http2<'s: 'r, 'r>(
+        &'s self,
+        ask: Ask,
+        room: &'r mut Vec<u8>,
+    ) -> (&'r [u8], &'s [u8]) {
+        let request = self.get(ask);
+        let (block, body) = self.bytes(ask).split_at((request.body - request.start) as usize);
+        let (Some((offset, length)), Kind::Get) = (ask.range, request.kind) else {
+            return (block, body);
+        };
+        block.clone_into(room);
+        room.extend(RANGE_FIELD);
+        let start = room.len();
+        // Writing to memory cannot fail.
+        let _ = write!(room, "bytes={offset}-{}", offset + length - 1);
+        room[start - 1] = (room.len() - start) as u8;
+        (room, body)
+    }
+
+    /// Adds it to `out`, in HTTP/1.1.
     pub(crate) fn write(&self, ask: Ask, out: &mut Vec<u8>) {
         out.extend_from_slice(self.bytes(ask));
         if let (Some((offset, length)), Kind::Get) = (ask.range, self.get(ask).kind) {
@@ -138,32 +176,6 @@ pub(crate) fn check_method(method: &str) -> Result<()> {
             Err(Error::input(format!("{method:.40?} is not a method; write it like HEAD or POST")))
         }
     }
-}
-
-fn header_block(url: &Url, headers: &[String]) -> Result<String> {
-    let mut block = String::new();
-    let mut host = url.uri.authority().map_or("", |authority| authority.as_str());
-    for header in headers {
-        let well_formed = |&(name, value): &(&str, &str)| {
-            HeaderName::try_from(name).is_ok() && HeaderValue::try_from(value).is_ok()
-        };
-        let (name, value) = header.split_once(':').filter(well_formed).ok_or_else(|| {
-            Error::input(format!(
-                "{header:?} is not a header; write it on one line as \"Name: value\""
-            ))
-        })?;
-        if ["content-length", "transfer-encoding"].iter().any(|own| name.eq_ignore_ascii_case(own))
-        {
-            return Err(Error::input(format!(
-                "{name} follows from the body; leave that header out"
-            )));
-        } else if name.eq_ignore_ascii_case("host") {
-            host = value.trim();
-        } else {
-            block += &format!("{name}: {}\r\n", value.trim());
-        }
-    }
-    Ok(format!("Host: {host}\r\n{block}"))
 }
 
 #[cfg(test)]
@@ -193,9 +205,11 @@ mod tests {
         for url in [
             "",
             "a:80",
-            "https://a/",
+            "ftp://a/",
             "http://a:99999/",
             "http://u:p@a/",
+            "http://a:pw@a/",
+            "https://a:1@a:2/",
             "http://a/x y",
             "http://:1",
         ] {

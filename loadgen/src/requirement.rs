@@ -49,7 +49,7 @@ impl FromStr for Requirement {
     fn from_str(text: &str) -> Result<Self> {
         let wrong = || {
             Error::input(format!(
-                "{text:?} is not a requirement; write it like p99<10ms (or p50, p90, p999), failed<=1% or goodput>20k"
+                "{text:?} is not a requirement; write it like p99<10ms (or p50, p90, p999, p9999), failed<=1% or goodput>20k"
             ))
         };
         let text = text.replace(' ', "").to_lowercase();
@@ -62,6 +62,7 @@ impl FromStr for Requirement {
             ("p90", true) => (metrics::LATENCY_P90, time),
             ("p99", true) => (metrics::LATENCY_P99, time),
             ("p999", true) => (metrics::LATENCY_P999, time),
+            ("p9999", true) => (metrics::LATENCY_P9999, time),
             ("failed", _) if ["0", "0%"].contains(&bound) => (metrics::FAILED_SHARE, Ok(0.0)),
             ("failed", _) => (metrics::FAILED_SHARE, bound.parse().map(|Share(share)| share)),
             ("goodput", _) => (metrics::GOODPUT, bound.parse().map(|Rate(rate)| rate)),

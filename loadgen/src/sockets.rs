@@ -10,7 +10,7 @@ use mio::{Events, Interest, Poll, Token};
 use socket2::{Domain, Socket, Type};
 
 use crate::lead::Lead;
-use crate::wire::{Ready, Wire};
+use crate::wire::{Ready, Received, Wire};
 use crate::{Nanos, sys};
 
 const TIMER: Token = Token(usize::MAX);
@@ -51,10 +51,6 @@ impl Sockets {
             streams: Vec::new(),
             sink: sys::Sink::new()?,
         })
-    }
-
-    pub(crate) fn start_clock(&mut self, start: Instant) {
-        self.start = start;
     }
 
     /// Returns false if `until` is too near to sleep.
@@ -100,6 +96,10 @@ impl Wire for Sockets {
         self.start.elapsed().as_nanos() as Nanos
     }
 
+    fn start_clock(&mut self, start: Instant) {
+        self.start = start;
+    }
+
     fn connect(&mut self, slot: usize) -> io::Result<()> {
         if self.streams.len() <= slot {
             self.streams.resize_with(slot + 1, || None);
@@ -119,13 +119,13 @@ impl Wire for Sockets {
     }
 
     #[inline]
-    fn receive(&mut self, slot: usize, buffer: &mut [u8]) -> io::Result<usize> {
-        stream(&self.streams, slot)?.read(buffer)
+    fn receive(&mut self, slot: usize, buffer: &mut [u8]) -> io::Result<Received> {
+        Ok(Received::of_read(stream(&self.streams, slot)?.read(buffer)?, buffer.len()))
     }
 
     #[inline]
-    fn discard(&mut self, slot: usize, most: usize) -> io::Result<usize> {
-        self.sink.discard(stream(&self.streams, slot)?, most)
+    fn discard(&mut self, slot: usize, most: usize) -> io::Result<Received> {
+        Ok(Received::of_read(self.sink.discard(stream(&self.streams, slot)?, most)?, most))
     }
 
     fn close(&mut self, slot: usize, abort: bool) {

@@ -68,6 +68,14 @@ impl Steps {
         self.0.partition_point(|step| step.end() <= time).min(self.0.len() - 1)
     }
 
+    /// How many requests fall due before `time`.
+    pub(crate) fn requests_by(&self, time: Nanos) -> f64 {
+        let step = &self.0[self.index_at(time)];
+        let seconds = step.seconds_before(time);
+        let rate_then = step.from + (step.to - step.from) * seconds / step.length.0.as_secs_f64();
+        step.requests_before + seconds * step.from.midpoint(rate_then)
+    }
+
     /// When the request falls due that would be due at `steady` if the rate were always the mean.
     pub(crate) fn warp(&self, steady: f64) -> f64 {
         // The nudge puts a request on a boundary in the later step, whatever the rounding.

@@ -7,11 +7,15 @@ use fileset::size_class;
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
+use crate::fault::Fault;
 use crate::sys::Limit;
-use crate::{Nanos, Outcome, Outcomes, SECOND};
+use crate::{Failure, Nanos, Outcome, Outcomes, SECOND};
 
 /// Bounds the list of files served, at 16 bytes each.
 pub(crate) const MOST_SERVED: usize = 30_000_000;
+
+/// A server could give each failure a cause of its own. The rest are told by their outcome.
+const MOST_CAUSES: usize = 32;
 
 /// What happened in one second of the window.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -82,7 +86,29 @@ impl Times {
     }
 }
 
-/// The requests of one size class, or of one step.
+/// The TLS handshakes that succeeded.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Handshakes {
+    pub(crate) times: Times,
+    pub(crate) resumed: u64,
+    /// The version and cipher of the first.
+    pub(crate) terms: Option<String>,
+}
+
+impl Handshakes {
+    pub(crate) fn record(&mut self, terms: tls::Terms, time: Nanos) {
+        self.times.record(time);
+        self.resumed += u64::from(terms.is_resumed);
+        self.terms.get_or_insert_with(|| terms.to_string());
+    }
+
+    fn merge(mut self, other: Self) -> Self {
+        self.times.0 += other.times.0;
+        Self { resumed: self.resumed + other.resumed, terms: self.terms.or(other.terms), ..self }
+    }
+}
+
+/// The requests of one size class, step or URL.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Slice {
     pub(crate) outcomes: Outcomes,
@@ -104,6 +130,7 @@ pub(crate) struct Settled {
     pub(crate) outcome: Outcome,
     pub(crate) file_size: Option<u64>,
     pub(crate) step: Option<usize>,
+    pub(crate) url: Option<u8>,
     /// `None` where the request says nothing about the server.
     pub(crate) latency: Option<Nanos>,
     /// Of an `ok` reply.
@@ -118,6 +145,7 @@ pub(crate) struct Tally {
     pub(crate) outcomes: Outcomes,
     pub(crate) by_size: Vec<Slice>,
     pub(crate) by_step: Vec<Slice>,
+    pub(crate) by_url: Vec<Slice>,
     /// The requests that would have fallen due in the window if every reply had been instant.
     pub(crate) planned: u64,
     /// These two count whole replies by their status: all of them, and those that failed for it.
@@ -125,6 +153,8 @@ pub(crate) struct Tally {
     pub(crate) bad_statuses: BTreeMap<u16, u64>,
     /// The content codings of the bodies that were not their files'.
     pub(crate) corrupt_encodings: BTreeMap<String, u64>,
+    /// The failures of which more is known than their outcome.
+    pub(crate) explained: Vec<Failure>,
     /// The requests whose latency is the timeout because they failed.
     pub(crate) counted_at_timeout: u64,
     /// When the last `ok` reply in the window ended.
@@ -133,6 +163,9 @@ pub(crate) struct Tally {
     pub(crate) seconds: Vec<Second>,
     pub(crate) latency: Times,
     pub(crate) service: Times,
+    pub(crate) first_byte: Times,
+    /// `None` without TLS.
+    pub(crate) handshakes: Option<Handshakes>,
     pub(crate) send_lag: Times,
     /// The longest that the loop overran a wait: time in which it could not see replies either.
     pub(crate) longest_stall: Nanos,
@@ -182,7 +215,9 @@ impl Tally {
         self.ok_body_bytes += body_bytes;
         latency.iter().for_each(|&latency| self.latency.record(latency));
         let class = request.file_size.map(|size| &mut self.by_size[size_class(size)]);
-        for slice in class.into_iter().chain(request.step.map(|step| &mut self.by_step[step])) {
+        let step = request.step.map(|step| &mut self.by_step[step]);
+        let url = request.url.map(|row| &mut self.by_url[usize::from(row)]);
+        for slice in [class, step, url].into_iter().flatten() {
             slice.outcomes.scheduled += 1;
             slice.outcomes[outcome] += 1;
             latency.iter().for_each(|&latency| slice.latency.record(latency));
@@ -197,12 +232,32 @@ impl Tally {
         }
     }
 
+    /// Notes the cause of one request's failure.
+    pub(crate) fn explain(&mut self, Fault { outcome, cause }: Fault) {
+        if let Some(cause) = cause {
+            self.add_cause(Failure { outcome: outcome.to_string(), cause: cause.into(), count: 1 });
+        }
+    }
+
+    fn add_cause(&mut self, new: Failure) {
+        let has_room = self.explained.len() < MOST_CAUSES;
+        let is_alike = |old: &&mut Failure| old.outcome == new.outcome && old.cause == new.cause;
+        match self.explained.iter_mut().find(is_alike) {
+            Some(old) => old.count += new.count,
+            None => self.explained.extend(has_room.then_some(new)),
+        }
+    }
+
     pub(crate) fn merge(mut self, other: Self) -> Self {
+        other.explained.into_iter().for_each(|failure| self.add_cause(failure));
+        self.handshakes =
+            self.handshakes.into_iter().chain(other.handshakes).reduce(Handshakes::merge);
         self.end = self.end.max(other.end);
         self.interrupted |= other.interrupted;
         self.outcomes += other.outcomes;
         add_slices(&mut self.by_size, other.by_size);
         add_slices(&mut self.by_step, other.by_step);
+        add_slices(&mut self.by_url, other.by_url);
         self.planned += other.planned;
         add_counts(&mut self.statuses, other.statuses);
         add_counts(&mut self.bad_statuses, other.bad_statuses);
@@ -221,6 +276,7 @@ impl Tally {
         }
         self.latency.0 += other.latency.0;
         self.service.0 += other.service.0;
+        self.first_byte.0 += other.first_byte.0;
         self.send_lag.0 += other.send_lag.0;
         self.longest_stall = self.longest_stall.max(other.longest_stall);
         self.ok_body_bytes += other.ok_body_bytes;

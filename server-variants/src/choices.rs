@@ -64,6 +64,44 @@ choices! {
         /// Whichever is free takes the next connection.
         Shared,
     }
+
+    /// Who seals a reply's records.
+    pub enum Tls {
+        #[default]
+        Off,
+        /// The server, which must read the file to do so.
+        User,
+        /// The kernel, so that sendfile still works.
+        Kernel,
+    }
+}
+
+impl Tls {
+    pub fn is_off(&self) -> bool {
+        *self == Self::Off
+    }
+
+    /// What becomes of a send method: in user space, TLS turns sendfile into reads.
+    pub fn turns(self, send: SendMethod) -> SendMethod {
+        match (self, send) {
+            (Self::User, SendMethod::SendfileBlocking | SendMethod::SendfileNonblocking) => {
+                SendMethod::ReadWrite
+            }
+            _ => send,
+        }
+    }
+
+    pub(crate) fn refuses(self, arch: Arch, send: SendMethod) -> Option<String> {
+        match (self, arch) {
+            (Self::User, _) if send != SendMethod::ReadWrite => Some(format!(
+                "TLS in user space cannot send with {send}; use read-write, or the kernel's TLS"
+            )),
+            (Self::Kernel, Arch::Tokio | Arch::Uring) => Some(format!(
+                "`{arch}` has no sendfile, and so no kernel TLS; use TLS in user space"
+            )),
+            _ => None,
+        }
+    }
 }
 
 impl Arch {

@@ -1,7 +1,7 @@
 //! One client's socket, the same under every architecture that waits for readiness.
 
 use std::io::{self, ErrorKind};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
 use crate::dialogue::{Dialogue, LINGER, Next, PATIENCE, READ_BYTES};
@@ -49,7 +49,7 @@ impl Connection {
         Ok(Self {
             socket,
             deadline: Instant::now() + PATIENCE,
-            dialogue: Dialogue::default(),
+            dialogue: Dialogue::new(site).map_err(|error| site.pause_after(&error))?,
             may_have_input: false,
             peer_closed: false,
             _seat: seat,
@@ -99,7 +99,7 @@ impl Connection {
             Next::HandOver => Ok(Some(Need::Writer)),
             Next::Finish => {
                 self.deadline = worker.now + LINGER;
-                self.socket.shutdown(Shutdown::Write).map(|()| None)
+                self.dialogue.transfer.finish(&self.socket).map(|()| None)
             }
         }
     }

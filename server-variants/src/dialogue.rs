@@ -1,8 +1,12 @@
 //! From a client's bytes to the reply that is owed. It owns no socket.
 
+use std::io;
 use std::time::Duration;
 
+use tls::Acceptor;
+
 use crate::http::{self, Afterwards, Head};
+use crate::site::Site;
 use crate::transfer::Transfer;
 use crate::worker::{Role, Worker};
 
@@ -23,22 +27,29 @@ pub(crate) enum Next {
     HandOver,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
-    #[default]
     Serving,
     LastReply,
     Lingering,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Dialogue {
+    /// As it came, but for its first `readable` bytes, which are out of their records.
     pub(crate) input: Vec<u8>,
+    readable: usize,
     pub(crate) transfer: Transfer,
     phase: Phase,
 }
 
 impl Dialogue {
+    pub(crate) fn new(site: &Site) -> io::Result<Self> {
+        let channel = site.acceptor.as_ref().map(Acceptor::accept).transpose();
+        let transfer = Transfer::new(channel.map_err(io::Error::other)?);
+        Ok(Self { input: Vec::new(), readable: 0, transfer, phase: Phase::Serving })
+    }
+
     #[inline]
     pub(crate) fn next(&mut self, worker: &mut Worker) -> Next {
         match self.phase {
@@ -60,9 +71,28 @@ impl Dialogue {
         }
     }
 
+    /// Returns false if the client has closed its channel, or broken it.
+    #[inline]
+    fn open_records(&mut self) -> bool {
+        let start = self.readable;
+        let Some(opened) = self.transfer.open(&mut self.input[start..]) else { return false };
+        self.input.drain(start + opened.plaintext..start + opened.used);
+        self.readable += opened.plaintext;
+        !opened.is_last
+    }
+
     /// Returns what must happen first, if it cannot.
     fn start_reply(&mut self, worker: &mut Worker) -> Option<Next> {
-        let (found, range, wants_body, afterwards, used) = match http::parse(&self.input) {
+        let more_may_come = self.open_records();
+        if !self.transfer.is_done() {
+            return None;
+        }
+        let request = http::parse(&self.input[..self.readable]);
+        let (found, range, wants_body, afterwards, used) = match request {
+            Ok(None) if !more_may_come => {
+                self.phase = Phase::LastReply;
+                return None;
+            }
             Ok(None) => return Some(Next::Receive),
             _ if worker.role == Role::Reader => return Some(Next::HandOver),
             Ok(Some((request, length))) => {
@@ -77,9 +107,10 @@ impl Dialogue {
                 };
                 (found, request.range, request.wants_body, request.afterwards, length)
             }
-            Err(status) => (Err(status), None, false, Afterwards::Close, self.input.len()),
+            Err(status) => (Err(status), None, false, Afterwards::Close, self.readable),
         };
         self.input.drain(..used);
+        self.readable -= used;
         worker.stopwatch.counters.requests.add(1);
         let head = Head::new(found.as_ref().map(|file| file.size).map_err(|&status| status), range);
         head.write(&mut self.transfer.head, afterwards, worker.date());

@@ -18,7 +18,7 @@ mod transfer;
 mod variant;
 mod worker;
 
-pub use choices::{Advice, Arch, Listeners, SendMethod};
+pub use choices::{Advice, Arch, Listeners, SendMethod, Tls};
 pub use server::Server;
 pub use stats::Stats;
 pub use variant::Variant;

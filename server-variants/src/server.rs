@@ -1,11 +1,12 @@
 use std::net::SocketAddr;
 use std::path::Path;
 
+use tls::{Acceptor, Identity};
 use trial::{Context, Error, Result};
 
 use crate::files::Files;
 use crate::site::Site;
-use crate::{Stats, Variant, arch, listener, sys};
+use crate::{Stats, Tls, Variant, arch, listener, sys};
 
 /// A running server. Its threads and processes serve until this process ends.
 pub struct Server {
@@ -14,8 +15,39 @@ pub struct Server {
 }
 
 impl Server {
+    /// With TLS, it signs a certificate for itself.
     pub fn start(folder: &Path, address: SocketAddr, variant: &Variant) -> Result<Self> {
+        let names = ["localhost".into(), address.ip().to_string()];
+        let identity = (!variant.tls.is_off()).then(|| Identity::make(&names)).transpose()?;
+        Self::start_as(identity, folder, address, variant)
+    }
+
+    /// The two files are in PEM.
+    pub fn start_with_certificate(
+        folder: &Path,
+        address: SocketAddr,
+        variant: &Variant,
+        certificate: &Path,
+        key: &Path,
+    ) -> Result<Self> {
+        if variant.tls.is_off() {
+            return Err(Error::input("a certificate is for TLS; turn that on, or leave it out"));
+        }
+        Self::start_as(Some(Identity::read(certificate, key)?), folder, address, variant)
+    }
+
+    fn start_as(
+        identity: Option<Identity>,
+        folder: &Path,
+        address: SocketAddr,
+        variant: &Variant,
+    ) -> Result<Self> {
         variant.check()?;
+        let in_kernel = variant.tls == Tls::Kernel;
+        let acceptor = identity.map(|identity| Acceptor::new(&identity, in_kernel)).transpose()?;
+        if in_kernel {
+            tls::kernel::check()?;
+        }
         if variant.read_ahead.is_some() && !crate::sys::SENDFILE_TAKES_READ_AHEAD {
             return Err(Error::environment(
                 "only FreeBSD's sendfile takes a read_ahead; here, use advice",
@@ -27,7 +59,7 @@ impl Server {
                 folder.display()
             ))
         })?;
-        let site = Site::new(variant, files, sys::shared_board()?);
+        let site = Site::new(variant, files, acceptor, sys::shared_board()?);
         let listeners = listener::bind_all(address, variant)?;
         let address = listeners[0].local_addr()?;
         arch::start(site, folder, listeners)

@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use tls::Acceptor;
+
 use crate::files::Files;
 use crate::stats::Counters;
 use crate::{Arch, Variant, sys};
@@ -27,6 +29,7 @@ pub(crate) struct Board {
 pub(crate) struct Site {
     pub(crate) variant: Variant,
     pub(crate) files: Files,
+    pub(crate) acceptor: Option<Acceptor>,
     pub(crate) board: &'static Board,
     most_connections: usize,
     pub(crate) failure: OnceLock<String>,
@@ -43,12 +46,18 @@ impl Drop for Seat {
 }
 
 impl Site {
-    pub(crate) fn new(variant: &Variant, files: Files, board: &'static Board) -> &'static Self {
+    pub(crate) fn new(
+        variant: &Variant,
+        files: Files,
+        acceptor: Option<Acceptor>,
+        board: &'static Board,
+    ) -> &'static Self {
         let possible = if variant.arch == Arch::Thread { sys::most_threads() } else { usize::MAX };
         let most_connections = variant.connections.unwrap_or(usize::MAX).min(possible);
         Box::leak(Box::new(Self {
             variant: variant.clone(),
             files,
+            acceptor,
             board,
             most_connections,
             failure: OnceLock::new(),

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use trial::units::Size;
 use trial::{Error, Facts, Result};
 
-use crate::{Advice, Arch, Listeners, SendMethod};
+use crate::{Advice, Arch, Listeners, SendMethod, Tls};
 
 /// A blocking send or a disk read holds up its thread, so others must be there to go on.
 const BLOCKING_LOOPS: usize = 16;
@@ -39,6 +39,8 @@ pub struct Variant {
     pub advice: Option<Advice>,
     /// In place of sendfile's own guess. Only FreeBSD has this.
     pub read_ahead: Option<Size>,
+    #[serde(default, skip_serializing_if = "Tls::is_off")]
+    pub tls: Tls,
 }
 
 impl Variant {
@@ -52,6 +54,9 @@ impl Variant {
             return Err(Error::input(format!(
                 "`{arch}` cannot send with {send}: {reason}; `serve --list` shows the pairs"
             )));
+        }
+        if let Some(reason) = self.tls.refuses(arch, send) {
+            return Err(Error::input(reason));
         }
         let given = [
             ("workers", self.workers.is_some()),
@@ -97,6 +102,7 @@ impl Variant {
     fn has(&self, setting: &str) -> bool {
         match setting {
             "workers" => self.arch != Arch::Thread,
+            "tls" => !self.tls.is_off(),
             "readers" => self.arch == Arch::Staged,
             "read_ahead" => {
                 matches!(self.send, SendMethod::SendfileBlocking | SendMethod::SendfileNonblocking)
@@ -124,6 +130,7 @@ impl Variant {
             ("socket_buffer", or_auto(self.socket_buffer.map(|size| size.to_string()))),
             ("advice", self.advice.unwrap_or_default().to_string()),
             ("read_ahead", or_auto(self.read_ahead.map(|size| size.to_string()))),
+            ("tls", self.tls.to_string()),
         ];
         let own = settings.into_iter().filter(|(name, _)| self.has(name));
         own.map(|(name, value)| (name.to_owned(), value)).collect()

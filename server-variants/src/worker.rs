@@ -22,6 +22,8 @@ pub(crate) struct Worker {
     pub(crate) now: Instant,
     /// For `read-write`. It grows on first use, so the other methods pay nothing for it.
     pub(crate) buffer: Vec<u8>,
+    /// The same, once it is sealed for TLS.
+    pub(crate) records: Vec<u8>,
     date: String,
     date_expires: Instant,
 }
@@ -35,6 +37,7 @@ impl Worker {
             stopwatch,
             now,
             buffer: Vec::new(),
+            records: Vec::new(),
             date: String::new(),
             date_expires: now,
         }

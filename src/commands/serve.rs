@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use analysis::{Table, row};
 use serde_json::json;
-use server_variants::{Advice, Arch, Listeners, SendMethod, Server, Variant};
+use server_variants::{Advice, Arch, Listeners, SendMethod, Server, Tls, Variant};
 use strum::VariantArray;
 use trial::units::Size;
 use trial::{Error, Result};
@@ -16,7 +16,8 @@ use crate::output::{Format, table, tell};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   coldserve serve --list
-  coldserve serve files --arch thread --send sendfile-blocking --listen 127.0.0.1:8080")]
+  coldserve serve files --arch thread --send sendfile-blocking --listen 127.0.0.1:8080
+  coldserve serve files --tls kernel --certificate cert.pem --key key.pem --listen 8443")]
 pub(crate) struct Arguments {
     /// The folder to serve
     #[arg(required_unless_present = "list")]
@@ -62,6 +63,15 @@ pub(crate) struct Arguments {
     /// On FreeBSD, what sendfile reads ahead [default: its own guess]
     #[arg(long, value_name = "BYTES")]
     read_ahead: Option<Size>,
+    /// Who seals the records; in user space, that turns sendfile into read-write
+    #[arg(long, default_value_t, value_parser = one_of::<Tls>())]
+    tls: Tls,
+    /// With --tls: a certificate chain, in PEM [default: one that it signs itself]
+    #[arg(long, value_name = "FILE", requires = "key")]
+    certificate: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "certificate")]
+    key: Option<PathBuf>,
     /// Answer to an agent on standard input and output
     #[arg(long, hide = true)]
     supervised: bool,
@@ -79,14 +89,15 @@ fn address(text: &str) -> Result<SocketAddr> {
 
 impl Arguments {
     fn variant(&self) -> Variant {
-        let mut variant = Variant::new(self.arch, self.send.unwrap_or(self.arch.usual_send()));
+        let send = self.tls.turns(self.send.unwrap_or(self.arch.usual_send()));
+        let mut variant = Variant::new(self.arch, send);
         (variant.workers, variant.readers, variant.listeners) =
             (self.workers, self.readers, self.listeners);
         (variant.connections, variant.accept_batch, variant.backlog) =
             (self.connections, self.accept_batch, self.backlog);
         (variant.open_files, variant.socket_buffer, variant.advice) =
             (self.open_files, self.socket_buffer, self.advice);
-        variant.read_ahead = self.read_ahead;
+        (variant.read_ahead, variant.tls) = (self.read_ahead, self.tls);
         variant
     }
 }
@@ -121,16 +132,23 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let (Some(dir), variant) = (&arguments.dir, arguments.variant()) else {
         return list(arguments.format);
     };
+    let start = || match arguments.certificate.as_ref().zip(arguments.key.as_ref()) {
+        Some((certificate, key)) => {
+            Server::start_with_certificate(dir, arguments.listen, &variant, certificate, key)
+        }
+        None => Server::start(dir, arguments.listen, &variant),
+    };
     if arguments.supervised {
-        testbed::supervise(&Server::start(dir, arguments.listen, &variant)?)?;
+        testbed::supervise(&start()?)?;
         return Ok(Exit::Fine);
     }
 
     let stop = crate::stop_flag()?;
-    let server = Server::start(dir, arguments.listen, &variant)?;
+    let server = start()?;
     tell(format_args!(
-        "serving {} on http://{}/ ({}, {})",
+        "serving {} on {}://{}/ ({}, {})",
         dir.display(),
+        if variant.tls.is_off() { "http" } else { "https" },
         server.address(),
         variant.arch,
         variant.send

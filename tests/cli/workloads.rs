@@ -124,3 +124,52 @@ fn httperf_asks_for_the_same_from_one_session_log() {
     assert!(httperf.output().unwrap().status.success());
     assert!(own.len() > 50 && own["POST /b HTTP/1.1"] == 1 && own == asked(2008));
 }
+
+#[test]
+fn a_log_is_replayed_by_its_own_paths_and_each_has_its_results() {
+    let (sandbox, (sender, seen)) = (Sandbox::new(), std::sync::mpsc::channel());
+    let port = crate::support::mock::serve("127.0.0.1", move |request, stream| {
+        sender.send(request.split(" HTTP").next().unwrap().to_owned()).unwrap();
+        let status = if request.contains("gone") { 404 } else { 200 };
+        write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: 0\r\n\r\n").unwrap();
+    });
+    let lines = [
+        (2, "GET /a?q=1", 200),
+        (1, "GET http://elsewhere.example/\\xC3\\xA9 \\\"", 304),
+        (3, "DELETE /a", 200),
+        (4, "HEAD /gone", 404),
+        (5, "GET /a?q=1", 200),
+    ];
+    let line = |(second, request, status)| {
+        format!("::1 - - [17/May/2015:10:05:0{second} +0000] \"{request} HTTP/1.1\" {status} 9\n")
+    };
+    sandbox.write("log", lines.map(line).concat());
+    let load = format!("load http://127.0.0.1:{port}/ --replay log --speed 20 -c 1");
+    let printed = sandbox.run(&format!("{load} --json"), ON_TIME_OR_NOT);
+    printed.complains("1 of the log's lines are left out");
+    assert_eq!(
+        Vec::from_iter(seen.try_iter()),
+        ["GET /%C3%A9%20%22", "GET /a?q=1", "HEAD /gone", "GET /a?q=1"]
+    );
+    let urls = &printed.json()["by_url"];
+    assert_eq!((&urls[0]["name"], &urls[0]["requests"]["ok"]), (&"/a?q=1".into(), &2.into()));
+    assert_eq!(
+        (&urls[2]["name"], &urls[2]["requests"]["bad_status"]),
+        (&"HEAD /gone".into(), &1.into())
+    );
+
+    let text = sandbox.run(&format!("{load} --latency"), ON_TIME_OR_NOT).out;
+    let bars = text.lines().filter(|line| line.contains(" µs ") && line.ends_with('#'));
+    assert_eq!(
+        bars.map(|line| line.split_whitespace().nth(2).unwrap().parse::<u32>().unwrap())
+            .sum::<u32>(),
+        4,
+        "{text}"
+    );
+    assert!(
+        ["first byte", "p99.99", "stdev", "75.00000%", "HEAD /gone"]
+            .iter()
+            .all(|part| text.contains(part)),
+        "{text}"
+    );
+}

@@ -19,8 +19,10 @@ pub const UNACCOUNTED_REQUESTS: &str = "unaccounted-requests";
 // A trial's.
 pub const CACHE_TAKEN: &str = "cache-taken";
 pub const EMULATED_CPU_BOUND: &str = "emulated-cpu-bound";
+pub const FILL_BEHIND: &str = "fill-behind";
 pub const NOT_ASSESSED: &str = "not-assessed";
 pub const NOTHING_ASSESSED: &str = "nothing-assessed";
+pub const NOT_RECOVERED: &str = "not-recovered";
 pub const NO_DISK_TRACE: &str = "no-disk-trace";
 pub const NO_MEMORY_PRESSURE: &str = "no-memory-pressure";
 pub const NO_SHORT_SENDS: &str = "no-short-sends";
@@ -33,6 +35,7 @@ pub const SEARCH_CUT_SHORT: &str = "search-cut-short";
 pub const TOO_LITTLE_MEMORY: &str = "too-little-memory";
 pub const TRACE_LOST: &str = "trace-lost";
 pub const WORSE_THAN_LRU: &str = "worse-than-lru";
+pub const WRITEBACK_NOT_THROTTLED: &str = "writeback-not-throttled";
 
 /// The findings that the cache probe of format 1 looked for. It kept no record of those it ruled out.
 pub const FIRST_FINDINGS: [&str; 3] =

@@ -87,6 +87,9 @@ describe! {
     LATENCY_P90 = "latency_p90_us", "µs", Lower, [NoCause, Percentile(0.1)];
     LATENCY_P99 = "latency_p99_us", "µs", Lower, [NoCause, Percentile(0.01), Column(4), Chart(Latency, "99th percentile of latency (µs, log scale)")];
     LATENCY_P999 = "latency_p999_us", "µs", Lower, [NoCause, Percentile(0.001)];
+    LATENCY_P9999 = "latency_p9999_us", "µs", Lower, [NoCause, Percentile(0.0001)];
+    FIRST_BYTE_P99 = "first_byte_p99_us", "µs", Lower, [NoCause];
+    HANDSHAKE_P50 = "handshake_p50_us", "µs", Lower, [NoCause];
     SEND_LAG_P99 = "send_lag_p99_us", "µs", None, [NoCause];
     SCHEDULED = "scheduled_rps", "1/s", None, [NoCause];
     PLANNED = "planned_rps", "1/s", None, [NoCause];
@@ -101,6 +104,11 @@ describe! {
     DISK_READS = "disk_reads_per_s", "1/s", None, [WholeMachine];
     DISK_READ_KIB = "disk_read_kib_per_s", "KiB/s", None, [WholeMachine, ShowsWarming, FollowsRate];
     AVG_READ_KIB = "avg_read_kib", "KiB", None, [WholeMachine, Chart(Disk, "mean size of a disk read (KiB)")];
+    BLOCKS_OUT = "blocks_out_per_s", "KiB/s", None, [WholeMachine, Column(5), Timeline];
+    DIRTY = "dirty_mib", "MiB", None, [];
+    WRITEBACK = "writeback_mib", "MiB", None, [];
+    FILL = "fill_kib_per_s", "KiB/s", None, [];
+    KERNEL_TLS = "kernel_tls_connections", "", None, [NoCause];
     CPU_USER = "cpu_user_share", "", None, [];
     CPU_SYSTEM = "cpu_system_share", "", None, [];
     CPU_IOWAIT = "cpu_iowait_share", "", None, [];
@@ -128,6 +136,12 @@ describe! {
     MODEL_FIFO = "model_fifo_blocks_in_per_s", "KiB/s", None, [NoCause];
     MODEL_OPTIMAL = "model_optimal_blocks_in_per_s", "KiB/s", None, [NoCause];
     DISK_READS_OVER_LRU = "disk_reads_over_lru", "ratio", Lower, [];
+
+    // Those of a load that drifts.
+    RECOVERY = "recovery_s", "s", Lower, [Column(6)];
+    RECOVERY_READS = "recovery_read_mib", "MiB", Lower, [Column(8)];
+    MODEL_RECOVERY = "model_recovery_s", "s", None, [NoCause, Column(7)];
+    MODEL_RECOVERY_READS = "model_recovery_read_mib", "MiB", None, [NoCause, Column(9)];
 
     // A search's, a command's and a guest's.
     HIGHEST_RATE = "highest_rate_rps", "1/s", Higher, [Headline];

@@ -1,6 +1,7 @@
 //! Which trials were still moving when their window opened.
 
 use trial::metrics::{Role, SCHEDULED};
+use trial::units::Span;
 use trial::{Result, Series};
 
 use super::shape;
@@ -9,6 +10,8 @@ use crate::results::Repeats;
 
 /// The parameter of a benchmark whose rate follows steps or ramps.
 const STEPS: &str = "steps";
+/// That of one whose popularity moves. It begins with when.
+const MOVES: &str = "drift";
 
 /// A series of one trial that was still moving: its name, the repeat, and the change.
 pub(super) type Drift = (String, u32, f64);
@@ -19,9 +22,13 @@ pub(super) fn drifts(
     threshold: f64,
     level_per_trial: f64,
 ) -> Result<Vec<Drift>> {
+    let moves = repeats.benchmark.parameters.get(MOVES);
+    let moves_at = moves.and_then(|times| times.split("..").next()?.parse::<Span>().ok());
+    let steady_seconds = moves_at.map_or(usize::MAX, |at| at.0.as_secs() as usize);
     let mut drifts = Vec::new();
     for trial in repeats.valid() {
         let mut series = store.details(trial)?.series;
+        series.values_mut().for_each(|series| series.values.truncate(steady_seconds));
         let schedule = series.remove(SCHEDULED.name());
         // Trials of format 1 did not keep their schedule.
         let is_unknown_ramp =

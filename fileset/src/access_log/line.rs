@@ -14,24 +14,59 @@ pub(super) struct Entry {
 
 pub(super) const BROKEN: &str = "not a log line";
 
+/// Any request.
+pub(super) struct Request<'a> {
+    pub(super) second: i64,
+    pub(super) method: &'a [u8],
+    /// As the log escapes it.
+    target: &'a [u8],
+    status: &'a [u8],
+    bytes: u64,
+}
+
+impl Request<'_> {
+    /// The target, with what the log escaped and what it should have in percent-encoding.
+    pub(super) fn uri(&self) -> Vec<u8> {
+        let (mut uri, mut rest) = (Vec::new(), self.target);
+        loop {
+            let (text, after): (&[u8], _) = match rest {
+                [] => return uri,
+                [b'\\', b'x', after @ ..] => (b"%", after),
+                [b'\\', b'"', after @ ..] => (b"%22", after),
+                [b'\\', b'\\', after @ ..] => (b"%5C", after),
+                [b' ', after @ ..] => (b"%20", after),
+                _ => rest.split_at(1),
+            };
+            uri.extend(text);
+            rest = after;
+        }
+    }
+}
+
 /// Fails with the reason why the line is skipped.
-pub(super) fn parse(line: &[u8]) -> Result<Entry, &'static str> {
+pub(super) fn request(line: &[u8]) -> Result<Request<'_>, &'static str> {
     // Otherwise a whole file of such lines would pass for its first.
     if line.trim_ascii().contains(&b'\r') {
         return Err("lines that end in a carriage return alone");
     }
     let (second, request, status, bytes) = fields(line).ok_or(BROKEN)?;
     let (method, target) = split(request, b' ').ok_or(BROKEN)?;
+    // The version is missing in HTTP/0.9, and some servers log spaces in a path as they came.
+    let version = target.windows(6).rposition(|bytes| bytes == b" HTTP/").unwrap_or(target.len());
+    Ok(Request { second, method, target: &target[..version], status, bytes })
+}
+
+/// Fails with the reason why the line is skipped.
+pub(super) fn parse(line: &[u8]) -> Result<Entry, &'static str> {
+    let Request { second, method, target, status, bytes } = request(line)?;
     match (method, status) {
         (b"GET", b"200" | b"206") => {}
         (b"GET", b"304") => return Err("not modified, so no file was sent"),
         (b"GET", _) => return Err("an error or a redirect"),
         _ => return Err("not a GET"),
     }
-    // The version is missing in HTTP/0.9, and some servers log spaces in a path as they came.
-    let version = target.windows(6).rposition(|bytes| bytes == b" HTTP/").unwrap_or(target.len());
     let mut hasher = DefaultHasher::new();
-    hasher.write(split(&target[..version], b'?').map_or(&target[..version], |(path, _)| path));
+    hasher.write(split(target, b'?').map_or(target, |(path, _)| path));
     Ok(Entry { file: hasher.finish(), second, bytes, is_partial: status == b"206" })
 }
 

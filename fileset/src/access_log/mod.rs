@@ -41,6 +41,15 @@ pub struct Visits {
     pub seconds: Vec<(u64, usize)>,
 }
 
+impl Visits {
+    fn add(&mut self, second: u64, file: u32) {
+        if self.seconds.last().is_none_or(|&(last, _)| last < second) {
+            self.seconds.push((second, self.files.len()));
+        }
+        self.files.push(file);
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Visit {
     second: i64,
@@ -59,44 +68,10 @@ pub struct AccessLog {
 impl AccessLog {
     /// The file may be gzipped. `keeps_visits` is for [`Self::visits`].
     pub fn read(path: &Path, keeps_visits: bool) -> Result<Self> {
-        let refuse = |why: &dyn std::fmt::Display| {
-            Error::input(format!("cannot use {}: {why}", path.display()))
-        };
-        let log =
-            open(path).and_then(|text| Self::parse(text, keeps_visits)).map_err(|e| refuse(&e))?;
-        if log.rows.is_empty() {
-            let why = log.lines.skipped.iter().max_by_key(|(_, (count, _))| *count);
-            let why = why
-                .map_or("it is empty".into(), |(why, (_, line))| format!("line {line} is {why}"));
-            return Err(refuse(&format_args!(
-                "no line tells of a file that was sent ({why}); give a log in the Common or Combined format"
-            )));
-        }
-        Ok(log)
-    }
-
-    fn parse(mut text: impl BufRead, keeps_visits: bool) -> io::Result<Self> {
-        let (mut log, mut line, mut skipped) = (Self::default(), Vec::new(), BTreeMap::new());
+        let mut log = Self::default();
         let (mut rows_by_path, mut partial_bytes) = (HashMap::new(), HashMap::<u32, f64>::new());
-        for number in 1.. {
-            line.clear();
-            let length = (&mut text).take(LONGEST_LINE).read_until(b'\n', &mut line)?;
-            let entry = match length {
-                0 => break,
-                _ if length as u64 == LONGEST_LINE && !line.ends_with(b"\n") => {
-                    text.skip_until(b'\n').map(|_| Err("longer than 64 KiB"))?
-                }
-                _ if line.trim_ascii().is_empty() => continue,
-                _ => line::parse(&line),
-            };
-            log.lines.read += 1;
-            let entry = match entry {
-                Ok(entry) => entry,
-                Err(reason) => {
-                    skipped.entry(reason).or_insert((0, number)).0 += 1;
-                    continue;
-                }
-            };
+        log.lines = read_lines(path, "a file that was sent", |line| {
+            let entry = line::parse(line)?;
             let index = *rows_by_path.entry(entry.file).or_insert_with(|| {
                 log.rows.push(Row { size: 0, count: 1, weight: 0.0 });
                 log.rows.len() as u32 - 1
@@ -114,18 +89,34 @@ impl AccessLog {
                 row: index,
                 partial_bytes: partial,
             }));
-            if log.rows.len() as u64 > MOST_FILES || log.visits.len() > MOST_VISITS {
-                return Err(io::Error::other(format!(
-                    "line {number} is past the limit of {MOST_FILES} files, or of {MOST_VISITS} requests to replay; use part of the log"
-                )));
-            }
-        }
+            Ok(is_within_limits(index, log.visits.len()))
+        })?;
         for (index, bytes) in partial_bytes {
             let row = &mut log.rows[index as usize];
             row.weight += bytes / row.size as f64;
         }
-        log.lines.skipped = skipped.into_iter().map(|(why, count)| (why.into(), count)).collect();
         Ok(log)
+    }
+
+    /// A log's own GETs and HEADs, whatever their status. `number` counts up from 0 for each new
+    /// method and URI, and refuses one that cannot be sent. The visits' files are those numbers.
+    pub fn requests(
+        path: &Path,
+        mut number: impl FnMut(&str, &[u8]) -> Option<u32>,
+    ) -> Result<(Visits, Lines)> {
+        let mut all = Vec::new();
+        let lines = read_lines(path, "a GET or a HEAD", |line| {
+            let request = line::request(line)?;
+            let method = ["GET", "HEAD"].into_iter().find(|one| one.as_bytes() == request.method);
+            let number = number(method.ok_or("neither a GET nor a HEAD")?, &request.uri());
+            let number = number.ok_or("not for a path")?;
+            all.push((request.second, number));
+            Ok(is_within_limits(number, all.len()))
+        })?;
+        all.sort_by_key(|&(second, _)| second);
+        let mut visits = Visits::default();
+        all.iter().for_each(|&(second, number)| visits.add(second.abs_diff(all[0].0), number));
+        Ok((visits, lines))
     }
 
     /// Fails unless `recipe` was made from this log.
@@ -150,16 +141,67 @@ impl AccessLog {
             let index =
                 heirs.as_ref().map_or(visit.row as usize, |heirs| heirs[visit.row as usize]);
             let copy = Random::new(recipe.seed).bits(place as u64) % rows[index].count;
-            visits.files.push((first_files[index] + copy) as u32);
+            visits.add(
+                visit.second.abs_diff(self.visits[0].second),
+                (first_files[index] + copy) as u32,
+            );
             let partial = visit.partial_bytes.filter(|bytes| bytes.get() < rows[index].size);
             visits.partial.extend(partial.map(|bytes| (place, bytes.get())));
-            let second = visit.second.abs_diff(self.visits[0].second);
-            if visits.seconds.last().is_none_or(|&(last, _)| last < second) {
-                visits.seconds.push((second, place));
-            }
         }
         Ok(visits)
     }
+}
+
+fn is_within_limits(file: u32, visits: usize) -> bool {
+    u64::from(file) < MOST_FILES && visits <= MOST_VISITS
+}
+
+/// Gives each line to `take`, which tells why it skips one, or else whether it has room for it. It
+/// fails if no line tells of what is `sought`.
+fn read_lines(
+    path: &Path,
+    sought: &str,
+    mut take: impl FnMut(&[u8]) -> Result<bool, &'static str>,
+) -> Result<Lines> {
+    let refuse =
+        |why: &dyn std::fmt::Display| Error::input(format!("cannot use {}: {why}", path.display()));
+    let mut text = open(path).map_err(|error| refuse(&error))?;
+    let (mut read, mut line, mut skipped) = (0, Vec::new(), BTreeMap::new());
+    for number in 1.. {
+        line.clear();
+        let length = (&mut text).take(LONGEST_LINE).read_until(b'\n', &mut line);
+        let taken = match length.map_err(|error| refuse(&error))? {
+            0 => break,
+            length if length as u64 == LONGEST_LINE && !line.ends_with(b"\n") => {
+                text.skip_until(b'\n').map_err(|error| refuse(&error))?;
+                Err("longer than 64 KiB")
+            }
+            _ if line.trim_ascii().is_empty() => continue,
+            _ => take(&line),
+        };
+        read += 1;
+        match taken {
+            Ok(true) => {}
+            Ok(false) => {
+                return Err(refuse(&format_args!(
+                    "line {number} is past the limit of {MOST_FILES} files, or of {MOST_VISITS} requests to replay; use part of the log"
+                )));
+            }
+            Err(reason) => skipped.entry(reason).or_insert((0, number)).0 += 1,
+        }
+    }
+    if skipped.values().map(|(count, _)| count).sum::<u64>() == read {
+        let why = skipped.iter().max_by_key(|(_, (count, _))| *count);
+        let why =
+            why.map_or("it is empty".into(), |(why, (_, line))| format!("line {line} is {why}"));
+        return Err(refuse(&format_args!(
+            "no line tells of {sought} ({why}); give a log in the Common or Combined format"
+        )));
+    }
+    Ok(Lines {
+        read,
+        skipped: skipped.into_iter().map(|(why, count)| (why.into(), count)).collect(),
+    })
 }
 
 /// Undoes gzip, and the UTF-16 that Windows' shell writes. Other bytes pass as they are.

@@ -1,10 +1,14 @@
 //! One thread's loop: starts each burst when it is due, and sees that every request is settled.
 
-mod exchange;
+mod books;
+mod http1;
+mod http2;
+mod pool;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -17,12 +21,13 @@ use fileset::{Catalog, SIZE_CLASSES};
 use crate::intervals::{Interval, Recorder};
 use crate::requests::Requests;
 use crate::schedule::{Schedule, Share};
-use crate::script::{Ask, Script, Session};
+use crate::script::{Script, Session};
 use crate::sys::Limit;
-use crate::tally::{Settled, Slice, Tally};
+use crate::tally::{Slice, Tally};
 use crate::wire::{Ready, Wire};
 use crate::{Load, MILLISECOND, Nanos, Outcome, SECOND, nanos};
-use exchange::Slot;
+pub(crate) use http1::Http1;
+pub(crate) use http2::Http2;
 
 /// How often the stop flag is looked at.
 const LONGEST_TICK: Nanos = 50 * MILLISECOND;
@@ -34,6 +39,12 @@ const SHORTEST_TICK: Nanos = 5 * MILLISECOND;
 /// Between polls. A generator that is behind must still read replies, or each late request would
 /// open a connection of its own.
 const STARTS_PER_TURN: usize = 64;
+
+/// One fast connection must not keep the loop from requests that fall due.
+const READS_PER_TURN: usize = 16;
+
+/// It holds the longest handshake message, and still stays in the second-level cache.
+const BUFFER_BYTES: usize = 256 << 10;
 
 /// Sessions that may wait for a connection: 32 MB of them.
 const LONGEST_QUEUE: usize = 1 << 20;
@@ -51,15 +62,44 @@ pub(crate) struct Workload {
     pub(crate) is_conditional: bool,
 }
 
-pub(crate) struct Engine<'a, W> {
+/// What a protocol keeps of its connections.
+pub(crate) trait Protocol<'a>: Sized {
+    /// It also tells how many sessions so many connections can carry.
+    fn new(workload: &'a Workload, connection_cap: usize) -> (Self, usize);
+
+    /// Whether it can take another session, that cap apart.
+    #[inline]
+    fn has_room(&self) -> bool {
+        true
+    }
+}
+
+/// A protocol's part of the engine. Each session in progress has a slot. A burst that is sent ends
+/// in `finish_burst`, or in `fail_session` and `release`.
+pub(crate) trait Exchange {
+    fn send_burst(&mut self, slot: usize, session: Session, now: Nanos);
+    fn on_ready(&mut self, event: Ready);
+    /// Fails each request in flight for whose due time there is a `verdict`, and brings
+    /// `next_timeout` forward for the others.
+    fn expire(&mut self, verdict: impl Fn(Nanos) -> Option<Outcome>, now: Nanos);
+    /// The slot's session is over. Returns whether the slot keeps a connection for the next.
+    fn part_with(&mut self, slot: usize) -> bool;
+    /// Writes what it has held back.
+    #[inline]
+    fn flush(&mut self) {}
+}
+
+pub(crate) struct Engine<'a, W, P> {
     pub(crate) wire: W,
+    protocol: P,
     workload: &'a Workload,
     schedule: Schedule<'a>,
     timeout: Nanos,
     /// Nothing in flight times out before this.
     next_timeout: Nanos,
-    connection_cap: usize,
-    slots: Vec<Slot>,
+    session_cap: usize,
+    /// For each slot, its session if that is in a pause between bursts.
+    resting: Vec<Option<Session>>,
     /// Slots without a session. Those that had a connection when freed are taken first.
     free_connected: Vec<usize>,
     free_unconnected: Vec<usize>,
@@ -68,12 +108,16 @@ pub(crate) struct Engine<'a, W> {
     waiting: VecDeque<Session>,
     ready: Vec<Ready>,
     buffer: Box<[u8]>,
-    burst_bytes: Vec<u8>,
+    /// Requests that had to be put together.
+    request_bytes: Vec<u8>,
     tally: Tally,
     recorder: Option<Recorder>,
 }
 
-impl<'a, W: Wire> Engine<'a, W> {
+impl<'a, W: Wire, P: Protocol<'a>> Engine<'a, W, P>
+where
+    Self: Exchange,
+{
     pub(crate) fn new(
         wire: W,
         workload: &'a Workload,
@@ -82,27 +126,31 @@ impl<'a, W: Wire> Engine<'a, W> {
     ) -> Self {
         let load = &workload.load;
         let own_part = |cap: usize| cap / share.of + usize::from(share.index < cap % share.of);
+        let (protocol, session_cap) =
+            P::new(workload, load.connection_cap().map_or(usize::MAX, own_part));
         Self {
             wire,
+            protocol,
             workload,
             schedule: Schedule::new(load, &workload.script, share),
             timeout: nanos(load.timeout),
             next_timeout: Nanos::MAX,
-            connection_cap: load.connection_cap().map_or(usize::MAX, own_part),
-            slots: Vec::new(),
+            session_cap,
+            resting: Vec::new(),
             free_connected: Vec::new(),
             free_unconnected: Vec::new(),
             paused: BinaryHeap::new(),
             waiting: VecDeque::new(),
             ready: Vec::new(),
-            buffer: vec![0; exchange::BUFFER_BYTES].into(),
-            burst_bytes: Vec::new(),
+            buffer: vec![0; BUFFER_BYTES].into(),
+            request_bytes: Vec::new(),
             tally: Tally {
                 end: load.end(),
                 by_size: Slice::several(
                     workload.catalog.as_ref().map_or(0, |_| SIZE_CLASSES.len()),
                 ),
                 by_step: Slice::several(load.steps.as_ref().map_or(0, |steps| steps.all().len())),
+                by_url: Slice::several(workload.requests.rows()),
                 ..Tally::default()
             },
             recorder: intervals.map(Recorder::new),
@@ -124,8 +172,10 @@ impl<'a, W: Wire> Engine<'a, W> {
             // A closed loop must start more than a turn can finish, to come to use all its connections.
             let mut starts_left = STARTS_PER_TURN << u32::from(self.is_closed_loop());
             self.start_what_is_due(now, &mut starts_left);
+            self.flush();
             if self.is_finished(now) {
                 self.recorder.take().iter_mut().for_each(Recorder::send);
+                self.tally.handshakes = self.wire.take_handshakes();
                 return Ok(std::mem::take(&mut self.tally));
             }
 
@@ -141,6 +191,7 @@ impl<'a, W: Wire> Engine<'a, W> {
                 // Holding requests back until the batch is read would let the server fall asleep,
                 // and waking it costs more than sending does.
                 self.start_what_is_due(self.wire.now(), &mut starts_left);
+                self.flush();
             }
         }
     }
@@ -150,11 +201,11 @@ impl<'a, W: Wire> Engine<'a, W> {
     }
 
     fn sessions_in_progress(&self) -> usize {
-        self.slots.len() - self.free_connected.len() - self.free_unconnected.len()
+        self.resting.len() - self.free_connected.len() - self.free_unconnected.len()
     }
 
     fn has_free_slot(&self) -> bool {
-        self.sessions_in_progress() < self.connection_cap
+        self.sessions_in_progress() < self.session_cap && self.protocol.has_room()
     }
 
     /// When the schedule's next session is due, if it falls inside the window.
@@ -235,18 +286,18 @@ impl<'a, W: Wire> Engine<'a, W> {
 
     fn admit(&mut self, session: Session, now: Nanos) {
         if now - session.due >= self.timeout {
-            return self.fail_session(session, Outcome::Timeout, now);
+            return self.fail_session(session, Outcome::Timeout.into(), now);
         }
         let free = self.free_connected.pop().or_else(|| self.free_unconnected.pop());
         let slot = free.unwrap_or_else(|| {
-            self.slots.push(Slot::default());
-            self.slots.len() - 1
+            self.resting.push(None);
+            self.resting.len() - 1
         });
         self.send_burst(slot, session, now);
     }
 
     fn resume(&mut self, slot: usize, now: Nanos) {
-        match self.slots[slot].resting.take() {
+        match self.resting[slot].take() {
             Some(session) if session.due < self.tally.end && self.fall_due(session, now) => {
                 self.send_burst(slot, session, now);
             }
@@ -258,75 +309,18 @@ impl<'a, W: Wire> Engine<'a, W> {
     fn finish_burst(&mut self, slot: usize, session: Session, now: Nanos) {
         match self.workload.script.next_burst(session, now) {
             Some(next) if next.due < self.tally.end => {
-                self.slots[slot].resting = Some(next);
+                self.resting[slot] = Some(next);
                 self.paused.push(Reverse((next.due, slot)));
             }
             _ => self.release(slot),
         }
     }
 
-    /// Plain load keeps its connections. A session's connection ends with it.
     fn release(&mut self, slot: usize) {
-        let Workload { load, script, .. } = self.workload;
-        let is_spent = |most| self.slots[slot].replies >= u64::from(most);
-        if !script.shares_connections() || load.requests_per_connection.is_some_and(is_spent) {
-            self.disconnect(slot, false);
-            self.slots[slot].closed_by_server = false;
-        }
-        match self.slots[slot].connected {
+        match self.part_with(slot) {
             true => self.free_connected.push(slot),
             false => self.free_unconnected.push(slot),
         }
-    }
-
-    fn hit_limit(&mut self, session: Session, limit: Limit, now: Nanos) {
-        *self.tally.limits.entry(limit).or_default() += 1;
-        self.fail_session(session, Outcome::ClientLimit, now);
-    }
-
-    /// Gives the session's oldest open request `outcome`, and abandons all the rest of it that
-    /// would have been due inside the window.
-    fn fail_session(&mut self, session: Session, mut outcome: Outcome, now: Nanos) {
-        let waited = now - session.due;
-        let latency = match outcome {
-            Outcome::ClientLimit => None,
-            Outcome::Abandoned => Some(waited),
-            // At the timeout, so that fast errors never look like speed.
-            _ => Some(self.timeout),
-        };
-        let script = &self.workload.script;
-        for (later, burst) in script.bursts(session).enumerate() {
-            if later > 0 {
-                if burst.due >= self.tally.end {
-                    break;
-                }
-                self.tally.schedule(burst.burst_end - burst.next, burst.due);
-            }
-            for position in burst.next..burst.burst_end {
-                self.settle(script.ask(session.id, position), burst.due, outcome, latency, 0, now);
-                outcome = Outcome::Abandoned;
-            }
-        }
-    }
-
-    #[inline]
-    fn settle(
-        &mut self,
-        ask: Ask,
-        due: Nanos,
-        outcome: Outcome,
-        latency: Option<Nanos>,
-        body_bytes: u64,
-        now: Nanos,
-    ) {
-        let Workload { load, requests, .. } = self.workload;
-        let file_size = requests.get(ask).file.map(|(_, size)| size);
-        let step = load.steps.as_ref().map(|steps| steps.index_at(due));
-        let request = Settled { outcome, file_size, step, latency, body_bytes };
-        self.tally.settle(request, now);
-        let is_at_timeout = outcome != Outcome::Ok && latency == Some(self.timeout);
-        self.tally.counted_at_timeout += u64::from(is_at_timeout);
-        self.recorder.iter_mut().for_each(|recorder| recorder.record(request, now));
     }
 
     fn tick(&mut self, now: Nanos, stop: bool) {
@@ -335,31 +329,25 @@ impl<'a, W: Wire> Engine<'a, W> {
             self.tally.interrupted = true;
             self.tally.end = self.tally.end.min(now);
             for Reverse((_, slot)) in std::mem::take(&mut self.paused) {
-                self.slots[slot].resting = None;
+                self.resting[slot] = None;
                 self.release(slot);
             }
         }
         let grace_is_over = self.tally.interrupted && now >= self.tally.end + GRACE;
         let timeout = self.timeout;
-        let verdict = |session: &Session| match now - session.due >= timeout {
+        let verdict = |due: Nanos| match now - due >= timeout {
             true => Some(Outcome::Timeout),
             false => grace_is_over.then_some(Outcome::Abandoned),
         };
         if now >= self.next_timeout || grace_is_over {
             self.next_timeout = Nanos::MAX;
-            for slot in 0..self.slots.len() {
-                let Some(session) = self.slots[slot].in_flight else { continue };
-                match verdict(&session) {
-                    Some(outcome) => self.fail(slot, outcome, now),
-                    None => self.next_timeout = self.next_timeout.min(session.due + timeout),
-                }
-            }
+            self.expire(verdict, now);
         }
         while let Some(&session) = self.waiting.front()
-            && let Some(outcome) = verdict(&session)
+            && let Some(outcome) = verdict(session.due)
         {
             self.waiting.pop_front();
-            self.fail_session(session, outcome, now);
+            self.fail_session(session, outcome.into(), now);
         }
     }
 

@@ -1,5 +1,6 @@
 //! Users' own requests: lists of URLs, httperf's files, and access logs.
 
+mod rows;
 #[cfg(test)]
 mod tests;
 mod urls;
@@ -29,10 +30,25 @@ pub struct Playlist(pub(crate) Arc<List>);
 /// Numbers are places among the calls.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum List {
-    Weighted { calls: Vec<Call>, weights: Vec<f64> },
-    InTurn { calls: Vec<Call>, order: Vec<u32> },
-    Sessions { calls: Vec<Call>, sessions: Vec<Vec<Step>> },
+    Weighted {
+        calls: Vec<Call>,
+        weights: Vec<f64>,
+    },
+    InTurn {
+        calls: Vec<Call>,
+        order: Vec<u32>,
+    },
+    Sessions {
+        calls: Vec<Call>,
+        sessions: Vec<Vec<Step>>,
+    },
     Log(Visits),
+    /// A log's own requests. Its visits' files are calls.
+    Paths {
+        calls: Vec<Call>,
+        visits: Visits,
+        lines_left_out: u64,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -87,6 +103,22 @@ impl Playlist {
         Ok(Self(List::Log(AccessLog::read(path, true)?.visits(recipe)?).into()))
     }
 
+    /// An access log's order and timing, with the paths that it has. Only GET and HEAD are replayed.
+    pub fn of_logged_paths(path: &Path) -> Result<Self> {
+        let mut calls = Calls::default();
+        let (visits, lines) = AccessLog::requests(path, |method, uri| {
+            let method = (method != "GET").then(|| method.into());
+            Some(calls.number(Call { uri: target(uri).ok()?, method, body: None }))
+        })?;
+        let lines_left_out = lines.skipped.values().map(|(count, _)| count).sum();
+        Ok(Self(List::Paths { calls: calls.into_list(), visits, lines_left_out }.into()))
+    }
+
+    /// How many lines of the log whose paths it has are not replayed.
+    pub fn lines_left_out(&self) -> u64 {
+        if let List::Paths { lines_left_out, .. } = *self.0 { lines_left_out } else { 0 }
+    }
+
     /// How many requests go through it once, if it has an order.
     pub fn requests(&self) -> Option<u64> {
         match &*self.0 {
@@ -95,13 +127,13 @@ impl Playlist {
             List::Sessions { sessions, .. } => {
                 Some(sessions.iter().map(|steps| steps.len() as u64).sum())
             }
-            List::Log(visits) => Some(visits.files.len() as u64),
+            List::Log(visits) | List::Paths { visits, .. } => Some(visits.files.len() as u64),
         }
     }
 
     /// A log's mean rate, at which a replay takes as long as the log did.
     pub fn own_rate(&self) -> Option<Rate> {
-        let List::Log(visits) = &*self.0 else { return None };
+        let (List::Log(visits) | List::Paths { visits, .. }) = &*self.0 else { return None };
         Some(Rate(visits.files.len() as f64 / (visits.seconds.last()?.0 + 1) as f64))
     }
 
@@ -114,6 +146,7 @@ impl Playlist {
         match &*self.0 {
             List::Weighted { calls, .. }
             | List::InTurn { calls, .. }
+            | List::Paths { calls, .. }
             | List::Sessions { calls, .. } => Some(calls),
             List::Log(_) => None,
         }

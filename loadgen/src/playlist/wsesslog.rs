@@ -122,7 +122,8 @@ pub fn write_wsesslog(load: &Load, mut out: impl Write) -> Result<u64> {
             "give a count, or a rate and a duration, to say how much to write",
         ));
     }
-    let Workload { script, requests, .. } = &Workload::new(load)?;
+    let Workload { script, requests, .. } =
+        &Workload::new(&Load { http2: false, streams: None, ..load.clone() })?;
     let mut sessions = 0;
     for session in Schedule::new(load, script, Share::WHOLE).filter(|session| session.id >= 0) {
         let mut bursts = script.bursts(session).peekable();

@@ -2,4 +2,4 @@ mod parser;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use parser::{Reply, ReplyParser};
+pub(crate) use parser::{Reply, ReplyParser, encoding_named, number};

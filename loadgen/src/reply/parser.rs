@@ -224,7 +224,7 @@ fn parse_chunk_line(
     Ok(Some((end + 1, next)))
 }
 
-fn number(text: &[u8], radix: u32) -> Result<u64, Malformed> {
+pub(crate) fn number(text: &[u8], radix: u32) -> Result<u64, Malformed> {
     let digits = text.trim_ascii();
     let value = digits.iter().try_fold(0_u64, |value, &digit| {
         value.checked_mul(radix.into())?.checked_add(char::from(digit).to_digit(radix)?.into())
@@ -233,7 +233,7 @@ fn number(text: &[u8], radix: u32) -> Result<u64, Malformed> {
 }
 
 /// `None` if the value of Content-Encoding leaves the body as it is.
-fn encoding_named(value: &[u8]) -> Option<&'static str> {
+pub(crate) fn encoding_named(value: &[u8]) -> Option<&'static str> {
     let is = |name: &str| value.trim_ascii().eq_ignore_ascii_case(name.as_bytes());
     (!is("identity") && !is(""))
         .then(|| ENCODINGS.into_iter().find(|name| is(name)).unwrap_or("unknown"))

@@ -6,9 +6,13 @@ mod video;
 
 use fileset::{Catalog, Random, Sampler};
 
+use crate::drift::Moves;
 use crate::playlist::{List, Step};
 use crate::{Arrivals, Load, Nanos, Order, Playlist, Sessions, nanos};
 use video::Viewers;
+
+/// Branches 5 and 6 of a seed are the testbed's.
+const DRIFT_BRANCH: u64 = 7;
 
 /// A session and how far it has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +58,7 @@ pub(crate) struct Script {
     playlist: Option<Playlist>,
     /// Picks requests, unless they come in an order.
     sampler: Option<Sampler>,
+    moves: Option<Moves>,
     files: usize,
     arrivals: Arrivals,
     skips_pauses: bool,
@@ -83,10 +88,11 @@ impl Script {
             None if load.order == Order::ByPopularity => catalog.map(Catalog::sampler),
             _ => None,
         };
-        Self {
+        let mut script = Self {
             shape,
             playlist: load.playlist.clone(),
             sampler,
+            moves: None,
             files: catalog.map_or(1, |catalog| catalog.files().len()),
             arrivals: load.arrivals,
             skips_pauses: load.skips_pauses,
@@ -95,7 +101,24 @@ impl Script {
             lengths,
             bursts,
             gaps,
-        }
+        };
+        script.moves = load.drift.zip(catalog).map(|(drift, catalog)| {
+            // A session's files must follow from its number, so that stands in for the clock.
+            let sessions = [drift.start, drift.end].map(|time| {
+                let steady = || load.rate.map_or(0.0, |rate| rate.0) * time.0.as_secs_f64();
+                let requests =
+                    load.steps().map_or_else(steady, |steps| steps.requests_by(nanos(time)));
+                requests / script.mean_requests()
+            });
+            Moves::new(catalog, sessions, Random::new(load.seed).branch(DRIFT_BRANCH))
+        });
+        script
+    }
+
+    #[inline]
+    fn pick(&self, sampler: &Sampler, bits: u64, session: i64) -> usize {
+        let file = sampler.pick(bits);
+        self.moves.as_ref().map_or(file, |moves| moves.file_for(file, session))
     }
 
     fn list(&self) -> Option<&List> {
@@ -158,7 +181,7 @@ impl Script {
     #[inline]
     pub(crate) fn gap(&self, id: i64) -> f64 {
         match (self.list(), self.arrivals) {
-            (Some(List::Log(visits)), _) => replay::gap(visits, id),
+            (Some(List::Log(visits) | List::Paths { visits, .. }), _) => replay::gap(visits, id),
             (_, Arrivals::Constant) => 1.0,
             // The system's logarithm may differ in the last bit from one machine to another.
             (_, Arrivals::Poisson) => -libm::log(1.0 - self.gaps.fraction(id as u64)),
@@ -223,15 +246,17 @@ impl Script {
         };
         let (request, range) = match (&self.shape, &self.sampler, self.list()) {
             (Shape::Video(viewers), Some(sampler), _) => {
-                let file = sampler.pick(random.bits(0));
+                let file = self.pick(sampler, random.bits(0), session);
                 (file, viewers.range(file, position))
             }
-            (_, Some(sampler), _) => (sampler.pick(bits), None),
+            (_, Some(sampler), _) => (self.pick(sampler, bits, session), None),
             (Shape::Recorded, ..) => {
                 (self.recorded(session)[position as usize].call as usize, None)
             }
             (.., Some(List::InTurn { order, .. })) => (order[turn(order.len())] as usize, None),
-            (.., Some(List::Log(visits))) => replay::ask(visits, turn(visits.files.len())),
+            (.., Some(List::Log(visits) | List::Paths { visits, .. })) => {
+                replay::ask(visits, turn(visits.files.len()))
+            }
             _ if self.files == 1 => (0, None),
             _ => (turn(self.files), None),
         };

@@ -1,8 +1,9 @@
-//! What differs by operating system.
+//! What differs by operating system, and the calls into C.
 #![allow(unsafe_code)]
 
 #[cfg(target_os = "freebsd")]
 mod freebsd;
+pub(crate) mod hpack;
 #[cfg(target_os = "linux")]
 mod linux;
 

@@ -47,6 +47,7 @@ pub(super) fn start(
 }
 
 fn serve(parent: &Site, folder: &Path, listener: TcpListener, number: usize) -> io::Result<()> {
-    let site = Site::new(&parent.variant, Files::new(folder, &parent.variant)?, parent.board);
+    let files = Files::new(folder, &parent.variant)?;
+    let site = Site::new(&parent.variant, files, parent.acceptor.clone(), parent.board);
     Err(EventLoop::new(Some(listener), None)?.run(Worker::new(site, Role::Whole, number)))
 }

@@ -84,8 +84,10 @@ impl Loop {
                 self.ring.timer(ACCEPT_AGAIN, self.worker.site.pause_after(&error))
             }
             Done::Accepted(Ok(socket)) => {
-                if let Some(_seat) = self.next_seat.take() {
-                    let (dialogue, deadline) = (Dialogue::default(), self.worker.now + PATIENCE);
+                if let Some(_seat) = self.next_seat.take()
+                    && let Ok(dialogue) = Dialogue::new(self.worker.site)
+                {
+                    let deadline = self.worker.now + PATIENCE;
                     let key = self.clients.insert(Client { socket, dialogue, deadline, _seat });
                     self.go_on(key);
                 }
@@ -95,7 +97,7 @@ impl Loop {
                 self.clients[key].dialogue.input = input;
                 self.go_on(key);
             }
-            Done::Read(key, piece) => self.send(key, piece),
+            Done::Read(key, piece) => self.seal_and_send(key, piece),
             Done::Sent(key, piece, sent) => self.after_send(key, piece, sent),
             Done::Failed(key) => drop(self.clients.remove(key)),
         }
@@ -112,6 +114,9 @@ impl Loop {
     fn go_on(&mut self, key: usize) {
         let Client { socket, dialogue, deadline, .. } = &mut self.clients[key];
         match dialogue.next(&mut self.worker) {
+            Next::Send if !dialogue.transfer.sealed.is_empty() => {
+                self.ring.send(key, socket, std::mem::take(&mut dialogue.transfer.sealed))
+            }
             Next::Send => {
                 let mut piece = self.spare_buffers.pop().unwrap_or_default();
                 piece.extend(&dialogue.transfer.head);
@@ -119,18 +124,31 @@ impl Loop {
                     Some((body, offset, length)) => {
                         self.ring.read(key, &body.file, piece, offset, length)
                     }
-                    None => self.send(key, piece),
+                    None => self.seal_and_send(key, piece),
                 }
             }
             Next::Receive => {
                 self.ring.receive(key, socket, std::mem::take(&mut dialogue.input), READ_BYTES)
             }
-            Next::Finish if socket.shutdown(Shutdown::Write).is_ok() => {
+            Next::Finish if dialogue.transfer.finish(socket).is_ok() => {
                 *deadline = self.worker.now + LINGER;
                 self.go_on(key);
             }
             Next::Finish | Next::HandOver => drop(self.clients.remove(key)),
         }
+    }
+
+    fn seal_and_send(&mut self, key: usize, mut piece: Vec<u8>) {
+        let (transfer, records) =
+            (&mut self.clients[key].dialogue.transfer, &mut self.worker.records);
+        if transfer.has_tls() {
+            records.clear();
+            if transfer.seal(&piece, records).is_err() {
+                return drop(self.clients.remove(key));
+            }
+            std::mem::swap(&mut piece, records);
+        }
+        self.send(key, piece);
     }
 
     fn send(&mut self, key: usize, piece: Vec<u8>) {
@@ -142,7 +160,8 @@ impl Loop {
         self.worker.stopwatch.counters.note_send(&Ok(sent), piece.len());
         client.deadline = self.worker.now + PATIENCE;
         piece.drain(..sent);
-        if client.dialogue.transfer.note_sent(sent).is_err() {
+        let transfer = &mut client.dialogue.transfer;
+        if !transfer.has_tls() && transfer.note_sent(sent).is_err() {
             self.clients.remove(key);
         } else if !piece.is_empty() {
             self.send(key, piece);

@@ -15,7 +15,7 @@ use crate::output::Format;
 Examples:
   coldserve load http://127.0.0.1:8080/index.html -R 20k -d 30s --require 'p99<10ms'
   coldserve load http://127.0.0.1:8080/ --fileset files -R 2000 --arrivals poisson --sessions
-  coldserve load http://127.0.0.1:8080/ --fileset files --replay access.log --speed 60
+  coldserve load https://localhost:8443/ --http2 --cacert cert.pem --replay access.log --speed 60
   coldserve load http://127.0.0.1:8080/ --urls urls.txt --search --require 'p99<10ms' -d 5s"
 )]
 pub(crate) struct Arguments {
@@ -62,8 +62,8 @@ struct RequestArguments {
     /// Ask for this file set's files by popularity, and check the replies against it
     #[arg(long, value_name = "DIR")]
     fileset: Option<PathBuf>,
-    /// Follow the order and timing of the access log that the file set was made from
-    #[arg(long, value_name = "LOG", requires = "fileset")]
+    /// Follow an access log's order and timing: its own paths, or the file set that was made from it
+    #[arg(long, value_name = "LOG")]
     replay: Option<PathBuf>,
 }
 
@@ -96,6 +96,9 @@ pub(super) struct ResultArguments {
     /// Show each second as it ends [default: on a terminal]
     #[arg(long)]
     pub(super) live: bool,
+    /// Also print latency at each percentile, as wrk2 does
+    #[arg(short = 'L', long)]
+    pub(super) latency: bool,
     /// Write each second's latencies as an HdrHistogram interval log
     #[arg(long, value_name = "FILE", conflicts_with = "search")]
     pub(super) hdr_log: Option<PathBuf>,

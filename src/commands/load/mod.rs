@@ -5,7 +5,7 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
-use loadgen::{Generator, Interval, Load, Outcome, Report, Requirement, Search};
+use loadgen::{Generator, Interval, Load, Outcome, Playlist, Report, Requirement, Search};
 use serde_json::json;
 use trial::{Error, Measurement, Result};
 
@@ -38,6 +38,11 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     }
 
     let generator = Generator::new(&load)?;
+    if let Some(lines @ 1..) = load.playlist.as_ref().map(Playlist::lines_left_out) {
+        tell(format_args!(
+            "{lines} of the log's lines are left out: only a GET or a HEAD is replayed"
+        ));
+    }
     let hdr_log = results.hdr_log.as_deref().map(create).transpose()?;
     let show = |interval: &Interval| tell(text::second(interval));
     let watcher = (results.live || std::io::stderr().is_terminal()).then_some(&show as _);
@@ -51,7 +56,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         .collect();
     let is_fine = report.valid && report.requests[Outcome::Ok] > 0 && missed.is_empty();
     report.warnings.extend(missed);
-    results.format.print(&report, || text::report(&report))?;
+    results.format.print(&report, || text::report(&report, results.latency))?;
     hdr_log.zip(intervals).map(|(mut file, log)| file.write_all(log.as_bytes())).transpose()?;
     if report.interrupted {
         return Err(Error::interrupted());

@@ -6,15 +6,28 @@ use crate::output::{table, warnings};
 
 /// A schedule within this share of the rate asked for is told as that rate alone.
 const AS_ASKED: f64 = 0.005;
+/// The JSON has the rest.
+const URLS_SHOWN: usize = 20;
+const BAR_WIDTH: u64 = 40;
 
-pub(super) fn report(report: &Report) -> String {
+pub(super) fn report(report: &Report, with_spectrum: bool) -> String {
     let ending = if report.interrupted { ", interrupted" } else { "" };
     let failed = report.counted_at_timeout as f64 / report.requests.scheduled as f64;
     let times = [
         percentile_row("latency", report.latency_us, failed),
+        percentile_row("first byte", report.first_byte_us, 0.0),
         percentile_row("service", report.service_us, 0.0),
         percentile_row("send lag", report.send_lag_us, 0.0),
     ];
+    let handshakes =
+        report.tls.as_ref().map(|_| percentile_row("handshake", report.handshake_us, 0.0));
+    let tls = report.tls.as_ref().map_or(String::new(), |terms| {
+        format!(
+            "tls       {terms}; {} handshakes, {} of them resumed\n",
+            report.handshakes, report.handshakes_resumed
+        )
+    });
+    let header = row!["µs", "p50", "p90", "p99", "p99.9", "p99.99", "max", "mean", "stdev"];
     let statuses: Vec<_> =
         report.statuses.iter().map(|(status, count)| format!("{count} of {status}")).collect();
     let mut text = format!(
@@ -23,7 +36,7 @@ pub(super) fn report(report: &Report) -> String {
          requests  {}\n\
          statuses  {}\n\
          bodies    {}, {} checked byte for byte\n\
-         opened    {} connections, {} of them after the server closed one\n\n{}",
+         opened    {} connections, {} of them after the server closed one\n{tls}\n{}",
         figure(report.duration_s),
         pace(report),
         figure(report.goodput_rps),
@@ -34,7 +47,7 @@ pub(super) fn report(report: &Report) -> String {
         report.bodies_verified,
         report.connections,
         report.reconnects,
-        table(&Table::new(row!["µs", "p50", "p90", "p99", "p99.9", "max"], 1, times)),
+        table(&Table::new(header, 1, times.into_iter().chain(handshakes))),
     );
     if report.counted_at_timeout > 0 {
         text += &format!(
@@ -44,8 +57,14 @@ pub(super) fn report(report: &Report) -> String {
     }
     let failures =
         report.failures.iter().map(|failure| format!("{} {}\n", failure.count, failure.cause));
-    let sections =
-        [parts("step", &report.by_step), parts("file size", &report.by_size), failures.collect()];
+    let sections = [
+        histogram(report),
+        if with_spectrum { spectrum(report) } else { String::new() },
+        parts("step", &report.by_step),
+        parts("file size", &report.by_size),
+        urls(&report.by_url),
+        failures.collect(),
+    ];
     sections
         .iter()
         .filter(|section| !section.is_empty())
@@ -75,10 +94,37 @@ fn outcomes(requests: &Outcomes) -> String {
 
 /// `failed` is the share of the requests that count at the timeout.
 fn percentile_row(name: &str, times: Percentiles, failed: f64) -> Vec<String> {
-    let Percentiles { p50, p90, p99, p999, max, .. } = times;
-    let tails = [(p50, 0.5), (p90, 0.1), (p99, 0.01), (p999, 0.001), (max, 0.0)];
+    let Percentiles { p50, p90, p99, p999, p9999, max, mean, stdev, .. } = times;
+    let tails = [(p50, 0.5), (p90, 0.1), (p99, 0.01), (p999, 0.001), (p9999, 0.0001), (max, 0.0)];
     let cells = tails.map(|(microseconds, tail)| marked(microseconds, failed > tail));
-    [name.to_owned()].into_iter().chain(cells).collect()
+    [name.to_owned()].into_iter().chain(cells).chain([mean, stdev].map(time)).collect()
+}
+
+fn histogram(report: &Report) -> String {
+    let bins = report.latency_histogram();
+    let most = bins.iter().map(|&(_, count)| count).max().unwrap_or(1);
+    let line = |&(bound, count): &(u64, u64)| {
+        let bar = "#".repeat((count * BAR_WIDTH).div_ceil(most) as usize);
+        format!("{:>13} µs {:>11}  {bar}", figure(bound as f64), count).trim_end().to_owned() + "\n"
+    };
+    let title = (!bins.is_empty()).then(|| format!("{:>16} {:>11}\n", "latency up to", "requests"));
+    title.into_iter().chain(bins.iter().map(line)).collect()
+}
+
+fn spectrum(report: &Report) -> String {
+    let row = |(quantile, microseconds): (f64, f64)| {
+        row![format!("{:.5}%", 100.0 * quantile), figure(microseconds)]
+    };
+    table(&Table::new(
+        row!["percentile", "latency µs"],
+        0,
+        report.latency_spectrum().into_iter().map(row),
+    ))
+}
+
+fn urls(all: &[Part]) -> String {
+    let shown = parts("URL", &all[..all.len().min(URLS_SHOWN)]);
+    if all.len() > URLS_SHOWN { shown + "--json has more URLs\n" } else { shown }
 }
 
 fn marked(microseconds: Option<f64>, is_timeout: bool) -> String {
@@ -141,5 +187,5 @@ pub(super) fn search(found: &Search, target: &[Requirement], telling: Option<&Re
             format!("{rate} requests a second is the highest rate that meets {target}.")
         }
     };
-    format!("{answer}\n\n{}", telling.map_or(String::new(), report))
+    format!("{answer}\n\n{}", telling.map_or(String::new(), |telling| report(telling, false)))
 }

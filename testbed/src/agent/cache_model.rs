@@ -1,10 +1,12 @@
 //! What simple caches would have read for a web trial's requests, and what stayed cached.
 
-use fileset::{Catalog, FileSet, Policy, Recipe, Replay};
+use fileset::{Catalog, FileSet, Policy, Replay};
 use strum::VariantArray;
 
 use trial::metrics::{self, Description};
-use trial::{Breakdown, Measurement, Result};
+use trial::{Breakdown, Measurement, Result, Series};
+
+use super::requests::ReplayServed;
 
 const MIB: f64 = (1 << 20) as f64;
 /// The miss curve's sizes, as multiples of the real cache.
@@ -14,15 +16,29 @@ const MOST_REQUESTS_FOR_CURVE: usize = 2_000_000;
 
 /// Replays the files that some loads really got. The last load, of `seconds`, is counted, and those
 /// before it warm the cache. A load that did not list its files leaves nothing to say.
-pub(super) fn replay(
-    recipe: &Recipe,
-    served: &[Option<Vec<u32>>],
-    cache_mib: f64,
-    seconds: f64,
-) -> Result<Measurement> {
+pub(super) fn replay(request: &ReplayServed, served: &[Option<Vec<u32>>]) -> Result<Measurement> {
+    let ReplayServed { recipe, cache_mib, seconds, each_second } = request;
     let loads: Option<Vec<&[u32]>> = served.iter().map(Option::as_deref).collect();
     let Some([warmup @ .., window]) = loads.as_deref() else { return Ok(Measurement::default()) };
-    Ok(model(&Replay::new(&Catalog::new(recipe)?, &warmup.concat(), window), cache_mib, seconds))
+    let replay = Replay::new(&Catalog::new(recipe)?, &warmup.concat(), window);
+    let mut model = model(&replay, *cache_mib, *seconds);
+    if !each_second.is_empty() {
+        model
+            .series
+            .insert(metrics::MODEL_LRU.name().into(), lru_series(&replay, *cache_mib, each_second));
+    }
+    Ok(model)
+}
+
+fn lru_series(replay: &Replay, cache_mib: f64, requests_each_second: &[usize]) -> Series {
+    let mut kib = vec![0.0; requests_each_second.len()];
+    let mut seconds = (0..)
+        .zip(requests_each_second)
+        .flat_map(|(second, &count)| std::iter::repeat_n(second, count));
+    replay.visit_misses(Policy::Lru, (cache_mib * MIB) as u64, |bytes| {
+        seconds.next().into_iter().for_each(|second: usize| kib[second] += bytes as f64 / 1024.0);
+    });
+    Series::new(metrics::MODEL_LRU.unit(), kib.into_iter().map(Some))
 }
 
 fn metric_of(policy: Policy) -> Description {

@@ -15,6 +15,8 @@ pub(super) struct Confined {
     group: Group,
     pub(super) place: Place,
     kills_before: u64,
+    /// Whether its writes are throttled too.
+    pub(super) writes: bool,
 }
 
 impl Confined {
@@ -31,11 +33,23 @@ impl Confined {
         let (process, input, output) = Process::spawn_in_session(command)?;
         sys::kill_first_for_memory(process.id());
         let _tether = Tether::of_group(&process)?;
-        Ok((Self { _tether, process, group, place: place.clone(), kills_before }, input, output))
+        let place = place.clone();
+        Ok((Self { _tether, process, group, place, kills_before, writes: false }, input, output))
+    }
+
+    /// Has another command start under the same limits.
+    pub(super) fn admit(&self, command: &mut Command) -> Result<()> {
+        sys::confine(command, self.group.procs_files()?, &self.place.cpus);
+        Ok(())
     }
 
     pub(super) fn throttle(&self, disk: Disk) -> Result<()> {
-        self.group.throttle(disk)
+        self.group.throttle(disk)?;
+        if self.writes { self.group.throttle_writes(disk) } else { Ok(()) }
+    }
+
+    pub(super) fn lets_writeback_pass(&self) -> bool {
+        self.writes && self.group.lets_writeback_pass()
     }
 
     pub(super) fn counter_sources(&self) -> CounterSources {

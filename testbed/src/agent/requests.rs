@@ -19,8 +19,8 @@ use trial::{Facts, Measurement, Result};
 use super::Request;
 use super::service::Service;
 use crate::spec::counters::Readings;
-use crate::spec::server::Server;
-use crate::spec::{Disk, GuestReady, GuestSetup, Limits, Place, Ran, ShellCommand};
+use crate::spec::server::{Provisions, Server};
+use crate::spec::{Disk, Fill, GuestReady, GuestSetup, Limits, Place, Ran, ShellCommand};
 
 /// Each entry reads: `Request { fields } -> Reply = the method of Service that answers it;`
 macro_rules! requests {
@@ -81,7 +81,16 @@ requests! {
     InterruptHook { hook: HookId } -> String = interrupt_hook;
 
     /// The memory limit holds at once; the disk's waits for [`Throttle`].
-    StartServer { server: Server, place: Place } -> Started = start_server;
+    StartServer { server: Server, place: Place, provisions: Provisions } -> Started = start_server;
+    /// Finds out what it can of whether the server would start, without starting it.
+    CheckServer { server: Server, place: Place, provisions: Provisions } -> () = check_server;
+    /// Asks how many connections the kernel has ever sealed TLS records for, if it counts them.
+    CountKernelTls {} -> Option<u64> = count_kernel_tls;
+    PrepareFill { server: ServerId } -> () = prepare_fill;
+    StartFill { fill: Fill } -> () = start_fill;
+    /// Asks for the bytes that were written in the window.
+    FinishFill {} -> u64 = finish_fill;
+    WriteFiles { fill: Fill, folder: PathBuf, writes_through: bool } -> u64 = write_files;
     PrepareCommand { command: ShellCommand, place: Place } -> Prepared = prepare_command;
     RunCommand { command: CommandId } -> Ran = run_command;
     /// Applies to the server or the command, whichever the trial has.
@@ -101,7 +110,8 @@ requests! {
     /// `start` is by the agent's own clock.
     SendPortion { load: LoadId, index: usize, machines: usize, start: Duration } -> Portion = send_portion;
     /// Asks what model caches would have read for the last load sent, after all those before it.
-    ReplayServed { recipe: Recipe, cache_mib: f64, seconds: f64 } -> Measurement = replay_served;
+    /// With the count of its replies in `each_second`, it asks for LRU's series too.
+    ReplayServed { recipe: Recipe, cache_mib: f64, seconds: f64, each_second: Vec<usize> } -> Measurement = replay_served;
 
     /// Runs a scenario file's text in a folder of its own, by a fresh agent under the place's limits.
     /// It also asks for the settings of the disk that was used.
@@ -146,6 +156,8 @@ pub(crate) struct Started {
     pub(crate) pid: Option<u32>,
     /// What an outside server gives as its version.
     pub(crate) version: Option<String>,
+    /// Whether the trial writes, and its throttle cannot hold writeback.
+    pub(crate) lets_writeback_pass: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! A server in processes of its own, under a trial's limits.
 
 use std::net::{SocketAddr, TcpStream};
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
@@ -9,11 +10,11 @@ use server_variants::Stats;
 use trial::{Error, Result};
 
 use super::confined::Confined;
-use super::outside::Home;
+use super::home::Home;
 use super::supervised::{self, Line};
-use crate::process::Tail;
+use crate::process::{Scratch, Tail};
 use crate::spec::Place;
-use crate::spec::server::Server;
+use crate::spec::server::{Outside, Server};
 use crate::sys::{self, Group};
 use crate::wait::{check_stop, poll_until};
 
@@ -21,29 +22,34 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
 enum Contact {
     Own(Line),
-    Outside(Home),
+    Outside(Outside),
 }
 
 pub(super) struct ServerProcess {
     pub(super) confined: Confined,
     contact: Contact,
+    home: Home,
 }
 
 impl ServerProcess {
-    pub(super) fn spawn(server: &Server, place: &Place, group: Group) -> Result<Self> {
-        let (command, home) = match server {
-            Server::Own(variant) => (supervised::command(variant, place)?, None),
+    pub(super) fn spawn(server: Server, home: Home, place: &Place, group: Group) -> Result<Self> {
+        let (command, finish): (_, fn(&mut _)) = match &server {
+            Server::Own(variant) => (supervised::command(variant, place, &home)?, |_| {}),
+            Server::Outside(outside) => (home.command(outside)?, sys::end_in_order_with_parent),
+        };
+        let (mut confined, input, output) = Confined::spawn(command, finish, place, group)?;
+        confined.writes = home.scratch.is_some();
+        let contact = match server {
+            Server::Own(_) => Contact::Own(Line::new(input, output)?),
             Server::Outside(outside) => {
-                Home::new(outside, place).map(|home| (home.command(), Some(home)))?
+                Tail::follow(output, 0).map(|_| Contact::Outside(outside))?
             }
         };
-        let finish = if home.is_some() { sys::end_in_order_with_parent } else { |_: &mut _| {} };
-        let (confined, input, output) = Confined::spawn(command, finish, place, group)?;
-        let contact = match home {
-            None => Contact::Own(Line::new(input, output)?),
-            Some(home) => Tail::follow(output, 0).map(|_| Contact::Outside(home))?,
-        };
-        Ok(Self { confined, contact })
+        Ok(Self { confined, contact, home })
+    }
+
+    pub(super) fn scratch(&self) -> Option<&Path> {
+        self.home.scratch.as_ref().map(Scratch::path)
     }
 
     /// Returns where it listens, and an outside server's version.
@@ -53,7 +59,8 @@ impl ServerProcess {
     ) -> Result<(SocketAddr, Option<String>)> {
         let started = match &mut self.contact {
             Contact::Own(line) => line.ask(ANSWER_TIMEOUT).map(|state| (state.address, None)),
-            Contact::Outside(home) => {
+            Contact::Outside(outside) => {
+                let home = &self.home;
                 let settled = poll_until(ANSWER_TIMEOUT, || {
                     match self.confined.process.wait(Duration::ZERO) {
                         None if check_stop(stop).is_ok() => {
@@ -63,7 +70,7 @@ impl ServerProcess {
                     }
                 });
                 let listens = settled.unwrap_or(Err(RecvTimeoutError::Timeout));
-                listens.map(|_| (home.address, home.version(stop)))
+                listens.map(|_| (home.address, home.version(outside, stop)))
             }
         };
         check_stop(stop)?;
@@ -107,12 +114,8 @@ impl ServerProcess {
                 .map_or(String::new(), |limit| format!(" under the limit of {limit}"));
             return Error::subject(format!("the server was killed for lack of memory{limit}"));
         }
-        let logged = match &self.contact {
-            Contact::Outside(home) => {
-                home.last_logged().map_or(String::new(), |line| format!("; it logged {line}"))
-            }
-            Contact::Own(_) => String::new(),
-        };
+        let logged =
+            self.home.last_logged().map_or(String::new(), |line| format!("; it logged {line}"));
         Error::subject(match how {
             RecvTimeoutError::Timeout => {
                 format!("the server did not answer for {} s{logged}", ANSWER_TIMEOUT.as_secs())

@@ -10,8 +10,10 @@ use serde::{Deserialize, Serialize};
 use server_variants::{Server, Stats, Variant};
 use trial::Result;
 
+use super::home::Home;
 use super::{lines, own_program};
 use crate::spec::Place;
+use crate::spec::server::Launch;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct State {
@@ -30,7 +32,7 @@ pub fn supervise(server: &Server) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn command(variant: &Variant, place: &Place) -> Result<Command> {
+pub(super) fn command(variant: &Variant, place: &Place, home: &Home) -> Result<Command> {
     let mut command = Command::new(own_program()?);
     command.args([
         "serve",
@@ -40,6 +42,10 @@ pub(super) fn command(variant: &Variant, place: &Place) -> Result<Command> {
     ]);
     for (setting, value) in variant.parameters().into_iter().filter(|(_, value)| value != "auto") {
         command.arg(format!("--{}={value}", setting.replace('_', "-")));
+    }
+    if !variant.tls.is_off() {
+        command.arg("--certificate").arg(home.path(Launch::CERTIFICATE));
+        command.arg("--key").arg(home.path(Launch::KEY));
     }
     command.arg("--").arg(&place.folder);
     Ok(command)

@@ -140,8 +140,7 @@ impl Bench for CommandBench {
             programs: self.programs(),
             files: self.files.clone(),
             writable_disk: true,
-            scenario_disk: false,
-            agent: false,
+            ..Equipment::default()
         };
         Needs { equipment, ..Needs::default() }
     }

@@ -94,7 +94,11 @@ impl<'a> Rig<'a> {
             cpus: cpus.subject,
             limits: Default::default(),
         };
-        let started = server.call(StartServer { server: Server::Own(variant), place })?;
+        let started = server.call(StartServer {
+            server: Server::Own(variant),
+            place,
+            provisions: Default::default(),
+        })?;
         let mut load = Load::new(format!("http://{}/", started.address));
         (load.fileset, load.verify) = (Some(self.files.catalog().recipe().clone()), "all".parse()?);
         adjust(&mut load);

@@ -75,12 +75,19 @@ pub(crate) struct Settings {
     #[serde(rename = "server", default, skip_serializing)]
     server_tables: Vec<ServerTable>,
     /// What those tables stand for.
-    #[serde(skip_deserializing)]
+    #[serde(skip_deserializing, serialize_with = "without_kits")]
     servers: Vec<Server>,
     #[serde(rename = "command", default)]
     pub(crate) commands: Vec<CommandBench>,
     #[serde(rename = "target", default = "one_default")]
     pub(crate) targets: Vec<TargetSettings>,
+}
+
+fn without_kits<S: serde::Serializer>(
+    servers: &[Server],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(servers.iter().map(Server::without_kit))
 }
 
 fn default_repeats() -> Repeats {
@@ -115,7 +122,7 @@ impl Experiment {
     fn settle(mut settings: Settings, source: Source) -> Result<Self> {
         let bases = Bases::of_file(&source.path);
         settings.scenarios = settings.read_scenarios(&source, &bases)?;
-        settings.servers = settings.expand_servers(&source)?;
+        settings.servers = settings.expand_servers(&source, &bases)?;
         settings.check(&source)?;
         let workload = settings.workload(&source, &bases)?;
         settings.load.settle_rates();
@@ -169,7 +176,7 @@ impl Experiment {
     fn check_work_suits(&self, target: &TargetSettings) -> Result<()> {
         if target.agent == Some(AgentChoice::Without) && self.equipment().agent {
             return Err(Error::input(
-                "without an agent there are only outside servers, and no probes, scenarios or traces",
+                "without an agent there are only outside servers, and no probes, scenarios, traces, writes or kernel TLS",
             ));
         }
         if target.clients.is_some() && self.settings.load.hdr_logs == Some(true) {
@@ -201,11 +208,11 @@ fn drop_unset(value: &mut Value) {
 }
 
 impl Settings {
-    fn expand_servers(&self, source: &Source) -> Result<Vec<Server>> {
+    fn expand_servers(&self, source: &Source, bases: &Bases) -> Result<Vec<Server>> {
         let (mut servers, mut seen) = (Vec::new(), BTreeSet::new());
         for (index, table) in self.server_tables.iter().enumerate() {
             let locate = |error| source.locate(&["server", &index.to_string()], &error);
-            for server in table.servers().map_err(locate)? {
+            for server in table.servers(bases, self.load.http2).map_err(locate)? {
                 if !seen.insert((server.parameters(), server.chosen_program().map(String::from))) {
                     return Err(locate(Error::input(
                         "this server is the same as an earlier one; change or remove it",
@@ -215,6 +222,9 @@ impl Settings {
             }
         }
         let has_no_work = !self.explores && servers.is_empty() && self.benches().next().is_none();
+        if has_no_work && self.load.http2 {
+            return Err(source.locate(&["load", "http2"], &Error::input(server::NO_HTTP2)));
+        }
         servers.extend(has_no_work.then(|| Server::Own(Variant::default())));
         Ok(servers)
     }

@@ -14,6 +14,9 @@ use crate::spec::{Digest, FileSystem};
 /// dependency.
 const DRIVERS: [&str; 5] =
     ["virtio_pci", "virtio_blk", "virtio_net", "crc32c_generic", "crc32c_cryptoapi"];
+/// The kernel's TLS asks for its cipher by name too.
+const TLS: [&str; 7] =
+    ["tls", "gcm", "ctr", "ghash_generic", "aes_generic", "aesni_intel", "ghash_clmulni_intel"];
 
 /// The guest that a kernel is to boot in.
 pub(crate) struct Hardware {
@@ -50,7 +53,7 @@ impl Bootable {
             )
         };
         let scratch = payload.writable_disk.then_some(FileSystem::Ext4);
-        let modules = modules_for(&[&[hardware.file_system], scratch.as_slice()].concat())?;
+        let mut modules = modules_for(&[&[hardware.file_system], scratch.as_slice()].concat())?;
         let image = fs_err::read(&kernel.image)?;
         let digest = |modules: &[Module]| {
             modules
@@ -63,12 +66,19 @@ impl Bootable {
             true => loaded_digest.clone(),
             false => digest(&modules_for(&[FileSystem::default()])?),
         };
+        // These stay out of the digests, so that a kernel has one label with TLS and without.
+        for module in kernel.modules(if payload.kernel_tls { &TLS } else { &[] })? {
+            if modules.iter().all(|loaded| loaded.name != module.name) {
+                modules.push(module);
+            }
+        }
         // A copy is booted, so that a rebuild in the middle of a run cannot change the kernel.
         let copy = |folder: &Path| Ok(fs_err::write(folder.join(PLATFORM.image_name), &image)?);
         let machine = Machine {
             kernel: artifacts.folder("images", &digest(&[]), copy)?.join(PLATFORM.image_name),
             initramfs: initramfs::build(modules, payload, artifacts)?,
             disk: None,
+            is_disk_writable: false,
             scratch: scratch.map(|_| disk_image::scratch(artifacts)).transpose()?,
             scenario_disk: (payload.scenario_disk)
                 .then(|| disk_image::for_scenarios(hardware.file_system, artifacts))

@@ -1,4 +1,4 @@
-//! The file set as a disk image. It is made once and attached read-only, so every boot of every
+//! The file set as a disk image. It is made once and never changed, so every boot of every
 //! kernel sees the same layout.
 
 use std::fmt::Write;
@@ -23,24 +23,38 @@ pub(crate) const SCENARIO_DISK_BYTES: u64 = 5 << 30;
 /// mkfs.xfs makes nothing smaller than 300 MB. Unused space is a hole in the image.
 const SPARE_BYTES: u64 = 320 << 20;
 
+/// The room that a disk gets for so many bytes of writes, and what that adds to its key. Rounding
+/// lets like experiments share a disk.
+pub(crate) fn room_for(written: u64) -> (u64, String) {
+    match written {
+        0 => (0, String::new()),
+        _ => {
+            let room = written.next_power_of_two().max(64 << 20);
+            (room + room / 4, format!("-{}", room >> 20))
+        }
+    }
+}
+
 pub(crate) fn build(
     set: &FileSet,
     file_system: FileSystem,
+    room_to_write: u64,
     artifacts: &Artifacts,
 ) -> Result<PathBuf> {
-    let key = format!("{file_system}-{}", Digest::of(set.catalog().recipe()));
+    let (room, suffix) = room_for(room_to_write);
+    let key = format!("{file_system}-{}{suffix}", Digest::of(set.catalog().recipe()));
     let folder = artifacts.folder("disks", &key, |folder| {
         let image = folder.join("image");
         let footprint = set.catalog().footprint_bytes();
         fileset::require_space(folder, footprint + footprint / 20)?;
         fs_err::File::create(&image)?
-            .set_len((footprint + footprint / 5 + SPARE_BYTES).next_multiple_of(1 << 20))?;
+            .set_len((footprint + footprint / 5 + SPARE_BYTES + room).next_multiple_of(1 << 20))?;
         let make = |mut command: Command| {
             command.current_dir(set.folder()).arg(&image);
             tool::run(command, artifacts.stop).map(drop)
         };
         match file_system {
-            FileSystem::Ext4 => make(ext4(set)?),
+            FileSystem::Ext4 => make(ext4(set, room)?),
             FileSystem::Btrfs => make(btrfs()?),
             FileSystem::Xfs => {
                 let prototype = folder.join("prototype");
@@ -61,16 +75,15 @@ pub(crate) fn fit_to_be_uncached(image: PathBuf) -> Result<PathBuf> {
     Ok(image)
 }
 
-fn ext4(set: &FileSet) -> Result<Command> {
+fn ext4(set: &FileSet, room: u64) -> Result<Command> {
     let mut command = tool::command("mke2fs", "e2fsprogs")?;
     command
         .args(["-qF", "-t", "ext4", "-b", "4096", "-I", "256", "-m", "0", "-d", ".", "-U", UUID]);
-    command.args([
-        "-E",
-        &format!("hash_seed={UUID}"),
-        "-N",
-        &(2 * set.catalog().files().len() + 1024).to_string(),
-    ]);
+    let (files, footprint) = (set.catalog().files().len() as u64, set.catalog().footprint_bytes());
+    let inodes = 2 * (files + room / (footprint / files).max(4096)) + 1024;
+    // A guest that may write would otherwise finish making the file system during the trial.
+    let eager = if room > 0 { ",lazy_itable_init=0,lazy_journal_init=0" } else { "" };
+    command.args(["-E", &format!("hash_seed={UUID}{eager}"), "-N", &inodes.to_string()]);
     Ok(command)
 }
 

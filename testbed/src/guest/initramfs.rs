@@ -21,8 +21,11 @@ const LINK: u32 = 0o120_777;
 
 /// Servers such as nginx insist on knowing the user that they run as.
 const ACCOUNTS: [(&str, &str); 2] = [
-    ("/etc/passwd", "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"),
-    ("/etc/group", "root:x:0:\nnogroup:x:65534:\n"),
+    (
+        "/etc/passwd",
+        "root:x:0:0::/:/bin/sh\nwww-data:x:33:33::/:/bin/false\nnobody:x:65534:65534::/:/bin/false\n",
+    ),
+    ("/etc/group", "root:x:0:\nwww-data:x:33:\nnogroup:x:65534:\n"),
 ];
 
 pub(super) fn build(
@@ -58,7 +61,8 @@ pub(super) fn build(
 }
 
 fn libraries(program: &Path, artifacts: &Artifacts) -> Result<Vec<PathBuf>> {
-    if !crate::sys::elf::is_dynamic(program)? {
+    let is_module = program.extension().is_some_and(|ending| ending == "so");
+    if !is_module && !crate::sys::elf::is_dynamic(program)? {
         return Ok(Vec::new());
     }
     let mut ldd = tool::command("ldd", "libc-bin")?;

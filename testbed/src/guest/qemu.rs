@@ -31,6 +31,7 @@ pub(crate) struct Machine {
     pub(crate) kernel: PathBuf,
     pub(crate) initramfs: PathBuf,
     pub(crate) disk: Option<PathBuf>,
+    pub(crate) is_disk_writable: bool,
     pub(crate) scratch: Option<PathBuf>,
     pub(crate) scenario_disk: Option<PathBuf>,
     pub(crate) memory: Size,
@@ -102,7 +103,7 @@ fn disk_device(drive: &str) -> String {
     format!("virtio-blk-pci,drive={drive},request-merging=off")
 }
 
-/// Adds a drive whose changes are kept in `folder` until QEMU ends.
+/// Adds a drive whose changes are kept in `folder` until QEMU ends. Options may follow its `format`.
 pub(crate) fn add_snapshot(
     command: &mut Command,
     name: &str,
@@ -125,8 +126,17 @@ pub(super) fn add_written(command: &mut Command, name: &str, image: &Path, forma
     command.args(["-blockdev", &drive.to_string(), "-device", &disk_device(name)]);
 }
 
-/// Adds a read-only drive, which the host does not cache.
-pub(super) fn add_uncached(command: &mut Command, name: &str, image: &Path) {
+/// Adds the file set's drive, which the host does not cache. What is written to it is thrown away.
+pub(super) fn add_files(command: &mut Command, name: &str, image: &Path, is_writable: bool) {
+    if is_writable {
+        return add_snapshot(
+            command,
+            name,
+            image,
+            "raw,cache.direct=on",
+            image.parent().unwrap_or(image),
+        );
+    }
     let file = json!({ "driver": "file", "filename": image.to_string_lossy() });
     let drive = json!({ "node-name": name, "driver": "raw", "read-only": true, "cache": { "direct": true }, "file": file });
     command.args(["-blockdev", &drive.to_string(), "-device", &disk_device(name)]);
@@ -162,7 +172,7 @@ impl Machine {
         // The second serial port is the agent's.
         command.args(["-chardev", "stdio,id=agent,signal=off", "-serial", "chardev:agent"]);
         if let Some(image) = &self.disk {
-            add_uncached(&mut command, "image", image);
+            add_files(&mut command, "image", image, self.is_disk_writable);
         }
         for (name, image) in [("scratch", &self.scratch), ("scenarios", &self.scenario_disk)] {
             if let Some(image) = image {

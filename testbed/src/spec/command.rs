@@ -38,6 +38,9 @@ pub(crate) struct Equipment {
     /// A writable disk for commands, and one for scenarios.
     pub(crate) writable_disk: bool,
     pub(crate) scenario_disk: bool,
+    /// Bytes that trials write to the file set's own disk.
+    pub(crate) room_to_write: u64,
+    pub(crate) kernel_tls: bool,
     /// Whether stock commands cannot stand in for an agent.
     pub(crate) agent: bool,
 }
@@ -68,6 +71,8 @@ impl FromIterator<Self> for Equipment {
             all.files.extend(part.files);
             all.writable_disk |= part.writable_disk;
             all.scenario_disk |= part.scenario_disk;
+            all.room_to_write = all.room_to_write.max(part.room_to_write);
+            all.kernel_tls |= part.kernel_tls;
             all.agent |= part.agent;
             all
         })

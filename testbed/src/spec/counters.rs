@@ -16,6 +16,11 @@ pub(crate) enum Counter {
     /// Reads completed by the file set's disk.
     DiskReads,
     DiskReadKib,
+    /// Writes submitted to any disk, in KiB.
+    BlocksOut,
+    /// Levels: the part of the cache that waits to be written, and the part on its way to the disk.
+    DirtyMib,
+    WritebackMib,
     CpuTicks,
     UserTicks,
     SystemTicks,
@@ -52,7 +57,7 @@ enum Formula {
     Level(Counter),
 }
 
-const METRICS: [(Description, Formula); 19] = {
+const METRICS: [(Description, Formula); 22] = {
     use Counter::*;
     use Formula::{Level, Per};
     [
@@ -61,6 +66,9 @@ const METRICS: [(Description, Formula); 19] = {
         (metrics::DISK_READS, Per(DiskReads, Seconds)),
         (metrics::DISK_READ_KIB, Per(DiskReadKib, Seconds)),
         (metrics::AVG_READ_KIB, Per(DiskReadKib, DiskReads)),
+        (metrics::BLOCKS_OUT, Per(BlocksOut, Seconds)),
+        (metrics::DIRTY, Level(DirtyMib)),
+        (metrics::WRITEBACK, Level(WritebackMib)),
         (metrics::CPU_USER, Per(UserTicks, CpuTicks)),
         (metrics::CPU_SYSTEM, Per(SystemTicks, CpuTicks)),
         (metrics::CPU_IOWAIT, Per(IowaitTicks, CpuTicks)),
@@ -117,6 +125,10 @@ impl Readings {
     pub(crate) fn lower(&mut self, level: Counter, by: f64) {
         let values = self.0.iter_mut().filter_map(|reading| reading.get_mut(&level));
         values.for_each(|value| *value = (*value - by).max(0.0));
+    }
+
+    pub(crate) fn forget(&mut self, counters: &[Counter]) {
+        self.0.iter_mut().for_each(|reading| reading.retain(|one, _| !counters.contains(one)));
     }
 
     /// Drops those that were taken after the window's first `seconds`.

@@ -78,6 +78,7 @@ pub(crate) struct GuestSetup {
     pub(crate) file_system: FileSystem,
     pub(crate) has_network: bool,
     pub(crate) has_scratch: bool,
+    pub(crate) has_writable_files: bool,
     /// Whether the server will be in a control group. Controllers cost a little even when idle.
     pub(crate) has_cgroup: bool,
     pub(crate) tunables: Facts,

@@ -24,7 +24,7 @@ impl Limits {
 /// Firmware and the kernel keep some of what a machine is given.
 pub(crate) const OWN_MEMORY_SHARE: std::ops::RangeInclusive<f64> = 0.6..=1.05;
 
-/// A throttle on reads.
+/// A throttle on a disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Disk {

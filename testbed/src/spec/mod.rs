@@ -5,6 +5,7 @@ mod checkup;
 mod command;
 pub(crate) mod counters;
 mod digest;
+mod fill;
 pub(crate) mod freebsd_counters;
 #[cfg(any(test, target_os = "freebsd"))]
 pub(crate) mod freebsd_disks;
@@ -19,6 +20,7 @@ pub(crate) use bases::Bases;
 pub use checkup::Checkup;
 pub(crate) use command::{Equipment, Program, Ran, SHELL, ShellCommand};
 pub(crate) use digest::Digest;
+pub(crate) use fill::Fill;
 pub(crate) use guest::{FileSystem, GuestReady, GuestSetup, Tunables};
 pub(crate) use limits::{Disk, Limits, OWN_MEMORY_SHARE};
 pub(crate) use place::Place;

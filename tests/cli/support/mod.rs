@@ -35,10 +35,16 @@ impl Sandbox {
         Self { folder, launcher: format!("{prefix} {}", shlex::try_quote(COLDSERVE).unwrap()) }
     }
 
-    /// For root to use. It has its own copy of coldserve, since the build folder may be private.
-    pub(crate) fn of_ordinary_user() -> Self {
+    /// One that other users can enter.
+    pub(crate) fn in_the_open() -> Self {
         let folder = tempfile::tempdir_in("/var/tmp").unwrap();
         std::fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o777)).unwrap();
+        Self { folder, ..Self::new() }
+    }
+
+    /// For root to use. It has its own copy of coldserve, since the build folder may be private.
+    pub(crate) fn of_ordinary_user() -> Self {
+        let Self { folder, .. } = Self::in_the_open();
         // By another process: a descriptor that this one held could leak into a parallel test's
         // child, and make the copy too busy to run.
         assert!(Command::new("cp").arg(COLDSERVE).arg(folder.path()).status().unwrap().success());
@@ -91,8 +97,8 @@ impl Sandbox {
 
     pub(crate) fn serve_files(&self, arguments: &str) -> (Running, String) {
         let mut server = self.start(&format!("serve files --listen 0 {arguments}"));
-        let line = server.wait_for_line("http://");
-        (server, line.split(' ').find(|word| word.starts_with("http://")).unwrap().to_owned())
+        let line = server.wait_for_line("://");
+        (server, line.split(' ').find(|word| word.contains("://")).unwrap().to_owned())
     }
 }
 

@@ -17,10 +17,11 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Response, Version};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 
 use crate::dialogue::{LINGER, PATIENCE};
 use crate::files::OpenFile;
@@ -67,7 +68,15 @@ async fn accept(site: &'static Site, listener: TcpListener) -> io::Result<Infall
     }
 }
 
-async fn serve(site: &'static Site, mut socket: Socket, _seat: Seat) {
+async fn serve(site: &'static Site, socket: Socket, _seat: Seat) {
+    let Some(acceptor) = &site.acceptor else { return converse(site, socket).await };
+    let handshake = TlsAcceptor::from(acceptor.config()).accept(socket);
+    if let Ok(Ok(channel)) = timeout(PATIENCE, handshake).await {
+        converse(site, channel).await;
+    }
+}
+
+async fn converse(site: &'static Site, mut socket: impl AsyncRead + AsyncWrite + Unpin) {
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LONGEST_HEAD);
     builder.half_close(true).title_case_headers(true);

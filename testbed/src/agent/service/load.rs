@@ -34,6 +34,6 @@ impl Service<'_> {
     }
 
     pub(crate) fn replay_served(&self, request: ReplayServed) -> Result<Measurement> {
-        cache_model::replay(&request.recipe, &self.served, request.cache_mib, request.seconds)
+        cache_model::replay(&request, &self.served)
     }
 }

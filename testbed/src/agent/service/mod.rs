@@ -1,5 +1,6 @@
 //! What an agent does for each request. Here are those about the machine itself.
 
+mod fill;
 mod load;
 mod probes;
 mod scenarios;
@@ -29,6 +30,8 @@ use crate::sys::{self, Hierarchy, Tracer};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Service<'s> {
+    /// It comes before the server, whose control group it is in.
+    filler: Option<fill::Filler<'s>>,
     running: Running,
     /// An agent has the first of these if it passes patterns on, and the second if it runs them.
     tallying: Option<tallies::Tallying<'s>>,
@@ -63,6 +66,7 @@ fn clock() -> Duration {
 impl<'s> Service<'s> {
     pub(super) fn new(hierarchy: Hierarchy, stop: &'s Arc<AtomicBool>) -> Self {
         Self {
+            filler: None,
             running: Running::default(),
             tallying: None,
             tallier: None,

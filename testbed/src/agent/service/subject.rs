@@ -3,29 +3,58 @@
 use std::sync::Arc;
 
 use fileset::FileSet;
-use server_variants::Stats;
+use server_variants::{Stats, Tls};
 use trial::{Measurement, Result};
 
 use super::Service;
 use crate::agent::cache_model;
 use crate::agent::command_process::CommandProcess;
+use crate::agent::home::Home;
 use crate::agent::requests::*;
 use crate::agent::sampler::Sampler;
 use crate::agent::server_process::ServerProcess;
-use crate::spec::Ran;
 use crate::spec::counters::Readings;
+use crate::spec::server::{Provisions, Server};
+use crate::spec::{Place, Ran};
 use crate::sys::{self, Tracer};
 
 impl Service<'_> {
     pub(crate) fn start_server(
         &mut self,
-        StartServer { server, place }: StartServer,
+        StartServer { server, place, provisions }: StartServer,
     ) -> Result<Started> {
+        let home = self.checked_home(&server, &place, &provisions)?;
         let group = self.hierarchy.create(place.limits, &place.folder)?;
-        let mut process = ServerProcess::spawn(&server, &place, group)?;
+        let mut process = ServerProcess::spawn(server, home, &place, group)?;
         let (address, version) = process.await_start(self.stop)?;
         let pid = Some(process.confined.process.id());
-        Ok(Started { server: self.running.servers.add(process), address, pid, version })
+        let lets_writeback_pass = process.confined.lets_writeback_pass();
+        let server = self.running.servers.add(process);
+        Ok(Started { server, address, pid, version, lets_writeback_pass })
+    }
+
+    pub(crate) fn check_server(&self, request: CheckServer) -> Result<()> {
+        self.checked_home(&request.server, &request.place, &request.provisions).map(drop)
+    }
+
+    fn checked_home(
+        &self,
+        server: &Server,
+        place: &Place,
+        provisions: &Provisions,
+    ) -> Result<Home> {
+        if server.tls() == Tls::Kernel {
+            tls::kernel::check()?;
+        }
+        let home = Home::new(server, place, provisions, self.guest.is_some())?;
+        if let Server::Outside(outside) = server {
+            home.test(outside, self.stop)?;
+        }
+        Ok(home)
+    }
+
+    pub(crate) fn count_kernel_tls(&self, _: CountKernelTls) -> Result<Option<u64>> {
+        Ok(tls::kernel::connections())
     }
 
     pub(crate) fn prepare_command(

@@ -24,6 +24,7 @@ const LEAST_MISSED_MIB: f64 = 8.0;
 pub(super) fn window(
     Window { report, readings, .. }: &Window,
     expects_pressure: bool,
+    is_meant_to_write: bool,
     measurement: &mut Measurement,
 ) {
     if let Some(doubt) = other_disk_reads(readings, report.duration_s) {
@@ -31,7 +32,7 @@ pub(super) fn window(
     }
     if expects_pressure {
         pressure::judge(readings, measurement);
-        measurement.warnings.extend(cache_taken(readings));
+        measurement.warnings.extend(cache_taken(readings).filter(|_| !is_meant_to_write));
     }
     measurement.warnings.extend(host_busy(measurement));
     let is_wrong = |outcome: &str| {
@@ -123,7 +124,7 @@ fn is_bound_by_emulated_cpu(measurement: &Measurement) -> bool {
 }
 
 /// Sets the server's disk reads against those of the cache model.
-pub(super) fn against_lru(measurement: &mut Measurement, seconds: f64) {
+pub(super) fn against_lru(measurement: &mut Measurement, seconds: f64, is_meant_to_write: bool) {
     let reads =
         measurement.get(&metrics::SERVER_BLOCKS_IN).zip(measurement.get(&metrics::MODEL_LRU));
     let Some((read, lru)) = reads.filter(|_| metrics::cache_model_holds(measurement)) else {
@@ -131,7 +132,7 @@ pub(super) fn against_lru(measurement: &mut Measurement, seconds: f64) {
     };
     measurement.set(&metrics::DISK_READS_OVER_LRU, read / lru);
     // The model has the whole of a steady cache for the file set.
-    let is_fair = !has(measurement, codes::CACHE_TAKEN);
+    let is_fair = !is_meant_to_write && !has(measurement, codes::CACHE_TAKEN);
     if is_fair && lru * seconds / 1024.0 > LEAST_MISSED_MIB && read > MUCH_WORSE * lru {
         let fifo = measurement.get(&metrics::MODEL_FIFO).unwrap_or(f64::NAN);
         let evidence = format!(

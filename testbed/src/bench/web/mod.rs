@@ -1,27 +1,34 @@
 //! Web trials: a server under load, at one rate or in a search for its highest.
 
 mod judge;
+mod kernel_tls;
 mod ladder;
 mod names;
 mod pressure;
 mod rates;
+mod recovery;
 mod settings;
 mod window;
 mod workload;
+mod writes;
 
 use std::time::Duration;
 
 use loadgen::{Load, Search};
+use server_variants::Tls;
+use tls::Identity;
 use trial::units::Rate;
-use trial::{Benchmark, Measurement, Result, Status, Warning, codes, metrics};
+use trial::{Benchmark, ErrorKind, Measurement, Result, Status, Warning, codes, metrics};
 
 pub use settings::LoadSettings;
 pub(crate) use workload::{SHUFFLE_BRANCH, Workload};
 
 use super::{Bench, Needs, Subject};
-use crate::spec::server::Server;
+use crate::agent::Call;
+use crate::agent::requests::CheckServer;
+use crate::spec::server::{Provisions, Server};
 use crate::spec::{Equipment, Program};
-use crate::target::Outline;
+use crate::target::{Host, Outline};
 use rates::Rates;
 use window::WebTrial;
 
@@ -59,10 +66,45 @@ impl Workload {
     ) -> Result<Measurement> {
         let (outline, threads) = (subject.outline(), self.settings.threads);
         let warmup = self.warmup(outline.cache_bytes)?;
-        let trial = WebTrial { server, warmup: &warmup, load, threads, traced, outline };
-        let mut measurement = subject.trial(|host, measurement| trial.run(host, measurement))?;
+        let (warmup, fill) = (&warmup, self.fill(load));
+        let mut measurement = subject.trial(|host, measurement| {
+            let (provisions, fill) = (&self.provisions(server, host)?, fill.as_ref());
+            WebTrial { server, provisions, warmup, load, fill, threads, traced, outline }
+                .run(host, measurement)
+        })?;
         measurement.warnings.extend(load.rate.and_then(|rate| self.doubt_about_replay(rate)));
         Ok(measurement)
+    }
+
+    fn provisions(&self, server: &Server, host: &dyn Host) -> Result<Provisions> {
+        let make = || Identity::make(&[host.place().address.to_string(), self.load.server_name()?]);
+        let identity = (!server.tls().is_off()).then(make).transpose()?;
+        Ok(Provisions { identity, room_to_write: self.room_to_write(server) })
+    }
+
+    /// Fails before any trial for a configuration that its server rejects on this target, and for
+    /// kernel TLS on a machine that lacks it. What a guest's kernel lacks is left to the trials.
+    pub(crate) fn check_servers(&self, Subject { target, stop, .. }: &Subject) -> Result<()> {
+        let checked = target.with_host(stop, &mut Measurement::default(), &mut |host, _| {
+            self.servers.iter().filter(|server| server.is_worth_checking()).try_for_each(|server| {
+                let (place, provisions) = (host.place().clone(), self.provisions(server, host)?);
+                host.server_agent().call(CheckServer { server: server.clone(), place, provisions })
+            })
+        });
+        checked
+            .or_else(|error| if error.kind() == ErrorKind::Subject { Ok(()) } else { Err(error) })
+    }
+
+    fn needs(&self, server: &Server, traced: bool) -> Needs {
+        let (room_to_write, kernel_tls) = (self.room_to_write(server), server.tls() == Tls::Kernel);
+        let equipment = Equipment {
+            programs: server.programs().into_iter().map(Program::named).collect(),
+            agent: traced || matches!(server, Server::Own(_)) || room_to_write > 0 || kernel_tls,
+            room_to_write,
+            kernel_tls,
+            ..Equipment::default()
+        };
+        Needs { equipment, ..Needs::default() }
     }
 
     /// A guess at the length of one trial at one rate.
@@ -73,15 +115,6 @@ impl Workload {
             + self.load.duration.map_or(Duration::ZERO, |span| span.0)
             + self.load.timeout.0 / 2)
     }
-}
-
-fn needs(server: &Server, traced: bool) -> Needs {
-    let equipment = Equipment {
-        programs: server.programs().into_iter().map(Program::named).collect(),
-        agent: traced || matches!(server, Server::Own(_)),
-        ..Equipment::default()
-    };
-    Needs { equipment, ..Needs::default() }
 }
 
 struct AtRate<'a> {
@@ -99,7 +132,7 @@ impl Bench for AtRate<'_> {
     }
 
     fn needs(&self, _cache_bytes: u64) -> Needs {
-        needs(self.server, self.traced)
+        self.workload.needs(self.server, self.traced)
     }
 
     fn typical_time(&self, outline: &Outline) -> Result<Duration> {
@@ -130,7 +163,7 @@ impl Bench for RateSearch<'_> {
     }
 
     fn needs(&self, _cache_bytes: u64) -> Needs {
-        needs(self.server, false)
+        self.workload.needs(self.server, false)
     }
 
     fn typical_time(&self, outline: &Outline) -> Result<Duration> {

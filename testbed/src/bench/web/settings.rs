@@ -4,20 +4,25 @@
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use fileset::Recipe;
-use loadgen::{Arrivals, Load, Playlist, Requirement, Search, Sessions, Steps, Verify};
+use loadgen::{
+    Arrivals, Drift, Load, Playlist, Requirement, Search, Sessions, Steps, TlsVersion, Verify,
+};
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
-use trial::units::{Rate, Span};
+use trial::units::{Bandwidth, Rate, Span};
 use trial::{Error, Facts, Result};
 
 use super::rates::Rates;
+use super::recovery;
 use crate::spec::shorthand::{self, Shorthand};
 use crate::spec::{Bases, Digest};
 
 /// An experiment's requests time out sooner than the command's, to keep its trials short.
 const TRIAL_TIMEOUT: Span = Span::from_millis(2000);
+const LARGEST_CACERT: u64 = 8 << 20;
+const MOST_FILLED: f64 = (1_u64 << 40) as f64;
 
 // A new setting must be an `Option`, so that experiments without it keep their identity. The
 // fields' comments are the command's help.
@@ -55,6 +60,9 @@ pub struct LoadSettings {
     /// With the video preset: between a viewer's ranges [default: 10s]
     #[arg(long, value_name = "TIME", help_heading = "What")]
     video_pause: Option<Span>,
+    /// With --fileset: when its popularity moves, at once like 10s, or gradually like 10s..20s
+    #[arg(long, value_name = "TIMES", help_heading = "What")]
+    drift: Option<Drift>,
     /// A header to send, as "Name: value"; may be repeated
     #[arg(short = 'H', long = "header", value_name = "HEADER", help_heading = "What")]
     headers: Option<Vec<String>>,
@@ -86,6 +94,28 @@ pub struct LoadSettings {
     )]
     sources: Option<Vec<IpAddr>>,
 
+    /// Speak HTTP/2: by ALPN with https://, and by prior knowledge with http://
+    #[arg(long, help_heading = "Protocol")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) http2: bool,
+    /// With --http2: the most streams on a connection [default: 100 with a rate, else 1]
+    #[arg(short = 'm', long, value_name = "N", help_heading = "Protocol")]
+    streams: Option<u32>,
+    /// Trust these certificates, in PEM, in place of the system's
+    #[arg(long, value_name = "FILE", help_heading = "Protocol")]
+    cacert: Option<PathBuf>,
+    /// Accept any certificate
+    #[arg(short = 'k', long, help_heading = "Protocol")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    insecure: bool,
+    /// 1.2 or 1.3 [default: the server's choice]
+    #[arg(long, value_name = "VERSION", help_heading = "Protocol")]
+    tls_version: Option<TlsVersion>,
+    /// Whether new connections resume TLS sessions [default: on]
+    #[arg(long, value_name = "on|off", help_heading = "Protocol")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    resumption: Option<bool>,
+
     /// Exit 1 unless it holds, such as 'p99<10ms', 'failed<=0.1%' or 'goodput>20k'; may be repeated
     #[arg(long, value_name = "BOUND", help_heading = "Results")]
     require: Option<Vec<Requirement>>,
@@ -100,6 +130,9 @@ pub struct LoadSettings {
     #[arg(skip)]
     #[serde(deserialize_with = "shorthand::deserialize")]
     pub(crate) sessions: Option<Sessions>,
+    /// The rate at which new files are written during the window.
+    #[arg(skip)]
+    pub(super) fill: Option<Bandwidth>,
     #[arg(skip)]
     replay: Option<bool>,
     #[arg(skip)]
@@ -113,18 +146,20 @@ impl LoadSettings {
 
     /// The files that [`Self::apply`] reads.
     pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.urls, &self.wlog, &self.wsesslog, &self.body_file].into_iter().flatten()
+        [&self.urls, &self.wlog, &self.wsesslog, &self.body_file, &self.cacert]
+            .into_iter()
+            .flatten()
     }
 
     /// Checks the settings, and puts those that are given into `load`, which must already have its
-    /// file set. `replayed` is an access log to follow.
+    /// file set, if it is to have one. `replayed` is an access log to follow.
     pub fn apply(&self, load: &mut Load, replayed: Option<&Path>) -> Result<()> {
         self.check(load, replayed)?;
         load.duration = self.duration.or(load.duration);
         load.arrivals = self.arrivals;
         load.timeout = self.timeout.unwrap_or(load.timeout);
         load.verify = self.verify.unwrap_or(load.verify);
-        load.playlist = self.playlist(replayed.zip(load.fileset.as_ref())).transpose()?;
+        load.playlist = self.playlist(replayed, load.fileset.as_ref()).transpose()?;
         load.video_pause = self.video_pause.unwrap_or(load.video_pause);
         load.headers = self.headers.clone().unwrap_or_default();
         load.method.clone_from(&self.method);
@@ -134,6 +169,11 @@ impl LoadSettings {
         load.pipeline = self.pipeline.unwrap_or(load.pipeline);
         load.requests_per_connection = self.requests_per_connection;
         load.sources = self.sources.clone().unwrap_or_default();
+        (load.http2, load.streams, load.drift) = (self.http2, self.streams, self.drift);
+        (load.tls.insecure, load.tls.version) = (self.insecure, self.tls_version);
+        load.tls.no_resumption = self.resumption == Some(false);
+        let read = |path| trial::read_text(path, LARGEST_CACERT);
+        load.tls.cacert = self.cacert.as_deref().map(read).transpose()?;
         if let Some(steps) = &self.steps {
             load.follow(steps.clone());
         }
@@ -171,10 +211,19 @@ impl LoadSettings {
             .map_or(Ok(()), |(_, rule)| Err(Error::input(rule)))
     }
 
-    fn playlist(&self, replayed: Option<(&Path, &Recipe)>) -> Option<Result<Playlist>> {
+    fn playlist(
+        &self,
+        replayed: Option<&Path>,
+        recipe: Option<&Recipe>,
+    ) -> Option<Result<Playlist>> {
         let think = self.think.unwrap_or(Span::from_millis(0));
         replayed
-            .map(|(log, recipe)| Playlist::of_log(log, recipe))
+            .map(|log| {
+                recipe.map_or_else(
+                    || Playlist::of_logged_paths(log),
+                    |set| Playlist::of_log(log, set),
+                )
+            })
             .or_else(|| self.urls.as_deref().map(Playlist::of_urls))
             .or_else(|| self.wlog.as_deref().map(Playlist::of_wlog))
             .or_else(|| self.wsesslog.as_deref().map(|path| Playlist::of_wsesslog(path, think)))
@@ -203,6 +252,12 @@ impl LoadSettings {
             ("body", load.body.as_ref().map(Digest::of)),
             ("headers", (!load.headers.is_empty()).then(|| Digest::of(&load.headers))),
             ("verify", text(Some(load.verify).filter(|&share| share != Verify::default()))),
+            ("http", text(load.http2.then_some(2))),
+            ("streams", text(load.streams)),
+            ("tls_version", text(load.tls.version)),
+            ("resumption", text(load.tls.no_resumption.then_some("off"))),
+            ("drift", text(load.drift)),
+            ("fill", text(self.fill)),
             ("warmup", text(self.warmup)),
             ("mean_requests", text(load.sessions.map(|sessions| sessions.mean_requests))),
             ("max_requests", text(load.sessions.map(|sessions| sessions.max_requests))),
@@ -217,7 +272,8 @@ impl LoadSettings {
 impl LoadSettings {
     /// The same settings, with each file named by the place where it is.
     pub(crate) fn located(mut self, bases: &Bases) -> Self {
-        for path in [&mut self.urls, &mut self.wlog, &mut self.wsesslog, &mut self.body_file] {
+        let Self { urls, wlog, wsesslog, body_file, cacert, .. } = &mut self;
+        for path in [urls, wlog, wsesslog, body_file, cacert] {
             bases.resolve(path);
         }
         self
@@ -241,6 +297,11 @@ impl LoadSettings {
         load.sessions = self.sessions;
         load.logs_intervals = self.hdr_logs == Some(true);
         self.apply(&mut load, replayed)?;
+        load.drift.map(recovery::check).transpose()?;
+        let seconds = load.duration.map_or(0.0, |span| span.0.as_secs_f64());
+        if self.fill.is_some_and(|rate| !(1.0..=MOST_FILLED).contains(&(rate.0 as f64 * seconds))) {
+            return Err(Error::input("a fill must write something in a window, and at most 1 TiB"));
+        }
         self.check_rates(&mut load.clone()).map(|()| load)
     }
 

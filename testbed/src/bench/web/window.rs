@@ -1,5 +1,6 @@
 //! One web trial, the same on every kind of target.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use loadgen::{Load, Outcome, Report};
@@ -7,17 +8,21 @@ use server_variants::Stats;
 use trial::metrics::Role;
 use trial::{Error, ErrorKind, Measurement, Result, metrics};
 
-use super::judge;
+use super::kernel_tls::KernelTls;
+use super::{judge, recovery, writes};
 use crate::agent::Call;
 use crate::agent::requests::*;
+use crate::spec::Fill;
 use crate::spec::counters::{Counter, Readings};
-use crate::spec::server::Server;
+use crate::spec::server::{Provisions, Server};
 use crate::target::{Host, Outline};
 
 pub(super) struct WebTrial<'a> {
     pub(super) server: &'a Server,
+    pub(super) provisions: &'a Provisions,
     pub(super) warmup: &'a Load,
     pub(super) load: &'a Load,
+    pub(super) fill: Option<&'a Fill>,
     /// The generator's threads; `None` for as many as it has CPUs to itself.
     pub(super) threads: Option<usize>,
     pub(super) traced: bool,
@@ -50,26 +55,54 @@ impl WebTrial<'_> {
             return Err(loss);
         }
         self.record(&window, measurement);
-        judge::window(&window, self.outline.expects_pressure, measurement);
+        judge::window(&window, self.outline.expects_pressure, self.writes(), measurement);
         if let Some(trace) = window.trace {
             // Tracing costs time, so only what it saw is kept.
             let untimed = [metrics::AVG_READ_KIB.name(), metrics::CACHE_MIB.name()];
             measurement.metrics.retain(|name, _| untimed.contains(&name.as_str()));
             measurement.series.clear();
             measurement.absorb(trace);
-        } else if self.outline.expects_pressure {
-            self.model_the_cache(host, window.report.duration_s, measurement)?;
-            judge::against_lru(measurement, window.report.duration_s);
+            return Ok(());
         }
+        // A server that keeps copies reads files that the model does not know.
+        if self.outline.expects_pressure && !self.server.writes() {
+            self.model_the_cache(host, &window.report, measurement)?;
+            judge::against_lru(measurement, window.report.duration_s, self.writes());
+        }
+        self.load.drift.into_iter().for_each(|drift| recovery::record(drift, measurement));
         Ok(())
+    }
+
+    fn writes(&self) -> bool {
+        self.provisions.room_to_write > 0
+    }
+
+    /// The load, for the server at that address.
+    fn aimed(&self, load: &Load, address: SocketAddr) -> Load {
+        let mut load = load.clone();
+        let Some(identity) = &self.provisions.identity else {
+            (load.url, load.tls) = (format!("http://{address}/"), Default::default());
+            return load;
+        };
+        load.url = format!("https://{address}/");
+        if self.server.shows_our_certificate() {
+            (load.tls.cacert, load.tls.insecure) = (Some(identity.certificate.clone()), false);
+        }
+        // A user's own certificate is for a name that a target does not have.
+        load.tls.insecure |= load.tls.cacert.is_none();
+        load
     }
 
     /// Starts the server, warms it up, and sends the load. Only what the target and the hooks
     /// have to say goes into `measurement`.
     fn measure(&self, host: &mut dyn Host, measurement: &mut Measurement) -> Result<Window> {
         let (agent, generator) = (host.server_agent(), host.generator_agent());
-        let Started { server, address, pid, version } =
-            agent.call(StartServer { server: self.server.clone(), place: host.place().clone() })?;
+        let (place, provisions) = (host.place().clone(), self.provisions.clone());
+        let Started { server, address, pid, version, lets_writeback_pass } =
+            agent.call(StartServer { server: self.server.clone(), place, provisions })?;
+        measurement.warnings.extend(lets_writeback_pass.then(writes::unthrottled_writeback));
+        self.fill.map(|_| agent.call(PrepareFill { server })).transpose()?;
+        let mut kernel_tls = KernelTls::watch(self.server, &*agent)?;
         if let Some(version) = version {
             measurement
                 .environment
@@ -78,8 +111,7 @@ impl WebTrial<'_> {
         let programs_mib = host.make_room_for_server()?;
         let threads = self.threads.unwrap_or(host.generator_threads());
         let prepare = |load: &Load| {
-            let mut load = load.clone();
-            load.url = format!("http://{address}/");
+            let mut load = self.aimed(load, address);
             load.threads = threads;
             // The cache model knows only whole files.
             load.lists_served = self.outline.expects_pressure && !load.is_video();
@@ -98,6 +130,7 @@ impl WebTrial<'_> {
             // If the server died, that is the cause to tell.
             agent.call(ServerStats { server })?;
             check_warmup(&report, self.warmup)?;
+            kernel_tls.check(&report)?;
         }
         let stats_before = agent.call(ServerStats { server })?;
         let load = prepare(self.load)?;
@@ -106,10 +139,14 @@ impl WebTrial<'_> {
         let (report, mut readings) =
             self.outline.hooks.around(&*agent, pid, measurement, || {
                 let sampler = agent.call(StartSampling { server, window: length(self.load) })?;
+                self.fill.map(|fill| agent.call(StartFill { fill: fill.clone() })).transpose()?;
                 host.open_window(length(self.load))?;
                 Ok((send(load, self.load)?, agent.call(FinishSampling { sampler })?))
             })?;
         readings.lower(Counter::CacheMib, programs_mib);
+        if !self.writes() {
+            readings.forget(&writes::COUNTERS);
+        }
         host.record_window(measurement)?;
         host.throttle(false)?;
         let stats = match agent.call(ServerStats { server }) {
@@ -118,6 +155,13 @@ impl WebTrial<'_> {
             }
             stats_after => stats_before.zip(stats_after?),
         };
+        measurement.set(
+            &metrics::KERNEL_TLS,
+            kernel_tls.check(&report)?.map_or(f64::NAN, |count| count as f64),
+        );
+        if let Some(fill) = self.fill {
+            writes::record(fill, agent.call(FinishFill {})?, measurement);
+        }
         let trace = tracer.map(|tracer| agent.call(FinishTracing { tracer })).transpose()?;
         Ok(Window { report, readings, stats, trace, loss: None })
     }
@@ -156,7 +200,7 @@ impl WebTrial<'_> {
     fn model_the_cache(
         &self,
         host: &dyn Host,
-        seconds: f64,
+        report: &Report,
         measurement: &mut Measurement,
     ) -> Result<()> {
         if let Some((cache_mib, recipe)) =
@@ -164,11 +208,13 @@ impl WebTrial<'_> {
         {
             let folder = host.place().folder.clone();
             measurement.absorb(host.server_agent().call(WhatIsCached { folder })?);
-            measurement.absorb(host.generator_agent().call(ReplayServed {
-                recipe,
-                cache_mib,
-                seconds,
-            })?);
+            let replies =
+                report.series.get(metrics::GOODPUT.name()).filter(|_| self.load.drift.is_some());
+            let replies = replies.into_iter().flat_map(|series| series.values.iter().flatten());
+            let (seconds, each_second) =
+                (report.duration_s, replies.map(|&count| count as usize).collect());
+            let replay = ReplayServed { recipe, cache_mib, seconds, each_second };
+            measurement.absorb(host.generator_agent().call(replay)?);
         }
         Ok(())
     }

@@ -13,6 +13,7 @@ use trial::{Facts, Result, Warning, codes};
 
 use super::LoadSettings;
 use super::rates::Rates;
+use crate::spec::Fill;
 use crate::spec::server::Server;
 
 /// These connections are enough to keep an unthrottled disk busy, and few enough that the order of reads hardly varies.
@@ -23,9 +24,10 @@ const MOST_WARMUP_REQUESTS: u64 = 20_000_000;
 const WARMUP_REQUESTS_PER_LISTED: u64 = 10;
 /// A plan with more rates walks only the highest one's schedule.
 const MOST_RATES_WALKED: usize = 16;
-/// Branches 0 to 4 of a seed belong to file contents and the generator.
+/// Branches 0 to 4 and 7 of a seed belong to file contents and the generator.
 const WARMUP_BRANCH: u64 = 5;
 pub(crate) const SHUFFLE_BRANCH: u64 = 6;
+const FILL_BRANCH: u64 = 8;
 
 /// The web trials of an experiment. There are none if it has no server.
 #[derive(Clone, Debug)]
@@ -107,6 +109,20 @@ impl Workload {
         load
     }
 
+    /// What is written during a window of `load`.
+    pub(super) fn fill(&self, load: &Load) -> Option<Fill> {
+        let random = Random::new(self.seed).branch(FILL_BRANCH);
+        Some(Fill::new(self.settings.fill?, load.duration?.0, &self.catalog, random))
+    }
+
+    /// What a trial may write to the file set's disk. A caching proxy may copy the whole set, with a
+    /// header for each file.
+    pub(super) fn room_to_write(&self, server: &Server) -> u64 {
+        let copy = self.catalog.footprint_bytes() + 4096 * self.catalog.files().len() as u64;
+        self.fill(&self.load).map_or(0, |fill| fill.footprint_bytes())
+            + u64::from(server.writes()) * copy
+    }
+
     /// How a replay at this rate differs from what the log's server saw, if this is a replay.
     pub(crate) fn doubt_about_replay(&self, rate: Rate) -> Option<Warning> {
         let log = self.load.playlist.as_ref().filter(|list| list.own_rate().is_some())?;
@@ -174,6 +190,7 @@ impl Workload {
         load.seed = Random::new(self.seed).bits(WARMUP_BRANCH);
         load.fileset.clone_from(&self.load.fileset);
         load.headers.clone_from(&self.load.headers);
+        (load.http2, load.tls) = (self.load.http2, self.load.tls.clone());
         // A log's popularity is the file set's own, and its first requests must not come twice.
         load.playlist = self.load.playlist.clone().filter(|list| list.variety().is_some());
         load.duration = Some(LONGEST_WARMUP);

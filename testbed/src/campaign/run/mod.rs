@@ -22,6 +22,7 @@ use crate::bench::{self, Subject};
 use crate::experiment::Experiment;
 use crate::guest::Artifacts;
 use crate::spec::Equipment;
+use crate::spec::server::Server;
 use crate::target::{Brief, Provider, Target, TargetSettings, ThisMachine};
 use crate::wait::check_stop;
 
@@ -216,6 +217,21 @@ impl<'a> Runner<'a> {
             }
             self.subjects.push(Labelled { target, label, table });
         }
+        if first == 0 {
+            self.check_servers()?;
+        }
         Ok(first..self.subjects.len())
+    }
+
+    /// A target that takes a reboot to reach is left to its first trial, which checks the same.
+    fn check_servers(&self) -> Result<()> {
+        let workload = &self.context.experiment.workload;
+        if !workload.servers.iter().any(Server::is_worth_checking) {
+            return Ok(());
+        }
+        self.note("checking the servers".into());
+        let near =
+            (0..self.subjects.len()).filter(|&one| !self.subjects[one].target.is_slow_to_reach());
+        near.into_iter().try_for_each(|subject| workload.check_servers(&self.subject(subject)?))
     }
 }

@@ -225,7 +225,13 @@ impl Peer for FakeAgent {
         match request {
             AnyRequest::StartServer(request) => request.answer(|StartServer { place, .. }| {
                 let address = (place.address, place.port).into();
-                Ok(Started { server: 1.into(), address, pid: None, version: None })
+                Ok(Started {
+                    server: 1.into(),
+                    address,
+                    pid: None,
+                    version: None,
+                    lets_writeback_pass: false,
+                })
             }),
             AnyRequest::ServerStats(request) => request.answer(|_| Ok(None)),
             AnyRequest::PrepareLoad(request) => {

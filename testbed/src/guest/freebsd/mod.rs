@@ -30,7 +30,10 @@ const BOOTED: &str = "coldserve: sshd is up";
 /// A disk besides the system's. The guest numbers them in order, from `vtbd1`.
 #[derive(Clone, Debug)]
 pub(crate) enum Drive {
-    ReadOnly(PathBuf),
+    Files {
+        image: PathBuf,
+        is_writable: bool,
+    },
     Written(PathBuf),
     /// What the guest writes to it is thrown away.
     Snapshot(PathBuf),
@@ -64,7 +67,9 @@ impl Machine {
         for (index, drive) in self.drives.iter().enumerate() {
             let name = &format!("drive{index}");
             match drive {
-                Drive::ReadOnly(image) => qemu::add_uncached(&mut command, name, image),
+                Drive::Files { image, is_writable } => {
+                    qemu::add_files(&mut command, name, image, *is_writable)
+                }
                 Drive::Written(image) => qemu::add_written(&mut command, name, image, "raw"),
                 Drive::Snapshot(image) => {
                     qemu::add_snapshot(&mut command, name, image, "raw", folder)

@@ -1,13 +1,18 @@
 //! The server of a web trial: one of coldserve's own, or any other program.
 
+mod configured;
+mod kit;
+mod launch;
 mod outside;
 mod presets;
 
 use serde::{Deserialize, Serialize};
-use server_variants::Variant;
+use server_variants::{Tls, Variant};
 use trial::Facts;
 
-pub(crate) use outside::{Launch, Outside};
+pub(crate) use kit::{Carried, Kit};
+pub(crate) use launch::{Launch, Provisions, Site};
+pub(crate) use outside::Outside;
 pub(crate) use presets::Preset;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,20 +29,61 @@ impl Server {
         }
     }
 
-    /// Its name, such as `event/read-write`. Others may differ from it in their settings.
+    /// Its name, such as `event/read-write` or `nginx/tls=kernel`. Others may differ from it in their settings.
     pub(crate) fn family(&self) -> String {
         let parameters = self.parameters();
-        let parts: Vec<_> =
-            ["arch", "send"].iter().filter_map(|&key| parameters.get(key).cloned()).collect();
-        parts.join("/")
+        let parts = ["arch", "send"].iter().filter_map(|&key| parameters.get(key).cloned());
+        Vec::from_iter(parts.chain(parameters.get("tls").map(|tls| format!("tls={tls}")))).join("/")
+    }
+
+    pub(crate) fn tls(&self) -> Tls {
+        match self {
+            Self::Own(settings) | Self::Outside(Outside::Preset { settings, .. }) => settings.tls,
+            Self::Outside(Outside::Configured { tls, .. } | Outside::Command { tls, .. }) => *tls,
+        }
+    }
+
+    /// Whether the user's own text for it has this placeholder. `None` if it has no such text.
+    pub(crate) fn mentions(&self, placeholder: &str) -> Option<bool> {
+        match self {
+            Self::Own(_) => None,
+            Self::Outside(outside) => outside.mentions(placeholder),
+        }
+    }
+
+    /// Whether it writes to the file set's disk.
+    pub(crate) fn writes(&self) -> bool {
+        self.mentions(launch::SCRATCH) == Some(true)
+    }
+
+    /// Whether it shows the certificate that the testbed makes, and not one of the user's.
+    pub(crate) fn shows_our_certificate(&self) -> bool {
+        !self.tls().is_off() && self.mentions(launch::CERTIFICATE) != Some(false)
+    }
+
+    /// Whether it may turn out to be unable to run on a target, in a way that can be checked.
+    pub(crate) fn is_worth_checking(&self) -> bool {
+        self.tls() == Tls::Kernel || matches!(self, Self::Outside(Outside::Configured { .. }))
+    }
+
+    /// As an experiment's identity has it, where a digest stands for any files.
+    pub(crate) fn without_kit(&self) -> Self {
+        let mut bare = self.clone();
+        if let Self::Outside(Outside::Configured { kit, .. } | Outside::Command { kit, .. }) =
+            &mut bare
+        {
+            *kit = Kit::default();
+        }
+        bare
     }
 
     /// The program that takes the place of a preset's usual one.
     pub(crate) fn chosen_program(&self) -> Option<&str> {
         match self {
-            Self::Outside(Outside::Preset { preset, program, .. }) => {
-                program.as_deref().filter(|&name| name != preset.program())
-            }
+            Self::Outside(
+                Outside::Preset { preset, program, .. }
+                | Outside::Configured { preset, program, .. },
+            ) => program.as_deref().filter(|&name| name != preset.program()),
             _ => None,
         }
     }

@@ -1,10 +1,9 @@
-use std::net::SocketAddr;
-
 use serde::{Deserialize, Serialize};
-use server_variants::Variant;
+use server_variants::{Tls, Variant};
 use trial::{Error, Facts, Result};
 
-use super::Preset;
+use super::launch::{CERTIFICATE, PORT};
+use super::{Kit, Launch, Preset, Site};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Outside {
@@ -13,98 +12,136 @@ pub(crate) enum Outside {
         preset: Preset,
         program: Option<String>,
         settings: Variant,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        http2: bool,
+    },
+    /// Here and in a command, `tls` tells how the user has made it listen.
+    Configured {
+        preset: Preset,
+        program: Option<String>,
+        /// The configuration's name in the kit.
+        name: String,
+        tls: Tls,
+        digest: String,
+        #[serde(default, skip_serializing_if = "Kit::is_empty")]
+        kit: Kit,
     },
     Command {
         name: String,
         words: Vec<String>,
+        #[serde(default, skip_serializing_if = "Tls::is_off")]
+        tls: Tls,
+        /// Of its `files`, or of the script that it is, if it has either.
+        digest: Option<String>,
+        #[serde(default, skip_serializing_if = "Kit::is_empty")]
+        kit: Kit,
     },
 }
 
-/// How to start a server in the foreground, in a folder of its own that has a link `files`.
-#[derive(Debug)]
-pub(crate) struct Launch {
-    pub(crate) words: Vec<String>,
-    /// The text of a file that the words refer to.
-    pub(crate) configuration: String,
-    /// Prints the program's version.
-    pub(crate) version: Option<Vec<String>>,
-}
-
-impl Launch {
-    pub(crate) const CONFIGURATION: &str = "server.conf";
-    pub(crate) const FILES: &str = "files";
-}
-
 impl Outside {
-    pub(crate) fn command(line: &str, name: Option<String>) -> Result<Self> {
-        let words = shlex::split(line).filter(|words| !words.is_empty());
-        let words = words.ok_or_else(|| {
-            Error::input("the command is empty, or has a quote that is never closed")
-        })?;
-        if !line.contains("{port}") {
-            return Err(Error::input(
-                "the command must listen on {port}, and may use {address} and {folder}",
-            ));
+    /// Where a command's script is, in its home.
+    pub(crate) const SCRIPT: &str = ".coldserve/script";
+
+    /// Refuses a user's own text that lacks a placeholder, or has one in vain.
+    pub(crate) fn checked(self) -> Result<Self> {
+        let (what, tls) = match &self {
+            Self::Preset { .. } => return Ok(self),
+            Self::Configured { tls, .. } => ("configuration", tls),
+            Self::Command { tls, .. } => ("command", tls),
+        };
+        if self.mentions(PORT) == Some(false) {
+            return Err(Error::input(format!(
+                "the {what} must listen on {PORT}, and may use {{address}} and {{folder}}"
+            )));
+        } else if tls.is_off() && self.mentions(CERTIFICATE) == Some(true) {
+            return Err(Error::input(format!(
+                "the {what} uses {CERTIFICATE}; add tls = \"user\" or \"kernel\""
+            )));
         }
-        let name = name.unwrap_or(words[0].rsplit('/').next().unwrap_or_default().to_owned());
-        Ok(Self::Command { name, words })
+        Ok(self)
+    }
+
+    pub(super) fn mentions(&self, placeholder: &str) -> Option<bool> {
+        let (words, kit): (&[String], _) = match self {
+            Self::Preset { .. } => return None,
+            Self::Configured { kit, .. } => (&[], kit),
+            Self::Command { words, kit, .. } => (words, kit),
+        };
+        let is_code = |line: &&str| !line.trim_start().starts_with('#');
+        let mut lines =
+            words.iter().chain(kit.templates()).flat_map(|text| text.lines()).filter(is_code);
+        Some(lines.any(|line| line.contains(placeholder)))
     }
 
     pub(super) fn parameters(&self) -> Facts {
-        match self {
-            Self::Preset { preset, settings, .. } => preset.parameters(settings),
-            Self::Command { name, words } => {
-                [("arch".into(), name.clone()), ("command".into(), words.join(" "))].into()
+        let (arch, own, tls) = match self {
+            Self::Preset { preset, settings, .. } => return preset.parameters(settings),
+            Self::Configured { preset, name, tls, digest, .. } => {
+                (preset.to_string(), vec![("config", Some(format!("{name}#{digest:.6}")))], tls)
             }
-        }
+            Self::Command { name, words, tls, digest, .. } => (
+                name.clone(),
+                vec![("command", Some(words.join(" "))), ("files", digest.clone())],
+                tls,
+            ),
+        };
+        let all = own
+            .into_iter()
+            .chain([("arch", Some(arch)), ("tls", (!tls.is_off()).then(|| tls.to_string()))]);
+        all.filter_map(|(key, value)| Some((key.into(), value?))).collect()
     }
 
     pub(super) fn programs(&self) -> Vec<String> {
-        match self {
+        let (program, others): (Option<&str>, Vec<&str>) = match self {
             Self::Preset { preset, program, .. } => {
-                let program = program.as_deref().unwrap_or(preset.program());
-                [program].iter().chain(preset.modules()).map(ToString::to_string).collect()
+                (program.as_deref().or(Some(preset.program())), preset.modules().into())
             }
-            Self::Command { words, .. } => words[..1].to_vec(),
-        }
+            Self::Configured { preset, program, kit, .. } => (
+                program.as_deref().or(Some(preset.program())),
+                kit.programs.iter().map(String::as_str).collect(),
+            ),
+            Self::Command { words, kit, .. } => (
+                (!has_script(kit)).then_some(&words[0]),
+                kit.programs.iter().map(String::as_str).collect(),
+            ),
+        };
+        program.into_iter().chain(others).map(String::from).collect()
     }
 
     /// Debian's name for the package that has the program, if that is known.
     pub(crate) fn package(&self) -> Option<&'static str> {
         match self {
-            Self::Preset { preset, .. } => Some(preset.package()),
+            Self::Preset { preset, .. } | Self::Configured { preset, .. } => Some(preset.package()),
             Self::Command { .. } => None,
         }
     }
 
-    /// `roots_group` is given if it will be started by root.
-    pub(crate) fn launch(
-        &self,
-        folder: &str,
-        address: SocketAddr,
-        roots_group: Option<&str>,
-    ) -> Launch {
-        match self {
-            Self::Preset { preset, program, settings } => preset.launch(
-                program.as_deref().unwrap_or(preset.program()),
-                settings,
-                address,
-                roots_group,
-            ),
-            Self::Command { words, .. } => {
-                let (host, port) = (address.ip().to_string(), address.port().to_string());
-                // The folder goes in last, so that nothing in its name is taken for a placeholder.
-                let fill = |word: &String| {
-                    word.replace("{address}", &host)
-                        .replace("{port}", &port)
-                        .replace("{folder}", folder)
-                };
-                Launch {
-                    words: words.iter().map(fill).collect(),
-                    configuration: String::new(),
-                    version: None,
-                }
+    pub(crate) fn launch(&self, site: &Site) -> Result<Launch> {
+        Ok(match self {
+            Self::Preset { preset, program, settings, http2 } => {
+                let program = program.as_deref().unwrap_or(preset.program());
+                preset.launch(
+                    program,
+                    settings,
+                    *http2,
+                    site,
+                    Launch::furnished(site, &Kit::default())?,
+                )
             }
-        }
+            Self::Configured { preset, program, name, kit, .. } => {
+                let program = program.as_deref().unwrap_or(preset.program());
+                preset.run_configuration(program, name, site, Launch::furnished(site, kit)?)
+            }
+            Self::Command { words, digest, kit, .. } => Launch {
+                words: words.iter().map(|word| site.fill_word(word)).collect(),
+                spare_program: has_script(kit).then(|| format!("{}/{}", site.home, Self::SCRIPT)),
+                runs_at_home: digest.is_some(),
+                ..Launch::furnished(site, kit)?
+            },
+        })
     }
+}
+
+fn has_script(kit: &Kit) -> bool {
+    kit.files.contains_key(std::path::Path::new(Outside::SCRIPT))
 }

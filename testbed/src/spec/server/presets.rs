@@ -3,12 +3,13 @@
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
-use server_variants::{SendMethod, Variant};
+use server_variants::{SendMethod, Tls, Variant};
 use strum::{Display, EnumString, VariantNames};
 use trial::{Error, Facts, Result};
 
-use super::Launch;
+use super::{Launch, Site};
 
+const CONFIGURATION: &str = "server.conf";
 const CONNECTIONS: usize = 16_000;
 /// Each of Apache's processes has so many.
 const APACHE_THREADS: usize = 32;
@@ -44,7 +45,7 @@ impl Preset {
 
     fn settings(self) -> &'static [&'static str] {
         match self {
-            Self::Nginx => &["send", "workers", "backlog", "connections", "open_files"],
+            Self::Nginx => &["send", "workers", "backlog", "connections", "open_files", "tls"],
             Self::Lighttpd => &["send", "workers", "backlog", "connections"],
             Self::Apache => &["send", "workers", "backlog"],
         }
@@ -54,7 +55,7 @@ impl Preset {
     pub(crate) fn check(self, settings: &Variant, given: &[&str]) -> Result<()> {
         if let Some(name) = given.iter().find(|name| !self.settings().contains(name)) {
             return Err(Error::input(format!(
-                "{name} cannot be set for `{self}`; leave it out, or write a command"
+                "{name} cannot be set for `{self}`; leave it out, or write a `config`"
             )));
         }
         match settings.send {
@@ -77,20 +78,28 @@ impl Preset {
         self,
         program: &str,
         settings: &Variant,
-        address: SocketAddr,
-        roots_group: Option<&str>,
+        http2: bool,
+        site: &Site,
+        mut launch: Launch,
     ) -> Launch {
+        let Site { address, roots_group, .. } = *site;
         let (options, configuration): (&[&str], _) = match self {
-            Self::Nginx => (&["-p", "./", "-c"], nginx(settings, address, roots_group)),
+            Self::Nginx => (&["-p", "./", "-c"], nginx(settings, http2, address, roots_group)),
             Self::Lighttpd => (&["-D", "-f"], lighttpd(settings, address)),
             Self::Apache => (
                 &["-DFOREGROUND", "-d", ".", "-f"],
                 apache(settings, address, roots_group.is_some()),
             ),
         };
-        let words = [&[program], options, &[Launch::CONFIGURATION]].concat();
-        let version = Some(vec![program.to_owned(), "-v".into()]);
-        Launch { words: words.into_iter().map(Into::into).collect(), configuration, version }
+        let words = [&[program], options, &[CONFIGURATION]].concat().into_iter().map(Into::into);
+        launch.files.insert(CONFIGURATION.into(), configuration.into());
+        launch.links.push(("files".into(), Launch::FILES.into()));
+        Launch {
+            words: words.collect(),
+            runs_at_home: true,
+            version: Some(vec!["-v".into()]),
+            ..launch
+        }
     }
 }
 
@@ -98,8 +107,13 @@ fn switch(on: bool) -> &'static str {
     if on { "on" } else { "off" }
 }
 
-/// Only directives that nginx 1.0 has too, so that one text serves old systems.
-fn nginx(settings: &Variant, address: SocketAddr, roots_group: Option<&str>) -> String {
+/// Without TLS and HTTP/2, only directives that nginx 1.0 has too, so that one text serves old systems.
+fn nginx(
+    settings: &Variant,
+    http2: bool,
+    address: SocketAddr,
+    roots_group: Option<&str>,
+) -> String {
     let set = settings.parameters();
     let (workers, backlog) = (&set["workers"], &set["backlog"]);
     // Its workers would otherwise be `nobody`, who may not be let into the folder.
@@ -115,6 +129,9 @@ fn nginx(settings: &Variant, address: SocketAddr, roots_group: Option<&str>) -> 
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|of| format!("{of}_temp_path temporary;"))
         .concat();
+    let protocols = [(!settings.tls.is_off(), " ssl"), (http2, " http2")];
+    let protocols = String::from_iter(protocols.map(|(is_on, word)| if is_on { word } else { "" }));
+    let tls = nginx_tls(settings.tls);
     format!(
         "daemon off; pid server.pid; lock_file server.lock; error_log stderr; worker_processes {workers}; {user}
 events {{ worker_connections {connections}; accept_mutex off; }}
@@ -122,10 +139,22 @@ http {{
     access_log off; {temporary}
     sendfile {sendfile}; tcp_nopush {sendfile}; open_file_cache {cache};
     keepalive_requests 1000000000; keepalive_timeout 60;
-    server {{ listen {address} backlog={backlog}; root files; }}
+    server {{ listen {address}{protocols} backlog={backlog}; root files; {tls}}}
 }}
 "
     )
+}
+
+fn nginx_tls(tls: Tls) -> String {
+    let (certificate, key) = (Launch::CERTIFICATE, Launch::KEY);
+    let usual = format!(
+        "ssl_certificate {certificate}; ssl_certificate_key {key}; ssl_protocols TLSv1.2 TLSv1.3; "
+    );
+    match tls {
+        Tls::User => usual,
+        Tls::Kernel => usual + "ssl_conf_command Options KTLS; ",
+        _ => String::new(),
+    }
 }
 
 fn lighttpd(settings: &Variant, address: SocketAddr) -> String {

@@ -18,13 +18,22 @@ pub(crate) struct CounterSources {
     sysctls: Sysctls,
     disks: Disks,
     has_own_disks: bool,
+    /// ZFS writes past the buffer cache.
+    has_buffers: bool,
 }
 
 impl CounterSources {
     pub(crate) fn new(server: u32, _: &Group, folder: &Path) -> Self {
         let disks = Disks::under(folder);
         let has_own_disks = disks.are_apart_from_the_system();
-        Self { server: server as i32, sysctls: Sysctls::default(), disks, has_own_disks }
+        let has_buffers = !super::hides_its_cache(folder);
+        Self {
+            server: server as i32,
+            sysctls: Sysctls::default(),
+            disks,
+            has_own_disks,
+            has_buffers,
+        }
     }
 
     pub(crate) fn read(&mut self) -> Reading {
@@ -34,6 +43,11 @@ impl CounterSources {
             reading.extend(self.has_own_disks.then_some((Counter::ServerBlocksIn, kib)));
         }
         reading.extend(Disks::default().reads().map(|(_, kib)| (Counter::BlocksIn, kib)));
+        reading.extend(Disks::default().written_kib().map(|kib| (Counter::BlocksOut, kib)));
+        let under_way = sysctl::number("vfs.runningbufspace").filter(|_| self.has_buffers);
+        reading.extend(
+            under_way.map(|bytes| (Counter::WritebackMib, bytes as f64 / f64::from(1 << 20))),
+        );
         reading
             .extend(cpu().into_iter().flatten().chain(family(self.server).into_iter().flatten()));
         reading

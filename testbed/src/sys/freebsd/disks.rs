@@ -1,4 +1,4 @@
-//! What disks have read, by devstat.
+//! What disks have read and written, by devstat.
 
 use std::mem::offset_of;
 use std::path::Path;
@@ -14,6 +14,7 @@ use crate::spec::freebsd_disks::{Holder, Topology};
 const DEVSTAT_VERSION: u64 = 6;
 /// Where reads are, in its arrays of 64-bit counts.
 const READS: usize = 8 * libc::devstat_trans_flags::DEVSTAT_READ as usize;
+const WRITES: usize = 8 * libc::devstat_trans_flags::DEVSTAT_WRITE as usize;
 
 /// Some of the machine's disks; all of them by default.
 #[derive(Default)]
@@ -36,6 +37,14 @@ impl Disks {
 
     /// Reads completed, and their size in KiB.
     pub(super) fn reads(&self) -> Option<(f64, f64)> {
+        self.completed(READS)
+    }
+
+    pub(super) fn written_kib(&self) -> Option<f64> {
+        self.completed(WRITES).map(|(_, kib)| kib)
+    }
+
+    fn completed(&self, kind: usize) -> Option<(f64, f64)> {
         sysctl::number("kern.devstat.version").filter(|&version| version == DEVSTAT_VERSION)?;
         let all = sysctl::bytes("kern.devstat.all")?;
         // A generation number comes first.
@@ -48,13 +57,13 @@ impl Disks {
                 holders => holders.iter().any(|holder| holder.disk == name),
             })
         });
-        let reads = |disk| {
+        let counts = |disk| {
             (
-                word_at(disk, offset_of!(devstat, operations) + READS),
-                word_at(disk, offset_of!(devstat, bytes) + READS) / 1024.0,
+                word_at(disk, offset_of!(devstat, operations) + kind),
+                word_at(disk, offset_of!(devstat, bytes) + kind) / 1024.0,
             )
         };
-        disks.map(reads).reduce(|sum, disk| (sum.0 + disk.0, sum.1 + disk.1))
+        disks.map(counts).reduce(|sum, disk| (sum.0 + disk.0, sum.1 + disk.1))
     }
 }
 

@@ -55,6 +55,14 @@ impl Group {
         Ok(())
     }
 
+    pub(crate) fn throttle_writes(&self, _: Disk) -> Result<()> {
+        Ok(())
+    }
+
+    pub(crate) fn lets_writeback_pass(&self) -> bool {
+        false
+    }
+
     pub(crate) fn kills_for_memory(&self) -> u64 {
         0
     }

@@ -18,3 +18,7 @@ pub(crate) fn sync_file_system(_any_path_on_it: &std::path::Path) -> std::io::Re
     nix::unistd::sync();
     Ok(())
 }
+
+pub(crate) fn write_through(file: &std::fs::File) -> std::io::Result<()> {
+    file.sync_data()
+}

@@ -221,23 +221,34 @@ impl Group {
     }
 
     pub(crate) fn throttle(&self, disk: Disk) -> Result<()> {
+        self.limit(disk, "read")
+    }
+
+    /// Writes get as much again: a control group has no limit on both together.
+    pub(crate) fn throttle_writes(&self, disk: Disk) -> Result<()> {
+        self.limit(disk, "write")
+    }
+
+    /// Version 1 throttles only the writes that a process waits for, and not writeback.
+    pub(crate) fn lets_writeback_pass(&self) -> bool {
+        self.io.as_ref().is_some_and(|(node, _)| node.version == Version::V1)
+    }
+
+    fn limit(&self, disk: Disk, direction: &str) -> Result<()> {
         let Some((node, device)) = &self.io else { return Ok(()) };
         let limits = [
-            (
-                "blkio.throttle.read_iops_device",
-                "riops",
-                disk.iops.map(|iops| u64::from(iops.get())),
-            ),
-            ("blkio.throttle.read_bps_device", "rbps", disk.bandwidth.map(|bandwidth| bandwidth.0)),
+            ("iops", disk.iops.map(|iops| u64::from(iops.get()))),
+            ("bps", disk.bandwidth.map(|bandwidth| bandwidth.0)),
         ];
-        limits.into_iter().try_for_each(|(v1_file, v2_key, limit)| match (node.version, limit) {
-            (Version::V1, limit) => {
-                node.write(v1_file, format_args!("{device} {}", limit.unwrap_or(0)))
+        limits.into_iter().try_for_each(|(unit, limit)| match (node.version, limit) {
+            (Version::V1, limit) => node.write(
+                &format!("blkio.throttle.{direction}_{unit}_device"),
+                format_args!("{device} {}", limit.unwrap_or(0)),
+            ),
+            (Version::V2, limit) => {
+                let limit = limit.map_or("max".into(), |limit| limit.to_string());
+                node.write("io.max", format_args!("{device} {direction:.1}{unit}={limit}"))
             }
-            (Version::V2, Some(limit)) => {
-                node.write("io.max", format_args!("{device} {v2_key}={limit}"))
-            }
-            (Version::V2, None) => node.write("io.max", format_args!("{device} {v2_key}=max")),
         })
     }
 

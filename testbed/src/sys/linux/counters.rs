@@ -53,6 +53,7 @@ impl CounterSources {
         let others = [
             (Counter::PageBytes, Some(page_bytes())),
             (Counter::BlocksIn, sum(&vmstat, &["pgpgin"])),
+            (Counter::BlocksOut, sum(&vmstat, &["pgpgout"])),
             (Counter::ServerBlocksIn, server_read_bytes.map(|bytes| bytes / 1024.0)),
             (
                 Counter::ServerCpuSeconds,
@@ -74,15 +75,18 @@ impl CounterSources {
             .collect()
     }
 
-    fn cache(&self, vmstat: &str, server_read_bytes: Option<f64>) -> [(Counter, Option<f64>); 3] {
+    fn cache(&self, vmstat: &str, server_read_bytes: Option<f64>) -> [(Counter, Option<f64>); 5] {
         let group_stat = self.memory.as_ref().and_then(|node| node.read("memory.stat"));
         let stat = group_stat.as_deref().unwrap_or(vmstat);
-        let cached_bytes = match self.memory {
-            Some(_) => sum(stat, &["active_file", "inactive_file"]),
-            None => {
-                sum(stat, &["nr_active_file", "nr_inactive_file"]).map(|pages| pages * page_bytes())
-            }
+        // A group counts bytes, under either version's names, and the machine counts pages.
+        let bytes = |groups_keys: &[&str], machines_keys: &[&str]| match self.memory {
+            Some(_) => sum(stat, groups_keys),
+            None => sum(stat, machines_keys).map(|pages| pages * page_bytes()),
         };
+        let cached_bytes =
+            bytes(&["active_file", "inactive_file"], &["nr_active_file", "nr_inactive_file"]);
+        let dirty = bytes(&["file_dirty", "dirty"], &["nr_dirty"]);
+        let writeback = bytes(&["file_writeback", "writeback"], &["nr_writeback"]);
         let evicted = match self.memory.as_ref().map(|node| node.version) {
             None => sum(stat, &["pgsteal_kswapd", "pgsteal_direct", "pgsteal_khugepaged"]),
             Some(Version::V2) => sum(stat, &["pgsteal"]),
@@ -93,6 +97,8 @@ impl CounterSources {
         };
         [
             (Counter::CacheMib, cached_bytes.map(|bytes| bytes / MIB)),
+            (Counter::DirtyMib, dirty.map(|bytes| bytes / MIB)),
+            (Counter::WritebackMib, writeback.map(|bytes| bytes / MIB)),
             (Counter::EvictedPages, evicted),
             (Counter::RefaultedPages, refaulted_pages(stat)),
         ]

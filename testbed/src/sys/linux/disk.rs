@@ -88,3 +88,12 @@ pub(crate) fn require_direct_reads(path: &Path) -> io::Result<()> {
 pub(crate) fn hides_its_cache(folder: &Path) -> bool {
     mount_of(folder).is_some_and(|mount| mount.fs_type == "zfs")
 }
+
+/// Writes a file's dirty pages in the caller's name, and waits. Unlike fsync, it leaves the journal alone.
+pub(crate) fn write_through(file: &std::fs::File) -> std::io::Result<()> {
+    let flags = libc::SYNC_FILE_RANGE_WRITE | libc::SYNC_FILE_RANGE_WAIT_AFTER;
+    // SAFETY: it takes no pointer.
+    let result =
+        unsafe { libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, flags) };
+    Ok(nix::errno::Errno::result(result).map(drop)?)
+}

@@ -15,7 +15,7 @@ use std::path::Path;
 
 pub(crate) use cgroup::{Group, Hierarchy, delegated_agent_command};
 pub(crate) use counters::CounterSources;
-pub(crate) use disk::{hides_its_cache, require_direct_reads, sync_file_system};
+pub(crate) use disk::{hides_its_cache, require_direct_reads, sync_file_system, write_through};
 pub(crate) use environment::{available_bytes, describe, kernel, machine, memory_bytes};
 pub(crate) use gauges::Gauges;
 pub(crate) use noise::{can_trace, noise};

@@ -33,6 +33,7 @@ pub(super) struct Vm {
     settings: TargetSettings,
     bootable: Result<Bootable>,
     programs: Vec<PathBuf>,
+    room_to_write: u64,
     generator_inside: bool,
     cpus: CpuSplit,
     boot_failures: RefCell<Vec<Error>>,
@@ -52,8 +53,10 @@ impl Target for Vm {
             bootable.machine.disk = Some(disk_image::build(
                 files,
                 self.settings.filesystem.unwrap_or_default(),
+                self.room_to_write,
                 artifacts,
             )?);
+            bootable.machine.is_disk_writable = self.room_to_write > 0;
         }
         Ok(())
     }
@@ -112,6 +115,7 @@ impl Vm {
             file_system: settings.filesystem.unwrap_or_default(),
             has_network: generator.is_some(),
             has_scratch: bootable.machine.scratch.is_some(),
+            has_writable_files: bootable.machine.is_disk_writable,
             has_cgroup: settings.cgroup.is_some(),
             tunables: settings.set.clone().unwrap_or_default().0,
             has_own_read_ahead: settings.own_read_ahead == Some(true),

@@ -115,6 +115,7 @@ pub(crate) fn prepare(
             settings: settings.clone(),
             bootable,
             programs: payload.programs.clone(),
+            room_to_write: brief.equipment.room_to_write,
             generator_inside: no_tap.is_some(),
             cpus: cpus.clone(),
             boot_failures: Default::default(),

@@ -62,7 +62,8 @@ fn load_modules() -> Result<()> {
         // The file would otherwise stay in memory.
         fs_err::remove_file(&path)?;
         match init_module(&image, c"") {
-            Err(nix::Error::EEXIST) => {}
+            // The second is a cipher for instructions that this CPU lacks.
+            Err(nix::Error::EEXIST | nix::Error::ENODEV) => {}
             result => result
                 .context(format_args!("cannot load {}; is it this kernel's own", path.display()))?,
         }

@@ -34,7 +34,8 @@ pub(crate) fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
     }
     await_device(DISK, "its disk", "VIRTIO_BLK")?;
     let file_system = setup.file_system.to_string();
-    mount(DISK, FILES, &file_system, MsFlags::MS_RDONLY).context(format_args!(
+    let flags = if setup.has_writable_files { MsFlags::MS_NOATIME } else { MsFlags::MS_RDONLY };
+    mount(DISK, FILES, &file_system, flags).context(format_args!(
         "cannot mount {file_system}; the kernel needs CONFIG_{}_FS, built in or as a module",
         file_system.to_uppercase()
     ))?;

@@ -91,25 +91,35 @@ pub(in super::super) fn send_file_set(
     })
 }
 
-/// Returns the folder that the server is to start in.
+/// Makes a server's home afresh.
 pub(super) fn send_home(
     machine: &Machine,
     launch: &Launch,
-    files: &str,
+    home: &str,
     stop: &AtomicBool,
-) -> Result<String> {
-    let home = format!("{files}-server");
-    unpack(machine, &home, stop, |archive, home| {
-        let (text, beside) = (
-            launch.configuration.as_bytes(),
-            Path::new("..").join(Path::new(files).file_name().unwrap_or_default()),
-        );
-        archive.append_data(
-            &mut header(EntryType::Regular, text.len() as u64),
-            home.join(Launch::CONFIGURATION),
-            text,
-        )?;
-        archive.append_link(&mut header(EntryType::Symlink, 0), home.join(Launch::FILES), beside)
-    })?;
-    Ok(home)
+) -> Result<()> {
+    machine.link.run(&format!("rm -rf {}", super::quote(home)), stop)?;
+    unpack(machine, home, stop, |archive, home| {
+        let place = |path: &Path| path.strip_prefix("/").map_or(home.join(path), Into::into);
+        let entry = |kind, size: usize, mode| {
+            let mut header = header(kind, size as u64);
+            header.set_mode(mode);
+            header
+        };
+        for folder in &launch.folders {
+            archive.append_data(
+                &mut entry(EntryType::Directory, 0, 0o755),
+                place(folder),
+                io::empty(),
+            )?;
+        }
+        for (path, bytes) in &launch.files {
+            let mut header = entry(EntryType::Regular, bytes.len(), Launch::mode_of(bytes));
+            archive.append_data(&mut header, place(path), &bytes[..])?;
+        }
+        let mut links = launch.links.iter();
+        links.try_for_each(|(link, to)| {
+            archive.append_link(&mut header(EntryType::Symlink, 0), place(link), to)
+        })
+    })
 }

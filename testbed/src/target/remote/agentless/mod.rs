@@ -28,7 +28,7 @@ use crate::agent::requests::*;
 use crate::agent::{Call, Peer, Request, Table};
 use crate::process::{Process, Tail, tool};
 use crate::spec::Place;
-use crate::spec::server::{Outside, Server};
+use crate::spec::server::{Launch, Outside, Provisions, Server, Site};
 use crate::wait::{check_stop, poll_until};
 use watch::Watch;
 
@@ -103,9 +103,56 @@ impl<'s> Agentless<'s> {
         Self { own_disk: Some(name), ..self }
     }
 
-    fn start_server(&self, server: &Outside, place: &Place) -> Result<Started> {
-        let address =
-            SocketAddr::new(place.address, if place.port == 0 { PORT } else { place.port });
+    /// Makes the server's home, and has the server test its configuration. Returns a script that
+    /// runs its program there, once arguments are added.
+    fn prepare_server(
+        &self,
+        server: &Outside,
+        place: &Place,
+        provisions: &Provisions,
+    ) -> Result<(Launch, String)> {
+        let (Machine { survey, link, .. }, folder) =
+            (&self.machine, &archive::folder_for(&place.folder));
+        let home = &format!("{folder}-server");
+        let roots_group = Some(if survey.is_linux() { "root" } else { "wheel" })
+            .filter(|_| survey.get("user") == "root");
+        let launch = server.launch(&Site {
+            home,
+            folder,
+            scratch: None,
+            address: address_of(place),
+            identity: provisions.identity.as_ref(),
+            roots_group,
+            is_guest: self.own_disk.is_some(),
+        })?;
+        archive::send_home(&self.machine, &launch, home, self.stop)?;
+        let (program, spare) =
+            (quote(&launch.words[0]), launch.spare_program.as_deref().map(quote));
+        let program = spare.map_or(program.clone(), |spare| {
+            format!("\"$(command -v {program} || echo {spare})\"")
+        });
+        let script = format!("cd {} && exec {program}", quote(home));
+        if let Some(test) = &launch.test {
+            // 127 is the shell's, for a program that is missing.
+            let run = format!(
+                "said=$({script} {} 2>&1); case $? in 0) ;; 127) echo \"$said\" >&2; exit 1;; *) echo \" $said\"; esac",
+                line(test)
+            );
+            let complaint = link.run(&run, self.stop)?;
+            if !complaint.is_empty() {
+                return Err(launch.rejection(&complaint, home));
+            }
+        }
+        Ok((launch, script))
+    }
+
+    fn start_server(
+        &self,
+        server: &Outside,
+        place: &Place,
+        provisions: &Provisions,
+    ) -> Result<Started> {
+        let address = address_of(place);
         let listens = || self.generator.call(TryConnect { address });
         // The last trial's server may take a moment to end.
         let is_free = poll_until(Duration::from_secs(5), || {
@@ -115,20 +162,14 @@ impl<'s> Agentless<'s> {
             "something already listens on {address}; stop it, or choose a `port`"
         ))))?;
 
-        let (survey, folder) = (&self.machine.survey, archive::folder_for(&place.folder));
-        let group = Some(if survey.is_linux() { "root" } else { "wheel" })
-            .filter(|_| survey.get("user") == "root");
-        let launch = server.launch(&folder, address, group);
-        let home = archive::send_home(&self.machine, &launch, &folder, self.stop)?;
-        let line =
-            |words: &[String]| words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
-        let version = launch
-            .version
-            .map(|words| {
-                self.machine.link.run(&format!("{} 2>&1 || true", line(&words)), self.stop)
-            })
-            .transpose()?;
-        let script = format!("cd {} && exec {}", quote(&home), line(&launch.words));
+        let (launch, script) = self.prepare_server(server, place, provisions)?;
+        let ask = |arguments: &Vec<_>| {
+            self.machine
+                .link
+                .run(&format!("({script} {}) 2>&1 || true", line(arguments)), self.stop)
+        };
+        let version = launch.version.as_ref().map(ask).transpose()?;
+        let script = format!("{script} {}", line(&launch.words[1..]));
         let server = self.servers.borrow_mut().add(Session::tethered(&self.machine, &script)?);
         let is_up =
             || check_stop(self.stop).and_then(|()| self.check_servers()).and_then(|()| listens());
@@ -142,6 +183,7 @@ impl<'s> Agentless<'s> {
             address,
             pid: None,
             version: version.and_then(|text| text.lines().next().map(Into::into)),
+            lets_writeback_pass: false,
         })
     }
 
@@ -190,6 +232,14 @@ impl<'s> Agentless<'s> {
     }
 }
 
+fn address_of(place: &Place) -> SocketAddr {
+    SocketAddr::new(place.address, if place.port == 0 { PORT } else { place.port })
+}
+
+fn line(words: &[String]) -> String {
+    words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")
+}
+
 impl Peer for Agentless<'_> {
     fn answer(&self, request: AnyRequest, _: Duration, _: Option<&dyn Peer>) -> Result<Value> {
         let unable = || Error::input("that needs an agent on the target");
@@ -199,7 +249,15 @@ impl Peer for Agentless<'_> {
             AnyRequest::Throttle(request) => request.answer(|_| Ok(())),
             AnyRequest::WhatIsCached(request) => request.answer(|_| Ok(Measurement::default())),
             AnyRequest::StartServer(request) => request.answer(|request| match &request.server {
-                Server::Outside(server) => self.start_server(server, &request.place),
+                Server::Outside(server) => {
+                    self.start_server(server, &request.place, &request.provisions)
+                }
+                Server::Own(_) => Err(unable()),
+            }),
+            AnyRequest::CheckServer(request) => request.answer(|request| match &request.server {
+                Server::Outside(server) => {
+                    self.prepare_server(server, &request.place, &request.provisions).map(drop)
+                }
                 Server::Own(_) => Err(unable()),
             }),
             AnyRequest::ServerStats(request) => {

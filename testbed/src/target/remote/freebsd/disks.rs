@@ -36,12 +36,14 @@ type Archive = Builder<BufWriter<fs_err::File>>;
 pub(super) fn with_files(
     set: &FileSet,
     file_system: FileSystem,
+    room_to_write: u64,
     machine: &Machine,
     image_key: &str,
     artifacts: &Artifacts,
 ) -> Result<PathBuf> {
     let catalog = set.catalog();
-    let key = format!("{file_system}-{}", Digest::of(&(catalog.recipe(), image_key)));
+    let (room, suffix) = disk_image::room_for(room_to_write);
+    let key = format!("{file_system}-{}{suffix}", Digest::of(&(catalog.recipe(), image_key)));
     let folder = artifacts.folder("disks", &key, |folder| {
         let ([image, archive], footprint) =
             (["image", "archive"].map(|name| folder.join(name)), catalog.footprint_bytes());
@@ -56,7 +58,8 @@ pub(super) fn with_files(
             })
         })?;
         let bytes = footprint + footprint / 5 + BYTES_PER_FILE * catalog.files().len() as u64;
-        fs_err::File::create(&image)?.set_len((bytes + SPARE_BYTES).next_multiple_of(1 << 20))?;
+        let spare = SPARE_BYTES + (room as f64 * bytes as f64 / footprint.max(1) as f64) as u64;
+        fs_err::File::create(&image)?.set_len((bytes + spare).next_multiple_of(1 << 20))?;
         let maker = Machine {
             drives: vec![Drive::Written(image), Drive::Snapshot(archive.clone())],
             memory: qemu::ROOMY_MEMORY,

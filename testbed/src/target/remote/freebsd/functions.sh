@@ -30,13 +30,16 @@ fill_disk() {
     if [ "$1" = zfs ]; then zpool export "$2"; else umount /coldserve/new; fi
 }
 
-# FILE_SYSTEM DISK POINT
-mount_read_only() {
+# FILE_SYSTEM DISK POINT READ_ONLY. The last is on or off.
+mount_files() {
     mkdir -p "$3"
+    if [ "$4" = on ]; then options=ro; else options=noatime; fi
     if [ "$1" = zfs ]; then
-        zpool import -fN -o readonly=on -o cachefile=none -d "/dev/$2" "$2"
+        zpool import -fN -o "readonly=$4" -o cachefile=none -d "/dev/$2" "$2"
+        mount -o "$options" -t zfs "$2" "$3"
+    else
+        mount -o "$options" "/dev/$2" "$3"
     fi
-    if [ "$1" = zfs ]; then mount -r -t zfs "$2" "$3"; else mount -r "/dev/$2" "$3"; fi
 }
 
 # ADDRESS

@@ -39,6 +39,7 @@ pub(in crate::target) struct FreeBsd {
     image_key: String,
     has_agent: bool,
     has_writable_disk: bool,
+    room_to_write: u64,
     generator_inside: bool,
     cpus: CpuSplit,
 }
@@ -56,12 +57,15 @@ impl Target for FreeBsd {
         let disk = disks::with_files(
             files,
             self.file_system(),
+            self.room_to_write,
             &self.machine,
             &self.image_key,
             artifacts,
         )?;
-        self.machine.drives.retain(|drive| !matches!(drive, Drive::ReadOnly(_)));
-        self.machine.drives.insert(0, Drive::ReadOnly(disk));
+        self.machine.drives.retain(|drive| !matches!(drive, Drive::Files { .. }));
+        self.machine
+            .drives
+            .insert(0, Drive::Files { image: disk, is_writable: self.room_to_write > 0 });
         Ok(())
     }
 
@@ -151,7 +155,13 @@ impl FreeBsd {
             (file_system == FileSystem::Zfs).then(|| call!("load_zfs")),
             Some(call!("apply").into_iter().chain(self.tunables.assignments()).collect()),
             Some(call!("install_payload", disks::ARCHIVE)),
-            Some(call!("mount_read_only", file_system, disks::FILES, files)),
+            Some(call!(
+                "mount_files",
+                file_system,
+                disks::FILES,
+                files,
+                if self.room_to_write > 0 { "off" } else { "on" }
+            )),
             self.has_writable_disk
                 .then(|| call!("make_file_system", file_system, disks::WRITABLE, SCENARIO_DISK)),
             self.has_writable_disk.then(|| call!("ln", "-s", SCENARIO_DISK, SCRATCH)),

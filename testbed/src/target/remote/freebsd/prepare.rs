@@ -104,6 +104,7 @@ pub(in crate::target) fn prepare(
         machine,
         has_agent: agent.is_some(),
         has_writable_disk,
+        room_to_write: brief.equipment.room_to_write,
         cpus,
     }))
 }

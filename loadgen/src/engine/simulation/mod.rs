@@ -1,22 +1,37 @@
 //! A network and a server on a clock that jumps, so that tests of timing never sleep.
 
+mod listener;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
-use super::{Engine, Workload};
+use tls::{Acceptor, Identity};
+
+use super::{Engine, Http1, Http2, Workload};
+use crate::destination::Url;
 use crate::schedule::Share;
-use crate::wire::{Ready, Wire};
+use crate::secure::{self, Secure};
+use crate::tally::Tally;
+use crate::wire::{Ready, Received, Wire};
 use crate::{Load, Nanos, Report};
+use listener::Listener;
+
+/// How long the server takes over all that is no reply: a flight of a handshake, or settings.
+pub(super) const ROUND_TRIP: Nanos = 200_000;
 
 /// A request as the server sees it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Seen {
     pub(super) number: usize,
     pub(super) connection: usize,
     pub(super) at: Nanos,
     pub(super) path: String,
     pub(super) head: String,
+    /// Only HTTP/2 has these.
+    pub(super) stream: u32,
+    pub(super) body: Vec<u8>,
 }
 
 /// Bytes that reach the client after a delay. No bytes at all is a close.
@@ -30,25 +45,31 @@ pub(super) struct Conditions {
     pub(super) connect_errno: Option<i32>,
     /// Each send takes at most this many bytes.
     pub(super) send_limit: Option<usize>,
+    /// An HTTP/2 server's cap on streams, and its window for each.
+    pub(super) streams: Option<u32>,
+    pub(super) window: Option<u32>,
 }
 
-#[derive(Default)]
 struct Connection {
     number: usize,
-    request: Vec<u8>,
+    listener: Listener,
     inbox: VecDeque<u8>,
     closed: bool,
     busy_until: Nanos,
 }
 
 enum Delivery {
+    /// They are sealed as they leave, if there is TLS.
     Bytes(Vec<u8>),
+    Handshake(Vec<u8>),
     Writable,
 }
 
 struct Network<'a> {
     now: Nanos,
     conditions: Conditions,
+    acceptor: Option<Acceptor>,
+    http2: bool,
     stop: &'a AtomicBool,
     server: &'a mut dyn FnMut(&Seen) -> Answer,
     seen: Vec<Seen>,
@@ -65,9 +86,16 @@ pub(super) fn simulate(
     mut server: impl FnMut(&Seen) -> Answer,
 ) -> (Report, Vec<Seen>) {
     let (workload, stop) = (Workload::new(load).unwrap(), AtomicBool::new(false));
+    let connector = secure::connector(load, &Url::parse(&load.url).unwrap()).unwrap();
+    let accept = |_| {
+        let acceptor = Acceptor::new(&Identity::make(&["server".into()]).unwrap(), false).unwrap();
+        if load.http2 { acceptor.offering("h2") } else { acceptor }
+    };
     let network = Network {
         now: 0,
         conditions,
+        acceptor: connector.as_ref().map(accept),
+        http2: load.http2,
         stop: &stop,
         server: &mut server,
         seen: Vec::new(),
@@ -76,10 +104,25 @@ pub(super) fn simulate(
         deliveries: BTreeMap::new(),
         sent: 0,
     };
-    let mut engine = Engine::new(network, &workload, Share::WHOLE, None);
-    let tally = engine.run(&stop).unwrap();
+    let (tally, network) = match connector {
+        None => run_on(network, &workload, &stop),
+        Some(connector) => {
+            let (tally, secure) = run_on(Secure::new(network, &connector, load), &workload, &stop);
+            (tally, secure.inner)
+        }
+    };
     assert_eq!(tally.outcomes.scheduled, tally.outcomes.settled());
-    (Report::new(load, tally), engine.wire.seen)
+    (Report::new(load, tally), network.seen)
+}
+
+fn run_on<W: Wire>(wire: W, workload: &Workload, stop: &AtomicBool) -> (Tally, W) {
+    if workload.load.http2 {
+        let mut engine = Engine::<_, Http2>::new(wire, workload, Share::WHOLE, None);
+        (engine.run(stop).unwrap(), engine.wire)
+    } else {
+        let mut engine = Engine::<_, Http1>::new(wire, workload, Share::WHOLE, None);
+        (engine.run(stop).unwrap(), engine.wire)
+    }
 }
 
 impl Network<'_> {
@@ -88,26 +131,19 @@ impl Network<'_> {
         self.deliveries.insert((at, self.sent), (slot, self.connections[&slot].number, delivery));
     }
 
-    fn answer_next_request(&mut self, slot: usize) -> Option<()> {
-        let connection = self.connections.get_mut(&slot)?;
-        let end = connection.request.windows(4).position(|bytes| bytes == b"\r\n\r\n")? + 4;
-        let request = String::from_utf8(connection.request.drain(..end).collect()).unwrap();
-        let path = request.split(' ').nth(1)?.to_owned();
-        let seen = Seen {
-            number: self.seen.len(),
-            connection: connection.number,
-            at: self.now,
-            path,
-            head: request,
-        };
+    fn answer(&mut self, slot: usize, request: Seen) {
+        let connection = self.connections[&slot].number;
+        let seen = Seen { number: self.seen.len(), connection, at: self.now, ..request };
         for (delay, bytes) in (self.server)(&seen) {
-            let connection = self.connections.get_mut(&slot)?;
+            let connection = self.connections.get_mut(&slot).unwrap();
             let at = connection.busy_until.max(self.now + delay);
-            connection.busy_until = at;
+            // Streams overtake each other.
+            if !self.http2 {
+                connection.busy_until = at;
+            }
             self.deliver(at, slot, Delivery::Bytes(bytes));
         }
         self.seen.push(seen);
-        Some(())
     }
 }
 
@@ -116,11 +152,16 @@ impl Wire for Network<'_> {
         self.now
     }
 
+    fn start_clock(&mut self, _: Instant) {}
+
     fn connect(&mut self, slot: usize) -> io::Result<()> {
         if let Some(errno) = self.conditions.connect_errno {
             return Err(io::Error::from_raw_os_error(errno));
         }
-        let connection = Connection { number: self.opened, ..Connection::default() };
+        let channel = self.acceptor.as_ref().map(|acceptor| acceptor.accept().unwrap());
+        let listener = Listener::new(channel, self.http2.then_some(&self.conditions));
+        let (inbox, closed, busy_until) = Default::default();
+        let connection = Connection { number: self.opened, listener, inbox, closed, busy_until };
         assert!(self.connections.insert(slot, connection).is_none(), "a connection leaked");
         self.opened += 1;
         Ok(())
@@ -128,25 +169,29 @@ impl Wire for Network<'_> {
 
     fn send(&mut self, slot: usize, bytes: &[u8]) -> io::Result<usize> {
         let taken = bytes.len().min(self.conditions.send_limit.unwrap_or(usize::MAX));
-        self.connections.get_mut(&slot).unwrap().request.extend(&bytes[..taken]);
+        let heard = self.connections.get_mut(&slot).unwrap().listener.hear(&bytes[..taken]);
         if taken < bytes.len() {
             self.deliver(self.now + 1000, slot, Delivery::Writable);
         }
-        while self.answer_next_request(slot).is_some() {}
+        for delivery in heard.owed {
+            self.connections.get_mut(&slot).unwrap().busy_until = self.now + ROUND_TRIP;
+            self.deliver(self.now + ROUND_TRIP, slot, delivery);
+        }
+        heard.requests.into_iter().for_each(|request| self.answer(slot, request));
         Ok(taken)
     }
 
-    fn receive(&mut self, slot: usize, buffer: &mut [u8]) -> io::Result<usize> {
+    fn receive(&mut self, slot: usize, buffer: &mut [u8]) -> io::Result<Received> {
         let connection = self.connections.get_mut(&slot).unwrap();
         if connection.inbox.is_empty() && !connection.closed {
             return Err(ErrorKind::WouldBlock.into());
         }
         connection.inbox.make_contiguous();
-        io::Read::read(&mut connection.inbox, buffer)
+        Ok(Received::of_read(io::Read::read(&mut connection.inbox, buffer)?, buffer.len()))
     }
 
-    fn discard(&mut self, slot: usize, most: usize) -> io::Result<usize> {
-        self.receive(slot, &mut vec![0; most.min(self.connections[&slot].inbox.len())])
+    fn discard(&mut self, slot: usize, most: usize) -> io::Result<Received> {
+        self.receive(slot, &mut vec![0; most.min(self.connections[&slot].inbox.len() + 1)])
     }
 
     fn close(&mut self, slot: usize, _abort: bool) {
@@ -172,9 +217,13 @@ impl Wire for Network<'_> {
             let Some(connection) = current.filter(|c| c.number == number && !c.closed) else {
                 continue;
             };
-            if let Delivery::Bytes(bytes) = delivery {
-                connection.closed = bytes.is_empty();
-                connection.inbox.extend(bytes);
+            match delivery {
+                Delivery::Bytes(bytes) => {
+                    connection.closed = bytes.is_empty();
+                    connection.inbox.extend(connection.listener.seal(bytes));
+                }
+                Delivery::Handshake(flight) => connection.inbox.extend(flight),
+                Delivery::Writable => {}
             }
             ready.push(Ready { slot, closed: connection.closed });
         }

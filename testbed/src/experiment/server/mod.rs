@@ -1,19 +1,28 @@
 //! The `[[server]]` tables. A list for any setting makes a server for each value.
 
-use std::fmt;
-use std::marker::PhantomData;
+mod command;
+mod config;
+mod dialects;
+mod packing;
+mod sweep;
+#[cfg(test)]
+mod tests;
 
-use serde::de::value::SeqAccessDeserializer;
-use serde::de::{self, IntoDeserializer, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use server_variants::{Advice, Arch, Listeners, SendMethod, Variant};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Deserializer, de};
+use server_variants::{Advice, Arch, Listeners, SendMethod, Tls, Variant};
 use strum::VariantNames;
 use trial::units::Size;
 use trial::{Error, Result};
 
+use crate::spec::Bases;
 use crate::spec::server::{Outside, Preset, Server};
+use sweep::Sweep;
 
 const MOST_FROM_ONE_TABLE: usize = 1000;
+pub(super) const NO_HTTP2: &str =
+    "only nginx serves HTTP/2 as it is; choose that `arch`, or give a `config` or a `command`";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -30,6 +39,11 @@ pub(super) struct ServerTable {
     socket_buffer: Sweep<Size>,
     advice: Sweep<Advice>,
     read_ahead: Sweep<Size>,
+    tls: Sweep<Tls>,
+    /// A preset's configuration, in place of the one that coldserve writes.
+    config: Option<PathBuf>,
+    /// What else a configuration or a command needs.
+    files: Vec<PathBuf>,
     /// In place of a preset's usual program.
     program: Option<String>,
     command: Option<String>,
@@ -64,7 +78,8 @@ impl Product {
 }
 
 impl ServerTable {
-    pub(super) fn servers(&self) -> Result<Vec<Server>> {
+    /// `http2` tells what the load speaks.
+    pub(super) fn servers(&self, bases: &Bases, http2: bool) -> Result<Vec<Server>> {
         let Product(variants, given) = Product(vec![Variant::default()], Vec::new())
             .times("send", &self.send, |variant, send| variant.send = send)
             .times("workers", &self.workers, |variant, count| variant.workers = Some(count))
@@ -82,48 +97,77 @@ impl ServerTable {
                 variant.socket_buffer = Some(size)
             })
             .times("read_ahead", &self.read_ahead, |variant, size| variant.read_ahead = Some(size))
-            .times("advice", &self.advice, |variant, advice| variant.advice = Some(advice));
+            .times("advice", &self.advice, |variant, advice| variant.advice = Some(advice))
+            .times("tls", &self.tls, |variant, tls| variant.tls = tls);
         let refuse = |rule: &str| Err(Error::input(rule));
-        match (&self.command, &self.arch.0[..]) {
-            (Some(line), []) if given.is_empty() && self.program.is_none() => {
-                Ok(vec![Server::Outside(Outside::command(line, self.name.clone())?)])
+        // In a user's own text, `tls` sets nothing, and only tells how that listens.
+        let (sets_nothing, tls) =
+            (given.iter().all(|&name| name == "tls") && variants.len() == 1, variants[0].tls);
+        let outside = |server: Result<Outside>| Ok(vec![Server::Outside(server?.checked()?)]);
+        match (&self.command, &self.config, &self.arch.0[..]) {
+            (Some(line), None, []) if sets_nothing && self.program.is_none() => {
+                outside(command::read(line, self, tls, bases))
             }
-            (Some(_), _) => {
-                refuse("a command has its settings in its own line; leave out all else but name")
-            }
-            (None, []) => refuse("`arch` is missing; add it, or a `command`"),
-            _ if self.name.is_some() => refuse("only a command has a name; leave it out"),
-            (None, kinds) if kinds.len() * variants.len() > MOST_FROM_ONE_TABLE => refuse(
-                &format!("these lists make over {MOST_FROM_ONE_TABLE} servers; shorten them"),
+            (Some(_), ..) => refuse(
+                "a command has its settings in its own line; leave out all else but name, files and one tls",
             ),
-            (None, kinds) => {
-                let all = kinds
-                    .iter()
-                    .flat_map(|&kind| variants.iter().map(move |variant| (kind, variant.clone())));
-                all.map(|(kind, variant)| self.server(kind, variant, &given)).collect()
+            (None, _, []) => refuse("`arch` is missing; add it, or a `command`"),
+            _ if self.name.is_some() => refuse("only a command has a name; leave it out"),
+            (_, Some(path), &[Kind::Preset(preset)]) if sets_nothing => {
+                outside(config::read(path, preset, self, tls, bases))
+            }
+            (_, Some(_), [Kind::Preset(_)]) => refuse(
+                "a config has its settings in itself; leave out all else but program, files and one tls",
+            ),
+            (_, Some(_), _) => refuse("a config is for one `arch`: nginx, lighttpd or apache"),
+            _ if !self.files.is_empty() => {
+                refuse("files are for a config or a command; leave them out")
+            }
+            (.., kinds) if kinds.len() * variants.len() > MOST_FROM_ONE_TABLE => refuse(&format!(
+                "these lists make over {MOST_FROM_ONE_TABLE} servers; shorten them"
+            )),
+            (.., kinds) => {
+                let mut servers = Vec::new();
+                for (&kind, variant) in
+                    kinds.iter().flat_map(|kind| variants.iter().map(move |one| (kind, one)))
+                {
+                    let server = self.server(kind, variant.clone(), &given, http2)?;
+                    // TLS in user space makes all ways of sending one.
+                    if variant.tls != Tls::User || !servers.contains(&server) {
+                        servers.push(server);
+                    }
+                }
+                Ok(servers)
             }
         }
     }
 
-    fn server(&self, kind: Kind, mut variant: Variant, given: &[&str]) -> Result<Server> {
+    fn server(
+        &self,
+        kind: Kind,
+        mut variant: Variant,
+        given: &[&str],
+        http2: bool,
+    ) -> Result<Server> {
+        if let (Kind::Own(arch), []) = (kind, &self.send.0[..]) {
+            variant.send = arch.usual_send();
+        }
+        variant.send = variant.tls.turns(variant.send);
         match kind {
+            Kind::Own(_) | Kind::Preset(Preset::Lighttpd | Preset::Apache) if http2 => {
+                Err(Error::input(NO_HTTP2))
+            }
             Kind::Own(_) if self.program.is_some() => {
                 Err(Error::input("only nginx, lighttpd and apache have a program; leave it out"))
             }
             Kind::Own(arch) => {
                 variant.arch = arch;
-                if self.send.0.is_empty() {
-                    variant.send = arch.usual_send();
-                }
                 variant.check().map(|()| Server::Own(variant))
             }
             Kind::Preset(preset) => {
                 preset.check(&variant, given)?;
-                Ok(Server::Outside(Outside::Preset {
-                    preset,
-                    program: self.program.clone(),
-                    settings: variant,
-                }))
+                let program = self.program.clone();
+                Ok(Server::Outside(Outside::Preset { preset, program, settings: variant, http2 }))
             }
         }
     }
@@ -142,44 +186,5 @@ impl<'de> Deserialize<'de> for Kind {
             let known = [Arch::VARIANTS, Preset::VARIANTS].concat().join("`, `");
             de::Error::custom(format_args!("unknown variant `{word}`, expected one of `{known}`"))
         })
-    }
-}
-
-/// One value or a list of them. Empty if the key is left out.
-#[derive(Clone, Debug)]
-struct Sweep<T>(Vec<T>);
-
-impl<T> Default for Sweep<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Sweep<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(OneOrMore(PhantomData)).map(Self)
-    }
-}
-
-struct OneOrMore<T>(PhantomData<T>);
-
-impl<'de, T: Deserialize<'de>> Visitor<'de> for OneOrMore<T> {
-    type Value = Vec<T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a word or a whole number, or a list of at least one")
-    }
-
-    fn visit_str<E: de::Error>(self, word: &str) -> Result<Vec<T>, E> {
-        T::deserialize(word.into_deserializer()).map(|one| vec![one])
-    }
-
-    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Vec<T>, E> {
-        T::deserialize(number.into_deserializer()).map(|one| vec![one])
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vec<T>, A::Error> {
-        let values = Vec::deserialize(SeqAccessDeserializer::new(list))?;
-        if values.is_empty() { Err(de::Error::invalid_length(0, &self)) } else { Ok(values) }
     }
 }

@@ -1,3 +1,5 @@
+mod protocols;
+
 use fileset::{Catalog, Preset, Random, Recipe, Visits};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

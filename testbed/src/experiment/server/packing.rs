@@ -1,0 +1,107 @@
+//! Gathering the files of a user's own server into a kit.
+
+use std::path::{Component, Path, PathBuf};
+
+use trial::{Error, Result};
+
+use crate::spec::Bases;
+use crate::spec::server::{Carried, Kit, Launch};
+
+/// They reach a guest over its serial port, and stay in its memory.
+const MOST_BYTES: u64 = 16 << 20;
+const MOST_FILES: usize = 10_000;
+
+pub(super) struct Packing {
+    pub(super) kit: Kit,
+    /// The folder that the server's home stands for.
+    pub(super) base: PathBuf,
+    bytes: u64,
+}
+
+/// An absolute path without `.` and `..`. Links stay, since other files go by their names.
+pub(super) fn tidy(path: &Path) -> Result<PathBuf> {
+    let mut tidy = PathBuf::new();
+    for part in std::path::absolute(path)?.components() {
+        if part == Component::ParentDir {
+            tidy.pop();
+        } else {
+            tidy.push(part);
+        }
+    }
+    Ok(tidy)
+}
+
+/// The file itself, or all the files under the folder.
+pub(super) fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+    let entries = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+    let files =
+        entries.filter(|entry| !entry.as_ref().is_ok_and(|entry| !entry.file_type().is_file()));
+    files.take(MOST_FILES + 1).map(|entry| Ok(entry.map_err(Error::input)?.into_path())).collect()
+}
+
+impl Packing {
+    pub(super) fn new(base: &Path) -> Result<Self> {
+        Ok(Self { kit: Kit::default(), base: tidy(base)?, bytes: 0 })
+    }
+
+    /// Where a copy of what is at this tidy path goes, in the home.
+    pub(super) fn place_of(&self, path: &Path) -> PathBuf {
+        let elsewhere =
+            || Path::new(Launch::ELSEWHERE).join(path.strip_prefix("/").unwrap_or(path));
+        path.strip_prefix(&self.base).map_or_else(|_| elsewhere(), Into::into)
+    }
+
+    pub(super) fn text_of(path: &Path) -> Result<String> {
+        trial::read_text(path, MOST_BYTES)
+    }
+
+    pub(super) fn copy(&mut self, path: &Path, place: PathBuf) -> Result<()> {
+        self.add(place, Carried::Bytes(trial::read_bytes(path, MOST_BYTES)?))
+    }
+
+    pub(super) fn add(&mut self, place: PathBuf, file: Carried) -> Result<()> {
+        // A template stays one, however else it is named.
+        if matches!(file, Carried::Bytes(_)) && self.kit.files.contains_key(&place) {
+            return Ok(());
+        }
+        self.bytes += match &file {
+            Carried::Template(text) => text.len(),
+            Carried::Bytes(bytes) => bytes.len(),
+        } as u64;
+        if self.bytes > MOST_BYTES || self.kit.files.len() >= MOST_FILES || place.to_str().is_none()
+        {
+            return Err(Error::input(format!(
+                "{} cannot go along: a server may have 16 MiB in {MOST_FILES} files, named in UTF-8",
+                place.display()
+            )));
+        }
+        self.kit.files.insert(place, file);
+        Ok(())
+    }
+
+    /// Adds a table's `files`. An absolute path stays what it is, and a program there gets its libraries.
+    pub(super) fn add_listed(&mut self, names: &[PathBuf], bases: &Bases) -> Result<()> {
+        for name in names {
+            let missing = || Error::input(format!("there is no {}; mend `files`", name.display()));
+            let found = tidy(&bases.find(name).ok_or_else(missing)?)?;
+            let place = match found.strip_prefix(&self.base) {
+                _ if name.is_absolute() => found.clone(),
+                Ok(beside) => beside.into(),
+                Err(_) => {
+                    name.components().filter(|part| matches!(part, Component::Normal(_))).collect()
+                }
+            };
+            if found.is_dir() {
+                self.kit.folders.insert(place.clone());
+            } else if name.is_absolute() && crate::sys::elf::is_dynamic(&found).is_ok() {
+                self.kit.programs.insert(found.display().to_string());
+                continue;
+            }
+            for file in files_at(&found)? {
+                let within = file.strip_prefix(&found).unwrap_or(&file);
+                self.copy(&file, place.iter().chain(within).collect())?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! Users' own configurations and scripts.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::Value;
+
+use crate::guest::debian_kernel;
+use crate::support::{ON_TIME_OR_NOT, Sandbox};
+
+const BRIEFLY: &str = "repeats = 1\nfileset.size = '1'\nload = { rates = [20], duration = '1s', timeout = '20s', warmup = 10 }";
+
+pub(crate) const NGINX: &str = "user www-data;
+pid /run/nginx.pid;
+events {}
+http {
+    include /etc/nginx/mime.types;
+    access_log logs/deep/access.log;
+    include sites/*.conf;
+}";
+pub(crate) const NGINX_SITE: &str = "server { listen {address}:{port}; root {folder}; }";
+const LIGHTTPD: &str = r#"server.modules = ("mod_accesslog")
+server.pid-file = "/run/lighttpd.pid"
+accesslog.filename = "logs/access.log"
+include "sites/lighttpd"
+"#;
+const LIGHTTPD_SITE: &str =
+    "server.bind = \"{address}\"\nserver.port = {port}\nserver.document-root = \"{folder}\"";
+const APACHE: &str = "LoadModule mpm_event_module modules/mod_mpm_event.so
+LoadModule authz_core_module modules/mod_authz_core.so
+ServerName localhost
+ErrorLog error.log
+DefaultRuntimeDir .
+User www-data
+Group www-data
+Include sites/apache";
+
+/// It has a configuration for each server, in `etc`.
+fn configured() -> Sandbox {
+    // Apache's workers must be let into the file set.
+    let sandbox = Sandbox::in_the_open();
+    std::fs::create_dir_all(sandbox.path("etc/sites")).unwrap();
+    for (name, text) in [
+        ("nginx.conf", NGINX),
+        ("sites/a.conf", NGINX_SITE),
+        ("lighttpd.conf", LIGHTTPD),
+        ("sites/lighttpd", LIGHTTPD_SITE),
+        ("apache.conf", APACHE),
+        ("sites/apache", "Listen {address}:{port}\nDocumentRoot {folder}"),
+    ] {
+        sandbox.write(&format!("etc/{name}"), text);
+    }
+    sandbox
+}
+
+fn tables(archs: &[&str]) -> String {
+    archs
+        .iter()
+        .map(|arch| format!("[[server]]\narch = '{arch}'\nconfig = 'etc/{arch}.conf'\n"))
+        .collect()
+}
+
+#[track_caller]
+pub(crate) fn assert_all_served(result: &Value, servers: usize) {
+    let results = result["results"].as_array().unwrap();
+    assert_eq!((results.len(), &result["trials"]["failed"]), (servers, &0.into()), "{result}");
+    let failed = |one: &Value| one["metrics"]["failed_share"]["mean"].as_f64().unwrap_or(0.0);
+    assert!(results.iter().all(|one| failed(one) == 0.0), "{result}");
+}
+
+#[test]
+#[ignore = "needs nginx, lighttpd, Apache and root"]
+fn each_server_runs_its_own_configuration_or_says_what_is_wrong_with_it() {
+    let sandbox = configured();
+    let archs = ["nginx", "lighttpd", "apache"];
+    sandbox.write("e.toml", format!("{BRIEFLY}\n{}", tables(&archs)));
+    assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 3);
+
+    for (arch, site, complaint) in [
+        ("nginx", "a.conf", "unknown directive \"nonsense\" in sites/a.conf:2"),
+        ("lighttpd", "lighttpd", "source: sites/lighttpd line: 2"),
+        ("apache", "apache", "Syntax error on line 2 of sites/apache"),
+    ] {
+        sandbox.write(&format!("etc/sites/{site}"), "\nnonsense {port};\n");
+        sandbox
+            .write("e.toml", format!("{BRIEFLY}\n[[server]]\narch = 'event'\n{}", tables(&[arch])));
+        sandbox.run("run e.toml", &[2]).complains(complaint);
+    }
+    assert_eq!(sandbox.run("list --json", &[0]).json()["runs"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+#[ignore = "needs QEMU, a kernel, nginx, lighttpd, Apache and root"]
+fn what_a_configuration_or_a_script_needs_will_come_along() {
+    let sandbox = configured();
+    sandbox.write("etc/sites/b.conf", "proxy_cache_path /var/cache/only/here keys_zone=z:1m;");
+    sandbox.write(
+        "start",
+        "#!/bin/sh\nread -r send <more/send\nexec coldserve serve --send $send --listen \"$@\"\n",
+    );
+    std::fs::set_permissions(sandbox.path("start"), PermissionsExt::from_mode(0o755)).unwrap();
+    std::fs::create_dir(sandbox.path("more")).unwrap();
+    sandbox.write("more/send", "mmap\n");
+    let script = "[[server]]\ncommand = './start {address}:{port} {folder}'\nfiles = ['more']";
+    let target = format!(
+        "[[target]]\nkind = 'vm'\nkernel = '{}'\nmemory = '256M'\npressure = false",
+        debian_kernel("6.1")
+    );
+    sandbox.write(
+        "e.toml",
+        format!("{BRIEFLY}\n{}{script}\n{target}", tables(&["nginx", "lighttpd", "apache"])),
+    );
+    assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 4);
+    assert!(!std::path::Path::new("/var/cache/only").exists());
+}
+
+#[test]
+fn a_command_may_be_a_script_and_serve_tls_with_the_trials_certificate() {
+    let sandbox = Sandbox::new();
+    let script = format!(
+        "#!/bin/sh\nport={{port}}\nexec '{}' serve {{folder}} --listen ${{port}} --tls user --certificate {{certificate}} --key {{key}}",
+        env!("CARGO_BIN_EXE_coldserve")
+    );
+    let servers = format!(
+        "[[server]]\ntls = 'user'\ncommand = \"\"\"\n{script}\"\"\"\n[[server]]\narch = 'event'\ntls = ['off', 'user']"
+    );
+    sandbox.write("e.toml", format!("{BRIEFLY}\n{servers}"));
+    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
+    assert_all_served(&result, 3);
+    assert!(result.to_string().contains("web/script/tls=user/20"), "{result}");
+}
+
+#[test]
+#[ignore = "needs nginx"]
+fn the_nginx_preset_serves_http2_with_tls_and_without() {
+    let sandbox = Sandbox::new();
+    let load = BRIEFLY.replace("warmup", "http2 = true, warmup");
+    sandbox.write("e.toml", format!("{load}\n[[server]]\narch = 'nginx'\ntls = ['off', 'user']"));
+    assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 2);
+    sandbox.write("e.toml", load);
+    sandbox.run("run e.toml", &[2]).complains("only nginx serves HTTP/2");
+}

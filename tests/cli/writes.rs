@@ -1,0 +1,81 @@
+//! Fills, and popularity that drifts.
+
+use crate::guest::write_experiment;
+use crate::limits::metrics;
+use crate::support::{ON_TIME_OR_NOT, Sandbox, codes};
+
+#[test]
+fn a_fill_writes_at_its_rate_and_leaves_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.write("e.toml", "repeats = 1\nfileset.size = '5M'\nload = { rates = [50], duration = '2s', fill = '1MiB/s' }");
+    sandbox.run("run e.toml", ON_TIME_OR_NOT);
+    let trial = metrics(&sandbox);
+    assert!(
+        (512.0..=1024.0).contains(&trial["fill_kib_per_s"])
+            && trial.contains_key("blocks_out_per_s"),
+        "{trial:?}"
+    );
+    assert_eq!(
+        sandbox
+            .path("coldserve-work/filesets")
+            .read_dir()
+            .unwrap()
+            .filter(|entry| entry.as_ref().unwrap().path().is_dir())
+            .count(),
+        1
+    );
+}
+
+#[test]
+fn what_could_not_be_measured_is_refused() {
+    let sandbox = Sandbox::new();
+    for (load, complaint) in [
+        ("drift = '1s'", "start it at 3s or later"),
+        ("drift = '5s..4s'", "is not a drift"),
+        ("drift = '5s..10s'", "inside the window"),
+        ("fill = '900GiB/s'", "at most 1 TiB"),
+    ] {
+        sandbox.write("e.toml", format!("fileset.size = '5M'\nload = {{ {load} }}"));
+        sandbox.run("run e.toml --dry-run", &[2]).complains(complaint);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn under_a_control_group_a_fill_is_throttled_too() {
+    let sandbox = Sandbox::new();
+    let target =
+        "[[target]]\nkind = 'local'\nmemory = '24M'\npressure = false\ndisk.bandwidth = '2MiB/s'";
+    let load = "load = { rates = [5], duration = '5s', fill = '40MiB/s' }";
+    sandbox.write("e.toml", format!("repeats = 1\nfileset.size = '5M'\n{load}\n{target}"));
+    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
+    assert!(codes(&result["notes"]).contains(&"fill-behind"), "{result}");
+    // What the disk takes, and at most all the memory.
+    assert!(metrics(&sandbox)["fill_kib_per_s"] < 2048.0 + 24.0 * 1024.0 / 5.0);
+}
+
+#[test]
+#[ignore = "needs QEMU, a kernel and root"]
+fn a_guest_writes_its_fill_to_its_disk_and_recovers_from_a_drift_as_the_model_does() {
+    let sandbox = Sandbox::new();
+    let load = "rates = [60], duration = '14s', timeout = '10s', fill = '512KiB/s', drift = '4s'";
+    let set = "set = { vm.dirty_background_bytes = 262144, vm.dirty_writeback_centisecs = 50 }";
+    write_experiment(&sandbox, "60M", load, &[&format!("cache = '32M'; pressure = true; {set}")]);
+    let text = std::fs::read_to_string(sandbox.path("e.toml")).unwrap();
+    sandbox.write(
+        "e.toml",
+        text.replace(
+            "fileset.size = '60M'",
+            "fileset = { size = '60M', sizes = 'fixed:128K', popularity = 'zipf:1.5' }\nseed = 1",
+        )
+        .replace("timeout", "warmup = 1500, timeout"),
+    );
+    sandbox.run("run e.toml", ON_TIME_OR_NOT);
+    let trial = metrics(&sandbox);
+    assert!(
+        (0.6..1.5).contains(&(trial["blocks_out_per_s"] / trial["fill_kib_per_s"])),
+        "{trial:?}"
+    );
+    assert!(trial["dirty_mib"] > 0.0 && trial.contains_key("writeback_mib"), "{trial:?}");
+    assert!(trial["recovery_s"] >= 1.0 && trial["model_recovery_s"] >= 1.0, "{trial:?}");
+}
