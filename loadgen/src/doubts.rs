@@ -40,6 +40,7 @@ pub(crate) fn about(load: &Load, tally: &Tally) -> Vec<Warning> {
         redirects(tally),
         encoded_bodies(tally),
         size_bias(tally),
+        held_for_handshakes(tally),
         few_samples(tally),
         busy(load, tally),
         closed_loop(load),
@@ -187,7 +188,9 @@ fn size_bias(tally: &Tally) -> Option<Warning> {
     let (failed, asked) = sum(&tally.by_size);
     let classes = SIZE_CLASSES.iter().zip(tally.by_size.iter().map(counts));
     let biased = classes.filter(|&(_, (own_failed, own_asked))| {
+        // Against a handful of other requests, any share would pass for a bias.
         own_failed >= FEWEST_BIASED
+            && (asked - own_asked) * own_failed / own_asked >= FEWEST_BIASED
             && own_failed / own_asked > BIAS * (failed - own_failed) / (asked - own_asked)
     });
     let shares =
@@ -203,6 +206,18 @@ fn size_bias(tally: &Tally) -> Option<Warning> {
         message,
         "judge by throughput, and not by requests a second alone",
     ))
+}
+
+/// Once it is one in a hundred, the wait shows in the 99th percentile.
+fn held_for_handshakes(tally: &Tally) -> Option<Warning> {
+    let held = tally.held_for_handshakes;
+    (100 * held > tally.outcomes.scheduled).then(|| {
+        Warning::new(
+            codes::HELD_FOR_HANDSHAKES,
+            format!("{held} requests waited for a connection while handshakes were under way, which counts in latency"),
+            "give a cap on connections, up to which they are opened without delay",
+        )
+    })
 }
 
 fn few_samples(tally: &Tally) -> Option<Warning> {

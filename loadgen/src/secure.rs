@@ -93,6 +93,7 @@ pub(crate) struct Secure<W> {
     links: Vec<Option<Link>>,
     /// Links whose handshake has just ended. No socket tells that they now take requests.
     opened: Vec<Ready>,
+    under_way: usize,
     handshakes: Handshakes,
 }
 
@@ -151,6 +152,7 @@ impl<W: Wire> Secure<W> {
             needs_alpn: load.http2,
             links: Vec::new(),
             opened: Vec::new(),
+            under_way: 0,
             handshakes: Handshakes::default(),
         }
     }
@@ -178,6 +180,7 @@ impl<W: Wire> Wire for Secure<W> {
         let (held, is_open, is_spent) = Default::default();
         self.links[slot] =
             Some(Link { channel, held, unsent, greeted_at: None, is_open, is_spent });
+        self.under_way += 1;
         Ok(())
     }
 
@@ -227,6 +230,7 @@ impl<W: Wire> Wire for Secure<W> {
                 self.handshakes.record(terms, now - link.greeted_at.unwrap_or(now));
                 self.opened.push(Ready { slot, closed: false });
                 link.is_open = true;
+                self.under_way -= 1;
             }
         }
         Ok(Received::Bytes { count: opened.plaintext, is_drained: is_drained && !link.is_spent })
@@ -237,7 +241,7 @@ impl<W: Wire> Wire for Secure<W> {
     }
 
     fn close(&mut self, slot: usize, abort: bool) {
-        self.links[slot] = None;
+        self.under_way -= usize::from(self.links[slot].take().is_some_and(|link| !link.is_open));
         self.inner.close(slot, abort);
     }
 
@@ -249,6 +253,10 @@ impl<W: Wire> Wire for Secure<W> {
 
     fn is_shaking_hands(&self, slot: usize) -> bool {
         self.links[slot].as_ref().is_some_and(|link| !link.is_open && link.greeted_at.is_some())
+    }
+
+    fn handshakes_under_way(&self) -> usize {
+        self.under_way
     }
 
     fn take_handshakes(&mut self) -> Option<Handshakes> {

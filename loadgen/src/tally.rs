@@ -176,6 +176,8 @@ pub(crate) struct Tally {
     pub(crate) connections: u64,
     pub(crate) reconnects: u64,
     pub(crate) retries: u64,
+    /// Requests that waited because the generator would start no more handshakes.
+    pub(crate) held_for_handshakes: u64,
     pub(crate) cpu: Duration,
     /// The most of its time that any one thread spent on a CPU.
     pub(crate) busiest_share: f64,
@@ -285,6 +287,7 @@ impl Tally {
         self.connections += other.connections;
         self.reconnects += other.reconnects;
         self.retries += other.retries;
+        self.held_for_handshakes += other.held_for_handshakes;
         self.cpu += other.cpu;
         self.busiest_share = self.busiest_share.max(other.busiest_share);
         self.cpu_wait = self.cpu_wait.max(other.cpu_wait);

@@ -53,6 +53,11 @@ pub(crate) trait Wire {
         false
     }
 
+    /// How many connections are not yet ready for requests for lack of a handshake.
+    fn handshakes_under_way(&self) -> usize {
+        0
+    }
+
     fn take_handshakes(&mut self) -> Option<Handshakes> {
         None
     }

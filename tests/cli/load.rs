@@ -206,7 +206,7 @@ fn each_second_is_shown_and_logged_and_requirements_set_the_exit_code() {
 fn bad_usage_exits_2_with_the_cause() {
     let sandbox = Sandbox::new();
     for (arguments, cause) in [
-        ("load https://127.0.0.1:1/", "only plain http"),
+        ("load ftp://127.0.0.1:1/", "http:// or https://"),
         ("load http://127.0.0.1:1/ -R fast", "like 0.5, 4000 or 20k"),
         ("load http://127.0.0.1:1/ -c 0", "connections must be from 1"),
         ("load http://127.0.0.1:1/ --arrivals poisson", "--rate"),

@@ -1,5 +1,7 @@
 //! Users' own workloads, from the command line and from experiment files.
 
+use std::io::Write;
+
 use std::collections::BTreeMap;
 use std::process::Command;
 

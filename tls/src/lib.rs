@@ -34,5 +34,8 @@ pub enum Version {
 /// takes minutes to build for each system.
 #[allow(deprecated)]
 fn provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // A client's hello has a key of the first. Browsers choose X25519, and P-384 costs 20 times as much.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    rustls::crypto::CryptoProvider { kx_groups, ..default_provider() }
 }

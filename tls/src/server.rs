@@ -10,6 +10,7 @@ use trial::{Context, Error, Result};
 use crate::handshake::Party;
 use crate::{Channel, Failure, Identity};
 
+const LONGEST_TICKET: usize = 1024;
 /// What every kernel with TLS can seal.
 static KERNEL_SUITES: [SupportedCipherSuite; 6] = [
     cipher_suite::TLS13_AES_256_GCM_SHA384,
@@ -43,6 +44,8 @@ impl Acceptor {
             .map_err(|why| unfit(&why))?;
         // Tickets need no state, so any of a server's processes can resume a session.
         config.ticketer = Ticketer::new().context("cannot make a key for tickets")?;
+        // rustls refuses a ticket that is longer than any that its own process has made.
+        config.ticketer.encrypt(&[0; LONGEST_TICKET]);
         config.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
         config.enable_secret_extraction = true;
         Ok(Self(config.into()))

@@ -7,6 +7,7 @@ pub const CONTENT_ENCODING: &str = "content-encoding";
 pub const FEW_SAMPLES: &str = "few-samples";
 pub const GENERATOR_BUSY: &str = "generator-busy";
 pub const GENERATOR_LAG: &str = "generator-lag";
+pub const HELD_FOR_HANDSHAKES: &str = "held-for-handshakes";
 pub const HOST_BUSY: &str = "host-busy";
 pub const LAG_IN_LATENCY: &str = "lag-in-latency";
 pub const MOSTLY_REDIRECTS: &str = "mostly-redirects";

@@ -46,6 +46,12 @@ const READS_PER_TURN: usize = 16;
 /// It holds the longest handshake message, and still stays in the second-level cache.
 const BUFFER_BYTES: usize = 256 << 10;
 
+/// A handshake costs as much as dozens of requests. If each request that found all connections busy
+/// opened another, one hiccup would start a storm of handshakes that feeds itself. So while this
+/// many are under way, plain load without a cap adds a connection only so often.
+const HANDSHAKES_AT_ONCE: usize = 4;
+const GROWTH_INTERVAL: Nanos = 4 * MILLISECOND;
+
 /// Sessions that may wait for a connection: 32 MB of them.
 const LONGEST_QUEUE: usize = 1 << 20;
 
@@ -98,6 +104,8 @@ pub(crate) struct Engine<'a, W, P> {
     /// Nothing in flight times out before this.
     next_timeout: Nanos,
     session_cap: usize,
+    /// When a connection may be added in spite of handshakes; `None` if it always may.
+    next_growth: Option<Nanos>,
     /// For each slot, its session if that is in a pause between bursts.
     resting: Vec<Option<Session>>,
     /// Slots without a session. Those that had a connection when freed are taken first.
@@ -128,6 +136,10 @@ where
         let own_part = |cap: usize| cap / share.of + usize::from(share.index < cap % share.of);
         let (protocol, session_cap) =
             P::new(workload, load.connection_cap().map_or(usize::MAX, own_part));
+        let could_storm = !W::IS_BARE
+            && !load.http2
+            && load.connection_cap().is_none()
+            && workload.script.shares_connections();
         Self {
             wire,
             protocol,
@@ -136,6 +148,7 @@ where
             timeout: nanos(load.timeout),
             next_timeout: Nanos::MAX,
             session_cap,
+            next_growth: could_storm.then_some(0),
             resting: Vec::new(),
             free_connected: Vec::new(),
             free_unconnected: Vec::new(),
@@ -204,8 +217,14 @@ where
         self.resting.len() - self.free_connected.len() - self.free_unconnected.len()
     }
 
-    fn has_free_slot(&self) -> bool {
-        self.sessions_in_progress() < self.session_cap && self.protocol.has_room()
+    #[inline]
+    fn has_free_slot(&self, now: Nanos) -> bool {
+        let sessions = self.sessions_in_progress();
+        let must_wait_to_grow = !W::IS_BARE
+            && sessions == self.resting.len()
+            && self.next_growth.is_some_and(|at| now < at)
+            && self.wire.handshakes_under_way() >= HANDSHAKES_AT_ONCE;
+        sessions < self.session_cap && self.protocol.has_room() && !must_wait_to_grow
     }
 
     /// When the schedule's next session is due, if it falls inside the window.
@@ -215,10 +234,11 @@ where
     }
 
     fn next_start(&self, now: Nanos) -> Option<Nanos> {
-        let free = self.has_free_slot();
+        let free = self.has_free_slot(now);
         let arrival = self.next_arrival(now).filter(|_| free || !self.is_closed_loop());
         let resumption = self.paused.peek().map(|&Reverse((due, _))| due);
-        let admission = (free && !self.waiting.is_empty()).then_some(now);
+        let admission = if free { Some(now) } else { self.next_growth };
+        let admission = admission.filter(|_| !self.waiting.is_empty());
         [arrival, resumption, admission].into_iter().flatten().min()
     }
 
@@ -229,7 +249,7 @@ where
             {
                 self.paused.pop();
                 self.resume(slot, now);
-            } else if self.has_free_slot()
+            } else if self.has_free_slot(now)
                 && let Some(session) = self.waiting.pop_front()
             {
                 self.admit(session, now);
@@ -275,10 +295,12 @@ where
         if !self.fall_due(session, now) {
             return;
         }
-        if self.has_free_slot() {
+        if self.has_free_slot(now) {
             self.admit(session, now);
         } else if self.waiting.len() < LONGEST_QUEUE {
             self.waiting.push_back(session);
+            self.tally.held_for_handshakes +=
+                u64::from(self.next_growth.map_or(0, |_| session.length));
         } else {
             self.hit_limit(session, Limit::Memory, now);
         }
@@ -290,6 +312,7 @@ where
         }
         let free = self.free_connected.pop().or_else(|| self.free_unconnected.pop());
         let slot = free.unwrap_or_else(|| {
+            self.next_growth = self.next_growth.map(|_| now + GROWTH_INTERVAL);
             self.resting.push(None);
             self.resting.len() - 1
         });

@@ -119,6 +119,20 @@ fn a_handshake_is_timed_apart_and_counts_in_latency() {
 }
 
 #[test]
+fn handshakes_are_paced_unless_there_is_a_cap() {
+    // Each request finds all connections busy, and fifty fall due during one handshake.
+    let load = secure(Load { count: Some(100), ..load(250_000.0, 1) });
+    let first_at_once = |load: &Load| {
+        let (report, seen) = simulate(load, Conditions::default(), |_| ok_after(SECOND));
+        assert_eq!(outcomes(&report), [(Outcome::Ok, 100)]);
+        let is_told = report.warnings.iter().any(|warning| warning.code == "held-for-handshakes");
+        (seen.iter().filter(|seen| seen.at < 2 * ROUND_TRIP).count(), is_told)
+    };
+    assert_eq!(first_at_once(&load), (4, true));
+    assert_eq!(first_at_once(&Load { connections: Some(100), ..load }), (50, false));
+}
+
+#[test]
 fn a_strangers_certificate_fails_each_request_with_its_cause() {
     let mut load = secure(load(10.0, 1));
     let stranger = tls::Identity::make(&["server".into()]).unwrap();
