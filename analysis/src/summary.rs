@@ -120,12 +120,20 @@ impl Summary {
             });
             [[named(result), result.validity(), figures].concat()].into_iter().chain(until_failure)
         });
-        let long = others.iter().flat_map(|result| {
+        let long = others.iter().map(|result| {
             let metrics = match result.headlines.len() {
                 0 => vec!["counters only".into()],
                 1..=MOST_METRICS => result.headlines.clone(),
                 count => vec![counted(count, "headline metric")],
             };
+            (result, metrics)
+        });
+        let rows_of = |result: &SummaryRow| {
+            let names = Description::all().iter().map(Description::name);
+            names.filter(|&name| Role::Row.is_of(name) && result.metrics.contains_key(name)).map(String::from).collect()
+        };
+        let long = long.chain(points.iter().map(|result| (result, rows_of(result))));
+        let long = long.flat_map(|(result, metrics): (_, Vec<String>)| {
             metrics.into_iter().map(|metric| {
                 [named(result), row![metric], result.validity(), result.mean_and_cv(&metric)]
                     .concat()

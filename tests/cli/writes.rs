@@ -1,6 +1,6 @@
 //! Fills, and popularity that drifts.
 
-use crate::guest::write_experiment;
+use crate::guest::debian_kernel;
 use crate::limits::metrics;
 use crate::support::{ON_TIME_OR_NOT, Sandbox, codes};
 
@@ -58,18 +58,18 @@ fn under_a_control_group_a_fill_is_throttled_too() {
 #[ignore = "needs QEMU, a kernel and root"]
 fn a_guest_writes_its_fill_to_its_disk_and_recovers_from_a_drift_as_the_model_does() {
     let sandbox = Sandbox::new();
-    let load = "rates = [60], duration = '14s', timeout = '10s', fill = '512KiB/s', drift = '4s'";
-    let set = "set = { vm.dirty_background_bytes = 262144, vm.dirty_writeback_centisecs = 50 }";
-    write_experiment(&sandbox, "60M", load, &[&format!("cache = '32M'; pressure = true; {set}")]);
-    let text = std::fs::read_to_string(sandbox.path("e.toml")).unwrap();
-    sandbox.write(
-        "e.toml",
-        text.replace(
-            "fileset.size = '60M'",
-            "fileset = { size = '60M', sizes = 'fixed:128K', popularity = 'zipf:1.5' }\nseed = 1",
-        )
-        .replace("timeout", "warmup = 1500, timeout"),
+    let experiment = format!(
+        "repeats = 1
+        fileset = {{ size = '60M', sizes = 'fixed:size=128K', popularity = 'hot:files=20%,requests=99%' }}
+        load = {{ rates = [60], duration = '16s', timeout = '10s', warmup = 1000, fill = '512KiB/s', drift = '4s' }}
+        [[target]]
+        kind = 'vm'
+        kernel = '{}'
+        cache = '24M'
+        set = {{ vm.dirty_background_bytes = 262144, vm.dirty_writeback_centisecs = 50 }}",
+        debian_kernel("6.1")
     );
+    sandbox.write("e.toml", experiment);
     sandbox.run("run e.toml", ON_TIME_OR_NOT);
     let trial = metrics(&sandbox);
     assert!(

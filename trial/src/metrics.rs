@@ -5,7 +5,7 @@
 
 use crate::{Better, Measurement, Metric};
 use Role::{
-    Chart, Column, Cost, FirstClue, FollowsRate, GivesWayTo, Headline, NoCause, Percentile,
+    Chart, Column, Cost, FirstClue, FollowsRate, GivesWayTo, Headline, NoCause, Percentile, Row,
     ShowsWarming, Timeline, WholeMachine, Work,
 };
 use Topic::{Disk, Latency, Throughput};
@@ -57,6 +57,8 @@ pub enum Role {
     GivesWayTo(&'static str),
     /// It is the latency that this share of the requests exceed.
     Percentile(f64),
+    /// Only some web trials have it. For those, it gets a row beneath the table that ends a run.
+    Row,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -104,10 +106,10 @@ describe! {
     DISK_READS = "disk_reads_per_s", "1/s", None, [WholeMachine];
     DISK_READ_KIB = "disk_read_kib_per_s", "KiB/s", None, [WholeMachine, ShowsWarming, FollowsRate];
     AVG_READ_KIB = "avg_read_kib", "KiB", None, [WholeMachine, Chart(Disk, "mean size of a disk read (KiB)")];
-    BLOCKS_OUT = "blocks_out_per_s", "KiB/s", None, [WholeMachine, Column(5), Timeline];
+    BLOCKS_OUT = "blocks_out_per_s", "KiB/s", None, [WholeMachine, Row, Timeline];
     DIRTY = "dirty_mib", "MiB", None, [];
     WRITEBACK = "writeback_mib", "MiB", None, [];
-    FILL = "fill_kib_per_s", "KiB/s", None, [];
+    FILL = "fill_kib_per_s", "KiB/s", None, [Row];
     KERNEL_TLS = "kernel_tls_connections", "", None, [NoCause];
     CPU_USER = "cpu_user_share", "", None, [];
     CPU_SYSTEM = "cpu_system_share", "", None, [];
@@ -138,10 +140,10 @@ describe! {
     DISK_READS_OVER_LRU = "disk_reads_over_lru", "ratio", Lower, [];
 
     // Those of a load that drifts.
-    RECOVERY = "recovery_s", "s", Lower, [Column(6)];
-    RECOVERY_READS = "recovery_read_mib", "MiB", Lower, [Column(8)];
-    MODEL_RECOVERY = "model_recovery_s", "s", None, [NoCause, Column(7)];
-    MODEL_RECOVERY_READS = "model_recovery_read_mib", "MiB", None, [NoCause, Column(9)];
+    RECOVERY = "recovery_s", "s", Lower, [Row];
+    RECOVERY_READS = "recovery_read_mib", "MiB", Lower, [Row];
+    MODEL_RECOVERY = "model_recovery_s", "s", None, [NoCause, Row];
+    MODEL_RECOVERY_READS = "model_recovery_read_mib", "MiB", None, [NoCause, Row];
 
     // A search's, a command's and a guest's.
     HIGHEST_RATE = "highest_rate_rps", "1/s", Higher, [Headline];

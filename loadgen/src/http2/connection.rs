@@ -113,7 +113,8 @@ impl<'a, T> Connection<'a, T> {
     /// What is to be sent next. Empty if nothing is, or flow control allows nothing.
     #[inline]
     pub(crate) fn output(&mut self) -> &[u8] {
-        if self.state.has_uploads {
+        // Bytes sent before a server has narrowed its windows are in order, but some servers reset them.
+        if self.state.has_uploads && self.state.most_streams.is_some() {
             self.state.frame_bodies();
         }
         &self.state.output

@@ -229,7 +229,7 @@ fn a_body_keeps_within_the_servers_windows() {
     assert!(
         seen.len() == 2 && seen.iter().all(|seen| seen.body == body && seen.head.len() > 20_000)
     );
-    // The second knows of the window from its start, and waits for it to open 99 times.
+    // The second waits for it to open 99 times.
     assert_eq!((seen[1].at - SECOND / 2) / ROUND_TRIP, 99);
 }
 

@@ -9,7 +9,10 @@ use trial::{Error, Measurement, Result, Warning, codes};
 
 /// So many seconds make a level: before the drift, at least, and after it.
 const STEADY_SECONDS: usize = 3;
+/// Reads are back once they are within any of these of their level: a share of it, a share of how far
+/// they rose, or its noise. The last few files of a hot set trickle in for a long time.
 const TOLERATED_SHARE: f64 = 0.2;
+const TOLERATED_SHARE_OF_RISE: f64 = 0.1;
 const TOLERATED_DEVIATIONS: f64 = 2.0;
 
 pub(super) fn check(drift: Drift) -> Result<()> {
@@ -77,9 +80,11 @@ fn recovery(drift: Drift, seconds: &[Second]) -> Result<[f64; 2], &'static str> 
     let level = cost(before).ok_or("requests failed even before the drift")?;
     let squares = before.chunks(1).filter_map(cost).map(|cost| (cost - level).powi(2));
     let deviation = (squares.sum::<f64>() / (start - 1) as f64).sqrt();
+    let peak = seconds[start..].chunks(1).filter_map(cost).fold(level, f64::max);
+    let tolerance = (TOLERATED_SHARE * level).max(TOLERATED_SHARE_OF_RISE * (peak - level));
     let is_back = |seconds: &[Second]| {
         let noise = TOLERATED_DEVIATIONS * deviation / (seconds.len() as f64).sqrt();
-        cost(seconds).is_some_and(|cost| cost <= level + noise.max(TOLERATED_SHARE * level))
+        cost(seconds).is_some_and(|cost| cost <= level + noise.max(tolerance))
     };
     let mut stretches = seconds.windows(STEADY_SECONDS).enumerate().skip(end);
     let (recovered, _) = stretches
@@ -105,11 +110,11 @@ mod tests {
 
     #[test]
     fn a_cache_has_recovered_once_its_reads_stay_down() {
-        assert_eq!(of("3s", &[10, 10, 10, 40, 20, 13, 11, 10, 10]), Ok([3.0, 73.0]));
+        assert_eq!(of("3s", &[10, 10, 10, 40, 20, 14, 11, 10, 10]), Ok([3.0, 74.0]));
         assert_eq!(of("3s", &[10, 10, 10, 40, 10, 30, 10, 10, 10]), Ok([3.0, 80.0]));
         assert_eq!(of("3s", &[10, 10, 10, -10, -10, 10, 10, 10]), Ok([2.0, 20.0]));
         assert_eq!(of("3s..5s", &[10, 10, 10, 11, 11, 11, 11, 11]), Ok([2.0, 22.0]));
-        assert_eq!(of("3s", &[0, 0, 0, 5, 1, 0, 0, 0]), Ok([2.0, 6.0]));
+        assert_eq!(of("3s", &[0, 0, 0, 50, 6, 4, 0, 1]), Ok([2.0, 56.0]));
     }
 
     #[test]
