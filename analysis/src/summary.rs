@@ -130,7 +130,10 @@ impl Summary {
         });
         let rows_of = |result: &SummaryRow| {
             let names = Description::all().iter().map(Description::name);
-            names.filter(|&name| Role::Row.is_of(name) && result.metrics.contains_key(name)).map(String::from).collect()
+            names
+                .filter(|&name| Role::Row.is_of(name) && result.metrics.contains_key(name))
+                .map(String::from)
+                .collect()
         };
         let long = long.chain(points.iter().map(|result| (result, rows_of(result))));
         let long = long.flat_map(|(result, metrics): (_, Vec<String>)| {

@@ -26,6 +26,8 @@ impl Url {
             ));
         }
         let wrong = |why: &str| {
+            // A slash in a password hides it from the check above.
+            let text = text.rsplit_once('@').map_or(text.into(), |(_, rest)| format!("…@{rest}"));
             Error::input(format!(
                 "cannot use the URL {text:?}: {why}; write it like http://127.0.0.1:8080/index.html"
             ))

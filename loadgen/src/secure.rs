@@ -241,7 +241,14 @@ impl<W: Wire> Wire for Secure<W> {
     }
 
     fn close(&mut self, slot: usize, abort: bool) {
-        self.under_way -= usize::from(self.links[slot].take().is_some_and(|link| !link.is_open));
+        if let Some(mut link) = self.links[slot].take() {
+            self.under_way -= usize::from(!link.is_open);
+            if link.is_open && !abort {
+                link.channel.seal_goodbye(&mut link.unsent);
+            }
+            // That, or the alert of a handshake that failed, is a courtesy.
+            let _ = link.flush(&mut self.inner, slot);
+        }
         self.inner.close(slot, abort);
     }
 

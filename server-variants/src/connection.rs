@@ -97,10 +97,13 @@ impl Connection {
             }
             Next::Receive => Ok(Some(Need::Input)),
             Next::HandOver => Ok(Some(Need::Writer)),
-            Next::Finish => {
-                self.deadline = worker.now + LINGER;
-                self.dialogue.transfer.finish(&self.socket).map(|()| None)
-            }
+            Next::Finish => match self.dialogue.finish(&self.socket) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(Some(Need::Room)),
+                finished => {
+                    self.deadline = worker.now + LINGER;
+                    finished.map(|()| None)
+                }
+            },
         }
     }
 

@@ -1,6 +1,7 @@
 //! From a client's bytes to the reply that is owed. It owns no socket.
 
 use std::io;
+use std::net::TcpStream;
 use std::time::Duration;
 
 use tls::Acceptor;
@@ -39,6 +40,7 @@ pub(crate) struct Dialogue {
     /// As it came, but for its first `readable` bytes, which are out of their records.
     pub(crate) input: Vec<u8>,
     readable: usize,
+    more_may_come: bool,
     pub(crate) transfer: Transfer,
     phase: Phase,
 }
@@ -47,7 +49,13 @@ impl Dialogue {
     pub(crate) fn new(site: &Site) -> io::Result<Self> {
         let channel = site.acceptor.as_ref().map(Acceptor::accept).transpose();
         let transfer = Transfer::new(channel.map_err(io::Error::other)?);
-        Ok(Self { input: Vec::new(), readable: 0, transfer, phase: Phase::Serving })
+        Ok(Self {
+            input: Vec::new(),
+            readable: 0,
+            more_may_come: true,
+            transfer,
+            phase: Phase::Serving,
+        })
     }
 
     #[inline]
@@ -58,17 +66,19 @@ impl Dialogue {
                 Role::CachedOnly if !self.transfer.next_piece_is_cached() => Next::HandOver,
                 _ => Next::Send,
             },
-            Phase::Serving if self.input.is_empty() => Next::Receive,
+            Phase::Serving if self.input.is_empty() && self.more_may_come => Next::Receive,
             Phase::Serving => self.start_reply(worker).unwrap_or_else(|| self.next(worker)),
-            Phase::LastReply => {
-                self.phase = Phase::Lingering;
-                Next::Finish
-            }
+            Phase::LastReply => Next::Finish,
             Phase::Lingering => {
                 self.input.clear();
                 Next::Receive
             }
         }
+    }
+
+    /// What [`Next::Finish`] asks for. After `WouldBlock`, it will ask again.
+    pub(crate) fn finish(&mut self, socket: &TcpStream) -> io::Result<()> {
+        self.transfer.shut_down(socket).map(|()| self.phase = Phase::Lingering)
     }
 
     /// Returns false if the client has closed its channel, or broken it.
@@ -83,13 +93,13 @@ impl Dialogue {
 
     /// Returns what must happen first, if it cannot.
     fn start_reply(&mut self, worker: &mut Worker) -> Option<Next> {
-        let more_may_come = self.open_records();
+        self.more_may_come = self.open_records();
         if !self.transfer.is_done() {
             return None;
         }
         let request = http::parse(&self.input[..self.readable]);
         let (found, range, wants_body, afterwards, used) = match request {
-            Ok(None) if !more_may_come => {
+            Ok(None) if !self.more_may_come => {
                 self.phase = Phase::LastReply;
                 return None;
             }

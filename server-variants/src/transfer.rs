@@ -56,8 +56,8 @@ impl Transfer {
     }
 
     /// Ends the sending side of a connection that has nothing left to send.
-    pub(crate) fn finish(&mut self, socket: &TcpStream) -> io::Result<()> {
-        self.channel.iter_mut().for_each(|channel| channel.say_goodbye(socket));
+    pub(crate) fn shut_down(&mut self, socket: &TcpStream) -> io::Result<()> {
+        self.channel.iter_mut().try_for_each(|channel| channel.say_goodbye(socket))?;
         socket.shutdown(Shutdown::Write)
     }
 

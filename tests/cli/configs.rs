@@ -17,7 +17,7 @@ http {
     access_log logs/deep/access.log;
     include sites/*.conf;
 }";
-pub(crate) const NGINX_SITE: &str = "server { listen {address}:{port}; root {folder}; }";
+const NGINX_SITE: &str = "server { listen {address}:{port}; root {folder}; }";
 const LIGHTTPD: &str = r#"server.modules = ("mod_accesslog")
 server.pid-file = "/run/lighttpd.pid"
 accesslog.filename = "logs/access.log"
@@ -92,7 +92,10 @@ fn each_server_runs_its_own_configuration_or_says_what_is_wrong_with_it() {
 #[ignore = "needs QEMU, a kernel, nginx, lighttpd, Apache and root"]
 fn what_a_configuration_or_a_script_needs_will_come_along() {
     let sandbox = configured();
-    sandbox.write("etc/sites/b.conf", "proxy_cache_path /var/cache/only/here keys_zone=z:1m;");
+    sandbox.write(
+        "etc/sites/b.conf",
+        "proxy_cache_path /var/cache/only/here keys_zone=z:1m; error_log /only/here/log;",
+    );
     sandbox.write(
         "start",
         "#!/bin/sh\nread -r send <more/send\nexec coldserve serve --send $send --listen \"$@\"\n",
@@ -110,7 +113,7 @@ fn what_a_configuration_or_a_script_needs_will_come_along() {
         format!("{BRIEFLY}\n{}{script}\n{target}", tables(&["nginx", "lighttpd", "apache"])),
     );
     assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 4);
-    assert!(!std::path::Path::new("/var/cache/only").exists());
+    assert!(["/var/cache/only", "/only"].iter().all(|path| !std::path::Path::new(path).exists()));
 }
 
 #[test]

@@ -125,6 +125,7 @@ fn mistakes_are_refused_before_any_load() {
     let sandbox = site("5M");
     for (arguments, complaint) in [
         ("load http://localhost:secret@localhost/", "has credentials in it"),
+        ("load http://me:secret/1@localhost/", "cannot use the URL"),
         ("load https://localhost:1/ --cacert key.pem", "holds no certificate"),
         ("load https://localhost:1/ --cacert certificate.pem -k", "leave one out"),
         ("load http://localhost:1/ --tls-version 1.3", "need an https:// URL"),

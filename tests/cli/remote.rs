@@ -171,3 +171,33 @@ fn a_command_without_an_agent_has_an_empty_folder_and_leaves_no_child() {
     assert_eq!(values(&hosts.sandbox, "files"), [0.0]);
     assert_nothing_runs(&hosts);
 }
+
+#[test]
+#[ignore = "needs root, sshd and nginx"]
+fn a_configuration_will_come_along_with_an_agent_and_without_and_leave_no_copy() {
+    let hosts = Hosts::new();
+    let sandbox = &hosts.sandbox;
+    std::fs::create_dir(sandbox.path("sites")).unwrap();
+    sandbox.write("nginx.conf", crate::configs::NGINX);
+    let site = "server { listen {address}:{port} ssl http2; root {folder}; ssl_certificate {certificate}; ssl_certificate_key {key}; }";
+    sandbox.write("sites/a.conf", site);
+    let work = "repeats = 1\nfileset.size = '1'\nload = { rates = [50], duration = '2s', timeout = '30s', http2 = true }\n\
+        [[server]]\narch = 'nginx'\nconfig = 'nginx.conf'\ntls = 'user'\n";
+    let without = target("label = 'without'; agent = false");
+    sandbox.write("e.toml", format!("{work}{}{without}", target("label = 'with'")));
+    crate::configs::assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 2);
+    let copies = || {
+        let found = std::process::Command::new("find")
+            .arg(sandbox.path(""))
+            .args(["-name", "a.conf"])
+            .output();
+        String::from_utf8(found.unwrap().stdout).unwrap().lines().count()
+    };
+    assert_eq!(copies(), 1);
+
+    sandbox.write("sites/a.conf", "nonsense {port};");
+    sandbox.write("e.toml", format!("{work}{without}"));
+    sandbox.run("run e.toml", &[2]).complains("unknown directive \"nonsense\" in sites/a.conf:1");
+    assert_eq!(copies(), 1);
+    assert_nothing_runs(&hosts);
+}

@@ -108,18 +108,24 @@ impl Channel {
         records.sealer.take().map_or(Ok(()), |key| sys::seal_in_kernel(socket, &key))
     }
 
-    /// Tells the peer that nothing was cut off, if `socket` has room. All output must have been sent.
-    pub fn say_goodbye(&mut self, socket: &TcpStream) {
-        let Ok(records) = self.records() else { return };
+    /// Adds the alert that tells the peer that nothing was cut off, unless the kernel has the key.
+    pub fn seal_goodbye(&mut self, output: &mut Vec<u8>) {
+        if let Ok(sealer) = self.records().and_then(Records::sealer) {
+            sealer.seal(ALERT, &CLOSE_NOTIFY, output);
+        }
+    }
+
+    /// Sends that alert. All output must have been sent. Only `WouldBlock` is worth another try:
+    /// the kernel may then still hold the end of a record, which a shutdown would lose.
+    pub fn say_goodbye(&mut self, socket: &TcpStream) -> io::Result<()> {
+        if self.records().is_ok_and(|records| records.sealer.is_none()) {
+            return sys::send_at_once(socket, &CLOSE_NOTIFY, Some(ALERT));
+        }
         let mut record = Vec::new();
+        self.seal_goodbye(&mut record);
         // A client that misses this still has each reply's length.
-        let _ = match &mut records.sealer {
-            Some(sealer) => {
-                sealer.seal(ALERT, &CLOSE_NOTIFY, &mut record);
-                sys::send_at_once(socket, &record, None)
-            }
-            None => sys::send_at_once(socket, &CLOSE_NOTIFY, Some(ALERT)),
-        };
+        let _ = sys::send_at_once(socket, &record, None);
+        Ok(())
     }
 
     #[cfg(test)]

@@ -1,5 +1,6 @@
 //! HTTP/2: each request is a stream, which ends by itself and in any order.
 
+use std::collections::VecDeque;
 use std::io::ErrorKind;
 
 use super::pool::{Pool, Request};
@@ -244,34 +245,42 @@ impl<'a, W: Wire> Engine<'a, W, Http2<'a>> {
         let fed = link.connection.feed(&self.buffer[..count], &mut ended, on_reply);
         link.last_heard = Some(now);
         link.proven = link.proven || ended.iter().any(|(_, end)| matches!(end, End::Reply(_)));
-        if link.connection.farewell().is_some() {
-            // Those that never had a stream fare as those that came too late for one.
-            let end = if link.connection.open_streams() > 0 || link.proven {
-                End::TooLate
-            } else {
-                End::Refused
-            };
-            ended.extend(link.queue.drain(..).map(|request| (request, end)));
-            self.protocol.lost += u64::from(!link.is_retired());
+        let farewell = link.connection.farewell();
+        let makes_progress = link.proven || link.connection.open_streams() > 0;
+        let stranded =
+            if farewell.is_some() { std::mem::take(&mut link.queue) } else { VecDeque::new() };
+        if farewell.is_some() || fed.is_err() {
+            self.protocol.lost += u64::from(farewell.is_some() && !link.is_retired());
             self.protocol.pool.retire(index);
         }
         self.count_body(body_bytes, now);
-        self.go_on(index, now);
-        ended.drain(..).for_each(|(request, end)| self.conclude(request, end, now));
+        if fed.is_ok() {
+            self.go_on(index, now);
+        }
+        let error = farewell.filter(|&code| code != 0);
+        ended.drain(..).for_each(|(request, end)| self.conclude(request, end, error, now));
         self.protocol.ended = ended;
+        for request in stranded {
+            self.place_again(request, refused(error), (!makes_progress).into(), now);
+        }
+        while let Some(request) = self.protocol.pool.surplus(index) {
+            self.place(request, false, now);
+        }
         fed
     }
 
+    /// `error` is the code of the link's GOAWAY, if that was for an error.
     #[inline]
-    fn conclude(&mut self, request: Request, end: End, now: Nanos) {
+    fn conclude(&mut self, request: Request, end: End, error: Option<u32>, now: Nanos) {
         match end {
             End::Reply(reply) if self.judge(&request.awaited, reply, now) => {
                 self.count_off(request.slot, now)
             }
             End::Reply(_) => self.fail(request, Outcome::Timeout.into(), now),
             End::Refused | End::TooLate => {
-                self.tally.retries += u64::from(request.setbacks < MOST_SETBACKS);
-                self.place_again(request, refused(), (end == End::Refused).into(), now)
+                let setbacks = u8::from(end == End::Refused || error.is_some());
+                self.tally.retries += u64::from(request.setbacks + setbacks <= MOST_SETBACKS);
+                self.place_again(request, refused(error), setbacks, now)
             }
             End::Reset { code, has_begun } => {
                 let cause = format!("had their stream reset with {}", error_name(code));
@@ -303,8 +312,10 @@ impl<'a, W: Wire> Engine<'a, W, Http2<'a>> {
             .take()
             .filter(|_| fault.as_ref().is_none_or(|fault| fault.cause.is_none()));
         let fault = known.or(fault).unwrap_or(Outcome::Reset.into());
+        let is_bare_close =
+            fault.cause.is_none() && matches!(fault.outcome, Outcome::Reset | Outcome::Truncated);
         let fault_of = |has_begun| match farewell.filter(|&code| code != 0) {
-            _ if fault.cause.is_some() || fault.outcome != Outcome::Reset => fault.clone(),
+            _ if !is_bare_close => fault.clone(),
             None => Fault::of_close(has_begun),
             Some(code) => Fault::new(
                 Fault::of_close(has_begun).outcome,
@@ -357,6 +368,7 @@ impl<'a, W: Wire> Engine<'a, W, Http2<'a>> {
     }
 }
 
-fn refused() -> Fault {
-    Fault::new(Outcome::Refused, "had their stream refused, time and again")
+fn refused(error: Option<u32>) -> Fault {
+    let with = error.map_or(String::new(), |code| format!(", with {}", error_name(code)));
+    Fault::new(Outcome::Refused, format!("had their stream refused time and again{with}"))
 }

@@ -58,6 +58,8 @@ pub(super) struct Pool<'a> {
     live: usize,
     cap: usize,
     most_streams: usize,
+    /// The cap that a server last named, which a new link is taken to have.
+    servers_cap: usize,
     requests_per_connection: u32,
     /// Of a burst of plain load.
     depth: usize,
@@ -72,6 +74,7 @@ impl<'a> Pool<'a> {
             live: 0,
             cap,
             most_streams: load.stream_cap(),
+            servers_cap: usize::MAX,
             requests_per_connection: (load.requests_per_connection.unwrap_or(u32::MAX))
                 .min(MOST_REQUESTS_PER_CONNECTION),
             depth: load.pipeline as usize,
@@ -151,6 +154,15 @@ impl<'a> Pool<'a> {
         may_start.then(|| link.queue.pop_front())?
     }
 
+    /// A request of plain load that was put on the link before its server named a lower cap, if
+    /// there is a better place for it.
+    #[inline]
+    pub(super) fn surplus(&mut self, index: usize) -> Option<Request> {
+        let (has_room, depth, link) = (self.has_room(), self.depth, self.get(index)?);
+        let is_over = link.load() > link.connection.most_streams()?.max(depth);
+        (is_over && has_room && link.owner.is_none()).then(|| link.queue.pop_back())?
+    }
+
     pub(super) fn retire(&mut self, index: usize) {
         if self.get(index).is_some_and(|link| !std::mem::replace(&mut link.is_retired, true)) {
             self.live -= 1;
@@ -162,7 +174,8 @@ impl<'a> Pool<'a> {
     #[inline]
     pub(super) fn review(&mut self, index: usize) {
         let Some(link) = &mut self.links[index] else { return };
-        let cap = self.most_streams.min(link.connection.most_streams().unwrap_or(usize::MAX));
+        self.servers_cap = link.connection.most_streams().unwrap_or(self.servers_cap);
+        let cap = self.most_streams.min(self.servers_cap);
         let is_roomy = link.owner.is_none()
             && !link.is_retired
             && link.load() + self.depth <= cap.max(self.depth);

@@ -130,7 +130,7 @@ impl Loop {
             Next::Receive => {
                 self.ring.receive(key, socket, std::mem::take(&mut dialogue.input), READ_BYTES)
             }
-            Next::Finish if dialogue.transfer.finish(socket).is_ok() => {
+            Next::Finish if dialogue.finish(socket).is_ok() => {
                 *deadline = self.worker.now + LINGER;
                 self.go_on(key);
             }

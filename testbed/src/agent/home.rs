@@ -110,9 +110,11 @@ impl Home {
     }
 }
 
-/// A server's workers may be another user. They may pass through its home, but not read its keys.
-fn furnish(home: &Path, Launch { folders, files, links, .. }: &Launch) -> std::io::Result<()> {
-    fs_err::set_permissions(home, Permissions::from_mode(0o711))?;
+fn furnish(
+    home: &Path,
+    launch @ Launch { folders, files, links, .. }: &Launch,
+) -> std::io::Result<()> {
+    fs_err::set_permissions(home, Permissions::from_mode(launch.mode_of_home()))?;
     folders.iter().try_for_each(|folder| fs_err::create_dir_all(home.join(folder)))?;
     for (path, bytes) in files {
         let mut options = fs_err::OpenOptions::new();

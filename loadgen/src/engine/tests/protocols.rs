@@ -185,6 +185,15 @@ fn the_lower_cap_on_streams_holds_and_waiting_counts_in_latency() {
 }
 
 #[test]
+fn requests_that_came_before_a_low_cap_was_known_do_not_queue_behind_it() {
+    let load = Load { count: Some(50), ..http2(load(500_000.0, 1)) };
+    let conditions = Conditions { streams: Some(1), ..Conditions::default() };
+    let (report, _) = simulate(&load, conditions, |seen| after(200 * MILLISECOND, seen));
+    assert_eq!(report.connections, 50);
+    assert_near(report.latency_us.max, 200 * MILLISECOND);
+}
+
+#[test]
 fn what_goaway_leaves_undone_is_sent_again_even_a_post() {
     let load = Load { body: Some(b"x".into()), ..http2(load(1000.0, 1)) };
     let mut served = 0;
@@ -217,6 +226,7 @@ fn a_refused_stream_is_sent_again_but_not_for_ever() {
         let (report, seen) = simulate(&load, Conditions::default(), server);
         assert_eq!((outcomes(&report), seen.len()), (vec![(Outcome::Refused, 10)], 40));
     }
+    assert!(causes(&run(&load, |_| vec![(0, goaway(0, 9))])).contains("with COMPRESSION_ERROR"));
 }
 
 #[test]

@@ -8,8 +8,8 @@ use trial::{Error, Result};
 
 use super::ServerTable;
 use super::packing::Packing;
+use crate::spec::Bases;
 use crate::spec::server::{Carried, Outside};
-use crate::spec::{Bases, Digest};
 
 /// What kernels read of a script's first line.
 const LONGEST_FIRST_LINE: u64 = 256;
@@ -21,15 +21,18 @@ pub(super) fn read(line: &str, table: &ServerTable, tls: Tls, bases: &Bases) -> 
     if own_text {
         packing.add(Outside::SCRIPT.into(), Carried::Template(script.into()))?;
     }
-    let digest = (own_text || !table.files.is_empty()).then(|| Digest::of(&packing.kit));
     let words = match own_text {
         true => Some(vec![format!("{{home}}/{}", Outside::SCRIPT)]),
         false => shlex::split(line).filter(|words| !words.is_empty()),
     };
     let words = words
         .ok_or_else(|| Error::input("the command is empty, or has a quote that is never closed"))?;
-    let file = words[0].contains('/').then(|| bases.find(Path::new(&words[0]))).flatten();
+    let file = words[0].contains('/').then(|| Path::new(&words[0]));
+    // The current folder comes first, since that is where a local target looks.
+    let file =
+        file.and_then(|file| if file.exists() { Some(file.into()) } else { bases.find(file) });
     if own_text {
+        packing.digest.add(script);
         packing.kit.programs.extend(interpreters(script));
     } else if let Some((file, first_line)) =
         file.and_then(|file| first_line(&file).map(|line| (file, line)))
@@ -37,6 +40,7 @@ pub(super) fn read(line: &str, table: &ServerTable, tls: Tls, bases: &Bases) -> 
         packing.kit.programs.extend(interpreters(&first_line));
         packing.copy(&file, Outside::SCRIPT.into())?;
     }
+    let digest = (own_text || !table.files.is_empty()).then(|| packing.digest.key());
     let name = table.name.clone().unwrap_or(words[0].rsplit('/').next().unwrap_or_default().into());
     Ok(Outside::Command { name, words, tls, digest, kit: packing.kit })
 }

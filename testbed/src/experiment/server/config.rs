@@ -14,12 +14,15 @@ use trial::{Error, Result};
 use super::ServerTable;
 use super::dialects::{Dialect, Use};
 use super::packing::{Packing, files_at, tidy};
+use crate::spec::Bases;
 use crate::spec::server::{Carried, Outside, Preset};
-use crate::spec::{Bases, Digest};
 
 /// What comes before a directive.
 const START: &str = r"(?m)(?:^|[;{}])[ \t]*";
 const PATH: &str = r#"("[^"\n]*"|'[^'\n]*'|[^\s;]+)"#;
+/// Marks for what is known only once all files are read. No text has a NUL.
+const DEFAULTS: &str = "\0defaults";
+const BUFFERS: &str = "\0buffers";
 
 pub(super) fn read(
     path: &Path,
@@ -39,16 +42,20 @@ pub(super) fn read(
             .collect(),
         dialect,
         unread: Vec::new(),
+        all_code: String::new(),
+        drops_everywhere: preset != Preset::Nginx,
     };
     reader.take(&path, true)?;
     while let Some(included) = reader.unread.pop() {
         reader.take(&included, false)?;
     }
+    reader.settle_marks(preset == Preset::Nginx && table.program.is_none());
     let mut packing = reader.packing;
     packing.add_listed(&table.files, bases)?;
-    let (name, mut kit) = (packing.place_of(&path).display().to_string(), packing.kit);
+    let (name, digest) = (packing.place_of(&path).display().to_string(), packing.digest.key());
+    let mut kit = packing.kit;
     kit.folders.extend(dialect.usual_folders.iter().map(PathBuf::from));
-    let (program, digest) = (table.program.clone(), Digest::of(&kit.files));
+    let program = table.program.clone();
     Ok(Outside::Configured { preset, program, name, tls, digest, kit })
 }
 
@@ -61,6 +68,9 @@ struct Reader {
     dialect: &'static Dialect,
     directives: Vec<(Use, Regex)>,
     unread: Vec<PathBuf>,
+    all_code: String,
+    /// In a file that nginx includes, `user` may be a key of a map.
+    drops_everywhere: bool,
 }
 
 impl Reader {
@@ -71,7 +81,12 @@ impl Reader {
         }
         let mut text = Packing::text_of(path)?;
         let code = without_comments(&text);
-        let mut changes = if is_main { self.dropped(&code) } else { Vec::new() };
+        self.packing.digest.add(&text);
+        self.all_code += &code;
+        let mut changes =
+            if is_main || self.drops_everywhere { self.dropped(&code) } else { Vec::new() };
+        let http = regex(&format!(r"{START}http\s*\{{")).find(&code);
+        changes.extend(http.map(|block| (block.end()..block.end(), DEFAULTS.into())));
         for (kind, directive) in self.directives.clone() {
             for word in directive.captures_iter(&code).filter_map(|found| found.get(1)) {
                 let named = word.as_str().trim_matches(['"', '\'']);
@@ -88,6 +103,24 @@ impl Reader {
         changes.dedup_by(|(earlier, _), (later, _)| earlier.end > later.start);
         changes.into_iter().for_each(|(range, new)| text.replace_range(range, &new));
         self.packing.add(place, Carried::Template(text))
+    }
+
+    /// The system's nginx would otherwise make its compiled-in folders root's, and write to its log.
+    /// Another build may lack the modules whose directives prevent that.
+    fn settle_marks(&mut self, is_systems_nginx: bool) {
+        let buffers = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+            .map(|of| (format!("{of}_temp_path"), format!("{BUFFERS}/.{of}")));
+        let defaults = buffers.into_iter().chain([("access_log".into(), "off".into())]);
+        let defaults =
+            defaults.filter(|(name, _)| is_systems_nginx && !self.all_code.contains(name));
+        let defaults: String = defaults.map(|(name, value)| format!(" {name} {value};")).collect();
+        // A reply is renamed from its buffer into the cache, so both must be on one disk.
+        let buffers = if self.all_code.contains("_cache_path") { "{scratch}" } else { "{home}" };
+        for file in self.packing.kit.files.values_mut() {
+            if let Carried::Template(text) = file {
+                *text = text.replace(DEFAULTS, &defaults).replace(BUFFERS, buffers);
+            }
+        }
     }
 
     /// Those outside all braces, each with what keeps its lines.
@@ -109,17 +142,20 @@ impl Reader {
     /// Packs what a directive names. Returns its new path, if it gets one.
     fn follow(&mut self, kind: Use, named: &str) -> Result<Option<String>> {
         let path = Path::new(named);
-        if let Use::Writes | Use::WritesIn = kind {
-            let folder = if kind == Use::Writes { path.parent() } else { Some(path) };
-            let folder = folder.filter(|folder| folder.iter().all(|part| part != ".."));
-            self.packing.kit.folders.extend(folder.map(PathBuf::from));
-            return Ok(None);
+        let flat = named.replace('/', "-");
+        match kind {
+            // A cache must start empty, and be on the disk that is measured.
+            Use::Caches => return Ok(Some(format!("{{scratch}}/{flat}"))),
+            Use::Buffers => return Ok(Some(format!("{BUFFERS}/.{flat}"))),
+            Use::Writes | Use::WritesIn => return Ok(self.make_way_for(path, kind == Use::Writes)),
+            Use::Includes | Use::Reads | Use::Loads => {}
         }
         let Some((pattern, found)) = self.find(path)? else { return Ok(None) };
         if kind == Use::Loads {
-            let module = pattern.display().to_string();
-            self.packing.kit.programs.insert(module.clone());
-            return Ok(Some(module));
+            self.packing.kit.programs.insert(pattern.display().to_string());
+            if !pattern.starts_with(&self.packing.base) {
+                return Ok(Some(pattern.display().to_string()));
+            }
         }
         for file in found.iter().map(|path| files_at(path)).collect::<Result<Vec<_>>>()?.concat() {
             match kind {
@@ -131,19 +167,39 @@ impl Reader {
         Ok(Some(format!("{{home}}/{}", self.packing.place_of(&pattern).display())))
     }
 
+    /// Notes the folder of something that is written. What is the system's own goes to the home instead.
+    fn make_way_for(&mut self, path: &Path, is_file: bool) -> Option<String> {
+        let is_systems =
+            path.starts_with("/var") && !path.starts_with("/var/tmp") || path.starts_with("/run");
+        let place = if is_systems { self.packing.place_of(path) } else { path.into() };
+        let folder = if is_file { place.parent()? } else { &place };
+        self.packing
+            .kit
+            .folders
+            .insert(folder.iter().all(|part| part != "..").then_some(folder)?.into());
+        is_systems.then(|| format!("{{home}}/{}", place.display()))
+    }
+
     /// The first place at which a path or a pattern matches anything, and all that it matches there.
     fn find(&self, path: &Path) -> Result<Option<(PathBuf, Vec<PathBuf>)>> {
         // A pattern that matches nothing beside the configuration must not bring in the system's sites.
         let is_pattern = path.to_string_lossy().contains(['*', '?', '[']);
         let usual = self.dialect.usual_places.iter().map(Path::new).filter(|_| !is_pattern);
+        let options =
+            glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
         for base in [self.packing.base.as_path()].into_iter().chain(usual) {
             let literal_base = glob::Pattern::escape(&base.to_string_lossy());
             let pattern = tidy(&Path::new(&literal_base).join(path))?;
             let found = Vec::from_iter(
-                glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten(),
+                glob::glob_with(&pattern.to_string_lossy(), options)
+                    .into_iter()
+                    .flatten()
+                    .flatten(),
             );
-            if !found.is_empty() {
-                return Ok(Some((tidy(&base.join(path))?, found)));
+            let path = tidy(&base.join(path))?;
+            // Another machine must not fill an empty folder of ours with its own sites.
+            if !found.is_empty() || is_pattern && path.parent().is_some_and(Path::is_dir) {
+                return Ok(Some((path, found)));
             }
         }
         Ok(None)

@@ -11,6 +11,9 @@ pub(super) enum Use {
     Loads,
     Writes,
     WritesIn,
+    /// A folder of temporary files, which the server takes for its own.
+    Buffers,
+    Caches,
 }
 
 pub(super) struct Dialect {
@@ -35,9 +38,10 @@ const NGINX: Dialect = Dialect {
         ),
         (Use::Loads, r"load_module\s+"),
         (Use::Writes, r"(?:access_log|error_log|lock_file)\s+"),
-        (Use::WritesIn, r"\w+_(?:temp|cache)_path\s+"),
+        (Use::Buffers, r"\w+_temp_path\s+"),
+        (Use::Caches, r"\w+_cache_path\s+"),
     ],
-    dropped: Some(r"(?:daemon|pid|user)\s[^;{}]*;"),
+    dropped: Some(r"(?:daemon|pid|user)\s(?:[^;{}]|\{\w+\})*;"),
     usual_places: &["/etc/nginx", "/usr/share/nginx"],
     usual_folders: &[
         "logs",
@@ -75,11 +79,11 @@ const APACHE: Dialect = Dialect {
         (Use::Reads, r"(?i:SSL\w*Certificate\w*File|TypesConfig|MimeMagicFile|AuthUserFile)\s+"),
         (Use::Loads, r"(?i:LoadModule\s+\w+|LoadFile)\s+"),
         (Use::Writes, r"(?i:ErrorLog|CustomLog|TransferLog)\s+"),
-        (Use::WritesIn, r"(?i:DefaultRuntimeDir|ServerRoot|CacheRoot)\s+"),
+        (Use::WritesIn, r"(?i:DefaultRuntimeDir|CacheRoot)\s+"),
     ],
     dropped: None,
     usual_places: &["/etc/apache2", "/usr/lib/apache2"],
-    usual_folders: &["logs", "/var/log/apache2", "/var/run/apache2"],
+    usual_folders: &["logs", "/etc/apache2", "/var/log/apache2", "/var/run/apache2"],
     named_modules: None,
 };
 

@@ -1,11 +1,12 @@
 //! Gathering the files of a user's own server into a kit.
 
+use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use trial::{Error, Result};
 
-use crate::spec::Bases;
 use crate::spec::server::{Carried, Kit, Launch};
+use crate::spec::{Bases, Digest};
 
 /// They reach a guest over its serial port, and stay in its memory.
 const MOST_BYTES: u64 = 16 << 20;
@@ -15,6 +16,8 @@ pub(super) struct Packing {
     pub(super) kit: Kit,
     /// The folder that the server's home stands for.
     pub(super) base: PathBuf,
+    /// Of the files as the user wrote them, wherever they lie.
+    pub(super) digest: Digest,
     bytes: u64,
 }
 
@@ -39,9 +42,15 @@ pub(super) fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     files.take(MOST_FILES + 1).map(|entry| Ok(entry.map_err(Error::input)?.into_path())).collect()
 }
 
+fn is_compiled(path: &Path) -> bool {
+    let mut magic = [0; 4];
+    let mut read = || std::fs::File::open(path)?.read_exact(&mut magic);
+    path.is_file() && read().is_ok() && magic == *b"\x7fELF"
+}
+
 impl Packing {
     pub(super) fn new(base: &Path) -> Result<Self> {
-        Ok(Self { kit: Kit::default(), base: tidy(base)?, bytes: 0 })
+        Ok(Self { kit: Kit::default(), base: tidy(base)?, digest: Digest::default(), bytes: 0 })
     }
 
     /// Where a copy of what is at this tidy path goes, in the home.
@@ -56,7 +65,9 @@ impl Packing {
     }
 
     pub(super) fn copy(&mut self, path: &Path, place: PathBuf) -> Result<()> {
-        self.add(place, Carried::Bytes(trial::read_bytes(path, MOST_BYTES)?))
+        let bytes = trial::read_bytes(path, MOST_BYTES)?;
+        self.digest.add(&bytes);
+        self.add(place, Carried::Bytes(bytes))
     }
 
     pub(super) fn add(&mut self, place: PathBuf, file: Carried) -> Result<()> {
@@ -91,9 +102,10 @@ impl Packing {
                     name.components().filter(|part| matches!(part, Component::Normal(_))).collect()
                 }
             };
+            self.digest.add(name.as_os_str().as_encoded_bytes());
             if found.is_dir() {
                 self.kit.folders.insert(place.clone());
-            } else if name.is_absolute() && crate::sys::elf::is_dynamic(&found).is_ok() {
+            } else if name.is_absolute() && is_compiled(&found) {
                 self.kit.programs.insert(found.display().to_string());
                 continue;
             }

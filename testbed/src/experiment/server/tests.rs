@@ -32,23 +32,37 @@ fn text<'a>(kit: &'a Kit, name: &str) -> &'a str {
 #[test]
 fn what_nginx_includes_and_reads_comes_along_and_no_line_moves() {
     let main = "user www;  pid\n /run/n.pid;daemon on;\n# include secret;\nhttp { include 'sites/*'; include none/*;\n\
-        map $a $b { user 1; } access_log /var/x/a.log; proxy_cache_path cache/one; ssl_certificate_key k; }";
+        map $a $b { user 1; } access_log /var/x/a.log; proxy_cache_path /c/d; ssl_certificate_key k; }";
     let files = [
         ("n.conf", main),
         ("sites/a", "listen {port}; include n.conf; include sites/a;#include secret;"),
         ("k", "{port}"),
         ("secret", ""),
+        ("sites/.a.swp", "\0"),
         ("more/b", ""),
     ];
-    let kit = kit("arch = 'nginx'; config = 'n.conf'; files = ['more']", &files);
+    let kit = kit("arch = 'nginx'; config = 'n.conf'; files = ['more']; program = 'own'", &files);
     assert_eq!(names(&kit), ["k", "more/b", "n.conf", "sites/a"]);
     assert_eq!(
         text(&kit, "n.conf"),
         "  \n\n# include secret;\nhttp { include \"{home}/sites/*\"; include none/*;\n\
-        map $a $b { user 1; } access_log /var/x/a.log; proxy_cache_path cache/one; ssl_certificate_key \"{home}/k\"; }"
+        map $a $b { user 1; } access_log \"{home}/.coldserve/root/var/x/a.log\"; \
+        proxy_cache_path \"{scratch}/-c-d\"; ssl_certificate_key \"{home}/k\"; }"
     );
-    assert!(
-        ["/var/x", "cache/one"].iter().all(|one| kit.folders.contains(std::path::Path::new(one)))
+    assert!(kit.folders.contains(std::path::Path::new(".coldserve/root/var/x")));
+}
+
+#[test]
+fn the_systems_nginx_keeps_out_of_its_compiled_in_folders() {
+    let kit = kit(
+        "arch = 'nginx'; config = 'n'",
+        &[("n", "pid {home}/p; http {\nscgi_temp_path /s; {port} }")],
+    );
+    assert_eq!(
+        text(&kit, "n"),
+        " http { client_body_temp_path {home}/.client_body; proxy_temp_path {home}/.proxy; \
+         fastcgi_temp_path {home}/.fastcgi; uwsgi_temp_path {home}/.uwsgi; access_log off;\n\
+         scgi_temp_path \"{home}/.-s\"; {port} }"
     );
 }
 
@@ -93,7 +107,7 @@ fn tls_in_user_space_turns_sendfile_into_reads() {
 
 #[test]
 fn what_cannot_work_is_refused() {
-    let files = [("c", "{port} {certificate}"), ("portless", "# {port}\nlisten 80;")];
+    let files = [("c", "{port} {certificate}"), ("portless", "listen ${port}; # {port}")];
     for (table, complaint) in [
         ("arch = 'nginx'; config = 'portless'", "must listen on {port}"),
         ("arch = 'nginx'; config = 'c'", "add tls"),

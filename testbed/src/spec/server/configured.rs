@@ -27,6 +27,7 @@ impl Preset {
         Launch {
             words: words(&[&[program], foreground, options]),
             runs_at_home: true,
+            shares_its_home: self == Self::Apache,
             version: Some(vec!["-v".into()]),
             test: Some(words(&[test, options])),
             ..launch

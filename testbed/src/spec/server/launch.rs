@@ -43,6 +43,8 @@ pub(crate) struct Launch {
     pub(crate) spare_program: Option<String>,
     /// If not, it runs where coldserve was started, since it may name files there.
     pub(crate) runs_at_home: bool,
+    /// Whether its workers are another user, who must get through its home.
+    pub(crate) shares_its_home: bool,
     pub(crate) files: BTreeMap<PathBuf, Vec<u8>>,
     pub(crate) folders: BTreeSet<PathBuf>,
     /// Each link, and what it leads to.
@@ -66,6 +68,10 @@ impl Launch {
     pub(crate) fn mode_of(bytes: &[u8]) -> u32 {
         const MARK: &[u8] = b"PRIVATE KEY-----";
         if bytes.windows(MARK.len()).any(|part| part == MARK) { 0o600 } else { 0o755 }
+    }
+
+    pub(crate) fn mode_of_home(&self) -> u32 {
+        if self.shares_its_home { 0o711 } else { 0o700 }
     }
 
     /// The error for a test that failed. The server's words name the files as the user does.
@@ -112,34 +118,32 @@ impl Site<'_> {
 
     /// Fills one word of a command, in which any path is safe.
     pub(super) fn fill_word(&self, word: &str) -> String {
-        self.fill(word, self.folder, |_| true)
+        self.fill(word, self.folder)
     }
 
-    /// Fills a configuration or a script. Its paths all go through the home, so that none needs
-    /// quoting, and `${port}` is the text's own variable.
+    /// Fills a configuration or a script. Its paths all go through the home, so that none needs quoting.
     fn fill_text(&self, text: &str) -> String {
-        self.fill(text, &format!("{}/{}", self.home, Launch::FILES), |before| {
-            !before.ends_with('$')
-        })
+        self.fill(text, &format!("{}/{}", self.home, Launch::FILES))
     }
 
-    /// In one pass, so that nothing in a value is taken for a placeholder.
-    fn fill(&self, text: &str, folder: &str, may_follow: fn(&str) -> bool) -> String {
+    /// In one pass, so that nothing in a value is taken for a placeholder. `${port}` is the text's own variable.
+    fn fill(&self, text: &str, folder: &str) -> String {
         let at_home = |name| format!("{}/{name}", self.home);
         let values = [
             ("{address}", self.address.ip().to_string()),
             (PORT, self.address.port().to_string()),
             ("{folder}", folder.into()),
             ("{home}", self.home.into()),
-            (CERTIFICATE, at_home(Launch::CERTIFICATE)),
-            ("{key}", at_home(Launch::KEY)),
             (SCRATCH, at_home(Launch::SCRATCH)),
         ];
+        let for_tls =
+            [(CERTIFICATE, at_home(Launch::CERTIFICATE)), ("{key}", at_home(Launch::KEY))];
+        let values = [&values[..], if self.identity.is_some() { &for_tls } else { &[] }].concat();
         let (mut filled, mut rest) = (String::new(), text);
         while let Some(start) = rest.find('{') {
             let (before, from) = rest.split_at(start);
             let known =
-                values.iter().find(|(name, _)| from.starts_with(name) && may_follow(before));
+                values.iter().find(|(name, _)| from.starts_with(name) && !before.ends_with('$'));
             let (name, value) = known.map_or(("{", "{"), |(name, value)| (*name, value.as_str()));
             filled.extend([before, value]);
             rest = &from[name.len()..];

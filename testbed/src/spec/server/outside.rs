@@ -53,7 +53,10 @@ impl Outside {
             return Err(Error::input(format!(
                 "the {what} must listen on {PORT}, and may use {{address}} and {{folder}}"
             )));
-        } else if tls.is_off() && self.mentions(CERTIFICATE) == Some(true) {
+        } else if tls.is_off()
+            && matches!(self, Self::Configured { .. })
+            && self.mentions(CERTIFICATE) == Some(true)
+        {
             return Err(Error::input(format!(
                 "the {what} uses {CERTIFICATE}; add tls = \"user\" or \"kernel\""
             )));
@@ -67,10 +70,13 @@ impl Outside {
             Self::Configured { kit, .. } => (&[], kit),
             Self::Command { words, kit, .. } => (words, kit),
         };
-        let is_code = |line: &&str| !line.trim_start().starts_with('#');
-        let mut lines =
-            words.iter().chain(kit.templates()).flat_map(|text| text.lines()).filter(is_code);
-        Some(lines.any(|line| line.contains(placeholder)))
+        let lines = kit.templates().flat_map(|text| text.lines());
+        let code = lines
+            .filter(|line| !line.trim_start().starts_with('#'))
+            .filter_map(|line| line.split(" #").next());
+        let has_it =
+            |text: &str| text.match_indices(placeholder).any(|(at, _)| !text[..at].ends_with('$'));
+        Some(words.iter().map(String::as_str).chain(code).any(has_it))
     }
 
     pub(super) fn parameters(&self) -> Facts {
@@ -106,6 +112,11 @@ impl Outside {
             ),
         };
         program.into_iter().chain(others).map(String::from).collect()
+    }
+
+    /// Whether any files of the user's go along with it.
+    pub(crate) fn has_files(&self) -> bool {
+        matches!(self, Self::Configured { kit, .. } | Self::Command { kit, .. } if !kit.files.is_empty())
     }
 
     /// Debian's name for the package that has the program, if that is known.

@@ -90,10 +90,10 @@ impl CounterSources {
         let evicted = match self.memory.as_ref().map(|node| node.version) {
             None => sum(stat, &["pgsteal_kswapd", "pgsteal_direct", "pgsteal_khugepaged"]),
             Some(Version::V2) => sum(stat, &["pgsteal"]),
-            // Version 1 counts no evictions. What was read and is no longer cached has been evicted.
+            // Version 1 counts no evictions. What came in and is no longer cached has been evicted.
             Some(Version::V1) => server_read_bytes
                 .zip(cached_bytes)
-                .map(|(read, cached)| (read - cached) / page_bytes()),
+                .map(|(read, cached)| (read + self.written_bytes() - cached) / page_bytes()),
         };
         [
             (Counter::CacheMib, cached_bytes.map(|bytes| bytes / MIB)),
@@ -102,6 +102,14 @@ impl CounterSources {
             (Counter::EvictedPages, evicted),
             (Counter::RefaultedPages, refaulted_pages(stat)),
         ]
+    }
+
+    /// By all in the server's control group, a fill among them.
+    fn written_bytes(&self) -> f64 {
+        let members =
+            self.memory.as_ref().and_then(|node| node.read("cgroup.procs")).unwrap_or_default();
+        let each = members.lines().filter_map(|id| Process::new(id.parse().ok()?).ok()?.io().ok());
+        each.map(|io| io.write_bytes.saturating_sub(io.cancelled_write_bytes) as f64).sum()
     }
 
     /// Seconds in which some task waited for the resource.

@@ -91,14 +91,12 @@ pub(in super::super) fn send_file_set(
     })
 }
 
-/// Makes a server's home afresh.
 pub(super) fn send_home(
     machine: &Machine,
     launch: &Launch,
     home: &str,
     stop: &AtomicBool,
 ) -> Result<()> {
-    machine.link.run(&format!("rm -rf {}", super::quote(home)), stop)?;
     unpack(machine, home, stop, |archive, home| {
         let place = |path: &Path| path.strip_prefix("/").map_or(home.join(path), Into::into);
         let entry = |kind, size: usize, mode| {
@@ -106,6 +104,11 @@ pub(super) fn send_home(
             header.set_mode(mode);
             header
         };
+        archive.append_data(
+            &mut entry(EntryType::Directory, 0, launch.mode_of_home()),
+            home,
+            io::empty(),
+        )?;
         for folder in &launch.folders {
             archive.append_data(
                 &mut entry(EntryType::Directory, 0, 0o755),

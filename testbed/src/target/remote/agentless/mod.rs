@@ -55,11 +55,17 @@ impl Session {
 
     /// Runs `command` until it ends, or the session's input gives a line or ends. Then `kill 0`
     /// ends its children too, since sshd gives each session a process group of its own.
-    fn tethered(machine: &Machine, command: &str) -> Result<Self> {
+    fn tethered(machine: &Machine, command: &str, afterwards: Option<String>) -> Result<Self> {
+        let last =
+            afterwards.map_or(String::new(), |script| format!("trap {} EXIT; ", quote(&script)));
         // A background job gets no input unless told.
         let tether =
             "trap '' TERM; exec 3<&0; (read -r line <&3; kill 0) >/dev/null 2>&1 & wait $job";
-        Self::open(machine, &format!("({command}) & job=$!; {tether}"), tool::OUTPUT_BYTES_KEPT)
+        Self::open(
+            machine,
+            &format!("{last}({command}) & job=$!; {tether}"),
+            tool::OUTPUT_BYTES_KEPT,
+        )
     }
 
     fn end_after(&mut self, time: Duration) -> Result<()> {
@@ -113,7 +119,7 @@ impl<'s> Agentless<'s> {
     ) -> Result<(Launch, String)> {
         let (Machine { survey, link, .. }, folder) =
             (&self.machine, &archive::folder_for(&place.folder));
-        let home = &format!("{folder}-server");
+        let home = &home_of(place);
         let roots_group = Some(if survey.is_linux() { "root" } else { "wheel" })
             .filter(|_| survey.get("user") == "root");
         let launch = server.launch(&Site {
@@ -125,6 +131,7 @@ impl<'s> Agentless<'s> {
             roots_group,
             is_guest: self.own_disk.is_some(),
         })?;
+        self.clear_home(server, place)?;
         archive::send_home(&self.machine, &launch, home, self.stop)?;
         let (program, spare) =
             (quote(&launch.words[0]), launch.spare_program.as_deref().map(quote));
@@ -140,10 +147,16 @@ impl<'s> Agentless<'s> {
             );
             let complaint = link.run(&run, self.stop)?;
             if !complaint.is_empty() {
+                self.clear_home(server, place)?;
                 return Err(launch.rejection(&complaint, home));
             }
         }
         Ok((launch, script))
+    }
+
+    fn clear_home(&self, server: &Outside, place: &Place) -> Result<()> {
+        clearing(server, place)
+            .map_or(Ok(()), |script| self.machine.link.run(&script, self.stop).map(drop))
     }
 
     fn start_server(
@@ -170,7 +183,8 @@ impl<'s> Agentless<'s> {
         };
         let version = launch.version.as_ref().map(ask).transpose()?;
         let script = format!("{script} {}", line(&launch.words[1..]));
-        let server = self.servers.borrow_mut().add(Session::tethered(&self.machine, &script)?);
+        let session = Session::tethered(&self.machine, &script, clearing(server, place))?;
+        let server = self.servers.borrow_mut().add(session);
         let is_up =
             || check_stop(self.stop).and_then(|()| self.check_servers()).and_then(|()| listens());
         let up = poll_until(SCRIPT_TIMEOUT, || is_up().map(|up| up.then_some(())).transpose());
@@ -220,7 +234,7 @@ impl<'s> Agentless<'s> {
 
     fn start_hook(&self, StartHook { script, .. }: StartHook) -> Result<HookId> {
         let session =
-            Session::tethered(&self.machine, &format!("exec sh -c {} 2>&1", quote(&script)))?;
+            Session::tethered(&self.machine, &format!("exec sh -c {} 2>&1", quote(&script)), None)?;
         Ok(self.hooks.borrow_mut().add(session))
     }
 
@@ -230,6 +244,15 @@ impl<'s> Agentless<'s> {
         process.wait(SCRIPT_TIMEOUT);
         Ok(output.final_text())
     }
+}
+
+fn home_of(place: &Place) -> String {
+    format!("{}-server", archive::folder_for(&place.folder))
+}
+
+/// A script that removes a user's own files, among which may be keys. A preset needs no `rm`.
+fn clearing(server: &Outside, place: &Place) -> Option<String> {
+    server.has_files().then(|| format!("rm -rf {}", quote(&home_of(place))))
 }
 
 fn address_of(place: &Place) -> SocketAddr {
@@ -256,7 +279,8 @@ impl Peer for Agentless<'_> {
             }),
             AnyRequest::CheckServer(request) => request.answer(|request| match &request.server {
                 Server::Outside(server) => {
-                    self.prepare_server(server, &request.place, &request.provisions).map(drop)
+                    self.prepare_server(server, &request.place, &request.provisions)?;
+                    self.clear_home(server, &request.place)
                 }
                 Server::Own(_) => Err(unable()),
             }),
