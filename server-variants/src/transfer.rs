@@ -35,6 +35,7 @@ impl Transfer {
         Self { channel, ..Self::default() }
     }
 
+    #[cfg(target_os = "linux")]
     pub(crate) fn has_tls(&self) -> bool {
         self.channel.is_some()
     }
@@ -161,6 +162,11 @@ impl Transfer {
                     .time(length as u64, || body.mapping()?.send(socket, head, offset, length)),
                 head.len() + length,
             ),
+            // FreeBSD 15.1 never seals a head that sendfile carries while it waits for the disk, and
+            // the connection hangs.
+            _ if sys::SENDFILE_TAKES_HEAD && self.channel.is_some() && !head.is_empty() => {
+                (socket.write(head), head.len())
+            }
             (Some((body, offset, length)), _) => {
                 let sending = Sending { head, file: &body.file, offset, length };
                 let send = || {

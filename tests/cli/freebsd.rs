@@ -110,6 +110,36 @@ mod booted {
     }
 
     #[test]
+    #[ignore = "needs QEMU, root and a FreeBSD image"]
+    fn the_kernel_seals_what_sendfile_sends_while_a_fill_writes() {
+        for version in ["1.2", "1.3"] {
+            let sandbox = Sandbox::new();
+            let work = format!(
+                "fileset.size = '5M'; [load]; rates = [20]; duration = '4s'; timeout = '20s'; verify = 'all'; \
+                 fill = '2MiB/s'; tls_version = '{version}'; [[server]]; arch = 'event'; tls = 'kernel'"
+            );
+            write_experiment(
+                &sandbox,
+                &work,
+                &[format!("image = '{}'; cache = '48M'; pressure = false", image())],
+            );
+            let result =
+                sandbox.run(&format!("run e.toml --json {WORK_DIR}"), ON_TIME_OR_NOT).json();
+            crate::configs::assert_all_served(&result, 1);
+            let mean =
+                |name: &str| result["results"][0]["metrics"][name]["mean"].as_f64().expect(name);
+            assert!(!codes(&result["notes"]).contains(&"kernel-warning"), "{result}");
+            assert!(
+                mean("kernel_tls_connections") >= 1.0 && mean("sendfile_calls_per_request") >= 1.0
+            );
+            assert!(
+                (0.2..1.5).contains(&(mean("blocks_out_per_s") / mean("fill_kib_per_s"))),
+                "{result}"
+            );
+        }
+    }
+
+    #[test]
     #[ignore = "needs QEMU, root and an old FreeBSD image"]
     fn an_old_release_serves_without_an_agent() {
         let sandbox = Sandbox::new();

@@ -183,6 +183,8 @@ fn a_configuration_will_come_along_with_an_agent_and_without_and_leave_no_copy()
     sandbox.write("sites/a.conf", site);
     let work = "repeats = 1\nfileset.size = '1'\nload = { rates = [50], duration = '2s', timeout = '30s', http2 = true }\n\
         [[server]]\narch = 'nginx'\nconfig = 'nginx.conf'\ntls = 'user'\n";
+    // A configuration cannot name a folder as odd as the other tests'.
+    let target = |keys| target(keys).replace("-a 'b' $(c)", "plain");
     let without = target("label = 'without'; agent = false");
     sandbox.write("e.toml", format!("{work}{}{without}", target("label = 'with'")));
     crate::configs::assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 2);

@@ -122,7 +122,8 @@ fit_ballast() {
         drop_last_ballast
     done
     while [ $((room - $1)) -gt 400 ] && [ "$units" -lt 40 ]; do
-        mdconfig -a -t malloc -o reserve -S 4096 -s $(((room - $1) * 4 / 5))k -u $((100 + units))
+        pages=$(((room - $1) / 5))
+        mdconfig -a -t malloc -o reserve -S 4096 -s $((pages * 4))k -u $((100 + units))
         units=$((units + 1))
         find_room
     done
