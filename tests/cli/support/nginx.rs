@@ -51,13 +51,14 @@ impl Nginx {
             .map(|use_| format!("{use_}_temp_path .;"));
         make_certificate(folder);
         let configuration = format!(
-            "daemon off; {processes} pid nginx.pid; error_log stderr;
+            "daemon off; {processes} pid nginx-{}.pid; error_log stderr;
              events {{ worker_connections 20000; }}
              http {{
                  {} {directives} open_file_cache max=1000;
                  ssl_certificate certificate.pem; ssl_certificate_key key.pem; ssl_protocols TLSv1.2 TLSv1.3;
                  server {{ listen {address} {protocols} backlog=4096; root files; }}
              }}",
+            address.port(),
             temporary.concat()
         );
         std::fs::write(folder.join("nginx.conf"), configuration).unwrap();
