@@ -35,6 +35,8 @@ impl Acceptor {
         let chain = chain.collect::<Result<_, _>>().map_err(|why| unfit(&why))?;
         let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).map_err(|e| unfit(&e))?;
         let mut provider = crate::provider();
+        // rustls would insist on P-384 from any client that knows it, at the cost of a round trip.
+        provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
         if for_kernel {
             provider.cipher_suites = KERNEL_SUITES.into();
         }

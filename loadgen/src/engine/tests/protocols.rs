@@ -113,6 +113,8 @@ fn a_handshake_is_timed_apart_and_counts_in_latency() {
             (20, if resumes { 19 } else { 0 })
         );
         assert_near(report.handshake_us.p50, trips * ROUND_TRIP);
+        let first_trips = if version == TlsVersion::Tls13 { 1 } else { 2 };
+        assert_near(report.handshake_us.max, first_trips * ROUND_TRIP);
         assert_near(report.latency_us.p50, trips * ROUND_TRIP + MILLISECOND);
         assert!(report.tls.unwrap().starts_with(&format!("TLS {version}")));
     }
