@@ -6,12 +6,12 @@
 #[allow(dead_code)]
 #[path = "../../testbed/src/target/remote/agentless/columns.rs"]
 mod columns;
-#[allow(dead_code, unused_imports)]
-#[path = "../../server-variants/src/http/mod.rs"]
-mod http;
 #[allow(dead_code)]
 #[path = "../../loadgen/src/sys/hpack.rs"]
 mod hpack;
+#[allow(dead_code, unused_imports)]
+#[path = "../../server-variants/src/http/mod.rs"]
+mod http;
 #[allow(dead_code)]
 #[path = "../../loadgen/src/http2/mod.rs"]
 mod http2;
@@ -106,12 +106,18 @@ fn replies(bytes: &[u8], piece_bytes: usize) -> (Vec<reply::Reply>, bool) {
 /// What became of four streams, and whether the server kept to the protocol.
 fn streams(bytes: &[u8], piece_bytes: usize) -> (Vec<(u8, bool)>, bool) {
     let (mut connection, mut ended) = (http2::Connection::new(), Vec::new());
-    (0..4).for_each(|request| connection.start(request, b"\x82", &[0; 3][request.into()..], request == 3));
-    let is_sound = bytes.chunks(piece_bytes).all(|piece| connection.feed(piece, &mut ended, |_, _, _, _| {}).is_ok());
+    (0..4).for_each(|request| {
+        connection.start(request, b"\x82", &[0; 3][request.into()..], request == 3)
+    });
+    let is_sound = bytes
+        .chunks(piece_bytes)
+        .all(|piece| connection.feed(piece, &mut ended, |_, _, _, _| {}).is_ok());
     while let sent @ 1.. = connection.output().len() {
         connection.note_sent(sent);
     }
-    (ended.into_iter().map(|(request, end)| (request, matches!(end, http2::End::Reply(_)))).collect(), is_sound)
+    let fates =
+        ended.into_iter().map(|(request, end)| (request, matches!(end, http2::End::Reply(_))));
+    (fates.collect(), is_sound)
 }
 
 /// Both ends of a handshake, and then of an open channel, get the bytes from their peer.

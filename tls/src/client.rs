@@ -1,3 +1,4 @@
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -45,6 +46,10 @@ pub struct Connector {
     config: Arc<ClientConfig>,
     name: ServerName<'static>,
 }
+
+// Public types that hold one were released with these. What rustls changes in it is behind locks.
+impl UnwindSafe for Connector {}
+impl RefUnwindSafe for Connector {}
 
 impl Connector {
     pub fn new(offer: Offer) -> Result<Self> {

@@ -1,3 +1,4 @@
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use rustls::crypto::ring::{Ticketer, cipher_suite};
@@ -23,6 +24,10 @@ static KERNEL_SUITES: [SupportedCipherSuite; 6] = [
 
 #[derive(Clone, Debug)]
 pub struct Acceptor(Arc<ServerConfig>);
+
+// Public types that hold one were released with these. What rustls changes in it is behind locks.
+impl UnwindSafe for Acceptor {}
+impl RefUnwindSafe for Acceptor {}
 
 impl Acceptor {
     pub fn new(identity: &Identity, for_kernel: bool) -> Result<Self> {
