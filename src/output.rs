@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Write};
 use analysis::Table;
 use comfy_table::CellAlignment;
 use serde::Serialize;
-use trial::{Context, Result, Warning};
+use trial::{Context, Result, Understood, Warning};
 
 /// The version of every JSON document's layout. Keys are added without changing it.
 const JSON_FORMAT: u32 = 1;
@@ -67,6 +67,10 @@ fn printable(text: &str) -> String {
 pub(crate) fn tell(message: impl Display) {
     // With standard error gone there is no one left to tell.
     let _ = writeln!(io::stderr(), "{}", printable(&message.to_string()));
+}
+
+pub(crate) fn tell_understood(understood: &Understood) {
+    understood.to_string().lines().for_each(tell);
 }
 
 /// Nothing, if it has no rows.

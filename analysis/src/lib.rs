@@ -23,7 +23,7 @@ mod sweep;
 mod table;
 mod wording;
 
-pub use self::csv::{Import, Imported, Sample, export};
+pub use self::csv::{Import, ImportOptions, Imported, Sample, export};
 pub use bisection::{Bisection, Culprit};
 pub use check::{Check, CheckResult, Stability};
 pub use compare::{Comparison, Judgement, Side, Verdict};

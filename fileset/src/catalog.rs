@@ -1,3 +1,5 @@
+use std::sync::{Arc, OnceLock};
+
 use trial::Result;
 
 use crate::{Content, Recipe, Sampler};
@@ -12,24 +14,50 @@ pub struct File {
     pub weight: f64,
 }
 
-/// The files that a recipe stands for, whether or not they are on a disk.
+/// The files that a recipe stands for, whether or not they are on a disk. A clone shares them.
 #[derive(Clone, Debug)]
 pub struct Catalog {
     recipe: Recipe,
-    files: Vec<File>,
+    listing: Arc<Listing>,
+}
+
+#[derive(Debug)]
+struct Listing {
+    sizes: Vec<u64>,
+    weights: Vec<f64>,
+    /// With their paths, files take five times the memory, so they are made only when asked for.
+    files: OnceLock<Vec<File>>,
 }
 
 impl Catalog {
     pub fn new(recipe: &Recipe) -> Result<Self> {
-        Ok(Self { recipe: recipe.clone(), files: recipe.files()? })
+        let (sizes, weights) = recipe.sizes_and_weights()?;
+        let listing = Arc::new(Listing { sizes, weights, files: OnceLock::new() });
+        Ok(Self { recipe: recipe.clone(), listing })
     }
 
     pub fn recipe(&self) -> &Recipe {
         &self.recipe
     }
 
+    /// For a large set, [`Self::sizes`], [`Self::weights`] and [`Self::path`] are much cheaper.
     pub fn files(&self) -> &[File] {
-        &self.files
+        let file = |(index, (&size, &weight))| File { path: self.path(index), size, weight };
+        let all = || self.sizes().iter().zip(self.weights()).enumerate().map(file).collect();
+        self.listing.files.get_or_init(all)
+    }
+
+    #[inline]
+    pub fn sizes(&self) -> &[u64] {
+        &self.listing.sizes
+    }
+
+    pub fn weights(&self) -> &[f64] {
+        &self.listing.weights
+    }
+
+    pub fn path(&self, file: usize) -> String {
+        self.recipe.path(file)
     }
 
     pub fn content(&self, file: usize) -> Content {
@@ -37,29 +65,34 @@ impl Catalog {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.files.iter().map(|file| file.size).sum()
+        self.sizes().iter().sum()
     }
 
     /// What the set takes on a disk or in the page cache, where files occupy whole pages.
     pub fn footprint_bytes(&self) -> u64 {
-        self.files.iter().map(File::footprint_bytes).sum()
+        self.sizes().iter().copied().map(footprint_bytes).sum()
     }
 
     pub fn mean_reply_bytes(&self) -> f64 {
-        let weighted: f64 = self.files.iter().map(|file| file.weight * file.size as f64).sum();
-        weighted / self.files.iter().map(|file| file.weight).sum::<f64>()
+        let files = self.sizes().iter().zip(self.weights());
+        let weighted: f64 = files.map(|(&size, weight)| weight * size as f64).sum();
+        weighted / self.weights().iter().sum::<f64>()
     }
 
     /// Picks files by their popularity.
     pub fn sampler(&self) -> Sampler {
-        Sampler::new(&self.files.iter().map(|file| file.weight).collect::<Vec<_>>())
+        Sampler::new(self.weights())
     }
+}
+
+pub(crate) fn footprint_bytes(size: u64) -> u64 {
+    size.next_multiple_of(4096)
 }
 
 impl File {
     /// The size in whole pages of 4 KiB, the usual size of both a page and a disk block.
     pub fn footprint_bytes(&self) -> u64 {
-        self.size.next_multiple_of(4096)
+        footprint_bytes(self.size)
     }
 }
 

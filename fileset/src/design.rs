@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use trial::units::Size;
-use trial::{Error, Result};
+use trial::units::{Share, Size};
+use trial::{Error, Result, Understood};
 
+use crate::access_log::Selection;
 use crate::recipe::{self, Drawn, LARGEST_SET, Shape};
 use crate::{AccessLog, Favour, Lines, Popularity, Preset, Recipe, Sizes};
 
@@ -24,11 +25,20 @@ pub struct Design {
     pub sizes: Option<Sizes>,
     pub table: Option<PathBuf>,
     pub log: Option<PathBuf>,
+    /// More logs, such as the rest of a rotated set.
+    pub logs: Option<Vec<PathBuf>>,
+    /// For a log that is in no known format.
+    pub log_format: Option<String>,
+    /// Whether a log's requests that differ only in their queries are for different files.
+    pub keep_query: Option<bool>,
+    /// The share of a log's files that is kept, each with all its requests.
+    pub sample: Option<Share>,
+    /// A distribution is cut off here, and a table's or a log's larger files are left out.
+    pub largest: Option<Size>,
     /// The total. A table or a log is scaled to it.
     pub size: Option<Size>,
     // The rest go with `sizes`.
     pub files: Option<u64>,
-    pub largest: Option<Size>,
     pub popularity: Option<Popularity>,
     pub favour: Option<Favour>,
 }
@@ -36,43 +46,74 @@ pub struct Design {
 impl Design {
     /// Reads the table or log, if there is one.
     pub fn recipe(&self, seed: u64) -> Result<Recipe> {
+        Ok(self.read(seed)?.0)
+    }
+
+    /// The recipe, and what was made of the table or log.
+    pub fn read(&self, seed: u64) -> Result<(Recipe, Understood)> {
         self.check()?;
-        let shape = match (self.sizes, &self.table, &self.log) {
-            (Some(sizes), ..) => Shape::Drawn(self.drawn(sizes)),
+        let (shape, understood) = match (self.sizes, &self.table, &self.log_paths()[..]) {
+            (Some(sizes), ..) => (Shape::Drawn(self.drawn(sizes)), Understood::default()),
             (_, Some(table), _) => {
-                let rows = trial::parse_file(table, LARGEST_TABLE, recipe::read_table)?;
+                let (mut rows, mut understood) =
+                    trial::parse_file(table, LARGEST_TABLE, recipe::read_table)?;
                 let lines = Lines { read: rows.len() as u64, ..Lines::default() };
-                self.listed(rows, lines)?
+                if let Some(largest) = self.largest {
+                    recipe::drop_larger(&mut rows, largest, &mut understood)?;
+                }
+                (self.listed(rows, lines, None)?, understood)
             }
-            (.., Some(log)) => {
-                let log = AccessLog::read(log, false)?;
-                self.listed(log.rows, log.lines)?
+            (.., logs @ [_, ..]) => {
+                let selection = self.selection();
+                let log = AccessLog::select(logs, &selection, false)?;
+                let selection = Some(selection).filter(|one| *one != Selection::default());
+                (self.listed(log.rows, log.lines, selection)?, log.understood)
             }
             _ => {
                 let size = self.size.ok_or_else(|| Error::input("`size` is missing; add it"))?;
-                Shape::Preset { preset: self.preset.unwrap_or_default(), size }
+                let preset = self.preset.unwrap_or_default();
+                (Shape::Preset { preset, size }, Understood::default())
             }
         };
         let recipe = Recipe { seed, shape };
-        recipe.check().map(|()| recipe)
+        recipe.check().map(|()| (recipe, understood))
+    }
+
+    pub fn log_paths(&self) -> Vec<PathBuf> {
+        self.log.iter().chain(self.logs.iter().flatten()).cloned().collect()
+    }
+
+    fn selection(&self) -> Selection {
+        Selection {
+            format: self.log_format.clone(),
+            keeps_query: self.keep_query == Some(true),
+            sample: self.sample.map(|share| share.0),
+            largest: self.largest,
+            ..Selection::default()
+        }
     }
 
     fn check(&self) -> Result<()> {
-        let sources =
-            [self.preset.is_some(), self.sizes.is_some(), self.table.is_some(), self.log.is_some()];
+        let (has_sizes, has_log) = (self.sizes.is_some(), !self.log_paths().is_empty());
+        let sources = [self.preset.is_some(), has_sizes, self.table.is_some(), has_log];
         if sources.into_iter().filter(|&given| given).count() > 1 {
             return Err(Error::input("give only one of a preset, sizes, a table and a log"));
         }
-        let for_sizes = [
-            ("files", self.files.is_some()),
-            ("largest", self.largest.is_some()),
-            ("popularity", self.popularity.is_some()),
-            ("favour", self.favour.is_some()),
+        let distribution = (has_sizes, "a distribution; give `sizes` too");
+        let log = (has_log, "a log; give one, or leave it out");
+        let no_preset =
+            (has_sizes || has_log || self.table.is_some(), "a distribution, a table or a log");
+        let needs = [
+            ("files", self.files.is_some(), distribution),
+            ("popularity", self.popularity.is_some(), distribution),
+            ("favour", self.favour.is_some(), distribution),
+            ("largest", self.largest.is_some(), no_preset),
+            ("log_format", self.log_format.is_some(), log),
+            ("keep_query", self.keep_query.is_some(), log),
+            ("sample", self.sample.is_some(), log),
         ];
-        match for_sizes.iter().find(|(_, given)| *given && self.sizes.is_none()) {
-            Some((key, _)) => {
-                Err(Error::input(format!("`{key}` needs a distribution; give `sizes` too")))
-            }
+        match needs.iter().find(|(_, is_given, (is_met, _))| *is_given && !is_met) {
+            Some((key, _, (_, need))) => Err(Error::input(format!("`{key}` needs {need}"))),
             None => self.size.map_or(Ok(()), recipe::check_total),
         }
     }
@@ -89,8 +130,13 @@ impl Design {
         }
     }
 
-    fn listed(&self, mut rows: Vec<recipe::Row>, lines: Lines) -> Result<Shape> {
+    fn listed(
+        &self,
+        mut rows: Vec<recipe::Row>,
+        lines: Lines,
+        selection: Option<Selection>,
+    ) -> Result<Shape> {
         self.size.map(|total| recipe::scale(&mut rows, total)).transpose()?;
-        Ok(Shape::Listed { rows: rows.into(), scaled_to: self.size, lines })
+        Ok(Shape::Listed { rows: rows.into(), scaled_to: self.size, lines, selection })
     }
 }

@@ -16,7 +16,7 @@ mod residency;
 mod sampler;
 mod sys;
 
-pub use access_log::{AccessLog, Lines, Visits};
+pub use access_log::{AccessLog, Lines, Logs, Visits};
 pub use catalog::{Catalog, File, SIZE_CLASSES, size_class};
 pub use content::Content;
 pub use design::Design;

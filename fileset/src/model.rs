@@ -5,6 +5,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use strum::{Display, VariantArray};
 
 use crate::Catalog;
+use crate::catalog::footprint_bytes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -33,7 +34,7 @@ impl Replay {
     /// Requests are indexes into `catalog`, and fewer than 2^32.
     pub fn new(catalog: &Catalog, warmup: &[u32], counted: &[u32]) -> Self {
         Self::of_sizes(
-            catalog.files().iter().map(|file| file.footprint_bytes()).collect(),
+            catalog.sizes().iter().copied().map(footprint_bytes).collect(),
             warmup,
             counted,
         )

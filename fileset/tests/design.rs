@@ -95,6 +95,7 @@ fn a_table_means_the_same_however_it_was_saved() {
     for text in [
         "size,count,weight\n1536,2,0.5\n2000000,1,0.25\n",
         "\u{feff}My files;;\r\n\r\nWeight;Size;Count\r\n0,5;1,5 KiB;2\r\n;;\r\n0,25;2MB;1,0\r\n",
+        "size\tcount\tweight\n1536\t2\t50,0%\n2000000\t1\t25,000%",
         "size\tcount\tweight\tcomment\n1.5K\t2\t50%\ta\n2,000,000\t\t25%\tb",
     ] {
         assert_eq!(
@@ -108,6 +109,8 @@ fn a_table_means_the_same_however_it_was_saved() {
         ("size,weight\n1,-1", "line 2: the weight \"-1\""),
         ("size,weight\n1,1\n2,", "line 3: the weight is empty"),
         ("size,weights\n1,1", "line 1: rename the column `weights`"),
+        ("size\tweight\n1\t1,250%", "line 2: \"1,250%\" is ambiguous"),
+        ("size\tweight\n1,250 KiB\t1", "line 2: \"1,250 KiB\" is ambiguous"),
         ("size,weight\n1,0", "no file would be asked for"),
         ("size,count\n1,1e18", "up to 10000000 files"),
     ] {

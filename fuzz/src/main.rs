@@ -38,7 +38,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use fileset::{Catalog, Design, FileSet};
+use fileset::{Catalog, Design, FileSet, Logs};
 use loadgen::Playlist;
 use trial::units::{Bandwidth, Rate, Share, Size, Span};
 
@@ -69,10 +69,16 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             lists.iter().flatten().for_each(|list| _ = (list.requests(), list.variety()));
         }
         "log" => {
-            design(None, Some(file()));
-            drop(Playlist::of_logged_paths(&file()));
+            design(None, Some(file()), None);
+            drop(Playlist::read_logs(&Logs::new(vec![file()], None), None));
         }
-        "table" => design(Some(file()), None),
+        "log-format" => {
+            let format = text.lines().next().map(String::from);
+            design(None, Some(file()), format.clone());
+            drop(Playlist::read_logs(&Logs::new(vec![file()], format), None));
+        }
+        "trace" => design(None, Some(file()), Some("oracleGeneral".into())),
+        "table" => design(Some(file()), None, None),
         "import" => drop(analysis::Import::read(&file(), None)),
         "manifest" => drop(FileSet::open(file().parent().unwrap())),
         "experiment" => drop(testbed::Experiment::read(&file())),
@@ -163,9 +169,11 @@ fn notations(text: &str) {
     shows_what_it_can_read::<loadgen::Verify>(text);
 }
 
-fn design(table: Option<PathBuf>, log: Option<PathBuf>) {
+fn design(table: Option<PathBuf>, log: Option<PathBuf>, log_format: Option<String>) {
     let mut design = Design::default();
-    (design.table, design.log) = (table, log);
+    design.table = table;
+    design.log = log;
+    design.log_format = log_format;
     for size in [None, Some(Size(100_000))] {
         design.size = size;
         if let Ok(catalog) = design.recipe(1).and_then(|recipe| Catalog::new(&recipe)) {

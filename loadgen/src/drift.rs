@@ -73,11 +73,11 @@ pub(crate) struct Moves(Vec<(u32, i64)>);
 impl Moves {
     /// `sessions` are those that start as the drift does, and as it ends.
     pub(crate) fn new(catalog: &Catalog, [first, last]: [f64; 2], random: Random) -> Self {
-        let files = catalog.files();
+        let files = catalog.sizes();
         let class = |file: &u32| {
-            (libm::log(files[*file as usize].size.max(1) as f64) * CLASSES_PER_E_FOLD) as u32
+            (libm::log(files[*file as usize].max(1) as f64) * CLASSES_PER_E_FOLD) as u32
         };
-        let weight = |file: &u32| files[*file as usize].weight;
+        let weight = |file: &u32| catalog.weights()[*file as usize];
         let mut order: Vec<(u32, u32)> =
             (0..files.len() as u32).map(|file| (class(&file), file)).collect();
         order.sort_by(|(a, one), (b, other)| a.cmp(b).then(weight(one).total_cmp(&weight(other))));

@@ -35,6 +35,15 @@ pub struct Generator {
 
 impl Workload {
     pub(crate) fn new(load: &Load) -> Result<Self> {
+        Self::build(load, true)
+    }
+
+    /// For a walk through the schedule. Unless a list names the files, their requests are not built.
+    pub(crate) fn for_planning(load: &Load) -> Result<Self> {
+        Self::build(load, load.playlist.as_ref().is_some_and(|list| list.calls().is_some()))
+    }
+
+    fn build(load: &Load, builds_each_file: bool) -> Result<Self> {
         load.check()?;
         let catalog = load.fileset.as_ref().map(Catalog::new).transpose()?;
         let script = Script::new(load, catalog.as_ref());
@@ -45,9 +54,12 @@ impl Workload {
                 "too many sessions would be open at once; lower the rate or shorten the pauses",
             ));
         }
-        let requests = Requests::new(&Url::parse(&load.url)?, load, catalog.as_ref())?;
-        if script.largest_recorded_burst(|ask| requests.bytes(ask).len()) > 2 * LARGEST_BURST_BYTES
-        {
+        let requests = Requests::new(
+            &Url::parse(&load.url)?,
+            load,
+            catalog.as_ref().filter(|_| builds_each_file),
+        )?;
+        if script.largest_recorded_burst(|ask| requests.length(ask)) > 2 * LARGEST_BURST_BYTES {
             return Err(Error::input(
                 "a burst of the session log would take over 128 MiB; split it, or use smaller bodies",
             ));

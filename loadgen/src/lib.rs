@@ -37,7 +37,7 @@ pub use generator::{Generator, Portion};
 pub use intervals::Interval;
 pub use load::{Arrivals, Load, Order, Sessions, Verify};
 pub use outcome::{Outcome, Outcomes};
-pub use playlist::{Playlist, write_wsesslog};
+pub use playlist::{Playlist, UrlWeights, write_wsesslog, write_wsesslog_with_doubts};
 pub use report::{Failure, Part, Percentiles, Report};
 pub use requirement::Requirement;
 pub use schedule::requested_files;

@@ -9,11 +9,13 @@ use trial::{Error, Result};
 
 use crate::destination::Url;
 use crate::heads::Heads;
+use crate::playlist::Call;
 use crate::script::Ask;
 use crate::{Load, Playlist};
 
 /// For all requests together: a body is repeated for each file.
 const MOST_BYTES: usize = 2 << 30;
+const NO_FILE: u32 = u32::MAX;
 /// In HPACK: a literal with the name of entry 50, `range`, and a place for its value's length.
 const RANGE_FIELD: [u8; 3] = [15, 50 - 15, 0];
 
@@ -25,12 +27,20 @@ pub(crate) enum Kind {
     Other,
 }
 
+/// A request as it is kept. A set may have millions.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Request {
+struct Stored {
     /// Where its head, its body and the next request begin.
     start: u32,
     body: u32,
     end: u32,
+    file: u32,
+    kind: Kind,
+    row: Option<u8>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request {
     /// The file of the set that it names, and that file's size.
     pub(crate) file: Option<(u32, u64)>,
     pub(crate) kind: Kind,
@@ -40,7 +50,10 @@ pub(crate) struct Request {
 
 pub(crate) struct Requests {
     bytes: Vec<u8>,
-    all: Vec<Request>,
+    /// What follows the bytes of each request, where all end alike.
+    tail: Vec<u8>,
+    all: Vec<Stored>,
+    catalog: Option<Catalog>,
 }
 
 impl Requests {
@@ -51,34 +64,46 @@ impl Requests {
         check_method(usual)?;
         let query = url.uri.query().map_or(String::new(), |query| format!("?{query}"));
         let folder = url.uri.path().trim_end_matches('/');
-        let files = catalog.iter().flat_map(|catalog| catalog.files().iter().zip(0..));
-        let files =
-            files.map(|(file, index)| (format!("{folder}/{}", file.path), (index, file.size)));
+        let files = catalog.iter().flat_map(|catalog| {
+            let path = move |file| (format!("{folder}/{}", catalog.path(file)), file as u32);
+            (0..catalog.sizes().len()).map(path)
+        });
+        let calls = load.playlist.as_ref().and_then(|playlist| playlist.calls());
 
-        let mut requests = Self { bytes: Vec::new(), all: Vec::new() };
+        let (bytes, tail, all) = Default::default();
+        let mut requests = Self { bytes, tail, all, catalog: catalog.cloned() };
+        if calls.is_none() && catalog.is_some() && load.body.is_none() && !load.http2 {
+            requests.add(usual, &query, &mut heads, None, NO_FILE)?;
+            requests.tail = std::mem::take(&mut requests.bytes).split_off(usual.len() + 1);
+            requests.all.clear();
+        }
         let mut add = |method: Option<&str>, target: &str, body: Option<&[u8]>, file| {
             let body = body.or(load.body.as_deref().filter(|_| method.is_none()));
             requests.add(method.unwrap_or(usual), target, &mut heads, body, file)
         };
-        match load.playlist.as_ref().and_then(|playlist| playlist.calls()) {
+        match calls {
             Some(calls) => {
-                let files: HashMap<_, _> = files.collect();
+                fn path(call: &Call) -> &str {
+                    call.uri.split('?').next().unwrap_or_default()
+                }
+                let mut named: HashMap<_, _> =
+                    calls.iter().map(|call| (path(call), NO_FILE)).collect();
+                for (path, file) in files {
+                    if let Some(named) = named.get_mut(path.as_str()) {
+                        *named = file;
+                    }
+                }
                 for call in calls {
-                    let file = call.uri.split('?').next().and_then(|path| files.get(path).copied());
-                    add(
-                        call.method.as_deref(),
-                        &call.uri,
-                        call.body.as_deref().map(str::as_bytes),
-                        file,
-                    )?;
+                    let body = call.body.as_deref().map(str::as_bytes);
+                    add(call.method.as_deref(), &call.uri, body, named[path(call)])?;
                 }
             }
             None if catalog.is_none() => {
-                add(None, &format!("{}{query}", url.uri.path()), None, None)?
+                add(None, &format!("{}{query}", url.uri.path()), None, NO_FILE)?
             }
             None => {
                 for (path, file) in files {
-                    add(None, &(path + &query), None, Some(file))?;
+                    add(None, &(path + &query), None, file)?;
                 }
             }
         }
@@ -93,12 +118,13 @@ impl Requests {
         target: &str,
         heads: &mut Heads,
         body: Option<&[u8]>,
-        file: Option<(u32, u64)>,
+        file: u32,
     ) -> Result<()> {
         let start = self.bytes.len();
         // Servers refuse these methods without a length, even with no body.
         let body = body.or(["POST", "PUT", "PATCH"].contains(&method).then_some(&[]));
         heads.write(method, target, body.map(<[u8]>::len), &mut self.bytes)?;
+        self.bytes.truncate(self.bytes.len() - self.tail.len());
         let body_start = self.bytes.len();
         self.bytes.extend(body.unwrap_or_default());
         let kind = match (method, body) {
@@ -107,7 +133,7 @@ impl Requests {
             _ => Kind::Other,
         };
         let [start, body, end] = [start, body_start, self.bytes.len()].map(|place| place as u32);
-        self.all.push(Request { start, body, end, file, kind, row: None });
+        self.all.push(Stored { start, body, end, file, kind, row: None });
         if self.bytes.len() > MOST_BYTES {
             return Err(Error::input(
                 "the requests would take over 2 GiB; use fewer files or a smaller body",
@@ -117,15 +143,28 @@ impl Requests {
     }
 
     #[inline]
-    pub(crate) fn get(&self, ask: Ask) -> &Request {
-        &self.all[ask.request]
+    pub(crate) fn get(&self, ask: Ask) -> Request {
+        let Stored { file, kind, row, .. } = self.all[ask.request];
+        let size = self.catalog.as_ref().and_then(|catalog| catalog.sizes().get(file as usize));
+        Request { file: size.map(|&size| (file, size)), kind, row }
     }
 
-    /// Without its range, if it has one.
+    /// Without its range, and without the common tail.
     #[inline]
-    pub(crate) fn bytes(&self, ask: Ask) -> &[u8] {
-        let request = self.get(ask);
+    fn own_bytes(&self, ask: Ask) -> &[u8] {
+        let request = &self.all[ask.request];
         &self.bytes[request.start as usize..request.end as usize]
+    }
+
+    /// All its bytes, unless [`Self::write`] must put them together.
+    #[inline]
+    pub(crate) fn whole(&self, ask: Ask) -> Option<&[u8]> {
+        (self.tail.is_empty() && ask.range.is_none()).then(|| self.own_bytes(ask))
+    }
+
+    /// Without its range.
+    pub(crate) fn length(&self, ask: Ask) -> usize {
+        self.own_bytes(ask).len() + self.tail.len()
     }
 
     /// How many rows the results by URL have.
@@ -144,8 +183,8 @@ impl Requests {
         ask: Ask,
         room: &'r mut Vec<u8>,
     ) -> (&'r [u8], &'s [u8]) {
-        let request = self.get(ask);
-        let (block, body) = self.bytes(ask).split_at((request.body - request.start) as usize);
+        let request = &self.all[ask.request];
+        let (block, body) = self.own_bytes(ask).split_at((request.body - request.start) as usize);
         let (Some((offset, length)), Kind::Get) = (ask.range, request.kind) else {
             return (block, body);
         };
@@ -160,8 +199,9 @@ impl Requests {
 
     /// Adds it to `out`, in HTTP/1.1.
     pub(crate) fn write(&self, ask: Ask, out: &mut Vec<u8>) {
-        out.extend_from_slice(self.bytes(ask));
-        if let (Some((offset, length)), Kind::Get) = (ask.range, self.get(ask).kind) {
+        out.extend_from_slice(self.own_bytes(ask));
+        out.extend_from_slice(&self.tail);
+        if let (Some((offset, length)), Kind::Get) = (ask.range, self.all[ask.request].kind) {
             out.truncate(out.len() - b"\r\n".len());
             // Writing to memory cannot fail.
             let _ = write!(out, "Range: bytes={offset}-{}\r\n\r\n", offset + length - 1);
@@ -185,7 +225,7 @@ mod tests {
     fn request(url: &str, headers: &[&str]) -> Result<String> {
         let load = Load { headers: headers.iter().map(|&h| h.into()).collect(), ..Load::new(url) };
         let requests = Requests::new(&Url::parse(url)?, &load, None)?;
-        Ok(String::from_utf8_lossy(requests.bytes(Ask::default())).into())
+        Ok(String::from_utf8_lossy(requests.own_bytes(Ask::default())).into())
     }
 
     #[test]

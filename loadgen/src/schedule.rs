@@ -3,7 +3,7 @@
 use trial::Result;
 
 use crate::engine::Workload;
-use crate::script::{Script, Session};
+use crate::script::{Ask, Script, Session};
 use crate::{Arrivals, Load, Nanos, Steps};
 
 /// One thread's share of the sessions, in the order in which they are due.
@@ -156,7 +156,12 @@ pub fn requested_files(
     load: &Load,
     mut visit: impl FnMut(Option<(usize, u64)>) -> bool,
 ) -> Result<()> {
-    let Workload { script, requests, .. } = &Workload::new(load)?;
+    let Workload { script, requests, catalog, .. } = &Workload::for_planning(load)?;
+    let is_listed = load.playlist.as_ref().is_some_and(|list| list.calls().is_some());
+    let file = |ask: Ask| match is_listed {
+        true => requests.get(ask).file.map(|(file, size)| (file as usize, size)),
+        false => catalog.as_ref().map(|catalog| (ask.request, catalog.sizes()[ask.request])),
+    };
     Schedule::new(load, script, Share::WHOLE)
         .flat_map(|session| script.bursts(session).take_while(|burst| burst.due < load.end()))
         .flat_map(|burst| {
@@ -164,7 +169,7 @@ pub fn requested_files(
         })
         .all(|ask| {
             let end = |size| ask.range.map_or(size, |(offset, length)| offset + length);
-            visit(requests.get(ask).file.map(|(file, size)| (file as usize, end(size))))
+            visit(file(ask).map(|(file, size)| (file, end(size))))
         });
     Ok(())
 }

@@ -24,16 +24,15 @@ impl FileNeed {
     /// Gives each need files of its own, by their places in the catalog. `user` names the
     /// benchmark in the error.
     pub fn allot(needs: &[Self], catalog: &Catalog, user: &str) -> Result<Vec<Vec<usize>>> {
-        let mut taken = vec![false; catalog.files().len()];
+        let mut taken = vec![false; catalog.sizes().len()];
         let allot = |need: &Self| {
             let (mut chosen, mut bytes) = (Vec::new(), 0);
             let is_met = |files: usize, bytes: u64| files >= need.files && bytes >= need.bytes;
-            for (index, file) in catalog.files().iter().enumerate() {
-                if !is_met(chosen.len(), bytes) && !taken[index] && need.sizes.contains(&file.size)
-                {
+            for (index, size) in catalog.sizes().iter().enumerate() {
+                if !is_met(chosen.len(), bytes) && !taken[index] && need.sizes.contains(size) {
                     taken[index] = true;
                     chosen.push(index);
-                    bytes += file.size;
+                    bytes += size;
                 }
             }
             match is_met(chosen.len(), bytes) {

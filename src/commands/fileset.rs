@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use fileset::{Design, Favour, FileSet, Lines, Popularity, Preset, Sizes};
 use serde_json::{Value, json};
 use trial::Result;
-use trial::units::{Size, rounded_size};
+use trial::units::{Share, Size, rounded_size};
 
-use super::{Exit, one_of};
+use super::{Exit, LOG_FORMAT_HELP, one_of};
 use crate::output::Format;
 
 const MOST_DAMAGE_SHOWN: usize = 20;
@@ -16,7 +16,7 @@ pub(crate) enum Command {
     /// Make a file set, or reuse or repair the one that is there
     #[command(after_help = "Examples:
   coldserve fileset create files --size 1GiB
-  coldserve fileset create files --from-log access.log.gz --size 4GiB
+  coldserve fileset create files --from-log access.log* --size 4GiB
   coldserve fileset create files --sizes lognormal:median=8K,sigma=1.3 --popularity zipf:exponent=0.8")]
     Create {
         #[command(flatten)]
@@ -45,9 +45,20 @@ pub(crate) struct Choices {
     /// [default: specweb99]
     #[arg(long, value_parser = one_of::<Preset>())]
     preset: Option<Preset>,
-    /// Sizes and popularity from a Common or Combined access log, plain or gzipped
+    /// Sizes and popularity from an access log or a cache trace, compressed or not; - is standard input
     #[arg(long, value_name = "FILE")]
-    from_log: Option<PathBuf>,
+    from_log: Vec<PathBuf>,
+    /// With --from-log: more logs, as a shell gives them for access.log*
+    #[arg(value_name = "LOG", requires = "from_log")]
+    more_logs: Vec<PathBuf>,
+    #[arg(long, value_name = "FORMAT", help = LOG_FORMAT_HELP)]
+    log_format: Option<String>,
+    /// With --from-log: take /a?x and /a?y for two files
+    #[arg(long)]
+    keep_query: bool,
+    /// With --from-log: keep this share of the files, such as 1%, each with all its requests
+    #[arg(long, value_name = "SHARE")]
+    sample: Option<Share>,
     /// A CSV table with the columns size, count and weight
     #[arg(long, value_name = "FILE")]
     from_table: Option<PathBuf>,
@@ -61,7 +72,7 @@ pub(crate) struct Choices {
     /// With --sizes: the number of files, in place of a total
     #[arg(long, value_name = "N")]
     files: Option<u64>,
-    /// With --sizes: where a tail is cut off [default: a tenth of the total, or 1GiB]
+    /// Larger files are left out [default with --sizes: a tenth of the total, or 1GiB]
     #[arg(long, value_name = "BYTES")]
     largest: Option<Size>,
     /// With --sizes: uniform (the default), zipf:exponent=X, or hot:files=10%,requests=90%
@@ -79,11 +90,19 @@ impl Choices {
     fn design(self) -> Design {
         let mut design = Design::default();
         let has_extent =
-            self.from_log.is_some() || self.from_table.is_some() || self.files.is_some();
+            !self.from_log.is_empty() || self.from_table.is_some() || self.files.is_some();
         design.size = self.size.or((!has_extent).then_some(DEFAULT_SIZE));
-        (design.preset, design.log, design.table) = (self.preset, self.from_log, self.from_table);
-        (design.sizes, design.files, design.largest) = (self.sizes, self.files, self.largest);
-        (design.popularity, design.favour) = (self.popularity, self.favour);
+        design.preset = self.preset;
+        design.table = self.from_table;
+        design.logs = Some([self.from_log, self.more_logs].concat());
+        design.log_format = self.log_format;
+        design.keep_query = self.keep_query.then_some(true);
+        design.sample = self.sample;
+        design.sizes = self.sizes;
+        design.files = self.files;
+        design.largest = self.largest;
+        design.popularity = self.popularity;
+        design.favour = self.favour;
         design
     }
 }
@@ -92,10 +111,11 @@ pub(super) fn run(command: Command) -> Result<Exit> {
     match command {
         Command::Create { set: Set { dir, format }, choices } => {
             let seed = choices.seed;
-            let recipe = choices.design().recipe(seed)?;
+            let (recipe, understood) = choices.design().read(seed)?;
             let (set, creation) = FileSet::create(&dir, &recipe, &*crate::stop_flag()?)?;
-            let document = document(&set, [("action", json!(creation))]);
-            format.print(&document, || format!("{creation} {}", sentence(&set)))?;
+            let document =
+                document(&set, [("action", json!(creation)), ("understood", json!(understood))]);
+            format.print(&document, || format!("{creation} {}\n{understood}", sentence(&set)))?;
             Ok(Exit::Fine)
         }
         Command::Show(Set { dir, format }) => {
@@ -136,16 +156,14 @@ fn line_counts(lines: &Lines) -> [(&'static str, Value); 3] {
 }
 
 fn skipped(lines: &Lines) -> String {
-    let reasons = lines.skipped.iter().map(|(reason, (count, first))| {
-        format!("\n  skipped {count}, from line {first} on: {reason}")
-    });
+    let reasons = lines.notes().map(|note| format!("\n  {note}"));
     format!("\nread {} lines{}", lines.read, reasons.collect::<String>())
 }
 
 fn document(set: &FileSet, extras: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
     let (catalog, recipe) = (set.catalog(), set.catalog().recipe());
     let mut document = json!({
-        "files": catalog.files().len(),
+        "files": catalog.sizes().len(),
         "bytes": catalog.bytes(),
         "mean_reply_bytes": catalog.mean_reply_bytes(),
         "preset": recipe.preset(),
@@ -164,7 +182,7 @@ fn sentence(set: &FileSet) -> String {
     format!(
         "{}: {} files, {} ({recipe}; seed {}); the mean file asked for has {}{}",
         set.folder().display(),
-        catalog.files().len(),
+        catalog.sizes().len(),
         rounded_size(catalog.bytes()),
         recipe.seed(),
         rounded_size(catalog.mean_reply_bytes() as u64),

@@ -135,6 +135,8 @@ impl StorePath {
     }
 }
 
+const LOG_FORMAT_HELP: &str = "For a log in no usual format: nginx's log_format, Apache's LogFormat, \
+    fields by name like path=req.url,size=len, or oracleGeneral";
 const WORK_DIR: &str = "coldserve-work";
 const THRESHOLD: Share = Share(0.05);
 

@@ -62,3 +62,16 @@ fn each_manifest_gives_the_same_files() {
         assert_eq!(&hasher.finalize().to_hex()[..16], digest, "{name}");
     }
 }
+
+/// Format 1 knew no hosts, and skipped the line that has two spaces.
+#[test]
+fn a_set_made_from_a_log_replays_as_it_did() {
+    let sandbox = Sandbox::new();
+    std::fs::create_dir(sandbox.path("set")).unwrap();
+    fs::copy(fixture("logged/manifest.json"), sandbox.path("set").join(fileset::MANIFEST)).unwrap();
+    fs::copy(fixture("logged/access.log"), sandbox.path("log")).unwrap();
+    sandbox.run("load http://localhost/ --fileset set --replay log --write-wsesslog sent", &[0]);
+    let [now, then] =
+        [sandbox.path("sent"), fixture("logged/requests.wsesslog")].map(fs::read_to_string);
+    assert_eq!(now.unwrap(), then.unwrap());
+}

@@ -207,7 +207,7 @@ fn bad_usage_exits_2_with_the_cause() {
     let sandbox = Sandbox::new();
     for (arguments, cause) in [
         ("load ftp://127.0.0.1:1/", "http:// or https://"),
-        ("load http://127.0.0.1:1/ -R fast", "like 0.5, 4000 or 20k"),
+        ("load http://127.0.0.1:1/ -R fast", "like 0.5, 4000, 20k"),
         ("load http://127.0.0.1:1/ -c 0", "connections must be from 1"),
         ("load http://127.0.0.1:1/ --arrivals poisson", "--rate"),
         ("load http://127.0.0.1:1/ --fileset .", "not a file set"),

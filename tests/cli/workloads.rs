@@ -148,7 +148,7 @@ fn a_log_is_replayed_by_its_own_paths_and_each_has_its_results() {
     sandbox.write("log", lines.map(line).concat());
     let load = format!("load http://127.0.0.1:{port}/ --replay log --speed 20 -c 1");
     let printed = sandbox.run(&format!("{load} --json"), ON_TIME_OR_NOT);
-    printed.complains("1 of the log's lines are left out");
+    printed.complains("skipped 1, from line 3 on: neither a GET");
     assert_eq!(
         Vec::from_iter(seen.try_iter()),
         ["GET /%C3%A9%20%22", "GET /a?q=1", "HEAD /gone", "GET /a?q=1"]

@@ -15,11 +15,13 @@ pub const NO_GOODPUT: &str = "no-goodput";
 pub const REQUIREMENT_MISSED: &str = "requirement-missed";
 pub const SIZE_BIAS: &str = "size-bias";
 pub const THREADS_CAPPED: &str = "threads-capped";
+pub const TOO_MUCH_FOR_HTTPERF: &str = "too-much-for-httperf";
 pub const UNACCOUNTED_REQUESTS: &str = "unaccounted-requests";
 
 // A trial's.
 pub const CACHE_TAKEN: &str = "cache-taken";
 pub const EMULATED_CPU_BOUND: &str = "emulated-cpu-bound";
+pub const FILES_TOO_LARGE: &str = "files-too-large";
 pub const FILL_BEHIND: &str = "fill-behind";
 pub const NOT_ASSESSED: &str = "not-assessed";
 pub const NOTHING_ASSESSED: &str = "nothing-assessed";

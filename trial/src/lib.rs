@@ -5,6 +5,7 @@
 
 mod assessment;
 pub mod codes;
+mod compression;
 pub mod environment;
 mod error;
 mod finding;
@@ -14,6 +15,7 @@ pub mod metrics;
 mod mistake;
 pub mod sheet;
 mod text;
+mod understood;
 pub mod units;
 mod version;
 mod warning;
@@ -23,12 +25,17 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use assessment::{Assessment, State};
+#[doc(hidden)]
+pub use compression::decompressed;
 pub use error::{Context, Error, ErrorKind, Result};
 pub use finding::Finding;
 pub use measurement::{Breakdown, Measurement, Status};
 pub use metric::{Better, Metric, Series};
+#[doc(hidden)]
+pub use mistake::point_in_line;
 pub use mistake::{point_at, unknown_word};
 pub use text::{parse_file, read_bytes, read_text};
+pub use understood::{Layout, Understood};
 pub use version::version_order;
 pub use warning::Warning;
 

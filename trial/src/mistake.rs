@@ -11,14 +11,19 @@ pub fn point_at(path: &Path, text: &str, offset: usize, message: &str) -> Error 
     let before = text.get(..offset).unwrap_or(text);
     let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
     let line = before.matches('\n').count() + 1;
-    let column = before[line_start..].chars().count() + 1;
-    let shown =
-        text[line_start..].lines().next().unwrap_or_default().replace(char::is_control, " ");
-    let indent = " ".repeat(column.min(WIDEST_SHOWN) - 1);
-    Error::input(format!(
-        "{}, line {line}, column {column}: {message}\n  {shown:.WIDEST_SHOWN$}\n  {indent}^",
-        path.display()
-    ))
+    let shown = text[line_start..].lines().next().unwrap_or_default();
+    let place = point_in_line(shown.as_bytes(), before.len() - line_start, message);
+    Error::input(format!("{}, line {line}, {place}", path.display()))
+}
+
+/// The column of the byte at `offset`, the message, and as much of the line around it as fits.
+pub fn point_in_line(line: &[u8], offset: usize, message: &str) -> String {
+    let column = String::from_utf8_lossy(&line[..offset.min(line.len())]).chars().count() + 1;
+    let hidden = if column > WIDEST_SHOWN { column - WIDEST_SHOWN / 2 } else { 0 };
+    let shown: String =
+        String::from_utf8_lossy(line).chars().skip(hidden).take(WIDEST_SHOWN).collect();
+    let (shown, indent) = (shown.replace(char::is_control, " "), " ".repeat(column - hidden - 1));
+    format!("column {column}: {message}\n  {shown}\n  {indent}^")
 }
 
 /// Says that `found` is no known `what`, and names the one most like it.

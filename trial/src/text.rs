@@ -11,17 +11,18 @@ fn unreadable(path: &Path, why: impl std::fmt::Display) -> Error {
 }
 
 pub fn read_bytes(path: &Path, most_bytes: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let too_large =
+        || unreadable(path, format_args!("it is larger than the limit of {}", Size(most_bytes)));
+    let length = path.metadata().map_or(0, |file| file.len());
+    if length > most_bytes {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(length as usize);
     std::fs::File::open(path)
         .and_then(|file| file.take(most_bytes + 1).read_to_end(&mut bytes))
         .map_err(|error| unreadable(path, error))?;
-    if bytes.len() as u64 > most_bytes {
-        return Err(unreadable(
-            path,
-            format_args!("it is larger than the limit of {}", Size(most_bytes)),
-        ));
-    }
-    Ok(bytes)
+    // A pipe's length is not known beforehand.
+    if bytes.len() as u64 > most_bytes { Err(too_large()) } else { Ok(bytes) }
 }
 
 /// Reads a user's text file however an editor or spreadsheet saved it: UTF-8 or UTF-16 by its
@@ -34,7 +35,9 @@ pub fn read_text(path: &Path, most_bytes: u64) -> Result<String> {
     if had_errors || text.contains('\0') {
         return Err(unreadable(path, "it is not plain text; save it as text in UTF-8"));
     }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    let text = text.replace("\r\n", "\n");
+    drop(bytes);
+    Ok(text.replace('\r', "\n"))
 }
 
 /// Reads a text file and parses it, with the file's name before any complaint.

@@ -6,7 +6,7 @@ mod import;
 use std::borrow::Cow;
 
 pub use export::{Sample, export};
-pub use import::{Import, Imported};
+pub use import::{Import, ImportOptions, Imported};
 
 /// A spreadsheet runs a cell that starts with one of these, after any spaces.
 const FORMULA_STARTS: [char; 4] = ['=', '+', '-', '@'];

@@ -17,15 +17,17 @@ impl Store {
         })
     }
 
-    /// Saves finished runs, all or nothing. Each number in `trials` becomes a new run like `about`.
+    /// Saves finished runs, all or nothing. Each of `numbers` becomes a new run like `about`, and
+    /// each trial comes with one of them.
     pub(crate) fn save_whole_runs(
         &self,
         about: &NewRun,
-        trials: &[(u32, Trial)],
+        numbers: impl IntoIterator<Item = u32>,
+        trials: impl Iterator<Item = (u32, Trial)>,
     ) -> Result<Vec<RunId>> {
         self.write(|db| {
             let mut ids: BTreeMap<u32, RunId> =
-                trials.iter().map(|(number, _)| (*number, 0)).collect();
+                numbers.into_iter().map(|number| (number, 0)).collect();
             for id in ids.values_mut() {
                 *id = runs::insert(db, about)?;
                 runs::finish(db, *id)?;
@@ -33,9 +35,9 @@ impl Store {
             for (number, trial) in trials {
                 insert_trial(
                     db,
-                    ids[number],
+                    ids[&number],
                     &Label { name: trial.label.clone(), ..Label::default() },
-                    trial,
+                    &trial,
                 )?;
             }
             Ok(ids.into_values().collect())

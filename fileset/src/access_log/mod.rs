@@ -1,24 +1,37 @@
 //! What a web server's access log says about its files, and about the order of requests.
+//!
+//! A format is a description: a `template`, a `table`'s header, or the keys of `json`. Each fills
+//! the same `record`, by what `columns` says that its fields' names mean.
 
-mod line;
+mod columns;
+mod formats;
+mod json;
+mod naming;
+mod notation;
+mod oracle_general;
+mod reader;
+mod record;
+mod source;
+mod table;
+mod template;
+mod time;
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
-use trial::{Error, Result};
+use trial::{Error, Result, Understood};
+
+pub(crate) use naming::Selection;
+pub use source::Logs;
 
 use crate::recipe::{self, MOST_FILES, Row, Shape};
 use crate::{Random, Recipe};
+use naming::Namer;
+use source::Event;
 
-/// Eight times what Apache and nginx allow a request line.
-const LONGEST_LINE: u64 = 64 << 10;
 /// A replay holds 24 bytes for each while it is read, and 4 afterwards.
 const MOST_VISITS: usize = 30_000_000;
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// How the lines of a log or a table fared.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +41,15 @@ pub struct Lines {
     pub read: u64,
     /// By reason: how many, and the number of the first.
     pub skipped: BTreeMap<String, (u64, u64)>,
+}
+
+impl Lines {
+    /// A sentence for each reason for which lines were skipped.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.skipped.iter().map(|(reason, (count, first))| {
+            format!("skipped {count}, from line {first} on: {reason}")
+        })
+    }
 }
 
 /// A log's requests in the order of their times, as files of a set that was made from it.
@@ -59,64 +81,110 @@ struct Visit {
 
 #[derive(Debug, Default)]
 pub struct AccessLog {
-    /// One for each path, in the order of first appearance.
+    /// One for each file, in the order of first appearance.
     pub(crate) rows: Vec<Row>,
     pub(crate) lines: Lines,
+    pub(crate) understood: Understood,
     visits: Vec<Visit>,
 }
 
 impl AccessLog {
-    /// The file may be gzipped. `keeps_visits` is for [`Self::visits`].
+    /// Reads one file in a known format. `keeps_visits` is for [`Self::visits`].
     pub fn read(path: &Path, keeps_visits: bool) -> Result<Self> {
-        let mut log = Self::default();
-        let (mut rows_by_path, mut partial_bytes) = (HashMap::new(), HashMap::<u32, f64>::new());
-        log.lines = read_lines(path, "a file that was sent", |line| {
-            let entry = line::parse(line)?;
-            let index = *rows_by_path.entry(entry.file).or_insert_with(|| {
+        Self::select(&[path.into()], &Selection::default(), keeps_visits)
+    }
+
+    pub(crate) fn select(
+        paths: &[std::path::PathBuf],
+        selection: &Selection,
+        keeps_visits: bool,
+    ) -> Result<Self> {
+        let (mut log, mut namer) = (Self::default(), Namer::new(selection));
+        let (mut rows_by_name, mut partial_bytes) = (HashMap::new(), HashMap::<u32, f64>::new());
+        let logs = Logs::new(paths.into(), selection.format.clone());
+        (log.lines, log.understood) = logs.walk("a file that was sent", |event: Event| {
+            let transfer = namer.transfer(&event)?;
+            let second = keeps_visits.then(|| event.second());
+            let index = *rows_by_name.entry(transfer.file).or_insert_with(|| {
                 log.rows.push(Row { size: 0, count: 1, weight: 0.0 });
                 log.rows.len() as u32 - 1
             });
             // Transfers that were cut short log less, so the largest is the file's size.
             let row = &mut log.rows[index as usize];
-            row.size = row.size.max(entry.bytes);
-            let partial = std::num::NonZeroU64::new(entry.bytes).filter(|_| entry.is_partial);
+            row.size = row.size.max(transfer.file_bytes);
+            let partial =
+                std::num::NonZeroU64::new(transfer.sent_bytes).filter(|_| transfer.is_partial);
             match partial {
                 Some(bytes) => *partial_bytes.entry(index).or_default() += bytes.get() as f64,
                 None => row.weight += 1.0,
             }
-            log.visits.extend(keeps_visits.then_some(Visit {
-                second: entry.second,
-                row: index,
-                partial_bytes: partial,
-            }));
+            // A line without a time counts in the set, and only cannot be replayed.
+            if let Some(second) = second.transpose()? {
+                log.visits.push(Visit { second, row: index, partial_bytes: partial });
+            }
             Ok(is_within_limits(index, log.visits.len()))
         })?;
         for (index, bytes) in partial_bytes {
             let row = &mut log.rows[index as usize];
             row.weight += bytes / row.size as f64;
         }
+        if log.rows.iter().all(|row| row.size == 0) {
+            let doubt = "every size is zero; if another field has it, give the log's format";
+            log.understood.notes.push(doubt.into());
+        }
+        if let Some(largest) = selection.largest {
+            let places = recipe::drop_larger(&mut log.rows, largest, &mut log.understood)?;
+            let moved = |visit: Visit| Some(Visit { row: places[visit.row as usize]?, ..visit });
+            log.visits = log.visits.into_iter().filter_map(moved).collect();
+        }
         Ok(log)
+    }
+
+    /// The order and timing of the logs that `recipe` was made from, on its files.
+    pub fn replay(logs: &Logs, recipe: &Recipe) -> Result<(Visits, Understood)> {
+        let read = |selection: &Selection| {
+            let mut log = Self::select(&logs.paths, selection, true)?;
+            let mut understood = std::mem::take(&mut log.understood);
+            understood.notes.extend(log.lines.notes());
+            Ok((log.visits(recipe), understood))
+        };
+        let remembered = recipe.selection().cloned().unwrap_or_default();
+        let format = logs.format.clone().or(remembered.format.clone());
+        let may_be_old =
+            format.is_none() && recipe.selection().is_none() && logs.can_be_read_again();
+        let (visits, understood) = match read(&Selection { format, ..remembered })? {
+            (Err(error), _) if may_be_old => {
+                let format = Some(formats::OF_FORMAT_1.into());
+                let old = Selection { format, is_of_format_1: true, ..Selection::default() };
+                read(&old).map_err(|_: Error| error)?
+            }
+            outcome => outcome,
+        };
+        Ok((visits?, understood))
     }
 
     /// A log's own GETs and HEADs, whatever their status. `number` counts up from 0 for each new
     /// method and URI, and refuses one that cannot be sent. The visits' files are those numbers.
     pub fn requests(
-        path: &Path,
+        logs: &Logs,
         mut number: impl FnMut(&str, &[u8]) -> Option<u32>,
-    ) -> Result<(Visits, Lines)> {
+    ) -> Result<(Visits, Understood)> {
         let mut all = Vec::new();
-        let lines = read_lines(path, "a GET or a HEAD", |line| {
-            let request = line::request(line)?;
+        let (lines, mut understood) = logs.walk("a GET or a HEAD", |event: Event| {
+            let Event::Request(request) = &event else {
+                return Err("without a path, so a trace needs the file set that was made from it");
+            };
             let method = ["GET", "HEAD"].into_iter().find(|one| one.as_bytes() == request.method);
-            let number = number(method.ok_or("neither a GET nor a HEAD")?, &request.uri());
-            let number = number.ok_or("not for a path")?;
-            all.push((request.second, number));
+            let (method, second) = (method.ok_or("neither a GET nor a HEAD")?, event.second()?);
+            let number = number(method, &request.uri()).ok_or("not for a path")?;
+            all.push((second, number));
             Ok(is_within_limits(number, all.len()))
         })?;
         all.sort_by_key(|&(second, _)| second);
         let mut visits = Visits::default();
         all.iter().for_each(|&(second, number)| visits.add(second.abs_diff(all[0].0), number));
-        Ok((visits, lines))
+        understood.notes.extend(lines.notes());
+        Ok((visits, understood))
     }
 
     /// Fails unless `recipe` was made from this log.
@@ -134,6 +202,9 @@ impl AccessLog {
         let first_files =
             rows.iter().scan(0, |next, row| Some(std::mem::replace(next, *next + row.count)));
         let first_files: Vec<u64> = first_files.collect();
+        if self.visits.is_empty() {
+            return Err(Error::input("no request in the log has a time that can be read"));
+        }
         // A server logs a request when it ends, with the time when it began.
         self.visits.sort_by_key(|visit| visit.second);
         let mut visits = Visits::default();
@@ -154,63 +225,4 @@ impl AccessLog {
 
 fn is_within_limits(file: u32, visits: usize) -> bool {
     u64::from(file) < MOST_FILES && visits <= MOST_VISITS
-}
-
-/// Gives each line to `take`, which tells why it skips one, or else whether it has room for it. It
-/// fails if no line tells of what is `sought`.
-fn read_lines(
-    path: &Path,
-    sought: &str,
-    mut take: impl FnMut(&[u8]) -> Result<bool, &'static str>,
-) -> Result<Lines> {
-    let refuse =
-        |why: &dyn std::fmt::Display| Error::input(format!("cannot use {}: {why}", path.display()));
-    let mut text = open(path).map_err(|error| refuse(&error))?;
-    let (mut read, mut line, mut skipped) = (0, Vec::new(), BTreeMap::new());
-    for number in 1.. {
-        line.clear();
-        let length = (&mut text).take(LONGEST_LINE).read_until(b'\n', &mut line);
-        let taken = match length.map_err(|error| refuse(&error))? {
-            0 => break,
-            length if length as u64 == LONGEST_LINE && !line.ends_with(b"\n") => {
-                text.skip_until(b'\n').map_err(|error| refuse(&error))?;
-                Err("longer than 64 KiB")
-            }
-            _ if line.trim_ascii().is_empty() => continue,
-            _ => take(&line),
-        };
-        read += 1;
-        match taken {
-            Ok(true) => {}
-            Ok(false) => {
-                return Err(refuse(&format_args!(
-                    "line {number} is past the limit of {MOST_FILES} files, or of {MOST_VISITS} requests to replay; use part of the log"
-                )));
-            }
-            Err(reason) => skipped.entry(reason).or_insert((0, number)).0 += 1,
-        }
-    }
-    if skipped.values().map(|(count, _)| count).sum::<u64>() == read {
-        let why = skipped.iter().max_by_key(|(_, (count, _))| *count);
-        let why =
-            why.map_or("it is empty".into(), |(why, (_, line))| format!("line {line} is {why}"));
-        return Err(refuse(&format_args!(
-            "no line tells of {sought} ({why}); give a log in the Common or Combined format"
-        )));
-    }
-    Ok(Lines {
-        read,
-        skipped: skipped.into_iter().map(|(why, count)| (why.into(), count)).collect(),
-    })
-}
-
-/// Undoes gzip, and the UTF-16 that Windows' shell writes. Other bytes pass as they are.
-fn open(path: &Path) -> io::Result<impl BufRead> {
-    let mut file = BufReader::new(std::fs::File::open(path)?);
-    let bytes: Box<dyn Read> = match file.fill_buf()?.starts_with(&GZIP_MAGIC) {
-        true => Box::new(MultiGzDecoder::new(file)),
-        false => Box::new(file),
-    };
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-    Ok(BufReader::with_capacity(1 << 20, text))
 }

@@ -2,19 +2,21 @@
 
 use std::fmt::{self, Display};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use trial::units::Size;
 use trial::{Error, Result};
 
-use super::{Favour, LARGEST_SET, MOST_FILES, Popularity, Sizes, check_total, numbered, too_large};
-use crate::{File, Random};
+use super::{
+    Favour, LARGEST_SET, MOST_FILES, Popularity, Sizes, SizesAndWeights, check_total, too_large,
+};
+use crate::Random;
 
 /// Branches 0 to 6 of a seed belong to contents, the generator and the testbed.
 const SIZES_BRANCH: u64 = 7;
 /// So many draws in a row above `largest` show that it cuts off nearly the whole distribution.
 const MOST_DRAWS: u64 = 200;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Drawn {
     pub(crate) sizes: Sizes,
     /// A larger draw is made again, which truncates the distribution.
@@ -48,7 +50,7 @@ impl Drawn {
         }
     }
 
-    pub(super) fn files(&self, seed: u64) -> Result<Vec<File>> {
+    pub(super) fn files(&self, seed: u64) -> Result<SizesAndWeights> {
         let (random, mut sizes, mut total) = (Random::new(seed).branch(SIZES_BRANCH), vec![], 0);
         while self.files.is_none_or(|count| (sizes.len() as u64) < count)
             && self.size.is_none_or(|size| total < size.0)
@@ -66,8 +68,9 @@ impl Drawn {
             Favour::Small => sizes.sort_unstable(),
             Favour::Large => sizes.sort_unstable_by(|a, b| b.cmp(a)),
         }
-        let weight = |rank| self.popularity.weight(rank, sizes.len());
-        Ok(numbered(sizes.iter().enumerate().map(|(rank, &size)| (size, weight(rank)))))
+        let weights =
+            (0..sizes.len()).map(|rank| self.popularity.weight(rank, sizes.len())).collect();
+        Ok((sizes, weights))
     }
 
     fn draw(&self, random: Random) -> Result<u64> {

@@ -3,10 +3,13 @@
 use serde::{Deserialize, Serialize};
 use trial::sheet::{self, Decimal, Sheet};
 use trial::units::Size;
-use trial::{Error, Result};
+use trial::{Error, Result, Understood};
 
-use super::{LARGEST_SET, MOST_FILES, numbered, too_large};
-use crate::File;
+use super::{LARGEST_SET, MOST_FILES, SizesAndWeights, too_large};
+
+/// What a table may call its columns, best first.
+const COUNTS: [&str; 6] = ["count", "files", "objects", "file count", "file_count", "number"];
+const WEIGHTS: [&str; 6] = ["weight", "popularity", "hits", "requests", "frequency", "share"];
 
 /// `count` files of `size` bytes, which share `weight` of the requests evenly.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,19 +50,33 @@ pub(super) fn check(rows: &[Row]) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn files(rows: &[Row]) -> Vec<File> {
+pub(super) fn files(rows: &[Row]) -> SizesAndWeights {
     let files = |row: &Row| {
         std::iter::repeat_n((row.size, row.weight / row.count as f64), row.count as usize)
     };
-    numbered(rows.iter().flat_map(files))
+    rows.iter().flat_map(files).unzip()
 }
 
 /// A table of `size`, and optionally `count` and `weight`. Without weights, all files are alike.
-pub(crate) fn read_table(text: &str) -> Result<Vec<Row>> {
+pub(crate) fn read_table(text: &str) -> Result<(Vec<Row>, Understood)> {
     let sheet = Sheet::parse(text, &["size"])?;
-    sheet.refuse_lookalikes(&["count", "weight"])?;
+    let (count, weight) = (sheet.first_of(&COUNTS), sheet.first_of(&WEIGHTS));
+    let lacking =
+        [(count, "count"), (weight, "weight")].into_iter().filter(|(one, _)| one.is_none());
+    sheet.refuse_lookalikes(&Vec::from_iter(lacking.map(|(_, name)| name)))?;
+    let used = [("size", Some("size")), ("count", count), ("weight", weight)];
+    let note =
+        weight.is_none().then(|| "no weights were read, so all files are equally popular".into());
+    let understood = Understood::new(
+        vec![sheet.layout("a table", sheet.rows.len(), &used)],
+        Vec::from_iter(note),
+    );
+    let has_weights = weight.is_some();
     let decimal = sheet.decimal("size", "write it without a mark between thousands")?;
-    let (counts, weights) = (sheet.amounts("count", 1.0)?, sheet.amounts("weight", f64::NAN)?);
+    let (counts, weights) = (
+        sheet.amounts(count.unwrap_or("count"), 1.0)?,
+        sheet.amounts(weight.unwrap_or("weight"), f64::NAN)?,
+    );
     let row = |((row, count), weight): ((&sheet::Row, f64), f64)| {
         let cell = sheet.cell(row, "size");
         let size = size_in(cell, decimal).ok_or_else(|| {
@@ -68,25 +85,51 @@ pub(crate) fn read_table(text: &str) -> Result<Vec<Row>> {
         if count.fract() != 0.0 {
             return Err(row.error(format_args!("the count {count} is not a whole number")));
         }
-        match (sheet.has("weight"), weight.is_nan()) {
+        match (has_weights, weight.is_nan()) {
             (true, true) => Err(row.error("the weight is empty; fill it in")),
-            (has_weights, _) => Ok(Row {
+            _ => Ok(Row {
                 size,
                 count: count as u64,
                 weight: if has_weights { weight } else { count },
             }),
         }
     };
-    sheet.rows.iter().zip(counts).zip(weights).map(row).collect()
+    Ok((sheet.rows.iter().zip(counts).zip(weights).map(row).collect::<Result<_>>()?, understood))
 }
 
-fn size_in(cell: &str, usual: Decimal) -> Option<u64> {
-    let number = cell.trim_end_matches(char::is_alphabetic);
-    let (unit, number) = (&cell[number.len()..], number.trim());
-    let value = Decimal::shown_by(number).unwrap_or(usual).read(number)?;
+fn size_in(cell: &str, decimal: Decimal) -> Option<u64> {
+    let number = sheet::without_unit(cell);
+    let (value, unit) = (decimal.read(number)?, cell[number.len()..].trim());
     // A fraction of a byte is more likely thousands, misread.
     let is_whole = !unit.is_empty() || value.fract() == 0.0;
     format!("{value}{unit}").parse::<Size>().ok().filter(|_| is_whole).map(|size| size.0)
+}
+
+/// Leaves out the files over `largest`, and their requests. Returns each row's new place.
+pub(crate) fn drop_larger(
+    rows: &mut Vec<Row>,
+    largest: Size,
+    understood: &mut Understood,
+) -> Result<Vec<Option<u32>>> {
+    let fits = |row: &Row| row.size <= largest.0;
+    let mut numbers = 0..;
+    let places = rows.iter().map(|row| if fits(row) { numbers.next() } else { None }).collect();
+    let sum = |of: &dyn Fn(&Row) -> f64| {
+        let over: f64 = rows.iter().filter(|row| !fits(row)).map(of).sum();
+        (over, 100.0 * over / rows.iter().map(of).sum::<f64>())
+    };
+    let ((files, _), (_, requests)) = (sum(&|row| row.count as f64), sum(&|row| row.weight));
+    let (_, bytes) = sum(&|row| row.weight * row.size as f64);
+    if files > 0.0 {
+        understood.notes.push(format!(
+            "files over {largest} are left out: {files}, with {requests:.1}% of the requests and {bytes:.1}% of the bytes sent"
+        ));
+    }
+    rows.retain(fits);
+    if rows.is_empty() {
+        return Err(Error::input(format!("every file is larger than {largest}; raise `largest`")));
+    }
+    Ok(places)
 }
 
 /// Changes the counts until the files add up to `total`, and leaves their sizes alone.

@@ -6,6 +6,7 @@ mod notation;
 mod popularity;
 mod sizes;
 mod specweb99;
+mod stored;
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
@@ -16,16 +17,19 @@ use trial::units::Size;
 use trial::{Error, Result};
 
 pub(crate) use drawn::Drawn;
-pub(crate) use listed::{Row, read_table, scale};
+pub(crate) use listed::{Row, drop_larger, read_table, scale};
 pub use popularity::{Favour, Popularity};
 pub use sizes::Sizes;
 
-use crate::{File, Lines};
+use crate::Lines;
+use crate::access_log::Selection;
 
 pub(crate) const LARGEST_SET: Size = Size(1 << 40);
 /// Their catalog takes about a gigabyte of memory.
 pub(crate) const MOST_FILES: u64 = 10_000_000;
 const FILES_IN_A_DIRECTORY: usize = 1000;
+
+type SizesAndWeights = (Vec<u64>, Vec<f64>);
 
 #[derive(
     Clone,
@@ -52,13 +56,14 @@ pub enum Preset {
 
 /// All that determines a file set. [`crate::Design`] makes those that are not presets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "stored::Fields")]
 pub struct Recipe {
     pub(crate) seed: u64,
     #[serde(flatten)]
     pub(crate) shape: Shape,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub(crate) enum Shape {
     /// The preset comes as near to `size` as it can.
@@ -71,6 +76,8 @@ pub(crate) enum Shape {
         rows: Arc<[Row]>,
         scaled_to: Option<Size>,
         lines: Lines,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        selection: Option<Selection>,
     },
 }
 
@@ -98,6 +105,13 @@ impl Recipe {
         }
     }
 
+    pub(crate) fn selection(&self) -> Option<&Selection> {
+        match &self.shape {
+            Shape::Listed { selection, .. } => selection.as_ref(),
+            _ => None,
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         match &self.shape {
             Shape::Preset { size, .. } => check_total(*size),
@@ -106,7 +120,7 @@ impl Recipe {
         }
     }
 
-    pub(crate) fn files(&self) -> Result<Vec<File>> {
+    pub(crate) fn sizes_and_weights(&self) -> Result<SizesAndWeights> {
         self.check()?;
         match &self.shape {
             Shape::Preset { preset: Preset::Specweb99, size } => Ok(specweb99::files(size.0)),
@@ -114,6 +128,14 @@ impl Recipe {
             Shape::Drawn(drawn) => drawn.files(self.seed),
             Shape::Listed { rows, .. } => Ok(listed::files(rows)),
         }
+    }
+
+    /// Files are named by number alone, so nothing in a user's input decides where one is written.
+    pub(crate) fn path(&self, file: usize) -> String {
+        if self.preset() == Some(Preset::Specweb99) {
+            return specweb99::path(file);
+        }
+        format!("dir{:05}/file{:03}", file / FILES_IN_A_DIRECTORY, file % FILES_IN_A_DIRECTORY)
     }
 }
 
@@ -141,13 +163,4 @@ fn too_large() -> Error {
     Error::input(format!(
         "a file set may have up to {MOST_FILES} files and {LARGEST_SET}; choose a smaller size"
     ))
-}
-
-/// Files are named by number alone, so nothing in a user's input decides where one is written.
-fn numbered(sizes_and_weights: impl Iterator<Item = (u64, f64)>) -> Vec<File> {
-    let file = |(index, (size, weight))| {
-        let (directory, number) = (index / FILES_IN_A_DIRECTORY, index % FILES_IN_A_DIRECTORY);
-        File { path: format!("dir{directory:05}/file{number:03}"), size, weight }
-    };
-    sizes_and_weights.enumerate().map(file).collect()
 }

@@ -140,8 +140,8 @@ impl<W: Wire> Engine<'_, W, Http1> {
         };
         let (Workload { script, requests, .. }, ask) = (self.workload, connection.awaited.ask);
         let is_alone = first == session.next && first + 1 == session.burst_end;
-        let bytes = if is_alone && ask.range.is_none() {
-            requests.bytes(ask)
+        let bytes = if is_alone && let Some(whole) = requests.whole(ask) {
+            whole
         } else {
             self.request_bytes.clear();
             for position in first..session.burst_end {

@@ -10,13 +10,14 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use fileset::{AccessLog, Recipe, Visits};
+use fileset::{AccessLog, Logs, Recipe, Visits};
 use percent_encoding::{CONTROLS, percent_encode};
 use serde::{Deserialize, Serialize};
 use trial::units::{Rate, Span};
-use trial::{Error, Result};
+use trial::{Error, Result, Understood};
 
-pub use wsesslog::write_wsesslog;
+pub use urls::UrlWeights;
+pub use wsesslog::{write_wsesslog, write_wsesslog_with_doubts};
 
 use crate::Nanos;
 
@@ -47,7 +48,6 @@ pub(crate) enum List {
     Paths {
         calls: Vec<Call>,
         visits: Visits,
-        lines_left_out: u64,
     },
 }
 
@@ -69,7 +69,14 @@ pub(crate) struct Step {
 impl Playlist {
     /// A URL or a path on each line, with a weight after it or not.
     pub fn of_urls(path: &Path) -> Result<Self> {
-        trial::parse_file(path, LARGEST_FILE, urls::parse).map(|list| Self(list.into()))
+        Ok(Self::read_urls(path, None)?.0)
+    }
+
+    /// `weights` settles what a list may leave in doubt.
+    pub fn read_urls(path: &Path, weights: Option<UrlWeights>) -> Result<(Self, Understood)> {
+        let (list, understood) =
+            trial::parse_file(path, LARGEST_FILE, |text| urls::parse(text, weights))?;
+        Ok((Self(list.into()), understood))
     }
 
     /// httperf's `--wsesslog`. `think` is the pause after a burst that names none.
@@ -100,23 +107,22 @@ impl Playlist {
 
     /// An access log's order and timing, on the file set that was made from it.
     pub fn of_log(path: &Path, recipe: &Recipe) -> Result<Self> {
-        Ok(Self(List::Log(AccessLog::read(path, true)?.visits(recipe)?).into()))
+        Ok(Self::read_logs(&Logs::new(vec![path.into()], None), Some(recipe))?.0)
     }
 
-    /// An access log's order and timing, with the paths that it has. Only GET and HEAD are replayed.
-    pub fn of_logged_paths(path: &Path) -> Result<Self> {
+    /// The order and timing of access logs: on the file set that was made from them, or else with
+    /// the paths of their own GETs and HEADs.
+    pub fn read_logs(logs: &Logs, recipe: Option<&Recipe>) -> Result<(Self, Understood)> {
+        if let Some(recipe) = recipe {
+            let (visits, understood) = AccessLog::replay(logs, recipe)?;
+            return Ok((Self(List::Log(visits).into()), understood));
+        }
         let mut calls = Calls::default();
-        let (visits, lines) = AccessLog::requests(path, |method, uri| {
+        let (visits, understood) = AccessLog::requests(logs, |method, uri| {
             let method = (method != "GET").then(|| method.into());
             Some(calls.number(Call { uri: target(uri).ok()?, method, body: None }))
         })?;
-        let lines_left_out = lines.skipped.values().map(|(count, _)| count).sum();
-        Ok(Self(List::Paths { calls: calls.into_list(), visits, lines_left_out }.into()))
-    }
-
-    /// How many lines of the log whose paths it has are not replayed.
-    pub fn lines_left_out(&self) -> u64 {
-        if let List::Paths { lines_left_out, .. } = *self.0 { lines_left_out } else { 0 }
+        Ok((Self(List::Paths { calls: calls.into_list(), visits }.into()), understood))
     }
 
     /// How many requests go through it once, if it has an order.

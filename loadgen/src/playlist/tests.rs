@@ -72,14 +72,14 @@ fn a_list_of_urls_means_the_same_however_it_was_saved() {
         "/a,1;0,5\n/?q;1",
         "My list;\nWeight;URL\n0,5;/a,1\n;/?q",
     ] {
-        assert_eq!(urls::parse(text).as_ref(), Ok(&expected), "{text}");
+        assert_eq!(urls::parse(text, None).map(|(list, _)| list).as_ref(), Ok(&expected), "{text}");
     }
     for (text, cause) in [
         ("/a\n/b c", "line 2: \"c\" is not a weight"),
         ("url\n/a\nb", "line 3"),
         ("/a 0", "above zero"),
     ] {
-        assert!(urls::parse(text).unwrap_err().to_string().contains(cause), "{text}");
+        assert!(urls::parse(text, None).unwrap_err().to_string().contains(cause), "{text}");
     }
 }
 

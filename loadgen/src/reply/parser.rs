@@ -164,6 +164,8 @@ fn parse_head(
     let mut headers = [const { MaybeUninit::uninit() }; MOST_HEADERS];
     let mut head = httparse::Response::new(&mut []);
     let parsed = httparse::ParserConfig::default()
+        // RFC 9112 has a client unfold them. Each use below takes a line's end for a space.
+        .allow_obsolete_multiline_headers_in_responses(true)
         .parse_response_with_uninit_headers(&mut head, bytes, &mut headers)
         .map_err(|_| Malformed)?;
     let httparse::Status::Complete(head_length) = parsed else { return Ok(None) };

@@ -25,7 +25,13 @@ fn parse<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Parsed {
     (replies, Ok(()))
 }
 
-const WELL_FORMED: [(&str, u16, bool, &str); 8] = [
+const WELL_FORMED: [(&str, u16, bool, &str); 9] = [
+    (
+        "HTTP/1.1 200 OK\r\nConnection: a,\r\n\tclose\r\nContent-Length:\r\n 1\r\n\r\nx",
+        200,
+        false,
+        "x",
+    ),
     ("HTTP/1.1 200 OK\r\ncontent-LENGTH: 5\r\n\r\nhello", 200, true, "hello"),
     (
         "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\nx",

@@ -93,7 +93,7 @@ impl Script {
             playlist: load.playlist.clone(),
             sampler,
             moves: None,
-            files: catalog.map_or(1, |catalog| catalog.files().len()),
+            files: catalog.map_or(1, |catalog| catalog.sizes().len()),
             arrivals: load.arrivals,
             skips_pauses: load.skips_pauses,
             verified: (load.verify.0 * 65_536.0).ceil() as u64,

@@ -24,15 +24,12 @@ fn ranges(size: u64) -> u32 {
 
 impl Viewers {
     pub(super) fn new(catalog: &Catalog, pause: Nanos) -> Self {
-        let files = catalog.files();
+        let (sizes, weights) = (catalog.sizes(), catalog.weights());
         let mean =
             |size| (1.0 - libm::pow(1.0 - LEAVING_CHANCE, ranges(size).into())) / LEAVING_CHANCE;
-        let weighted: f64 = files.iter().map(|file| file.weight * mean(file.size)).sum();
-        Self {
-            sizes: files.iter().map(|file| file.size).collect(),
-            pause,
-            mean_requests: weighted / files.iter().map(|file| file.weight).sum::<f64>(),
-        }
+        let weighted: f64 =
+            sizes.iter().zip(weights).map(|(&size, weight)| weight * mean(size)).sum();
+        Self { sizes: sizes.into(), pause, mean_requests: weighted / weights.iter().sum::<f64>() }
     }
 
     pub(super) fn length(&self, file: usize, random: Random) -> u32 {

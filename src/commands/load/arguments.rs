@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
-use fileset::FileSet;
+use fileset::{FileSet, Logs};
 use loadgen::{Arrivals, Load, Playlist, Sessions};
 use testbed::LoadSettings;
 use trial::units::{Rate, Span};
-use trial::{Error, Result};
+use trial::{Error, Result, Understood};
 
+use crate::commands::LOG_FORMAT_HELP;
 use crate::output::Format;
 
 #[derive(clap::Args)]
@@ -64,7 +65,12 @@ struct RequestArguments {
     fileset: Option<PathBuf>,
     /// Follow an access log's order and timing: its own paths, or the file set that was made from it
     #[arg(long, value_name = "LOG")]
-    replay: Option<PathBuf>,
+    replay: Vec<PathBuf>,
+    /// With --replay: more logs, as a shell gives them for access.log*
+    #[arg(value_name = "LOG", requires = "replay")]
+    more_logs: Vec<PathBuf>,
+    #[arg(long, value_name = "FORMAT", requires = "replay", help = LOG_FORMAT_HELP)]
+    log_format: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -110,13 +116,16 @@ pub(super) struct ResultArguments {
 }
 
 impl Arguments {
-    pub(super) fn load(&self) -> Result<Load> {
+    /// The load, and what was made of its log or list.
+    pub(super) fn load(&self) -> Result<(Load, Understood)> {
         let mut load = Load::new(&self.url);
         let set = self.requests.fileset.as_deref().map(FileSet::open).transpose()?;
         load.fileset = set.map(|set| set.catalog().recipe().clone());
         // The usual duration holds only if nothing else ends the load.
         let usual_duration = load.duration.take();
-        self.settings.apply(&mut load, self.requests.replay.as_deref())?;
+        let logs = Logs::new(self.logs().cloned().collect(), self.requests.log_format.clone());
+        let understood =
+            self.settings.apply(&mut load, Some(&logs).filter(|logs| !logs.paths.is_empty()))?;
         self.pace.apply(&mut load, self.results.search)?;
         load.duration = load.duration.or(usual_duration.filter(|_| load.count.is_none()));
         if self.sessions.sessions {
@@ -127,11 +136,15 @@ impl Arguments {
             sessions.long_pause = self.sessions.long_pause;
         }
         load.logs_intervals = self.results.hdr_log.is_some();
-        Ok(load)
+        Ok((load, understood))
+    }
+
+    fn logs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.requests.replay.iter().chain(&self.requests.more_logs)
     }
 
     pub(super) fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
-        self.settings.inputs().chain(&self.requests.replay)
+        self.settings.inputs().chain(self.logs())
     }
 }
 

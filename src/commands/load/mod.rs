@@ -5,22 +5,25 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
-use loadgen::{Generator, Interval, Load, Outcome, Playlist, Report, Requirement, Search};
+use loadgen::{Generator, Interval, Load, Outcome, Report, Requirement, Search};
 use serde_json::json;
 use trial::{Error, Measurement, Result};
 
 pub(crate) use arguments::Arguments;
 
 use super::{Exit, create_output};
-use crate::output::{Format, tell};
+use crate::output::{Format, tell, tell_understood, warnings};
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    let (load, results) = (arguments.load()?, &arguments.results);
+    let ((load, understood), results) = (arguments.load()?, &arguments.results);
+    tell_understood(&understood);
     let create = |path: &Path| create_output(path, arguments.inputs());
     if let Some(path) = &results.write_wsesslog {
         load.check()?;
-        let sessions = loadgen::write_wsesslog(&load, BufWriter::new(create(path)?))?;
-        results.format.print(&json!({ "sessions": sessions }), || {
+        let (sessions, doubts) =
+            loadgen::write_wsesslog_with_doubts(&load, BufWriter::new(create(path)?))?;
+        warnings(&doubts).lines().for_each(tell);
+        results.format.print(&json!({ "sessions": sessions, "warnings": doubts }), || {
             format!(
                 "Wrote {sessions} sessions, for httperf --wsesslog={sessions},0,{}",
                 path.display()
@@ -38,11 +41,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     }
 
     let generator = Generator::new(&load)?;
-    if let Some(lines @ 1..) = load.playlist.as_ref().map(Playlist::lines_left_out) {
-        tell(format_args!(
-            "{lines} of the log's lines are left out: only a GET or a HEAD is replayed"
-        ));
-    }
     let hdr_log = results.hdr_log.as_deref().map(create).transpose()?;
     let show = |interval: &Interval| tell(text::second(interval));
     let watcher = (results.live || std::io::stderr().is_terminal()).then_some(&show as _);

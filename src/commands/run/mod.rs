@@ -11,7 +11,7 @@ use testbed::{Experiment, Plan, Progress, RunOptions};
 use trial::{Error, ErrorKind, Result};
 
 use super::{Exit, StorePath, THRESHOLD, WORK_DIR, command_line};
-use crate::output::Format;
+use crate::output::{Format, tell_understood};
 use progress::ProgressDisplay;
 
 #[derive(clap::Args)]
@@ -117,6 +117,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         return Ok(Exit::Fine);
     }
 
+    tell_understood(experiment.understood());
     let (store, run) = arguments.running.run(&experiment, Some(arguments.resume))?;
     let (about, page) =
         (store.run(run)?.about, path_for_run(&arguments.running.places.store.path, run, ".html"));

@@ -11,7 +11,8 @@ use crate::output::{table, warnings};
 pub(super) fn plan(plan: &Plan) -> String {
     let rates: Option<Vec<_>> =
         plan.rates.as_ref().map(|rates| rates.iter().map(|rate| rate.shown()).collect());
-    let mut text = format!(
+    let mut text = plan.understood.to_string();
+    text += &format!(
         "{}: {}{} trials in {} shuffled rounds, about {}\n\
          disk space  {} for {} files\n\
          benchmarks  {}\n",

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use trial::units::{Rate, rounded_size};
-use trial::{Result, Warning, codes};
+use trial::{Result, Understood, Warning, codes};
 
 use crate::bench::{self, Bench, Probe, Workload};
 use crate::experiment::Experiment;
@@ -30,6 +30,8 @@ pub struct Plan {
     pub disk_bytes: u64,
     pub targets: Vec<PlannedTarget>,
     pub warnings: Vec<Warning>,
+    /// What was made of the experiment's log, table and list.
+    pub understood: Understood,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -91,13 +93,15 @@ impl Plan {
             trials: benches.len() * settings.repeats.max as usize * targets.len(),
             duration_s,
             may_stop_early: settings.repeats.min < settings.repeats.max,
-            files: workload.catalog.files().len(),
+            files: workload.catalog.sizes().len(),
             disk_bytes: workload.catalog.footprint_bytes()
                 * (1 + outlines.iter().map(|outline| outline.extra_disk_copies).max().unwrap_or(0)),
             warnings: warnings
                 .filter_map(|(_, target)| no_pressure(target, rates.as_deref()))
                 .chain(lowest.and_then(|&rate| workload.doubt_about_replay(rate)))
+                .chain(outlines.iter().flat_map(|outline| workload.doubts_about_sizes(outline)))
                 .collect(),
+            understood: workload.understood.clone(),
             rates,
             targets,
         })

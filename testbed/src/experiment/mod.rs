@@ -11,7 +11,7 @@ mod tests;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use fileset::{Catalog, Design};
+use fileset::{Catalog, Design, Lines, Logs};
 use loadgen::Load;
 use probes::Scenario;
 use serde::Deserialize;
@@ -19,7 +19,7 @@ use serde_json::Value;
 use server_variants::Variant;
 use trial::metrics::{self, Description};
 use trial::units::{Rate, Size};
-use trial::{Better, Error, Measurement, Result};
+use trial::{Better, Error, Measurement, Result, Understood};
 
 pub use probe::{ProbeGuest, ProbeOptions};
 use repeats::Repeats;
@@ -135,6 +135,11 @@ impl Experiment {
             experiment.check_work_suits(target).map_err(|error| source.locate(&path, &error))?;
         }
         Ok(experiment)
+    }
+
+    /// What was made of the log, table and list that it names.
+    pub fn understood(&self) -> &Understood {
+        &self.workload.understood
     }
 
     /// What each target does in a round, at these rates.
@@ -261,24 +266,27 @@ impl Settings {
         let mut design = self.fileset.clone();
         bases.resolve(&mut design.table);
         bases.resolve(&mut design.log);
+        for log in design.logs.iter_mut().flatten() {
+            *log = bases.find(log).unwrap_or(log.clone());
+        }
         let reads_files = !self.servers.is_empty()
             || self.benches().any(|bench| !bench.needs(0).files.is_empty());
         if !reads_files && design == Design::default() {
             // No one asked for files, and a guest needs a disk.
             design.size = Some(Size(1));
         }
-        let catalog = design.recipe(self.seed).and_then(|recipe| Catalog::new(&recipe));
-        let catalog = catalog.map_err(|error| source.locate(&["fileset"], &error))?;
-        let load = self.load.clone().located(bases);
-        Workload::new(
-            self.servers.clone(),
-            catalog,
-            load,
-            design.log.as_deref(),
-            self.trace,
-            self.seed,
-        )
-        .map_err(|error| source.locate(&["load"], &error))
+        let in_fileset = |error| source.locate(&["fileset"], &error);
+        let (recipe, understood) = design.read(self.seed).map_err(in_fileset)?;
+        let catalog = Catalog::new(&recipe).map_err(in_fileset)?;
+        let logs = Some(Logs::new(design.log_paths(), None)).filter(|logs| !logs.paths.is_empty());
+        let (servers, load) = (self.servers.clone(), self.load.clone().located(bases));
+        let mut workload =
+            Workload::new(servers, catalog, load, logs.as_ref(), self.trace, self.seed)
+                .map_err(|error| source.locate(&["load"], &error))?;
+        workload.understood.formats.splice(..0, understood.formats);
+        let skipped = recipe.lines().into_iter().flat_map(Lines::notes);
+        workload.understood.notes.splice(..0, understood.notes.into_iter().chain(skipped));
+        Ok(workload)
     }
 
     fn check(&self, source: &Source) -> Result<()> {

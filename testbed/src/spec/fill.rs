@@ -25,8 +25,8 @@ impl Fill {
         catalog: &Catalog,
         random: Random,
     ) -> Self {
-        let files = catalog.files();
-        let size = |draw| files[(random.bits(draw) % files.len() as u64) as usize].size.max(1);
+        let files = catalog.sizes();
+        let size = |draw| files[(random.bits(draw) % files.len() as u64) as usize].max(1);
         Self { rate, window, sizes: (0..SIZES_DRAWN).map(size).collect() }
     }
 

@@ -32,11 +32,13 @@ pub(super) fn outline(settings: &TargetSettings) -> Result<Outline> {
             settings.disk
         ),
         cache_bytes: settings.memory.map_or_else(sys::memory_bytes, |memory| Ok(memory.0))?,
+        disk: settings.disk,
         expects_pressure: settings.pressure.unwrap_or(settings.memory.is_some()),
         hooks: settings.hooks(),
         extra_disk_copies: 0,
         typical_start: Duration::from_millis(200),
         typical_peak_rps: 30_000.0,
+        typical_bytes_per_s: 2e9,
     })
 }
 

@@ -26,7 +26,7 @@ pub(crate) use settings::{AgentChoice, Hooks, TargetSettings};
 use crate::agent::requests::{Evict, InterruptHook, RunHook, StartHook};
 use crate::agent::{Call, Peer};
 use crate::guest::Artifacts;
-use crate::spec::Place;
+use crate::spec::{Disk, Place};
 
 /// Four threads send several hundred thousand requests a second, which no disk-bound server takes.
 const MOST_GENERATOR_THREADS: usize = 4;
@@ -37,13 +37,15 @@ pub(crate) struct Outline {
     pub(crate) description: String,
     /// The most that the page cache can hold.
     pub(crate) cache_bytes: u64,
+    pub(crate) disk: Disk,
     pub(crate) expects_pressure: bool,
     pub(crate) hooks: Hooks,
     /// How many more copies of the file set this target keeps on disk, such as its disk image.
     pub(crate) extra_disk_copies: u64,
-    /// These two serve only to estimate how long a run takes.
+    /// These three serve only to estimate how long a run, or a reply, takes.
     pub(crate) typical_start: Duration,
     pub(crate) typical_peak_rps: f64,
+    pub(crate) typical_bytes_per_s: f64,
 }
 
 /// What tells one system under test from another.

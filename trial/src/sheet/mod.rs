@@ -1,12 +1,15 @@
 //! Finds the table in a file as a spreadsheet saved it: any delimiter, titles above, gaps between.
 
+mod marks;
 mod number;
 
 use std::cmp::Reverse;
 
+#[doc(hidden)]
+pub use marks::{Marks, without_unit};
 pub use number::Decimal;
 
-use crate::{Error, Result};
+use crate::{Error, Layout, Result};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// Catches `counts` and `wieght`, and spares `comment`.
@@ -17,6 +20,8 @@ pub struct Sheet {
     columns: Vec<String>,
     header_line: u64,
     delimiter: u8,
+    /// How many columns were required.
+    required: usize,
     pub rows: Vec<Row>,
 }
 
@@ -28,6 +33,12 @@ pub struct Row {
 impl Row {
     pub fn error(&self, message: impl std::fmt::Display) -> Error {
         Error::input(format!("line {}: {message}", self.line))
+    }
+
+    /// Empty if the row is too short.
+    #[doc(hidden)]
+    pub fn cell(&self, place: usize) -> &str {
+        self.cells.get(place).map_or("", trimmed)
     }
 }
 
@@ -54,12 +65,23 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
 }
 
 fn names(row: &Row) -> Vec<String> {
-    row.cells.iter().map(|cell| trimmed(cell).trim_matches('"').to_lowercase()).collect()
+    row.cells.iter().map(name).collect()
+}
+
+fn name(cell: &str) -> String {
+    trimmed(cell).trim_matches('"').to_lowercase()
 }
 
 impl Sheet {
     /// The header is the first row that names all the `required` columns, in any letter case.
     pub fn parse(text: &str, required: &[&str]) -> Result<Self> {
+        let sheet = Self::header(text, required)?;
+        Ok(Self { rows: sheet.rows_in(text).collect::<Result<_>>()?, ..sheet })
+    }
+
+    /// The sheet without its rows, which [`Self::rows_in`] gives one at a time.
+    #[doc(hidden)]
+    pub fn header(text: &str, required: &[&str]) -> Result<Self> {
         let missing = |row: &Row| {
             required
                 .iter()
@@ -92,36 +114,65 @@ impl Sheet {
         {
             return Err(header.error(format_args!("the column `{name}` is there twice; keep one")));
         }
+        let required = required.len();
+        Ok(Self { columns, header_line: header.line, delimiter, required, rows: Vec::new() })
+    }
 
-        let is_data = |row: &Row| {
-            let first = row.cells.iter().map(trimmed).find(|cell| !cell.is_empty());
-            row.line > header.line
-                && first.is_some()
-                && (row.cells.len() != columns.len() || names(row) != columns)
+    /// `text` is the one that the header was found in.
+    #[doc(hidden)]
+    pub fn rows_in(&self, text: &str) -> impl Iterator<Item = Result<Row>> {
+        let is_header = |row: &Row| {
+            row.cells.len() == self.columns.len()
+                && row.cells.iter().map(name).zip(&self.columns).all(|(a, b)| a == *b)
         };
-        let rows: Vec<Row> = rows(text, delimiter).filter(is_data).collect();
-        let holds_rows = |cell: &str| {
-            cell.lines().skip(1).any(|line| {
-                line.matches(char::from(delimiter)).count() + 1 >= required.len().max(2)
-            })
+        let is_data = move |row: &Row| {
+            row.line > self.header_line
+                && row.cells.iter().any(|cell| !trimmed(cell).is_empty())
+                && !is_header(row)
         };
-        if let Some(row) = rows.iter().find(|row| row.cells.iter().any(holds_rows)) {
+        rows(text, self.delimiter).filter(is_data).map(|row| self.check(&row).map(|()| row))
+    }
+
+    fn check(&self, row: &Row) -> Result<()> {
+        let delimiter = char::from(self.delimiter);
+        let is_a_row = |line: &str| line.matches(delimiter).count() + 1 >= self.required.max(2);
+        if row.cells.iter().any(|cell| cell.lines().skip(1).any(is_a_row)) {
             return Err(row.error("a quoted cell runs on into the rows below; close its quote"));
         }
-        let named = columns.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        if let Some(row) = rows
-            .iter()
-            .find(|row| row.cells.iter().skip(named).any(|cell| !trimmed(cell).is_empty()))
-        {
-            let delimiter = char::from(delimiter);
+        if row.cells.iter().skip(self.columns().len()).any(|cell| !trimmed(cell).is_empty()) {
             return Err(row.error(format_args!(
                 "it has more cells than the header; put a cell that holds {delimiter:?} in quotes"
             )));
         }
-        Ok(Self { columns, header_line: header.line, delimiter, rows })
+        Ok(())
     }
 
-    /// Other columns are ignored, so a misspelt optional one would be too.
+    /// The columns' names in lower case, up to the last that has one.
+    #[doc(hidden)]
+    pub fn columns(&self) -> &[String] {
+        let last = self.columns.iter().rposition(|name| !name.is_empty());
+        &self.columns[..last.map_or(0, |last| last + 1)]
+    }
+
+    #[doc(hidden)]
+    pub fn first_of<'a>(&self, names: &[&'a str]) -> Option<&'a str> {
+        names.iter().copied().find(|name| self.has(name))
+    }
+
+    /// Names every column as used or ignored. `used` has each thing's column, if there is one.
+    #[doc(hidden)]
+    pub fn layout(&self, format: &str, rows: usize, used: &[(&str, Option<&str>)]) -> Layout {
+        let is_ignored = |(_, name): &(u32, &String)| used.iter().all(|(_, c)| *c != Some(name));
+        let shown = |(number, name): (u32, &String)| match name.is_empty() {
+            true => format!("column {number} (no name)"),
+            false => name.clone(),
+        };
+        let ignored = (1..).zip(self.columns()).filter(is_ignored).map(shown).collect();
+        let used = used.iter().filter_map(|&(thing, column)| Some((thing.into(), column?.into())));
+        Layout::new(format, rows as u64, used.collect(), ignored)
+    }
+
+    /// A misspelt optional column would otherwise be ignored.
     pub fn refuse_lookalikes(&self, optional: &[&str]) -> Result<()> {
         for name in optional.iter().filter(|name| !self.has(name)) {
             let is_alike = |column: &&String| strsim::jaro_winkler(column, name) > LOOKALIKE;
@@ -157,43 +208,18 @@ impl Sheet {
 
     /// Empty if the row or the sheet lacks the column.
     pub fn cell<'a>(&self, row: &'a Row, column: &str) -> &'a str {
-        self.columns
-            .iter()
-            .position(|name| name == column)
-            .and_then(|index| row.cells.get(index))
-            .map_or("", trimmed)
+        self.columns.iter().position(|name| name == column).map_or("", |place| row.cell(place))
     }
 
     /// The decimal mark of a column. `1,234` alone could be either, so its other values decide.
     pub fn decimal(&self, column: &str, remedy: &str) -> Result<Decimal> {
-        let mut shown = self
-            .rows
-            .iter()
-            .filter_map(|row| Some((row, Decimal::shown_by(self.cell(row, column))?)));
-        if let Some((first, decimal)) = shown.next() {
-            return shown.find(|(_, other)| *other != decimal).map_or(
-                Ok(decimal),
-                |(row, other)| {
-                    let value = self.cell(row, column);
-                    Err(row.error(format_args!(
-                        "{value:?} has a decimal {other}, and line {} a decimal {decimal}; use one",
-                        first.line
-                    )))
-                },
-            );
-        }
-        // Spreadsheets that write decimal commas separate cells with semicolons.
-        let (usual, other_mark) =
-            if self.delimiter == b';' { (Decimal::Comma, '.') } else { (Decimal::Point, ',') };
-        let is_ambiguous = |row: &&Row| {
-            self.cell(row, column).contains(other_mark)
-                && usual.read(self.cell(row, column)).is_some()
-        };
-        self.rows.iter().find(is_ambiguous).map_or(Ok(usual), |row| {
-            Err(row.error(format_args!(
-                "{:?} is ambiguous: {other_mark:?} may group thousands or start a fraction; {remedy}",
-                self.cell(row, column)
-            )))
-        })
+        let mut marks = self.marks();
+        self.rows.iter().try_for_each(|row| marks.see(row, self.cell(row, column)))?;
+        marks.decimal(remedy)
+    }
+
+    #[doc(hidden)]
+    pub fn marks(&self) -> Marks {
+        Marks::new(self.delimiter)
     }
 }

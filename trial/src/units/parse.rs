@@ -59,9 +59,10 @@ impl FromStr for Rate {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let rate = number_and_unit(text).and_then(|(number, unit)| {
+        let (count, period) = text.split_once('/').unwrap_or((text, "s"));
+        let count = number_and_unit(count).and_then(|(number, unit)| {
             // Scaling the decimal text keeps `1.1k` exactly 1100.
-            let exponent = match unit.trim_end_matches("/s") {
+            let exponent = match unit.as_str() {
                 "" => 0,
                 "k" => 3,
                 "m" => 6,
@@ -69,9 +70,13 @@ impl FromStr for Rate {
             };
             format!("{number}e{exponent}").parse::<f64>().ok()
         });
+        // As in vegeta, a unit alone is one of it.
+        let one = if period.trim_start().starts_with(char::is_alphabetic) { "1" } else { "" };
+        let period = format!("{one}{}", period.trim()).parse::<Span>().ok();
+        let rate = count.zip(period).map(|(count, period)| count / period.0.as_secs_f64());
         rate.filter(|rate| rate.is_normal()).map(Rate).ok_or_else(|| {
             Error::input(format!(
-                "{text:?} is not a rate above zero; write it like 0.5, 4000 or 20k"
+                "{text:?} is not a rate above zero; write it like 0.5, 4000, 20k or 600/m"
             ))
         })
     }
@@ -125,6 +130,10 @@ mod tests {
     fn rates_and_times_may_be_fractional() {
         assert_eq!("1.1k".parse(), Ok(Rate(1100.0)));
         assert_eq!("0.5".parse(), Ok(Rate(0.5)));
+        for text in ["10/s", "10/1s", "600/m", "1/100ms", "36k/h", "50 / 5S"] {
+            assert_eq!(text.parse(), Ok(Rate(10.0)), "{text}");
+        }
+        assert!(["1/0s", "1/", "/s", "1/s/x"].iter().all(|text| text.parse::<Rate>().is_err()));
         for text in ["1.5s", "1.5", "1500ms", "1s 500ms", "1.5 S"] {
             assert_eq!(text.parse(), Ok(Span::from_millis(1500)), "{text}");
         }

@@ -3,6 +3,7 @@
 mod judge;
 mod kernel_tls;
 mod ladder;
+mod large_files;
 mod names;
 mod pressure;
 mod rates;

@@ -2,17 +2,18 @@
 //! of an experiment's `[load]`.
 
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
-use fileset::Recipe;
+use fileset::{Logs, Recipe};
 use loadgen::{
-    Arrivals, Drift, Load, Playlist, Requirement, Search, Sessions, Steps, TlsVersion, Verify,
+    Arrivals, Drift, Load, Playlist, Requirement, Search, Sessions, Steps, TlsVersion, UrlWeights,
+    Verify,
 };
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 use trial::units::{Bandwidth, Rate, Span};
-use trial::{Error, Facts, Result};
+use trial::{Error, Facts, Result, Understood};
 
 use super::rates::Rates;
 use super::recovery;
@@ -45,9 +46,13 @@ pub struct LoadSettings {
     /// Bodies to compare with the file set byte for byte: none, all, or like 10% [default: 1 in 64]
     #[arg(long, value_name = "SHARE", help_heading = "What")]
     verify: Option<Verify>,
-    /// Paths or URLs, one on each line, with a weight after it or not
+    /// Paths or URLs, one on each line, with a method before it or a weight after it; or a table
     #[arg(long, value_name = "FILE", help_heading = "What")]
     urls: Option<PathBuf>,
+    /// With --urls: what parts a URL from its weight, where the list leaves that in doubt
+    #[arg(long, value_name = "MARK", help_heading = "What")]
+    #[arg(value_parser = PossibleValuesParser::new(UrlWeights::VARIANTS).try_map(|name| name.parse::<UrlWeights>()))]
+    url_weights: Option<UrlWeights>,
     /// httperf's list of URIs with a NUL after each, in turn
     #[arg(long, value_name = "FILE", help_heading = "What")]
     wlog: Option<PathBuf>,
@@ -152,14 +157,17 @@ impl LoadSettings {
     }
 
     /// Checks the settings, and puts those that are given into `load`, which must already have its
-    /// file set, if it is to have one. `replayed` is an access log to follow.
-    pub fn apply(&self, load: &mut Load, replayed: Option<&Path>) -> Result<()> {
+    /// file set, if it is to have one. `replayed` are access logs to follow. It returns what was
+    /// made of those, or of a list of URLs.
+    pub fn apply(&self, load: &mut Load, replayed: Option<&Logs>) -> Result<Understood> {
         self.check(load, replayed)?;
         load.duration = self.duration.or(load.duration);
         load.arrivals = self.arrivals;
         load.timeout = self.timeout.unwrap_or(load.timeout);
         load.verify = self.verify.unwrap_or(load.verify);
-        load.playlist = self.playlist(replayed, load.fileset.as_ref()).transpose()?;
+        let (playlist, understood) =
+            self.playlist(replayed, load.fileset.as_ref()).transpose()?.unzip();
+        load.playlist = playlist;
         load.video_pause = self.video_pause.unwrap_or(load.video_pause);
         load.headers = self.headers.clone().unwrap_or_default();
         load.method.clone_from(&self.method);
@@ -177,13 +185,14 @@ impl LoadSettings {
         if let Some(steps) = &self.steps {
             load.follow(steps.clone());
         }
-        self.body_file.as_deref().map_or(Ok(()), |path| load.read_body(path))
+        self.body_file.as_deref().map_or(Ok(()), |path| load.read_body(path))?;
+        Ok(understood.unwrap_or_default())
     }
 
     /// Refuses settings that would be ignored. [`Load::check`] judges their values.
-    fn check(&self, load: &Load, replayed: Option<&Path>) -> Result<()> {
+    fn check(&self, load: &Load, replayed: Option<&Logs>) -> Result<()> {
         let lists =
-            [replayed, self.urls.as_deref(), self.wlog.as_deref(), self.wsesslog.as_deref()];
+            [replayed.is_some(), self.urls.is_some(), self.wlog.is_some(), self.wsesslog.is_some()];
         let (has_rates, lacks_set) = (self.rates != Rates::Auto, load.fileset.is_none());
         let mistakes = [
             (
@@ -191,8 +200,12 @@ impl LoadSettings {
                 "steps have rates and lengths of their own; leave out the others",
             ),
             (
-                lists.iter().flatten().count() > 1,
+                lists.iter().filter(|&&is_given| is_given).count() > 1,
                 "give only one of replay, urls, wlog and wsesslog",
+            ),
+            (
+                self.url_weights.is_some() && self.urls.is_none(),
+                "url weights are those of a list of urls; give one, or leave them out",
             ),
             (
                 self.think.is_some() && self.wsesslog.is_none(),
@@ -213,20 +226,20 @@ impl LoadSettings {
 
     fn playlist(
         &self,
-        replayed: Option<&Path>,
+        replayed: Option<&Logs>,
         recipe: Option<&Recipe>,
-    ) -> Option<Result<Playlist>> {
+    ) -> Option<Result<(Playlist, Understood)>> {
         let think = self.think.unwrap_or(Span::from_millis(0));
+        let of_httperf = || {
+            (self.wlog.as_deref().map(Playlist::of_wlog))
+                .or_else(|| self.wsesslog.as_deref().map(|path| Playlist::of_wsesslog(path, think)))
+        };
         replayed
-            .map(|log| {
-                recipe.map_or_else(
-                    || Playlist::of_logged_paths(log),
-                    |set| Playlist::of_log(log, set),
-                )
+            .map(|logs| Playlist::read_logs(logs, recipe))
+            .or_else(|| {
+                self.urls.as_deref().map(|path| Playlist::read_urls(path, self.url_weights))
             })
-            .or_else(|| self.urls.as_deref().map(Playlist::of_urls))
-            .or_else(|| self.wlog.as_deref().map(Playlist::of_wlog))
-            .or_else(|| self.wsesslog.as_deref().map(|path| Playlist::of_wsesslog(path, think)))
+            .or_else(|| Some(of_httperf()?.map(|list| (list, Understood::default()))))
     }
 
     /// What a benchmark is stored under. Most are left out unless set, so that a setting added
@@ -286,23 +299,28 @@ impl LoadSettings {
         }
     }
 
-    /// The measured load, but for its server's address and its rate. `log` is the file set's.
-    pub(super) fn measured_load(&self, recipe: &Recipe, log: Option<&Path>) -> Result<Load> {
+    /// The measured load, but for its server's address and its rate. `logs` are the file set's.
+    pub(super) fn measured_load(
+        &self,
+        recipe: &Recipe,
+        logs: Option<&Logs>,
+    ) -> Result<(Load, Understood)> {
         let no_log = || Error::input("a replay needs a `log` in [fileset]");
-        let replayed = (self.replay == Some(true)).then(|| log.ok_or_else(no_log)).transpose()?;
+        let replayed = (self.replay == Some(true)).then(|| logs.ok_or_else(no_log)).transpose()?;
         let mut load = Load::new("http://server/");
         load.seed = recipe.seed();
         load.fileset = Some(recipe.clone());
         load.timeout = TRIAL_TIMEOUT;
         load.sessions = self.sessions;
         load.logs_intervals = self.hdr_logs == Some(true);
-        self.apply(&mut load, replayed)?;
+        // What was made of the logs is told with the file set.
+        let understood = Some(self.apply(&mut load, replayed)?).filter(|_| replayed.is_none());
         load.drift.map(recovery::check).transpose()?;
         let seconds = load.duration.map_or(0.0, |span| span.0.as_secs_f64());
         if self.fill.is_some_and(|rate| !(1.0..=MOST_FILLED).contains(&(rate.0 as f64 * seconds))) {
             return Err(Error::input("a fill must write something in a window, and at most 1 TiB"));
         }
-        self.check_rates(&mut load.clone()).map(|()| load)
+        self.check_rates(&mut load.clone()).map(|()| (load, understood.unwrap_or_default()))
     }
 
     fn check_rates(&self, load: &mut Load) -> Result<()> {

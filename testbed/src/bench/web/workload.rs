@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use fileset::{Catalog, Random};
+use fileset::{Catalog, Logs, Random};
 use loadgen::{Load, Order, Playlist, requested_files};
 
 use trial::units::{Rate, Span, figure};
-use trial::{Facts, Result, Warning, codes};
+use trial::{Facts, Result, Understood, Warning, codes};
 
 use super::LoadSettings;
 use super::rates::Rates;
@@ -36,6 +35,8 @@ pub(crate) struct Workload {
     pub(crate) catalog: Catalog,
     /// The measured load, but for its server and its rate.
     pub(crate) load: Load,
+    /// What was made of the user's log, table and list.
+    pub(crate) understood: Understood,
     pub(super) settings: LoadSettings,
     /// Whether each trial has a traced one beside it.
     pub(super) traces: bool,
@@ -66,22 +67,23 @@ impl Touched {
 }
 
 impl Workload {
-    /// `log` is the access log that the file set was made from.
+    /// `logs` are the access logs that the file set was made from.
     pub(crate) fn new(
         servers: Vec<Server>,
         catalog: Catalog,
         mut settings: LoadSettings,
-        log: Option<&Path>,
+        logs: Option<&Logs>,
         traces: bool,
         seed: u64,
     ) -> Result<Self> {
-        let load = settings.measured_load(catalog.recipe(), log)?;
+        let (load, understood) = settings.measured_load(catalog.recipe(), logs)?;
         settings.settle_rates();
         let load_parameters = settings.parameters(&load, catalog.recipe());
         Ok(Self {
             servers,
             catalog,
             load,
+            understood,
             settings,
             traces,
             load_parameters,
@@ -118,7 +120,7 @@ impl Workload {
     /// What a trial may write to the file set's disk. A caching proxy may copy the whole set, with a
     /// header for each file.
     pub(super) fn room_to_write(&self, server: &Server) -> u64 {
-        let copy = self.catalog.footprint_bytes() + 4096 * self.catalog.files().len() as u64;
+        let copy = self.catalog.footprint_bytes() + 4096 * self.catalog.sizes().len() as u64;
         self.fill(&self.load).map_or(0, |fill| fill.footprint_bytes())
             + u64::from(server.writes()) * copy
     }
@@ -202,7 +204,7 @@ impl Workload {
         } else if footprint <= cache_bytes {
             load.order = Order::InTurn;
             load.playlist = None;
-            load.count = Some(self.catalog.files().len() as u64);
+            load.count = Some(self.catalog.sizes().len() as u64);
         } else {
             // The last files of a set are so rarely asked for that waiting for them takes ages.
             let enough = (cache_bytes + cache_bytes / 2).min(cache_bytes.midpoint(footprint));
@@ -222,7 +224,7 @@ impl Workload {
     }
 
     pub(crate) fn nothing_touched(&self) -> Touched {
-        Touched { pages: vec![0; self.catalog.files().len()], bytes: 0 }
+        Touched { pages: vec![0; self.catalog.sizes().len()], bytes: 0 }
     }
 
     /// Adds `load`'s files until `enough` bytes are touched. Returns how many requests that took.

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use trial::{Error, Result};
 
-use super::compression::decompressed;
 use super::{Kernel, file_name, files_in};
 use crate::guest::Artifacts;
 use crate::spec::Digest;
@@ -48,7 +47,7 @@ fn with_member<T>(
     while let Some(member) = archive.next_entry().transpose()? {
         let name = String::from_utf8_lossy(member.header().identifier()).into_owned();
         if name.starts_with(stem) {
-            return read(tar::Archive::new(decompressed(&name, member)?));
+            return read(tar::Archive::new(trial::decompressed(member)?));
         }
     }
     Err(io::Error::other(format!("it has no {stem}")))

@@ -3,7 +3,6 @@
 mod apt;
 mod build;
 mod choice;
-mod compression;
 mod deb;
 mod git;
 mod modules;

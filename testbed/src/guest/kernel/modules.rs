@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use object::{Object, ObjectSection};
 use trial::{Error, Result};
 
-use super::compression::decompressed;
 use super::{file_name, files_in};
 
 /// Even with debugging information, the largest file systems are a tenth of this.
@@ -43,7 +42,7 @@ fn add(name: &str, unloaded: &mut HashMap<String, PathBuf>, order: &mut Vec<Modu
 
 fn read(path: &Path) -> Result<(Vec<u8>, String), Box<dyn std::error::Error>> {
     let mut bytes = Vec::new();
-    decompressed(file_name(path), std::fs::File::open(path)?)?
+    trial::decompressed(std::fs::File::open(path)?)?
         .take(LARGEST_MODULE)
         .read_to_end(&mut bytes)?;
     let information = object::File::parse(&*bytes)?

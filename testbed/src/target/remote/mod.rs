@@ -58,11 +58,13 @@ pub(super) fn outline(settings: &TargetSettings) -> Outline {
     Outline {
         description: format!("{name} (over ssh, with {memory}; disk {})", settings.disk),
         cache_bytes: settings.memory.map_or(UNKNOWN_MEMORY, |memory| memory.0),
+        disk: settings.disk,
         expects_pressure: settings.pressure.unwrap_or(settings.memory.is_some()),
         hooks: settings.hooks(),
         extra_disk_copies: 0,
         typical_start: Duration::from_secs(2),
         typical_peak_rps: 5000.0,
+        typical_bytes_per_s: 1e9,
     }
 }
 

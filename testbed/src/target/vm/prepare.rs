@@ -43,11 +43,13 @@ pub(crate) fn outline(settings: &TargetSettings, name: &str) -> Outline {
             .cgroup
             .and_then(|limits| limits.memory)
             .map_or(cache, |limit| limit.0.min(cache)),
+        disk: settings.disk,
         expects_pressure: settings.pressure.unwrap_or(true),
         hooks: settings.hooks(),
         extra_disk_copies: 1,
         typical_start: Duration::from_secs(5),
         typical_peak_rps: 3000.0,
+        typical_bytes_per_s: 2e8,
     }
 }
 

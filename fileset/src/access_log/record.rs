@@ -1,0 +1,177 @@
+//! One line's fields, whatever its format, and the request that they tell of.
+
+use strum::EnumCount;
+
+use super::columns::{CHOSEN, Meaning, Role};
+use super::time;
+
+/// Where the reading of a line stopped.
+#[derive(Debug)]
+pub(super) struct Stop {
+    pub(super) offset: usize,
+    pub(super) why: String,
+}
+
+/// It is used again for each line, so that reading allocates nothing.
+#[derive(Default)]
+pub(super) struct Record {
+    cells: [Vec<u8>; Role::COUNT],
+    ranks: [Option<u8>; Role::COUNT],
+    /// The time, if the format has had to parse it already.
+    pub(super) second: Option<i64>,
+    pub(super) is_haproxys: bool,
+}
+
+pub(super) struct Request<'a> {
+    record: &'a Record,
+    pub(super) method: &'a [u8],
+    /// The path or the URL, as the log escapes it.
+    pub(super) target: &'a [u8],
+    pub(super) status: &'a [u8],
+}
+
+/// Whether `value` can be what the role says.
+pub(super) fn suits(role: Role, value: &[u8]) -> bool {
+    match role {
+        // Proxies log the others when there was no reply.
+        Role::Status => {
+            matches!(value, [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] | b"" | b"-" | b"-1" | b"0")
+        }
+        Role::Size | Role::Length => bytes(value).is_some(),
+        _ => true,
+    }
+}
+
+fn bytes(value: &[u8]) -> Option<u64> {
+    match value {
+        b"" | b"-" => Some(0),
+        digits => {
+            let bytes = str::from_utf8(digits).ok()?.parse().ok();
+            bytes.filter(|&bytes| bytes <= crate::recipe::LARGEST_SET.0)
+        }
+    }
+}
+
+pub(super) fn split(bytes: &[u8], mark: u8) -> Option<(&[u8], &[u8])> {
+    let place = memchr::memchr(mark, bytes)?;
+    Some((&bytes[..place], &bytes[place + 1..]))
+}
+
+impl Record {
+    pub(super) fn clear(&mut self) {
+        self.ranks = Default::default();
+        self.second = None;
+        self.is_haproxys = false;
+    }
+
+    pub(super) fn set(&mut self, Meaning { role, rank }: Meaning, value: &[u8]) {
+        // An empty field gives way to any other with its role.
+        let rank = if matches!(value, b"" | b"-") { u8::MAX } else { rank };
+        if self.ranks[role as usize].is_none_or(|held| rank < held) {
+            self.ranks[role as usize] = Some(rank);
+            value.clone_into(&mut self.cells[role as usize]);
+        }
+    }
+
+    pub(super) fn cell(&self, role: Role) -> Option<&[u8]> {
+        self.ranks[role as usize].map(|_| &self.cells[role as usize][..])
+    }
+
+    fn filled(&self, role: Role) -> Option<&[u8]> {
+        self.cell(role).filter(|value| !matches!(*value, b"" | b"-"))
+    }
+
+    pub(super) fn has_target(&self) -> bool {
+        self.cell(Role::Request).or(self.cell(Role::Path)).is_some()
+    }
+
+    /// `None` if what stands for the request line is not one.
+    pub(super) fn request(&self) -> Option<Request<'_>> {
+        let line = self.filled(Role::Request).and_then(|line| split(line, b' '));
+        let (method, path) = (self.cell(Role::Method), self.cell(Role::Path));
+        let path_is_chosen = self.ranks[Role::Path as usize] == Some(CHOSEN);
+        let (method, target) = match (line, path) {
+            (Some((method, _)), Some(path)) if path_is_chosen => (method, path),
+            // The version is missing in HTTP/0.9, and some servers log spaces in a path as they came.
+            (Some((method, rest)), _) => {
+                let version = rest.windows(6).rposition(|bytes| bytes == b" HTTP/");
+                (method, &rest[..version.unwrap_or(rest.len())])
+            }
+            (None, Some(path)) => (method.unwrap_or(b"GET"), path),
+            // Logstash calls the path the request.
+            (None, None) => (method?, self.filled(Role::Request)?),
+        };
+        let status = self.cell(Role::Status).unwrap_or(b"200");
+        Some(Request { record: self, method, target, status })
+    }
+}
+
+impl<'a> Request<'a> {
+    pub(super) fn second(&self) -> Option<i64> {
+        let [date, time] = [Role::Date, Role::Time].map(|role| self.record.filled(role));
+        self.record.second.or_else(|| match (date, time) {
+            (Some(date), Some(time)) if time.get(2) == Some(&b':') => {
+                time::second(&[date, b" ", time].concat())
+            }
+            _ => time.and_then(time::second).or_else(|| time::second(date?)),
+        })
+    }
+
+    pub(super) fn is_haproxys(&self) -> bool {
+        self.record.is_haproxys
+    }
+
+    pub(super) fn sent_bytes(&self) -> Option<u64> {
+        self.record.cell(Role::Size).and_then(bytes).or(self.declared_bytes())
+    }
+
+    pub(super) fn declared_bytes(&self) -> Option<u64> {
+        self.record.filled(Role::Length).and_then(bytes)
+    }
+
+    /// The host in the target, if that is a whole URL, and then the path with any query.
+    pub(super) fn parts_of_target(&self) -> (Option<&'a [u8]>, &'a [u8]) {
+        let rest = match split(self.target, b':') {
+            _ if self.target.starts_with(b"/") => return (None, self.target),
+            Some((_, [b'/', b'/', rest @ ..])) => rest,
+            // A field, unlike a request line, may have a host without a scheme.
+            _ if self.record.cell(Role::Path) == Some(self.target) => self.target,
+            _ => return (None, self.target),
+        };
+        let (host, path) = rest.split_at(memchr::memchr2(b'/', b'?', rest).unwrap_or(rest.len()));
+        (Some(host), if path.is_empty() { b"/" } else { path })
+    }
+
+    pub(super) fn host_field(&self) -> Option<&'a [u8]> {
+        self.record.filled(Role::Host)
+    }
+
+    /// The path, and its query without the question mark.
+    pub(super) fn path_and_query(&self) -> (&'a [u8], Option<&'a [u8]>) {
+        let (_, path) = self.parts_of_target();
+        let own_field = self.record.filled(Role::Query);
+        split(path, b'?').map_or(
+            (path, own_field.map(|query| query.strip_prefix(b"?").unwrap_or(query))),
+            |(path, query)| (path, Some(query)),
+        )
+    }
+
+    /// The path and query, with what the log escaped and what it should have in percent-encoding.
+    pub(super) fn uri(&self) -> Vec<u8> {
+        let (path, query) = self.path_and_query();
+        let logged = query.map_or(path.into(), |query| [path, b"?", query].concat());
+        let (mut uri, mut rest) = (Vec::new(), &logged[..]);
+        loop {
+            let (text, after): (&[u8], _) = match rest {
+                [] => return uri,
+                [b'\\', b'x', after @ ..] => (b"%", after),
+                [b'\\', b'"', after @ ..] => (b"%22", after),
+                [b'\\', b'\\', after @ ..] => (b"%5C", after),
+                [b' ', after @ ..] => (b"%20", after),
+                _ => rest.split_at(1),
+            };
+            uri.extend(text);
+            rest = after;
+        }
+    }
+}
