@@ -1,7 +1,7 @@
 use serde::Serialize;
 
 /// The one word that a script acts on. `check` gives `stable`, `unstable` or `cannot-tell`, and
-/// `compare` any but those first two.
+/// `vet` `safe`, `regression` or `cannot-tell`. `compare` has the rest, with those last two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -13,4 +13,5 @@ pub enum Conclusion {
     Stable,
     Unstable,
     CannotTell,
+    Safe,
 }

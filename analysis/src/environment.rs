@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
+use trial::environment::Setting;
 use trial::metrics::{CACHE_MIB, EVICTIONS};
 use trial::units::figure;
 use trial::{Facts, environment};
@@ -65,6 +66,32 @@ impl Difference {
             [difference.key.clone()].into_iter().chain(values).collect()
         };
         Table::new(header, labels.len() + 1, differences.into_iter().map(cells))
+    }
+}
+
+/// A setting of the page cache or the disk that differs between two systems.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ChangedSetting {
+    pub name: String,
+    pub path: String,
+    pub old: String,
+    pub new: String,
+}
+
+impl ChangedSetting {
+    pub(crate) fn all_between(environments: [&Facts; 2]) -> Vec<Self> {
+        let changed = |setting: Setting| {
+            let [old, new] = setting.change(environments)?.map(|value| setting.shown(&value));
+            Some(Self { name: setting.name.into(), path: setting.path.into(), old, new })
+        };
+        Setting::ALL.into_iter().filter_map(changed).collect()
+    }
+}
+
+impl std::fmt::Display for ChangedSetting {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} goes from {} to {}", self.name, self.old, self.new)
     }
 }
 

@@ -13,6 +13,8 @@ mod doubts;
 mod environment;
 mod history;
 mod index;
+mod labels;
+mod ranking;
 mod report;
 mod results;
 mod scorecard;
@@ -21,6 +23,7 @@ mod store;
 mod summary;
 mod sweep;
 mod table;
+mod upgrade;
 mod wording;
 
 pub use self::csv::{Import, ImportOptions, Imported, Sample, export};
@@ -29,9 +32,10 @@ pub use check::{Check, CheckResult, Stability};
 pub use compare::{Comparison, Judgement, Side, Verdict};
 pub use conclusion::Conclusion;
 pub use counters::{Correlation, Evidence};
-pub use environment::Difference;
+pub use environment::{ChangedSetting, Difference};
 pub use history::{Change, History, Outlier, Standing};
-pub use report::report;
+pub use ranking::Rank;
+pub use report::{failed_requests, report, report_of_upgrade};
 pub use results::{Counts, Results};
 pub use scorecard::{Score, Scorecard};
 pub use stats::{Estimate, Spread};
@@ -39,6 +43,7 @@ pub use store::{Claim, Label, NewRun, Run, RunId, Store};
 pub use summary::{Note, Summary, SummaryRow};
 pub use sweep::Sweep;
 pub use table::Table;
+pub use upgrade::{FEWEST_ROUNDS, Figure, Outlook, Sides, Upgrade, Weighing};
 
 /// Not a stored metric: the row in a verdict that tells of failed trials.
 const FAILED_TRIALS: &str = "failed_trials";

@@ -74,6 +74,12 @@ impl Results {
         Self { is_unfinished: false, ..self }
     }
 
+    /// Without its other benchmarks.
+    pub fn only(mut self, benchmark: &Benchmark) -> Self {
+        self.benchmarks.retain(|repeats| repeats.benchmark == *benchmark);
+        self
+    }
+
     /// Lets a metric decide verdicts. `p99` stands for `latency_p99_us`.
     pub fn make_headline(all: &mut [Self], metric: &str) -> Result<()> {
         let name = metrics::full_name(metric);

@@ -21,6 +21,7 @@ mod report;
 mod run;
 mod serve;
 mod track;
+mod vet;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -33,6 +34,8 @@ use trial::{Error, Result};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Tell whether a kernel upgrade is safe, and if not, why
+    Vet(Box<vet::Arguments>),
     /// Write a commented experiment file to start from
     Init(init::Arguments),
     /// Run an experiment; without a file, the built-in one
@@ -96,6 +99,7 @@ impl Exit {
 impl Command {
     pub(crate) fn run(self) -> Result<Exit> {
         match self {
+            Self::Vet(arguments) => vet::run(&arguments),
             Self::Init(arguments) => init::run(&arguments),
             Self::Run(arguments) => run::run(&arguments),
             Self::Probe(arguments) => probe::run(&arguments),

@@ -20,11 +20,12 @@ mod wait;
 pub use agent::{AgentMode, run_agent, supervise};
 pub use bench::{LoadSettings, Probe};
 pub use campaign::{
-    Blame, Difference, Exploration, Explored, Plan, PlannedTarget, Progress, Question, RunOptions,
-    SideCount, Suspects, Symptom, Tracked, Verdict, bisect, explore, run, track, track_and_explore,
+    Blame, Difference, Exploration, Explored, Plan, PlannedTarget, Progress, Proposal, Question,
+    RunOptions, SideCount, Suspects, Symptom, Tracked, Tried, Tuning, Verdict, Vetted, bisect,
+    explore, run, track, track_and_explore, vet,
 };
 pub use doctor::{Diagnosis, diagnose, self_test};
-pub use experiment::{Experiment, ProbeGuest, ProbeOptions};
+pub use experiment::{Candidate, Experiment, ProbeGuest, ProbeOptions, Traffic};
 pub use guest::run_if_guest_init;
 pub use probes::{FINDINGS, Scenario};
 pub use spec::Checkup;

@@ -1,4 +1,5 @@
-//! The facts of an environment that two results must share to be compared fairly.
+//! The facts of an environment that two results must share to be compared fairly, and the
+//! settings that an upgrade may change.
 
 /// The hardware, and the host's name.
 pub const MACHINE: &str = "machine";
@@ -8,3 +9,80 @@ pub const EMULATED: &str = "emulated";
 pub const CACHE: &str = "cache";
 /// The disk's throttle.
 pub const DISK: &str = "disk";
+
+/// A setting of the page cache or the disk whose default differs between kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct Setting {
+    /// Its key in an environment.
+    pub key: &'static str,
+    /// Where a guest has it.
+    pub path: &'static str,
+    pub name: &'static str,
+}
+
+#[doc(hidden)]
+impl Setting {
+    pub const MULTI_GEN_LRU: Self =
+        Self::new("multi_gen_lru", "/sys/kernel/mm/lru_gen/enabled", "multi-generational LRU");
+    pub const READ_AHEAD: Self =
+        Self::new("disk.read_ahead_kb", "/sys/block/vda/queue/read_ahead_kb", "read-ahead");
+    pub const WATERMARK_BOOST: Self = Self::new(
+        "vm.watermark_boost_factor",
+        "/proc/sys/vm/watermark_boost_factor",
+        "the watermark boost",
+    );
+    pub const ALL: [Self; 7] = [
+        Self::MULTI_GEN_LRU,
+        Self::READ_AHEAD,
+        Self::WATERMARK_BOOST,
+        Self::new(
+            "disk.max_sectors_kb",
+            "/sys/block/vda/queue/max_sectors_kb",
+            "the largest disk request",
+        ),
+        Self::new("disk.scheduler", "/sys/block/vda/queue/scheduler", "the I/O scheduler"),
+        Self::new("vm.swappiness", "/proc/sys/vm/swappiness", "swappiness"),
+        Self::new(
+            "huge_pages.transparent",
+            "/sys/kernel/mm/transparent_hugepage/enabled",
+            "transparent huge pages",
+        ),
+    ];
+
+    const fn new(key: &'static str, path: &'static str, name: &'static str) -> Self {
+        Self { key, path, name }
+    }
+
+    /// Its value as it would be written, if the system has it.
+    pub fn value_in(self, environment: &crate::Facts) -> Option<String> {
+        let value = environment.get(self.key).filter(|value| *value != "absent")?;
+        Some(match self {
+            Self::MULTI_GEN_LRU if value.trim_start_matches(['0', 'x']).is_empty() => "n".into(),
+            Self::MULTI_GEN_LRU => "y".into(),
+            _ => value.clone(),
+        })
+    }
+
+    /// Its values in two systems, if both are known and they differ. A Linux without
+    /// multi-generational LRU behaves as one that has it off.
+    pub fn change(self, environments: [&crate::Facts; 2]) -> Option<[String; 2]> {
+        let [old, new] = environments.map(|facts| {
+            let is_off = self == Self::MULTI_GEN_LRU && facts.contains_key(self.key);
+            self.value_in(facts).or(is_off.then(|| "n".into()))
+        });
+        Some([old?, new?]).filter(|[old, new]| old != new)
+    }
+
+    /// A value in words.
+    pub fn shown(self, value: &str) -> String {
+        match (value, value.parse::<u64>()) {
+            ("y", _) => "on".into(),
+            ("n", _) => "off".into(),
+            (_, Ok(kib)) if self.key.ends_with("_kb") => {
+                crate::units::rounded_size(kib.saturating_mul(1024))
+            }
+            _ => value.into(),
+        }
+    }
+}

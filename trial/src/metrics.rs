@@ -146,6 +146,10 @@ describe! {
     MODEL_RECOVERY_READS = "model_recovery_read_mib", "MiB", None, [NoCause, Row];
 
     // A search's, a command's and a guest's.
+    CAPACITY = "capacity_rps", "1/s", Higher, [Headline, Row, Chart(Throughput, "capacity (requests a second)")];
+    CAPACITY_READS = "capacity_reads_per_request", "ratio", Lower, [];
+    CAPACITY_READ_KIB = "capacity_read_kib_per_request", "KiB", Lower, [];
+    CAPACITY_CPU = "capacity_cpu_share", "ratio", None, [NoCause];
     HIGHEST_RATE = "highest_rate_rps", "1/s", Higher, [Headline];
     WALL_TIME = "wall_s", "s", Lower, [];
     BOOT_TIME = "boot_s", "s", None, [NoCause];

@@ -8,7 +8,7 @@ use crate::scorecard::state_in;
 use crate::wording::listed;
 
 /// Only where A looked for a fault does its silence mean anything.
-pub(super) fn only_in_second(a: &Results, b: &Results) -> Vec<Finding> {
+pub(crate) fn only_in_second(a: &Results, b: &Results) -> Vec<Finding> {
     let shared = shared_with(a, b);
     let (known, in_a, in_b) = (a.found(), a.scores(), b.scores());
     let was_sought = |found: &Finding| match state_in(&in_a, &found.fault()) {

@@ -10,6 +10,7 @@ use trial::environment::EMULATED;
 use trial::units::Share;
 use trial::{Error, Finding, Result, Warning, codes};
 
+pub(crate) use findings::only_in_second;
 pub use judge::{Judgement, Verdict};
 
 use crate::caveats::Caveats;

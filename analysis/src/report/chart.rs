@@ -1,5 +1,6 @@
 //! Line charts as SVG that stands alone, so that one can be saved and put in a paper.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -28,6 +29,9 @@ const RIGHT_MARGIN: f64 = 24.0;
 const LINE_HEIGHT: f64 = 17.0;
 /// About the width of a character at the chart's font size.
 const CHARACTER: f64 = 7.5;
+/// In characters.
+const USUAL_TICK: usize = 32;
+const LONGEST_TICK: usize = 44;
 /// With more points on a line, markers would run together.
 const MOST_MARKERS: usize = 40;
 
@@ -190,7 +194,14 @@ impl Chart {
             .filter_map(|point| Some(point.interval?[1].min(point.y + 0.3 * point.y.abs())));
         let y = Scale::new(&self.y_axis, points().map(|point| point.y).chain(tops));
         let mut x = Scale::new(&self.x_axis, points().map(|point| point.x));
-        x.ticks.iter_mut().for_each(|(_, text)| *text = shortened(text, 18));
+        // Names are cut no shorter than keeps them apart.
+        let count_at =
+            |most| BTreeSet::from_iter(x.ticks.iter().map(|(_, text)| shortened(text, most))).len();
+        let most =
+            (USUAL_TICK..LONGEST_TICK).find(|&most| count_at(most) == count_at(LONGEST_TICK));
+        x.ticks
+            .iter_mut()
+            .for_each(|(_, text)| *text = shortened(text, most.unwrap_or(LONGEST_TICK)));
         let left = 12.0 + y.ticks.iter().map(|(_, text)| width_of(text)).fold(42.0, f64::max);
         // The first name on the x axis may be slanted, and then reaches this far to the left.
         let overhang = x.ticks.first().map_or(0.0, |(_, text)| tenths(0.75 * width_of(text)));

@@ -6,6 +6,7 @@ use trial::Benchmark;
 use super::chart::{Axis, Chart, Line, Point};
 use super::sections::table;
 use crate::history::Course;
+use crate::labels::short_names;
 use crate::wording::{counted, signed_percent};
 use crate::{History, Results};
 
@@ -31,8 +32,7 @@ fn one_line(title: String, x: (&str, Vec<String>), y_title: String, points: Vec<
 }
 
 pub(super) fn history(history: &History) -> Markup {
-    let labels: Vec<String> =
-        history.labels.iter().map(|standing| standing.label.clone()).collect();
+    let labels = short_names(history.labels.iter().map(|standing| &*standing.label));
     let index = |(position, standing): (usize, &crate::Standing)| {
         Some(Point { x: position as f64, y: standing.index?, interval: None })
     };

@@ -1,5 +1,6 @@
 //! One HTML page that needs no network and runs no script.
 
+mod brief;
 mod causes;
 mod chart;
 mod courses;
@@ -17,7 +18,9 @@ use trial::units::Share;
 
 use crate::summary::gives_way;
 use crate::wording::{counted, listed};
-use crate::{History, Results, Store, Summary, Sweep};
+use crate::{History, Rank, Results, RunId, Store, Summary, Sweep, Upgrade};
+use brief::Brief;
+pub use brief::failed_requests;
 use chart::Axis;
 use sections::table;
 use sweeps::{Panels, Plot};
@@ -50,7 +53,28 @@ fn plots_of(all: &[Results], topic: Topic) -> Vec<Plot> {
 }
 
 /// The page for these labels, of which the first is the baseline.
-pub fn report(store: &Store, mut all: Vec<Results>, threshold: Share) -> Result<String> {
+pub fn report(store: &Store, all: Vec<Results>, threshold: Share) -> Result<String> {
+    page(store, all, threshold, None)
+}
+
+/// The page for a run of `vet`. `remarks` follow its answer.
+pub fn report_of_upgrade(
+    store: &Store,
+    run: RunId,
+    upgrade: &Upgrade,
+    remarks: &[String],
+) -> Result<String> {
+    let mut all = store.results_of_run(run)?;
+    all.sort_by_key(|results| (results.label != upgrade.old, results.label != upgrade.new));
+    page(store, all, Share(upgrade.weighing.threshold), Some(Brief::of_upgrade(upgrade, remarks)))
+}
+
+fn page(
+    store: &Store,
+    mut all: Vec<Results>,
+    threshold: Share,
+    answer: Option<Brief>,
+) -> Result<String> {
     let history = History::new(&all, None);
     let left_out = all.len().saturating_sub(MOST_LABELS);
     if left_out > 0 {
@@ -66,9 +90,22 @@ pub fn report(store: &Store, mut all: Vec<Results>, threshold: Share) -> Result<
     let (summary, panels) = (Summary::of(&all), Panels::new(&all));
     let timelines = plots(&all, |metric, _| metric.roles().contains(&Role::Timeline));
 
+    let is_ranked = all.len() > 2 && answer.is_none();
+    let ranks = if is_ranked { Rank::all_of(store, &all, threshold)? } else { Vec::new() };
+    let (brief, verdicts) = match answer {
+        Some(answer) => {
+            (Some(answer), ("All figures", sections::all_figures(store, &all, threshold)))
+        }
+        None => (
+            Brief::of(store, &all, threshold)?,
+            ("Verdicts", sections::verdicts(store, &all, threshold)?),
+        ),
+    };
+
     let sections = [
+        ("Ranking", table(&Rank::table(&ranks))),
         ("Scorecard", scorecard::scorecard(&all)),
-        ("Verdicts", sections::verdicts(store, &all, threshold)?),
+        verdicts,
         ("Throughput", throughput(&all, &summary, &panels)),
         ("Disk", panels.against_rate(&plots_of(&all, Topic::Disk))),
         ("Cache", causes::causes(store, &all)?),
@@ -99,6 +136,7 @@ pub fn report(store: &Store, mut all: Vec<Results>, threshold: Share) -> Result<
             body {
                 @for notice in notices { p.notice { (notice) } }
                 h1 { (title) }
+                @if let Some(brief) = &brief { (brief.markup(&all)) }
                 p.quiet {
                     "A coldserve report on " (counted(all.len(), "label")) ". Trials: " (summary.trials) "."
                     @if left_out > 0 { " These are the first label and the latest; the history has " (left_out) " more." }

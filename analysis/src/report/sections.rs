@@ -41,10 +41,10 @@ fn verdict(mood: &str, summary: &str, open: bool, points: &[String], figures: &T
 }
 
 /// The class that colours a verdict.
-fn mood(conclusion: Conclusion) -> &'static str {
+pub(super) fn mood(conclusion: Conclusion) -> &'static str {
     match conclusion {
         Conclusion::Regression | Conclusion::Unstable => "bad",
-        Conclusion::Improvement => "good",
+        Conclusion::Improvement | Conclusion::Safe => "good",
         Conclusion::NoChange | Conclusion::Stable => "plain",
         Conclusion::CannotTell => "open",
     }
@@ -117,6 +117,17 @@ pub(super) fn verdicts(store: &Store, all: &[Results], threshold: Share) -> Resu
             }
         }
     })
+}
+
+/// Every result of the old side against each other one, for a page whose brief has the verdict.
+pub(super) fn all_figures(store: &Store, all: &[Results], threshold: Share) -> Markup {
+    let comparisons =
+        all.iter().skip(1).filter_map(|one| Comparison::new(store, &all[0], one, threshold).ok());
+    html! {
+        @for comparison in comparisons {
+            details { summary { (comparison.b.label) " against " (comparison.a.label) } (table(&comparison.results_table(true))) }
+        }
+    }
 }
 
 /// A server can win by starving large files, which only this table shows.

@@ -7,6 +7,7 @@ use trial::units::Rate;
 use trial::{Benchmark, Result};
 
 use super::chart::{Axis, Chart, Line, Point};
+use crate::labels::short_names;
 use crate::results::Repeats;
 use crate::stats::mean;
 use crate::{Estimate, Results, Store};
@@ -60,11 +61,9 @@ impl<'a> Panels<'a> {
             };
             vec![(only.label.clone(), sweeps.take(MOST_CURVES).enumerate().map(curve).collect())]
         } else {
-            let curve = |(style, points): (usize, _)| Curve {
-                name: all[style].label.clone(),
-                style,
-                points,
-            };
+            let names = short_names(all.iter().map(|results| &*results.label));
+            let curve =
+                |(style, points): (usize, _)| Curve { name: names[style].clone(), style, points };
             sweeps
                 .take(MOST_PANELS)
                 .map(|(sweep, labels)| (sweep.name, labels.into_iter().map(curve).collect()))

@@ -63,7 +63,11 @@ impl Welch {
 
     /// The 95% interval of the change, as a share of A's size. Infinite if A is zero and B is not.
     pub(crate) fn interval(&self) -> [f64; 2] {
-        let reach = t_critical(0.95, self.freedom) * self.standard_error;
+        self.interval_at(0.95)
+    }
+
+    pub(crate) fn interval_at(&self, confidence: f64) -> [f64; 2] {
+        let reach = t_critical(confidence, self.freedom) * self.standard_error;
         [self.shift - reach, self.shift + reach].map(|shift| match self.logarithmic {
             true => shift.exp_m1(),
             false if shift == 0.0 => 0.0,

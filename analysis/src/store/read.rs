@@ -6,6 +6,7 @@ use trial::{Benchmark, Error, Facts, Measurement, Metric, Result};
 
 use super::{RunId, Store, decode, from_json};
 use crate::Results;
+use crate::labels::starting_with;
 use crate::results::{Repeat, Repeats};
 use crate::wording::listed;
 
@@ -44,14 +45,24 @@ impl Store {
         self.read(|db| db.prepare_cached(&query)?.query_map(key, count)?.collect())
     }
 
-    /// `LABEL` is the label's latest run, and `LABEL@3` its run 3.
+    /// `LABEL` is the label's latest run, and `LABEL@3` its run 3. A start that only one label has
+    /// stands for it.
     pub fn select(&self, name: &str) -> Result<Results> {
         let labels = self.labels()?;
         let find = |name: &str| labels.iter().find(|label| label.name == name);
         let latest = find(name).and_then(|label| Some((label, *label.runs.last()?)));
         let numbered =
             || name.rsplit_once('@').and_then(|(name, run)| find(name).zip(run.parse().ok()));
-        match latest.or_else(numbered) {
+        let (typed, run) = name
+            .rsplit_once('@')
+            .and_then(|(typed, run)| Some((typed, Some(run.parse().ok()?))))
+            .unwrap_or((name, None));
+        let fitting = starting_with(typed, labels.iter().map(|label| &*label.name));
+        let by_start = || {
+            let label = find(fitting.first().filter(|_| fitting.len() == 1)?)?;
+            Some((label, run.or(label.runs.last().copied())?))
+        };
+        match latest.or_else(numbered).or_else(by_start) {
             Some((label, run)) if label.runs.contains(&run) => self.results(run, &label.name),
             Some((label, run)) => {
                 let runs = listed(label.runs.iter().rev().map(ToString::to_string), 10);
@@ -60,6 +71,10 @@ impl Store {
                     label.name
                 )))
             }
+            None if fitting.len() > 1 => Err(Error::input(format!(
+                "{typed:?} may be {}; type more of it",
+                listed(fitting.iter().map(|label| format!("{label:?}")), 10)
+            ))),
             None => {
                 let known = listed(labels.iter().map(|label| format!("{:?}", label.name)), 10);
                 let known = if known.is_empty() { "none" } else { &known };

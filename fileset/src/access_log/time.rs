@@ -4,38 +4,28 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::Offset;
 
-/// The forms besides ISO 8601 and a count from the epoch: Common Log Format's, HAProxy's, Go's,
-/// Python's and RFC 2822's.
-const FORMS: [&str; 7] = [
-    "%d/%b/%Y:%H:%M:%S%.f %z",
-    "%d/%b/%Y:%H:%M:%S%.f",
-    "%Y/%m/%d %H:%M:%S%.f",
-    "%d/%b/%Y %H:%M:%S%.f",
-    "%Y-%m-%d %H:%M:%S%.f %z",
-    "%Y-%m-%d %H:%M:%S%.f %z UTC",
-    "%a, %d %b %Y %H:%M:%S GMT",
-];
-
 /// Seconds from the epoch. A time without a zone is taken as UTC, which keeps order and gaps.
 pub(super) fn second(text: &[u8]) -> Option<i64> {
-    if text.iter().all(|&byte| byte.is_ascii_digit() || byte == b'.') {
-        return from_epoch(text);
+    let in_any = |forms: &[&str]| forms.iter().find_map(|form| in_form(text, form));
+    // A parse that fails costs more than a whole line, so the first mark chooses the forms to try.
+    match text {
+        [_, _, b'/', _, _, _, b'/', _, _, _, _, b':', time @ ..] if time.contains(&b' ') => {
+            in_form(text, "%d/%b/%Y:%H:%M:%S%.f %z")
+        }
+        [_, _, b'/', ..] => in_any(&["%d/%b/%Y:%H:%M:%S%.f", "%d/%b/%Y %H:%M:%S%.f"]),
+        [_, _, _, _, b'/', ..] => in_form(text, "%Y/%m/%d %H:%M:%S%.f"),
+        [_, _, _, _, b'-', ..] => in_iso_8601(text)
+            .or_else(|| in_any(&["%Y-%m-%d %H:%M:%S%.f %z", "%Y-%m-%d %H:%M:%S%.f %z UTC"])),
+        [_, _, _, b',', ..] => in_form(text, "%a, %d %b %Y %H:%M:%S GMT"),
+        _ => from_epoch(text),
     }
-    // A date alone would put a whole day's requests into one second.
-    if !text.contains(&b':') {
-        return None;
-    }
-    let iso = || {
-        let pieces = DateTimeParser::new().parse_pieces(text).ok()?;
-        let offset = pieces.to_numeric_offset().unwrap_or(Offset::UTC);
-        Some(offset.to_timestamp(pieces.date().to_datetime(pieces.time()?)).ok()?.as_second())
-    };
-    let iso = if text.get(4) == Some(&b'-') { iso() } else { None };
-    iso.or_else(|| {
-        // HAProxy's has no zone, and a failed try costs as much as the rest of its line.
-        let skipped = usize::from(!text.contains(&b' '));
-        FORMS[skipped..].iter().find_map(|form| in_form(text, form))
-    })
+}
+
+/// A date alone is refused, since it would put a whole day's requests into one second.
+fn in_iso_8601(text: &[u8]) -> Option<i64> {
+    let pieces = DateTimeParser::new().parse_pieces(text).ok()?;
+    let offset = pieces.to_numeric_offset().unwrap_or(Offset::UTC);
+    Some(offset.to_timestamp(pieces.date().to_datetime(pieces.time()?)).ok()?.as_second())
 }
 
 /// `form` is as for `strftime`.
@@ -47,6 +37,9 @@ pub(super) fn in_form(text: &[u8], form: &str) -> Option<i64> {
 
 /// The number of digits tells seconds from milliseconds, microseconds and nanoseconds.
 fn from_epoch(text: &[u8]) -> Option<i64> {
+    if !text.iter().all(|&byte| byte.is_ascii_digit() || byte == b'.') {
+        return None;
+    }
     let mut parts = text.split(|&byte| byte == b'.');
     let (whole, _fraction, None) = (parts.next()?, parts.next(), parts.next()) else { return None };
     let mut count: i64 = str::from_utf8(whole).ok()?.parse().ok()?;

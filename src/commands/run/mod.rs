@@ -4,7 +4,7 @@ mod text;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
-use analysis::{Results, RunId, Store, Summary};
+use analysis::{Rank, Results, RunId, Store, Summary};
 use loadgen::Requirement;
 use serde::Serialize;
 use testbed::{Experiment, Plan, Progress, RunOptions};
@@ -105,6 +105,10 @@ struct Finished<'a> {
     notices: &'a [String],
     #[serde(flatten)]
     summary: Summary,
+    /// Empty, unless the experiment sweeps a target's settings.
+    ranking: Vec<Rank>,
+    #[serde(skip)]
+    failed_requests: Option<String>,
     page: String,
 }
 
@@ -129,6 +133,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         name: &about.name,
         notices: &about.notices,
         summary,
+        ranking: if experiment.is_swept() {
+            Rank::all_of(&store, &results, THRESHOLD)?
+        } else {
+            Vec::new()
+        },
+        failed_requests: analysis::failed_requests(&results),
         page: page.display().to_string(),
     };
     arguments.format.print(&finished, || text::finished(&finished))?;

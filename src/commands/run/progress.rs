@@ -13,6 +13,8 @@ use crate::output::tell;
 pub(super) struct ProgressDisplay {
     bar: ProgressBar,
     begun: Cell<Option<(RunId, Instant, Duration)>>,
+    /// When the run should end, where it can tell.
+    end: Cell<Option<Instant>>,
 }
 
 impl ProgressDisplay {
@@ -21,7 +23,7 @@ impl ProgressDisplay {
         let style = ProgressStyle::with_template("{bar:24} {pos}/{len}, {prefix} left  {wide_msg}");
         let bar =
             ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-        Self { bar, begun: Cell::new(None) }
+        Self { bar, begun: Cell::new(None), end: Cell::new(None) }
     }
 
     pub(super) fn show(&self, event: Progress) {
@@ -30,10 +32,12 @@ impl ProgressDisplay {
             Progress::Note(text) => self.bar.suspend(|| tell(text)),
             Progress::Begun { run, left, typical } => {
                 self.begun.set(Some((run, Instant::now(), typical)));
+                self.end.set(None);
                 self.bar.set_length(left as u64);
                 self.bar.set_position(0);
             }
             Progress::Extended { by } => self.bar.inc_length(by as u64),
+            Progress::TimeLeft(left) => self.end.set(Instant::now().checked_add(left)),
             Progress::Starting(trial) => {
                 self.bar.set_prefix(self.time_left());
                 self.bar.set_message(format!(
@@ -68,12 +72,11 @@ impl ProgressDisplay {
         let Some((_, start, typical)) = self.begun.get() else { return String::new() };
         let done = self.bar.position();
         let each = start.elapsed().checked_div(done as u32).unwrap_or(typical);
-        format!(
-            "{:#}",
-            HumanDuration(
-                each.saturating_mul(self.bar.length().unwrap_or(0).saturating_sub(done) as u32)
-            )
-        )
+        let by_count =
+            each.saturating_mul(self.bar.length().unwrap_or(0).saturating_sub(done) as u32);
+        let left =
+            self.end.get().map_or(by_count, |end| end.saturating_duration_since(Instant::now()));
+        format!("{:#}", HumanDuration(left))
     }
 
     /// Returns the run, if one was begun.

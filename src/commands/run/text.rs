@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use analysis::{Sweep, Table, row};
+use analysis::{Rank, Sweep, Table, row};
 use indicatif::HumanDuration;
 use testbed::{Plan, PlannedTarget};
 use trial::units::{figure, rounded_size};
@@ -61,17 +61,22 @@ pub(super) fn plan(plan: &Plan) -> String {
     format!("{text}\n{}", warnings(&plan.warnings))
 }
 
-pub(super) fn finished(Finished { run, name, notices, summary, page }: &Finished) -> String {
+pub(super) fn finished(finished: &Finished) -> String {
+    let Finished { run, name, notices, summary, ranking, failed_requests, page } = finished;
     let mut text: String = notices.iter().map(|notice| format!("{notice}\n")).collect();
     text += &format!(
-        "Run {run} of {name}: {}. Means over repeats ± 95% interval, and coefficient of variation.\n",
-        summary.trials
+        "Run {run} of {name}: {}. {}Means over repeats ± 95% interval, and coefficient of variation.\n",
+        summary.trials,
+        failed_requests.as_ref().map_or(String::new(), |sentence| format!("{sentence} "))
     );
     for rows in summary.results.chunk_by(|a, b| a.label == b.label) {
         text +=
             &format!("\n{}", summary.tables(Some(&rows[0].label)).each_ref().map(table).concat());
     }
     text += &format!("\n{}", table(&Sweep::table(&summary.sweeps)));
+    if !ranking.is_empty() {
+        text += &format!("\n{}", table(&Rank::table(ranking)));
+    }
     let notes: String = summary.notes.iter().map(|note| format!("{note}\n")).collect();
     format!("{text}\n{notes}Report: {page}")
 }

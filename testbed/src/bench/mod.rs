@@ -14,9 +14,9 @@ use trial::{Benchmark, Error, Measurement, Result};
 
 pub(crate) use command::CommandBench;
 pub use probe::Probe;
-pub(crate) use probe::ScenarioBench;
+pub(crate) use probe::{Catalogue, ScenarioBench};
 pub use web::LoadSettings;
-pub(crate) use web::{SHUFFLE_BRANCH, Workload};
+pub(crate) use web::{Demand, SHUFFLE_BRANCH, Workload, two_figures};
 
 use crate::spec::Equipment;
 use crate::target::{self, Host, Outline, Target};

@@ -1,4 +1,4 @@
-//! What is done with an experiment: planning, running, tracking, bisecting and exploring.
+//! What is done with an experiment: planning, running, tracking, bisecting, exploring and vetting.
 //!
 //! Each takes its targets from a `Provider`, so that a fake one can test it.
 
@@ -9,9 +9,11 @@ mod run;
 #[cfg(test)]
 mod tests;
 mod track;
+mod vet;
 
 pub use bisect::{Blame, Question, Suspects, Symptom, bisect};
 pub use explore::{Difference, Exploration, Explored, SideCount, explore};
 pub use plan::{Plan, PlannedTarget};
 pub use run::{Progress, RunOptions, run};
 pub use track::{Tracked, Verdict, track, track_and_explore};
+pub use vet::{Proposal, Tried, Tuning, Vetted, vet};

@@ -28,7 +28,7 @@ pub fn diagnose(work_dir: &Path, kernel: Option<&str>, stop: &AtomicBool) -> Res
     let noise = sys::noise();
     let work_dir = std::path::absolute(work_dir)?;
     let limit = |memory, disk| target::try_limits(Limits { memory, disk }, &work_dir, stop);
-    let throttle = Disk { iops: std::num::NonZeroU32::new(100), bandwidth: None };
+    let throttle = Disk { iops: std::num::NonZeroU32::new(100), ..Disk::default() };
     let cpus = sys::split_cpus()?;
     let mut abilities = vec![
         Checkup::tried("memory limit", limit(Some(Size(64 << 20)), Disk::default()), ""),

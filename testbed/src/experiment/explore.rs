@@ -30,7 +30,7 @@ impl Experiment {
         )
     }
 
-    fn of_targets(source: Source, own_defaults: bool) -> Result<Self> {
+    fn of_targets(mut source: Source, own_defaults: bool) -> Result<Self> {
         let Settings { name, seed, mut targets, .. } = source.deserialize()?;
         targets.iter_mut().for_each(|target| target.size_guest(CACHE, own_defaults));
         let nothing = Source::new(&source.path, "").deserialize()?;

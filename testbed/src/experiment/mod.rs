@@ -5,8 +5,10 @@ mod probe;
 mod repeats;
 mod server;
 mod source;
+mod target_sweep;
 #[cfg(test)]
 mod tests;
+mod vet;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -25,6 +27,8 @@ pub use probe::{ProbeGuest, ProbeOptions};
 use repeats::Repeats;
 use server::ServerTable;
 use source::Source;
+pub use vet::{Candidate, Traffic};
+pub(crate) use vet::{Draft, table};
 
 use crate::bench::{Bench, CommandBench, LoadSettings, Probe, ScenarioBench, Workload};
 use crate::spec::server::Server;
@@ -41,6 +45,7 @@ pub struct Experiment {
     pub(crate) bases: Bases,
     /// The built-in experiment makes do where a limit cannot be set. A user's file does not.
     is_built_in: bool,
+    is_swept: bool,
     pub(crate) settings: Settings,
     pub(crate) workload: Workload,
 }
@@ -115,7 +120,7 @@ impl Experiment {
         Self::parse(Source::new(name, text))
     }
 
-    fn parse(source: Source) -> Result<Self> {
+    fn parse(mut source: Source) -> Result<Self> {
         Self::settle(source.deserialize()?, source)
     }
 
@@ -128,13 +133,19 @@ impl Experiment {
         settings.load.settle_rates();
         let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
         let name = settings.name.clone().unwrap_or(stem.into_owned());
+        let (text, is_swept) = (source.text.clone(), source.is_swept());
         let experiment =
-            Self { name, text: source.text.clone(), bases, is_built_in: false, settings, workload };
+            Self { name, text, bases, is_built_in: false, is_swept, settings, workload };
         for (index, target) in experiment.settings.targets.iter().enumerate() {
             let path = ["target", &index.to_string()];
             experiment.check_work_suits(target).map_err(|error| source.locate(&path, &error))?;
         }
         Ok(experiment)
+    }
+
+    /// Whether a list in a target's settings makes several targets, which are then to be ranked.
+    pub fn is_swept(&self) -> bool {
+        self.is_swept
     }
 
     /// What was made of the log, table and list that it names.

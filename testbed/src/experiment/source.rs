@@ -6,29 +6,44 @@ use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 use trial::{Error, Result};
 
+use super::target_sweep;
+
 const LONGEST_BYTES: u64 = 1 << 20;
 
 pub(super) struct Source {
     pub(super) path: PathBuf,
     pub(super) text: String,
+    /// For each target, the place of the table that it came from.
+    origins: Vec<usize>,
 }
 
 impl Source {
     pub(super) fn new(path: &Path, text: &str) -> Self {
-        Self { path: path.to_owned(), text: text.to_owned() }
+        Self { path: path.to_owned(), text: text.to_owned(), origins: Vec::new() }
     }
 
     pub(super) fn read(path: &Path) -> Result<Self> {
         Ok(Self::new(path, &trial::read_text(path, LONGEST_BYTES)?))
     }
 
-    pub(super) fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
-        toml::from_str(&self.text).map_err(|error| {
+    pub(super) fn deserialize<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let misread = |error: toml::de::Error| {
             self.error_at(
                 error.span().map_or(0, |span| span.start),
                 &in_plain_words(error.message()),
             )
-        })
+        };
+        let mut root = DeTable::parse(&self.text).map_err(misread)?;
+        let origins = target_sweep::expand(root.get_mut())
+            .map_err(|(offset, rule)| self.error_at(offset, &rule))?;
+        let settings = T::deserialize(toml::de::Deserializer::from(root)).map_err(misread);
+        self.origins = origins;
+        settings
+    }
+
+    /// Whether some table stands for several targets.
+    pub(super) fn is_swept(&self) -> bool {
+        self.origins.windows(2).any(|pair| pair[0] == pair[1])
     }
 
     /// Points `error` at the table that `path` leads to, or at the key there that it names first.
@@ -37,9 +52,11 @@ impl Source {
         let offset = DeTable::parse(&self.text).map_or(0, |root| {
             let (mut offset, mut value) = (0, &DeValue::Table(root.into_inner()));
             for step in path {
-                let found = step
-                    .parse::<usize>()
-                    .map_or_else(|_| value.get(*step), |index| value.get(index));
+                let origin = |index| self.origins.get(index).filter(|_| path[0] == "target");
+                let found = step.parse::<usize>().map_or_else(
+                    |_| value.get(*step),
+                    |index| value.get(origin(index).copied().unwrap_or(index)),
+                );
                 let Some(found) = found else { return offset };
                 (offset, value) = (found.span().start, found.get_ref());
             }

@@ -30,6 +30,9 @@ pub(crate) const OWN_MEMORY_SHARE: std::ops::RangeInclusive<f64> = 0.6..=1.05;
 pub(crate) struct Disk {
     pub(crate) iops: Option<NonZeroU32>,
     pub(crate) bandwidth: Option<Bandwidth>,
+    /// Whether a run is to find the limits.
+    #[serde(skip_deserializing, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_auto: bool,
 }
 
 impl Disk {
@@ -40,7 +43,7 @@ impl Disk {
 
 impl Shorthand for Disk {
     type Full = Self;
-    const EXPECTED: &str = "\"hdd\", \"ssd\", or a table such as { iops = 500 }";
+    const EXPECTED: &str = "\"hdd\", \"ssd\", \"auto\", or a table such as { iops = 500 }";
 
     fn from_full(disk: Self) -> Self {
         disk
@@ -49,6 +52,7 @@ impl Shorthand for Disk {
     /// Random reads and streaming of a 7,200 rpm disk, and of a SATA flash drive.
     fn from_word(profile: &str) -> Option<Self> {
         let (iops, megabytes) = match profile {
+            "auto" => return Some(Self { is_auto: true, ..Self::default() }),
             "hdd" => (150, 150),
             "ssd" => (20_000, 500),
             _ => return None,
@@ -56,6 +60,7 @@ impl Shorthand for Disk {
         Some(Self {
             iops: NonZeroU32::new(iops),
             bandwidth: Some(Bandwidth(megabytes * 1_000_000)),
+            is_auto: false,
         })
     }
 }
@@ -63,6 +68,7 @@ impl Shorthand for Disk {
 impl fmt::Display for Disk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.iops, self.bandwidth) {
+            _ if self.is_auto => f.write_str("sized at the start"),
             (None, None) => f.write_str("unthrottled"),
             (Some(iops), None) => write!(f, "{iops} IOPS"),
             (None, Some(bandwidth)) => write!(f, "{bandwidth}"),

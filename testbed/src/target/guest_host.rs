@@ -16,7 +16,7 @@ use crate::agent::{Call, Peer};
 use crate::guest::{CpuWait, Monitor};
 use crate::spec::guest_layout::{FILES, GUEST_ADDRESS};
 use crate::spec::{Disk, Place};
-use crate::sys::CpuSplit;
+use crate::sys::{self, CpuSplit};
 
 pub(super) struct GuestHost<'s> {
     server: Rc<dyn Peer + 's>,
@@ -101,6 +101,10 @@ impl<'s> Host<'s> for GuestHost<'s> {
 
     fn has_own_disk(&self) -> bool {
         true
+    }
+
+    fn use_any_cpu(&self) -> Result<()> {
+        Ok(sys::unpin(self.qemu)?)
     }
 
     fn make_room_for_server(&mut self) -> Result<f64> {

@@ -125,6 +125,11 @@ pub(crate) trait Host<'s> {
         false
     }
 
+    /// Lets a guest leave its own CPUs, for work in which nothing is timed.
+    fn use_any_cpu(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Fits a guest's cache around a server that has just started. It returns the MiB of programs'
     /// memory that the system will count as cache.
     fn make_room_for_server(&mut self) -> Result<f64> {

@@ -56,7 +56,7 @@ impl<'de> Deserialize<'de> for AgentChoice {
 const COMMON_KEYS: [&str; 7] =
     ["kind", "label", "memory", "disk", "pressure", "before_trial", "during_trial"];
 // The keys of each kind of target, besides those.
-const KERNEL_KEYS: [&str; 11] = [
+const KERNEL_KEYS: [&str; 12] = [
     "kernel",
     "modules",
     "cache",
@@ -65,6 +65,7 @@ const KERNEL_KEYS: [&str; 11] = [
     "append",
     "set",
     "own_read_ahead",
+    "own_watermark_boost",
     "programs",
     "cgroup",
     "boot_timeout",
@@ -122,6 +123,8 @@ pub(crate) struct TargetSettings {
     pub(crate) set: Option<Tunables>,
     /// Whether scenarios get the kernel's own read-ahead, and not the same in every kernel.
     pub(crate) own_read_ahead: Option<bool>,
+    /// Whether a guest with a `cache` keeps the kernel's own watermark boost.
+    pub(crate) own_watermark_boost: Option<bool>,
     pub(crate) programs: Option<Vec<String>>,
     pub(crate) cgroup: Option<Limits>,
     pub(crate) boot_timeout: Option<Span>,
@@ -204,6 +207,11 @@ impl TargetSettings {
                     "{size} of {key} is too little; give a unit, as in \"128MiB\""
                 )));
             }
+        }
+        if self.cgroup.is_some_and(|limits| limits.disk.is_auto) {
+            return Err(Error::input(
+                "a cgroup's disk cannot be \"auto\"; give its limits, or size the target's own disk",
+            ));
         }
         if self.cpus.is_some_and(|cpus| !(1..=MOST_GUEST_CPUS).contains(&cpus)) {
             return Err(Error::input(format!("cpus must be from 1 to {MOST_GUEST_CPUS}")));

@@ -3,6 +3,7 @@
 mod cache;
 mod ops;
 mod scenario;
+mod side_by_side;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
@@ -10,6 +11,7 @@ use trial::units::Size;
 use trial::{Benchmark, Facts, Measurement, Result};
 
 pub(crate) use scenario::ScenarioBench;
+pub(crate) use side_by_side::Catalogue;
 
 use super::{Bench, Subject};
 use crate::agent::requests::Confined;

@@ -92,7 +92,11 @@ fn ask(scenario: &Scenario, host: &dyn Host) -> Result<(Outcome, Facts)> {
         .call(StageScenario { text: scenario.text().into(), place: host.place().clone() })
 }
 
-fn record(scenario: &Scenario, (outcome, disk): (Outcome, Facts), measurement: &mut Measurement) {
+pub(super) fn record(
+    scenario: &Scenario,
+    (outcome, disk): (Outcome, Facts),
+    measurement: &mut Measurement,
+) {
     let mut settings = measurement.environment.clone();
     settings.extend(disk);
     scenario.record(&outcome, &settings, measurement);

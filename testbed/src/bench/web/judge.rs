@@ -1,6 +1,6 @@
 //! The doubts and findings of a web trial, from what it recorded.
 
-use loadgen::{Failure, Outcome};
+use loadgen::{Failure, Outcome, Report};
 use trial::units::{figure, rounded_size};
 use trial::{Finding, Measurement, Warning, codes, environment, metrics};
 
@@ -35,6 +35,11 @@ pub(super) fn window(
         measurement.warnings.extend(cache_taken(readings).filter(|_| !is_meant_to_write));
     }
     measurement.warnings.extend(host_busy(measurement));
+    wrong_bytes(report, measurement);
+    measurement.warnings.extend(emulated_cpu_bound(measurement));
+}
+
+pub(super) fn wrong_bytes(report: &Report, measurement: &mut Measurement) {
     let is_wrong = |outcome: &str| {
         [Outcome::Corrupt, Outcome::Malformed].iter().any(|wrong| wrong.to_string() == outcome)
     };
@@ -45,13 +50,6 @@ pub(super) fn window(
         measurement
             .fail(format!("the server sent {count} replies with the wrong bytes: {}", told(wrong)));
     }
-    if is_bound_by_emulated_cpu(measurement) {
-        measurement.warn(Warning::new(
-            codes::EMULATED_CPU_BOUND,
-            "the emulated CPU was the bottleneck, so this throughput would not hold on a real one",
-            "throttle the disk more, or use KVM",
-        ));
-    }
 }
 
 /// `3 got status 301 in place of the file, 1 timed out`.
@@ -60,7 +58,7 @@ pub(super) fn told<'a>(failures: impl IntoIterator<Item = &'a Failure>) -> Strin
     each.collect::<Vec<_>>().join(", ")
 }
 
-fn has(measurement: &Measurement, code: &str) -> bool {
+pub(super) fn has(measurement: &Measurement, code: &str) -> bool {
     measurement.warnings.iter().any(|warning| warning.code == code)
 }
 
@@ -116,11 +114,18 @@ fn other_disk_reads(readings: &Readings, seconds: f64) -> Option<Warning> {
     )
 }
 
-fn is_bound_by_emulated_cpu(measurement: &Measurement) -> bool {
+pub(super) fn emulated_cpu_bound(measurement: &Measurement) -> Option<Warning> {
     let share = |metric| measurement.get(metric).unwrap_or(0.0);
     let machine = share(&metrics::CPU_USER) + share(&metrics::CPU_SYSTEM);
-    measurement.environment.get(environment::EMULATED).is_some_and(|emulated| emulated == "yes")
-        && machine.max(share(&metrics::SERVER_CPU)) > CPU_BOUND_SHARE
+    let is_emulated =
+        measurement.environment.get(environment::EMULATED).is_some_and(|is| is == "yes");
+    (is_emulated && machine.max(share(&metrics::SERVER_CPU)) > CPU_BOUND_SHARE).then(|| {
+        Warning::new(
+            codes::EMULATED_CPU_BOUND,
+            "the emulated CPU was the bottleneck, so this throughput would not hold on a real one",
+            "throttle the disk more, as `disk = \"auto\"` does, or use KVM",
+        )
+    })
 }
 
 /// Sets the server's disk reads against those of the cache model.

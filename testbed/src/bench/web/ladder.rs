@@ -3,7 +3,7 @@
 use trial::units::{Rate, Span, figure};
 use trial::{Error, Measurement, Result, Status, codes, metrics};
 
-use super::Workload;
+use super::{Workload, judge, two_figures};
 use crate::bench::Subject;
 
 const RUNGS: usize = 4;
@@ -11,8 +11,8 @@ const RUNGS: usize = 4;
 /// The ladder runs from this share of the slowest server's capacity to this of the fastest's.
 const BOTTOM: f64 = 0.5;
 const TOP: f64 = 2.0;
-/// These connections are enough to keep a throttled disk busy.
-const CONNECTIONS: usize = 32;
+/// Where an emulated CPU is the limit, the ladder ends at this share of the slowest server's peak.
+const UNDER_CPU_LIMIT: f64 = 0.5;
 const LONGEST_PROBE: Span = Span::from_millis(3000);
 const MOST_HALVINGS: usize = 6;
 
@@ -34,11 +34,10 @@ impl Workload {
         notices: &mut Vec<String>,
     ) -> Result<Vec<Rate>> {
         let mut capacities = Vec::new();
-        let mut last_cause = None;
+        let (mut last_cause, mut cpu_limit) = (None, f64::INFINITY);
         for server in &self.servers {
-            let mut flat_out = self.load.flat_out(self.within_servers_caps(CONNECTIONS));
-            flat_out.duration = flat_out.duration.min(Some(LONGEST_PROBE));
-            let measurement = self.trial(subject, server, &flat_out, false)?;
+            let length = self.load.duration.map_or(LONGEST_PROBE, |own| own.min(LONGEST_PROBE));
+            let measurement = self.trial(subject, server, &self.flat_out_for(length), false)?;
             match measurement.get(&metrics::GOODPUT).filter(|&goodput| goodput > 0.0) {
                 Some(capacity) => {
                     note(format!(
@@ -46,6 +45,9 @@ impl Workload {
                         self.server_name(server),
                         figure(capacity)
                     ));
+                    if is_cpu_bound(&measurement) {
+                        cpu_limit = cpu_limit.min(UNDER_CPU_LIMIT * capacity);
+                    }
                     capacities.push((capacity, server));
                 }
                 None => last_cause = measurement.cause,
@@ -60,17 +62,24 @@ impl Workload {
             )));
         };
 
-        let (mut top, mut is_host_busy) = (TOP * most, false);
+        let (mut top, mut is_host_busy) = (cpu_limit.min(TOP * most), false);
+        let mut is_cpu_limited = top < TOP * most;
         for halvings in 0..=MOST_HALVINGS {
             let mut gives_out = || {
                 let probe = self.trial(subject, slowest, &self.measured(round(top)), false)?;
                 is_host_busy |=
                     probe.warnings.iter().any(|warning| warning.code == codes::HOST_BUSY);
-                Ok::<_, Error>(generator_gave_out(&probe))
+                is_cpu_limited |= is_cpu_bound(&probe);
+                Ok::<_, Error>(generator_gave_out(&probe) || is_cpu_bound(&probe))
             };
             // Once may be a hiccup of the machine's.
             if !(gives_out()? && gives_out()?) {
-                if halvings > 0 {
+                if is_cpu_limited {
+                    notices.push(format!(
+                        "The rates stop at {}, where the emulated CPU still keeps up, so the servers may not saturate; `disk = \"auto\"` makes the disk their limit.",
+                        round(top)
+                    ));
+                } else if halvings > 0 {
                     // Just under its limit, the generator would still give out now and then.
                     top /= 2.0;
                     notices.push(format!(
@@ -87,11 +96,18 @@ impl Workload {
             true => {
                 "cannot find rates, because other work on the host keeps the load generator from a CPU; stop it"
             }
+            false if is_cpu_limited => {
+                "cannot find rates, because the emulated CPU is always busy; list them, or use KVM"
+            }
             false => {
                 "cannot find rates, because the load generator keeps falling behind; stop other work"
             }
         }))
     }
+}
+
+fn is_cpu_bound(measurement: &Measurement) -> bool {
+    judge::has(measurement, codes::EMULATED_CPU_BOUND)
 }
 
 fn generator_gave_out(measurement: &Measurement) -> bool {
@@ -107,9 +123,8 @@ fn ladder(bottom: f64, top: f64) -> Vec<Rate> {
     (0..RUNGS).map(rung).collect()
 }
 
-/// Rounds a rate to two figures.
 fn round(rate: f64) -> Rate {
-    Rate(format!("{rate:.1e}").parse().unwrap_or(rate))
+    Rate(two_figures(rate))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Web trials: a server under load, at one rate or in a search for its highest.
 
+mod capacity;
 mod judge;
 mod kernel_tls;
 mod ladder;
@@ -15,12 +16,14 @@ mod writes;
 
 use std::time::Duration;
 
+use fileset::Random;
 use loadgen::{Load, Search};
 use server_variants::Tls;
 use tls::Identity;
 use trial::units::Rate;
 use trial::{Benchmark, ErrorKind, Measurement, Result, Status, Warning, codes, metrics};
 
+pub(crate) use capacity::{Demand, two_figures};
 pub use settings::LoadSettings;
 pub(crate) use workload::{SHUFFLE_BRANCH, Workload};
 
@@ -32,6 +35,7 @@ use crate::spec::{Equipment, Program};
 use crate::target::{Host, Outline};
 use rates::Rates;
 use window::WebTrial;
+use workload::FLAT_OUT_BRANCH;
 
 const TRIES_IN_A_SEARCH: u32 = 12;
 
@@ -68,9 +72,17 @@ impl Workload {
         let (outline, threads) = (subject.outline(), self.settings.threads);
         let warmup = self.warmup(outline.cache_bytes)?;
         let (warmup, fill) = (&warmup, self.fill(load));
+        let flat_out = self.settings.flat_out.filter(|_| load.rate.is_some()).map(|length| {
+            // The window's own requests would find its files cached.
+            let mut load = self.flat_out_for(length);
+            load.seed = Random::new(load.seed).bits(FLAT_OUT_BRANCH);
+            load.playlist.take_if(|list| list.variety().is_none());
+            load
+        });
+        let flat_out = flat_out.as_ref();
         let mut measurement = subject.trial(|host, measurement| {
             let (provisions, fill) = (&self.provisions(server, host)?, fill.as_ref());
-            WebTrial { server, provisions, warmup, load, fill, threads, traced, outline }
+            WebTrial { server, provisions, warmup, load, flat_out, fill, threads, traced, outline }
                 .run(host, measurement)
         })?;
         measurement.warnings.extend(load.rate.and_then(|rate| self.doubt_about_replay(rate)));
@@ -114,6 +126,7 @@ impl Workload {
         Ok(outline.typical_start
             + Duration::from_secs_f64(warmup_requests as f64 / outline.typical_peak_rps)
             + self.load.duration.map_or(Duration::ZERO, |span| span.0)
+            + self.settings.flat_out.map_or(Duration::ZERO, |span| span.0)
             + self.load.timeout.0 / 2)
     }
 }

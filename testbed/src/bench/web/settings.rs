@@ -135,6 +135,9 @@ pub struct LoadSettings {
     #[arg(skip)]
     #[serde(deserialize_with = "shorthand::deserialize")]
     pub(crate) sessions: Option<Sessions>,
+    /// How long load is sent flat out after the window, to measure capacity.
+    #[arg(skip)]
+    pub(super) flat_out: Option<Span>,
     /// The rate at which new files are written during the window.
     #[arg(skip)]
     pub(super) fill: Option<Bandwidth>,
@@ -271,6 +274,7 @@ impl LoadSettings {
             ("resumption", text(load.tls.no_resumption.then_some("off"))),
             ("drift", text(load.drift)),
             ("fill", text(self.fill)),
+            ("flat_out", text(self.flat_out)),
             ("warmup", text(self.warmup)),
             ("mean_requests", text(load.sessions.map(|sessions| sessions.mean_requests))),
             ("max_requests", text(load.sessions.map(|sessions| sessions.max_requests))),
@@ -316,6 +320,9 @@ impl LoadSettings {
         // What was made of the logs is told with the file set.
         let understood = Some(self.apply(&mut load, replayed)?).filter(|_| replayed.is_none());
         load.drift.map(recovery::check).transpose()?;
+        if self.flat_out.is_some_and(|length| length.0.is_zero()) {
+            return Err(Error::input("flat_out must be longer than no time; or leave it out"));
+        }
         let seconds = load.duration.map_or(0.0, |span| span.0.as_secs_f64());
         if self.fill.is_some_and(|rate| !(1.0..=MOST_FILLED).contains(&(rate.0 as f64 * seconds))) {
             return Err(Error::input("a fill must write something in a window, and at most 1 TiB"));

@@ -9,7 +9,7 @@ use trial::metrics::Role;
 use trial::{Error, ErrorKind, Measurement, Result, metrics};
 
 use super::kernel_tls::KernelTls;
-use super::{judge, recovery, writes};
+use super::{capacity, judge, recovery, writes};
 use crate::agent::Call;
 use crate::agent::requests::*;
 use crate::spec::Fill;
@@ -22,6 +22,8 @@ pub(super) struct WebTrial<'a> {
     pub(super) provisions: &'a Provisions,
     pub(super) warmup: &'a Load,
     pub(super) load: &'a Load,
+    /// What is sent after the window, to measure capacity.
+    pub(super) flat_out: Option<&'a Load>,
     pub(super) fill: Option<&'a Fill>,
     /// The generator's threads; `None` for as many as it has CPUs to itself.
     pub(super) threads: Option<usize>,
@@ -33,6 +35,8 @@ pub(super) struct WebTrial<'a> {
 pub(super) struct Window {
     pub(super) report: Report,
     pub(super) readings: Readings,
+    server: ServerId,
+    address: SocketAddr,
     /// The server's own counts before and after, if it keeps any.
     stats: Option<(Stats, Stats)>,
     trace: Option<Measurement>,
@@ -70,7 +74,28 @@ impl WebTrial<'_> {
             judge::against_lru(measurement, window.report.duration_s, self.writes());
         }
         self.load.drift.into_iter().for_each(|drift| recovery::record(drift, measurement));
-        Ok(())
+        self.flat_out.map_or(Ok(()), |load| self.measure_capacity(load, &window, host, measurement))
+    }
+
+    /// It goes on from the state that the window left.
+    fn measure_capacity(
+        &self,
+        load: &Load,
+        &Window { server, address, .. }: &Window,
+        host: &mut dyn Host,
+        measurement: &mut Measurement,
+    ) -> Result<()> {
+        let (agent, generator) = (host.server_agent(), host.generator_agent());
+        let mut aimed = self.aimed(load, address);
+        aimed.threads = self.threads.unwrap_or(host.generator_threads());
+        let request = SendLoad { load: generator.call(PrepareLoad { load: aimed.into() })? };
+        host.throttle(true)?;
+        let sampler = agent.call(StartSampling { server, window: length(load) })?;
+        let report =
+            generator.call_watching(request, length(load) + load.timeout.0, Some(&*agent))?;
+        capacity::record(&report, &agent.call(FinishSampling { sampler })?, measurement);
+        // If the server died, that is the cause to tell.
+        agent.call(ServerStats { server }).map(drop)
     }
 
     fn writes(&self) -> bool {
@@ -151,7 +176,16 @@ impl WebTrial<'_> {
         host.throttle(false)?;
         let stats = match agent.call(ServerStats { server }) {
             Err(loss) if loss.kind() == ErrorKind::Subject => {
-                return Ok(Window { report, readings, stats: None, trace: None, loss: Some(loss) });
+                let loss = Some(loss);
+                return Ok(Window {
+                    report,
+                    readings,
+                    server,
+                    address,
+                    stats: None,
+                    trace: None,
+                    loss,
+                });
             }
             stats_after => stats_before.zip(stats_after?),
         };
@@ -163,7 +197,7 @@ impl WebTrial<'_> {
             writes::record(fill, agent.call(FinishFill {})?, measurement);
         }
         let trace = tracer.map(|tracer| agent.call(FinishTracing { tracer })).transpose()?;
-        Ok(Window { report, readings, stats, trace, loss: None })
+        Ok(Window { report, readings, server, address, stats, trace, loss: None })
     }
 
     fn record(

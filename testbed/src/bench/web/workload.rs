@@ -27,6 +27,7 @@ const MOST_RATES_WALKED: usize = 16;
 const WARMUP_BRANCH: u64 = 5;
 pub(crate) const SHUFFLE_BRANCH: u64 = 6;
 const FILL_BRANCH: u64 = 8;
+pub(super) const FLAT_OUT_BRANCH: u64 = 9;
 
 /// The web trials of an experiment. There are none if it has no server.
 #[derive(Clone, Debug)]

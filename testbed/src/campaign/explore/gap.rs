@@ -63,7 +63,7 @@ impl Yardstick {
     }
 
     pub(super) fn disk(&self) -> Disk {
-        Disk { iops: self.iops.try_into().ok(), bandwidth: Some(self.bandwidth) }
+        Disk { iops: self.iops.try_into().ok(), bandwidth: Some(self.bandwidth), is_auto: false }
     }
 
     /// How long the disk takes: so much for each request, and so much for each byte.

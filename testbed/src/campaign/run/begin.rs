@@ -7,6 +7,7 @@ use trial::units::Rate;
 use trial::{Context, Result};
 
 use super::Runner;
+use crate::spec::Disk;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Resume {
@@ -32,6 +33,9 @@ pub(crate) struct Settled {
     /// How the targets fell short of the experiment. Rates suit only targets that fall short alike.
     shortfalls: Vec<String>,
     rates: Vec<Rate>,
+    /// What `disk = "auto"` stood for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    disk: Option<Disk>,
     /// How far a run has got, if its trials do not tell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     checkpoint: Option<Value>,
@@ -58,6 +62,12 @@ impl Runner<'_> {
         Ok(runs
             .filter(|(_, settled): &(Run, Settled)| settled.shortfalls == self.notices)
             .collect())
+    }
+
+    /// The disk that the latest run of this experiment was given, if it left that open.
+    pub(super) fn earlier_disk(&self) -> Result<Option<Disk>> {
+        let disk = |run: &Run| serde_json::from_str::<Settled>(&run.about.plan).ok()?.disk;
+        Ok(self.own_runs()?.iter().find_map(disk))
     }
 
     pub(crate) fn begin(&self, purpose: &str, subjects: &[usize], resume: Resume) -> Result<Begun> {
@@ -112,6 +122,7 @@ impl Runner<'_> {
             labels,
             shortfalls: self.notices.clone(),
             rates,
+            disk: self.sized_disk,
             checkpoint: None,
         };
         let mut about = NewRun::new(&experiment.name, &self.context.options.command);

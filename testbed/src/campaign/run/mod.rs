@@ -1,8 +1,10 @@
 //! Runs an experiment: shuffled rounds of trials, each saved as soon as it ends.
 
 mod begin;
+mod disk;
 mod interval_log;
 mod labels;
+mod pace;
 mod rounds;
 
 use std::cell::{Cell, RefCell};
@@ -17,13 +19,14 @@ use fileset::FileSet;
 use trial::{Result, Trial};
 
 pub(super) use begin::{Begun, Resume};
+pub(super) use rounds::{MOST_ATTEMPTS, shuffled};
 
 use crate::bench::{self, Subject};
 use crate::experiment::Experiment;
 use crate::guest::Artifacts;
-use crate::spec::Equipment;
 use crate::spec::server::Server;
-use crate::target::{Brief, Provider, Target, TargetSettings, ThisMachine};
+use crate::spec::{Disk, Equipment};
+use crate::target::{Brief, Outline, Provider, Target, TargetSettings, ThisMachine};
 use crate::wait::check_stop;
 
 #[derive(Clone, Debug, Default)]
@@ -54,6 +57,8 @@ pub enum Progress<'a> {
     Extended {
         by: usize,
     },
+    /// How long the trials that are sure to come should take.
+    TimeLeft(Duration),
     Starting(&'a Trial),
     Saved(&'a Trial),
 }
@@ -101,6 +106,9 @@ pub(super) struct Runner<'a> {
     pub(super) artifacts: Artifacts<'a>,
     /// The file set is held to the end: another run's evictions would spoil this one's cache.
     files: Option<FileSet>,
+    /// What `disk = "auto"` stands for.
+    sized_disk: Option<Disk>,
+    are_servers_checked: bool,
     notices: Vec<String>,
     /// These keep its runs from being forgotten under it.
     claims: RefCell<Vec<Claim>>,
@@ -136,6 +144,8 @@ impl<'a> Runner<'a> {
             store: Default::default(),
             artifacts: Artifacts { root, stop: context.stop },
             files: None,
+            sized_disk: None,
+            are_servers_checked: false,
             notices: Vec::new(),
             claims: RefCell::default(),
             turn: Cell::default(),
@@ -146,6 +156,16 @@ impl<'a> Runner<'a> {
     pub(super) fn for_many_kernels(mut self) -> Self {
         self.brief.has_many_kernels = true;
         self
+    }
+
+    /// Readies the runner for targets that have run their servers before.
+    pub(super) fn with_servers_checked(mut self) -> Self {
+        self.are_servers_checked = true;
+        self
+    }
+
+    pub(super) fn outline(&self, subject: usize) -> &Outline {
+        self.subjects[subject].target.outline()
     }
 
     /// Readies the runner for work in which its targets are also explored.
@@ -179,12 +199,12 @@ impl<'a> Runner<'a> {
 
     /// Makes the tables' targets ready, and returns their places among the subjects.
     pub(super) fn add(&mut self, tables: &[TargetSettings]) -> Result<Range<usize>> {
-        let Context { experiment, provider, stop, .. } = self.context;
+        let Context { experiment, provider, .. } = self.context;
         let (mut targets, mut their_tables) = (Vec::new(), Vec::new());
         if self.subjects.is_empty() {
             self.note("preparing the targets".into());
         }
-        for (table, settings) in tables.iter().enumerate() {
+        for (table, settings) in self.with_disks_sized(tables)?.iter().enumerate() {
             targets.extend(provider.prepare(settings, &self.brief, &self.artifacts)?);
             their_tables.resize(targets.len(), table);
         }
@@ -205,22 +225,26 @@ impl<'a> Runner<'a> {
                 self.notices.push(notice.clone());
             }
         }
-        if self.files.is_none() && targets.iter().any(|target| target.needs_files_here()) {
-            let folder = self.artifacts.root.join(self.brief.file_set_folder());
-            self.note(format!("preparing the file set in {}", folder.display()));
-            self.files = Some(FileSet::create(&folder, self.brief.catalog.recipe(), stop)?.0);
-        }
         let first = self.subjects.len();
         for ((mut target, label), table) in targets.into_iter().zip(labels).zip(their_tables) {
-            if let Some(files) = &self.files {
-                target.install(files, &self.artifacts)?;
-            }
+            self.install(&mut *target)?;
             self.subjects.push(Labelled { target, label, table });
         }
-        if first == 0 {
+        if !std::mem::replace(&mut self.are_servers_checked, true) {
             self.check_servers()?;
         }
         Ok(first..self.subjects.len())
+    }
+
+    /// Gives a target the file set, which is made for the first that needs it here.
+    fn install(&mut self, target: &mut dyn Target) -> Result<()> {
+        if self.files.is_none() && target.needs_files_here() {
+            let folder = self.artifacts.root.join(self.brief.file_set_folder());
+            self.note(format!("preparing the file set in {}", folder.display()));
+            let recipe = self.brief.catalog.recipe();
+            self.files = Some(FileSet::create(&folder, recipe, self.context.stop)?.0);
+        }
+        self.files.as_ref().map_or(Ok(()), |files| target.install(files, &self.artifacts))
     }
 
     /// A target that takes a reboot to reach is left to its first trial, which checks the same.

@@ -1,16 +1,17 @@
 //! Which trial comes when.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use analysis::{Results, RunId};
 use fileset::Random;
 use trial::{Benchmark, Measurement, Result, Status, Trial, Warning, codes, metrics};
 
+use super::pace::Pace;
 use super::{Begun, Progress, Runner, interval_log};
 use crate::bench::{Bench, SHUFFLE_BRANCH};
 
 /// An invalid trial is the instrument's fault, and mostly a passing one, so it is tried this often.
-const MOST_ATTEMPTS: u32 = 3;
+pub(crate) const MOST_ATTEMPTS: u32 = 3;
 
 impl Runner<'_> {
     /// A campaign's runs stay open until it has judged them, which is no doubt about their trials.
@@ -57,6 +58,10 @@ impl Runner<'_> {
         let least = configurations.len() * settings.repeats.min as usize;
         self.announce(run, &benches, least.saturating_sub(already))?;
 
+        let mut pace = Pace::default();
+        let guess = |&(place, bench): &(usize, &dyn Bench)| {
+            bench.typical_time(self.outline(subjects[place])).unwrap_or_default()
+        };
         for repeat in 1..=settings.repeats.max {
             let (done, is_extra) = (stored()?, repeat > settings.repeats.min);
             // A benchmark goes on for all labels while any needs it, so that they stay interleaved.
@@ -80,9 +85,16 @@ impl Runner<'_> {
             if is_extra {
                 self.extend(round.len());
             }
-            for &(place, bench) in round {
+            for (turn, &one @ &(place, bench)) in round.iter().enumerate() {
+                let time = |one: &(usize, &dyn Bench)| pace.of(&one.1.benchmark(), guess(one));
+                let whole_round: Duration = configurations.iter().map(time).sum();
+                let left = round[turn..].iter().copied().map(time).sum::<Duration>()
+                    + whole_round.saturating_mul(settings.repeats.min.saturating_sub(repeat));
+                (self.context.progress)(Progress::TimeLeft(left));
+                let start = Instant::now();
                 let attempts = attempts(&done[place], &bench.benchmark(), repeat);
                 self.run_trial_within(attempts, run, subjects[place], bench, repeat)?;
+                pace.note(bench.benchmark(), guess(one), start.elapsed());
             }
         }
         Ok(())
@@ -99,7 +111,7 @@ impl Runner<'_> {
     }
 
     /// Saves the first attempt that is not invalid, or else the last, with the count of the others.
-    fn run_trial_within(
+    pub(crate) fn run_trial_within(
         &self,
         attempts: u32,
         run: RunId,
@@ -125,9 +137,13 @@ impl Runner<'_> {
             causes.push(cause);
         };
         record_attempts(&causes, &mut trial.measurement);
+        self.save(run, subject, trial)
+    }
+
+    pub(crate) fn save(&self, run: RunId, subject: usize, mut trial: Trial) -> Result<Measurement> {
         self.context.experiment.mark_headlines(&mut trial.measurement);
         interval_log::set_aside(&self.context.options.store, run, &mut trial)?;
-        self.store()?.save(run, label, &trial)?;
+        self.store()?.save(run, &self.subjects[subject].label, &trial)?;
         (self.context.progress)(Progress::Saved(&trial));
         Ok(trial.measurement)
     }
@@ -161,7 +177,7 @@ fn record_attempts(causes: &[String], measurement: &mut Measurement) {
 }
 
 /// Each round has its own order, so that drift falls on all configurations alike.
-fn shuffled<T>(items: &[T], seed: u64, round: u32) -> Vec<&T> {
+pub(crate) fn shuffled<T>(items: &[T], seed: u64, round: u32) -> Vec<&T> {
     let random = Random::new(seed).branch(SHUFFLE_BRANCH).branch(round.into());
     let mut keyed: Vec<_> =
         items.iter().zip(0..).map(|(item, index)| (random.bits(index), item)).collect();

@@ -11,6 +11,7 @@ use loadgen::{Load, Report};
 use probes::Outcome;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use trial::environment::Setting;
 use trial::{
     Breakdown, Error, Facts, Finding, Measurement, Result, Warning, codes, environment, metrics,
 };
@@ -51,11 +52,18 @@ pub(super) struct System {
     failed_share: f64,
     emulated: bool,
     cpu_share: f64,
+    /// Whether the CPU is instead as busy as the load is near the capacity.
+    cpu_follows_load: bool,
     /// The send method under which the cache probe finds that small files are evicted.
     evicts_under: Option<String>,
     /// What every scenario costs here. With none, no scenario can be assessed.
     scenario_cost: Option<f64>,
     boots: bool,
+    /// Whether multi-generational LRU is on unless it is set, and the share of the capacity that it leaves.
+    has_mglru_on: Option<bool>,
+    mglru_leaves: f64,
+    /// The share of the capacity that is left when descriptors are not kept.
+    reopening_leaves: f64,
     /// What it makes of generated patterns.
     quirks: Vec<Quirk>,
 }
@@ -75,9 +83,13 @@ impl Default for System {
             failed_share: 0.0,
             emulated: false,
             cpu_share: 0.5,
+            cpu_follows_load: false,
             evicts_under: None,
             scenario_cost: None,
             boots: true,
+            has_mglru_on: None,
+            mglru_leaves: 1.0,
+            reopening_leaves: 1.0,
             quirks: Vec::new(),
         }
     }
@@ -118,9 +130,18 @@ impl Provider for Fakes {
         let outlines = target::outlines(settings, brief.bases)?;
         let fake = |(source, outline): (&Source, Outline)| {
             let fingerprint = [("kernel".into(), format!("{source:?}"))].into();
-            let identity = Identity { release: source.name(), fingerprint, ..Identity::default() };
+            let mut identity =
+                Identity { release: source.name(), fingerprint, ..Identity::default() };
+            identity.label = settings.label.clone().filter(|_| !brief.has_many_kernels);
+            identity.family = settings.label.clone().filter(|_| brief.has_many_kernels);
+            let mut system = System::of(source);
+            if let Some(value) =
+                settings.set.as_ref().and_then(|set| set.0.get(Setting::MULTI_GEN_LRU.path))
+            {
+                system.has_mglru_on = Some(value == "y");
+            }
             Box::new(Fake {
-                system: System::of(source),
+                system,
                 outline,
                 identity,
                 trials: self.trials.clone(),
@@ -165,6 +186,11 @@ impl Target for Fake {
         let noise = Random::new(1).bits(trial) as f64 / u64::MAX as f64 - 0.5;
         system.capacity *=
             (1.0 + system.scatter * noise) * if trial < system.bad_spell { 0.5 } else { 1.0 };
+        if let Some(is_on) = system.has_mglru_on {
+            let flags = if is_on { "0x0003" } else { "0x0000" };
+            measurement.environment.insert(Setting::MULTI_GEN_LRU.key.into(), flags.into());
+            system.capacity *= if is_on { system.mglru_leaves } else { 1.0 };
+        }
         if system.hiccups.contains(&trial) {
             system.generator_limit = 0.0;
         }
@@ -182,7 +208,13 @@ impl Target for Fake {
         let counting = Counting::boot(system.quirks.clone(), trial, self.clock.clone());
         work(
             &mut FakeHost(
-                Rc::new(FakeAgent { system, counting, loads: RefCell::default() }),
+                Rc::new(FakeAgent {
+                    system,
+                    counting,
+                    loads: RefCell::default(),
+                    reopens: Cell::new(false),
+                    utilisation: Cell::new(0.0),
+                }),
                 place,
             ),
             measurement,
@@ -218,21 +250,28 @@ struct FakeAgent {
     system: System,
     counting: Counting,
     loads: RefCell<Table<LoadId, Load>>,
+    reopens: Cell<bool>,
+    /// The last load's share of the capacity.
+    utilisation: Cell<f64>,
 }
 
 impl Peer for FakeAgent {
     fn answer(&self, request: AnyRequest, _: Duration, _: Option<&dyn Peer>) -> Result<Value> {
         match request {
-            AnyRequest::StartServer(request) => request.answer(|StartServer { place, .. }| {
-                let address = (place.address, place.port).into();
-                Ok(Started {
-                    server: 1.into(),
-                    address,
-                    pid: None,
-                    version: None,
-                    lets_writeback_pass: false,
+            AnyRequest::StartServer(request) => {
+                request.answer(|StartServer { place, server, .. }| {
+                    self.reopens
+                        .set(server.parameters().get("open_files").is_some_and(|kept| kept == "0"));
+                    let address = (place.address, place.port).into();
+                    Ok(Started {
+                        server: 1.into(),
+                        address,
+                        pid: None,
+                        version: None,
+                        lets_writeback_pass: false,
+                    })
                 })
-            }),
+            }
             AnyRequest::ServerStats(request) => request.answer(|_| Ok(None)),
             AnyRequest::PrepareLoad(request) => {
                 request.answer(|request| Ok(self.loads.borrow_mut().add(*request.load)))
@@ -269,7 +308,10 @@ impl FakeAgent {
     /// One second of a server that is quick until it saturates.
     fn report(&self, load: &Load) -> Report {
         let System { capacity, generator_limit, failed_share, .. } = self.system;
+        let capacity =
+            capacity * if self.reopens.get() { self.system.reopening_leaves } else { 1.0 };
         let rate = load.rate.map_or(capacity, |rate| rate.0);
+        self.utilisation.set((rate / capacity).min(1.0));
         let lag = (rate > generator_limit)
             .then(|| Warning::invalidating(codes::GENERATOR_LAG, "late", ""));
         let failed = (1000.0 * failed_share) as u64;
@@ -292,10 +334,19 @@ impl FakeAgent {
                 (Counter::Seconds, 1.0),
                 (Counter::ServerBlocksIn, SERVER_READS),
                 (Counter::BlocksIn, SERVER_READS * (1.0 + self.system.other_reads)),
+                (Counter::DiskReads, SERVER_READS / 40.0),
+                (Counter::DiskReadKib, SERVER_READS),
                 (Counter::EvictedPages, SERVER_READS / 4.0),
                 (Counter::WrittenMib, self.system.written),
                 (Counter::CpuTicks, 1.0),
-                (Counter::SystemTicks, self.system.cpu_share),
+                (
+                    Counter::SystemTicks,
+                    if self.system.cpu_follows_load {
+                        self.utilisation.get()
+                    } else {
+                        self.system.cpu_share
+                    },
+                ),
             ];
             let levels = [(Counter::PageBytes, 4096.0), (Counter::CacheMib, 32.0)];
             Reading::from_iter(

@@ -7,6 +7,7 @@ mod fake_counts;
 mod plan;
 mod scenarios;
 mod track;
+mod vet;
 mod web;
 
 use std::path::PathBuf;

@@ -1,9 +1,12 @@
 //! The rate ladder, searches, and the doubts and findings of web trials.
 
-use analysis::Summary;
+use analysis::{Conclusion, Rank, Summary};
 use trial::codes;
+use trial::units::Share;
 
 use super::Lab;
+use crate::campaign::run::run_in;
+use crate::experiment::Experiment;
 
 fn summary(system: &str, keys: &str) -> Summary {
     Summary::of(&Lab::of(&[system]).run(&format!("repeats = 1\n{keys}")).unwrap())
@@ -65,7 +68,7 @@ fn the_report_draws_the_miss_curve_wherever_the_model_holds() {
     for (failed_share, is_drawn) in [(0.0, true), (0.005, true), (0.02, false)] {
         let lab = Lab::of(&[&format!("failed_share = {failed_share}")]);
         let results = lab.run("repeats = 1\nload.rates = [100]").unwrap();
-        let page = analysis::report(&lab.store(), results, trial::units::Share(0.05)).unwrap();
+        let page = analysis::report(&lab.store(), results, Share(0.05)).unwrap();
         assert_eq!(page.contains("What ideal caches"), is_drawn, "{failed_share}");
     }
 }
@@ -94,5 +97,66 @@ fn an_invalid_trial_is_tried_again_within_bounds_and_counted() {
             "{system}"
         );
         assert_eq!((lab.fakes.trials.get(), lab.store().run(1).unwrap().trials), (5, counts));
+    }
+}
+
+#[test]
+fn no_ladder_is_made_of_rates_that_an_emulated_cpu_bounds() {
+    let error = Lab::of(&["emulated = true\ncpu_share = 0.95"]).run("").unwrap_err().to_string();
+    assert!(error.contains("the emulated CPU is always busy"), "{error}");
+    let lab = Lab::of(&["scatter = 0\nemulated = true\ncpu_follows_load = true"]);
+    let summary = Summary::of(&lab.run("repeats = 1").unwrap());
+    assert_eq!((rates(&summary), summary.notes.len()), (vec!["120", "250", "380", "500"], 0));
+    assert!(lab.store().run(1).unwrap().about.notices[0].contains("disk = \"auto\""));
+}
+
+fn one_target(lab: &Lab, keys: &str) -> trial::Result<Experiment> {
+    let load = "fileset.size = '256M'\nrepeats = 3\nload = { warmup = 0, rates = [2000] }";
+    Experiment::read(
+        &lab.write("one.toml", &format!("{load}\n[[target]]\nkind = 'vm'\nkernel = '1.0'\n{keys}")),
+    )
+}
+
+#[test]
+fn a_disk_is_sized_once_and_later_runs_keep_it() {
+    let lab = Lab::of(&[""]);
+    let experiment = one_target(&lab, "cache = '32M'\ndisk = 'auto'").unwrap();
+    for (run, trials) in [(1, 1 + 3), (2, 1 + 6)] {
+        lab.with(&experiment, run_in).unwrap();
+        assert_eq!(lab.fakes.trials.get(), trials);
+        assert!(lab.store().run(run).unwrap().about.plan.contains(r#""disk":{"iops":100,"#));
+    }
+}
+
+#[test]
+fn lists_in_a_target_are_swept_and_ranked() {
+    let lab = Lab::of(&["mglru_leaves = 0.7"]);
+    let keys = "cache = ['32M', '48M']\nappend = ['']\nset = { '/sys/kernel/mm/lru_gen/enabled' = ['y', 'n'] }";
+    let experiment = one_target(&lab, keys).unwrap();
+    let all =
+        lab.with(&experiment, run_in).and_then(|run| lab.store().results_of_run(run)).unwrap();
+    let ranks = Rank::all_of(&lab.store(), &all, Share(0.05)).unwrap();
+    assert!(
+        experiment.is_swept() && ranks[..2].iter().all(|rank| rank.label.ends_with("M,lru_gen=n")),
+        "{ranks:?}"
+    );
+    let verdicts = Vec::from_iter(ranks.iter().map(|rank| rank.against_best));
+    assert_eq!(
+        verdicts,
+        [
+            None,
+            Some(Conclusion::NoChange),
+            Some(Conclusion::Regression),
+            Some(Conclusion::Regression)
+        ]
+    );
+
+    for (keys, place) in [
+        ("cache = ['32M', 'big']", "line 7, column 17"),
+        ("cache = []", "line 7, column 9"),
+        ("cache = ['32M', '9']", "line 7"),
+    ] {
+        let error = one_target(&lab, keys).unwrap_err().to_string();
+        assert!(error.contains(place), "{error}");
     }
 }

@@ -10,7 +10,7 @@ use super::disk::{BlockDevice, mount_of};
 use super::read;
 use crate::sys::Kernel;
 
-const SETTINGS: [(&str, &str); 10] = [
+const SETTINGS: [(&str, &str); 12] = [
     ("net.listen_queue", "/proc/sys/net/core/somaxconn"),
     ("cpu.governor", "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"),
     ("cpu.online", "/sys/devices/system/cpu/online"),
@@ -20,6 +20,8 @@ const SETTINGS: [(&str, &str); 10] = [
     ("huge_pages.transparent", "/sys/kernel/mm/transparent_hugepage/enabled"),
     ("huge_pages.reserved", "/proc/sys/vm/nr_hugepages"),
     ("multi_gen_lru", "/sys/kernel/mm/lru_gen/enabled"),
+    ("vm.swappiness", "/proc/sys/vm/swappiness"),
+    ("vm.watermark_boost_factor", "/proc/sys/vm/watermark_boost_factor"),
     ("tcp.congestion_control", "/proc/sys/net/ipv4/tcp_congestion_control"),
 ];
 const QUEUE_SETTINGS: [&str; 3] = ["scheduler", "read_ahead_kb", "max_sectors_kb"];
@@ -37,12 +39,12 @@ pub(crate) fn memory_bytes() -> Result<u64> {
     Ok(Meminfo::current().context("cannot read the size of memory")?.mem_total)
 }
 
-/// This machine's name and hardware, which a guest's results also depend on.
 /// What a program could take, outside any control group.
 pub(crate) fn available_bytes() -> Option<u64> {
     Meminfo::current().ok()?.mem_available
 }
 
+/// This machine's name and hardware, which a guest's results also depend on.
 pub(crate) fn machine() -> String {
     let name = nix::unistd::gethostname().unwrap_or_default();
     let cpus = read("/sys/devices/system/cpu/present").unwrap_or_default();

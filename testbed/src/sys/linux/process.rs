@@ -32,6 +32,16 @@ pub(crate) fn pin(cpus: &[usize]) -> io::Result<()> {
     Ok(sched_setaffinity(THIS_THREAD, &set)?)
 }
 
+/// Lets every thread of a process run wherever this one may.
+pub(crate) fn unpin(process: u32) -> io::Result<()> {
+    let allowed = sched_getaffinity(THIS_THREAD)?;
+    for thread in scheduled_times(process).into_keys() {
+        // A thread may have ended meanwhile, and one that stays pinned is only slower.
+        let _ = sched_setaffinity(Pid::from_raw(thread), &allowed);
+    }
+    Ok(())
+}
+
 /// When the calling thread ends.
 pub(in crate::sys) fn die_with_parent(signal: Signal) -> io::Result<()> {
     Ok(set_pdeathsig(signal)?)

@@ -1,0 +1,234 @@
+//! Is an upgrade safe? Capacity and tail latency decide, and the rest says why.
+
+mod cause;
+mod sequential;
+mod text;
+
+use serde::Serialize;
+use trial::metrics::{self, Description};
+use trial::units::Share;
+use trial::{Result, codes};
+
+pub use sequential::{FEWEST_ROUNDS, Outlook};
+
+use crate::environment::ChangedSetting;
+use crate::results::Repeats;
+use crate::stats::{Welch, mean};
+use crate::wording::relative_change;
+use crate::{Conclusion, Results, Store, doubts};
+use sequential::Tolerance;
+
+/// A tail moves by tens of percent between identical trials, and users notice it by multiples.
+const TAIL: Tolerance = Tolerance { matters: 1.5, ruled_out: 3.0 };
+/// One failure may be the host's doing.
+const FAILURES_THAT_COUNT: usize = 2;
+
+/// One metric of the web trials, on both sides.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Figure {
+    pub metric: String,
+    pub old: f64,
+    pub new: f64,
+    /// The new over the old, less one, and its 95% interval.
+    pub change: Option<f64>,
+    pub interval: Option<[f64; 2]>,
+    /// Only the figures that decide have one.
+    pub outlook: Option<Outlook>,
+    /// The codes of the warnings that took its outlook away.
+    pub doubts: Vec<String>,
+}
+
+/// What the web trials of two systems say so far.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Weighing {
+    pub conclusion: Conclusion,
+    pub figures: Vec<Figure>,
+    /// The valid trials of the side that has fewer.
+    pub rounds: usize,
+    /// Why the new side's trials failed, if that decided.
+    pub failure: Option<String>,
+    pub threshold: f64,
+    /// Why trials were not valid, or were doubted.
+    #[serde(skip)]
+    trouble: Option<String>,
+    #[serde(skip)]
+    rounds_needed: Option<f64>,
+}
+
+/// The answer, with its reasons.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Upgrade {
+    /// The answer in a paragraph.
+    pub summary: String,
+    #[serde(flatten)]
+    pub weighing: Weighing,
+    /// The labels.
+    pub old: String,
+    pub new: String,
+    pub changed_settings: Vec<ChangedSetting>,
+    /// The new system with the old one's settings, against the old.
+    pub with_equal_settings: Option<Figure>,
+    /// The faults that only the new system has, and that its server could meet.
+    pub suspects: Vec<String>,
+    /// Its other new faults.
+    pub other_new_faults: Vec<String>,
+    pub cause: Option<String>,
+    pub not_tested: Vec<String>,
+    pub would_settle: Option<String>,
+    #[serde(skip)]
+    pub(crate) sentences: Vec<String>,
+}
+
+/// The trials that an upgrade is judged by.
+#[derive(Clone, Copy)]
+pub struct Sides<'a> {
+    pub old: &'a Results,
+    pub new: &'a Results,
+    /// The new system with the old one's settings.
+    pub equal: Option<&'a Results>,
+}
+
+fn web_trials(results: &Results) -> Option<&Repeats> {
+    results.benchmarks.iter().find(|repeats| repeats.benchmark.rate().is_some())
+}
+
+impl Figure {
+    fn new(
+        metric: &Description,
+        pair: [&Repeats; 2],
+        tolerance: Option<Tolerance>,
+    ) -> Option<Self> {
+        let name = metric.name();
+        let [old, new] = pair.map(|side| side.values(name));
+        let [own, others] = pair.map(Repeats::doubts);
+        let better = metric.with_value(0.0).better;
+        let outlook = tolerance.map(|tolerance| sequential::outlook(&old, &new, better, tolerance));
+        // A tail that only the new side has at the timeout is no less a loss for that.
+        let doubts = match outlook {
+            None => Vec::new(),
+            Some(Outlook::Worse) => doubts::that_may_shift(name, [&own, &others]),
+            _ => doubts::codes_of(own.iter().chain(&others).filter(|doubt| doubt.may_hide(name))),
+        };
+        (!old.is_empty() && !new.is_empty()).then(|| Self {
+            metric: name.into(),
+            old: mean(&old),
+            new: mean(&new),
+            change: relative_change(mean(&old), mean(&new)),
+            interval: Welch::new(&old, &new).map(|test| test.interval()),
+            outlook: outlook.map(|outlook| if doubts.is_empty() { outlook } else { Outlook::Open }),
+            doubts,
+        })
+    }
+
+    fn of_capacity(pair: [&Repeats; 2], Share(threshold): Share) -> Option<Self> {
+        let [matters, ruled_out] =
+            [threshold, (2.0 * threshold).min(0.99)].map(|loss| 1.0 / (1.0 - loss));
+        Self::new(&metrics::CAPACITY, pair, Some(Tolerance { matters, ruled_out }))
+    }
+}
+
+impl Weighing {
+    /// `threshold` is the loss of capacity that matters.
+    pub fn new(old: &Results, new: &Results, threshold: Share) -> Self {
+        let none = Repeats::default();
+        let pair = [old, new].map(|results| web_trials(results).unwrap_or(&none));
+        let deciding = [
+            Figure::of_capacity(pair, threshold),
+            Figure::new(&metrics::LATENCY_P99, pair, Some(TAIL)),
+        ];
+        let all_are = |wanted| {
+            deciding.iter().all(|one| one.as_ref().is_some_and(|one| one.outlook == Some(wanted)))
+        };
+        let is_worse =
+            deciding.iter().flatten().any(|figure| figure.outlook == Some(Outlook::Worse));
+        let [of_old, of_new] = pair.map(Repeats::counts);
+        let fails = of_new.failed >= FAILURES_THAT_COUNT
+            && of_old.failed == 0
+            && of_old.valid >= FAILURES_THAT_COUNT;
+        let conclusion = match () {
+            () if is_worse || fails => Conclusion::Regression,
+            () if all_are(Outlook::NoWorse) && of_new.failed <= of_old.failed => Conclusion::Safe,
+            () => Conclusion::CannotTell,
+        };
+        let [capacities, others] = pair.map(|side| side.values(metrics::CAPACITY.name()));
+        let explaining = [metrics::CAPACITY_READS, metrics::CAPACITY_READ_KIB];
+        let explaining = explaining.iter().map(|metric| Figure::new(metric, pair, None));
+        Self {
+            conclusion,
+            figures: deciding.into_iter().chain(explaining).flatten().collect(),
+            rounds: of_old.valid.min(of_new.valid),
+            failure: first_cause(pair[1]).filter(|_| fails),
+            threshold: threshold.0,
+            trouble: pair.into_iter().find_map(first_cause),
+            rounds_needed: Welch::new(&capacities, &others)
+                .map(|test| test.repeats_to_settle(2.0 * threshold.0, 0.002)),
+        }
+    }
+
+    pub fn figure(&self, metric: &Description) -> Option<&Figure> {
+        self.figures.iter().find(|figure| figure.metric == metric.name())
+    }
+
+    /// Whether more rounds would not help, since the trials keep failing or the CPU is their limit.
+    pub fn is_hopeless(&self, rounds_tried: usize) -> bool {
+        let is_cpu_bound =
+            |figure: &Figure| figure.doubts.iter().any(|code| code == codes::EMULATED_CPU_BOUND);
+        rounds_tried >= FEWEST_ROUNDS && (self.rounds == 0 || self.figures.iter().any(is_cpu_bound))
+    }
+}
+
+fn first_cause(repeats: &Repeats) -> Option<String> {
+    let cause = repeats.trials.iter().find_map(|trial| trial.measurement.cause.as_deref())?;
+    cause.lines().next().map(Into::into)
+}
+
+impl Upgrade {
+    /// `not_tested` is what the caller knows that the trials left out.
+    pub fn new(
+        store: &Store,
+        sides: Sides,
+        threshold: Share,
+        mut not_tested: Vec<String>,
+    ) -> Result<Self> {
+        let Sides { old, new, equal } = sides;
+        let environments = [store.environment(old)?, store.environment(new)?];
+        let pair = web_trials(old).zip(equal.and_then(web_trials));
+        let (suspects, other_new_faults) = cause::new_faults(old, new);
+        not_tested.extend(cause::unassessed(old, new));
+        let mut upgrade = Self {
+            summary: String::new(),
+            weighing: Weighing::new(old, new, threshold),
+            old: old.label.clone(),
+            new: new.label.clone(),
+            changed_settings: ChangedSetting::all_between(environments.each_ref()),
+            with_equal_settings: pair.and_then(|pair| Figure::of_capacity(pair.into(), threshold)),
+            suspects,
+            other_new_faults,
+            cause: None,
+            not_tested,
+            would_settle: None,
+            sentences: Vec::new(),
+        };
+        if let Some(crash) =
+            cause::crash(old, new).filter(|_| upgrade.weighing.conclusion == Conclusion::Safe)
+        {
+            upgrade.weighing.conclusion = Conclusion::CannotTell;
+            upgrade.would_settle = Some(format!(
+                "the web trials pass, but the new kernel failed in the catalogue ({crash}); `coldserve probe cache` shows where"
+            ));
+        }
+        match upgrade.weighing.conclusion {
+            Conclusion::Regression => upgrade.cause = Some(upgrade.cause_in_words()),
+            Conclusion::CannotTell => {
+                _ = upgrade.would_settle.get_or_insert(upgrade.weighing.remedy())
+            }
+            _ => {}
+        }
+        upgrade.sentences = upgrade.in_sentences();
+        upgrade.summary = upgrade.sentences.join(" ");
+        Ok(upgrade)
+    }
+}

@@ -1,0 +1,161 @@
+use std::path::PathBuf;
+
+use analysis::{Conclusion, Table, row};
+use serde::Serialize;
+use testbed::{Candidate, Proposal, Tuning, Vetted};
+use trial::Result;
+use trial::units::{Span, figure};
+
+use super::run::{Places, path_for_run};
+use super::{Exit, LOG_FORMAT_HELP, Threshold};
+use crate::output::{Format, paragraph, table, tell_understood};
+
+const USUAL_TIME: Span = Span::from_millis(600_000);
+
+#[derive(clap::Args)]
+#[command(after_help = "Ends with safe, regression or cannot-tell, and exits 0 only for safe.
+
+Examples:
+  coldserve vet 'kernels/linux-image-6.1.*.deb' 'kernels/linux-image-6.12.*.deb'
+  coldserve vet old/vmlinuz new/vmlinuz --log access.log --config nginx.conf --tune
+  coldserve vet vmlinuz vmlinuz --new-set /sys/kernel/mm/lru_gen/enabled=y")]
+pub(crate) struct Arguments {
+    /// The kernel that runs now: a bzImage, a build tree, .deb files or apt:PACKAGE; or a FreeBSD disk image
+    old: String,
+    /// The one to move to
+    new: String,
+    /// Take sizes and popularity from this access log; may be repeated [default: a built-in workload]
+    #[arg(long, value_name = "FILE")]
+    log: Vec<PathBuf>,
+    /// With --log: more logs, as a shell gives them for access.log*
+    #[arg(value_name = "LOG", requires = "log")]
+    more_logs: Vec<PathBuf>,
+    #[arg(long, value_name = "FORMAT", requires = "log", help = LOG_FORMAT_HELP)]
+    log_format: Option<String>,
+    /// Serve with nginx and this configuration, which has {address}, {port} and {folder} in it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Stop by then, sure or not [default: 10m, or 20m with --tune]
+    #[arg(long, value_name = "T")]
+    time: Option<Span>,
+    /// Also search for the settings that serve the new kernel best
+    #[arg(long)]
+    tune: bool,
+    /// The old kernel's boot arguments
+    #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
+    old_append: Option<String>,
+    /// The new kernel's boot arguments
+    #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
+    new_append: Option<String>,
+    /// A sysctl, sysfs value or loader tunable for the old side; may be repeated
+    #[arg(long, value_name = "PATH=VALUE")]
+    old_set: Vec<String>,
+    /// The same for the new side
+    #[arg(long, value_name = "PATH=VALUE")]
+    new_set: Vec<String>,
+    #[command(flatten)]
+    threshold: Threshold,
+    #[command(flatten)]
+    places: Places,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Answer<'a> {
+    #[serde(flatten)]
+    vetted: &'a Vetted,
+    experiment: PathBuf,
+    page: PathBuf,
+}
+
+fn candidate(system: &str, append: &Option<String>, set: &[String]) -> Candidate {
+    let mut candidate = Candidate::default();
+    candidate.system = system.into();
+    candidate.append.clone_from(append);
+    candidate.set = set.into();
+    candidate
+}
+
+impl Arguments {
+    fn proposal(&self) -> Proposal {
+        let old = candidate(&self.old, &self.old_append, &self.old_set);
+        let new = candidate(&self.new, &self.new_append, &self.new_set);
+        let time = self.time.map_or(USUAL_TIME.0 * if self.tune { 2 } else { 1 }, |time| time.0);
+        let mut proposal = Proposal::new(old, new, time, self.threshold.share);
+        proposal.tune = self.tune;
+        proposal.traffic.logs = [&self.log[..], &self.more_logs].concat();
+        proposal.traffic.log_format.clone_from(&self.log_format);
+        proposal.traffic.config.clone_from(&self.config);
+        proposal
+    }
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
+    let (places, proposal) = (&arguments.places, arguments.proposal());
+    let vetted = places
+        .show(None, |options, progress, stop| testbed::vet(&proposal, &options, progress, stop))?;
+    tell_understood(&vetted.understood);
+    let [experiment, page] =
+        [".toml", ".html"].map(|ending| path_for_run(&places.store.path, vetted.run, ending));
+    let (answer, advice) =
+        (Answer { vetted: &vetted, experiment, page }, vetted.tuning.as_ref().map(advice));
+    arguments.format.print(&answer, || {
+        let tuning = vetted.tuning.iter().zip(&advice).map(|(tuning, advice)| {
+            let lines: String = tuning.lines.iter().map(|line| format!("    {line}\n")).collect();
+            let gap = if lines.is_empty() { "" } else { "\n" };
+            format!("\n{}\n{}{gap}{lines}", table(&tried(tuning)), paragraph("", advice))
+        });
+        format!(
+            "{}{}\nReport: {}\nExperiment: {}",
+            paragraph("", &vetted.upgrade.summary),
+            String::from_iter(tuning),
+            answer.page.display(),
+            answer.experiment.display()
+        )
+    })?;
+    let store = places.store.open()?;
+    fs_err::write(&answer.experiment, store.run(vetted.run)?.about.experiment)?;
+    let lines = vetted.tuning.iter().flat_map(|tuning| tuning.lines.iter().cloned());
+    let remarks = Vec::from_iter(advice.into_iter().chain(lines));
+    fs_err::write(
+        &answer.page,
+        analysis::report_of_upgrade(&store, vetted.run, &vetted.upgrade, &remarks)?,
+    )?;
+    Ok(Exit::fine_if(vetted.upgrade.weighing.conclusion == Conclusion::Safe))
+}
+
+fn tried(tuning: &Tuning) -> Table {
+    let rows = tuning.tried.iter().map(|tried| {
+        let gain =
+            tried.gain.map_or("did not work".into(), |gain| format!("{:+.0}%", 100.0 * gain));
+        row![tried.settings.join(", "), gain, tried.trials]
+    });
+    Table::new(row!["the new kernel with", "capacity", "trials"], 1, rows)
+}
+
+fn advice(tuning: &Tuning) -> String {
+    let found = match (&tuning.winner[..], &tuning.confirmation) {
+        ([_, ..], Some(gain)) => format!(
+            "Apply {}. In fresh trials, that took the new kernel from {} to {} requests a second ({}).",
+            tuning.winner.join(", and "),
+            figure(gain.old),
+            figure(gain.new),
+            gain.change_in_words()
+        ),
+        (_, Some(gain)) => format!(
+            "No setting is advised: fresh trials did not confirm the best one ({}), or it lengthened the tail.",
+            gain.change_in_words()
+        ),
+        _ if tuning.runs.len() > 1 => {
+            "No setting is advised: there was no time to confirm the best one.".into()
+        }
+        _ => {
+            "No setting that was tried raised the new kernel's capacity by enough to matter.".into()
+        }
+    };
+    match &tuning.not_tried[..] {
+        [] => found,
+        all => format!("{found} Not tried: {}.", all.join("; ")),
+    }
+}

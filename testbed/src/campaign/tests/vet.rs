@@ -1,0 +1,132 @@
+//! The answers of `vet`, its use of time, and its search for settings.
+
+use std::time::Duration;
+
+use analysis::Conclusion;
+use trial::units::Share;
+
+use super::Lab;
+use crate::campaign::vet::{Proposal, Vetted, draft, vet_in};
+use crate::experiment::{Candidate, Experiment};
+
+/// Each boot takes 10 s.
+fn vet_with(lab: &Lab, choose: impl FnOnce(&mut Proposal)) -> Vetted {
+    let side = |name: &str| Candidate {
+        system: lab.folder.path().join(name).display().to_string(),
+        ..Candidate::default()
+    };
+    let mut proposal =
+        Proposal::new(side("1.0"), side("1.1"), Duration::from_secs(600), Share(0.05));
+    choose(&mut proposal);
+    let (draft, experiment) = draft(&proposal).unwrap();
+    let elapsed = || Duration::from_secs(10 * lab.fakes.trials.get());
+    let vetted =
+        lab.with(&experiment, |context| vet_in(context, &proposal, draft, &elapsed)).unwrap();
+    assert!(elapsed() <= proposal.time + Duration::from_secs(10), "{:?}", elapsed());
+    vetted
+}
+
+#[test]
+fn each_pair_gets_its_conclusion_and_its_reason() {
+    let mglru = "has_mglru_on = true\nmglru_leaves = 0.7";
+    for (old, new, conclusion, words) in [
+        ("", "", Conclusion::Safe, "Not tested: CPU-bound load"),
+        ("", "capacity = 970", Conclusion::Safe, "a loss of 10% in capacity is ruled out"),
+        ("", "capacity = 1500", Conclusion::Safe, "to 1500 requests"),
+        (
+            "",
+            "evicts_under = 'mmap'",
+            Conclusion::Safe,
+            "other workloads may meet: small-file-eviction",
+        ),
+        (
+            "",
+            "capacity = 900\nevicts_under = 'mmap'",
+            Conclusion::Regression,
+            "changed code: no fault in the catalogue is new",
+        ),
+        (
+            "",
+            "capacity = 800\nevicts_under = 'sendfile-nonblocking'",
+            Conclusion::Regression,
+            "only the new kernel has small-file-eviction",
+        ),
+        (
+            "has_mglru_on = false",
+            mglru,
+            Conclusion::Regression,
+            "is a changed setting: multi-generational LRU goes from off to on",
+        ),
+        (
+            "has_mglru_on = false",
+            "has_mglru_on = true\ncapacity = 700",
+            Conclusion::Regression,
+            "changed code, and not the changed settings",
+        ),
+        (
+            "has_mglru_on = false\ncapacity = 1200",
+            mglru,
+            Conclusion::Regression,
+            "partly a changed setting",
+        ),
+        ("", "boots = false", Conclusion::Regression, "trials fail: the guest did not boot"),
+        (
+            "scatter = 1.2",
+            "scatter = 1.2",
+            Conclusion::CannotTell,
+            "What would settle it: a longer --time",
+        ),
+        (
+            "",
+            "emulated = true\ncpu_share = 0.95",
+            Conclusion::CannotTell,
+            "the warning emulated-cpu-bound",
+        ),
+    ] {
+        let upgrade = vet_with(&Lab::of(&[old, new]), |_| {}).upgrade;
+        assert_eq!(upgrade.weighing.conclusion, conclusion, "{new}: {}", upgrade.summary);
+        assert!(upgrade.summary.contains(words), "{new}: {}", upgrade.summary);
+    }
+}
+
+#[test]
+fn it_stops_when_it_is_sure_and_its_experiment_can_be_run_again() {
+    let lab = Lab::of(&["scatter = 0", "capacity = 500"]);
+    let vetted = vet_with(&lab, |_| {});
+    assert_eq!((vetted.upgrade.weighing.rounds, lab.fakes.trials.get()), (3, 2 + 6 + 2));
+    let text = lab.store().run(vetted.run).unwrap().about.experiment;
+    let again = Experiment::read(&lab.write("again.toml", &text)).unwrap();
+    // Two fifths of the 250 reads a second that it made flat out, and half of what the slower side then serves.
+    assert_eq!(again.settings.targets[1].disk.to_string(), "100 IOPS, 5100kB/s");
+    assert_eq!(again.workload.listed_rates().unwrap()[0].0, 100.0);
+}
+
+#[test]
+fn too_little_time_is_no_pass() {
+    let upgrade =
+        vet_with(&Lab::of(&["", ""]), |proposal| proposal.time = Duration::from_secs(50)).upgrade;
+    assert_eq!(upgrade.weighing.conclusion, Conclusion::CannotTell);
+    assert!(
+        upgrade.summary.contains("it takes 3 rounds") && upgrade.summary.contains("the catalogue"),
+        "{}",
+        upgrade.summary
+    );
+}
+
+#[test]
+fn tuning_drops_losers_after_one_trial_and_joins_what_helps() {
+    let tune =
+        |new: &str| vet_with(&Lab::of(&["", new]), |proposal| proposal.tune = true).tuning.unwrap();
+    let tuning = tune("has_mglru_on = true\nmglru_leaves = 0.7\nreopening_leaves = 1.2");
+    assert_eq!(tuning.winner, ["multi-generational LRU off", "no descriptor cache"]);
+    assert_eq!(tuning.lines[0], "echo n > /sys/kernel/mm/lru_gen/enabled");
+    assert!((0.68..0.75).contains(&tuning.confirmation.unwrap().change.unwrap()));
+    assert!(
+        tuning.tried.iter().all(|tried| (tried.gain.unwrap() > 0.1) || tried.trials == 1),
+        "{:?}",
+        tuning.tried
+    );
+
+    let nothing = tune("has_mglru_on = true");
+    assert!(nothing.winner.is_empty() && nothing.tried.len() == 5, "{nothing:?}");
+}

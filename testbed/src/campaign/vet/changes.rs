@@ -1,0 +1,101 @@
+//! The settings that matter to a disk-bound server, and the lines that apply each.
+
+use server_variants::Variant;
+use toml::Table;
+use trial::Facts;
+use trial::environment::Setting;
+
+use crate::experiment::table;
+use crate::spec::FileSystem;
+use crate::target::TargetSettings;
+
+/// The usual default, and a size that takes most of a web server's files in one read.
+const READ_AHEADS_KIB: [&str; 2] = ["128", "1024"];
+const USUAL_BOOST: &str = "15000";
+
+#[derive(Clone, Debug)]
+pub(super) struct Change {
+    pub(super) name: String,
+    pub(super) effect: Effect,
+    /// What applies it on a real machine.
+    pub(super) line: String,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Effect {
+    Kernel(Setting, &'static str),
+    FileSystem(FileSystem),
+    /// A key of the server, and its value.
+    Server(&'static str, &'static str),
+}
+
+impl Effect {
+    pub(super) fn apply_to(&self, target: &mut TargetSettings) {
+        match *self {
+            Self::Kernel(setting, value) => {
+                _ = target.set.get_or_insert_default().0.insert(setting.path.into(), value.into())
+            }
+            Self::FileSystem(kind) => target.filesystem = Some(kind),
+            Self::Server(..) => {}
+        }
+    }
+
+    /// Whether both are values of one setting.
+    pub(super) fn rivals(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Kernel(one, _), Self::Kernel(other, _)) => one == other,
+            (Self::Server(one, _), Self::Server(other, _)) => one == other,
+            (one, other) => matches!((one, other), (Self::FileSystem(_), Self::FileSystem(_))),
+        }
+    }
+}
+
+/// Lists that make a server for every choice, with the usual one first.
+pub(super) fn servers() -> Table {
+    let usual: i64 = Variant::default().parameters()["open_files"].parse().unwrap_or(1);
+    table([
+        ("send", vec!["sendfile-nonblocking", "read-write", "mmap"].into()),
+        ("open_files", vec![usual, 0].into()),
+    ])
+}
+
+/// Each change from the system that has this environment, the likeliest first.
+pub(super) fn all(environment: &Facts, is_freebsd: bool, is_own_server: bool) -> Vec<Change> {
+    let is_boosted =
+        Setting::WATERMARK_BOOST.value_in(environment).is_some_and(|boost| boost != "0");
+    let values = [(Setting::MULTI_GEN_LRU, "n"), (Setting::MULTI_GEN_LRU, "y")]
+        .into_iter()
+        .chain(READ_AHEADS_KIB.map(|kib| (Setting::READ_AHEAD, kib)))
+        .chain([(Setting::WATERMARK_BOOST, if is_boosted { "0" } else { USUAL_BOOST })]);
+    let is_new = |&(setting, value): &(Setting, &str)| {
+        setting.value_in(environment).is_some_and(|now| now != value)
+    };
+    let of_kernel = values.filter(is_new).map(|(setting, value)| Change {
+        name: format!("{} {}", setting.name.trim_start_matches("the "), setting.shown(value)),
+        line: format!("echo {value} > {}", setting.path.replace("/vda/", "/DISK/")),
+        effect: Effect::Kernel(setting, value),
+    });
+    let kind = if is_freebsd { FileSystem::Zfs } else { FileSystem::Xfs };
+    let of_disk = Change {
+        name: format!("files on {kind}"),
+        effect: Effect::FileSystem(kind),
+        line: format!("# Keep the files on {kind}."),
+    };
+    let of_server = [
+        ("send", "read-write", "sending with read and write", "# In nginx: sendfile off;"),
+        (
+            "send",
+            "mmap",
+            "sending from mappings",
+            "# In Apache: EnableSendfile off, and EnableMMAP on",
+        ),
+        ("open_files", "0", "no descriptor cache", "# In nginx: open_file_cache off;"),
+    ];
+    let of_server =
+        of_server.into_iter().filter(|_| is_own_server).map(|(key, value, name, line)| Change {
+            name: name.into(),
+            effect: Effect::Server(key, value),
+            line: line.into(),
+        });
+    of_kernel.chain([of_disk]).chain(of_server).collect()
+}
