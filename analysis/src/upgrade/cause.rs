@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use trial::environment::Setting;
 use trial::metrics::{CAPACITY, CAPACITY_READ_KIB, CAPACITY_READS};
 use trial::{Facts, Finding, State, Status, codes};
 
 use super::{Figure, Outlook, Upgrade, web_trials};
-use crate::Results;
 use crate::compare::only_in_second;
 use crate::wording::{listed, signed_percent};
+use crate::{Difference, Results};
 
 /// A web trial gives no advice, has no protected control group, and never moves its hot set.
 const BEYOND_A_WEB_TRIAL: [&str; 3] =
@@ -64,6 +65,24 @@ pub(super) fn crash(old: &Results, new: &Results) -> Option<String> {
     cause.lines().next().map(Into::into)
 }
 
+/// What sets the systems apart besides the known settings, in words.
+pub(super) fn other_change(environments: &[Facts; 2]) -> String {
+    let differences = Difference::all_between(environments);
+    let given = differences.iter().filter_map(|difference| {
+        let name = difference.key.strip_prefix("guest.")?;
+        let is_known = Setting::ALL.iter().any(|setting| setting.path == name);
+        let [old, new] = [0, 1].map(|side| difference.values[side].as_deref().unwrap_or("none"));
+        (name == "boot arguments" || name.starts_with('/') && !is_known)
+            .then(|| format!("{name} from {old} to {new}"))
+    });
+    let [old, new] = environments.each_ref().map(|facts| facts.get("guest.kernel"));
+    match listed(given, 4) {
+        given if given.is_empty() => "changed code".into(),
+        given if old.is_some() && old == new => format!("the change of {given}"),
+        given => format!("changed code, or the change of {given}"),
+    }
+}
+
 impl Upgrade {
     pub(super) fn cause_in_words(&self) -> String {
         if let Some(failure) = &self.weighing.failure {
@@ -83,22 +102,22 @@ impl Upgrade {
                 self.counters_in_words()
             ),
         };
-        let threshold = self.weighing.threshold;
+        let (threshold, other) = (self.weighing.threshold, &self.other_change);
         match changes {
             Some((own, equal)) if equal > -threshold && equal > own / 2.0 => format!(
                 "a changed setting: {settings}. With the old settings, the new kernel's capacity is {} against the old one's",
                 signed_percent(equal)
             ),
             Some((own, equal)) if equal - own >= threshold => format!(
-                "partly a changed setting ({settings}), and partly code, since with the old settings capacity is still {}: {code}",
+                "partly a changed setting ({settings}), and partly {other}, since with the old settings capacity is still {}: {code}",
                 signed_percent(equal)
             ),
             Some((_, equal)) => format!(
-                "changed code, and not the changed settings ({settings}), since with the old ones capacity is still {}: {code}",
+                "{other}, and not the changed settings ({settings}), since with the old ones capacity is still {}: {code}",
                 signed_percent(equal)
             ),
-            None if self.changed_settings.is_empty() => format!("changed code: {code}"),
-            None => format!("a changed setting ({settings}) or changed code: {code}"),
+            None if self.changed_settings.is_empty() => format!("{other}: {code}"),
+            None => format!("a changed setting ({settings}) or {other}: {code}"),
         }
     }
 

@@ -19,7 +19,8 @@ use crate::{Conclusion, Results, Store, doubts};
 use sequential::Tolerance;
 
 /// A tail moves by tens of percent between identical trials, and users notice it by multiples.
-const TAIL: Tolerance = Tolerance { matters: 1.5, ruled_out: 3.0 };
+/// Under 50 ms it is mostly the emulator's and the host's doing.
+const TAIL: Tolerance = Tolerance { matters: 1.5, ruled_out: 3.0, floor: 50_000.0 };
 /// One failure may be the host's doing.
 const FAILURES_THAT_COUNT: usize = 2;
 
@@ -78,6 +79,9 @@ pub struct Upgrade {
     pub cause: Option<String>,
     pub not_tested: Vec<String>,
     pub would_settle: Option<String>,
+    /// What differs besides those settings: the code, or what the user set.
+    #[serde(skip)]
+    other_change: String,
     #[serde(skip)]
     pub(crate) sentences: Vec<String>,
 }
@@ -126,7 +130,7 @@ impl Figure {
     fn of_capacity(pair: [&Repeats; 2], Share(threshold): Share) -> Option<Self> {
         let [matters, ruled_out] =
             [threshold, (2.0 * threshold).min(0.99)].map(|loss| 1.0 / (1.0 - loss));
-        Self::new(&metrics::CAPACITY, pair, Some(Tolerance { matters, ruled_out }))
+        Self::new(&metrics::CAPACITY, pair, Some(Tolerance { matters, ruled_out, floor: 0.0 }))
     }
 }
 
@@ -210,6 +214,7 @@ impl Upgrade {
             cause: None,
             not_tested,
             would_settle: None,
+            other_change: cause::other_change(&environments),
             sentences: Vec::new(),
         };
         if let Some(crash) =

@@ -20,6 +20,8 @@ pub(super) struct Tolerance {
     pub(super) matters: f64,
     /// A pass must rule this loss out. If it were the same, one just under it could never be settled.
     pub(super) ruled_out: f64,
+    /// Lower values count as this one.
+    pub(super) floor: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -37,6 +39,8 @@ fn share_at(rounds: usize) -> f64 {
 }
 
 pub(super) fn outlook(old: &[f64], new: &[f64], better: Better, tolerance: Tolerance) -> Outlook {
+    let [old, new] =
+        &[old, new].map(|side| Vec::from_iter(side.iter().map(|value| value.max(tolerance.floor))));
     let rounds = old.len().min(new.len());
     let is_fit = rounds >= FEWEST_ROUNDS && old.iter().chain(new).all(|&value| value > 0.0);
     let [low, high] = if better == Better::Higher { [new, old] } else { [old, new] };
@@ -60,7 +64,8 @@ mod tests {
     use super::*;
     use crate::stats::noise::Noise;
 
-    const TOLERANCE: Tolerance = Tolerance { matters: 1.0 / 0.95, ruled_out: 1.0 / 0.9 };
+    const TOLERANCE: Tolerance =
+        Tolerance { matters: 1.0 / 0.95, ruled_out: 1.0 / 0.9, floor: 0.0 };
 
     /// The shares of 2,000 runs of up to 20 rounds that end as worse and as no worse, and their mean length.
     fn outcomes(change: f64, scatter: f64) -> (f64, f64, f64) {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use trial::metrics::{CAPACITY, CAPACITY_READ_KIB, CAPACITY_READS, LATENCY_P99};
 use trial::units::{Share, figure};
 
-use super::{FEWEST_ROUNDS, Figure, Outlook, TAIL, Upgrade, Weighing};
+use super::{FEWEST_ROUNDS, Figure, Outlook, Upgrade, Weighing};
 use crate::Conclusion;
 use crate::labels::short_names;
 use crate::wording::{counted, listed, signed_percent};
@@ -92,9 +92,8 @@ impl Upgrade {
             |metric| weighing.figure(metric).is_some_and(|one| one.outlook == Some(Outlook::Worse));
         let first = match weighing.conclusion {
             Conclusion::Safe => format!(
-                "Safe: for this workload, {new} is no worse than {old}; a loss of {} in capacity is ruled out, and so is {} times the tail latency.",
+                "Safe: for this workload, {new} is no worse than {old}. A loss of {} in capacity is ruled out.",
                 Share((2.0 * weighing.threshold).min(0.99)),
-                TAIL.ruled_out
             ),
             Conclusion::Regression if weighing.failure.is_some() => {
                 format!("Regression: {new} fails where {old} works.")

@@ -20,8 +20,9 @@ const MISSED_SHARE: f64 = 0.35;
 const SET_OVER_CACHE: [f64; 2] = [4.0, 32.0];
 /// A larger file would be a good part of a window's reads on its own.
 const LARGEST_FILE: Size = Size(CACHE.0 / 16);
-const WINDOW: Span = Span::from_millis(2000);
-const FLAT_OUT: Span = Span::from_millis(3000);
+const WINDOW: Span = Span::from_millis(1500);
+/// Some 700 disk reads under emulation, which give capacity to about 3%.
+const FLAT_OUT: Span = Span::from_millis(4000);
 /// Nothing that is merely slow reaches it.
 const TIMEOUT: Span = Span::from_millis(10_000);
 const IMAGE_ENDINGS: [&str; 5] = [".qcow2", ".raw", ".img", ".vmdk", ".vhd"];
@@ -77,8 +78,7 @@ impl Candidate {
         if self.is_image() {
             target.insert("image".into(), text(&self.system));
         } else {
-            let own = [("own_read_ahead", true.into()), ("own_watermark_boost", true.into())];
-            target.extend(table([("kernel", text(&self.system))]).into_iter().chain(table(own)));
+            target.extend(table([("kernel", text(&self.system)), ("own_read_ahead", true.into())]));
         }
         target.extend(self.append.as_ref().map(|append| ("append".to_owned(), text(append))));
         let mut set = Table::new();
@@ -148,10 +148,8 @@ impl Draft {
         if has_catalogue && self.has_probes_files {
             root.insert("probes".into(), vec!["cache"].into());
         } else if has_catalogue {
-            root.insert(
-                "scenarios".into(),
-                Vec::from_iter(Scenario::catalogue().iter().map(Scenario::code)).into(),
-            );
+            let usual = Scenario::catalogue().iter().filter(|one| one.is_for(&Facts::new()));
+            root.insert("scenarios".into(), Vec::from_iter(usual.map(Scenario::code)).into());
         }
         Experiment::from_text(Path::new("vet's experiment"), &root.to_string())
     }

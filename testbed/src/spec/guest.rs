@@ -84,7 +84,6 @@ pub(crate) struct GuestSetup {
     pub(crate) tunables: Facts,
     /// Whether the scenarios' disk keeps the read-ahead that the kernel gives it.
     pub(crate) has_own_read_ahead: bool,
-    pub(crate) has_own_watermark_boost: bool,
     pub(crate) cache: Option<Size>,
     pub(crate) programs: Vec<PathBuf>,
 }

@@ -56,7 +56,7 @@ impl<'de> Deserialize<'de> for AgentChoice {
 const COMMON_KEYS: [&str; 7] =
     ["kind", "label", "memory", "disk", "pressure", "before_trial", "during_trial"];
 // The keys of each kind of target, besides those.
-const KERNEL_KEYS: [&str; 12] = [
+const KERNEL_KEYS: [&str; 11] = [
     "kernel",
     "modules",
     "cache",
@@ -65,7 +65,6 @@ const KERNEL_KEYS: [&str; 12] = [
     "append",
     "set",
     "own_read_ahead",
-    "own_watermark_boost",
     "programs",
     "cgroup",
     "boot_timeout",
@@ -123,8 +122,6 @@ pub(crate) struct TargetSettings {
     pub(crate) set: Option<Tunables>,
     /// Whether scenarios get the kernel's own read-ahead, and not the same in every kernel.
     pub(crate) own_read_ahead: Option<bool>,
-    /// Whether a guest with a `cache` keeps the kernel's own watermark boost.
-    pub(crate) own_watermark_boost: Option<bool>,
     pub(crate) programs: Option<Vec<String>>,
     pub(crate) cgroup: Option<Limits>,
     pub(crate) boot_timeout: Option<Span>,

@@ -18,9 +18,7 @@ pub(super) const CONNECTIONS: usize = 32;
 const GAUGING: Span = Span::from_millis(2000);
 /// A sized disk lets the fastest system use this share of its CPU's peak. Waiting for a disk costs
 /// CPU too, and a setting that is tried later may be faster still.
-const CPU_SHARE: f64 = 0.4;
-/// A sized disk has this much more bandwidth than its requests need, so that both limits count.
-const SPARE_BANDWIDTH: f64 = 1.25;
+const CPU_SHARE: f64 = 0.45;
 
 /// What a system asks of a disk that does not hold it back.
 #[derive(Clone, Copy, Debug)]
@@ -46,11 +44,12 @@ impl Demand {
         }
     }
 
-    /// A disk that holds back even the fastest of them, by requests and by bytes.
+    /// A disk that holds back even the fastest of them, by requests and by bytes alike. If one
+    /// limit had slack, the other alone would decide, and repeats would scatter more.
     pub(crate) fn disk_for(all: &[Self]) -> Disk {
         let least = |of: fn(&Self) -> f64| CPU_SHARE * all.iter().map(of).fold(f64::MAX, f64::min);
         let iops = two_figures(least(|one| one.reads_per_s));
-        let bytes = two_figures(SPARE_BANDWIDTH * least(|one| one.bytes_per_s));
+        let bytes = two_figures(least(|one| one.bytes_per_s));
         Disk {
             iops: NonZeroU32::new(iops.max(1.0) as u32),
             bandwidth: Some(Bandwidth(bytes.max(1.0) as u64)),

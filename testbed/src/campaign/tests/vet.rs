@@ -31,7 +31,7 @@ fn each_pair_gets_its_conclusion_and_its_reason() {
     let mglru = "has_mglru_on = true\nmglru_leaves = 0.7";
     for (old, new, conclusion, words) in [
         ("", "", Conclusion::Safe, "Not tested: CPU-bound load"),
-        ("", "capacity = 970", Conclusion::Safe, "a loss of 10% in capacity is ruled out"),
+        ("", "capacity = 970", Conclusion::Safe, "loss of 10% in capacity is ruled out"),
         ("", "capacity = 1500", Conclusion::Safe, "to 1500 requests"),
         (
             "",
@@ -96,9 +96,9 @@ fn it_stops_when_it_is_sure_and_its_experiment_can_be_run_again() {
     assert_eq!((vetted.upgrade.weighing.rounds, lab.fakes.trials.get()), (3, 2 + 6 + 2));
     let text = lab.store().run(vetted.run).unwrap().about.experiment;
     let again = Experiment::read(&lab.write("again.toml", &text)).unwrap();
-    // Two fifths of the 250 reads a second that it made flat out, and half of what the slower side then serves.
-    assert_eq!(again.settings.targets[1].disk.to_string(), "100 IOPS, 5100kB/s");
-    assert_eq!(again.workload.listed_rates().unwrap()[0].0, 100.0);
+    // 45% of the 250 reads a second that it made flat out, and half of what the slower side then serves.
+    assert_eq!(again.settings.targets[1].disk.to_string(), "110 IOPS, 4600kB/s");
+    assert_eq!(again.workload.listed_rates().unwrap()[0].0, 110.0);
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn a_disk_is_sized_once_and_later_runs_keep_it() {
     for (run, trials) in [(1, 1 + 3), (2, 1 + 6)] {
         lab.with(&experiment, run_in).unwrap();
         assert_eq!(lab.fakes.trials.get(), trials);
-        assert!(lab.store().run(run).unwrap().about.plan.contains(r#""disk":{"iops":100,"#));
+        assert!(lab.store().run(run).unwrap().about.plan.contains(r#""disk":{"iops":110,"#));
     }
 }
 

@@ -119,7 +119,6 @@ impl Vm {
             has_cgroup: settings.cgroup.is_some(),
             tunables: settings.set.clone().unwrap_or_default().0,
             has_own_read_ahead: settings.own_read_ahead == Some(true),
-            has_own_watermark_boost: settings.own_watermark_boost == Some(true),
             cache: settings.cache,
             programs: self.programs.clone(),
         };

@@ -190,10 +190,6 @@ pub(crate) fn fingerprint(settings: &TargetSettings) -> Facts {
             "read-ahead",
             settings.own_read_ahead.filter(|&own| own).map(|_| "the kernel's own".into()),
         ),
-        (
-            "watermark boost",
-            settings.own_watermark_boost.filter(|&own| own).map(|_| "the kernel's own".into()),
-        ),
         ("cgroup memory", group.memory.map(|memory| memory.to_string())),
         ("cgroup disk", group.disk.is_throttled().then(|| group.disk.to_string())),
     ];

@@ -58,7 +58,7 @@ pub(crate) fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
     }
     setup.programs.iter().try_for_each(check_libraries)?;
     let _ = std::fs::write("/proc/sys/kernel/printk", CONSOLE_LEVEL);
-    if setup.cache.is_some() && !setup.has_own_watermark_boost {
+    if setup.cache.is_some() {
         memory::stop_boosting_reclaim();
     }
     setup.tunables.iter().try_for_each(|(path, value)| tunables::set(path, value))?;
