@@ -26,6 +26,7 @@ mod servers;
 mod support;
 mod tracking;
 mod verdicts;
+mod vet;
 mod workloads;
 mod writes;
 mod wrong_answers;

@@ -41,6 +41,19 @@ fn a_comparison_leads_with_the_mismatch_and_reads_the_sweeps() {
     sandbox.run("report -o ./coldserve.db", &[2]).complains("would overwrite");
 }
 
+#[test]
+fn a_page_opens_with_the_conclusion_its_figures_and_the_failures() {
+    let sandbox = sandbox(3);
+    sandbox.run("compare 6. 6.2", &[2]).complains("type more of it");
+    sandbox.run("report 6.1 6.2@1 -o page.html", &[0]);
+    let page = std::fs::read_to_string(sandbox.path("page.html")).unwrap();
+    let (brief, rest) = page.split_once("<nav>").unwrap();
+    for part in ["class=\"conclusion\"", "Requests served", " → ", "Requests failed in"] {
+        assert!(brief.contains(part), "{part}");
+    }
+    assert!(rest.contains(">6.2.0</text>") && !rest.contains("amd64</text>"));
+}
+
 /// The page as a browser holds it, and what its console said.
 fn open_in_chromium(sandbox: &Sandbox, page: &str) -> (String, Vec<String>) {
     let mut chromium = Command::new("timeout");

@@ -9,11 +9,15 @@ use trial::{Facts, Finding, State, Status, codes};
 use super::{Figure, Outlook, Upgrade, web_trials};
 use crate::compare::only_in_second;
 use crate::wording::{listed, signed_percent};
-use crate::{Difference, Results};
+use crate::{ChangedSetting, Difference, Results};
 
 /// A web trial gives no advice, has no protected control group, and never moves its hot set.
 const BEYOND_A_WEB_TRIAL: [&str; 3] =
     ["memory-min-ignored", "noreuse-protects-nothing", "slow-to-adapt"];
+
+/// Settings count as the cause if they leave less than this share of a loss. Three rounds cannot
+/// tell such a rest from noise.
+const LEFT_UNEXPLAINED: f64 = 1.0 / 3.0;
 
 /// The faults that only `new` has: those that its server could meet, and the others.
 pub(super) fn new_faults(old: &Results, new: &Results) -> (Vec<String>, Vec<String>) {
@@ -65,8 +69,8 @@ pub(super) fn crash(old: &Results, new: &Results) -> Option<String> {
     cause.lines().next().map(Into::into)
 }
 
-/// What sets the systems apart besides the known settings, in words.
-pub(super) fn other_change(environments: &[Facts; 2]) -> String {
+/// What sets the systems apart besides the settings that were made equal, in words.
+pub(super) fn other_change(environments: &[Facts; 2], unequal: &[ChangedSetting]) -> String {
     let differences = Difference::all_between(environments);
     let given = differences.iter().filter_map(|difference| {
         let name = difference.key.strip_prefix("guest.")?;
@@ -76,7 +80,8 @@ pub(super) fn other_change(environments: &[Facts; 2]) -> String {
             .then(|| format!("{name} from {old} to {new}"))
     });
     let [old, new] = environments.each_ref().map(|facts| facts.get("guest.kernel"));
-    match listed(given, 4) {
+    let unequal = unequal.iter().map(|one| format!("{} from {} to {}", one.name, one.old, one.new));
+    match listed(given.chain(unequal), 4) {
         given if given.is_empty() => "changed code".into(),
         given if old.is_some() && old == new => format!("the change of {given}"),
         given => format!("changed code, or the change of {given}"),
@@ -88,23 +93,25 @@ impl Upgrade {
         if let Some(failure) = &self.weighing.failure {
             return format!("the new side's trials fail: {failure}");
         }
-        let settings = listed(self.changed_settings.iter().map(ToString::to_string), usize::MAX);
+        let equalised =
+            self.changed_settings.iter().filter(|one| !self.unequal_settings.contains(one));
+        let settings = listed(equalised.map(ToString::to_string), usize::MAX);
         let loss =
             self.weighing.figure(&CAPACITY).filter(|own| own.outlook == Some(Outlook::Worse));
         let changes = loss
             .and_then(|own| own.change)
             .zip(self.with_equal_settings.as_ref().and_then(|equal| equal.change));
         let code = match &self.suspects[..] {
-            [] => format!("no fault in the catalogue is new, and {}", self.counters_in_words()),
+            [] => format!("no fault in the catalogue is new; {}", self.counters_in_words()),
             all => format!(
-                "only the new kernel has {}, and {}",
+                "only the new kernel has {}; {}",
                 listed(all.to_vec(), 4),
                 self.counters_in_words()
             ),
         };
         let (threshold, other) = (self.weighing.threshold, &self.other_change);
         match changes {
-            Some((own, equal)) if equal > -threshold && equal > own / 2.0 => format!(
+            Some((own, equal)) if equal > own * LEFT_UNEXPLAINED => format!(
                 "a changed setting: {settings}. With the old settings, the new kernel's capacity is {} against the old one's",
                 signed_percent(equal)
             ),
@@ -116,7 +123,7 @@ impl Upgrade {
                 "{other}, and not the changed settings ({settings}), since with the old ones capacity is still {}: {code}",
                 signed_percent(equal)
             ),
-            None if self.changed_settings.is_empty() => format!("{other}: {code}"),
+            None if settings.is_empty() => format!("{other}: {code}"),
             None => format!("a changed setting ({settings}) or {other}: {code}"),
         }
     }

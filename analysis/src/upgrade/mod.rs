@@ -70,6 +70,8 @@ pub struct Upgrade {
     pub old: String,
     pub new: String,
     pub changed_settings: Vec<ChangedSetting>,
+    /// Those of them that the new system could not be given.
+    pub unequal_settings: Vec<ChangedSetting>,
     /// The new system with the old one's settings, against the old.
     pub with_equal_settings: Option<Figure>,
     /// The faults that only the new system has, and that its server could meet.
@@ -79,7 +81,7 @@ pub struct Upgrade {
     pub cause: Option<String>,
     pub not_tested: Vec<String>,
     pub would_settle: Option<String>,
-    /// What differs besides those settings: the code, or what the user set.
+    /// What differs besides the settings that were made equal.
     #[serde(skip)]
     other_change: String,
     #[serde(skip)]
@@ -202,19 +204,27 @@ impl Upgrade {
         let pair = web_trials(old).zip(equal.and_then(web_trials));
         let (suspects, other_new_faults) = cause::new_faults(old, new);
         not_tested.extend(cause::unassessed(old, new));
+        let changed_settings = ChangedSetting::all_between(environments.each_ref());
+        let unequal_settings = match equal {
+            Some(equal) => {
+                ChangedSetting::all_between([&environments[0], &store.environment(equal)?])
+            }
+            None => changed_settings.clone(),
+        };
         let mut upgrade = Self {
             summary: String::new(),
             weighing: Weighing::new(old, new, threshold),
             old: old.label.clone(),
             new: new.label.clone(),
-            changed_settings: ChangedSetting::all_between(environments.each_ref()),
             with_equal_settings: pair.and_then(|pair| Figure::of_capacity(pair.into(), threshold)),
             suspects,
             other_new_faults,
             cause: None,
             not_tested,
             would_settle: None,
-            other_change: cause::other_change(&environments),
+            other_change: cause::other_change(&environments, &unequal_settings),
+            changed_settings,
+            unequal_settings,
             sentences: Vec::new(),
         };
         if let Some(crash) =

@@ -106,13 +106,18 @@ impl Upgrade {
             }
             _ => format!("Cannot tell whether {new} is as good as {old}."),
         };
+        let but = match listed(self.unequal_settings.iter().map(|one| one.name.clone()), usize::MAX)
+        {
+            names if names.is_empty() => names,
+            names => format!(" (but for {names})"),
+        };
         let is_explained = self.cause.is_some();
         let settings = listed(self.changed_settings.iter().map(ToString::to_string), usize::MAX);
         let equal = self.with_equal_settings.as_ref().and_then(|equal| equal.change).map_or(
             String::new(),
             |change| {
                 format!(
-                    "; with the old ones, the new kernel's capacity is {} against the old one's",
+                    "; with the old ones{but}, the new kernel's capacity is {} against the old one's",
                     signed_percent(change)
                 )
             },
@@ -129,7 +134,7 @@ impl Upgrade {
             (!is_explained && !settings.is_empty())
                 .then(|| format!("Settings change: {settings}{equal}.")),
             (!faults.is_empty()).then(|| {
-                format!("New in the catalogue, which other workloads may meet: {faults}.")
+                format!("The catalogue finds these faults only in the new kernel: {faults}.")
             }),
             self.would_settle.as_ref().map(|remedy| format!("What would settle it: {remedy}.")),
             (!self.not_tested.is_empty())

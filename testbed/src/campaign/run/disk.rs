@@ -50,8 +50,7 @@ impl Runner<'_> {
         for mut table in tables.iter().cloned() {
             table.disk = Disk::default();
             let mut trials = Vec::new();
-            for mut target in self.context.provider.prepare(&table, &self.brief, &self.artifacts)? {
-                self.install(&mut *target)?;
+            for target in self.ready(&table)? {
                 self.note(format!("finding how fast {} can serve", target.identity().release));
                 target.begin_turn()?;
                 let subject = Subject { target: &*target, command: "", stop: self.context.stop };

@@ -236,11 +236,20 @@ impl<'a> Runner<'a> {
         Ok(first..self.subjects.len())
     }
 
+    /// A table's targets, for trials that are not stored.
+    pub(super) fn ready(&mut self, table: &TargetSettings) -> Result<Vec<Box<dyn Target + 'a>>> {
+        let mut targets = self.context.provider.prepare(table, &self.brief, &self.artifacts)?;
+        targets.iter_mut().try_for_each(|target| self.install(&mut **target))?;
+        Ok(targets)
+    }
+
     /// Gives a target the file set, which is made for the first that needs it here.
     fn install(&mut self, target: &mut dyn Target) -> Result<()> {
         if self.files.is_none() && target.needs_files_here() {
             let folder = self.artifacts.root.join(self.brief.file_set_folder());
-            self.note(format!("preparing the file set in {}", folder.display()));
+            if !folder.exists() {
+                self.note(format!("making the file set in {}", folder.display()));
+            }
             let recipe = self.brief.catalog.recipe();
             self.files = Some(FileSet::create(&folder, recipe, self.context.stop)?.0);
         }

@@ -59,6 +59,10 @@ pub(super) struct System {
     /// What every scenario costs here. With none, no scenario can be assessed.
     scenario_cost: Option<f64>,
     boots: bool,
+    /// Its I/O scheduler, which is the only one that it can be given.
+    scheduler: Option<String>,
+    #[serde(skip)]
+    refusal: Option<String>,
     /// Whether multi-generational LRU is on unless it is set, and the share of the capacity that it leaves.
     has_mglru_on: Option<bool>,
     mglru_leaves: f64,
@@ -87,6 +91,8 @@ impl Default for System {
             evicts_under: None,
             scenario_cost: None,
             boots: true,
+            scheduler: None,
+            refusal: None,
             has_mglru_on: None,
             mglru_leaves: 1.0,
             reopening_leaves: 1.0,
@@ -140,6 +146,12 @@ impl Provider for Fakes {
             {
                 system.has_mglru_on = Some(value == "y");
             }
+            system.refusal = settings
+                .set
+                .iter()
+                .flat_map(|set| set.0.keys())
+                .find(|path| path.ends_with("scheduler"))
+                .cloned();
             Box::new(Fake {
                 system,
                 outline,
@@ -183,6 +195,12 @@ impl Target for Fake {
         if !system.boots {
             return Err(Error::subject("the guest did not boot"));
         }
+        if let Some(path) = &system.refusal {
+            return Err(Error::input(format!("cannot set {path}")));
+        }
+        measurement
+            .environment
+            .extend(system.scheduler.clone().map(|name| ("disk.scheduler".into(), name)));
         let noise = Random::new(1).bits(trial) as f64 / u64::MAX as f64 - 0.5;
         system.capacity *=
             (1.0 + system.scatter * noise) * if trial < system.bad_spell { 0.5 } else { 1.0 };
@@ -314,13 +332,14 @@ impl FakeAgent {
         self.utilisation.set((rate / capacity).min(1.0));
         let lag = (rate > generator_limit)
             .then(|| Warning::invalidating(codes::GENERATOR_LAG, "late", ""));
-        let failed = (1000.0 * failed_share) as u64;
+        let scheduled = load.count.unwrap_or(1000);
+        let failed = (scheduled as f64 * failed_share) as u64;
         let latency = json!({ "p99": if rate > capacity { 1e6 } else { 1e3 } });
         let report = json!({
             "valid": lag.is_none(), "interrupted": false, "warnings": Vec::from_iter(lag),
             "duration_s": 1.0, "goodput_rps": rate.min(capacity), "throughput_mbps": 1.0,
             "body_bytes": 1, "window_body_bytes": 1 << 30,
-            "requests": { "scheduled": 1000, "ok": 1000 - failed, "timeout": failed },
+            "requests": { "scheduled": scheduled, "ok": scheduled - failed, "timeout": failed },
             "by_size": [], "by_step": [], "failures": [], "series": {}, "histograms": {},
             "latency_us": latency, "service_us": latency, "send_lag_us": {},
             "bodies_verified": 0, "connections": 1, "reconnects": 0, "retries": 0, "generator_cpu_s": 0.1,

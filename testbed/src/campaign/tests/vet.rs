@@ -37,7 +37,7 @@ fn each_pair_gets_its_conclusion_and_its_reason() {
             "",
             "evicts_under = 'mmap'",
             Conclusion::Safe,
-            "other workloads may meet: small-file-eviction",
+            "only in the new kernel: small-file-eviction",
         ),
         (
             "",
@@ -68,6 +68,12 @@ fn each_pair_gets_its_conclusion_and_its_reason() {
             mglru,
             Conclusion::Regression,
             "partly a changed setting",
+        ),
+        (
+            "scheduler = 'bfq'",
+            "scheduler = 'none'\ncapacity = 700",
+            Conclusion::Regression,
+            "changed code, or the change of the I/O scheduler from bfq to none",
         ),
         ("", "boots = false", Conclusion::Regression, "trials fail: the guest did not boot"),
         (

@@ -33,7 +33,11 @@ impl Effect {
     pub(super) fn apply_to(&self, target: &mut TargetSettings) {
         match *self {
             Self::Kernel(setting, value) => {
-                _ = target.set.get_or_insert_default().0.insert(setting.path.into(), value.into())
+                target.set.get_or_insert_default().0.insert(setting.path.into(), value.into());
+                // A boosted kernel evicts in bursts, and a short window may fall between two.
+                if setting == Setting::WATERMARK_BOOST {
+                    target.pressure = Some(false);
+                }
             }
             Self::FileSystem(kind) => target.filesystem = Some(kind),
             Self::Server(..) => {}

@@ -19,6 +19,8 @@ pub use tune::{Tried, Tuning};
 use super::run::{Context, Progress, Resume, RunOptions, Runner, on_this_machine};
 use crate::bench::{Demand, two_figures};
 use crate::experiment::{Candidate, Draft, Experiment, Traffic};
+use crate::spec::{Disk, Tunables};
+use crate::target;
 use rounds::{Arm, Clock};
 
 /// Tail latency is measured at this share of the slower side's capacity.
@@ -72,7 +74,7 @@ pub(super) fn draft(proposal: &Proposal) -> Result<(Draft, Experiment)> {
     let draft = Draft::new(&proposal.traffic)?;
     let experiment = draft.experiment("vet", &own_targets(proposal)?, true)?;
     for (table, side) in experiment.settings.targets.iter().zip([&proposal.old, &proposal.new]) {
-        let count = crate::target::outlines(table, &experiment.bases)?.len();
+        let count = target::outlines(table, &experiment.bases)?.len();
         if count != 1 {
             return Err(Error::input(format!("{} names {count} kernels; name one", side.system)));
         }
@@ -91,12 +93,13 @@ pub(super) fn vet_in(
     mut draft: Draft,
     elapsed: &dyn Fn() -> Duration,
 ) -> Result<Vetted> {
-    let gauged = Runner::new(context)?.gauge(&context.experiment.settings.targets)?.concat();
+    let mut runner = Runner::new(context)?;
+    let gauged = runner.gauge(&context.experiment.settings.targets)?.concat();
     let [old, new] = &gauged[..] else { return Err(Error::input("each side must be one kernel")) };
     draft.sizes = Some(sizes(old, new)?);
 
     let mut targets = own_targets(proposal)?;
-    let equal_settings = as_in_old(&old.environment, &new.environment);
+    let equal_settings = those_that_take(runner, as_in_old(&old.environment, &new.environment))?;
     if !equal_settings.is_empty() {
         targets.push(proposal.new.target("new-with-old-settings", &equal_settings)?);
     }
@@ -116,7 +119,7 @@ pub(super) fn vet_in(
 }
 
 /// A new side that does not work is left to fail in its trials.
-fn sizes(old: &Measurement, new: &Measurement) -> Result<(crate::spec::Disk, Rate)> {
+fn sizes(old: &Measurement, new: &Measurement) -> Result<(Disk, Rate)> {
     let of_old = Demand::of(old)
         .map_err(|why| Error::new(why.kind(), format!("the old side does not work: {why}")))?;
     let demands: Vec<Demand> = [of_old].into_iter().chain(Demand::of(new)).collect();
@@ -130,6 +133,28 @@ fn as_in_old(old: &Facts, new: &Facts) -> Facts {
     let settable = Setting::ALL.into_iter().filter(|setting| setting.value_in(new).is_some());
     let changed = settable.filter_map(|setting| Some((setting, setting.change([old, new])?)));
     changed.map(|(setting, [value, _])| (setting.path.to_owned(), value)).collect()
+}
+
+/// Without the settings that the new side refuses, such as an I/O scheduler that it lacks.
+fn those_that_take(mut runner: Runner, mut settings: Facts) -> Result<Facts> {
+    let mut table = runner.context.experiment.settings.targets[1].clone();
+    while !settings.is_empty() {
+        table.set = Some(Tunables(settings.clone()));
+        let (stop, count) = (runner.context.stop, settings.len());
+        let targets = runner.ready(&table)?;
+        let starts =
+            targets.iter().map(|target| target::measure(&**target, stop, &mut |_, _| Ok(())));
+        match starts.collect::<Result<Vec<_>>>() {
+            Ok(_) => break,
+            Err(refusal) => {
+                settings.retain(|path, _| !refusal.to_string().contains(path));
+                if settings.len() == count {
+                    return Err(refusal);
+                }
+            }
+        }
+    }
+    Ok(settings)
 }
 
 fn answer(
@@ -164,7 +189,10 @@ fn not_tested(proposal: &Proposal, experiment: &Experiment, environment: &Facts)
     let left_out = experiment.understood().notes.iter().find(|note| note.starts_with("files over"));
     let all = [
         Some(format!("CPU-bound load{}", if is_emulated { " (the CPU was emulated)" } else { "" })),
-        Some(format!("writes, real devices, and a cache over {}", rounded_size(cache))),
+        Some(format!(
+            "writes, real devices, the watermark boost, and a cache over {}",
+            rounded_size(cache)
+        )),
         proposal.traffic.logs.is_empty().then(|| "your traffic (--log)".into()),
         proposal.traffic.config.is_none().then(|| "your server (--config)".into()),
         left_out.map(|note| note.replacen(" are left out:", " (", 1).replacen("( ", "(", 1) + ")"),

@@ -87,7 +87,8 @@ pub(super) fn until_sure(
         let is_extra = round > FEWEST_ROUNDS;
         let arms = if is_extra { &arms[..2] } else { arms };
         let kept = if is_extra { for_catalogue } else { Duration::ZERO };
-        if clock.left() <= clock.time_of(arms.len()) + kept {
+        // The first round always runs, so that there are figures to show.
+        if round > 1 && clock.left() <= clock.time_of(arms.len()) + kept {
             break;
         }
         if is_extra {

@@ -7,7 +7,7 @@
 use analysis::{FEWEST_ROUNDS, Figure, Outlook, RunId, Weighing};
 use serde::Serialize;
 use trial::metrics::{CAPACITY, LATENCY_P99};
-use trial::{ErrorKind, Facts, Result, Status};
+use trial::{Error, ErrorKind, Facts, Result, Status};
 
 use super::Proposal;
 use super::changes::{self, Change, Effect};
@@ -128,6 +128,7 @@ impl Search<'_> {
     fn enter(&mut self, changes: Vec<Change>) -> Result<Option<usize>> {
         let mut target = self.runner.context.experiment.settings.targets[0].clone();
         let mut server = self.benches[0].benchmark().parameters;
+        server.retain(|key, _| changes::servers().contains_key(key));
         let mut on_target = Vec::new();
         for change in &changes {
             match &change.effect {
@@ -138,8 +139,9 @@ impl Search<'_> {
                 }
             }
         }
-        let bench = self.benches.iter().find(|bench| bench.benchmark().parameters == server);
-        let Some(bench) = bench else { return Ok(None) };
+        let has_it = |own: Facts| server.iter().all(|(key, value)| own.get(key) == Some(value));
+        let bench = self.benches.iter().find(|bench| has_it(bench.benchmark().parameters));
+        let bench = bench.ok_or_else(|| Error::environment(format!("no server has {server:?}")))?;
         target.label = Some(on_target.join(", "));
         let subject = match on_target.is_empty() {
             true => 0,
