@@ -35,7 +35,9 @@ pub use counters::{Correlation, Evidence};
 pub use environment::{ChangedSetting, Difference};
 pub use history::{Change, History, Outlier, Standing};
 pub use ranking::Rank;
-pub use report::{failed_requests, report, report_of_upgrade};
+pub use report::report;
+#[doc(hidden)]
+pub use report::{failed_requests, report_of_upgrade};
 pub use results::{Counts, Results};
 pub use scorecard::{Score, Scorecard};
 pub use stats::{Estimate, Spread};
@@ -43,7 +45,9 @@ pub use store::{Claim, Label, NewRun, Run, RunId, Store};
 pub use summary::{Note, Summary, SummaryRow};
 pub use sweep::Sweep;
 pub use table::Table;
-pub use upgrade::{FEWEST_ROUNDS, Figure, Outlook, Sides, Upgrade, Weighing};
+#[doc(hidden)]
+pub use upgrade::{FEWEST_ROUNDS, Sides};
+pub use upgrade::{Figure, Outlook, Upgrade, Weighing};
 
 /// Not a stored metric: the row in a verdict that tells of failed trials.
 const FAILED_TRIALS: &str = "failed_trials";

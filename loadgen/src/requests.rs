@@ -15,6 +15,7 @@ use crate::{Load, Playlist};
 
 /// For all requests together: a body is repeated for each file.
 const MOST_BYTES: usize = 2 << 30;
+const WITH_BODY: [&str; 3] = ["POST", "PUT", "PATCH"];
 const NO_FILE: u32 = u32::MAX;
 /// In HPACK: a literal with the name of entry 50, `range`, and a place for its value's length.
 const RANGE_FIELD: [u8; 3] = [15, 50 - 15, 0];
@@ -77,8 +78,12 @@ impl Requests {
             requests.tail = std::mem::take(&mut requests.bytes).split_off(usual.len() + 1);
             requests.all.clear();
         }
+        let is_list_of_urls = load.playlist.as_ref().is_some_and(Playlist::is_unordered);
         let mut add = |method: Option<&str>, target: &str, body: Option<&[u8]>, file| {
-            let body = body.or(load.body.as_deref().filter(|_| method.is_none()));
+            // A list of URLs has no bodies of its own.
+            let takes_it =
+                method.is_none_or(|method| is_list_of_urls && WITH_BODY.contains(&method));
+            let body = body.or(load.body.as_deref().filter(|_| takes_it));
             requests.add(method.unwrap_or(usual), target, &mut heads, body, file)
         };
         match calls {
@@ -122,7 +127,7 @@ impl Requests {
     ) -> Result<()> {
         let start = self.bytes.len();
         // Servers refuse these methods without a length, even with no body.
-        let body = body.or(["POST", "PUT", "PATCH"].contains(&method).then_some(&[]));
+        let body = body.or(WITH_BODY.contains(&method).then_some(&[]));
         heads.write(method, target, body.map(<[u8]>::len), &mut self.bytes)?;
         self.bytes.truncate(self.bytes.len() - self.tail.len());
         let body_start = self.bytes.len();

@@ -8,7 +8,7 @@ use trial::units::{Span, figure};
 
 use super::run::{Places, path_for_run};
 use super::{Exit, LOG_FORMAT_HELP, Threshold};
-use crate::output::{Format, paragraph, table, tell_understood};
+use crate::output::{Format, paragraph, table};
 
 const USUAL_TIME: Span = Span::from_millis(600_000);
 
@@ -95,7 +95,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let (places, proposal) = (&arguments.places, arguments.proposal());
     let vetted = places
         .show(None, |options, progress, stop| testbed::vet(&proposal, &options, progress, stop))?;
-    tell_understood(&vetted.understood);
     let [experiment, page] =
         [".toml", ".html"].map(|ending| path_for_run(&places.store.path, vetted.run, ending));
     let (answer, advice) =
@@ -116,12 +115,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     })?;
     let store = places.store.open()?;
     fs_err::write(&answer.experiment, store.run(vetted.run)?.about.experiment)?;
-    let lines = vetted.tuning.iter().flat_map(|tuning| tuning.lines.iter().cloned());
-    let remarks = Vec::from_iter(advice.into_iter().chain(lines));
-    fs_err::write(
-        &answer.page,
-        analysis::report_of_upgrade(&store, vetted.run, &vetted.upgrade, &remarks)?,
-    )?;
+    let lines = vetted.tuning.as_ref().map_or(&[][..], |tuning| &tuning.lines);
+    let page =
+        analysis::report_of_upgrade(&store, vetted.run, &vetted.upgrade, advice.as_ref(), lines)?;
+    fs_err::write(&answer.page, page)?;
     Ok(Exit::fine_if(vetted.upgrade.weighing.conclusion == Conclusion::Safe))
 }
 
@@ -147,6 +144,7 @@ fn advice(tuning: &Tuning) -> String {
             "No setting is advised: fresh trials did not confirm the best one ({}), or it lengthened the tail.",
             gain.change_in_words()
         ),
+        _ if tuning.tried.is_empty() => "No setting is advised.".into(),
         _ if tuning.runs.len() > 1 => {
             "No setting is advised: there was no time to confirm the best one.".into()
         }

@@ -121,6 +121,8 @@ fn an_ambiguous_list_is_refused_until_a_flag_settles_it() {
     }
     sandbox.write("list", "HEAD /a\n");
     assert_eq!(requests(&sandbox, "--urls list -n 1"), "/a method=HEAD\n");
+    sandbox.write("list", "POST /a\n");
+    assert_eq!(requests(&sandbox, "--urls list -n 1 --body x"), "/a method=POST contents=\"x\"\n");
     sandbox.write("list", "POST /a\nX-Id: 7\n");
     sandbox.run("load http://localhost/ --urls list", &[2]).complains("line 2");
 }
@@ -145,6 +147,7 @@ fn an_imported_time_is_better_when_lower_unless_something_says_otherwise() {
     };
     for (column, rows, flag, conclusion, is_assumed) in [
         ("direction", rows("x", "lower"), "", "regression", false),
+        ("direction", rows("x", "rx"), "", "improvement", true),
         ("unit", rows("x", "us"), "", "regression", true),
         ("note", rows("Latency", "n"), "", "regression", true),
         ("note", rows("Latency", "n"), "--better latency=higher", "improvement", false),
@@ -186,6 +189,13 @@ fn a_table_with_a_column_for_each_metric_is_a_history_whichever_end_is_newest() 
         assert_eq!(changes.as_array().unwrap().len(), 1, "{changes}");
         assert_eq!((&changes[0]["label"], &changes[0]["metric"]), (&json!("c06"), &json!("rps")));
     }
+}
+
+#[test]
+fn a_label_that_is_also_a_columns_name_is_no_header() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", "name,time\nfetch,2500000000\nbuild,2100000000\ntest,30\n");
+    assert_eq!(sandbox.run("import t.csv --json", &[0]).json()["samples"], 3);
 }
 
 #[test]

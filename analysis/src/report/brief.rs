@@ -34,6 +34,8 @@ pub(super) struct Brief {
     sentence: String,
     tiles: Vec<Tile>,
     points: Vec<String>,
+    /// Commands to copy.
+    lines: Vec<String>,
 }
 
 #[derive(Default)]
@@ -53,7 +55,7 @@ fn place_of(metric: &str) -> usize {
 }
 
 impl Brief {
-    pub(super) fn of_upgrade(upgrade: &Upgrade, remarks: &[String]) -> Self {
+    pub(super) fn of_upgrade(upgrade: &Upgrade, advice: Option<&String>, lines: &[String]) -> Self {
         let tile = |figure: &crate::Figure| Tile {
             metric: figure.metric.clone(),
             values: vec![figure.old, figure.new],
@@ -73,7 +75,8 @@ impl Brief {
             conclusion: upgrade.weighing.conclusion,
             sentence: upgrade.sentences.first().cloned().unwrap_or_default(),
             tiles,
-            points: rest.chain(remarks).cloned().collect(),
+            points: rest.chain(advice).cloned().collect(),
+            lines: lines.into(),
         }
     }
 
@@ -173,6 +176,7 @@ impl Brief {
             conclusion: comparison.conclusion,
             sentence: comparison.summary.clone(),
             tiles: tiles.take(MOST_TILES).collect(),
+            lines: Vec::new(),
             points: Vec::from_iter(
                 (!settings.is_empty()).then(|| format!("Settings change: {settings}.")),
             ),
@@ -208,6 +212,7 @@ impl Brief {
             sentence: check.summary.clone(),
             tiles: tiles.unwrap_or_default(),
             points: Vec::new(),
+            lines: Vec::new(),
         }
     }
 
@@ -221,6 +226,7 @@ impl Brief {
                 @if let Some(failures) = failed_requests(all) { p { b { (failures) } } }
                 @if !self.tiles.is_empty() { .tiles { @for tile in &self.tiles { (tile.markup()) } } }
                 @if !self.points.is_empty() { ul { @for point in &self.points { li { (point) } } } }
+                @if !self.lines.is_empty() { pre { (self.lines.join("\n")) } }
             }
         }
     }

@@ -8,6 +8,7 @@ use trial::{Breakdown, Measurement, Result};
 
 use super::chart::{Axis, Chart, Line, Point};
 use super::sections::table;
+use crate::labels::short_names;
 use crate::results::Repeats;
 use crate::{Results, Store, Table};
 
@@ -24,8 +25,11 @@ pub(super) fn causes(store: &Store, all: &[Results]) -> Result<Markup> {
         for repeats in results.benchmarks.iter().take(share) {
             let Some(trial) = repeats.valid().next().or(repeats.trials.first()) else { continue };
             let mut details = store.details(trial)?;
-            let title =
-                format!("{}, {}", results.label, trial::Benchmark::shown(&repeats.benchmark.name));
+            let title = format!(
+                "{}, {}",
+                short_names([&*results.label])[0],
+                trial::Benchmark::shown(&repeats.benchmark.name)
+            );
             let curve = details
                 .breakdowns
                 .remove(MISS_CURVE)

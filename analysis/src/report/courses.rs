@@ -37,7 +37,7 @@ pub(super) fn history(history: &History) -> Markup {
         Some(Point { x: position as f64, y: standing.index?, interval: None })
     };
     let index = one_line(
-        format!("Index against {}", history.baseline.as_deref().unwrap_or_default()),
+        format!("Index against {}", short_names(history.baseline.as_deref()).concat()),
         ("label", labels.clone()),
         "all headline metrics; above 1 is better".into(),
         history.labels.iter().enumerate().filter_map(index).collect(),

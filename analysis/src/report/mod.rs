@@ -57,16 +57,22 @@ pub fn report(store: &Store, all: Vec<Results>, threshold: Share) -> Result<Stri
     page(store, all, threshold, None)
 }
 
-/// The page for a run of `vet`. `remarks` follow its answer.
+/// The page for a run of `vet`. `advice` on settings, and the `lines` that apply it, follow its answer.
 pub fn report_of_upgrade(
     store: &Store,
     run: RunId,
     upgrade: &Upgrade,
-    remarks: &[String],
+    advice: Option<&String>,
+    lines: &[String],
 ) -> Result<String> {
     let mut all = store.results_of_run(run)?;
     all.sort_by_key(|results| (results.label != upgrade.old, results.label != upgrade.new));
-    page(store, all, Share(upgrade.weighing.threshold), Some(Brief::of_upgrade(upgrade, remarks)))
+    page(
+        store,
+        all,
+        Share(upgrade.weighing.threshold),
+        Some(Brief::of_upgrade(upgrade, advice, lines)),
+    )
 }
 
 fn page(

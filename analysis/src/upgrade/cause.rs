@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use trial::environment::Setting;
 use trial::metrics::{CAPACITY, CAPACITY_READ_KIB, CAPACITY_READS};
 use trial::{Facts, Finding, State, Status, codes};
 
@@ -45,12 +44,18 @@ fn can_meet(finding: &Finding, server: &Facts) -> bool {
     sends_so && !BEYOND_A_WEB_TRIAL.contains(&&*finding.code)
 }
 
+pub(super) fn has_catalogue(old: &Results, new: &Results) -> bool {
+    [old, new]
+        .iter()
+        .all(|side| side.scores().iter().any(|score| score.assessment.state != State::NotAssessed))
+}
+
 /// The faults that a side was not assessed for.
 pub(super) fn unassessed(old: &Results, new: &Results) -> Option<String> {
-    let scores = [old.scores(), new.scores()];
-    if scores.iter().any(Vec::is_empty) {
+    if !has_catalogue(old, new) {
         return Some("the catalogue of known faults".into());
     }
+    let scores = [old.scores(), new.scores()];
     let open =
         scores.into_iter().flatten().filter(|score| score.assessment.state == State::NotAssessed);
     let open: BTreeSet<String> = open.map(|score| score.assessment.fault).collect();
@@ -69,62 +74,83 @@ pub(super) fn crash(old: &Results, new: &Results) -> Option<String> {
     cause.lines().next().map(Into::into)
 }
 
-/// What sets the systems apart besides the settings that were made equal, in words.
-pub(super) fn other_change(environments: &[Facts; 2], unequal: &[ChangedSetting]) -> String {
+/// What sets the systems apart besides the settings that were made equal, in words. `None` for one
+/// kernel that was given nothing else.
+pub(super) fn other_change(
+    environments: &[Facts; 2],
+    changed: &[ChangedSetting],
+    unequal: &[ChangedSetting],
+) -> Option<String> {
     let differences = Difference::all_between(environments);
     let given = differences.iter().filter_map(|difference| {
         let name = difference.key.strip_prefix("guest.")?;
-        let is_known = Setting::ALL.iter().any(|setting| setting.path == name);
+        let is_told = changed.iter().any(|setting| setting.path == name);
         let [old, new] = [0, 1].map(|side| difference.values[side].as_deref().unwrap_or("none"));
-        (name == "boot arguments" || name.starts_with('/') && !is_known)
+        (name == "boot arguments" || name.starts_with('/') && !is_told)
             .then(|| format!("{name} from {old} to {new}"))
     });
-    let [old, new] = environments.each_ref().map(|facts| facts.get("guest.kernel"));
     let unequal = unequal.iter().map(|one| format!("{} from {} to {}", one.name, one.old, one.new));
-    match listed(given.chain(unequal), 4) {
-        given if given.is_empty() => "changed code".into(),
-        given if old.is_some() && old == new => format!("the change of {given}"),
-        given => format!("changed code, or the change of {given}"),
+    let [old, new] = environments.each_ref().map(|facts| facts.get("guest.kernel"));
+    let given = listed(given.chain(unequal), 4);
+    match (old.is_some() && old == new, given.is_empty()) {
+        (true, true) => None,
+        (true, false) => Some(format!("the change of {given}")),
+        (false, true) => Some("changed code".into()),
+        (false, false) => Some(format!("changed code, or the change of {given}")),
     }
 }
 
 impl Upgrade {
     pub(super) fn cause_in_words(&self) -> String {
         if let Some(failure) = &self.weighing.failure {
-            return format!("the new side's trials fail: {failure}");
+            return format!("that the new side's trials fail: {failure}");
         }
         let equalised =
             self.changed_settings.iter().filter(|one| !self.unequal_settings.contains(one));
-        let settings = listed(equalised.map(ToString::to_string), usize::MAX);
+        let (settings, signs) =
+            (listed(equalised.map(ToString::to_string), usize::MAX), self.signs());
+        let other = match (&self.other_change, settings.is_empty()) {
+            (None, true) => return format!("unknown, since nothing is known to differ: {signs}"),
+            (Some(other), true) => return format!("{other}: {signs}"),
+            (other, false) => other,
+        };
         let loss =
             self.weighing.figure(&CAPACITY).filter(|own| own.outlook == Some(Outlook::Worse));
-        let changes = loss
-            .and_then(|own| own.change)
-            .zip(self.with_equal_settings.as_ref().and_then(|equal| equal.change));
-        let code = match &self.suspects[..] {
-            [] => format!("no fault in the catalogue is new; {}", self.counters_in_words()),
-            all => format!(
-                "only the new kernel has {}; {}",
-                listed(all.to_vec(), 4),
-                self.counters_in_words()
-            ),
+        let equal = self.with_equal_settings.as_ref().filter(|equal| equal.doubts.is_empty());
+        let known = || Some((loss?.change?, equal?.change?, equal?.interval?));
+        let with_old = known().map_or(String::new(), |(_, equal, _)| {
+            format!(
+                ". With the old settings, its capacity is {} against the old side's",
+                signed_percent(equal)
+            )
+        });
+        let cause = match (other, known()) {
+            (None, _) => format!("a changed setting ({settings})"),
+            (_, Some((own, equal, [low, _]))) if low > own && equal > own * LEFT_UNEXPLAINED => {
+                format!("a changed setting ({settings})")
+            }
+            (Some(other), Some((own, _, [low, high]))) if low > own && high < 0.0 => {
+                format!("partly a changed setting ({settings}), and partly {other}")
+            }
+            (Some(other), Some((own, equal, [_, high])))
+                if high < 0.0 && equal < own * (1.0 - LEFT_UNEXPLAINED) =>
+            {
+                format!("{other}, and not the changed settings ({settings})")
+            }
+            (Some(other), _) => format!("a changed setting ({settings}) or {other}"),
         };
-        let (threshold, other) = (self.weighing.threshold, &self.other_change);
-        match changes {
-            Some((own, equal)) if equal > own * LEFT_UNEXPLAINED => format!(
-                "a changed setting: {settings}. With the old settings, the new kernel's capacity is {} against the old one's",
-                signed_percent(equal)
-            ),
-            Some((own, equal)) if equal - own >= threshold => format!(
-                "partly a changed setting ({settings}), and partly {other}, since with the old settings capacity is still {}: {code}",
-                signed_percent(equal)
-            ),
-            Some((_, equal)) => format!(
-                "{other}, and not the changed settings ({settings}), since with the old ones capacity is still {}: {code}",
-                signed_percent(equal)
-            ),
-            None if settings.is_empty() => format!("{other}: {code}"),
-            None => format!("a changed setting ({settings}) or {other}: {code}"),
+        format!("{cause}: {signs}{with_old}")
+    }
+
+    /// What the catalogue and the counters show.
+    fn signs(&self) -> String {
+        let counters = self.counters_in_words();
+        match &self.suspects[..] {
+            [] if self.has_catalogue && self.other_new_faults.is_empty() => {
+                format!("no fault that was assessed is new; {counters}")
+            }
+            [] => counters.into(),
+            all => format!("only the new kernel has {}; {counters}", listed(all.to_vec(), 4)),
         }
     }
 

@@ -11,6 +11,7 @@ use trial::{Result, codes};
 
 pub use sequential::{FEWEST_ROUNDS, Outlook};
 
+use crate::doubts::Doubt;
 use crate::environment::ChangedSetting;
 use crate::results::Repeats;
 use crate::stats::{Welch, mean};
@@ -54,6 +55,9 @@ pub struct Weighing {
     /// Why trials were not valid, or were doubted.
     #[serde(skip)]
     trouble: Option<String>,
+    /// What keeps figures that are fine from being a pass.
+    #[serde(skip)]
+    worry: Option<String>,
     #[serde(skip)]
     rounds_needed: Option<f64>,
 }
@@ -83,7 +87,10 @@ pub struct Upgrade {
     pub would_settle: Option<String>,
     /// What differs besides the settings that were made equal.
     #[serde(skip)]
-    other_change: String,
+    other_change: Option<String>,
+    /// Whether both sides were searched for known faults.
+    #[serde(skip)]
+    has_catalogue: bool,
     #[serde(skip)]
     pub(crate) sentences: Vec<String>,
 }
@@ -154,9 +161,10 @@ impl Weighing {
         let fails = of_new.failed >= FAILURES_THAT_COUNT
             && of_old.failed == 0
             && of_old.valid >= FAILURES_THAT_COUNT;
+        let worry = worry(pair).filter(|_| all_are(Outlook::NoWorse));
         let conclusion = match () {
             () if is_worse || fails => Conclusion::Regression,
-            () if all_are(Outlook::NoWorse) && of_new.failed <= of_old.failed => Conclusion::Safe,
+            () if all_are(Outlook::NoWorse) && worry.is_none() => Conclusion::Safe,
             () => Conclusion::CannotTell,
         };
         let [capacities, others] = pair.map(|side| side.values(metrics::CAPACITY.name()));
@@ -168,6 +176,7 @@ impl Weighing {
             rounds: of_old.valid.min(of_new.valid),
             failure: first_cause(pair[1]).filter(|_| fails),
             threshold: threshold.0,
+            worry,
             trouble: pair.into_iter().find_map(first_cause),
             rounds_needed: Welch::new(&capacities, &others)
                 .map(|test| test.repeats_to_settle(2.0 * threshold.0, 0.002)),
@@ -178,12 +187,30 @@ impl Weighing {
         self.figures.iter().find(|figure| figure.metric == metric.name())
     }
 
-    /// Whether more rounds would not help, since the trials keep failing or the CPU is their limit.
+    /// Whether more rounds would not help, since the trials keep failing, the CPU is their limit, or
+    /// the figures are already fine.
     pub fn is_hopeless(&self, rounds_tried: usize) -> bool {
         let is_cpu_bound =
             |figure: &Figure| figure.doubts.iter().any(|code| code == codes::EMULATED_CPU_BOUND);
-        rounds_tried >= FEWEST_ROUNDS && (self.rounds == 0 || self.figures.iter().any(is_cpu_bound))
+        rounds_tried >= FEWEST_ROUNDS
+            && (self.rounds == 0 || self.worry.is_some() || self.figures.iter().any(is_cpu_bound))
     }
+}
+
+/// What went wrong on the new side and not on the old, besides its figures.
+fn worry([old, new]: [&Repeats; 2]) -> Option<String> {
+    if new.counts().failed > 0 {
+        return Some(format!("a trial failed: {}", first_cause(new).unwrap_or_default()));
+    }
+    let of_old = old.doubts();
+    // A lone warning or lost request is more often the host's doing.
+    let is_grave = |doubt: &Doubt| match doubt.code {
+        codes::KERNEL_WARNING | codes::FAILED_REQUESTS => doubt.trials >= FAILURES_THAT_COUNT,
+        code => code == codes::OUT_OF_MEMORY,
+    };
+    let is_new = |doubt: &Doubt| of_old.iter().all(|other| other.code != doubt.code);
+    let doubt = new.doubts().into_iter().find(|doubt| is_grave(doubt) && is_new(doubt))?;
+    Some(format!("trials had the warning {}", doubt.code))
 }
 
 fn first_cause(repeats: &Repeats) -> Option<String> {
@@ -222,7 +249,8 @@ impl Upgrade {
             cause: None,
             not_tested,
             would_settle: None,
-            other_change: cause::other_change(&environments, &unequal_settings),
+            other_change: cause::other_change(&environments, &changed_settings, &unequal_settings),
+            has_catalogue: cause::has_catalogue(old, new),
             changed_settings,
             unequal_settings,
             sentences: Vec::new(),

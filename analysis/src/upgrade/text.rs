@@ -31,6 +31,9 @@ impl Figure {
 impl Weighing {
     /// What would settle a `cannot-tell`.
     pub(super) fn remedy(&self) -> String {
+        if let Some(worry) = &self.worry {
+            return format!("knowing why, on the new side alone, {worry}");
+        }
         let doubts: BTreeSet<String> =
             self.figures.iter().flat_map(|figure| figure.doubts.clone()).collect();
         let rounds = counted(self.rounds, "valid round");
@@ -44,11 +47,6 @@ impl Weighing {
             }
             _ if self.rounds < FEWEST_ROUNDS => {
                 format!("a longer --time: it takes {FEWEST_ROUNDS} rounds, and there were {rounds}")
-            }
-            (Some(cause), _)
-                if self.figures.iter().all(|one| one.outlook != Some(Outlook::Open)) =>
-            {
-                format!("more rounds, to see whether this failure comes again: {cause}")
             }
             (_, needed) => format!(
                 "a longer --time, for about {} rounds where there were {rounds}",
@@ -92,7 +90,7 @@ impl Upgrade {
             |metric| weighing.figure(metric).is_some_and(|one| one.outlook == Some(Outlook::Worse));
         let first = match weighing.conclusion {
             Conclusion::Safe => format!(
-                "Safe: for this workload, {new} is no worse than {old}. A loss of {} in capacity is ruled out.",
+                "Safe: {new} is no worse than {old} for this workload. A loss of {} in capacity is ruled out.",
                 Share((2.0 * weighing.threshold).min(0.99)),
             ),
             Conclusion::Regression if weighing.failure.is_some() => {

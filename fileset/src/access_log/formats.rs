@@ -17,6 +17,7 @@ pub(super) const OF_FORMAT_1: &str = r#"%u[%{%d/%b/%Y:%H:%M:%S %z}t] "%r" %s %b"
 /// Combined would misread come before it. Each ends at the last field that matters, since makers
 /// add fields at the end.
 const KNOWN: [(&str, &str); 11] = [
+    ("Kubernetes' wrapper", "$time std$stream F $log"),
     (
         "Apache's vhost_combined",
         r#"$site $address $ident $remote_user [$time_local]$_"$request" $status $size"#,
@@ -43,7 +44,6 @@ const KNOWN: [(&str, &str); 11] = [
         "Istio",
         r#"[$time] "$request" $status $flags $details $termination "$failure" $received $size $duration $upstream_time "$forwarded" "$agent" "$id" "$authority""#,
     ),
-    ("Kubernetes' wrapper", "$time std$stream F $log"),
     (COMBINED, r#"$_[$time_local]$_"$request" $status $size"#),
     (
         HAPROXY,

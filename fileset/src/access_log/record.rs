@@ -57,6 +57,12 @@ pub(super) fn split(bytes: &[u8], mark: u8) -> Option<(&[u8], &[u8])> {
     Some((&bytes[..place], &bytes[place + 1..]))
 }
 
+fn begins_with_a_host(target: &[u8]) -> bool {
+    split(target, b'/').is_some_and(|(first, _)| {
+        first == b"localhost" || memchr::memchr2(b'.', b':', first).is_some()
+    })
+}
+
 impl Record {
     pub(super) fn clear(&mut self) {
         self.ranks = Default::default();
@@ -88,7 +94,10 @@ impl Record {
     /// `None` if what stands for the request line is not one.
     pub(super) fn request(&self) -> Option<Request<'_>> {
         let line = self.filled(Role::Request).and_then(|line| split(line, b' '));
-        let (method, path) = (self.cell(Role::Method), self.cell(Role::Path));
+        let (method, path) = (self.cell(Role::Method), self.filled(Role::Path));
+        // Logstash calls the path the request, and has the log's own file as the path.
+        let bare =
+            self.filled(Role::Request).filter(|bare| method.is_some() && bare.starts_with(b"/"));
         let path_is_chosen = self.ranks[Role::Path as usize] == Some(CHOSEN);
         let (method, target) = match (line, path) {
             (Some((method, _)), Some(path)) if path_is_chosen => (method, path),
@@ -97,9 +106,8 @@ impl Record {
                 let version = rest.windows(6).rposition(|bytes| bytes == b" HTTP/");
                 (method, &rest[..version.unwrap_or(rest.len())])
             }
-            (None, Some(path)) => (method.unwrap_or(b"GET"), path),
-            // Logstash calls the path the request.
-            (None, None) => (method?, self.filled(Role::Request)?),
+            (None, Some(path)) if path_is_chosen => (method.unwrap_or(b"GET"), path),
+            (None, path) => (method.unwrap_or(b"GET"), bare.or(path)?),
         };
         let status = self.cell(Role::Status).unwrap_or(b"200");
         Some(Request { record: self, method, target, status })
@@ -112,6 +120,10 @@ impl<'a> Request<'a> {
         self.record.second.or_else(|| match (date, time) {
             (Some(date), Some(time)) if time.get(2) == Some(&b':') => {
                 time::second(&[date, b" ", time].concat())
+            }
+            // A short number beside a whole date is how long the request took.
+            (Some(date), Some(time)) if time.len() < time::SHORTEST => {
+                time::second(date).or_else(|| time::second(time))
             }
             _ => time.and_then(time::second).or_else(|| time::second(date?)),
         })
@@ -135,11 +147,15 @@ impl<'a> Request<'a> {
             _ if self.target.starts_with(b"/") => return (None, self.target),
             Some((_, [b'/', b'/', rest @ ..])) => rest,
             // A field, unlike a request line, may have a host without a scheme.
-            _ if self.record.cell(Role::Path) == Some(self.target) => self.target,
+            _ if self.is_from_a_field() && begins_with_a_host(self.target) => self.target,
             _ => return (None, self.target),
         };
         let (host, path) = rest.split_at(memchr::memchr2(b'/', b'?', rest).unwrap_or(rest.len()));
         (Some(host), if path.is_empty() { b"/" } else { path })
+    }
+
+    fn is_from_a_field(&self) -> bool {
+        self.record.cell(Role::Path) == Some(self.target)
     }
 
     pub(super) fn host_field(&self) -> Option<&'a [u8]> {
@@ -160,7 +176,8 @@ impl<'a> Request<'a> {
     pub(super) fn uri(&self) -> Vec<u8> {
         let (path, query) = self.path_and_query();
         let logged = query.map_or(path.into(), |query| [path, b"?", query].concat());
-        let (mut uri, mut rest) = (Vec::new(), &logged[..]);
+        let is_relative = self.is_from_a_field() && !path.starts_with(b"/");
+        let (mut uri, mut rest) = (Vec::from_iter(is_relative.then_some(b'/')), &logged[..]);
         loop {
             let (text, after): (&[u8], _) = match rest {
                 [] => return uri,

@@ -89,7 +89,7 @@ impl Logs {
         let mut walk = Walk { take, reader, read: 0, skipped, trace_records: 0, unread: None };
         // Files are numbered as they first appear, so the order of the arguments must not count.
         let mut paths = self.paths.clone();
-        paths.sort();
+        paths.sort_by(|a, b| (a.file_name(), a).cmp(&(b.file_name(), b)));
         paths.dedup();
         for path in &paths {
             let walked = open(path).and_then(|bytes| match are_traces || is_trace(path) {

@@ -10,8 +10,6 @@ use super::time;
 /// A field ends where the text after it first comes, and is stretched if the rest of the line then
 /// fails. So many stretches are plenty for a real line, and bound the time for any other.
 const MOST_STRETCHES: usize = 64;
-/// A shorter number in brackets is a process's, and no count of seconds from the epoch.
-const SHORTEST_TIME: usize = 9;
 
 /// What a field may hold, besides what its role allows.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -208,7 +206,7 @@ impl Field {
 
 impl Attempt {
     fn second(&mut self, text: &[u8], form: Option<&str>) -> Option<i64> {
-        if text.len() < SHORTEST_TIME {
+        if text.len() < time::SHORTEST {
             return None;
         }
         if text != self.last_time.0 {

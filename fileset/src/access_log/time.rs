@@ -4,6 +4,9 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::Offset;
 
+/// A shorter number is a process's or a duration, and no count of seconds from the epoch.
+pub(super) const SHORTEST: usize = 9;
+
 /// Seconds from the epoch. A time without a zone is taken as UTC, which keeps order and gaps.
 pub(super) fn second(text: &[u8]) -> Option<i64> {
     let in_any = |forms: &[&str]| forms.iter().find_map(|form| in_form(text, form));

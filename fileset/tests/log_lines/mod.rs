@@ -15,7 +15,17 @@ const fn format(name: &'static str, known_as: &'static str, line: &'static str) 
 
 const COMBINED: &str = "Common or Combined";
 
-pub(crate) const FORMATS: [Format; 29] = [
+pub(crate) const FORMATS: [Format; 31] = [
+    format(
+        "Istio in Kubernetes",
+        "Istio",
+        r#"2024-03-05T10:00:SS.6Z stdout F [2024-03-05T10:00:SS.310Z] "GET PATH HTTP/1.1" STATUS - via_upstream - "-" 0 SIZE 4 4 "-" "-" "0123-4567" "HOST""#,
+    ),
+    format(
+        "JSON with a duration",
+        "JSON",
+        r#"{"date":"2024-03-05T10:00:SSZ","time":0.023,"url":"PATH","status":STATUS,"size":SIZE}"#,
+    ),
     format(
         "common",
         COMBINED,
@@ -129,7 +139,7 @@ pub(crate) const FORMATS: [Format; 29] = [
     format(
         "Logstash",
         "JSON",
-        r#"{"@timestamp":"2024-03-05T10:00:SS.000Z","message":"all of it","verb":"GET","request":"PATH","response":"STATUS","bytes":SIZE}"#,
+        r#"{"@timestamp":"2024-03-05T10:00:SS.000Z","message":"all of it","path":"/var/log/access.log","verb":"GET","request":"PATH","response":"STATUS","bytes":SIZE}"#,
     ),
     format(
         "Elastic",

@@ -125,19 +125,21 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let (store, run) = arguments.running.run(&experiment, Some(arguments.resume))?;
     let (about, page) =
         (store.run(run)?.about, path_for_run(&arguments.running.places.store.path, run, ".html"));
-    let results = store.results_of_run(run)?;
+    let mut results = store.results_of_run(run)?;
     let summary = Summary::of(&results);
+    let mut ranking = Vec::new();
+    if experiment.is_swept() {
+        ranking = Rank::all_of(&store, &results, THRESHOLD)?;
+        // A sweep has no baseline of its own, so the page sets the others against the best.
+        results.sort_by_key(|one| ranking.iter().position(|rank| rank.label == one.label));
+    }
     let served_nothing = results.iter().any(Results::served_nothing);
     let finished = Finished {
         run,
         name: &about.name,
         notices: &about.notices,
         summary,
-        ranking: if experiment.is_swept() {
-            Rank::all_of(&store, &results, THRESHOLD)?
-        } else {
-            Vec::new()
-        },
+        ranking,
         failed_requests: analysis::failed_requests(&results),
         page: page.display().to_string(),
     };

@@ -126,6 +126,9 @@ impl Experiment {
 
     fn settle(mut settings: Settings, source: Source) -> Result<Self> {
         let bases = Bases::of_file(&source.path);
+        for (target, origin) in settings.targets.iter_mut().zip(&source.origins) {
+            target.is_label_made = origin.is_label_made;
+        }
         settings.scenarios = settings.read_scenarios(&source, &bases)?;
         settings.servers = settings.expand_servers(&source, &bases)?;
         settings.check(&source)?;
@@ -338,6 +341,7 @@ impl Settings {
             let path = ["target", &index.to_string()];
             target.check().map_err(|error| source.locate(&path, &error))?;
             if target.label.is_some()
+                && !target.is_label_made
                 && self.targets[..index].iter().any(|earlier| earlier.label == target.label)
             {
                 return refuse(&path, "an earlier target has this label; choose another");

@@ -6,15 +6,15 @@ use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 use trial::{Error, Result};
 
-use super::target_sweep;
+use super::target_sweep::{self, Origin};
 
 const LONGEST_BYTES: u64 = 1 << 20;
 
 pub(super) struct Source {
     pub(super) path: PathBuf,
     pub(super) text: String,
-    /// For each target, the place of the table that it came from.
-    origins: Vec<usize>,
+    /// One for each target.
+    pub(super) origins: Vec<Origin>,
 }
 
 impl Source {
@@ -43,7 +43,7 @@ impl Source {
 
     /// Whether some table stands for several targets.
     pub(super) fn is_swept(&self) -> bool {
-        self.origins.windows(2).any(|pair| pair[0] == pair[1])
+        self.origins.windows(2).any(|pair| pair[0].place == pair[1].place)
     }
 
     /// Points `error` at the table that `path` leads to, or at the key there that it names first.
@@ -55,7 +55,7 @@ impl Source {
                 let origin = |index| self.origins.get(index).filter(|_| path[0] == "target");
                 let found = step.parse::<usize>().map_or_else(
                     |_| value.get(*step),
-                    |index| value.get(origin(index).copied().unwrap_or(index)),
+                    |index| value.get(origin(index).map_or(index, |origin: &Origin| origin.place)),
                 );
                 let Some(found) = found else { return offset };
                 (offset, value) = (found.span().start, found.get_ref());

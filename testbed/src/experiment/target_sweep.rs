@@ -12,19 +12,27 @@ type Mistake = (usize, String);
 /// A value without lists, and the choices that led to it, each like `cache=32MiB`.
 type Choice<'a> = (Value<'a>, Vec<String>);
 
-/// Replaces each `[[target]]` with those that it stands for. Returns the place in the file of each.
-pub(super) fn expand(root: &mut DeTable) -> Result<Vec<usize>, Mistake> {
+#[derive(Clone, Copy)]
+pub(super) struct Origin {
+    /// That of its table in the file.
+    pub(super) place: usize,
+    pub(super) is_label_made: bool,
+}
+
+/// Replaces each `[[target]]` with those that it stands for. Returns where each came from.
+pub(super) fn expand(root: &mut DeTable) -> Result<Vec<Origin>, Mistake> {
     let Some(DeValue::Array(tables)) = root.get_mut("target").map(Spanned::get_mut) else {
         return Ok(Vec::new());
     };
     let mut origins = Vec::new();
     for (place, table) in std::mem::replace(tables, DeArray::new()).into_iter().enumerate() {
         for (mut target, words) in choices(&table, "", &SWEPT_KEYS)? {
+            let is_label_made = !words.is_empty() && target.get_ref().get("label").is_none();
             if !words.is_empty() {
                 label(&mut target, &words.join(","));
             }
             tables.push(target);
-            origins.push(place);
+            origins.push(Origin { place, is_label_made });
         }
     }
     Ok(origins)

@@ -102,6 +102,9 @@ const REMOTE_KEYS: [&str; 8] = [
 pub(crate) struct TargetSettings {
     pub(crate) kind: Kind,
     pub(crate) label: Option<String>,
+    /// Whether a sweep made the label up, so that it only comes before the release.
+    #[serde(skip)]
+    pub(crate) is_label_made: bool,
     pub(crate) memory: Option<Size>,
     #[serde(default, deserialize_with = "shorthand::deserialize")]
     pub(crate) disk: Disk,
@@ -163,6 +166,16 @@ impl Hooks {
 impl TargetSettings {
     pub(crate) fn hooks(&self) -> Hooks {
         Hooks { before: self.before_trial.clone(), during: self.during_trial.clone() }
+    }
+
+    /// The label, as a system's own or else as what comes before its release. `is_only` tells
+    /// whether this table stands for no other system.
+    pub(crate) fn label_and_family(&self, is_only: bool) -> (Option<String>, Option<String>) {
+        if is_only && !self.is_label_made {
+            (self.label.clone(), None)
+        } else {
+            (None, self.label.clone())
+        }
     }
 
     /// Gives a guest this cache, unless its table sizes it. With `own_defaults`, it gets

@@ -147,6 +147,11 @@ impl Sheet {
         Ok(())
     }
 
+    #[doc(hidden)]
+    pub fn header_line(&self) -> u64 {
+        self.header_line
+    }
+
     /// The columns' names in lower case, up to the last that has one.
     #[doc(hidden)]
     pub fn columns(&self) -> &[String] {

@@ -13,8 +13,8 @@ const GAINS: &str = "throughput goodput rps qps speedup";
 pub(super) fn parse(text: &str) -> Option<Better> {
     let text = text.to_lowercase().replace(['_', '-'], " ");
     match text.trim_end_matches("better").trim_end().trim_end_matches(" is") {
-        "higher" | "bigger" | "larger" | "more" | "max" | "up" | "hib" => Some(Better::Higher),
-        "lower" | "smaller" | "less" | "min" | "down" | "lib" => Some(Better::Lower),
+        "higher" | "bigger" | "larger" | "more" | "max" | "hib" => Some(Better::Higher),
+        "lower" | "smaller" | "less" | "min" | "lib" => Some(Better::Lower),
         "none" => Some(Better::None),
         _ => None,
     }

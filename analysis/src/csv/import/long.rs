@@ -17,17 +17,25 @@ pub(super) fn read(
     samples: &mut Samples,
 ) -> Result<Understood> {
     let (mut marks, mut rows) = (sheet.marks(), 0);
+    // The word may as well be about traffic, as in `rx` and `tx`.
+    let mut direction_is_better = true;
     for row in sheet.rows_in(text) {
         let row = row?;
         rows += 1;
+        let cell = sheet.cell(&row, "direction");
+        direction_is_better &= cell.is_empty() || direction::parse(cell).is_some();
         Samples::check_count(rows)?;
         if options.decimal.is_none() {
             marks.see(&row, sheet.cell(&row, "value"))?;
         }
     }
     let decimal = options.decimal.map_or_else(|| marks.decimal(DECIMAL_REMEDY), Ok)?;
-    let (better, unit) =
-        (sheet.first_of(&["better", "direction"]), sheet.first_of(&["unit", "units"]));
+    let (better, unit) = (
+        sheet
+            .first_of(&["better", "direction"])
+            .filter(|&name| name == "better" || direction_is_better),
+        sheet.first_of(&["unit", "units"]),
+    );
     for row in sheet.rows_in(text) {
         let columns = [better.unwrap_or("better"), unit.unwrap_or("unit")];
         add(&Cells { sheet, row: &row? }, columns, decimal, samples)?;

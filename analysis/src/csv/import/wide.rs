@@ -30,8 +30,6 @@ const DATES: [&str; 3] = ["date", "timestamp", "time"];
 const COUNTERS: [&str; 4] = ["id", "index", "iteration", "pid"];
 /// What tools write where they have no figure.
 const MISSING: [&str; 6] = ["", "-", "na", "n/a", "nan", "null"];
-/// A `time` from here on is a date, in seconds from the epoch, and not a duration.
-const EARLIEST_DATE: f64 = 1e9;
 
 pub(super) struct Header {
     sheet: Sheet,
@@ -46,7 +44,10 @@ pub(super) fn header(text: &str, options: &ImportOptions) -> Option<Header> {
     };
     let header = match &options.label_column {
         Some(label) => header(&label.to_lowercase())?,
-        None => LABELS.into_iter().find_map(header)?,
+        // A row further down may hold such a name too, as a label.
+        None => (LABELS.into_iter().filter_map(header))
+            .filter(|header| header.sheet.columns().len() > 1)
+            .min_by_key(|header| header.sheet.header_line())?,
     };
     // With this column it was meant to have a row for each sample.
     Some(header).filter(|header| !header.sheet.has("metric"))
@@ -56,13 +57,25 @@ fn is_missing(cell: &str) -> bool {
     MISSING.iter().any(|missing| cell.eq_ignore_ascii_case(missing))
 }
 
+/// Whether a `time` is a date of these decades, in seconds or their thousandths, and not a duration.
+fn is_from_epoch(number: f64) -> bool {
+    [1.0, 1e3, 1e6, 1e9].iter().any(|unit| (1e9..2e9).contains(&(number / unit)))
+}
+
+/// The numbers in a date, which put dates in order if the year comes first.
+fn parts_of(date: &str) -> Option<Vec<u64>> {
+    let parts = date.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok());
+    Some(Vec::from_iter(parts)).filter(|parts| parts.first().is_some_and(|&year| year >= 1000))
+}
+
 /// The first pass over the rows.
 struct Survey {
     /// The places of the columns that have numbers.
     metrics: Vec<usize>,
     decimal: Decimal,
     rows: usize,
-    is_newest_first: bool,
+    /// `None` where there are no dates that tell.
+    is_newest_first: Option<bool>,
 }
 
 fn survey(
@@ -86,7 +99,7 @@ fn survey(
             let cell = row.cell(place);
             let number =
                 row::value(cell, Decimal::Point).or_else(|| row::value(cell, Decimal::Comma));
-            if number.is_some_and(|(number, _)| names[place] != "time" || number < EARLIEST_DATE) {
+            if number.is_some_and(|(number, _)| names[place] != "time" || !is_from_epoch(number)) {
                 has_numbers[place] = true;
                 numbers += 1;
                 if decimal.is_none() {
@@ -99,15 +112,13 @@ fn survey(
         let date = sheet.cell(&row, date_column).to_owned();
         dates = Some(dates.map_or((date.clone(), date.clone()), |(first, _)| (first, date)));
     }
-    // Dates sort as text if their year comes first.
-    let has_year_first = |date: &str| date.bytes().take_while(u8::is_ascii_digit).count() >= 4;
     let are_dates = !names.iter().zip(&has_numbers).any(|(name, &has)| has && name == date_column);
     Ok(Survey {
         metrics: candidates.into_iter().filter(|&place| has_numbers[place]).collect(),
         decimal: decimal.map_or_else(|| marks.decimal(DECIMAL_REMEDY), Ok)?,
         rows,
-        is_newest_first: are_dates
-            && dates.is_some_and(|(first, last)| has_year_first(&last) && first > last),
+        is_newest_first: (dates.filter(|_| are_dates))
+            .and_then(|(first, last)| Some(parts_of(&first)? > parts_of(&last)?)),
     })
 }
 
@@ -138,12 +149,18 @@ pub(super) fn read(
             samples.add(&row, trial, metric, description, Some(value))?;
         }
     }
-    samples.is_newest_first = is_newest_first;
+    samples.is_newest_first = is_newest_first == Some(true);
     let used = metrics.iter().map(|&place| names[place].as_str()).chain(OF_TRIAL);
     let used = used.map(|name| (name, sheet.first_of(&[name])));
     let used = Vec::from_iter(used.chain([("label", Some(label.as_str()))]));
-    let order =
-        is_newest_first.then(|| "the newest row is the first, so the order is reversed".into());
+    let order = match is_newest_first {
+        Some(true) => Some("the newest row is the first, so the order is reversed".into()),
+        Some(false) => None,
+        None => Some(
+            "no dates with the year first tell the order, so the first row counts as the oldest"
+                .into(),
+        ),
+    };
     Ok(Understood::new(
         vec![sheet.layout("a column for each metric", rows, &used)],
         Vec::from_iter(order),

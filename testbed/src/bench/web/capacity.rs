@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use loadgen::{Load, Report};
+use loadgen::{Load, Outcome, Report};
 use trial::metrics::{self, Description};
 use trial::units::{Bandwidth, Span};
 use trial::{Error, Measurement, Result};
@@ -19,6 +19,8 @@ const GAUGING: Span = Span::from_millis(2000);
 /// A sized disk lets the fastest system use this share of its CPU's peak. Waiting for a disk costs
 /// CPU too, and a setting that is tried later may be faster still.
 const CPU_SHARE: f64 = 0.45;
+/// With more errors for each request served, a server has no capacity to speak of.
+const MOST_ERRORS: f64 = 0.01;
 
 /// What a system asks of a disk that does not hold it back.
 #[derive(Clone, Copy, Debug)]
@@ -97,6 +99,17 @@ pub(super) fn record(report: &Report, readings: &Readings, measurement: &mut Mea
     let doubts = report.warnings.iter().filter(|warning| warning.invalidates).cloned();
     for doubt in doubts.chain(judge::emulated_cpu_bound(&own)) {
         measurement.warn(doubt);
+    }
+    // Errors come quickly, so they would hardly show in a rate that the disk limits.
+    let errors =
+        report.failures.iter().filter(|failure| failure.outcome != Outcome::Timeout.to_string());
+    let (errors, served) =
+        (errors.map(|failure| failure.count).sum::<u64>(), report.requests[Outcome::Ok]);
+    if report.valid && (served == 0 || errors as f64 > MOST_ERRORS * served as f64) {
+        measurement.fail(format!(
+            "flat out, {served} requests were served, and {}",
+            judge::told(&report.failures)
+        ));
     }
     judge::wrong_bytes(report, measurement);
 }

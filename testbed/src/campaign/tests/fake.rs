@@ -138,8 +138,7 @@ impl Provider for Fakes {
             let fingerprint = [("kernel".into(), format!("{source:?}"))].into();
             let mut identity =
                 Identity { release: source.name(), fingerprint, ..Identity::default() };
-            identity.label = settings.label.clone().filter(|_| !brief.has_many_kernels);
-            identity.family = settings.label.clone().filter(|_| brief.has_many_kernels);
+            (identity.label, identity.family) = settings.label_and_family(!brief.has_many_kernels);
             let mut system = System::of(source);
             if let Some(value) =
                 settings.set.as_ref().and_then(|set| set.0.get(Setting::MULTI_GEN_LRU.path))
@@ -333,7 +332,8 @@ impl FakeAgent {
         let lag = (rate > generator_limit)
             .then(|| Warning::invalidating(codes::GENERATOR_LAG, "late", ""));
         let scheduled = load.count.unwrap_or(1000);
-        let failed = (scheduled as f64 * failed_share) as u64;
+        let failed =
+            if load.count.is_some() { 0 } else { (scheduled as f64 * failed_share) as u64 };
         let latency = json!({ "p99": if rate > capacity { 1e6 } else { 1e3 } });
         let report = json!({
             "valid": lag.is_none(), "interrupted": false, "warnings": Vec::from_iter(lag),

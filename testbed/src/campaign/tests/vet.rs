@@ -32,7 +32,7 @@ fn each_pair_gets_its_conclusion_and_its_reason() {
     for (old, new, conclusion, words) in [
         ("", "", Conclusion::Safe, "Not tested: CPU-bound load"),
         ("", "capacity = 970", Conclusion::Safe, "loss of 10% in capacity is ruled out"),
-        ("", "capacity = 1500", Conclusion::Safe, "to 1500 requests"),
+        ("", "capacity = 1500", Conclusion::Safe, "a second (+50."),
         (
             "",
             "evicts_under = 'mmap'",
@@ -43,7 +43,7 @@ fn each_pair_gets_its_conclusion_and_its_reason() {
             "",
             "capacity = 900\nevicts_under = 'mmap'",
             Conclusion::Regression,
-            "changed code: no fault in the catalogue is new",
+            "is changed code: it",
         ),
         (
             "",
@@ -55,7 +55,7 @@ fn each_pair_gets_its_conclusion_and_its_reason() {
             "has_mglru_on = false",
             mglru,
             Conclusion::Regression,
-            "is a changed setting: multi-generational LRU goes from off to on",
+            "is a changed setting (multi-generational LRU goes from off to on",
         ),
         (
             "has_mglru_on = false",
@@ -74,6 +74,12 @@ fn each_pair_gets_its_conclusion_and_its_reason() {
             "scheduler = 'none'\ncapacity = 700",
             Conclusion::Regression,
             "changed code, or the change of the I/O scheduler from bfq to none",
+        ),
+        (
+            "",
+            "failed_share = 0.005",
+            Conclusion::CannotTell,
+            "on the new side alone, trials had the warning failed-requests",
         ),
         ("", "boots = false", Conclusion::Regression, "trials fail: the guest did not boot"),
         (

@@ -137,7 +137,8 @@ fn lists_in_a_target_are_swept_and_ranked() {
         lab.with(&experiment, run_in).and_then(|run| lab.store().results_of_run(run)).unwrap();
     let ranks = Rank::all_of(&lab.store(), &all, Share(0.05)).unwrap();
     assert!(
-        experiment.is_swept() && ranks[..2].iter().all(|rank| rank.label.ends_with("M,lru_gen=n")),
+        experiment.is_swept()
+            && ranks[..2].iter().all(|rank| rank.label.ends_with("M,lru_gen=n/1.0")),
         "{ranks:?}"
     );
     let verdicts = Vec::from_iter(ranks.iter().map(|rank| rank.against_best));

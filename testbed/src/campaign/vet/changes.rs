@@ -30,6 +30,17 @@ pub(super) enum Effect {
 }
 
 impl Effect {
+    /// Guests run without the watermark boost, but real machines have it already. So a trial with it
+    /// only shows how much that matters.
+    pub(super) fn can_be_advised(&self) -> bool {
+        !matches!(self, Self::Kernel(Setting::WATERMARK_BOOST, USUAL_BOOST))
+    }
+
+    /// Whether it gives a setting the value that it has among `settings`.
+    pub(super) fn is_among(&self, settings: &Facts) -> bool {
+        matches!(self, Self::Kernel(setting, value) if settings.get(setting.path).is_some_and(|own| own == value))
+    }
+
     pub(super) fn apply_to(&self, target: &mut TargetSettings) {
         match *self {
             Self::Kernel(setting, value) => {

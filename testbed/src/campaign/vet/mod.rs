@@ -12,7 +12,7 @@ use serde::Serialize;
 use toml::Table;
 use trial::environment::{self, Setting};
 use trial::units::{Rate, Share, rounded_size};
-use trial::{Error, Facts, Measurement, Result, Understood};
+use trial::{Error, ErrorKind, Facts, Measurement, Result, Understood};
 
 pub use tune::{Tried, Tuning};
 
@@ -63,6 +63,9 @@ pub fn vet(
     stop: &AtomicBool,
 ) -> Result<Vetted> {
     let (draft, unsized_experiment) = draft(proposal)?;
+    for line in unsized_experiment.understood().to_string().lines() {
+        progress(Progress::Note(line.into()));
+    }
     on_this_machine(&unsized_experiment, options, progress, stop, |context| {
         let start = Instant::now();
         vet_in(context, proposal, draft, &|| start.elapsed())
@@ -108,14 +111,13 @@ pub(super) fn vet_in(
     let (upgrade, run) =
         answer(Context { experiment: &experiment, ..context }, proposal, &draft, &clock, old)?;
     let clock = Clock::new(elapsed, proposal.time);
-    let tuning =
-        proposal.tune.then(|| tune::tune(context, proposal, &draft, &new.environment, &clock));
-    Ok(Vetted {
-        upgrade,
-        run,
-        tuning: tuning.transpose()?,
-        understood: experiment.understood().clone(),
-    })
+    // The answer stands, whatever becomes of the search.
+    let tune = || {
+        tune::tune(context, proposal, &draft, [&old.environment, &new.environment], &clock)
+            .unwrap_or_else(Tuning::cut_short)
+    };
+    let (tuning, understood) = (proposal.tune.then(tune), experiment.understood().clone());
+    Ok(Vetted { upgrade, run, tuning, understood })
 }
 
 /// A new side that does not work is left to fail in its trials.
@@ -171,7 +173,11 @@ fn answer(
     let web = experiment.workload.benches(&begun.rates);
     let arms = Vec::from_iter(subjects.iter().map(|&subject| Arm { subject, bench: &*web[0] }));
     rounds::until_sure(&runner, begun.run, &arms, proposal.threshold, clock)?;
-    rounds::catalogue(&runner, begun.run, draft.has_probes_files, clock)?;
+    match rounds::catalogue(&runner, begun.run, draft.has_probes_files, clock) {
+        Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
+        Err(error) => runner.note(format!("the catalogue could not run: {error}")),
+        Ok(()) => {}
+    }
     runner.store()?.finish_run(begun.run)?;
 
     let all = subjects

@@ -4,14 +4,14 @@
 //! added to the best one by one. The winner was picked for its luck too, so only fresh trials say
 //! what it gains.
 
-use analysis::{FEWEST_ROUNDS, Figure, Outlook, RunId, Weighing};
+use analysis::{Conclusion, FEWEST_ROUNDS, Figure, Outlook, RunId, Weighing};
 use serde::Serialize;
-use trial::metrics::{CAPACITY, LATENCY_P99};
+use trial::metrics::CAPACITY;
 use trial::{Error, ErrorKind, Facts, Result, Status};
 
-use super::Proposal;
 use super::changes::{self, Change, Effect};
 use super::rounds::{Arm, Clock};
+use super::{Proposal, as_in_old};
 use crate::bench::Bench;
 use crate::campaign::run::{Context, Progress, Resume, Runner, shuffled};
 use crate::experiment::Draft;
@@ -43,6 +43,15 @@ pub struct Tuning {
     pub runs: Vec<RunId>,
 }
 
+impl Tuning {
+    pub(super) fn cut_short(cause: Error) -> Self {
+        Self {
+            not_tried: vec![format!("all of the search, which ended early ({cause})")],
+            ..Self::default()
+        }
+    }
+}
+
 struct Contender<'a> {
     changes: Vec<Change>,
     arm: Arm<'a>,
@@ -51,10 +60,11 @@ struct Contender<'a> {
 }
 
 impl Contender<'_> {
-    /// Zero if a trial was not valid.
+    /// Zero if a change had a trial that was not valid.
     fn capacity(&self) -> f64 {
-        let has_worked = self.trials > 0 && self.capacities.len() == self.trials;
-        if has_worked { self.capacities.iter().sum::<f64>() / self.trials as f64 } else { 0.0 }
+        let valid = self.capacities.len();
+        let has_worked = valid > 0 && (valid == self.trials || self.changes.is_empty());
+        if has_worked { self.capacities.iter().sum::<f64>() / valid as f64 } else { 0.0 }
     }
 
     fn names(&self) -> Vec<String> {
@@ -78,7 +88,7 @@ pub(super) fn tune(
     context: Context,
     proposal: &Proposal,
     draft: &Draft,
-    environment: &Facts,
+    [old, environment]: [&Facts; 2],
     clock: &Clock,
 ) -> Result<Tuning> {
     let is_own_server = proposal.traffic.config.is_none();
@@ -114,7 +124,7 @@ pub(super) fn tune(
     for change in changes::all(environment, proposal.new.is_image(), is_own_server) {
         search.enter(vec![change])?;
     }
-    let best = search.find_best()?;
+    let best = search.find_best(&as_in_old(old, environment))?;
     search.runner.store()?.finish_run(begun.run)?;
     search.tuning.runs.push(begun.run);
     if let Some(best) = best {
@@ -186,18 +196,28 @@ impl Search<'_> {
         let is_ahead =
             |&place: &usize| capacity(0) > 0.0 && capacity(place) >= margin * capacity(0);
         let mut ahead: Vec<usize> = (1..self.contenders.len()).filter(is_ahead).collect();
+        ahead.retain(|&place| self.contenders[place].changes[0].effect.can_be_advised());
         ahead.sort_by(|&a, &b| capacity(b).total_cmp(&capacity(a)));
         ahead
     }
 
-    fn find_best(&mut self) -> Result<Option<usize>> {
-        self.race(&Vec::from_iter(0..self.contenders.len()))?;
+    /// Of the changes that help, one that only brings back one of the `old_settings` comes first.
+    fn find_best(&mut self, old_settings: &Facts) -> Result<Option<usize>> {
+        self.race(&[0])?;
+        if self.contenders[0].trials > 0 && self.contenders[0].capacities.is_empty() {
+            return Err(Error::subject(
+                "the new side failed as it is, so there is nothing to set changes against",
+            ));
+        }
+        self.race(&Vec::from_iter(1..self.contenders.len()))?;
         // One trial may be unlucky, so half the margin earns a second.
         let hopeful = self.ahead_by(self.margin.sqrt());
         if !hopeful.is_empty() {
             self.race(&[&[0], &hopeful[..]].concat())?;
         }
-        let ahead = self.ahead_by(self.margin);
+        let mut ahead = self.ahead_by(self.margin);
+        ahead
+            .sort_by_key(|&place| !self.contenders[place].changes[0].effect.is_among(old_settings));
         let Some((&(mut best), others)) = ahead.split_first() else { return Ok(None) };
         for &other in others {
             let (so_far, addition) =
@@ -232,18 +252,20 @@ impl Search<'_> {
             let (as_it_is, tuned) = (arms[0].results(runner, run)?, arms[1].results(runner, run)?);
             let [forward, back] = [(&as_it_is, &tuned), (&tuned, &as_it_is)]
                 .map(|(from, to)| Weighing::new(from, to, proposal.threshold));
-            let outlook = |weighing: &Weighing, metric| weighing.figure(metric)?.outlook;
             self.tuning.confirmation = forward.figure(&CAPACITY).cloned();
-            // It gains if going back would be a regression, and must not pay for that with its tail.
-            match outlook(&back, &CAPACITY) {
-                Some(Outlook::Worse) if outlook(&forward, &LATENCY_P99) != Some(Outlook::Worse) => {
+            // It gains if going back would be a regression, and it must be a safe upgrade itself.
+            match (back.figure(&CAPACITY).and_then(|loss| loss.outlook), forward.conclusion) {
+                (Some(Outlook::Worse), Conclusion::Safe) => {
                     let winner = &self.contenders[best];
                     self.tuning.winner = winner.names();
                     self.tuning.lines =
                         winner.changes.iter().map(|change| change.line.clone()).collect();
                     break;
                 }
-                Some(Outlook::Open) => {}
+                (
+                    Some(Outlook::Open | Outlook::Worse),
+                    Conclusion::Safe | Conclusion::CannotTell,
+                ) => {}
                 _ => break,
             }
         }

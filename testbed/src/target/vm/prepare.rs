@@ -101,10 +101,8 @@ pub(crate) fn prepare(
             |_| source.exact_name(artifacts),
             |bootable| Ok(bootable.release.clone()),
         )?;
-        let (label, family) = match sources.len() {
-            1 if !brief.has_many_kernels => (settings.label.clone(), None),
-            _ => (None, settings.label.clone()),
-        };
+        let (label, family) =
+            settings.label_and_family(sources.len() == 1 && !brief.has_many_kernels);
         let mut target = Vm {
             outline: outline(settings, &release),
             identity: Identity {

@@ -61,8 +61,10 @@ pub(in crate::target) fn prepare(
         machine.drives.push(Drive::Snapshot(disks::blank(artifacts)?));
     }
 
+    let (label, family) = settings.label_and_family(!brief.has_many_kernels);
     let mut identity = Identity {
-        label: settings.label.clone(),
+        label,
+        family,
         release: survey.get("osrelease").into(),
         fingerprint: vm::fingerprint(&settings),
         probe_options: probe_options::of_image(&image.path, &settings),
