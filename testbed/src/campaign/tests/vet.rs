@@ -84,7 +84,7 @@ fn each_pair_gets_its_conclusion_and_its_reason() {
         ("", "boots = false", Conclusion::Regression, "trials fail: the guest did not boot"),
         (
             "scatter = 1.2",
-            "scatter = 1.2",
+            "capacity = 920",
             Conclusion::CannotTell,
             "What would settle it: a longer --time",
         ),
