@@ -177,3 +177,57 @@ fn an_ordinary_user_gets_a_trial_with_a_tap_device_or_without() {
         "{result}"
     );
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs QEMU, a kernel, root and two CPUs"]
+fn the_next_guest_boots_aside_and_stands_still_while_one_is_measured() {
+    use std::time::{Duration, Instant};
+
+    use nix::sched::sched_getaffinity;
+
+    use crate::support::process::{arguments, children, cpu_ticks};
+    use crate::support::wait_until;
+
+    let sandbox = Sandbox::new();
+    // The warm-up is far shorter than a boot, so a guest that was not paused would still be busy.
+    let targets = [ROOMY, &format!("{ROOMY}; set.vm.swappiness = 7")];
+    write_experiment(&sandbox, "5M", "rates = [100], duration = '2s'", &targets);
+    let run = sandbox.start("run e.toml --json");
+    let is_guest = |&id: &_| arguments(id).contains(&"-netdev".into());
+    let [first, second] = wait_until(|| {
+        <[_; 2]>::try_from(Vec::from_iter(children(run.id()).into_iter().filter(is_guest))).ok()
+    });
+    let subjects_cpus = sched_getaffinity(first).unwrap();
+    assert_ne!(sched_getaffinity(second).unwrap(), subjects_cpus);
+
+    let (mut ticks, mut since, mut longest_still) = (0, Instant::now(), Duration::ZERO);
+    wait_until(|| {
+        if std::mem::replace(&mut ticks, cpu_ticks(second)) != ticks {
+            since = Instant::now();
+        }
+        longest_still = longest_still.max(since.elapsed());
+        (!is_guest(&first)).then_some(())
+    });
+    assert!(longest_still > Duration::from_millis(1500), "{longest_still:?}");
+    wait_until(|| (sched_getaffinity(second).unwrap() == subjects_cpus).then_some(()));
+    let result = run.finish(ON_TIME_OR_NOT).json();
+    assert_eq!(result["trials"]["failed"], 0, "{result}");
+}
+
+#[test]
+#[ignore = "needs QEMU and a kernel"]
+fn without_the_catalogue_the_probe_finds_only_the_papers_faults() {
+    let sandbox = Sandbox::new();
+    let kernel = debian_kernel("6.1");
+    sandbox.write(
+        "e.toml",
+        format!(
+            "repeats = 1\nprobes = ['cache']\ncatalogue = false\nfileset.size = '256M'\n\
+             [[target]]\nkind = 'vm'\nkernel = '{kernel}'\ncache = '24M'"
+        ),
+    );
+    let result = sandbox.run("run e.toml --json", &[0, 1]).out;
+    assert!(result.contains("small-file-eviction"), "{result}");
+    assert!(!result.contains("mapped-readaround-waste"), "{result}");
+}

@@ -5,8 +5,8 @@ use std::io::{Read, Write};
 use std::process::{ChildStdin, ChildStdout, Command};
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use trial::{Error, ErrorKind, Result};
@@ -29,12 +29,25 @@ pub(crate) struct Agent<'s> {
     requests: Arc<Mutex<dyn Write + Send>>,
     process: Option<RefCell<Process>>,
     messages: Receiver<Message>,
+    first_heard: Arc<OnceLock<Instant>>,
     silence: Cell<Duration>,
     /// Whose fault it is if the agent is lost or its machine fails it.
     blame: ErrorKind,
     /// What errors call it.
     name: String,
     stop: &'s AtomicBool,
+}
+
+/// A stream that notes when its first bytes came, even if no one is waiting for them.
+struct Heard<R> {
+    from: R,
+    first: Arc<OnceLock<Instant>>,
+}
+
+impl<R: Read> Read for Heard<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.from.read(buffer).inspect(|_| _ = self.first.get_or_init(Instant::now))
+    }
 }
 
 impl<'s> Agent<'s> {
@@ -79,16 +92,27 @@ impl<'s> Agent<'s> {
         blame: ErrorKind,
         stop: &'s AtomicBool,
     ) -> Result<Self> {
-        let messages = lines::receive(from, || {})?;
+        let first_heard = Arc::default();
+        let messages = lines::receive(Heard { from, first: Arc::clone(&first_heard) }, || {})?;
         Ok(Self {
             requests: Arc::new(Mutex::new(to)),
             name: "the agent".into(),
             process: None,
             messages,
+            first_heard,
             silence: Cell::default(),
             blame,
             stop,
         })
+    }
+
+    pub(crate) fn first_heard(&self) -> Option<Instant> {
+        self.first_heard.get().copied()
+    }
+
+    /// From now on, its waits end when this flag is set.
+    pub(crate) fn heed(&mut self, stop: &'s AtomicBool) {
+        self.stop = stop;
     }
 
     pub(crate) fn process_id(&self) -> Option<u32> {

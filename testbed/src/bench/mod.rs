@@ -71,9 +71,27 @@ pub(crate) fn check_needs(bench: &dyn Bench, catalog: &Catalog, target: &Outline
 /// A target as a benchmark sees it: something to start afresh as often as it likes.
 pub(crate) struct Subject<'a> {
     pub(crate) target: &'a dyn Target,
+    pub(crate) next: Next<'a>,
     /// The command line of the run that the trial is in.
     pub(crate) command: &'a str,
     pub(crate) stop: &'a AtomicBool,
+}
+
+/// The target of the coming trial, if it may boot during this one.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Next<'a>(Option<&'a dyn Target>);
+
+impl<'a> Next<'a> {
+    pub(crate) fn after(current: &dyn Target, next: Option<&'a dyn Target>) -> Self {
+        Self(next.filter(|next| current.overlaps_boots() && next.overlaps_boots()))
+    }
+
+    /// Nothing in `untimed` may depend on having the host's CPUs to itself.
+    fn boot_during<T>(self, mut untimed: impl FnMut() -> Result<T>) -> Result<T> {
+        let mut outcome = None;
+        self.0.inspect(|next| next.boot_during(&mut || outcome = Some(untimed())));
+        outcome.unwrap_or_else(untimed)
+    }
 }
 
 impl Subject<'_> {

@@ -64,6 +64,8 @@ pub(crate) struct Settings {
     load: LoadSettings,
     #[serde(default)]
     pub(crate) probes: Vec<Probe>,
+    /// Whether the cache probe goes on from its servers to the built-in scenarios.
+    catalogue: Option<bool>,
     /// Built-in scenarios by their names, and others by their files.
     #[serde(rename = "scenarios", default, skip_serializing)]
     scenario_names: Vec<PathBuf>,
@@ -269,7 +271,10 @@ impl Settings {
 
     /// The benchmarks that are not web trials.
     fn benches(&self) -> impl Iterator<Item = Box<dyn Bench + '_>> {
-        let probes = self.probes.iter().map(|probe| probe.bench() as _);
+        let probes = self.probes.iter().map(|probe| match self.catalogue {
+            Some(false) => probe.bench_without_catalogue() as _,
+            _ => probe.bench() as _,
+        });
         probes
             .chain(self.scenarios.iter().map(|scenario| Box::new(scenario.clone()) as _))
             .chain(self.commands.iter().map(|command| Box::new(command.clone()) as _))
@@ -318,6 +323,10 @@ impl Settings {
         }
         if (1..self.probes.len()).any(|index| self.probes[..index].contains(&self.probes[index])) {
             return refuse(&["probes"], "a probe is listed twice; use `repeats` to repeat it");
+        }
+        if self.catalogue.is_some() && !self.probes.contains(&Probe::Cache) {
+            let rule = "the catalogue is part of the cache probe; add `probes = [\"cache\"]`";
+            return refuse(&["catalogue"], rule);
         }
         for (index, name) in self.headlines.iter().flatten().enumerate() {
             let known = Description::of(&metrics::full_name(name));

@@ -87,6 +87,7 @@ fn a_mistake_is_told_with_its_place_and_fix() {
         ("timeout = \"2s\"", "think = '1s'", "line 7, column 9: think is a pause in a wsesslog"),
         ("size = \"1GiB\"", "", "line 2, column 1: `size` is missing"),
         ("\"1GiB\"", "1GiB", "line 3, column 8"),
+        ("[fileset]", "catalogue = false\n[fileset]", "the catalogue is part of the cache probe"),
     ] {
         let error = read(SOUND.replace(right, wrong)).unwrap_err();
         assert!(error.to_string().contains(expected), "{error}");

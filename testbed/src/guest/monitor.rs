@@ -1,4 +1,4 @@
-//! QEMU's machine protocol, for the guest's disk.
+//! QEMU's machine protocol, for pausing a guest and for its disk.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixStream;
@@ -19,6 +19,15 @@ impl Monitor {
         let mut monitor = Self(BufReader::new(stream));
         monitor.execute("qmp_capabilities", &json!({}))?;
         Ok(monitor)
+    }
+
+    /// The guest's clocks stand still too.
+    pub(crate) fn pause(&mut self) -> Result<()> {
+        self.execute("stop", &json!({})).map(drop)
+    }
+
+    pub(crate) fn resume(&mut self) -> Result<()> {
+        self.execute("cont", &json!({})).map(drop)
     }
 
     /// Each of the guest's disks has that much to itself. A system that coldserve took over is

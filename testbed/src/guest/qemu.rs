@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use trial::units::Size;
@@ -203,7 +203,17 @@ impl Machine {
     }
 }
 
-impl Guest<'_> {
+impl<'s> Guest<'s> {
+    /// When its agent first spoke, which ends a boot.
+    pub(crate) fn first_heard(&self) -> Option<Instant> {
+        self.agent.first_heard()
+    }
+
+    /// Takes effect only before its agent is shared.
+    pub(crate) fn heed(&mut self, stop: &'s AtomicBool) {
+        Rc::get_mut(&mut self.agent).into_iter().for_each(|agent| agent.heed(stop));
+    }
+
     pub(crate) fn process_id(&self) -> u32 {
         self.qemu.id()
     }

@@ -94,7 +94,7 @@ impl CpuSplit {
         }
     }
 
-    fn is_shared(&self) -> bool {
+    pub(crate) fn is_shared(&self) -> bool {
         self.instrument == self.subject
     }
 }

@@ -1,7 +1,6 @@
 //! A booted guest, for the length of one trial.
 
 use std::net::Ipv4Addr;
-use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -39,7 +38,7 @@ impl<'s> GuestHost<'s> {
         server: Rc<dyn Peer + 's>,
         generator: Option<(Rc<dyn Peer + 's>, &CpuSplit)>,
         settings: &TargetSettings,
-        monitor: &UnixStream,
+        monitor: Monitor,
         qemu: u32,
     ) -> Result<Self> {
         let mut place = Place {
@@ -65,7 +64,7 @@ impl<'s> GuestHost<'s> {
             generator_threads,
             place,
             disk: settings.disk,
-            monitor: Arc::new(Mutex::new(Monitor::connect(monitor.try_clone()?)?)),
+            monitor: Arc::new(Mutex::new(monitor)),
             count: None,
             qemu,
             cpu_wait: None,

@@ -102,6 +102,16 @@ pub(crate) trait Target {
         Ok(())
     }
 
+    /// Whether it is a guest that can boot on CPUs which another such guest leaves free.
+    fn overlaps_boots(&self) -> bool {
+        false
+    }
+
+    /// Calls `untimed` once, and meanwhile boots for its own next trial.
+    fn boot_during(&self, untimed: &mut dyn FnMut()) {
+        untimed();
+    }
+
     /// Starts a host with a cold cache, records its environment, does `work` on it, and leaves nothing behind.
     fn with_host<'s>(
         &self,

@@ -23,6 +23,10 @@ impl CacheBench {
         Self { scenarios: Scenario::catalogue().iter().collect() }
     }
 
+    pub(super) fn without_catalogue() -> Self {
+        Self { scenarios: Vec::new() }
+    }
+
     fn scenarios_for(&self, trial: &Measurement) -> Vec<&'static Scenario> {
         self.scenarios
             .iter()
@@ -64,10 +68,12 @@ impl Bench for CacheBench {
 
     fn measure(&self, subject: &Subject) -> Result<Measurement> {
         let mut measurement = subject.trial(|host, measurement| {
-            let place = host.place().clone();
-            let cache_bytes = subject.outline().cache_bytes;
-            let request = ProbeCache { folder: place.folder.clone(), cache_bytes };
-            ask(request, place, subject, host, measurement)?;
+            subject.next.boot_during(|| {
+                let place = host.place().clone();
+                let cache_bytes = subject.outline().cache_bytes;
+                let request = ProbeCache { folder: place.folder.clone(), cache_bytes };
+                ask(request, place, subject, host, measurement)
+            })?;
             for scenario in self.scenarios_for(measurement) {
                 // The scenario for one of the paper's faults gives its C program, or a longer try.
                 let is_clear = measurement.state_of(scenario.code()) == Some(State::Clear);

@@ -50,6 +50,13 @@ impl Probe {
         }
     }
 
+    pub(crate) fn bench_without_catalogue(self) -> Box<dyn ProbeBench> {
+        match self {
+            Self::Cache => Box::new(cache::CacheBench::without_catalogue()),
+            other => other.bench(),
+        }
+    }
+
     fn benchmark(self) -> Benchmark {
         Benchmark::new(
             format!("probe/{self}"),

@@ -69,7 +69,7 @@ impl Workload {
         load: &Load,
         traced: bool,
     ) -> Result<Measurement> {
-        let (outline, threads) = (subject.outline(), self.settings.threads);
+        let (outline, next, threads) = (subject.outline(), subject.next, self.settings.threads);
         let warmup = self.warmup(outline.cache_bytes)?;
         let (warmup, fill) = (&warmup, self.fill(load));
         let flat_out = self.settings.flat_out.filter(|_| load.rate.is_some()).map(|length| {
@@ -82,8 +82,19 @@ impl Workload {
         let flat_out = flat_out.as_ref();
         let mut measurement = subject.trial(|host, measurement| {
             let (provisions, fill) = (&self.provisions(server, host)?, fill.as_ref());
-            WebTrial { server, provisions, warmup, load, flat_out, fill, threads, traced, outline }
-                .run(host, measurement)
+            WebTrial {
+                server,
+                provisions,
+                warmup,
+                load,
+                flat_out,
+                fill,
+                threads,
+                traced,
+                outline,
+                next,
+            }
+            .run(host, measurement)
         })?;
         measurement.warnings.extend(load.rate.and_then(|rate| self.doubt_about_replay(rate)));
         Ok(measurement)

@@ -12,6 +12,7 @@ use super::kernel_tls::KernelTls;
 use super::{capacity, judge, recovery, writes};
 use crate::agent::Call;
 use crate::agent::requests::*;
+use crate::bench::Next;
 use crate::spec::Fill;
 use crate::spec::counters::{Counter, Readings};
 use crate::spec::server::{Provisions, Server};
@@ -29,6 +30,7 @@ pub(super) struct WebTrial<'a> {
     pub(super) threads: Option<usize>,
     pub(super) traced: bool,
     pub(super) outline: &'a Outline,
+    pub(super) next: Next<'a>,
 }
 
 /// What was seen of the measured window.
@@ -151,7 +153,7 @@ impl WebTrial<'_> {
         };
 
         if self.warmup.count != Some(0) {
-            let report = send(prepare(self.warmup)?, self.warmup)?;
+            let report = self.next.boot_during(|| send(prepare(self.warmup)?, self.warmup))?;
             // If the server died, that is the cause to tell.
             agent.call(ServerStats { server })?;
             check_warmup(&report, self.warmup)?;

@@ -53,7 +53,8 @@ impl Runner<'_> {
             for target in self.ready(&table)? {
                 self.note(format!("finding how fast {} can serve", target.identity().release));
                 target.begin_turn()?;
-                let subject = Subject { target: &*target, command: "", stop: self.context.stop };
+                let (next, stop) = (Default::default(), self.context.stop);
+                let subject = Subject { target: &*target, next, command: "", stop };
                 trials.extend(self.context.experiment.workload.gauge(&subject)?);
             }
             all.push(trials);

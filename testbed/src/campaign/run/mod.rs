@@ -21,7 +21,7 @@ use trial::{Result, Trial};
 pub(super) use begin::{Begun, Resume};
 pub(super) use rounds::{MOST_ATTEMPTS, shuffled};
 
-use crate::bench::{self, Subject};
+use crate::bench::{self, Next, Subject};
 use crate::experiment::Experiment;
 use crate::guest::Artifacts;
 use crate::spec::server::Server;
@@ -114,6 +114,8 @@ pub(super) struct Runner<'a> {
     claims: RefCell<Vec<Claim>>,
     /// The subject that was measured last in this round.
     turn: Cell<Option<usize>>,
+    /// The subject that will probably follow the one that is measured next.
+    following: Cell<Option<usize>>,
 }
 
 pub fn run(
@@ -149,6 +151,7 @@ impl<'a> Runner<'a> {
             notices: Vec::new(),
             claims: RefCell::default(),
             turn: Cell::default(),
+            following: Cell::default(),
         })
     }
 
@@ -182,7 +185,19 @@ impl<'a> Runner<'a> {
             check_stop(self.context.stop)?;
             target.begin_turn()?;
         }
-        Ok(Subject { target, command: &self.context.options.command, stop: self.context.stop })
+        let next =
+            Next::after(target, self.following.take().map(|next| &*self.subjects[next].target));
+        Ok(Subject {
+            target,
+            next,
+            command: &self.context.options.command,
+            stop: self.context.stop,
+        })
+    }
+
+    /// Lets `subject` boot during the coming trial. A wrong guess costs only that boot.
+    pub(super) fn follow_with(&self, subject: Option<usize>) {
+        self.following.set(subject);
     }
 
     pub(super) fn store(&self) -> Result<&Store> {

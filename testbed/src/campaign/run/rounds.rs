@@ -85,12 +85,15 @@ impl Runner<'_> {
             if is_extra {
                 self.extend(round.len());
             }
+            let next_round = shuffled(&configurations, settings.seed, repeat + 1);
+            let opener = next_round.first().filter(|_| repeat < settings.repeats.max);
             for (turn, &one @ &(place, bench)) in round.iter().enumerate() {
                 let time = |one: &(usize, &dyn Bench)| pace.of(&one.1.benchmark(), guess(one));
                 let whole_round: Duration = configurations.iter().map(time).sum();
                 let left = round[turn..].iter().copied().map(time).sum::<Duration>()
                     + whole_round.saturating_mul(settings.repeats.min.saturating_sub(repeat));
                 (self.context.progress)(Progress::TimeLeft(left));
+                self.follow_with(round.get(turn + 1).or(opener).map(|next| subjects[next.0]));
                 let start = Instant::now();
                 let attempts = attempts(&done[place], &bench.benchmark(), repeat);
                 self.run_trial_within(attempts, run, subjects[place], bench, repeat)?;

@@ -83,9 +83,11 @@ pub(super) fn until_sure(
     let for_catalogue = clock.limit.mul_f64(CATALOGUE_SHARE).min(CATALOGUE_TIME);
     let typical = arms[0].bench.typical_time(runner.outline(arms[0].subject))?;
     progress(Progress::Begun { run, left: FEWEST_ROUNDS * arms.len() + 2, typical });
+    let seed = runner.context.experiment.settings.seed;
+    let arms_of = |round| if round > FEWEST_ROUNDS { &arms[..2] } else { arms };
     for round in 1.. {
         let is_extra = round > FEWEST_ROUNDS;
-        let arms = if is_extra { &arms[..2] } else { arms };
+        let arms = arms_of(round);
         let kept = if is_extra { for_catalogue } else { Duration::ZERO };
         // The first round always runs, so that there are figures to show.
         if round > 1 && clock.left() <= clock.time_of(arms.len()) + kept {
@@ -94,10 +96,10 @@ pub(super) fn until_sure(
         if is_extra {
             runner.extend(arms.len());
         }
-        for (turn, &arm) in shuffled(arms, runner.context.experiment.settings.seed, round as u32)
-            .into_iter()
-            .enumerate()
-        {
+        let order = shuffled(arms, seed, round as u32);
+        let opener = shuffled(arms_of(round + 1), seed, round as u32 + 1)[0];
+        for (turn, &&arm) in order.iter().enumerate() {
+            runner.follow_with(Some(order.get(turn + 1).unwrap_or(&opener).subject));
             let to_come = arms.len() * (1 + FEWEST_ROUNDS.saturating_sub(round)) - turn;
             let trials = Some(clock.time_of(to_come))
                 .filter(|time| !time.is_zero())

@@ -172,8 +172,10 @@ impl Search<'_> {
     /// Gives each a trial, as long as that leaves the time to confirm a winner.
     fn race(&mut self, places: &[usize]) -> Result<()> {
         self.runner.extend(places.len());
-        for &place in places {
+        for (turn, &place) in places.iter().enumerate() {
             if self.clock.has_time_for(1 + 2 * FEWEST_ROUNDS) {
+                let next = places.get(turn + 1).map(|&next| self.contenders[next].arm.subject);
+                self.runner.follow_with(next);
                 let contender = &mut self.contenders[place];
                 contender.trials += 1;
                 let trial = self.clock.trial(
@@ -246,7 +248,10 @@ impl Search<'_> {
             (1..=MOST_ROUNDS_TO_CONFIRM).take_while(|_| self.clock.has_time_for(arms.len()))
         {
             runner.extend(arms.len());
-            for &arm in shuffled(&arms, runner.context.experiment.settings.seed, round as u32) {
+            let seed = runner.context.experiment.settings.seed;
+            let [order, next] = [round, round + 1].map(|round| shuffled(&arms, seed, round as u32));
+            for (&arm, next) in [(order[0], order[1]), (order[1], next[0])] {
+                runner.follow_with(Some(next.subject));
                 self.clock.trial(runner, run, arm, round as u32)?;
             }
             let (as_it_is, tuned) = (arms[0].results(runner, run)?, arms[1].results(runner, run)?);

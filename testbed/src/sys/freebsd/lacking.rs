@@ -74,6 +74,10 @@ pub(crate) fn delegated_agent_command(_: &Path) -> Option<Command> {
 
 pub(crate) fn kill_first_for_memory(_: u32) {}
 
+pub(crate) fn move_to(_: u32, _: &[usize]) -> io::Result<()> {
+    Err(only_on_linux())
+}
+
 pub(crate) fn unpin(_: u32) -> io::Result<()> {
     Err(only_on_linux())
 }

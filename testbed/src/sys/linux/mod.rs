@@ -21,7 +21,7 @@ pub(crate) use gauges::Gauges;
 pub(crate) use noise::{can_trace, noise};
 pub(super) use process::die_with_parent;
 pub(crate) use process::{
-    kill_first_for_memory, pin, running_program, scheduled_times, split_cpus, unpin,
+    kill_first_for_memory, move_to, pin, running_program, scheduled_times, split_cpus, unpin,
 };
 pub(crate) use tracer::Tracer;
 

@@ -27,17 +27,32 @@ pub(crate) fn split_cpus() -> io::Result<CpuSplit> {
 
 /// Pins this thread, and those that it starts later. It allocates nothing.
 pub(crate) fn pin(cpus: &[usize]) -> io::Result<()> {
+    Ok(sched_setaffinity(THIS_THREAD, &cpu_set(cpus)?)?)
+}
+
+fn cpu_set(cpus: &[usize]) -> nix::Result<CpuSet> {
     let mut set = CpuSet::new();
-    cpus.iter().try_for_each(|&cpu| set.set(cpu))?;
-    Ok(sched_setaffinity(THIS_THREAD, &set)?)
+    cpus.iter().try_for_each(|&cpu| set.set(cpu)).map(|()| set)
+}
+
+/// Pins every thread of a process.
+pub(crate) fn move_to(process: u32, cpus: &[usize]) -> io::Result<()> {
+    allow(process, &cpu_set(cpus)?)
 }
 
 /// Lets every thread of a process run wherever this one may.
 pub(crate) fn unpin(process: u32) -> io::Result<()> {
-    let allowed = sched_getaffinity(THIS_THREAD)?;
-    for thread in scheduled_times(process).into_keys() {
-        // A thread may have ended meanwhile, and one that stays pinned is only slower.
-        let _ = sched_setaffinity(Pid::from_raw(thread), &allowed);
+    allow(process, &sched_getaffinity(THIS_THREAD)?)
+}
+
+fn allow(process: u32, cpus: &CpuSet) -> io::Result<()> {
+    for thread in fs_err::read_dir(format!("/proc/{process}/task"))? {
+        let Ok(thread) = thread?.file_name().to_string_lossy().parse() else { continue };
+        match sched_setaffinity(Pid::from_raw(thread), cpus) {
+            // The thread has ended meanwhile.
+            Err(nix::Error::ESRCH) => {}
+            result => result?,
+        }
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The `vm` target: any Linux kernel under QEMU, booted afresh for every trial.
 
 mod prepare;
+mod standby;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
@@ -17,11 +18,12 @@ use super::guest_host::GuestHost;
 use super::{Identity, Outline, Target, TargetSettings, Work};
 use crate::agent::requests::{Describe, SetUpGuest};
 use crate::agent::{Agent, Call};
-use crate::guest::qemu::Guest;
-use crate::guest::{Artifacts, Bootable, console, disk_image, start_tap_owner};
+use crate::guest::qemu::{Guest, Machine};
+use crate::guest::{Artifacts, Bootable, Monitor, console, disk_image, start_tap_owner};
 use crate::spec::guest_layout::FILES;
 use crate::spec::{GuestReady, GuestSetup};
 use crate::sys::{self, CpuSplit};
+use standby::Standby;
 
 const BOOT_TIMEOUT: Duration = Duration::from_secs(60);
 /// After this many failed boots in a row, the remaining trials fail without the wait.
@@ -37,6 +39,30 @@ pub(super) struct Vm {
     generator_inside: bool,
     cpus: CpuSplit,
     boot_failures: RefCell<Vec<Error>>,
+    standby: RefCell<Option<Standby>>,
+}
+
+/// A guest on its way up.
+struct Boot<'s> {
+    guest: Guest<'s>,
+    generator: Option<Agent<'s>>,
+    /// QEMU greets a client only once, so a connection is kept once it is made.
+    monitor: Option<Monitor>,
+    /// When it started or was resumed, and how long it had been booting by then.
+    start: Instant,
+    spent_before: Duration,
+}
+
+impl<'s> Boot<'s> {
+    fn start(
+        machine: &Machine,
+        generator: Option<Agent<'s>>,
+        stop: &'s AtomicBool,
+    ) -> Result<Self> {
+        let start = Instant::now();
+        let guest = machine.start(generator.as_ref().and_then(Agent::process_id), stop)?;
+        Ok(Self { guest, generator, monitor: None, start, spent_before: Duration::ZERO })
+    }
 }
 
 impl Target for Vm {
@@ -61,6 +87,23 @@ impl Target for Vm {
         Ok(())
     }
 
+    fn overlaps_boots(&self) -> bool {
+        let is_pinned = |bootable: &Bootable| !bootable.machine.host_cpus.is_empty();
+        self.bootable.as_ref().is_ok_and(is_pinned)
+            && !self.cpus.is_shared()
+            && self.boot_failures.borrow().is_empty()
+    }
+
+    /// A guest that cannot be put or kept on standby is booted again in its trial, which tells why.
+    fn boot_during(&self, untimed: &mut dyn FnMut()) {
+        match (&self.bootable, &mut *self.standby.borrow_mut()) {
+            (Ok(Bootable { machine, .. }), standby @ None) => {
+                *standby = Standby::boot_during(untimed, machine, &self.cpus).ok();
+            }
+            _ => untimed(),
+        }
+    }
+
     fn with_host<'s>(
         &self,
         stop: &'s AtomicBool,
@@ -71,13 +114,11 @@ impl Target for Vm {
         if let Some(error) = self.boot_failures.borrow().get(BOOT_ATTEMPTS - 1) {
             return Err(error.clone());
         }
-        let generator = (!self.generator_inside).then(|| start_tap_owner(stop)).transpose()?;
-        let start = Instant::now();
-        let guest = bootable.machine.start(generator.as_ref().and_then(Agent::process_id), stop)?;
-        let host = self.set_up(&guest, generator, bootable, measurement);
+        let Boot { guest, generator, monitor, start, spent_before } = self.boot(bootable, stop)?;
+        let host = self.set_up(&guest, generator, monitor, bootable, measurement);
         let booted = host.is_ok();
         let outcome = host.and_then(|mut host| {
-            measurement.set(&metrics::BOOT_TIME, start.elapsed().as_secs_f64());
+            measurement.set(&metrics::BOOT_TIME, (spent_before + start.elapsed()).as_secs_f64());
             self.boot_failures.borrow_mut().clear();
             work(&mut host, measurement)
         });
@@ -99,10 +140,19 @@ impl Target for Vm {
 }
 
 impl Vm {
+    fn boot<'s>(&self, bootable: &Bootable, stop: &'s AtomicBool) -> Result<Boot<'s>> {
+        if let Some(Ok(boot)) = self.standby.take().map(|guest| guest.resume(&self.cpus, stop)) {
+            return Ok(boot);
+        }
+        let generator = (!self.generator_inside).then(|| start_tap_owner(stop)).transpose()?;
+        Boot::start(&bootable.machine, generator, stop)
+    }
+
     fn set_up<'s>(
         &self,
         guest: &Guest<'s>,
         generator: Option<Agent<'s>>,
+        monitor: Option<Monitor>,
         bootable: &Bootable,
         measurement: &mut Measurement,
     ) -> Result<GuestHost<'s>> {
@@ -129,7 +179,8 @@ impl Vm {
         self.describe(&server, bootable, ready, measurement)?;
 
         let generator = generator.map(|generator| (Rc::new(generator) as _, &self.cpus));
-        GuestHost::new(server, generator, settings, &guest.monitor, guest.process_id())
+        let monitor = monitor.map_or_else(|| Monitor::connect(guest.monitor.try_clone()?), Ok)?;
+        GuestHost::new(server, generator, settings, monitor, guest.process_id())
     }
 
     fn describe(

@@ -119,6 +119,7 @@ pub(crate) fn prepare(
             generator_inside: no_tap.is_some(),
             cpus: cpus.clone(),
             boot_failures: Default::default(),
+            standby: Default::default(),
         };
         target.fit_to_host(abilities, (!brief.only_counts).then_some(&cpus));
         targets.push(target);

@@ -21,7 +21,7 @@ use super::machine::Machine as Login;
 use crate::agent::requests::{Describe, SetUpGuest};
 use crate::agent::{Agent, Call, Peer};
 use crate::guest::freebsd::{Drive, Machine, Settings};
-use crate::guest::{Artifacts, console, start_tap_owner};
+use crate::guest::{Artifacts, Monitor, console, start_tap_owner};
 use crate::spec::guest_layout::{FILES, GUEST_ADDRESS, READY, SCENARIO_DISK, SCRATCH};
 use crate::spec::{FileSystem, GuestSetup};
 use crate::sys::CpuSplit;
@@ -140,7 +140,8 @@ impl FreeBsd {
         let ballast = Ballast::new(booted.shell.clone(), self.settings.cache)?;
         let (generator, guest) =
             (generator.map(|generator| (generator, &self.cpus)), &booted.guest);
-        GuestHost::new(server, generator, &self.settings, &guest.monitor, guest.qemu.id())
+        let monitor = Monitor::connect(guest.monitor.try_clone()?)?;
+        GuestHost::new(server, generator, &self.settings, monitor, guest.qemu.id())
             .map(|host| host.with_ballast(ballast))
     }
 
