@@ -152,6 +152,14 @@ fn a_users_own_format_is_read_as_their_configuration_has_it() {
 }
 
 #[test]
+fn a_data_frames_whole_numbers_are_read_and_a_thousands_mark_is_not_guessed() {
+    let log =
+        read("url,status,bytes\n/v1.0,200.0,1000.0\n/v1,200,7\n/b,200,1.000\n", None).unwrap();
+    assert_eq!(log.files(), [(1000, 1.0), (7, 1.0)]);
+    assert!(log.understood.to_string().contains("line 4, column 8: expected the size"));
+}
+
+#[test]
 fn what_was_understood_names_every_column_and_where_reading_stopped() {
     let log = combined(0, "/a", 5) + &combined(1, "/a", 5).replace(" 200 ", " OK ");
     let note = &read(&log, None).unwrap().understood.notes[0];

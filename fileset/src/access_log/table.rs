@@ -1,6 +1,6 @@
 //! Logs whose header names their columns: W3C's, and tables.
 
-use super::columns::{Chosen, Columns, Role};
+use super::columns::{Chosen, Columns, Meaning, Role};
 use super::record::{self, Record, Stop};
 
 const DELIMITERS: [u8; 4] = *b"\t,;|";
@@ -45,6 +45,13 @@ impl Table {
         let (mut count, mut is_filled) = (0, false);
         for (offset, cell) in cells(line, self.delimiter.unwrap_or_else(in_w3c)) {
             let stop = |why| Err(Stop { offset, why });
+            let cell = match meanings.get(count) {
+                // A data frame writes whole numbers like 200.0 once their column has a gap.
+                Some(Some(Meaning { role: Role::Status | Role::Size | Role::Length, .. })) => {
+                    cell.strip_suffix(b".0").unwrap_or(cell)
+                }
+                _ => cell,
+            };
             match meanings.get(count) {
                 None if cell.is_empty() => {}
                 None => return stop(format!("the header has only {} columns", names.len())),

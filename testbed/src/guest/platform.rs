@@ -24,7 +24,8 @@ pub(super) const PLATFORM: Platform = Platform {
     // The host's libraries may need x86-64-v2. Fuller models are slower to emulate.
     emulated_cpu: "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand",
     // A panic reboots at once, which ends QEMU. The timer checks misfire on a busy or emulated CPU.
-    boot_arguments: "console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable psi=1",
+    // The ciphers' self-tests take a tenth of an emulated boot.
+    boot_arguments: "console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable psi=1 cryptomgr.notests",
     agent_port: "/dev/ttyS1",
     image_name: "bzImage",
     image_in_tree: "arch/x86/boot/bzImage",
