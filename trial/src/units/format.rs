@@ -41,7 +41,14 @@ impl Display for Rate {
 
 impl Display for Share {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}%", figure(100.0 * self.0))
+        let percent = 100.0 * self.0;
+        let rounded = format!("{}%", figure(percent));
+        // Near none or all, three figures give a power of ten or 100%, and neither reads back.
+        let reads_back = |text: &String| text.parse::<Self>().is_ok();
+        let is_lost = self.0 > 0.0 && self.0 < 1.0 && !reads_back(&rounded);
+        // The least number has 324 places.
+        let longer = (2..=324).map(|places| format!("{percent:.places$}%"));
+        f.write_str(&longer.take_while(|_| is_lost).find(reads_back).unwrap_or(rounded))
     }
 }
 
@@ -85,6 +92,12 @@ pub fn figure(value: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_share_is_not_rounded_to_none_or_all() {
+        let shown = [0.0, 8e-9, 0.05, 0.99996, 1.0].map(|share| Share(share).to_string());
+        assert_eq!(shown, ["0%", "0.000001%", "5%", "99.996%", "100%"]);
+    }
 
     #[test]
     fn figures_keep_three_digits_or_all_whole_ones() {
