@@ -120,5 +120,5 @@ fn without_the_right_to_limit_only_the_built_in_experiment_goes_on() {
     sandbox.run("run e.toml", &[3]).complains("as root");
     let mut built_in = sandbox.start("run");
     built_in.wait_for_line("NO MEMORY LIMIT");
-    built_in.wait_for_line("preparing the file set");
+    built_in.wait_for_line("making the file set");
 }

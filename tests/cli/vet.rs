@@ -25,7 +25,7 @@ fn a_mistake_is_refused_before_any_guest_boots() {
 #[ignore = "needs QEMU, a kernel and root"]
 fn one_round_gives_figures_a_page_and_an_experiment_but_no_verdict() {
     let (sandbox, kernel) = (Sandbox::new(), debian_kernel("6.1"));
-    let setting = "--new-set /sys/block/vda/queue/read_ahead_kb=8";
+    let setting = "--new-set /sys/block/vda/queue/read_ahead_kb=0";
     let answer =
         sandbox.run(&format!("vet {kernel} {kernel} {setting} --time 1s --json"), &[1]).json();
     assert_eq!(
@@ -33,7 +33,7 @@ fn one_round_gives_figures_a_page_and_an_experiment_but_no_verdict() {
         (&"cannot-tell".into(), &1.into()),
         "{answer}"
     );
-    assert_eq!(answer["changed_settings"][0]["new"], "8 KiB", "{answer}");
+    assert_eq!(answer["changed_settings"][0]["new"], "0 B", "{answer}");
     let change = |figure: &serde_json::Value| figure["change"].as_f64().unwrap();
     assert!(
         change(&answer["figures"][0]) < change(&answer["with_equal_settings"]) - 0.2,

@@ -46,10 +46,12 @@ impl Weighing {
                 format!("trials that do not end as these did: {cause}")
             }
             _ if self.rounds < FEWEST_ROUNDS => {
-                format!("a longer --time: it takes {FEWEST_ROUNDS} rounds, and there were {rounds}")
+                format!(
+                    "a longer --time: it takes {FEWEST_ROUNDS} rounds, and this run had {rounds}"
+                )
             }
             (_, needed) => format!(
-                "a longer --time, for about {} rounds where there were {rounds}",
+                "a longer --time, for about {} rounds where this run had {rounds}",
                 needed.unwrap_or(0.0).min(MOST_ROUNDS_ADVISED).max(2.0 * self.rounds as f64)
             ),
         }
