@@ -4,7 +4,7 @@ use testbed::ProbeGuest;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("guest").multiple(true).args(["kernel", "image"]))]
 pub(super) struct GuestOptions {
-    /// Boot this kernel in a guest: a bzImage, a build tree, .deb files or apt:PACKAGE; may be repeated
+    /// Boot this kernel in a guest: running, an image, a build tree, a .deb, .rpm or Arch package, or apt:PACKAGE; may be repeated
     #[arg(long, value_name = "K")]
     kernel: Vec<String>,
     /// Boot this FreeBSD disk image in a guest; may be repeated

@@ -20,7 +20,7 @@ Examples:
   coldserve vet old/vmlinuz new/vmlinuz --log access.log --config nginx.conf --tune
   coldserve vet vmlinuz vmlinuz --new-set /sys/kernel/mm/lru_gen/enabled=y")]
 pub(crate) struct Arguments {
-    /// The kernel that runs now: a bzImage, a build tree, .deb files or apt:PACKAGE; or a FreeBSD disk image
+    /// The kernel that runs now: running, an image, a build tree, a package or apt:PACKAGE; or a FreeBSD disk image
     old: String,
     /// The one to move to
     new: String,

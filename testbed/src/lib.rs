@@ -24,7 +24,7 @@ pub use campaign::{
     RunOptions, SideCount, Suspects, Symptom, Tracked, Tried, Tuning, Verdict, Vetted, bisect,
     explore, run, track, track_and_explore, vet,
 };
-pub use doctor::{Diagnosis, diagnose, self_test};
+pub use doctor::{Diagnosis, Readiness, diagnose, self_test};
 pub use experiment::{Candidate, Experiment, ProbeGuest, ProbeOptions, Traffic};
 pub use guest::run_if_guest_init;
 pub use probes::{FINDINGS, Scenario};

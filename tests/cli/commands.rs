@@ -56,7 +56,7 @@ fn a_command_that_fails_is_never_a_zero() {
     }
     assert!(metrics(&sandbox).is_empty());
     sandbox.write("e.toml", experiment("run = 'absent';; programs.absent = 'its-package'"));
-    sandbox.run("run e.toml", &[3]).complains("in the package its-package");
+    sandbox.run("run e.toml", &[3]).complains("install its-package");
     sandbox.write(
         "e.toml",
         experiment("run = 'true';; metrics.a = { pattern = 'a', better = 'lower' }"),

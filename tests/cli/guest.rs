@@ -31,10 +31,10 @@ pub(crate) fn write_experiment(sandbox: &Sandbox, size: &str, load: &str, target
     );
 }
 
-const BRIEFLY: &str = "rates = [100], duration = '1s'";
-const ROOMY: &str = "memory = '256M'; pressure = false";
+pub(crate) const BRIEFLY: &str = "rates = [100], duration = '1s'";
+pub(crate) const ROOMY: &str = "memory = '256M'; pressure = false";
 
-fn failure<'a>(result: &'a Value, label: &str) -> &'a str {
+pub(crate) fn failure<'a>(result: &'a Value, label: &str) -> &'a str {
     let mut notes = result["notes"].as_array().unwrap().iter();
     notes.find(|note| note["label"] == label && note["code"] == "failed").expect(label)["text"]
         .as_str()
@@ -44,7 +44,19 @@ fn failure<'a>(result: &'a Value, label: &str) -> &'a str {
 #[test]
 #[ignore = "needs QEMU, a kernel and root"]
 fn a_guest_has_the_cache_and_disk_asked_for_and_counts_as_qemu_does() {
-    let sandbox = Sandbox::launched_by(&format!("env 'APT_CONFIG={KERNELS}/.apt/config'"));
+    check_cache_and_disk_under("qemu-system-x86_64");
+}
+
+#[test]
+#[ignore = "needs root, a kernel and the Debian guest"]
+fn so_does_one_under_the_newest_qemu() {
+    check_cache_and_disk_under(&format!("{KERNELS}/.debian/qemu"));
+}
+
+fn check_cache_and_disk_under(qemu: &str) {
+    let sandbox = Sandbox::launched_by(&format!(
+        "env 'APT_CONFIG={KERNELS}/.apt/config' 'COLDSERVE_QEMU={qemu}'"
+    ));
     let target = "kernel = 'apt:linux-image-cloud-amd64/bookworm'; cache = '24M'; disk.iops = 30; set.vm.swappiness = 7";
     write_experiment(
         &sandbox,

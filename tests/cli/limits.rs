@@ -20,7 +20,11 @@ pub(crate) fn experiment(size: &str, memory: &str) -> String {
 
 /// The metrics of the only trial, even if a busy test machine made that trial invalid.
 pub(crate) fn metrics(sandbox: &Sandbox) -> BTreeMap<String, f64> {
-    let export = sandbox.run("export --json", &[0]).json();
+    metrics_in(sandbox, "coldserve.db")
+}
+
+pub(crate) fn metrics_in(sandbox: &Sandbox, store: &str) -> BTreeMap<String, f64> {
+    let export = sandbox.run(&format!("export --json --store {store}"), &[0]).json();
     let metric =
         |sample: &Value| Some((sample["metric"].as_str()?.to_owned(), sample["value"].as_f64()?));
     export["samples"].as_array().unwrap().iter().filter_map(metric).collect()

@@ -203,3 +203,29 @@ fn a_configuration_will_come_along_with_an_agent_and_without_and_leave_no_copy()
     assert_eq!(copies(), 1);
     assert_nothing_runs(&hosts);
 }
+
+#[test]
+#[ignore = "needs root and sshd"]
+fn a_users_agent_serves_the_clients_too_and_one_that_cannot_start_is_found_first() {
+    let hosts = Hosts::new();
+    let sandbox = &hosts.sandbox;
+    let start = "repeats = 1\nfileset.size = '5M'\nload = { rates = [100], duration = '1s' }";
+    sandbox.write("e.toml", format!("{start}\n{}", target("agent = 'own'")));
+    // A C library that lacks a version is, to the loader, an older one.
+    let own = env!("CARGO_BIN_EXE_coldserve");
+    sandbox.shell(&format!("LC_ALL=C sed 's/GLIBC_2.17/GLIBC_9.17/g' '{own}' >own"));
+    let refusal = sandbox.run("run e.toml", &[3]);
+    ["does not start on server", "GLIBC_9.17", "build-static"]
+        .iter()
+        .for_each(|words| refusal.complains(words));
+
+    sandbox.write(
+        "own",
+        format!(
+            "#!/bin/sh\necho \"$1\" >>{}\nexec '{own}' \"$@\"",
+            sandbox.path("calls").display()
+        ),
+    );
+    sandbox.run("run e.toml", ON_TIME_OR_NOT);
+    assert_eq!(sandbox.shell("grep -c version calls"), "3");
+}

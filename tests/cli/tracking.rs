@@ -1,31 +1,17 @@
 //! `track` and `bisect`, in real guests.
 
-use std::process::Command;
-
 use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::guest::write_experiment;
 use crate::support::Sandbox;
 
-const KERNELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/kernels");
 /// A figure that falls from Linux 5 to Linux 6.
 const COMMAND: &str = r#"[[command]]
 name = 'c'
 run = 'read -r release </proc/sys/kernel/osrelease; echo >written && echo $((10 - ${release%%.*}))'
 metrics.score = { pattern = '^(\d+)$', better = 'higher' }
 "#;
-
-fn shell(sandbox: &Sandbox, script: &str) -> String {
-    let output = Command::new("sh")
-        .args(["-ec", script])
-        .env("KERNELS", KERNELS)
-        .current_dir(sandbox.path(""))
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
-}
 
 fn experiment(sandbox: &Sandbox, keys: &str) {
     sandbox.write(
@@ -39,11 +25,11 @@ fn experiment(sandbox: &Sandbox, keys: &str) {
 fn track_runs_only_what_is_new_and_confirms_a_regression() {
     let sandbox = Sandbox::new();
     experiment(&sandbox, "kernel = 'k/*.deb'");
-    shell(&sandbox, r#"mkdir k; cp "$KERNELS"/linux-image-5.10.* k"#);
+    sandbox.shell(r#"mkdir k; cp "$KERNELS"/linux-image-5.10.* k"#);
     assert_eq!(sandbox.run("track e.toml --json", &[0]).json()["runs"], json!([1]));
     assert_eq!(sandbox.run("track e.toml --json", &[0]).json()["runs"], json!([]));
 
-    shell(&sandbox, r#"cp "$KERNELS"/linux-image-6.1.* k"#);
+    sandbox.shell(r#"cp "$KERNELS"/linux-image-6.1.* k"#);
     let tracked = sandbox.run("track e.toml --json", &[1]).json();
     assert_eq!(tracked["verdicts"][0]["regressions"], json!(["command/c score"]));
     let runs = sandbox.run("list --json", &[0]).json()["runs"].take();
@@ -52,7 +38,7 @@ fn track_runs_only_what_is_new_and_confirms_a_regression() {
         std::fs::read_to_string(sandbox.path("coldserve-report.html")).unwrap().contains("6.1.")
     );
 
-    shell(&sandbox, "rm k/linux-image-5.10.* k/linux-image-6.1.*; echo >k/broken.deb");
+    sandbox.shell("rm k/linux-image-5.10.* k/linux-image-6.1.*; echo >k/broken.deb");
     assert_eq!(
         sandbox.run("track e.toml --json", &[1]).json()["unmeasured"],
         json!(["broken.deb"])
@@ -68,9 +54,7 @@ fn bisect_skips_what_does_not_build_enters_a_merge_and_resumes() {
     let makefile = "defconfig olddefconfig:\n\ttouch $(O)/.config\nbzImage:\n\tmkdir -p $(O)/arch/x86/boot\n\
         \tcat $$(cat series)/boot/vmlinuz-* >$(O)/arch/x86/boot/bzImage\n";
     sandbox.write("Makefile", makefile);
-    let culprit = shell(
-        &sandbox,
-        r#"
+    let culprit = sandbox.shell(r#"
         dpkg-deb -x "$KERNELS"/linux-image-5.10.*.deb old; dpkg-deb -x k.deb new; top=$PWD
         mkdir modules; mv old/lib/modules/* new/lib/modules/* modules
         git init -q linux; cd linux; mv ../Makefile .; git config user.name t; git config user.email t@example.com
@@ -88,7 +72,7 @@ fn bisect_skips_what_does_not_build_enters_a_merge_and_resumes() {
     let blame = sandbox.run(bisect, &[0]).json();
     assert_eq!((&blame["first_bad"], &blame["run"]), (&json!(culprit), &json!(1)), "{blame}");
     assert!(blame["skipped"].to_string().contains("does not build"), "{blame}");
-    assert_eq!(shell(&sandbox, "cd linux; git status --short; cat series"), "M series\nunsaved");
+    assert_eq!(sandbox.shell("cd linux; git status --short; cat series"), "M series\nunsaved");
 }
 
 #[test]
@@ -102,14 +86,51 @@ fn a_build_blames_the_commit_only_for_its_own_faults() {
             1,
             "does not build: a.c:1: error: no such type",
         ),
+        ("echo 'a.c:1:1: fatal error: openssl/bio.h: No such file' >&2; false", 3, "cannot build"),
+        (
+            "echo error: $(CC) $$(grep WERROR $(O)/.config) >&2; false",
+            1,
+            "gcc -std=gnu11 CONFIG_WERROR=n",
+        ),
         ("absent-flex", 3, "this machine cannot build a kernel"),
         ("echo CONFIG_LRU_GEN=y >$(O)/.config", 1, "CONFIG_LRU_GEN=n did not take"),
     ] {
-        sandbox.write("Makefile", format!("defconfig olddefconfig:\n\t{recipe}\n"));
-        shell(
-            &sandbox,
-            "git init -q linux; cd linux; mv ../Makefile .; git add .; git -c user.name=t -c user.email=t@example.com commit -qm a",
+        sandbox.write(
+            "Makefile",
+            format!("defconfig:\n\techo >$(O)/.config\nolddefconfig:\n\t{recipe}\n"),
+        );
+        sandbox.shell("git init -q linux; cd linux; mv ../Makefile .; git add .; git -c user.name=t -c user.email=t@example.com commit -qm a",
         );
         sandbox.run("run e.toml", &[code]).complains(cause);
+        // Only the commit's own faults are remembered.
+        assert_eq!(sandbox.run("run e.toml", &[code]).err.contains("to try again"), code == 1);
+    }
+    experiment(&sandbox, "kernel = { git = 'linux', compiler = 'gcc-0' }");
+    sandbox.run("run e.toml", &[3]).complains("gcc-0 is not installed");
+    experiment(&sandbox, "kernel = { git = 'linux', compiler = 'cc' }\ncgroup.memory = '16M'");
+    sandbox.run("run e.toml", &[1]).complains("CONFIG_BLK_CGROUP=y did not take");
+}
+
+#[test]
+#[ignore = "needs QEMU, git, make and dpkg-deb"]
+fn source_without_a_history_builds_with_its_patches() {
+    let sandbox = Sandbox::new();
+    sandbox.write("Makefile", "defconfig:\n\techo error: $$(cat said) >&2; false\n");
+    sandbox.write("p.patch", "--- a/said\n+++ b/said\n@@ -1 +1 @@\n-plain\n+patched\n");
+    // Debian's source ignores every file.
+    sandbox.shell(
+        r"mkdir -p linux-1 deb/DEBIAN deb/usr/src; mv Makefile linux-1; echo plain >linux-1/said; echo '/*' >linux-1/.gitignore
+        tar -caf deb/usr/src/linux-source-1.tar.xz linux-1; tar -C linux-1 -czf flat.tgz .; tar -cf other.tar p.patch
+        printf 'Package: s\nVersion: 1\nArchitecture: all\nMaintainer: t\nDescription: s\n' >deb/DEBIAN/control; dpkg-deb -b deb s.deb",
+    );
+    for (keys, code, said) in [
+        ("source = 'flat.tgz'", 1, "error: plain"),
+        ("source = 's.deb', patches = ['p.patch']", 1, "error: patched"),
+        ("source = 'other.tar'", 2, "it has no Makefile"),
+        ("source = 'p.patch'", 2, "is not a kernel's source"),
+        ("source = 'apt:-o'", 2, "is not a package name"),
+    ] {
+        experiment(&sandbox, &format!("kernel = {{ {keys} }}"));
+        sandbox.run("run e.toml", &[code]).complains(said);
     }
 }

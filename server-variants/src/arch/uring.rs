@@ -37,11 +37,24 @@ struct Loop {
     worker: Worker,
 }
 
+fn why_no_ring(error: &io::Error) -> &'static str {
+    match error.raw_os_error() {
+        Some(libc::EPERM | libc::EACCES) => {
+            "io_uring is forbidden here, by a container's seccomp profile, by kernel.io_uring_disabled or by \
+             SELinux; in Docker, pass --security-opt seccomp=unconfined"
+        }
+        // Podman's profile answers as if there were no such call.
+        Some(libc::ENOSYS) => {
+            "there is no io_uring here: the kernel lacks it, or a container's seccomp profile hides it"
+        }
+        Some(libc::ENOMEM) => "there is no memory for an io_uring; raise `ulimit -l`",
+        _ => "this kernel gives no io_uring of Linux 5.7 or later",
+    }
+}
+
 pub(super) fn start(site: &'static Site, listener: TcpListener, number: usize) -> io::Result<()> {
     // A ring belongs to the thread that makes it, so this one only finds out whether it can be.
-    Ring::new().map_err(|error| {
-        io::Error::other(format!("this kernel gives no io_uring of Linux 5.7 or later ({error})"))
-    })?;
+    Ring::new().map_err(|error| io::Error::other(format!("{} ({error})", why_no_ring(&error))))?;
     site.spawn("uring", move || {
         let worker = Worker::new(site, Role::Whole, number);
         let new = |ring| Loop {

@@ -70,6 +70,7 @@ impl CommandProcess {
             }
         };
         self.confined.process.signal_group(Signal::SIGKILL);
+        self.confined.check_spared_by_oomd()?;
         let failure = match ended {
             Ok(0) => None,
             _ if self.confined.ran_out_of_memory() => Some("was killed for lack of memory".into()),

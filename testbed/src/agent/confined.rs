@@ -1,10 +1,10 @@
 use std::process::{ChildStdin, ChildStdout, Command};
 
 use nix::sys::signal::Signal;
-use trial::Result;
+use trial::{Error, Result};
 
 use crate::process::{Process, Tether};
-use crate::spec::{Disk, Place};
+use crate::spec::{Disk, OOMD_REMEDY, Place};
 use crate::sys::{self, CounterSources, Group};
 
 /// A process and its children, under a trial's limits.
@@ -54,6 +54,16 @@ impl Confined {
 
     pub(super) fn counter_sources(&self) -> CounterSources {
         CounterSources::new(self.process.id(), &self.group, &self.place.folder)
+    }
+
+    /// That is the machine's doing, and says nothing of the kernel under test.
+    pub(super) fn check_spared_by_oomd(&self) -> Result<()> {
+        match self.group.was_killed_by_oomd() {
+            false => Ok(()),
+            true => Err(Error::environment(format!(
+                "systemd-oomd killed the trial's processes for the pressure that their limit brings; {OOMD_REMEDY}"
+            ))),
+        }
     }
 
     pub(super) fn ran_out_of_memory(&self) -> bool {

@@ -105,7 +105,9 @@ impl ServerProcess {
     }
 
     fn lost(&mut self, how: RecvTimeoutError) -> Error {
-        if self.confined.ran_out_of_memory() {
+        if let Err(error) = self.confined.check_spared_by_oomd() {
+            return error;
+        } else if self.confined.ran_out_of_memory() {
             let limit = self
                 .confined
                 .place

@@ -11,27 +11,52 @@ use trial::units::Size;
 
 pub use self_test::self_test;
 
+use crate::guest::kernel::RUNNING;
+use crate::guest::{self, NoKvm};
+use crate::process::tool;
 use crate::spec::{Checkup, Disk, Limits};
 use crate::wait::check_stop;
-use crate::{guest, sys, target};
+use crate::{sys, target};
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Diagnosis {
+    pub uses: Vec<Readiness>,
     pub abilities: Vec<Checkup>,
     pub noise: Vec<Checkup>,
 }
 
-/// `kernel` is booted to try KVM, which nothing else can prove.
+/// Whether the machine is fit for one use, such as guests.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Readiness {
+    pub name: String,
+    /// All that it cannot do without works.
+    pub ready: bool,
+    /// The names of the abilities that bear on it.
+    pub abilities: Vec<String>,
+}
+
+impl Diagnosis {
+    fn add(&mut self, name: &str, needed: Vec<Checkup>, helpful: Vec<Checkup>) {
+        let ready = needed.iter().all(|checkup| checkup.fine);
+        let abilities = needed.iter().chain(&helpful).map(|checkup| checkup.name.clone()).collect();
+        self.uses.push(Readiness { name: name.into(), ready, abilities });
+        self.abilities.extend(needed.into_iter().chain(helpful));
+    }
+}
+
+/// `kernel`, or else the running one, is booted to try KVM, which nothing else can prove.
 pub fn diagnose(work_dir: &Path, kernel: Option<&str>, stop: &AtomicBool) -> Result<Diagnosis> {
     // First, while coldserve itself is not the load.
-    let noise = sys::noise();
+    let mut diagnosis = Diagnosis { uses: Vec::new(), abilities: Vec::new(), noise: sys::noise() };
     let work_dir = std::path::absolute(work_dir)?;
     let limit = |memory, disk| target::try_limits(Limits { memory, disk }, &work_dir, stop);
     let throttle = Disk { iops: std::num::NonZeroU32::new(100), ..Disk::default() };
     let cpus = sys::split_cpus()?;
-    let mut abilities = vec![
-        Checkup::tried("memory limit", limit(Some(Size(64 << 20)), Disk::default()), ""),
+    let memory_limit =
+        Checkup::tried("memory limit", limit(Some(Size(64 << 20)), Disk::default()), "");
+    let mut helpful = vec![
         Checkup::tried("disk throttle", limit(None, throttle), ""),
         Checkup::new(
             "separate CPUs",
@@ -40,43 +65,48 @@ pub fn diagnose(work_dir: &Path, kernel: Option<&str>, stop: &AtomicBool) -> Res
             "use two CPUs or more",
         ),
     ];
-    if sys::IS_LINUX {
-        abilities.extend(only_on_linux(kernel, &work_dir, stop)?);
-    } else if kernel.is_some() {
-        sys::require_linux("guests")?;
+    if !sys::IS_LINUX {
+        kernel.map(|_| sys::require_linux("guests")).transpose()?;
+        // There the limit is the machine's own memory.
+        helpful.insert(0, memory_limit);
+        diagnosis.add("local trials", Vec::new(), helpful);
+        return check_stop(stop).map(|()| diagnosis);
     }
-    check_stop(stop).map(|()| Diagnosis { abilities, noise })
+    let remedy = "run as root with tracefs mounted on /sys/kernel/tracing, or trace in a guest";
+    helpful.push(Checkup::tried("tracing", sys::can_trace(), remedy));
+    diagnosis.add("local trials", vec![memory_limit], helpful);
+
+    let qemu = guest::try_qemu(stop);
+    let needed = vec![
+        Checkup::new("QEMU", qemu.is_ok(), qemu.unwrap_or_else(|error| error.to_string()), ""),
+        Checkup::tried("mke2fs", tool::command("mke2fs", "e2fsprogs").map(drop), ""),
+    ];
+    let remedy = "the generator will run inside guests; allow /dev/net/tun and user namespaces";
+    let tap = Checkup::tried("tap device", guest::try_tap(stop), remedy);
+    diagnosis.add("guests", needed, vec![kvm(kernel, &work_dir, stop)?, tap]);
+
+    let tools = Checkup::tried("build tools", guest::kernel::try_tools(stop), "");
+    diagnosis.add("kernel builds", vec![tools], Vec::new());
+    check_stop(stop).map(|()| diagnosis)
 }
 
-fn only_on_linux(kernel: Option<&str>, work_dir: &Path, stop: &AtomicBool) -> Result<[Checkup; 4]> {
-    let kvm_remedy =
-        "guests will be emulated; enable virtualisation in the firmware, and join the group kvm";
-    let kvm = match guest::try_kvm(kernel, work_dir, stop)? {
-        Some(works) => Checkup::new(
-            "KVM",
-            works,
-            if works { "boots a kernel" } else { "boots no kernel" },
-            kvm_remedy,
-        ),
-        None => Checkup::new(
+fn kvm(kernel: Option<&str>, work_dir: &Path, stop: &AtomicBool) -> Result<Checkup> {
+    let tried = match (kernel, NoKvm::at_a_glance()) {
+        (Some(kernel), _) => Ok(guest::try_kvm(kernel, work_dir, stop)?),
+        (None, None) => guest::try_kvm(RUNNING, work_dir, stop),
+        (None, reason) => Ok(reason),
+    };
+    Ok(match tried {
+        Ok(None) => Checkup::new("KVM", true, "boots a kernel", ""),
+        Ok(Some(reason)) => Checkup::new(
             "KVM",
             false,
-            "/dev/kvm opens, which does not show that it works",
-            "pass --kernel to try it",
+            format!("guests will be emulated: {reason}"),
+            reason.remedy(),
         ),
-    };
-    Ok([
-        Checkup::tried("QEMU", guest::try_qemu(), ""),
-        kvm,
-        Checkup::tried(
-            "tap device",
-            guest::try_tap(stop),
-            "the generator will run inside guests; allow /dev/net/tun and user namespaces",
-        ),
-        Checkup::tried(
-            "tracing",
-            sys::can_trace(),
-            "run as root with tracefs mounted on /sys/kernel/tracing, or trace in a guest",
-        ),
-    ])
+        Err(error) => {
+            let found = format!("/dev/kvm opens, but was not tried: {error}");
+            Checkup::new("KVM", false, found, "pass --kernel to try it")
+        }
+    })
 }

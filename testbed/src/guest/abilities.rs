@@ -6,63 +6,80 @@ use std::time::Duration;
 use trial::{Error, Result};
 
 use super::kernel::Source;
-use super::{Artifacts, Bootable, Hardware, Payload, qemu, start_tap_owner};
+use super::{Artifacts, Bootable, Hardware, NoKvm, Payload, qemu, start_tap_owner};
+use crate::process::tool;
 
-/// Under KVM, a boot takes a second or two.
+/// Under KVM a boot takes a second or two, and one that takes longer than emulation is no gain.
 const KVM_BOOT_TIMEOUT: Duration = Duration::from_secs(8);
-
-pub(crate) const EMULATED: &str = "Emulated: this machine has no working KVM. Page-cache counts and disk-bound \
-                        throughput hold; CPU-bound times do not.";
 
 /// What this machine can do for guests, found out once for a whole run.
 #[derive(Default)]
 pub(crate) struct Abilities {
-    pub(crate) kvm: OnceCell<bool>,
+    /// For the targets that leave it open, so that they are all alike.
+    pub(crate) no_kvm: OnceCell<Option<NoKvm>>,
     /// The reason, if there can be no tap device.
     pub(crate) no_tap: OnceCell<Option<Error>>,
 }
 
 impl Abilities {
-    /// Settles once whether KVM works, so that all guests of a run are alike. The first kernel may be the one
-    /// that is broken, so the last gets a try too.
-    pub(crate) fn try_kvm<'a>(
+    /// The reason, if these kernels are to be emulated. `wish` is their target's `kvm`.
+    pub(crate) fn settle_kvm<'a>(
         &self,
+        wish: Option<bool>,
+        boot_timeout: Duration,
         mut kernels: impl DoubleEndedIterator<Item = &'a Bootable>,
         stop: &AtomicBool,
-    ) -> Result<()> {
-        let (None, Some(first)) = (self.kvm.get(), kernels.next()) else { return Ok(()) };
-        let boots = |kernel: &Bootable| kernel.machine.boots_under_kvm(KVM_BOOT_TIMEOUT, stop);
-        let works = boots(first)? || kernels.next_back().map_or(Ok(false), boots)?;
-        self.kvm.get_or_init(|| works);
-        Ok(())
+    ) -> Result<Option<NoKvm>> {
+        if let Some(reason) = NoKvm::before_a_boot(wish) {
+            return reason.accepted(wish).map(Some);
+        } else if let (None, Some(settled)) = (wish, self.no_kvm.get()) {
+            return Ok(settled.clone());
+        }
+        let Some(first) = kernels.next() else { return Ok(None) };
+        let timeout = if wish.is_some() { boot_timeout } else { KVM_BOOT_TIMEOUT };
+        let mut reason = first.machine.try_boot(false, timeout, stop)?;
+        // On a machine so slow that emulation takes as long, KVM is still by far the quicker.
+        let is_slow = |reason: &Option<NoKvm>| matches!(reason, Some(NoKvm::Slow(_)));
+        if is_slow(&reason)
+            && timeout < boot_timeout
+            && is_slow(&first.machine.try_boot(true, timeout, stop)?)
+        {
+            reason = first.machine.try_boot(false, boot_timeout, stop)?;
+        }
+        // The first kernel may be the one that is broken.
+        if let (Some(_), Some(last)) = (&reason, kernels.next_back()) {
+            reason = last.machine.try_boot(false, timeout, stop)?;
+        }
+        match wish {
+            None => Ok(self.no_kvm.get_or_init(|| reason).clone()),
+            Some(_) => reason.map(|reason| reason.accepted(wish)).transpose(),
+        }
     }
 }
 
-pub(crate) fn try_qemu() -> Result<()> {
-    qemu::program().map(drop)
+/// Returns the first line of its version.
+pub(crate) fn try_qemu(stop: &AtomicBool) -> Result<String> {
+    let mut qemu = qemu::program()?;
+    qemu.arg("--version");
+    Ok(tool::run(qemu, stop)?.lines().next().unwrap_or_default().into())
 }
 
 pub(crate) fn try_tap(stop: &AtomicBool) -> Result<()> {
     start_tap_owner(stop).map(drop)
 }
 
-/// Whether KVM works; `None` if it would take a kernel to tell, and none is given.
-pub(crate) fn try_kvm(
-    kernel: Option<&str>,
-    work_dir: &Path,
-    stop: &AtomicBool,
-) -> Result<Option<bool>> {
-    let Some(kernel) = kernel else { return Ok((!qemu::kvm_may_work()).then_some(false)) };
-    let boots = |source: &Source| {
-        let hardware = Hardware {
-            memory: qemu::ROOMY_MEMORY,
-            cpus: 1,
-            file_system: Default::default(),
-            boot_arguments: String::new(),
-        };
-        let artifacts = Artifacts { root: work_dir.into(), stop };
-        let bootable = Bootable::new(source, None, &hardware, &Payload::default(), &artifacts)?;
-        bootable.machine.boots_under_kvm(KVM_BOOT_TIMEOUT, stop)
+/// Boots `kernel` under KVM, and returns the reason if that fails.
+pub(crate) fn try_kvm(kernel: &str, work_dir: &Path, stop: &AtomicBool) -> Result<Option<NoKvm>> {
+    let sources = Source::find(&[kernel.into()], &[Path::new(".")])?;
+    let source =
+        sources.first().ok_or_else(|| Error::input(format!("{kernel:?} names no kernel")))?;
+    let hardware = Hardware {
+        memory: qemu::ROOMY_MEMORY,
+        cpus: 1,
+        file_system: Default::default(),
+        boot_arguments: String::new(),
     };
-    Source::find(&[kernel.into()], &[Path::new(".")])?.first().map(boots).transpose()
+    let artifacts = Artifacts { root: work_dir.into(), stop };
+    let bootable = Bootable::new(source, None, &hardware, &Payload::default(), &artifacts)?;
+    Abilities::default().settle_kvm(None, KVM_BOOT_TIMEOUT, [&bootable].into_iter(), stop)
 }

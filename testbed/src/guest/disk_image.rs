@@ -3,7 +3,6 @@
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use fileset::FileSet;
 use trial::{Context, Result};
@@ -20,6 +19,8 @@ const UUID: &str = "c01d5e7e-0000-4000-8000-000000000001";
 const OTHER_UUID: &str = "c01d5e7e-0000-4000-8000-000000000002";
 /// This holds the 4 GiB of files that a scenario may have. It is a hole in the image.
 pub(crate) const SCENARIO_DISK_BYTES: u64 = 5 << 30;
+/// With lazy initialisation, a guest would finish making its ext4 during the trial.
+const EAGER: &str = "lazy_itable_init=0,lazy_journal_init=0";
 /// mkfs.xfs makes nothing smaller than 300 MB. Unused space is a hole in the image.
 const SPARE_BYTES: u64 = 320 << 20;
 
@@ -49,20 +50,17 @@ pub(crate) fn build(
         fileset::require_space(folder, footprint + footprint / 20)?;
         fs_err::File::create(&image)?
             .set_len((footprint + footprint / 5 + SPARE_BYTES + room).next_multiple_of(1 << 20))?;
-        let make = |mut command: Command| {
-            command.current_dir(set.folder()).arg(&image);
-            tool::run(command, artifacts.stop).map(drop)
-        };
-        match file_system {
-            FileSystem::Ext4 => make(ext4(set, room)?),
-            FileSystem::Btrfs => make(btrfs()?),
+        let options = match file_system {
+            FileSystem::Ext4 => ext4_options(set, room),
+            FileSystem::Btrfs => words(&["--rootdir", ".", "-U", UUID]),
             FileSystem::Xfs => {
                 let prototype = folder.join("prototype");
                 fs_err::write(&prototype, xfs_prototype(set))?;
-                make_xfs(Some(&prototype), make)
+                words(&["-m", &format!("uuid={UUID}"), "-p", &prototype.to_string_lossy()])
             }
-            FileSystem::Ufs | FileSystem::Zfs => Err(file_system.not_on("Linux")),
-        }
+            FileSystem::Ufs | FileSystem::Zfs => Vec::new(),
+        };
+        make(file_system, &options, set.folder(), &image, artifacts)
     })?;
     fit_to_be_uncached(folder.join("image"))
 }
@@ -75,43 +73,59 @@ pub(crate) fn fit_to_be_uncached(image: PathBuf) -> Result<PathBuf> {
     Ok(image)
 }
 
-fn ext4(set: &FileSet, room: u64) -> Result<Command> {
-    let mut command = tool::command("mke2fs", "e2fsprogs")?;
-    command
-        .args(["-qF", "-t", "ext4", "-b", "4096", "-I", "256", "-m", "0", "-d", ".", "-U", UUID]);
+fn words(words: &[&str]) -> Vec<String> {
+    words.iter().map(|&word| word.into()).collect()
+}
+
+fn ext4_options(set: &FileSet, room: u64) -> Vec<String> {
     let (files, footprint) = (set.catalog().files().len() as u64, set.catalog().footprint_bytes());
-    let inodes = 2 * (files + room / (footprint / files).max(4096)) + 1024;
-    // A guest that may write would otherwise finish making the file system during the trial.
-    let eager = if room > 0 { ",lazy_itable_init=0,lazy_journal_init=0" } else { "" };
-    command.args(["-E", &format!("hash_seed={UUID}{eager}"), "-N", &inodes.to_string()]);
-    Ok(command)
+    let inodes = (2 * (files + room / (footprint / files).max(4096)) + 1024).to_string();
+    let extended =
+        format!("hash_seed={UUID}{}", if room > 0 { format!(",{EAGER}") } else { "".into() });
+    words(&[
+        "-b", "4096", "-I", "256", "-m", "0", "-d", ".", "-U", UUID, "-E", &extended, "-N", &inodes,
+    ])
 }
 
-fn btrfs() -> Result<Command> {
-    let mut command = tool::command("mkfs.btrfs", "btrfs-progs")?;
-    command.args(["-qf", "--rootdir", ".", "--metadata", "single", "-U", UUID]);
-    Ok(command)
-}
-
-/// Newer programs default to features that older kernels cannot mount, and older programs do not
-/// know the options that turn them off. `make` runs a command on the image.
-fn make_xfs(prototype: Option<&Path>, make: impl Fn(Command) -> Result<()>) -> Result<()> {
-    let make_with = |options: &str| {
-        let mut command = tool::command("mkfs.xfs", "xfsprogs")?;
-        command.args([
-            "-qf",
-            "-m",
-            &format!("uuid={}", if prototype.is_some() { UUID } else { OTHER_UUID }),
-        ]);
-        command.args(options.split_whitespace());
-        if let Some(prototype) = prototype {
-            command.arg("-p").arg(prototype);
+/// Runs the file system's mkfs in `folder`. Newer programs default to features that older kernels
+/// cannot mount, and older programs do not know the options that turn them off; so each set of
+/// those options is tried in turn.
+fn make(
+    file_system: FileSystem,
+    options: &[String],
+    folder: &Path,
+    image: &Path,
+    artifacts: &Artifacts,
+) -> Result<()> {
+    let (program, package, usual, for_old_kernels): (_, _, _, &[&str]) = match file_system {
+        FileSystem::Ext4 => {
+            ("mke2fs", "e2fsprogs", "-qF -t ext4", &["-O ^orphan_file,^metadata_csum_seed"])
         }
-        make(command)
+        FileSystem::Btrfs => {
+            ("mkfs.btrfs", "btrfs-progs", "-qf --metadata single", &["-O ^block-group-tree"])
+        }
+        FileSystem::Xfs => (
+            "mkfs.xfs",
+            "xfsprogs",
+            "-qf",
+            &[
+                "-i nrext64=0,exchange=0 -n parent=0 -m metadir=0",
+                "-i nrext64=0,exchange=0 -n parent=0",
+                "-i nrext64=0",
+            ],
+        ),
+        FileSystem::Ufs | FileSystem::Zfs => return Err(file_system.not_on("Linux")),
     };
-    make_with("-i nrext64=0,exchange=0 -n parent=0")
-        .or_else(|_| make_with("-i nrext64=0"))
-        .or_else(|_| make_with(""))
+    let make_with = |features: &str| {
+        let mut command = tool::command(program, package)?;
+        command.args(usual.split(' ').chain(features.split_whitespace())).args(options);
+        command.current_dir(folder).arg(image);
+        tool::run(command, artifacts.stop).map(drop)
+    };
+    match for_old_kernels.iter().any(|features| make_with(features).is_ok()) {
+        true => Ok(()),
+        false => make_with(""),
+    }
 }
 
 /// The listing that `mkfs.xfs -p` fills a file system from. `$` closes a directory.
@@ -148,24 +162,12 @@ fn empty(key: &str, file_system: FileSystem, bytes: u64, artifacts: &Artifacts) 
     let folder = artifacts.folder("disks", key, |folder| {
         let image = folder.join("image");
         fs_err::File::create(&image)?.set_len(bytes)?;
-        let make = |mut command: Command| {
-            command.arg(&image);
-            tool::run(command, artifacts.stop).map(drop)
+        let options = match file_system {
+            FileSystem::Ext4 => words(&["-E", EAGER]),
+            FileSystem::Xfs => words(&["-m", &format!("uuid={OTHER_UUID}")]),
+            _ => Vec::new(),
         };
-        let (mut command, options): (_, &[&str]) = match file_system {
-            FileSystem::Xfs => return make_xfs(None, make),
-            FileSystem::Btrfs => {
-                (tool::command("mkfs.btrfs", "btrfs-progs")?, &["-qf", "--metadata", "single"])
-            }
-            FileSystem::Ufs | FileSystem::Zfs => return Err(file_system.not_on("Linux")),
-            // With lazy initialisation, the guest would finish the job during the trial.
-            FileSystem::Ext4 => (
-                tool::command("mke2fs", "e2fsprogs")?,
-                &["-qF", "-t", "ext4", "-E", "lazy_itable_init=0,lazy_journal_init=0"],
-            ),
-        };
-        command.args(options);
-        make(command)
+        make(file_system, &options, folder, &image, artifacts)
     })?;
     Ok(folder.join("image"))
 }

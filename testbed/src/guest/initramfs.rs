@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use trial::Result;
+use trial::{Error, Result};
 
 use super::payload::Payload;
 use crate::agent;
@@ -12,7 +12,7 @@ use crate::guest::Artifacts;
 use crate::guest::kernel::Module;
 use crate::process::tool;
 use crate::spec::Digest;
-use crate::spec::guest_layout::{INIT, MODULES, PROGRAM};
+use crate::spec::guest_layout::{FILES, INIT, MODULES, PROGRAM, SCENARIO_DISK, SCRATCH};
 
 /// Modes, as cpio has them.
 const FOLDER: u32 = 0o040_755;
@@ -41,6 +41,7 @@ pub(super) fn build(
         paths.extend(libraries(program, artifacts)?);
     }
     for path in paths {
+        check_visible(&path, payload)?;
         let bytes = fs_err::read(&path)?;
         files.entry(path).or_insert(bytes);
     }
@@ -68,9 +69,28 @@ fn libraries(program: &Path, artifacts: &Artifacts) -> Result<Vec<PathBuf>> {
     let mut ldd = tool::command("ldd", "libc-bin")?;
     // The guest's loader has no such path, so it must find each library where the system keeps it.
     ldd.env_remove("LD_LIBRARY_PATH").env_remove("LD_PRELOAD").arg(program);
-    let listing = tool::run(ldd, artifacts.stop)?;
-    let path = |line: &str| Some(line[line.find('/')?..line.rfind(" (")?].into());
-    Ok(listing.lines().filter_map(path).collect())
+    Ok(paths_in(&tool::run(ldd, artifacts.stop)?))
+}
+
+/// The files that `ldd` lists. Where /lib64 is a link, the loader has a path on each side of the
+/// arrow, and programs ask for the first.
+fn paths_in(listing: &str) -> Vec<PathBuf> {
+    let entries = listing.lines().filter_map(|line| Some(line.trim().rsplit_once(" (")?.0));
+    let names = entries.flat_map(|entry| entry.split(" => "));
+    names.filter(|name| name.starts_with('/')).map(Into::into).collect()
+}
+
+/// Fails for a file that the guest would hide under a file system of its own.
+fn check_visible(path: &Path, payload: &Payload) -> Result<()> {
+    let disks = [(SCRATCH, payload.writable_disk), (SCENARIO_DISK, payload.scenario_disk)];
+    let disks = disks.into_iter().filter_map(|(point, is_there)| is_there.then_some(point));
+    let mut points = ["/dev", "/proc", "/sys", FILES].into_iter().chain(disks);
+    points.find(|point| path.starts_with(point)).map_or(Ok(()), |point| {
+        Err(Error::input(format!(
+            "{} cannot go into a guest, which has its own {point}; copy it to another folder",
+            path.display()
+        )))
+    })
 }
 
 fn write_archive(files: &BTreeMap<PathBuf, Vec<u8>>, mut out: impl Write) -> io::Result<()> {
@@ -86,4 +106,35 @@ fn write_archive(files: &BTreeMap<PathBuf, Vec<u8>>, mut out: impl Write) -> io:
     files.iter().try_for_each(|(path, bytes)| add(path, FILE, bytes))?;
     add(Path::new(INIT), LINK, PROGRAM.as_bytes())?;
     cpio::newc::trailer(&mut out)?.flush()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_loader_is_found_as_debian_and_as_arch_list_it() {
+        let start =
+            "\tlinux-vdso.so.1 (0x7ffd)\n\tlibc.so.6 => /usr/lib (old)/libc.so.6 (0x7f01)\n";
+        let (libc, loader) = ("/usr/lib (old)/libc.so.6", "/lib64/ld-linux-x86-64.so.2");
+        assert_eq!(
+            paths_in(&format!("{start}\t{loader} (0x7f02)\n")),
+            [libc, loader].map(Path::new)
+        );
+        let real = "/usr/lib64/ld-linux-x86-64.so.2";
+        assert_eq!(
+            paths_in(&format!("{start}\t{loader} => {real} (0x7f02)\n\tlibz.so => not found\n")),
+            [libc, loader, real].map(Path::new)
+        );
+    }
+
+    #[test]
+    fn a_file_that_a_mount_would_hide_is_refused() {
+        let is_visible = |path: &str, writable_disk| {
+            check_visible(Path::new(path), &Payload { writable_disk, ..Payload::default() }).is_ok()
+        };
+        assert!(is_visible("/tmp/a", true) && is_visible("/devel/a", true));
+        assert!(is_visible("/scratch/a", false) && !is_visible("/scratch/a", true));
+        assert!(!is_visible("/dev/shm/a", false));
+    }
 }

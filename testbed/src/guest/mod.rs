@@ -10,6 +10,7 @@ pub(crate) mod freebsd;
 mod image;
 mod initramfs;
 pub(crate) mod kernel;
+mod kvm;
 mod monitor;
 mod payload;
 mod platform;
@@ -18,13 +19,14 @@ pub(crate) mod qemu;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
-use trial::Result;
+use trial::{Error, ErrorKind, Result};
 
-pub(crate) use abilities::{Abilities, EMULATED, try_kvm, try_qemu, try_tap};
+pub(crate) use abilities::{Abilities, try_kvm, try_qemu, try_tap};
 pub(crate) use artifacts::Artifacts;
 pub(crate) use bootable::{Bootable, Hardware};
 pub(crate) use cpu_wait::CpuWait;
 pub(crate) use image::Image;
+pub(crate) use kvm::NoKvm;
 pub(crate) use monitor::Monitor;
 pub(crate) use payload::Payload;
 use platform::PLATFORM;
@@ -48,7 +50,11 @@ pub(crate) fn start_tap_owner(stop: &AtomicBool) -> Result<Agent<'_>> {
     sys::require_linux("tap devices")?;
     let mut command = agent::command(&agent::own_program()?);
     sys::network::isolate(&mut command);
-    let agent = Agent::spawn(command, stop)?;
-    agent.call(MakeTap {})?;
-    Ok(agent)
+    let started =
+        Agent::spawn(command, stop).and_then(|agent| agent.call(MakeTap {}).map(|()| agent));
+    let explain = |error: Error| match sys::network::ban_on_user_namespaces() {
+        Some(ban) => Error::environment(format!("{error}; {ban}")),
+        None => error,
+    };
+    started.map_err(|error| error.if_of(ErrorKind::Environment, explain))
 }

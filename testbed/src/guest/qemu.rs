@@ -10,13 +10,16 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use trial::units::Size;
-use trial::{ErrorKind, Result};
+use trial::{Error, ErrorKind, Result};
 
-use super::PLATFORM;
+use super::{NoKvm, PLATFORM, console};
 use crate::agent::Agent;
 use crate::process::{Process, tool};
 use crate::spec::guest_layout::{INIT, TAP};
 use crate::sys;
+
+/// Names a QEMU other than the system's.
+const PROGRAM_VARIABLE: &str = "COLDSERVE_QEMU";
 
 pub(crate) const TAP_GUEST_MAC: &str = "52:54:00:c0:1d:02";
 
@@ -50,19 +53,14 @@ pub(crate) struct Guest<'s> {
 
 pub(crate) fn program() -> Result<Command> {
     sys::require_linux("guests")?;
-    tool::command(PLATFORM.qemu, PLATFORM.qemu_package)
-}
-
-/// A /dev/kvm on a CPU without virtualisation is made in software, as PVM is. It runs no stock
-/// kernel at speed, and a try is a risk to the host.
-pub(crate) fn kvm_may_work() -> bool {
-    std::fs::read_to_string("/proc/cpuinfo").is_ok_and(|cpus| has_virtualisation(&cpus))
-        && std::fs::File::options().read(true).write(true).open("/dev/kvm").is_ok()
-}
-
-fn has_virtualisation(cpuinfo: &str) -> bool {
-    let flags = cpuinfo.lines().filter(|line| line.starts_with("flags"));
-    flags.flat_map(str::split_whitespace).any(|flag| matches!(flag, "vmx" | "svm"))
+    match std::env::var(PROGRAM_VARIABLE) {
+        Ok(name) if !name.is_empty() => tool::command(&name, PLATFORM.qemu_package).map_err(|_| {
+            Error::input(format!(
+                "{PROGRAM_VARIABLE} is {name:?}, which is no program; correct or unset it"
+            ))
+        }),
+        _ => tool::command(PLATFORM.qemu, PLATFORM.qemu_package),
+    }
 }
 
 /// A machine without devices.
@@ -91,8 +89,8 @@ pub(crate) fn bare_machine(
     command.args([
         "-chardev",
         &format!("socket,id=monitor,fd={}", qemus_end.as_raw_fd()),
-        "-mon",
-        "monitor,mode=control",
+        "-qmp",
+        "chardev:monitor",
     ]);
     sys::pass_on(&mut command, qemus_end.into());
     Ok((command, monitor))
@@ -191,15 +189,24 @@ impl Machine {
         })
     }
 
-    /// A machine can have /dev/kvm and yet run no guest on it, so only a boot is proof.
-    pub(crate) fn boots_under_kvm(&self, timeout: Duration, stop: &AtomicBool) -> Result<bool> {
-        if !kvm_may_work() {
-            return Ok(false);
-        }
-        let roomy =
-            Self { emulated: false, memory: ROOMY_MEMORY, append: String::new(), ..self.clone() };
-        let booted = roomy.start(None, stop)?.agent.await_hello(timeout);
-        crate::wait::check_stop(stop).map(|()| booted.is_ok())
+    /// Boots it, and returns the reason if that fails.
+    pub(super) fn try_boot(
+        &self,
+        emulated: bool,
+        timeout: Duration,
+        stop: &AtomicBool,
+    ) -> Result<Option<NoKvm>> {
+        let roomy = Self { emulated, memory: ROOMY_MEMORY, append: String::new(), ..self.clone() };
+        let (start, guest) = (Instant::now(), roomy.start(None, stop)?);
+        let failure = guest.agent.await_hello(timeout).err();
+        crate::wait::check_stop(stop)?;
+        let is_slow = start.elapsed() >= timeout;
+        let console = guest.end(failure.is_some() && !is_slow);
+        Ok(failure.map(|error| match console::cause(&console) {
+            Some(cause) => NoKvm::Failed(cause.into()),
+            None if is_slow => NoKvm::Slow(timeout.as_secs()),
+            None => NoKvm::of_failure(&error),
+        }))
     }
 }
 
@@ -230,17 +237,5 @@ impl<'s> Guest<'s> {
 impl Drop for Guest<'_> {
     fn drop(&mut self) {
         self.qemu.kill();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_whole_cpu_flag_shows_virtualisation() {
-        assert!(has_virtualisation("processor\t: 0\nflags\t\t: fpu vmx sse\nvmx flags\t: ept\n"));
-        assert!(has_virtualisation("flags\t\t: fpu svm\n"));
-        assert!(!has_virtualisation("model name\t: svm\nflags\t\t: fpu hypervisor svm_lock\n"));
     }
 }

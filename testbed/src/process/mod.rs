@@ -1,5 +1,6 @@
 //! A child process that is spoken to through pipes, and does not outlive its owner.
 
+mod distribution;
 mod tether;
 pub(crate) mod tool;
 
@@ -16,6 +17,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use trial::{Context, Error, Result};
 
+pub(crate) use distribution::Distribution;
 pub(crate) use tether::{Scratch, Tether};
 
 use crate::sys;

@@ -9,15 +9,23 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use trial::{Error, Result};
 
-use super::{Process, Tail};
+use super::{Distribution, Process, Tail};
 use crate::sys;
 
 /// Enough to download a kernel on a slow line, or to fill a large disk image.
 const LONGEST: Duration = Duration::from_secs(2 * 3600);
 pub(crate) const OUTPUT_BYTES_KEPT: usize = 1 << 20;
+/// Debian's name for a program, and what others call it.
+const OTHER_NAMES: [(&str, &str); 2] =
+    [("apache2", "httpd"), ("qemu-system-x86_64", "/usr/libexec/qemu-kvm")];
 
 /// Looks in PATH, and where administrators' programs are, which ordinary users' PATH leaves out.
 pub(crate) fn locate(name: &str) -> Option<PathBuf> {
+    let others = OTHER_NAMES.iter().filter(|(debians, _)| *debians == name);
+    [name].into_iter().chain(others.map(|&(_, other)| other)).find_map(locate_as)
+}
+
+fn locate_as(name: &str) -> Option<PathBuf> {
     let is_program = |path: &PathBuf| {
         path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };
@@ -33,9 +41,11 @@ pub(crate) fn locate(name: &str) -> Option<PathBuf> {
 }
 
 pub(crate) fn missing(name: &str, package: &str) -> Error {
-    Error::environment(format!(
-        "{name} is not installed; on Debian, it is in the package {package}"
-    ))
+    missing_on(Distribution::here(), name, package)
+}
+
+pub(crate) fn missing_on(system: Distribution, name: &str, package: &str) -> Error {
+    Error::environment(format!("{name} is not installed; {}", system.remedy(&[package])))
 }
 
 /// `package` is Debian's name for the package that has it.

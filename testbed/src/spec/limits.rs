@@ -23,6 +23,9 @@ impl Limits {
 
 /// Firmware and the kernel keep some of what a machine is given.
 pub(crate) const OWN_MEMORY_SHARE: std::ops::RangeInclusive<f64> = 0.6..=1.05;
+/// Having systemd-oomd spare the server would only make it kill one of the user's other programs.
+pub(crate) const OOMD_REMEDY: &str =
+    "run `sudo systemctl stop systemd-oomd.socket systemd-oomd` first, or use a `vm` target";
 
 /// A throttle on a disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]

@@ -22,5 +22,5 @@ pub(crate) use command::{Equipment, Program, Ran, SHELL, ShellCommand};
 pub(crate) use digest::Digest;
 pub(crate) use fill::Fill;
 pub(crate) use guest::{FileSystem, GuestReady, GuestSetup, Tunables};
-pub(crate) use limits::{Disk, Limits, OWN_MEMORY_SHARE};
+pub(crate) use limits::{Disk, Limits, OOMD_REMEDY, OWN_MEMORY_SHARE};
 pub(crate) use place::Place;

@@ -56,7 +56,7 @@ impl<'de> Deserialize<'de> for AgentChoice {
 const COMMON_KEYS: [&str; 7] =
     ["kind", "label", "memory", "disk", "pressure", "before_trial", "during_trial"];
 // The keys of each kind of target, besides those.
-const KERNEL_KEYS: [&str; 11] = [
+const KERNEL_KEYS: [&str; 12] = [
     "kernel",
     "modules",
     "cache",
@@ -67,6 +67,7 @@ const KERNEL_KEYS: [&str; 11] = [
     "own_read_ahead",
     "programs",
     "cgroup",
+    "kvm",
     "boot_timeout",
 ];
 const LOGIN_KEYS: [&str; 7] =
@@ -311,7 +312,7 @@ impl TargetSettings {
         }
         if self.kernel.is_none() && !is_freebsd {
             return refuse(
-                "a guest needs an `image`, or a `kernel`: a bzImage, a build tree, .deb files or \"apt:PACKAGE\"",
+                "a guest needs an `image`, or a `kernel`: \"running\", an image, a build tree, a package or \"apt:PACKAGE\"",
             );
         }
         match (self.memory, self.cache) {

@@ -1,5 +1,6 @@
 //! Runs the real binary, each test in a folder of its own.
 
+pub(crate) mod debian;
 pub(crate) mod hosts;
 pub(crate) mod mock;
 pub(crate) mod nginx;
@@ -60,6 +61,23 @@ impl Sandbox {
 
     pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// Returns what the script printed. It finds Debian's kernels in `$KERNELS`.
+    #[track_caller]
+    pub(crate) fn shell(&self, script: &str) -> String {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", script]).current_dir(self.path(""));
+        shell.env("KERNELS", concat!(env!("CARGO_MANIFEST_DIR"), "/kernels"));
+        Printed::expecting(shell.output().unwrap(), &[0]).out.trim().to_owned()
+    }
+
+    /// The environment of a store's first trial.
+    pub(crate) fn facts_in(&self, store: &str) -> Value {
+        let store = rusqlite::Connection::open(self.path(store)).unwrap();
+        let first = "SELECT facts FROM environments JOIN trials ON environments.id = environment";
+        let facts: String = store.query_row(first, [], |row| row.get(0)).unwrap();
+        serde_json::from_str(&facts).unwrap()
     }
 
     pub(crate) fn command(&self, arguments: &str) -> Command {

@@ -6,7 +6,7 @@ use crate::Version;
 use crate::record::{Key, SALT};
 
 pub(crate) const HOW_TO_GET_IT: &str =
-    "it needs CONFIG_TLS and AES-GCM, built in or as modules, as Debian's kernels have";
+    "it needs CONFIG_TLS and AES-GCM, built in or as modules, as distributions' kernels have";
 pub(super) const TLS_LEVEL: libc::c_int = libc::SOL_TLS;
 
 pub(crate) fn seal_in_kernel(socket: &TcpStream, key: &Key) -> io::Result<()> {

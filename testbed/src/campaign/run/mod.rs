@@ -24,6 +24,7 @@ pub(super) use rounds::{MOST_ATTEMPTS, shuffled};
 use crate::bench::{self, Next, Subject};
 use crate::experiment::Experiment;
 use crate::guest::Artifacts;
+use crate::guest::kernel::KernelChoice;
 use crate::spec::server::Server;
 use crate::spec::{Disk, Equipment};
 use crate::target::{Brief, Outline, Provider, Target, TargetSettings, ThisMachine};
@@ -220,6 +221,10 @@ impl<'a> Runner<'a> {
             self.note("preparing the targets".into());
         }
         for (table, settings) in self.with_disks_sized(tables)?.iter().enumerate() {
+            if let Some(KernelChoice::Git(source)) = &settings.kernel {
+                let name = settings.label.as_ref().unwrap_or(&source.git);
+                self.note(format!("building {name} from source, unless that was done before"));
+            }
             targets.extend(provider.prepare(settings, &self.brief, &self.artifacts)?);
             their_tables.resize(targets.len(), table);
         }

@@ -206,10 +206,11 @@ impl Reader {
     }
 
     fn add_named_modules(&mut self, code: &str) {
-        let Some((folder, unasked)) = self.dialect.named_modules else { return };
+        let Some((folders, unasked)) = self.dialect.named_modules else { return };
         let named = regex(r"\bmod_\w+");
         let names = named.find_iter(code).map(|name| name.as_str()).chain(unasked.iter().copied());
-        let files = names.map(|name| format!("{folder}/{name}.so"));
+        let files =
+            names.flat_map(|name| folders.iter().map(move |folder| format!("{folder}/{name}.so")));
         self.packing.kit.programs.extend(files.filter(|file| Path::new(file).is_file()));
     }
 }

@@ -21,12 +21,12 @@ pub(super) struct Dialect {
     pub(super) directives: &'static [(Use, &'static str)],
     /// Whole directives that would take the server out of a trial's hands, or away from its files.
     pub(super) dropped: Option<&'static str>,
-    /// Where Debian has what a relative path names, if it is not beside the configuration.
+    /// Where distributions have what a relative path names, if it is not beside the configuration.
     pub(super) usual_places: &'static [&'static str],
     /// Folders that the program uses unless it is told otherwise.
     pub(super) usual_folders: &'static [&'static str],
-    /// For a server that loads modules by name: their folder, and those that it loads unasked.
-    pub(super) named_modules: Option<(&'static str, &'static [&'static str])>,
+    /// For a server that loads modules by name: their folders, and those that it loads unasked.
+    pub(super) named_modules: Option<(&'static [&'static str], &'static [&'static str])>,
 }
 
 const NGINX: Dialect = Dialect {
@@ -68,7 +68,7 @@ const LIGHTTPD: Dialect = Dialect {
     usual_places: &["/etc/lighttpd"],
     usual_folders: &["/var/tmp"],
     named_modules: Some((
-        "/usr/lib/lighttpd",
+        &["/usr/lib/lighttpd", "/usr/lib64/lighttpd"],
         &["mod_indexfile", "mod_dirlisting", "mod_staticfile"],
     )),
 };
@@ -82,8 +82,8 @@ const APACHE: Dialect = Dialect {
         (Use::WritesIn, r"(?i:DefaultRuntimeDir|CacheRoot)\s+"),
     ],
     dropped: None,
-    usual_places: &["/etc/apache2", "/usr/lib/apache2"],
-    usual_folders: &["logs", "/etc/apache2", "/var/log/apache2", "/var/run/apache2"],
+    usual_places: &["/etc/apache2", "/usr/lib/apache2", "/etc/httpd"],
+    usual_folders: &["logs", "/etc/apache2", "/var/log/apache2", "/var/run/apache2", "/run/httpd"],
     named_modules: None,
 };
 

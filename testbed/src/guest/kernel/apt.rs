@@ -44,6 +44,7 @@ fn check_name(package: &str) -> Result<()> {
 
 /// The package and the parts of a kernel that it depends on, which for a metapackage is all of it.
 pub(super) fn download(package: &str, artifacts: &Artifacts) -> Result<Vec<PathBuf>> {
+    check_name(package)?;
     let folder = artifacts.root.join("downloads");
     let _lock = artifacts.lock(&folder)?;
     let apt = |program: &str, arguments: &[&str]| {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use trial::{Error, ErrorKind, Result};
 
-use super::Kernel;
 use super::git::{Repository, git};
+use super::{Kernel, toolchain};
 use crate::guest::{Artifacts, PLATFORM};
 use crate::process::tool;
 use crate::spec::Digest;
@@ -39,9 +39,10 @@ const NEEDED: [&str; 21] = [
 ];
 /// In the workshop, while make runs.
 const UNFINISHED: &str = "output/.unfinished";
-/// 127 is the shell's status for a missing program.
-const FAULTS_OF_THE_HOST: [&str; 5] =
-    ["No space left", "Killed", "Error 127", ": not found", "elf.h: No such file"];
+/// What a target's `cgroup` needs. Other kernels go without, since MEMCG changes how pages age.
+const FOR_CONTROL_GROUPS: [&str; 4] = ["CGROUPS", "MEMCG", "BLK_CGROUP", "BLK_DEV_THROTTLING"];
+/// A compiler that is newer than a kernel finds new things to warn of.
+const NO_WERROR: &str = "CONFIG_WERROR=n\n";
 /// A distribution's configuration names key files that only its own tree has.
 const NO_KEYS: &str = "CONFIG_SYSTEM_TRUSTED_KEYS=\"\"\nCONFIG_SYSTEM_REVOCATION_KEYS=\"\"\n";
 
@@ -60,6 +61,8 @@ pub(crate) struct Build {
     /// By their full names. Each must take.
     pub(crate) options: BTreeMap<String, String>,
     pub(crate) patches: Vec<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) compiler: Option<String>,
 }
 
 /// In the order of the file. One that is not set has the value `n`.
@@ -88,16 +91,27 @@ impl Configuration {
 }
 
 impl Build {
+    pub(crate) fn add_control_groups(&mut self) {
+        for name in FOR_CONTROL_GROUPS {
+            self.options.entry(format!("CONFIG_{name}")).or_insert("y".into());
+        }
+    }
+
     /// With what tells its release from other commits'. Not building is a fault of the subject.
     pub(super) fn kernel(&self, artifacts: &Artifacts) -> Result<(Kernel, String)> {
         let repository = Repository::open(&self.location, artifacts)?;
         let commit = repository.commit(&self.revision)?;
         let patches = self.patches.iter().map(fs_err::read).collect::<Result<Vec<_>, _>>()?;
-        let key = Digest::of(&(&commit, &self.configuration, &self.options, &patches));
+        let mut key = Digest::of(&(&commit, &self.configuration, &self.options, &patches));
+        if let Some(compiler) = &self.compiler {
+            key = Digest::of(&(key, compiler));
+        }
         let folder = artifacts.folder("built", &key, |folder| {
             let workshop = artifacts.root.join("workshops").join(Digest::of(&self.location));
-            self.check_out(&repository, &commit, &workshop, artifacts)?;
-            self.compile(&workshop, &commit, artifacts)?;
+            self.unless_it_failed_before(&key, artifacts, || {
+                self.check_out(&repository, &commit, &workshop, artifacts)?;
+                self.compile(&workshop, &commit, artifacts)
+            })?;
             for (from, to) in [(PLATFORM.image_in_tree, PLATFORM.image_name), (".config", "config")]
             {
                 fs_err::copy(workshop.join("output").join(from), folder.join(to))?;
@@ -109,6 +123,31 @@ impl Build {
         // The depth puts labels in the order of their commits.
         let suffix = format!("+{}-g{commit:.12}", fs_err::read_to_string(folder.join("depth"))?);
         Ok((kernel, suffix))
+    }
+
+    /// A commit's fault is remembered for as long as the compiler stays the same.
+    fn unless_it_failed_before(
+        &self,
+        key: &str,
+        artifacts: &Artifacts,
+        build: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let compiler = toolchain::version(self.compiler.as_deref(), artifacts.stop)?;
+        let folder = artifacts.root.join("unbuildable");
+        let record = folder.join(Digest::of(&(key, compiler)));
+        if let Ok(fault) = std::fs::read_to_string(&record) {
+            return Err(Error::subject(format!(
+                "{fault} (remove {} to try again)",
+                record.display()
+            )));
+        }
+        let built = build();
+        if let Some(fault) = built.as_ref().err().filter(|error| error.kind() == ErrorKind::Subject)
+        {
+            fs_err::create_dir_all(folder)?;
+            fs_err::write(record, fault.to_string())?;
+        }
+        built
     }
 
     /// The checkout borrows the repository's objects, and writes nothing there.
@@ -149,7 +188,8 @@ impl Build {
         if workshop.join(UNFINISHED).exists() {
             fs_err::remove_dir_all(workshop.join("output"))?;
         }
-        let make = |target: &str| make(target, workshop, commit, artifacts);
+        let make =
+            |target: &str| make(target, self.compiler.as_deref(), workshop, commit, artifacts);
         let file = workshop.join("output/.config");
         fs_err::create_dir_all(workshop.join("output"))?;
         let base = match &self.configuration {
@@ -162,7 +202,7 @@ impl Build {
         let needed = NEEDED.map(|name| format!("CONFIG_{name}=y\n")).concat();
         let own: String =
             self.options.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
-        fs_err::write(&file, format!("{base}\n{needed}{NO_KEYS}{own}"))?;
+        fs_err::write(&file, format!("{base}\n{needed}{NO_KEYS}{NO_WERROR}{own}"))?;
         make("olddefconfig")?;
         let settled = BTreeMap::from_iter(options_in(&fs_err::read_to_string(&file)?));
         let took = |(name, value): &(&String, &String)| {
@@ -177,15 +217,21 @@ impl Build {
     }
 }
 
-fn make(target: &str, workshop: &Path, commit: &str, artifacts: &Artifacts) -> Result<()> {
+fn make(
+    target: &str,
+    compiler: Option<&str>,
+    workshop: &Path,
+    commit: &str,
+    artifacts: &Artifacts,
+) -> Result<()> {
     let jobs = std::thread::available_parallelism().map_or(1, usize::from);
     let mut command = tool::command("make", "make")?;
     command.current_dir(workshop.join("source"));
-    command.args(["-s", &format!("-j{jobs}"), "O=../output", "LOCALVERSION=", "--", target]);
+    command.args(["-s", &format!("-j{jobs}"), "O=../output", "LOCALVERSION="]);
+    command.args(toolchain::variables(compiler)).args(["--", target]);
     fs_err::write(workshop.join(UNFINISHED), "")?;
     let (status, errors) = tool::run_to_its_end(command, artifacts.stop)?;
-    let lack =
-        errors.lines().find(|line| FAULTS_OF_THE_HOST.iter().any(|sign| line.contains(sign)));
+    let lack = toolchain::lack_in(&errors);
     if status.code().is_some() {
         fs_err::remove_file(workshop.join(UNFINISHED))?;
     }
@@ -198,9 +244,6 @@ fn make(target: &str, workshop: &Path, commit: &str, artifacts: &Artifacts) -> R
             "{commit:.12} does not build: {:.300}",
             complaint.unwrap_or_default()
         ))),
-        _ => Err(Error::environment(format!(
-            "this machine cannot build a kernel ({:.300}); it needs free space and memory, and Debian's gcc, flex, bison, bc and libelf-dev",
-            lack.unwrap_or("make was killed")
-        ))),
+        _ => Err(toolchain::cannot_build(lack.unwrap_or("make was killed"), artifacts.stop)),
     }
 }

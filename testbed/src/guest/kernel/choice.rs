@@ -24,6 +24,8 @@ pub(crate) enum KernelChoice {
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GitTable {
+    /// Also an archive or a package of source, for which `source` is the better word.
+    #[serde(alias = "source")]
     pub(crate) git: String,
     pub(crate) rev: Option<String>,
     /// A file, or a target of make's such as `defconfig`.
@@ -32,6 +34,8 @@ pub(crate) struct GitTable {
     options: BTreeMap<String, toml::Value>,
     #[serde(default)]
     patches: Vec<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compiler: Option<String>,
 }
 
 impl KernelChoice {
@@ -53,7 +57,7 @@ impl GitTable {
         let location = match find(Path::new(&self.git)) {
             Some(folder) => folder.display().to_string(),
             None if self.git.contains(':') => self.git.clone(),
-            None => return Err(missing("repository", Path::new(&self.git))),
+            None => return Err(missing("repository or archive", Path::new(&self.git))),
         };
         let name = self.config.as_deref().unwrap_or("defconfig");
         let is_target =
@@ -63,6 +67,15 @@ impl GitTable {
             None if is_target => Configuration::Target(name.into()),
             None => return Err(missing("configuration", Path::new(name))),
         };
+        // make hands it to a shell.
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._+-".contains(c);
+        if let Some(name) = self.compiler.as_ref().filter(|name| {
+            !name.chars().all(is_plain) || name.contains('/') && !name.starts_with('/')
+        }) {
+            return Err(Error::input(format!(
+                "the compiler {name:?} must be a program's name or absolute path, without spaces, such as gcc-12"
+            )));
+        }
         let patches =
             self.patches.iter().map(|patch| find(patch).ok_or_else(|| missing("patch", patch)));
         Ok(Build {
@@ -71,6 +84,7 @@ impl GitTable {
             configuration,
             options: self.options.iter().map(option).collect(),
             patches: patches.collect::<Result<_>>()?,
+            compiler: self.compiler.clone(),
         })
     }
 }

@@ -1,13 +1,9 @@
-//! Debian kernel packages, read without dpkg and never installed.
+//! The parts of a Debian package, and which part of a kernel it is.
 
 use std::io::{self, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use trial::{Error, Result};
-
-use super::{Kernel, file_name, files_in};
-use crate::guest::Artifacts;
-use crate::spec::Digest;
+use super::file_name;
 
 /// The packages that one kernel may be split into, as `linux-PART-RELEASE`. Longer names first.
 pub(super) const PARTS: [&str; 7] =
@@ -38,7 +34,7 @@ pub(super) fn field<'a>(control: &'a str, name: &str) -> Option<&'a str> {
 
 type Tar<'a> = tar::Archive<Box<dyn Read + 'a>>;
 
-fn with_member<T>(
+pub(super) fn with_member<T>(
     deb: &Path,
     stem: &str,
     read: impl FnOnce(Tar) -> io::Result<T>,
@@ -64,43 +60,4 @@ pub(super) fn control(deb: &Path) -> io::Result<String> {
         }
         Ok(text)
     })
-}
-
-fn unpack(deb: &Path, artifacts: &Artifacts) -> Result<PathBuf> {
-    artifacts.folder("packages", &Digest::default().add_file(deb)?.key(), |folder| {
-        let unpacked = with_member(deb, "data.tar", |mut tar| {
-            tar.entries()?.try_for_each(|entry| {
-                let mut entry = entry?;
-                // Plain files are all that is needed, and cannot lead outside the folder.
-                if entry.header().entry_type().is_file() {
-                    entry.unpack_in(folder)?;
-                }
-                Ok(())
-            })
-        });
-        unpacked.map_err(|cause| match cause.kind() {
-            io::ErrorKind::StorageFull => {
-                Error::environment(format!("no room to unpack {}", deb.display()))
-            }
-            _ => {
-                Error::subject(format!("{} is not a whole Debian package: {cause}", deb.display()))
-            }
-        })
-    })
-}
-
-/// The kernel that these packages make up together.
-pub(super) fn kernel(debs: &[PathBuf], artifacts: &Artifacts) -> Result<Kernel> {
-    let folders = debs.iter().map(|deb| unpack(deb, artifacts)).collect::<Result<Vec<_>>>()?;
-    let find = |stem: &str| {
-        files_in(&folders).find(|path| file_name(path).split('-').next() == Some(stem))
-    };
-    let image = find("vmlinuz").ok_or_else(|| {
-        Error::subject(format!(
-            "{} holds no kernel image; a split kernel needs its linux-binary, linux-modules and linux-base packages",
-            debs.first().map_or("", |deb| file_name(deb))
-        ))
-    })?;
-    let config = find("config");
-    Kernel::new(image, folders, config)
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use trial::{Error, ErrorKind, Result};
 
+use super::{apt, archive};
 use crate::guest::Artifacts;
 use crate::process::tool;
 use crate::spec::Digest;
@@ -26,10 +27,15 @@ pub(super) fn git(folder: &Path) -> Result<Command> {
 }
 
 impl<'s> Repository<'s> {
-    /// `location` is a folder, or a URL that is mirrored in the work folder.
+    /// `location` is a folder; or an archive, `apt:PACKAGE` or a URL, which is copied to the work folder.
     pub(crate) fn open(location: &str, artifacts: &Artifacts<'s>) -> Result<Self> {
-        if Path::new(location).is_dir() {
-            return Ok(Self { folder: location.into(), stop: artifacts.stop });
+        let path = match location.strip_prefix("apt:") {
+            Some(package) => apt::download(package, artifacts)?.remove(0),
+            None => location.into(),
+        };
+        if path.exists() {
+            let folder = if path.is_dir() { path } else { archive::repository(&path, artifacts)? };
+            return Ok(Self { folder, stop: artifacts.stop });
         }
         let clone = |folder: &Path| {
             Self { folder: folder.into(), stop: artifacts.stop }

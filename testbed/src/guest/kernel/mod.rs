@@ -1,12 +1,16 @@
 //! Kernels, from wherever users have them.
 
 mod apt;
+mod archive;
 mod build;
 mod choice;
 mod deb;
 mod git;
+mod installed;
 mod modules;
+mod package;
 mod source;
+mod toolchain;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -17,9 +21,13 @@ pub(crate) use build::{Build, Configuration, options_in};
 pub(crate) use choice::{GitTable, KernelChoice};
 pub(crate) use git::Repository;
 pub(crate) use modules::Module;
-pub(crate) use source::Source;
+pub(crate) use source::{RUNNING, Source};
+pub(crate) use toolchain::try_tools;
 
 use super::PLATFORM;
+
+/// A vmlinux with all its debugging information is half of this.
+const LARGEST_IMAGE: u64 = 2 << 30;
 
 /// A bootable image and what belongs with it.
 #[derive(Clone, Debug)]
@@ -34,16 +42,10 @@ pub(crate) struct Kernel {
 impl Kernel {
     /// Fails, as a fault of the subject, if `image` is no kernel.
     fn new(image: PathBuf, module_folders: Vec<PathBuf>, config: Option<PathBuf>) -> Result<Self> {
-        let mut start = Vec::new();
-        fs_err::File::open(&image)?.take(1 << 17).read_to_end(&mut start)?;
-        let release = (PLATFORM.release_in)(&start).ok_or_else(|| {
-            Error::subject(format!(
-                "{} is not a kernel: it has no {} header for {}",
-                image.display(),
-                PLATFORM.image_name,
-                PLATFORM.architecture
-            ))
-        })?;
+        let mut bytes = Vec::new();
+        fs_err::File::open(&image)?.take(LARGEST_IMAGE).read_to_end(&mut bytes)?;
+        let release = (PLATFORM.release_in)(&bytes)
+            .map_err(|flaw| Error::subject(format!("{} {flaw}", image.display())))?;
         Ok(Self { release, image, module_folders, config })
     }
 

@@ -98,20 +98,19 @@ impl Outside {
     }
 
     pub(super) fn programs(&self) -> Vec<String> {
-        let (program, others): (Option<&str>, Vec<&str>) = match self {
+        let (program, others): (Option<&str>, Vec<String>) = match self {
             Self::Preset { preset, program, .. } => {
-                (program.as_deref().or(Some(preset.program())), preset.modules().into())
+                (program.as_deref().or(Some(preset.program())), preset.modules())
             }
             Self::Configured { preset, program, kit, .. } => (
                 program.as_deref().or(Some(preset.program())),
-                kit.programs.iter().map(String::as_str).collect(),
+                kit.programs.iter().cloned().collect(),
             ),
-            Self::Command { words, kit, .. } => (
-                (!has_script(kit)).then_some(&words[0]),
-                kit.programs.iter().map(String::as_str).collect(),
-            ),
+            Self::Command { words, kit, .. } => {
+                ((!has_script(kit)).then_some(&words[0]), kit.programs.iter().cloned().collect())
+            }
         };
-        program.into_iter().chain(others).map(String::from).collect()
+        program.map(String::from).into_iter().chain(others).collect()
     }
 
     /// Whether any files of the user's go along with it.

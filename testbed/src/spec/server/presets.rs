@@ -1,6 +1,7 @@
-//! Debian's web servers, set up as coldserve's own are: no log, no limit on keep-alive.
+//! The usual web servers, set up as coldserve's own are: no log, no limit on keep-alive.
 
 use std::net::SocketAddr;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use server_variants::{SendMethod, Tls, Variant};
@@ -13,8 +14,15 @@ const CONFIGURATION: &str = "server.conf";
 const CONNECTIONS: usize = 16_000;
 /// Each of Apache's processes has so many.
 const APACHE_THREADS: usize = 32;
-const APACHE_MODULES: [&str; 2] =
-    ["/usr/lib/apache2/modules/mod_mpm_event.so", "/usr/lib/apache2/modules/mod_authz_core.so"];
+/// Each may be built in, as unixd is on Debian.
+const APACHE_MODULES: [&str; 3] = ["mpm_event", "authz_core", "unixd"];
+/// Debian's, Fedora's, Arch's and FreeBSD's.
+const APACHE_MODULE_FOLDERS: [&str; 4] = [
+    "/usr/lib/apache2/modules",
+    "/usr/lib64/httpd/modules",
+    "/usr/lib/httpd/modules",
+    "/usr/local/libexec/apache24",
+];
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames,
@@ -39,8 +47,10 @@ impl Preset {
         if self == Self::Apache { "apache2-bin" } else { self.program() }
     }
 
-    pub(super) fn modules(self) -> &'static [&'static str] {
-        if self == Self::Apache { &APACHE_MODULES } else { &[] }
+    /// Those that it loads on this machine, for a guest to take along.
+    pub(super) fn modules(self) -> Vec<String> {
+        let paths = apache_modules().map(|(_, path)| path);
+        paths.filter(|path| self == Self::Apache && Path::new(path).exists()).collect()
     }
 
     fn settings(self) -> &'static [&'static str] {
@@ -185,6 +195,12 @@ mimetype.assign = ("" => "application/octet-stream")
     )
 }
 
+/// Each module, with each place where it may be.
+fn apache_modules() -> impl Iterator<Item = (&'static str, String)> {
+    let in_folder = |folder| APACHE_MODULES.map(|name| (name, format!("{folder}/mod_{name}.so")));
+    APACHE_MODULE_FOLDERS.into_iter().flat_map(in_folder)
+}
+
 fn apache(settings: &Variant, address: SocketAddr, as_root: bool) -> String {
     let (backlog, processes) = (&settings.parameters()["backlog"], settings.workers.unwrap_or(1));
     let threads = processes * APACHE_THREADS;
@@ -198,11 +214,12 @@ fn apache(settings: &Variant, address: SocketAddr, as_root: bool) -> String {
         }
         false => "DocumentRoot \"${PWD}/files\"",
     };
-    let [event, authorisation] = APACHE_MODULES;
+    // Apache does the looking, since it may be on another machine.
+    let modules = String::from_iter(apache_modules().map(|(name, path)| {
+        format!("<IfModule !{name}_module>\n<IfFile {path}>\nLoadModule {name}_module {path}\n</IfFile>\n</IfModule>\n")
+    }));
     format!(
-        "LoadModule mpm_event_module {event}
-LoadModule authz_core_module {authorisation}
-ServerName localhost
+        "{modules}ServerName localhost
 PidFile server.pid
 DefaultRuntimeDir .
 ErrorLog error.log

@@ -63,6 +63,10 @@ impl Group {
         false
     }
 
+    pub(crate) fn was_killed_by_oomd(&self) -> bool {
+        false
+    }
+
     pub(crate) fn kills_for_memory(&self) -> u64 {
         0
     }
@@ -116,6 +120,10 @@ pub(crate) mod network {
     use super::{Command, Result, io, only_on_linux};
 
     pub(crate) fn isolate(_: &mut Command) {}
+
+    pub(crate) fn ban_on_user_namespaces() -> Option<String> {
+        None
+    }
 
     pub(crate) fn join(_: &mut Command, _owner: u32) -> io::Result<()> {
         Err(only_on_linux())

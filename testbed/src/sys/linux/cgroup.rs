@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use nix::unistd::Pid;
 use procfs::process::Process;
 use trial::{Context, Error, Result};
 
-use super::disk::BlockDevice;
+use super::disk::Storage;
 use super::{field, name_of, own_name, read, remove_leftovers};
 use crate::spec::{Disk, Limits};
 use crate::wait::poll_until;
@@ -154,15 +155,15 @@ impl Hierarchy {
         Ok(group)
     }
 
-    /// A group for the disk that holds `folder`, with that disk's number.
-    fn io_group(&self, folder: &Path) -> Result<(Node, String)> {
-        let device = BlockDevice::holding(folder).and_then(|device| device.number()).ok_or_else(|| {
+    /// A group for the disks that hold `folder`, with their numbers.
+    fn io_group(&self, folder: &Path) -> Result<(Node, Vec<String>)> {
+        let devices = Storage::holding(folder).and_then(|storage| storage.numbers()).ok_or_else(|| {
                 Error::environment(format!(
                     "{} is not on a block device; choose a --work-dir on a disk with ext4, xfs or btrfs",
                     folder.display()
                 ))
             })?;
-        Ok((child(self.io.as_ref(), "io")?, device))
+        Ok((child(self.io.as_ref(), "io")?, devices))
     }
 }
 
@@ -205,7 +206,7 @@ pub(super) fn version() -> Option<String> {
 #[derive(Debug)]
 pub(crate) struct Group {
     pub(super) memory: Option<Node>,
-    io: Option<(Node, String)>,
+    io: Option<(Node, Vec<String>)>,
 }
 
 impl Group {
@@ -234,13 +235,15 @@ impl Group {
         self.io.as_ref().is_some_and(|(node, _)| node.version == Version::V1)
     }
 
+    /// Each disk has that much to itself.
     fn limit(&self, disk: Disk, direction: &str) -> Result<()> {
-        let Some((node, device)) = &self.io else { return Ok(()) };
+        let Some((node, devices)) = &self.io else { return Ok(()) };
         let limits = [
             ("iops", disk.iops.map(|iops| u64::from(iops.get()))),
             ("bps", disk.bandwidth.map(|bandwidth| bandwidth.0)),
         ];
-        limits.into_iter().try_for_each(|(unit, limit)| match (node.version, limit) {
+        let mut rules = devices.iter().flat_map(|device| limits.map(|limit| (device, limit)));
+        rules.try_for_each(|(device, (unit, limit))| match (node.version, limit) {
             (Version::V1, limit) => node.write(
                 &format!("blkio.throttle.{direction}_{unit}_device"),
                 format_args!("{device} {}", limit.unwrap_or(0)),
@@ -249,6 +252,16 @@ impl Group {
                 let limit = limit.map_or("max".into(), |limit| limit.to_string());
                 node.write("io.max", format_args!("{device} {direction:.1}{unit}={limit}"))
             }
+        })
+    }
+
+    /// systemd-oomd marks a group before it kills what is in it, which the kernel does not count.
+    pub(crate) fn was_killed_by_oomd(&self) -> bool {
+        let folder = self.memory.as_ref().and_then(|node| File::open(&node.folder).ok());
+        // SAFETY: the name ends in a zero, and with a size of zero nothing is written.
+        folder.is_some_and(|folder| unsafe {
+            libc::fgetxattr(folder.as_raw_fd(), c"user.oomd_ooms".as_ptr(), std::ptr::null_mut(), 0)
+                > 0
         })
     }
 

@@ -4,7 +4,7 @@ use procfs::process::Process;
 use procfs::{CurrentSI, KernelStats};
 
 use super::cgroup::{Group, Node, Version};
-use super::disk::BlockDevice;
+use super::disk::Storage;
 use super::family::Family;
 use super::{field, read};
 use crate::spec::counters::{Counter, Reading};
@@ -17,7 +17,7 @@ const MIB: f64 = (1 << 20) as f64;
 pub(crate) struct CounterSources {
     server: Family,
     memory: Option<Node>,
-    disk: Option<BlockDevice>,
+    disk: Option<Storage>,
 }
 
 impl CounterSources {
@@ -25,7 +25,7 @@ impl CounterSources {
         Self {
             server: Family::of(server),
             memory: group.memory.clone(),
-            disk: BlockDevice::holding(folder),
+            disk: Storage::holding(folder),
         }
     }
 
@@ -47,7 +47,7 @@ impl CounterSources {
             let status = process.status().ok()?;
             Some(status.rssanon? + status.rssshmem? + status.vmpte?)
         });
-        let disk_reads = self.disk.as_ref().and_then(BlockDevice::reads);
+        let disk_reads = self.disk.as_ref().and_then(Storage::reads);
         let written_pages = sum(&vmstat, &["nr_shmem", "nr_unevictable", "nr_dirtied"])
             .filter(|_| self.memory.is_none());
         let others = [

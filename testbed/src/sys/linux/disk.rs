@@ -1,4 +1,4 @@
-//! Which file system and disk a folder is on.
+//! Which file system and disks a folder is on.
 
 use std::fs::File;
 use std::io;
@@ -21,14 +21,17 @@ pub(super) fn mount_of(folder: &Path) -> Option<MountInfo> {
     above.max_by_key(|mount| mount.mount_point.as_os_str().len())
 }
 
-/// A whole disk: throttles and queue settings belong to it, not to a partition.
+/// The whole disks under a file system: throttles and queue settings belong to them, not to
+/// partitions. Only btrfs has more than one.
 #[derive(Clone, Debug)]
-pub(super) struct BlockDevice {
-    /// Its folder in sysfs.
-    pub(super) folder: PathBuf,
+pub(super) struct Storage {
+    /// Their folders in sysfs.
+    disks: Vec<PathBuf>,
+    /// The setting that the file system goes by. btrfs has its own, and ignores its disks'.
+    pub(super) read_ahead: PathBuf,
 }
 
-impl BlockDevice {
+impl Storage {
     pub(super) fn holding(folder: &Path) -> Option<Self> {
         let mount = mount_of(folder)?;
         let in_sysfs = |number: &str| Path::new("/sys/dev/block").join(number).canonicalize().ok();
@@ -38,13 +41,36 @@ impl BlockDevice {
             let number = source.file_type().is_block_device().then(|| source.rdev())?;
             in_sysfs(&format!("{}:{}", major(number), minor(number)))
         })?;
-        let whole = if device.join("partition").exists() { device.parent()? } else { &device };
-        Some(Self { folder: whole.to_owned() })
+        let entries = |folder: &Path| {
+            std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+        };
+        let members = |btrfs: &Path| {
+            Vec::from_iter(entries(&btrfs.join("devices")).flat_map(|link| link.canonicalize()))
+        };
+        let btrfs = entries(Path::new("/sys/fs/btrfs")).find(|one| members(one).contains(&device));
+        let whole = |device: PathBuf| match device.parent() {
+            Some(disk) if device.join("partition").exists() => disk.to_owned(),
+            _ => device,
+        };
+        let mut disks =
+            Vec::from_iter(btrfs.as_deref().map_or(vec![device], members).into_iter().map(whole));
+        disks.sort();
+        disks.dedup();
+        let read_ahead = match btrfs {
+            Some(btrfs) => btrfs.join("bdi/read_ahead_kb"),
+            None => disks.first()?.join("queue/read_ahead_kb"),
+        };
+        Some(Self { disks, read_ahead })
     }
 
-    /// As `major:minor`.
-    pub(super) fn number(&self) -> Option<String> {
-        read(self.folder.join("dev"))
+    /// The folder of the first disk's settings.
+    pub(super) fn queue(&self) -> Option<PathBuf> {
+        Some(self.disks.first()?.join("queue"))
+    }
+
+    /// Each as `major:minor`.
+    pub(super) fn numbers(&self) -> Option<Vec<String>> {
+        self.disks.iter().map(|disk| read(disk.join("dev"))).collect()
     }
 
     /// Reads completed, and their size in KiB.
@@ -53,21 +79,24 @@ impl BlockDevice {
     }
 
     pub(super) fn watch(&self) -> Option<DiskWatch> {
-        File::open(self.folder.join("stat")).ok().map(DiskWatch)
+        let files = self.disks.iter().map(|disk| File::open(disk.join("stat")).ok());
+        files.collect::<Option<_>>().map(DiskWatch)
     }
 }
 
-/// A disk's counters, kept open. Under emulation, opening them takes longer than a small read does.
-pub(super) struct DiskWatch(File);
+/// Disks' counters, kept open. Under emulation, opening them takes longer than a small read does.
+pub(super) struct DiskWatch(Vec<File>);
 
 impl DiskWatch {
     pub(super) fn reads(&self) -> Option<(f64, f64)> {
-        let mut line = [0; 256];
-        let length = self.0.read_at(&mut line, 0).ok()?;
-        let stat = str::from_utf8(&line[..length]).ok()?;
-        let column = |index| stat.split_whitespace().nth(index)?.parse::<f64>().ok();
-        // These sectors are 512 bytes whatever the disk's own are.
-        Some((column(0)?, column(2)? / 2.0))
+        self.0.iter().try_fold((0.0, 0.0), |(reads, kib), file| {
+            let mut line = [0; 256];
+            let length = file.read_at(&mut line, 0).ok()?;
+            let stat = str::from_utf8(&line[..length]).ok()?;
+            let column = |index| stat.split_whitespace().nth(index)?.parse::<f64>().ok();
+            // These sectors are 512 bytes whatever the disk's own are.
+            Some((reads + column(0)?, kib + column(2)? / 2.0))
+        })
     }
 }
 

@@ -2,20 +2,20 @@
 
 use std::path::Path;
 
+use nix::sys::personality::{self, Persona};
 use procfs::{ConfigSetting, Current, Meminfo};
 use trial::units::rounded_size;
 use trial::{Context, Facts, Result, environment};
 
-use super::disk::{BlockDevice, mount_of};
+use super::disk::{Storage, mount_of};
 use super::read;
 use crate::sys::Kernel;
 
-const SETTINGS: [(&str, &str); 12] = [
+const SETTINGS: [(&str, &str); 11] = [
     ("net.listen_queue", "/proc/sys/net/core/somaxconn"),
     ("cpu.governor", "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"),
     ("cpu.online", "/sys/devices/system/cpu/online"),
     ("clock_source", "/sys/devices/system/clocksource/clocksource0/current_clocksource"),
-    ("aslr", "/proc/sys/kernel/randomize_va_space"),
     ("selinux.enforce", "/sys/fs/selinux/enforce"),
     ("huge_pages.transparent", "/sys/kernel/mm/transparent_hugepage/enabled"),
     ("huge_pages.reserved", "/proc/sys/vm/nr_hugepages"),
@@ -24,7 +24,7 @@ const SETTINGS: [(&str, &str); 12] = [
     ("vm.watermark_boost_factor", "/proc/sys/vm/watermark_boost_factor"),
     ("tcp.congestion_control", "/proc/sys/net/ipv4/tcp_congestion_control"),
 ];
-const QUEUE_SETTINGS: [&str; 3] = ["scheduler", "read_ahead_kb", "max_sectors_kb"];
+const QUEUE_SETTINGS: [&str; 2] = ["scheduler", "max_sectors_kb"];
 
 pub(crate) fn kernel() -> Result<Kernel> {
     let names = nix::sys::utsname::uname().context("cannot read the kernel's name")?;
@@ -59,9 +59,15 @@ fn cpu_model() -> Option<String> {
     Some(procfs::CpuInfo::current().ok()?.model_name(0)?.to_owned())
 }
 
+/// The system's level, or 0 under `setarch -R`, which children inherit.
+pub(super) fn aslr() -> Option<String> {
+    let is_off = personality::get().is_ok_and(|flags| flags.contains(Persona::ADDR_NO_RANDOMIZE));
+    if is_off { Some("0".into()) } else { read("/proc/sys/kernel/randomize_va_space") }
+}
+
 /// `folder` holds the file set.
 pub(crate) fn describe(folder: &Path) -> Result<Facts> {
-    let (kernel, mount, disk) = (kernel()?, mount_of(folder), BlockDevice::holding(folder));
+    let (kernel, mount, disk) = (kernel()?, mount_of(folder), Storage::holding(folder));
     let mut facts = Facts::new();
     let mut add = |key: &str, value: Option<String>| {
         facts.insert(key.to_owned(), value.unwrap_or("absent".into()))
@@ -75,11 +81,13 @@ pub(crate) fn describe(folder: &Path) -> Result<Facts> {
     add("cpu.model", cpu_model());
     add("memory.total", Some(rounded_size(memory_bytes()?)));
     add("file_system", mount.map(|mount| mount.fs_type));
+    add("aslr", aslr());
+    add("disk.read_ahead_kb", disk.as_ref().and_then(|disk| read(&disk.read_ahead)));
     for (key, path) in SETTINGS {
         add(key, read(path).map(selected));
     }
     for name in QUEUE_SETTINGS {
-        let value = disk.as_ref().and_then(|disk| read(disk.folder.join("queue").join(name)));
+        let value = disk.as_ref().and_then(|disk| read(disk.queue()?.join(name)));
         add(&format!("disk.{name}"), value.map(selected));
     }
     for entry in

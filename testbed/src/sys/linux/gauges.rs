@@ -4,12 +4,12 @@ use std::path::Path;
 
 use super::cgroup::{Node, Version};
 use super::counters::refaulted_pages;
-use super::disk::{BlockDevice, DiskWatch};
+use super::disk::{DiskWatch, Storage};
 use super::{field, read};
 
 /// The control groups count only if they were made for this probe, so that no one else is in them.
 pub(crate) struct Gauges {
-    disk: Option<BlockDevice>,
+    disk: Option<Storage>,
     watch: Option<DiskWatch>,
     io: Option<Node>,
     memory: Option<Node>,
@@ -17,9 +17,9 @@ pub(crate) struct Gauges {
 
 impl Gauges {
     pub(crate) fn new(folder: &Path) -> Self {
-        let disk = BlockDevice::holding(folder);
+        let disk = Storage::holding(folder);
         Self {
-            watch: disk.as_ref().and_then(BlockDevice::watch),
+            watch: disk.as_ref().and_then(Storage::watch),
             disk,
             io: Node::made_for_this_process("blkio"),
             memory: Node::made_for_this_process("memory"),
@@ -33,15 +33,19 @@ impl probes::Gauges for Gauges {
     }
 
     fn own_requests(&self) -> Option<f64> {
-        let (group, device) = (self.io.as_ref()?, self.disk.as_ref()?.number()?);
+        let (group, devices) = (self.io.as_ref()?, self.disk.as_ref()?.numbers()?);
         // A device has no line until the group has used it.
-        let requests = match group.version {
+        let requests: u64 = match group.version {
             Version::V1 => {
-                field(&group.read("blkio.throttle.io_serviced")?, &format!("{device} Read"))
+                let counts = group.read("blkio.throttle.io_serviced")?;
+                devices.iter().filter_map(|device| field(&counts, &format!("{device} Read"))).sum()
             }
-            Version::V2 => read_requests(&group.read("io.stat")?, &device),
+            Version::V2 => {
+                let counts = group.read("io.stat")?;
+                devices.iter().filter_map(|device| read_requests(&counts, device)).sum()
+            }
         };
-        Some(requests.unwrap_or(0) as f64)
+        Some(requests as f64)
     }
 
     fn refaults(&self) -> Option<f64> {

@@ -25,6 +25,28 @@ const HOST_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 const PORT_SETTINGS: [(&str, &str); 2] =
     [("tcp_tw_reuse", "1"), ("ip_local_port_range", "1024 65535")];
 
+/// Settings that keep users from a namespace: each with the value that does, and one that does not.
+const BANS: [(&str, &str, &str); 3] = [
+    ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
+    ("kernel.unprivileged_userns_clone", "0", "1"),
+    ("user.max_user_namespaces", "0", "1000"),
+];
+
+/// The setting that makes [`isolate`] fail for this user, with the remedy. The error itself says
+/// only that permission was denied.
+pub(crate) fn ban_on_user_namespaces() -> Option<String> {
+    let sysctl = |name: &str| super::read(format!("/proc/sys/{}", name.replace('.', "/")));
+    ban_in(sysctl).filter(|_| !geteuid().is_root())
+}
+
+fn ban_in(sysctl: impl Fn(&str) -> Option<String>) -> Option<String> {
+    let is_set = |(name, banning, _): &(&str, &str, &str)| sysctl(name).as_deref() == Some(banning);
+    let (name, banning, allowing) = BANS.into_iter().find(is_set)?;
+    Some(format!(
+        "{name} is {banning}, which denies user namespaces; run as root, or `sudo sysctl {name}={allowing}`"
+    ))
+}
+
 /// Starts the child in a new network namespace; inside a new user namespace if that takes one.
 pub(crate) fn isolate(command: &mut Command) {
     let (users, groups) = (format!("0 {} 1", geteuid()), format!("0 {} 1", getegid()));
@@ -126,4 +148,22 @@ fn control(
         libc::ioctl(descriptor.as_raw_fd(), operation, std::ptr::from_mut(request))
     })?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn ubuntus_ban_is_named() {
+        let ban_with = |restricted: &str| {
+            super::ban_in(|name| {
+                Some(if name.contains("apparmor") { restricted } else { "1" }.into())
+            })
+        };
+        assert!(
+            ban_with("1")
+                .unwrap()
+                .contains("sysctl kernel.apparmor_restrict_unprivileged_userns=0")
+        );
+        assert_eq!(ban_with("0"), None);
+    }
 }

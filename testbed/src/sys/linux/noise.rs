@@ -12,7 +12,7 @@ const MOST_STEAL: f64 = 0.01;
 const MOST_OTHER_LOAD: f64 = 0.05;
 
 /// A setting, the values that are quiet (as is its absence), and the remedy for the others.
-const SETTINGS: [(&str, &str, &[&str], &str); 6] = [
+const SETTINGS: [(&str, &str, &[&str], &str); 5] = [
     (
         "frequency scaling",
         "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor",
@@ -21,12 +21,6 @@ const SETTINGS: [(&str, &str, &[&str], &str); 6] = [
     ),
     ("frequency boost", "/sys/devices/system/cpu/cpufreq/boost", &["0"], "write 0 to that file"),
     ("turbo", "/sys/devices/system/cpu/intel_pstate/no_turbo", &["1"], "write 1 to that file"),
-    (
-        "ASLR",
-        "/proc/sys/kernel/randomize_va_space",
-        &["0"],
-        "start coldserve with `setarch -R`; it matters only for CPU-bound results",
-    ),
     ("SELinux", "/sys/fs/selinux/enforce", &["0"], "keep it the same on all systems compared"),
     (
         "DAMON reclaim",
@@ -47,12 +41,25 @@ pub(crate) fn noise() -> Vec<Checkup> {
         None => Checkup::new(name, true, "not present", ""),
     };
     let swap = Meminfo::current().map_or(0, |memory| memory.swap_total);
-    let has_damon = procfs::process::all_processes()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .any(|process| process.stat().is_ok_and(|stat| stat.comm.starts_with("kdamond")));
+    let is_running = |name| {
+        let mut all = procfs::process::all_processes().into_iter().flatten().flatten();
+        all.any(|process| process.stat().is_ok_and(|stat| stat.comm.starts_with(name)))
+    };
+    let (has_damon, has_oomd) = (is_running("kdamond"), is_running("systemd-oomd"));
     let mut checkups = Vec::from(SETTINGS.map(setting));
+    let is_random = super::environment::aslr().is_some_and(|level| level != "0");
+    checkups.push(Checkup::new(
+        "ASLR",
+        !is_random,
+        if is_random { "on" } else { "off" },
+        "start coldserve with `setarch -R`; it matters only for CPU-bound results",
+    ));
+    checkups.push(Checkup::new(
+        "systemd-oomd",
+        !has_oomd,
+        if has_oomd { "running, and may kill a server under pressure" } else { "not running" },
+        crate::spec::OOMD_REMEDY,
+    ));
     checkups.push(Checkup::new(
         "swap",
         swap == 0,

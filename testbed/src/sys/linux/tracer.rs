@@ -12,7 +12,7 @@ use fileset::FileSet;
 use procfs::process::Process;
 use trial::{Error, Measurement, Result, Warning, codes};
 
-use super::disk::{BlockDevice, mount_of};
+use super::disk::{Storage, mount_of};
 use super::family::Family;
 use super::trace::{Event, Trace};
 use super::{own_name, read, remove_leftovers};
@@ -42,8 +42,10 @@ impl Instance {
         // The mount's number, since btrfs gives its files another.
         let files = mount_of(set.folder()).and_then(|mount| filter("s_dev", &mount.majmin));
         let files = files.ok_or(std::io::ErrorKind::NotFound)?;
-        let disk =
-            BlockDevice::holding(set.folder()).and_then(|disk| filter("dev", &disk.number()?));
+        let disk = Storage::holding(set.folder()).and_then(|storage| {
+            let each = storage.numbers()?.into_iter().map(|number| filter("dev", &number));
+            Some(each.collect::<Option<Vec<_>>>()?.join(" || "))
+        });
         let cache =
             ["filemap/mm_filemap_add_to_page_cache", "filemap/mm_filemap_delete_from_page_cache"];
         for (event, filter) in cache

@@ -1,9 +1,9 @@
 //! Giving a machine what its trials need, and checking that it is the one that was asked for.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use trial::{Error, Result};
+use trial::{Error, ErrorKind, Result};
 
 use super::machine::Machine;
 use super::{Link, Remote, agentless, ssh};
@@ -19,9 +19,15 @@ pub(super) fn time_to_write(bytes: u64) -> Duration {
 }
 
 impl Remote<'_> {
-    fn agent_program(&self) -> Option<PathBuf> {
-        let Some(AgentChoice::Program(path)) = &self.settings.agent else { return None };
-        self.brief.bases.find(Path::new(path))
+    /// A user's own is uploaded if it is here, and otherwise must be there.
+    fn give_agent(&self, machine: &mut Machine) -> Result<()> {
+        let Some(AgentChoice::Program(path)) = &self.settings.agent else {
+            return machine.upload_agent(None, self.stop);
+        };
+        match self.brief.bases.find(Path::new(path)) {
+            Some(here) => machine.upload_agent(Some(&here), self.stop),
+            None => machine.adopt_agent(path.clone(), self.stop),
+        }
     }
 
     /// Checks the system that is up, and gives it the agent and the file set.
@@ -38,15 +44,11 @@ impl Remote<'_> {
                 self.link.name
             )));
         }
-        match (&self.settings.agent, self.agent_program()) {
-            (Some(AgentChoice::Without), _) => {
-                self.limits(&machine)?;
-                return agentless::send_file_set(&machine, &self.brief, self.stop)
-                    .map(|()| machine);
-            }
-            (Some(AgentChoice::Program(there)), None) => machine.program = Some(there.clone()),
-            (_, program) => machine.upload_agent(program.as_deref(), self.stop)?,
+        if self.settings.agent == Some(AgentChoice::Without) {
+            self.limits(&machine)?;
+            return agentless::send_file_set(&machine, &self.brief, self.stop).map(|()| machine);
         }
+        self.give_agent(&mut machine)?;
         let (catalog, Place { folder, limits, .. }) = (self.brief.catalog, self.place(&machine)?);
         let agent = machine.start_agent(limits.any(), self.stop)?;
         let create = CreateFileSet { folder: folder.clone(), recipe: catalog.recipe().clone() };
@@ -91,7 +93,14 @@ impl Remote<'_> {
             }
         };
         let mut machine = Machine::reach(&link, None, self.stop)?;
-        let program = self.agent_program().filter(|_| !machine.survey.runs_our_program());
-        machine.upload_agent(program.as_deref(), self.stop).map(|()| machine)
+        let is_users_own = matches!(self.settings.agent, Some(AgentChoice::Program(_)));
+        match self.give_agent(&mut machine) {
+            // The user's may be for the server's system alone.
+            Err(error) if is_users_own && error.kind() == ErrorKind::Environment => machine
+                .upload_agent(None, self.stop)
+                .map_err(|own| own.if_of(ErrorKind::Environment, |_| error)),
+            given => given,
+        }
+        .map(|()| machine)
     }
 }

@@ -13,7 +13,7 @@ use super::link::{ANY_HOST_KEY, Link, quote};
 use super::switch::await_boot;
 use crate::agent::{self, Agent};
 use crate::guest::qemu::{self, TAP_GUEST_MAC};
-use crate::guest::{Artifacts, EMULATED, Image, Monitor, console, start_tap_owner};
+use crate::guest::{Artifacts, Image, Monitor, NoKvm, console, start_tap_owner};
 use crate::process::Process;
 use crate::spec::guest_layout::{GUEST_ADDRESS, PRIVATE_SSH_PORT};
 use crate::spec::{Bases, Disk};
@@ -27,7 +27,7 @@ pub(super) struct ImageGuest<'s> {
     qemu: Process,
     monitor: RefCell<Monitor>,
     pub(super) link: Link,
-    emulated: bool,
+    no_kvm: Option<NoKvm>,
     image: Image,
     cpus: u32,
     namespace: Agent<'s>,
@@ -41,14 +41,10 @@ impl<'s> ImageGuest<'s> {
         artifacts: &Artifacts<'s>,
     ) -> Result<Self> {
         let image = Image::find(name, bases)?;
-        // A machine can have /dev/kvm and yet run no guest on it.
-        if settings.kvm.unwrap_or_else(qemu::kvm_may_work) {
-            match Self::boot_as(false, &image, settings, artifacts) {
-                Err(error) if error.kind() == ErrorKind::Environment && settings.kvm.is_none() => {}
-                booted => return booted,
-            }
-        }
-        Self::boot_as(true, &image, settings, artifacts)
+        let boot = |emulated| Self::boot_as(emulated, &image, settings, artifacts);
+        let (mut guest, no_kvm) = NoKvm::boot_as_wished(settings.kvm, boot)?;
+        guest.no_kvm = no_kvm;
+        Ok(guest)
     }
 
     pub(super) fn process_id(&self) -> u32 {
@@ -102,7 +98,7 @@ impl<'s> ImageGuest<'s> {
             qemu,
             monitor: monitor.into(),
             link,
-            emulated,
+            no_kvm: None,
             image: image.clone(),
             cpus,
             namespace,
@@ -150,9 +146,9 @@ impl<'s> ImageGuest<'s> {
 
     pub(super) fn add_to(&self, identity: &mut Identity) {
         identity.fingerprint.insert("image".into(), self.image.description());
-        if self.emulated {
+        if let Some(reason) = &self.no_kvm {
             identity.fingerprint.insert("emulated".into(), "yes".into());
-            identity.notices.push(EMULATED.into());
+            identity.notices.push(reason.notice());
         }
         if self.cpus != 1 {
             identity.former_fingerprint = Some(identity.fingerprint.clone());

@@ -13,6 +13,7 @@ use crate::sys::elf::loadable_part;
 use crate::target::freebsd_agent;
 
 const DIR: &str = "coldserve-work";
+const STARTED: &str = "coldserve: the agent starts";
 
 #[derive(Clone, Debug)]
 pub(super) struct Machine {
@@ -63,7 +64,29 @@ impl Machine {
             );
             self.link.feed(&script, stop, |input| input.write_all(&bytes))?;
         }
-        self.program = Some(format!("{}/{name}", self.dir));
+        self.adopt_agent(format!("{}/{name}", self.dir), stop)
+    }
+
+    /// Takes the program at that path of the machine's, once it has been seen to start. One that
+    /// needs a newer C library would otherwise die in the loader, in the first trial.
+    pub(super) fn adopt_agent(&mut self, path: String, stop: &AtomicBool) -> Result<()> {
+        let said = self
+            .link
+            .run(&format!("{} --version 2>&1 && echo {STARTED}; true", quote(&path)), stop)?;
+        if !said.contains(STARTED) {
+            let remedy = match self.survey.is_linux() {
+                true => {
+                    "name as `agent` one that was built there, or a static one from scripts/build-static"
+                }
+                false => "name as `agent` one that was built for it",
+            };
+            let cause = said.lines().next_back().unwrap_or("it said nothing");
+            return Err(Error::environment(format!(
+                "the agent does not start on {} ({cause:.300}); {remedy}",
+                self.link.name
+            )));
+        }
+        self.program = Some(path);
         Ok(())
     }
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 use trial::units::Size;
 use trial::{Error, ErrorKind, Facts, Result, version_order};
 
-use super::Vm;
+use super::{BOOT_TIMEOUT, Vm};
 use crate::guest::kernel::Source;
 use crate::guest::{
-    Abilities, Artifacts, Bootable, EMULATED, Hardware, Payload, qemu, start_tap_owner,
+    Abilities, Artifacts, Bootable, Hardware, NoKvm, Payload, qemu, start_tap_owner,
 };
 use crate::spec::{Bases, Program, SHELL};
 use crate::sys::{self, CpuSplit};
@@ -20,7 +20,14 @@ const MEMORY_BESIDE_CACHE: u64 = 160 << 20;
 const LEAST_KERNEL_BYTES: u64 = 48 << 20;
 
 fn sources(settings: &TargetSettings, bases: &Bases) -> Result<Vec<Source>> {
-    settings.kernel.as_ref().map_or(Ok(Vec::new()), |choice| choice.sources(bases))
+    let mut sources =
+        settings.kernel.as_ref().map_or(Ok(Vec::new()), |choice| choice.sources(bases))?;
+    for source in &mut sources {
+        if let (Source::Git(build), Some(_)) = (source, settings.cgroup) {
+            build.add_control_groups();
+        }
+    }
+    Ok(sources)
 }
 
 pub(crate) fn memory(settings: &TargetSettings) -> Size {
@@ -94,7 +101,13 @@ pub(crate) fn prepare(
             },
         );
     }
-    abilities.try_kvm(bootables.iter().flatten(), artifacts.stop)?;
+    let boot_timeout = settings.boot_timeout.map_or(BOOT_TIMEOUT, |span| span.0);
+    let no_kvm = abilities.settle_kvm(
+        settings.kvm,
+        boot_timeout,
+        bootables.iter().flatten(),
+        artifacts.stop,
+    )?;
     let mut targets = Vec::new();
     for (source, bootable) in sources.iter().zip(bootables) {
         let release = bootable.as_ref().map_or_else(
@@ -121,7 +134,7 @@ pub(crate) fn prepare(
             boot_failures: Default::default(),
             standby: Default::default(),
         };
-        target.fit_to_host(abilities, (!brief.only_counts).then_some(&cpus));
+        target.fit_to_host(no_kvm.as_ref(), no_tap.as_ref(), (!brief.only_counts).then_some(&cpus));
         targets.push(target);
     }
     // One that is unusable goes by its file's or its tag's name, which has words before the version.
@@ -144,20 +157,24 @@ fn payload(settings: &TargetSettings, brief: &Brief) -> Result<Payload> {
 impl Vm {
     /// Settles how the guest runs on this machine, and with that its identity. Without `cpus`, it
     /// may use any.
-    fn fit_to_host(&mut self, abilities: &Abilities, cpus: Option<&CpuSplit>) {
+    fn fit_to_host(
+        &mut self,
+        no_kvm: Option<&NoKvm>,
+        no_tap: Option<&Error>,
+        cpus: Option<&CpuSplit>,
+    ) {
         self.identity.fingerprint = fingerprint(&self.settings);
         let Ok(Bootable { machine, loaded_digest, release, .. }) = &mut self.bootable else {
             return;
         };
-        let kvm = abilities.kvm.get() == Some(&true);
-        machine.emulated = !kvm;
+        machine.emulated = no_kvm.is_some();
         let Identity { fingerprint, notices, .. } = &mut self.identity;
         fingerprint.insert("kernel".into(), format!("{release} {loaded_digest}"));
-        if machine.emulated {
+        if let Some(reason) = no_kvm {
             fingerprint.insert("emulated".into(), "yes".into());
-            notices.push(EMULATED.into());
+            notices.push(reason.notice());
         }
-        match abilities.no_tap.get().and_then(Option::as_ref) {
+        match no_tap {
             None => machine.host_cpus = cpus.map(|cpus| cpus.subject.clone()).unwrap_or_default(),
             Some(reason) => {
                 machine.cpus += 1;

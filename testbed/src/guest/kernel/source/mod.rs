@@ -5,8 +5,12 @@ use std::path::{Path, PathBuf};
 use trial::{Error, Result};
 
 use super::deb::{self, Part, field};
-use super::{Build, Kernel, Repository, apt, file_name};
+use super::package::{self, Format};
+use super::{Build, Kernel, Repository, apt, file_name, installed};
 use crate::guest::{Artifacts, PLATFORM};
+
+/// Names the kernel that this machine runs, unless a file is called so.
+pub(crate) const RUNNING: &str = "running";
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub(crate) enum Source {
@@ -27,13 +31,18 @@ impl Source {
                 sources.extend(apt::matching(package)?.into_iter().map(Self::Apt));
                 continue;
             }
-            for path in matching(name, bases)? {
-                match path {
+            let paths = match matching(name, bases) {
+                Err(_) if name == RUNNING => vec![installed::running()?],
+                paths => paths?,
+            };
+            let has_kernel = paths.iter().any(|path| package::may_boot(path));
+            for path in paths {
+                match Format::of(&path) {
                     _ if path.is_dir() => sources.push(Self::BuildTree(path)),
-                    _ if path.extension().is_some_and(|ending| ending == "deb") => {
-                        debs.extend(with_siblings(path))
-                    }
-                    _ => sources.push(Self::Image(path)),
+                    Some(Format::Deb) => debs.extend(with_siblings(path)),
+                    Some(_) if has_kernel && !package::may_boot(&path) => {}
+                    Some(_) => sources.push(Self::Packages(package::with_other_parts(path))),
+                    None => sources.push(Self::Image(path)),
                 }
             }
         }
@@ -73,7 +82,7 @@ impl Source {
                 return format!("{:.100}", build.revision.replace(char::is_control, "?"));
             }
             Self::Image(path) | Self::BuildTree(path) => path,
-            Self::Packages(debs) => &debs[0],
+            Self::Packages(parts) => &parts[0],
         };
         format!(
             "{:.100}",
@@ -94,7 +103,7 @@ impl Source {
             Self::Apt(package) => return format!("apt:{package}"),
             Self::Git(build) => return format!("A-BUILD-OF-{}", build.revision),
             Self::Image(path) | Self::BuildTree(path) => path,
-            Self::Packages(debs) => &debs[0],
+            Self::Packages(parts) => &parts[0],
         };
         let here = std::env::current_dir().unwrap_or_default();
         path.strip_prefix(here).unwrap_or(path).display().to_string()
@@ -104,8 +113,8 @@ impl Source {
     pub(crate) fn fetch(&self, modules: Option<&Path>, artifacts: &Artifacts) -> Result<Kernel> {
         let mut suffix = String::new();
         let mut kernel = match self {
-            Self::Packages(debs) => deb::kernel(debs, artifacts)?,
-            Self::Apt(package) => deb::kernel(&apt::download(package, artifacts)?, artifacts)?,
+            Self::Packages(parts) => package::kernel(parts, artifacts)?,
+            Self::Apt(name) => package::kernel(&apt::download(name, artifacts)?, artifacts)?,
             Self::Git(build) => {
                 let kernel;
                 (kernel, suffix) = build.kernel(artifacts)?;
@@ -121,14 +130,7 @@ impl Source {
                 }
                 Kernel::new(image, vec![tree.clone()], Some(tree.join(".config")))?
             }
-            Self::Image(image) => {
-                let mut kernel = Kernel::new(image.clone(), Vec::new(), None)?;
-                kernel.config = Some(image.with_file_name(format!("config-{}", kernel.release)));
-                if image.starts_with("/boot") {
-                    kernel.module_folders.push(Path::new("/lib/modules").join(&kernel.release));
-                }
-                kernel
-            }
+            Self::Image(image) => installed::kernel(image)?,
         };
         if let Some(folder) = modules {
             // A folder such as /lib/modules holds those of many kernels.
@@ -156,7 +158,7 @@ fn matching(name: &str, bases: &[&Path]) -> Result<Vec<PathBuf>> {
     }
     Err(Error::input(format!(
         "no kernel matches {name:?}, beside the experiment file or in the current folder; \
-         scripts/fetch-debian-kernels downloads Debian's"
+         name an image, a build tree, a .deb, .rpm or Arch package, or `running` for this machine's"
     )))
 }
 

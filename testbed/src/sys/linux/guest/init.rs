@@ -1,6 +1,7 @@
 //! A guest's first process: mounts, loads modules, and starts an agent on a serial port.
 
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::Permissions;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::process::Command;
 
 use nix::kmod::init_module;
@@ -36,10 +37,13 @@ fn boot(mut agent: Command, port: &str) -> Result<()> {
         (CGROUP_ROOT, "cgroup2"),
         ("/sys/kernel/debug", "debugfs"),
         ("/sys/kernel/tracing", "tracefs"),
-        ("/tmp", "tmpfs"),
         ("/dev/shm", "tmpfs"),
     ] {
         let _ = mount(kind, point, kind, MsFlags::empty());
+    }
+    // A tmpfs would hide what came from the host's /tmp, and the root is in memory as it is.
+    if std::fs::set_permissions("/tmp", Permissions::from_mode(0o1777)).is_err() {
+        let _ = mount("tmpfs", "/tmp", "tmpfs", MsFlags::empty());
     }
     load_modules()?;
     let port = open_raw(port).context("the kernel needs CONFIG_SERIAL_8250 with two ports")?;

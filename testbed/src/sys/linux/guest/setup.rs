@@ -10,7 +10,8 @@ use trial::{Context, Error, Result};
 
 use super::{Ballast, FILES, INIT, READY, memory, mount, tunables};
 use crate::spec::guest_layout::{GUEST_ADDRESS, SCENARIO_DISK, SCRATCH};
-use crate::spec::{GuestReady, GuestSetup};
+use crate::spec::{FileSystem, GuestReady, GuestSetup};
+use crate::sys::linux::disk::Storage;
 use crate::sys::linux::{network, read};
 use crate::wait::poll_until;
 
@@ -62,6 +63,9 @@ pub(crate) fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
         memory::stop_boosting_reclaim();
     }
     setup.tunables.iter().try_for_each(|(path, value)| tunables::set(path, value))?;
+    if sets_read_ahead(setup) {
+        follow_the_disks_read_ahead(FILES, setup)?;
+    }
     memory::empty_cache()?;
     let ballast = setup.cache.map(Ballast::new).transpose()?.unwrap_or_default();
 
@@ -88,9 +92,32 @@ pub(crate) fn ready_scenario_disk(setup: &GuestSetup) -> Result<()> {
         }
         mount(&device, SCENARIO_DISK, &setup.file_system.to_string(), MsFlags::MS_NOATIME)
             .context("cannot mount the scenarios' disk")?;
+        if !setup.has_own_read_ahead || sets_read_ahead(setup) {
+            follow_the_disks_read_ahead(SCENARIO_DISK, setup)?;
+        }
     }
     nix::unistd::sync();
     Ok(fs_err::write("/proc/sys/vm/drop_caches", "3")?)
+}
+
+fn sets_read_ahead(setup: &GuestSetup) -> bool {
+    setup.tunables.contains_key(&format!("{QUEUE_OF_DISK}read_ahead_kb"))
+}
+
+/// btrfs has a read-ahead of its own, of 4 MiB or more, so setting its disk's would do nothing.
+fn follow_the_disks_read_ahead(mount_point: &str, setup: &GuestSetup) -> Result<()> {
+    if setup.file_system != FileSystem::Btrfs {
+        return Ok(());
+    }
+    let setting = Storage::holding(Path::new(mount_point)).and_then(|storage| {
+        Some((read(storage.queue()?.join("read_ahead_kb"))?, storage.read_ahead))
+    });
+    match setting.filter(|(_, own)| own.starts_with("/sys/fs/btrfs") && own.exists()) {
+        Some((kib, own)) => tunables::set(&own.to_string_lossy(), &kib),
+        None => Err(Error::subject(
+            "this kernel does not show btrfs's read-ahead; use Linux 5.9 or later, or leave read-ahead to the kernel",
+        )),
+    }
 }
 
 fn await_device(path: &str, what: &str, option: &str) -> Result<()> {

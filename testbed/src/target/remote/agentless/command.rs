@@ -10,6 +10,7 @@ use super::super::link::quote;
 use super::super::machine::Machine;
 use super::watch::{READY, await_output};
 use super::{Session, archive};
+use crate::process::Distribution;
 use crate::process::{ERROR_BYTES_KEPT, tool};
 use crate::spec::{Place, Ran, ShellCommand};
 use crate::wait::{check_stop, poll_until};
@@ -29,7 +30,7 @@ pub(super) fn prepare(
             .run(&format!("command -v {} >/dev/null && echo {READY}; true", quote(name)), stop)?
             .contains(READY)
         {
-            return Err(tool::missing(name, package));
+            return Err(tool::missing_on(Distribution::Unknown, name, package));
         }
     }
     let (files, run) = (quote(&archive::folder_for(&place.folder)), quote(&command.run));

@@ -8,7 +8,7 @@ use trial::{Error, ErrorKind, Result};
 use super::booted::Booted;
 use super::{FreeBsd, disks};
 use crate::guest::freebsd::{Drive, Machine, Settings, System};
-use crate::guest::{Abilities, Artifacts, EMULATED, Image, qemu, start_tap_owner};
+use crate::guest::{Abilities, Artifacts, Image, NoKvm, qemu, start_tap_owner};
 use crate::spec::{Bases, FileSystem};
 use crate::sys;
 use crate::target::{
@@ -44,13 +44,13 @@ pub(in crate::target) fn prepare(
     let programs = programs.collect::<Result<Vec<_>>>()?;
     let agent = must.then(|| agent_program(&settings, brief.bases)).transpose()?;
 
-    let (mut machine, survey) = match first_boot(&image, &settings, &tunables, abilities, artifacts)
-    {
-        // Such a table may be for an image that has its own login, and keeps its console shut.
-        Err(error) if !must && error.kind() == ErrorKind::Environment => return Ok(None),
-        Ok((machine, _)) if !must && machine.system.has_own_login() => return Ok(None),
-        booted => booted?,
-    };
+    let (mut machine, survey, no_kvm) =
+        match first_boot(&image, &settings, &tunables, abilities, artifacts) {
+            // Such a table may be for an image that has its own login, and keeps its console shut.
+            Err(error) if !must && error.kind() == ErrorKind::Environment => return Ok(None),
+            Ok((machine, ..)) if !must && machine.system.has_own_login() => return Ok(None),
+            booted => booted?,
+        };
     let agent = agent.map_or_else(|| agent_program(&settings, brief.bases), Ok)?;
     if matches!(settings.agent, None | Some(AgentChoice::Own)) {
         survey.check_runs_an_agent()?;
@@ -79,7 +79,7 @@ pub(in crate::target) fn prepare(
     identity
         .fingerprint
         .extend(facts.into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
-    identity.notices.extend(machine.emulated.then(|| EMULATED.into()));
+    identity.notices.extend(no_kvm.as_ref().map(NoKvm::notice));
 
     let cpus = sys::split_cpus()?;
     let no_tap = abilities.no_tap.get_or_init(|| start_tap_owner(artifacts.stop).err());
@@ -118,7 +118,7 @@ fn first_boot(
     tunables: &Settings,
     abilities: &Abilities,
     artifacts: &Artifacts,
-) -> Result<(Machine, super::super::survey::Survey)> {
+) -> Result<(Machine, super::super::survey::Survey, Option<NoKvm>)> {
     let boot_timeout = settings.boot_timeout.map_or(BOOT_TIMEOUT, |span| span.0);
     let boot = |emulated| {
         let machine = Machine {
@@ -135,16 +135,15 @@ fn first_boot(
             booted.map_err(|error| error.if_of(ErrorKind::Subject, Error::environment))?.survey;
         Ok((machine, survey))
     };
-    if let Some(kvm) = settings.kvm.or(abilities.kvm.get().copied()) {
-        return boot(!kvm);
-    }
-    let booted: Result<_> = match qemu::kvm_may_work().then(|| boot(false)) {
-        Some(Err::<_, Error>(error)) if error.kind() == ErrorKind::Environment => boot(true),
-        tried => tried.unwrap_or_else(|| boot(true)),
+    let settled = abilities.no_kvm.get().filter(|_| settings.kvm.is_none());
+    let ((machine, survey), no_kvm) = match settled {
+        Some(no_kvm) => (boot(no_kvm.is_some())?, no_kvm.clone()),
+        None => NoKvm::boot_as_wished(settings.kvm, boot)?,
     };
-    booted.inspect(|(machine, _)| {
-        abilities.kvm.get_or_init(|| !machine.emulated);
-    })
+    if settings.kvm.is_none() {
+        abilities.no_kvm.get_or_init(|| no_kvm.clone());
+    }
+    Ok((machine, survey, no_kvm))
 }
 
 fn find(name: &str, bases: &Bases) -> Result<PathBuf> {

@@ -1,0 +1,131 @@
+//! Kernels and programs as other distributions than Debian have them.
+
+use serde_json::Value;
+
+use crate::guest::{BRIEFLY, ROOMY, failure, write_experiment};
+use crate::support::{ON_TIME_OR_NOT, Sandbox};
+
+/// Debian's kernel, packed as Fedora and Arch pack theirs, and bare.
+const REPACK: &str = r#"
+dpkg-deb -x k.deb debian; release=$(ls debian/lib/modules); own=usr/lib/modules/$release
+mkdir -p core/$own modules/$own; cp debian/boot/vmlinuz-* core/$own/vmlinuz
+cp $(find debian -name 'virtio*.ko' -o -name '*failover.ko') modules/$own; zstd -q --rm modules/$own/*
+for part in core:core modules:modules-core; do
+    printf '%s\n' "Name: kernel-${part#*:}" 'Version: 6.1' 'Release: 1.fc40' 'Summary: k' 'License: GPL' 'AutoReqProv: no' \
+        %description %install "cp -r '$PWD/${part%:*}/usr' %{buildroot}" %files /usr >spec
+    rpmbuild --quiet -bb -D "_topdir $PWD/rpm" -D '_binary_payload w1.zstdio' -D '__os_install_post %nil' spec
+done
+cp -r modules/usr core; tar -C core -caf linux-6.1.arch1-1-x86_64.pkg.tar.zst usr
+echo >linux-headers-6.1.arch1-1-x86_64.pkg.tar.zst
+start=$(LC_ALL=C grep -abPo '\x02\x21\x4c\x18' core/$own/vmlinuz | head -n 1 | cut -d: -f1)
+tail -c +$((start + 1)) core/$own/vmlinuz | lz4 -dq >core/$own/vmlinux || test -s core/$own/vmlinux
+LC_ALL=C sed 's/Xen\x00/Xem\x00/g' core/$own/vmlinux >no-entry
+head -c 100000 rpm/RPMS/*/kernel-core-* >cut-1-1.x86_64.rpm
+"#;
+
+#[test]
+#[ignore = "needs QEMU, a kernel, rpmbuild, zstd and lz4"]
+fn a_kernel_boots_from_an_rpm_an_arch_package_its_modules_folder_and_a_vmlinux() {
+    let sandbox = Sandbox::new();
+    let kernels = [
+        ("rpm", "rpm/RPMS/*/*.rpm"),
+        ("arch", "linux-*.pkg.tar.zst"),
+        ("folder", "core/usr/lib/modules/*/vmlinuz"),
+        ("elf", "core/usr/lib/modules/*/vmlinux"),
+        ("no-entry", "no-entry"),
+        ("cut", "cut-*.rpm"),
+    ];
+    let targets =
+        kernels.map(|(label, kernel)| format!("{ROOMY}; label = '{label}'; kernel = '{kernel}'"));
+    write_experiment(&sandbox, "5M", BRIEFLY, &targets.each_ref().map(String::as_str));
+    sandbox.shell(REPACK);
+    let result = sandbox.run("run e.toml --json", &[1]).json();
+    assert_eq!(
+        (&result["trials"]["failed"], result["results"].as_array().unwrap().len()),
+        (&2.into(), 6),
+        "{result}"
+    );
+    assert!(failure(&result, "no-entry").contains("CONFIG_PVH"), "{result}");
+    assert!(failure(&result, "cut").contains("not a whole rpm package"), "{result}");
+}
+
+#[test]
+#[ignore = "needs QEMU, a kernel and btrfs-progs"]
+fn a_program_from_tmp_comes_along_and_btrfs_gets_the_read_ahead_that_was_set() {
+    let (sandbox, tmp) = (Sandbox::new(), tempfile::tempdir_in("/tmp").unwrap());
+    let cat = tmp.path().join("cat").display().to_string();
+    sandbox.shell(&format!("cp /bin/cat {cat}"));
+    let keys = format!(
+        "{ROOMY}; filesystem = 'btrfs'; programs = ['{cat}']; set.'/sys/block/vda/queue/read_ahead_kb' = 64; \
+         before_trial = '[ $({cat} /sys/fs/btrfs/*/bdi/read_ahead_kb) = 64 ]'"
+    );
+    write_experiment(&sandbox, "5M", BRIEFLY, &[&keys]);
+    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
+    assert_eq!(result["trials"]["failed"], 0, "{result}");
+    assert_eq!(sandbox.facts_in("coldserve.db")["disk.read_ahead_kb"], "64");
+}
+
+#[test]
+#[ignore = "needs QEMU and a kernel"]
+fn a_named_qemu_is_used_and_its_warning_hides_no_cause() {
+    let sandbox = Sandbox::launched_by("env COLDSERVE_QEMU=./qemu-kvm");
+    write_experiment(&sandbox, "5M", BRIEFLY, &[&format!("{ROOMY}; label = 'k'; kvm = false")]);
+    sandbox.run("run e.toml", &[2]).complains("COLDSERVE_QEMU");
+    sandbox.write(
+        "qemu-kvm",
+        "#!/bin/sh\necho \"qemu-kvm: warning: Machine type 'pc' is deprecated\" >&2\nexec qemu-system-x86_64 \"$@\" -device absent",
+    );
+    sandbox.shell("chmod +x qemu-kvm");
+    let result = sandbox.run("run e.toml --json", &[1]).json();
+    assert!(failure(&result, "k").starts_with("qemu-system-x86_64: -device absent"), "{result}");
+    assert!(result["notices"].to_string().contains("`kvm = false`"), "{result}");
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn a_containers_refusal_of_io_uring_is_not_blamed_on_the_kernels_age() {
+    let sandbox =
+        Sandbox::launched_by("strace -f -o /dev/null -e inject=io_uring_setup:error=EPERM");
+    std::fs::create_dir(sandbox.path("files")).unwrap();
+    sandbox.run("serve files --listen 0 --arch uring --send read-write", &[3]).complains("seccomp");
+}
+
+#[test]
+#[ignore = "needs setarch"]
+fn the_doctor_answers_for_each_use_on_one_screen_and_its_remedy_for_aslr_works() {
+    let sandbox = Sandbox::launched_by("setarch -R env COLDSERVE_QEMU=absent");
+    let screen = sandbox.run("doctor", &[0]).out;
+    assert!(screen.lines().count() <= 40 && screen.contains("Ready for guests: NO"), "{screen}");
+    let diagnosis = sandbox.run("doctor --json", &[0]).json();
+    let names = diagnosis["uses"].as_array().unwrap().iter().map(|one| &one["name"]);
+    assert!(names.eq(&["local trials", "guests", "kernel builds"].map(Value::from)), "{diagnosis}");
+    let mut noise = diagnosis["noise"].as_array().unwrap().iter();
+    assert_eq!(noise.find(|checkup| checkup["name"] == "ASLR").unwrap()["fine"], true);
+}
+
+#[test]
+#[ignore = "needs root and Apache"]
+fn apache_runs_where_arch_has_it_and_remedies_name_archs_packages() {
+    let sandbox = Sandbox::launched_by("unshare --mount sh -e as-on-arch");
+    sandbox.write("os-release", "ID=arch\n");
+    sandbox.write(
+        "as-on-arch",
+        r#"for folder in lib sbin; do
+            mkdir -p $folder $folder.work
+            mount -t overlay -o "lowerdir=/usr/$folder,upperdir=$PWD/$folder,workdir=$PWD/$folder.work" none /usr/$folder
+        done
+        [ -e /usr/lib/httpd ] || { mv /usr/lib/apache2 /usr/lib/httpd; mv /usr/sbin/apache2 /usr/sbin/httpd; rm -f /usr/sbin/lighttpd; }
+        mount --bind os-release /etc/os-release
+        exec "$@""#,
+    );
+    let experiment = |arch| {
+        format!(
+            "repeats = 1\nfileset.size = '5M'\nload = {{ {BRIEFLY} }}\n[[server]]\narch = '{arch}'\n[[target]]\nkind = 'local'"
+        )
+    };
+    sandbox.write("e.toml", experiment("apache"));
+    sandbox.run("run e.toml", ON_TIME_OR_NOT);
+    assert_eq!(crate::limits::metrics(&sandbox)["failed_share"], 0.0);
+    sandbox.write("e.toml", experiment("lighttpd"));
+    sandbox.run("run e.toml", &[3]).complains("sudo pacman -S lighttpd");
+}

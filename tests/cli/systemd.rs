@@ -1,0 +1,129 @@
+//! coldserve inside a whole system, as most users have it: systemd, cgroup v2 and KVM.
+
+use serde_json::Value;
+
+use crate::limits::{assert_limits_held, metrics_in};
+use crate::support::debian::Debian;
+use crate::support::{ON_TIME_OR_NOT, codes};
+
+/// What coldserve advises where a user may not throttle a disk.
+const DELEGATE_IO: &str = r"
+mkdir /etc/systemd/system/user@.service.d
+printf '[Service]\nDelegate=pids memory cpu io\n' >/etc/systemd/system/user@.service.d/io.conf
+systemctl daemon-reload; systemctl stop user@1000.service
+";
+
+fn experiment(seconds: u32, target: &str) -> String {
+    format!(
+        "repeats = 1\nfileset.size = '100M'\n\
+         load = {{ rates = [400], duration = '{seconds}s', timeout = '1s', connections = 64, warmup = 2500 }}\n\
+         [[target]]\n{}\n",
+        target.replace("; ", "\n")
+    )
+}
+
+#[test]
+#[ignore = "needs QEMU and the Debian guest"]
+fn limits_hold_for_root_and_for_a_user_and_on_two_disks_and_oomd_is_named() {
+    let debian = Debian::new();
+    debian.0.write("srv/e.toml", experiment(3, "kind = 'local'; memory = '16M'; disk.iops = 15"));
+    debian
+        .0
+        .write("srv/tight.toml", experiment(60, "kind = 'local'; memory = '8M'; disk.iops = 50"));
+    debian.run(
+        600,
+        &format!(
+            r"
+            mkfs.btrfs -q --data raid0 /dev/vdb /dev/vdc; mount /dev/vdb /mnt
+            (until grep -h riops $(find /sys/fs/cgroup -path '*/coldserve-*/io.max') /dev/null | grep -c riops=15 >out/throttled; do sleep 1; done) &
+            step root root run e.toml --json --work-dir /mnt --store out/root.db
+            cat /sys/fs/btrfs/*-*/bdi/read_ahead_kb >out/read-ahead
+            step user doctor doctor --json
+            step user refused run e.toml
+            {DELEGATE_IO}
+            step user user run e.toml --json --store out/user.db
+
+            mkdir /etc/systemd/oomd.conf.d
+            printf '[OOM]\nDefaultMemoryPressureDurationSec=1s\n' >/etc/systemd/oomd.conf.d/zz.conf
+            printf '[Service]\nManagedOOMMemoryPressure=kill\nManagedOOMMemoryPressureLimit=0.1%%\n' >/etc/systemd/system/user@.service.d/oomd.conf
+            systemctl daemon-reload; systemctl stop user@1000.service; systemctl restart systemd-oomd
+            step user killed run tight.toml
+            find /sys/fs/cgroup -name 'coldserve-*' >out/left"
+        ),
+    );
+    for who in ["root", "user"] {
+        let result = debian.step(who, ON_TIME_OR_NOT).json();
+        assert!(!codes(&result["notes"]).contains(&"no-memory-pressure"), "{result}");
+        assert_limits_held(&metrics_in(&debian.0, &format!("out/{who}.db")), 400.0);
+    }
+    assert_eq!(debian.read("throttled"), "2\n");
+    let facts = debian.0.facts_in("out/root.db");
+    assert_eq!(facts["cgroup.version"], "v2");
+    assert_eq!(facts["disk.read_ahead_kb"], debian.read("read-ahead").trim());
+
+    assert_eq!(debian.checkup("doctor", "memory limit")["fine"], true);
+    assert_eq!(debian.checkup("doctor", "systemd-oomd")["fine"], false);
+    assert!(debian.checkup("doctor", "KVM")["remedy"].to_string().contains("usermod -aG kvm"));
+    debian.step("refused", &[3]).complains("Delegate=pids memory cpu io");
+    debian.step("killed", &[3]).complains("systemd-oomd killed");
+    assert_eq!(debian.read("left"), "");
+}
+
+#[test]
+#[ignore = "needs QEMU, the Debian guest and a quarter of an hour"]
+fn slowly_the_built_in_experiment_runs_for_root_and_for_a_user() {
+    let debian = Debian::new();
+    debian.run(3600, "step root root run --json --work-dir root --store out/root.db\nrm -r root *.html\nstep user user run --json --store out/user.db");
+    for who in ["root", "user"] {
+        let result = debian.step(who, ON_TIME_OR_NOT).json();
+        println!("{who}: {} {}", result["trials"], result["notices"]);
+        assert!(
+            result["trials"]["failed"] == 0 && !result.to_string().contains("NO MEMORY LIMIT"),
+            "{result}"
+        );
+        assert_eq!(result.to_string().contains("NO DISK THROTTLE"), who == "user");
+        assert!(metrics_in(&debian.0, &format!("out/{who}.db"))["cache_mib"] <= 96.0);
+    }
+}
+
+#[test]
+#[ignore = "needs QEMU, the Debian guest and some minutes"]
+fn slowly_kvm_is_used_on_demand_and_its_absence_has_a_reason() {
+    let debian = Debian::new();
+    for (name, kvm) in [("open", ""), ("demanded", "kvm = true")] {
+        let target = format!(
+            "[[target]]\nkind = 'vm'\nkernel = 'running'\nmemory = '256M'\npressure = false\nboot_timeout = '5m'\n{kvm}"
+        );
+        let load = "load = { rates = [20], duration = '2s', timeout = '10s', warmup = 20 }";
+        debian.0.write(
+            &format!("srv/{name}.toml"),
+            format!("repeats = 1\nfileset.size = '5M'\n{load}\n{target}"),
+        );
+    }
+    debian.run(
+        1800,
+        r"
+        chmod 600 /boot/vmlinuz-*
+        step user unreadable run open.toml
+        chmod 644 /boot/vmlinuz-*
+        step user outside run demanded.toml
+        sed -i '/^kvm:/s/$/user/' /etc/group
+        for name in demanded open; do step user $name run $name.toml --json --store out/$name.db; done",
+    );
+    debian.step("unreadable", &[2]).complains("sudo install -m 644 /boot/vmlinuz-");
+    debian.step("outside", &[3]).complains("usermod -aG kvm");
+    let notices = |name| {
+        let result: Value = debian.step(name, ON_TIME_OR_NOT).json();
+        let trial = metrics_in(&debian.0, &format!("out/{name}.db"));
+        println!(
+            "{name}: booted in {} s, served {} a second; {}",
+            trial["boot_s"], trial["goodput_rps"], result["notices"]
+        );
+        assert_eq!(trial["failed_share"], 0.0, "{result}");
+        result["notices"].to_string()
+    };
+    for name in ["demanded", "open"] {
+        assert_eq!(notices(name), "[]");
+        assert_eq!(debian.0.facts_in(&format!("out/{name}.db"))["emulated"], "no");
+    }
+}
