@@ -125,6 +125,15 @@ fn only_what_changes_a_count_is_in_the_essence() {
     assert_ne!(essence(&SOUND.replace("random", "normal")), essence(SOUND));
 }
 
+/// Trials pool by the essence, so a store's would be cut off from later ones if it changed.
+#[test]
+fn a_frozen_scenario_keeps_its_faults_and_its_essence() {
+    let text = include_str!("frozen/declarations.scenario");
+    let scenario = Scenario::parse(Path::new("s"), text).unwrap();
+    let read = Vec::from_iter(scenario.faults().chain([scenario.essence()])).join("\n");
+    assert_eq!(read, include_str!("frozen/declarations.read"));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -2,7 +2,7 @@
 #![cfg(all(target_os = "linux", target_env = "gnu"))]
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::AtomicBool;
 
@@ -90,6 +90,16 @@ fn scenario_of(seed: u32, lines: &[String]) -> Scenario {
     whole(&steps).unwrap()
 }
 
+fn spy_in(folder: &Path) -> PathBuf {
+    compile(include_str!("spy.c"), folder, "spy", &["-shared", "-fPIC", "-ldl"])
+}
+
+fn interpreter_of(scenario: &str) -> Command {
+    let mut interpreter = Command::new(std::env::current_exe().unwrap());
+    interpreter.args(["--exact", THIS_TEST]).env("SPY_SCENARIO", scenario);
+    interpreter
+}
+
 fn log_of(mut command: Command, spy: &Path, log: &Path) -> String {
     let output = command.env("LD_PRELOAD", spy).env("SPY_LOG", log).output().unwrap();
     assert!(output.status.success(), "{output:?}");
@@ -108,7 +118,7 @@ fn the_interpreter_and_the_program_make_the_same_calls() {
         return;
     }
     let folder = folder_on_disk();
-    let spy = compile(include_str!("spy.c"), folder.path(), "spy", &["-shared", "-fPIC", "-ldl"]);
+    let spy = spy_in(folder.path());
     let (mut runner, mut kinds) = (TestRunner::deterministic(), BTreeSet::new());
     let strategy = (1..u32::MAX, prop::collection::vec(line(), 20..40));
     for _ in 0..SCENARIOS {
@@ -117,11 +127,9 @@ fn the_interpreter_and_the_program_make_the_same_calls() {
         let source = c::program("trial", &scenario.cases[0], 0, System::Linux);
         let mut program = Command::new(compile(&source, folder.path(), "program", &[]));
         program.arg(folder.path());
-        let mut interpreter = Command::new(std::env::current_exe().unwrap());
-        interpreter.args(["--exact", THIS_TEST]).env("SPY_SCENARIO", scenario.text());
 
-        let [printed, interpreted] =
-            [program, interpreter].map(|side| log_of(side, &spy, &folder.path().join("log")));
+        let [printed, interpreted] = [program, interpreter_of(scenario.text())]
+            .map(|side| log_of(side, &spy, &folder.path().join("log")));
         let difference =
             printed.lines().zip(interpreted.lines()).enumerate().find(|(_, (a, b))| a != b);
         assert!(printed == interpreted, "{difference:?}\n{}", scenario.text());
@@ -129,4 +137,13 @@ fn the_interpreter_and_the_program_make_the_same_calls() {
     }
     let all = "close count end fadvise fsync madvise mincore mmap munmap open pread pwrite read sendfile stat touch";
     assert_eq!(Vec::from_iter(kinds).join(" "), all);
+}
+
+/// The files in `frozen` are never edited: users' scenarios must keep their meaning, random orders included.
+#[test]
+fn a_frozen_scenario_makes_the_calls_that_it_always_made() {
+    let folder = folder_on_disk();
+    let interpreter = interpreter_of(include_str!("frozen/steps.scenario"));
+    let calls = log_of(interpreter, &spy_in(folder.path()), &folder.path().join("log"));
+    assert_eq!(calls, include_str!("frozen/steps.calls"));
 }
