@@ -97,13 +97,9 @@ fn a_mistake_is_told_with_its_place_and_fix() {
 #[test]
 fn every_shipped_experiment_is_sound() {
     Experiment::built_in().unwrap();
-    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../experiments")).unwrap()
-    {
-        let path = entry.unwrap().path();
-        if path.extension().is_some_and(|ending| ending == "toml") {
-            Experiment::read(&path).unwrap();
-        }
-    }
+    let top = glob::Pattern::escape(env!("CARGO_MANIFEST_DIR"));
+    let paths = glob::glob(&format!("{top}/../experiments/**/*.toml")).unwrap();
+    assert!(paths.map(|path| Experiment::read(&path.unwrap()).unwrap()).count() > 20);
 }
 
 #[test]
