@@ -49,7 +49,7 @@ fn a_guest_has_the_cache_and_disk_asked_for_and_counts_as_qemu_does() {
 
 #[test]
 #[ignore = "needs root, a kernel and the Debian guest"]
-fn so_does_one_under_the_newest_qemu() {
+fn the_newest_qemu_throttles_and_counts_alike() {
     check_cache_and_disk_under(&format!("{KERNELS}/.debian/qemu"));
 }
 

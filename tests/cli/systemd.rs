@@ -70,7 +70,7 @@ fn limits_hold_for_root_and_for_a_user_and_on_two_disks_and_oomd_is_named() {
 }
 
 #[test]
-#[ignore = "needs QEMU, the Debian guest and a quarter of an hour"]
+#[ignore = "needs QEMU, the Debian guest, --release and 22 minutes"]
 fn slowly_the_built_in_experiment_runs_for_root_and_for_a_user() {
     let debian = Debian::new();
     debian.run(3600, "step root root run --json --work-dir root --store out/root.db\nrm -r root *.html\nstep user user run --json --store out/user.db");

@@ -7,7 +7,7 @@ use std::process::Command;
 use nix::kmod::init_module;
 use nix::mount::MsFlags;
 use nix::sys::reboot::{RebootMode, reboot};
-use nix::sys::termios::{self, BaudRate, ControlFlags, SetArg};
+use nix::sys::termios::{self, ControlFlags, SetArg};
 use trial::{Context, Error, Result};
 
 use super::{COMPLAINT, MODULES, mount};
@@ -80,8 +80,9 @@ fn open_raw(path: &str) -> std::io::Result<std::fs::File> {
         std::fs::File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(path)?;
     let mut settings = termios::tcgetattr(&port)?;
     termios::cfmakeraw(&mut settings);
-    termios::cfsetspeed(&mut settings, BaudRate::B115200)?;
-    settings.control_flags |= ControlFlags::CLOCAL;
+    // The libc crate binds cfsetspeed to a symbol version, which a static build does not have.
+    settings.control_flags -= ControlFlags::CBAUD;
+    settings.control_flags |= ControlFlags::from_bits_retain(libc::B115200) | ControlFlags::CLOCAL;
     termios::tcsetattr(&port, SetArg::TCSANOW, &settings)?;
     Ok(port)
 }
