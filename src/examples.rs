@@ -1,6 +1,7 @@
-//! Every command line in the help, the manual and the experiment files is one that coldserve takes.
+//! Every command line in the help, the manual and the experiment files is one that coldserve takes,
+//! and every link in the manual leads somewhere.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
 
@@ -36,15 +37,20 @@ fn each_commands_help_has_an_example() {
     }
 }
 
-#[test]
-fn the_manuals_commands_are_right() {
+fn pages() -> impl Iterator<Item = PathBuf> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let pages = ["docs", "docs/guides", "experiments"]
+    let entries = ["docs", "docs/guides", "experiments"]
         .into_iter()
         .flat_map(|folder| root.join(folder).read_dir().unwrap());
-    let pages = pages.map(|entry| entry.unwrap().path()).chain([root.join("README.md")]);
+    entries
+        .map(|entry| entry.unwrap().path())
+        .chain(["README.md", "ARCHITECTURE.md"].map(|name| root.join(name)))
+}
+
+#[test]
+fn the_manuals_commands_are_right() {
     let mut count = 0;
-    for text in pages.filter_map(|page| std::fs::read_to_string(page).ok()) {
+    for text in pages().filter_map(|page| std::fs::read_to_string(page).ok()) {
         let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
         count += blocks
             .chain(text.lines().filter(|line| line.starts_with("#   ")))
@@ -52,4 +58,27 @@ fn the_manuals_commands_are_right() {
             .sum::<usize>();
     }
     assert!(count > 30, "{count}");
+}
+
+#[test]
+fn the_manuals_links_lead_somewhere() {
+    let anchor = |heading: &str| {
+        let kept = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        kept.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+    };
+    for page in pages().filter(|page| page.extension().is_some_and(|ending| ending == "md")) {
+        let text = std::fs::read_to_string(&page).unwrap();
+        for link in text.split("](").skip(1).filter_map(|rest| rest.split(')').next()) {
+            let (file, section) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_section = |text: String| {
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == section)
+            };
+            let is_there = match section {
+                "" => target.exists(),
+                _ => std::fs::read_to_string(target).is_ok_and(has_section),
+            };
+            assert!(is_there || link.starts_with("https:"), "{}: {link}", page.display());
+        }
+    }
 }

@@ -1,0 +1,120 @@
+/* strided-readahead-lost. A reader that takes every other page of a file gets no read-ahead, so
+ * each page is a disk request of its own, although half of a window would be used. Give this
+ * program a folder on a local disk. It exits 1 if the fault shows, 0 if not, and 2 if it cannot
+ * tell. */
+#define _GNU_SOURCE
+#include <err.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <sys/sysmacros.h>
+
+#define KiB 1024L
+#define MiB (1024 * KiB)
+#define MUST(call) ({ long result = (long)(call); if (result == -1) err(2, "%s", #call); result; })
+
+static struct file { char name[24]; long size, hole; int fd; char *map; } files[100001], *last = files;
+static struct group { struct file *first; long count, turn, keep; unsigned long seed; } big_files;
+static char _Alignas(4096) buffer[256 * KiB], folder[] = "repro.XXXXXX";
+
+static int fd(struct file *f) { return f->fd ?: (f->fd = MUST(open(f->name, O_RDWR | O_NOATIME))); }
+static char *new_map(struct file *f) { return (char *)MUST(mmap(0, f->size, PROT_READ, MAP_SHARED, fd(f), 0)); }
+static void shut(struct file *f) {
+	if (f->map) munmap(f->map, f->size), f->map = NULL;
+	if (f->fd) close(f->fd), f->fd = 0;
+}
+
+static long cached(struct file *f) { /* Counts a file's pages in the cache, without using them. */
+	char *start = new_map(f);
+	long sum = 0, pages = howmany(f->size - f->hole, getpagesize());
+	char in[pages];
+	MUST(mincore(start + f->hole, f->size - f->hole, (void *)in)); munmap(start, f->size);
+	while (pages--) sum += in[pages] & 1;
+	return sum;
+}
+
+static void grow(struct file *f, long size) { /* Writes past the cache. */
+	int out = MUST(open(f->name, O_WRONLY | O_CREAT | O_DIRECT, 0600));
+	while (f->size < size)
+		f->size += MUST(pwrite(out, buffer, MIN(256 * KiB, roundup(size - f->size, 4096)), f->size));
+	if (f->size > size) MUST(ftruncate(out, f->size = size));
+	close(out);
+}
+static void make(struct group *g, long count, long size, long hole) {
+	if (count >= files + sizeof files / sizeof *files - last) errx(2, "too many files; use a smaller cache");
+	for (g->first = last; g->count < MAX(count, 1); g->count++)
+		sprintf(last->name, "%d", (int)(last - files)), last->size = last->hole = hole, grow(last++, hole + size);
+}
+
+static void evict(struct file *f) {
+	if (f->map) madvise(f->map, f->size, MADV_DONTNEED);
+	posix_fadvise(fd(f), 0, 0, POSIX_FADV_DONTNEED);
+}
+static void restart(struct group *g, unsigned long seed) { /* Evicts a group's files, and checks that they went. */
+	*g = (struct group){ g->first, g->count, .seed = seed };
+	for (struct file *f = g->first; f < g->first + g->count && f->size; shut(f++))
+		for (int tries = 0; shut(f), evict(f), cached(f); usleep(tries++ * 1000))
+			if (fsync(fd(f)) || tries > 40) errx(2, "files cannot be evicted; use a folder on a disk");
+}
+static void clean_up(void) { while (last-- > files) unlink(last->name); if (!chdir("..")) rmdir(folder); }
+
+static long forward(struct group *g, long turn, long n) { return turn % n; }
+/* EACH sets f to the next n files of a group in turn, and closes each unless the group is kept. */
+#define EACH(f, g, n, order) for (long left = MAX(n, 1); left--; ) \
+	for (struct file *f = g.first + order(&g, g.turn++, g.count); f; f = g.keep ? NULL : (shut(f), NULL))
+
+/* SWEEP makes a call of one block at each stride of a span of the file. */
+struct sweep { long block, from, span, stride, calls, (*order)(struct group *, long, long); };
+#define SWEEP(call, g, f, ...) sweep(call, &g, f, (struct sweep){ __VA_ARGS__ })
+static void sweep(void (*call)(struct file *, long, long), struct group *g, struct file *f, struct sweep s) {
+	long from = f->hole + s.from, end = s.span ? MIN(f->size, from + s.span) : f->size, stride = s.stride ?: s.block;
+	for (long turn = 0, places = howmany(end - from, stride); places > 0 && turn < (s.calls ?: places); turn++) {
+		long at = from + stride * (s.order ?: forward)(g, turn, places);
+		call(f, at, MIN(s.block, end - at));
+	}
+}
+static void do_pread(struct file *f, long at, long n) { MUST(pread(fd(f), buffer, n, at)); }
+
+static struct rusage usage(void) { struct rusage u; getrusage(RUSAGE_SELF, &u); return u; }
+static void disk_reads(double *requests, double *kib) { /* It first lets read-ahead land. */
+	struct stat s; char path[64]; FILE *in;
+	usleep(100000), stat(".", &s), sprintf(path, "/sys/dev/block/%u:%u/stat", major(s.st_dev), minor(s.st_dev));
+	if (!(in = fopen(path, "r")) || fscanf(in, "%lf %*s %lf", requests, kib) != 2) errx(2, "no disk to count on; use ext4 or XFS");
+	fclose(in), *kib /= 2;
+}
+static double requests, kib, own; /* The disk's counts hold only if its KiB are this process's. */
+static void meter(int sign) { double r, k; disk_reads(&r, &k), requests += sign * r, kib += sign * k, own += sign * usage().ru_inblock / 2.0; }
+#define SPOILT (kib > own * 1.05 + 64)
+#define COUNTED for (int once = (meter(-1), 1); once--; meter(1))
+
+/* The pattern itself. Each run starts with none of the files in the cache. */
+enum role { TEST, CONTROL };
+static double run(enum role role) {
+	restart(&big_files, 0UL), requests = kib = own = 0;
+	big_files.keep = 1;
+	if (role == TEST) COUNTED EACH(big_file, big_files, big_files.count, forward)
+		SWEEP(do_pread, big_files, big_file, .block = 4 * KiB, .from = 1 * MiB, .span = 4 * MiB, .stride = 8 * KiB);
+	if (role == CONTROL) COUNTED EACH(big_file, big_files, big_files.count, forward)
+		SWEEP(do_pread, big_files, big_file, .block = 4 * KiB, .from = 1 * MiB, .span = 4 * MiB);
+	return SPOILT ? -1 : requests;
+}
+
+int main(int argc, char **argv) {
+	int lead = 0; /* Counts can flip, so each try is a vote. */
+	if (argc != 2 || chdir(argv[1]) || !mkdtemp(folder) || chdir(folder)) errx(2, "give one argument, a writable folder");
+	atexit(clean_up);
+	make(&big_files, 1, 8 * MiB, 0L);
+	for (int tries = 0; tries < 6 && abs(lead) < 2; tries++) {
+		double control = run(CONTROL), test = run(TEST), cost = MAX(test, 1) / MAX(control, 1);
+		printf("%.0f disk requests, against %.0f in the control: a cost of %.1f\n", test, control, cost);
+		if (!(test < 0 || control < 0 || test + control == 0 || control > 100L))
+			lead += (cost >= 6) - (cost <= 2);
+	}
+	puts(lead >= 2 ? "The fault shows." : lead <= -2 ? "The fault does not show." : "Cannot tell.");
+	return lead >= 2 ? 1 : lead <= -2 ? 0 : 2;
+}
