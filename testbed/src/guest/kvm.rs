@@ -6,6 +6,10 @@ use std::path::Path;
 
 use trial::Error;
 
+const EMULATED: &str = "Emulated:";
+const WHAT_HOLDS: &str =
+    "Page-cache counts and disk-bound throughput hold; CPU-bound times do not.";
+
 /// Why a guest's CPU is emulated.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum NoKvm {
@@ -84,10 +88,15 @@ impl NoKvm {
 
     /// What a reader of the results must know first.
     pub(crate) fn notice(&self) -> String {
-        format!(
-            "Emulated: {self}; {}. Page-cache counts and disk-bound throughput hold; CPU-bound times do not.",
-            self.remedy()
-        )
+        format!("{EMULATED} {self}; {}. {WHAT_HOLDS}", self.remedy())
+    }
+
+    /// A notice as a run keeps it, to be resumed by. The reason for emulation has no bearing on that.
+    pub(crate) fn without_reason(notice: &str) -> String {
+        match notice.starts_with(EMULATED) {
+            true => format!("{EMULATED} this machine has no working KVM. {WHAT_HOLDS}"),
+            false => notice.into(),
+        }
     }
 
     /// Fails if the target's `kvm` demands it.

@@ -7,6 +7,7 @@ use trial::units::Rate;
 use trial::{Context, Result};
 
 use super::Runner;
+use crate::guest::NoKvm;
 use crate::spec::Disk;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +43,10 @@ pub(crate) struct Settled {
 }
 
 impl Runner<'_> {
+    fn shortfalls(&self) -> Vec<String> {
+        self.notices.iter().map(|notice| NoKvm::without_reason(notice)).collect()
+    }
+
     /// The runs of this experiment, the latest first.
     pub(super) fn own_runs(&self) -> Result<Vec<Run>> {
         let identity = self.context.experiment.identity();
@@ -60,7 +65,7 @@ impl Runner<'_> {
             serde_json::from_str(&run.about.plan).ok().map(|settled| (run, settled))
         });
         Ok(runs
-            .filter(|(_, settled): &(Run, Settled)| settled.shortfalls == self.notices)
+            .filter(|(_, settled): &(Run, Settled)| settled.shortfalls == self.shortfalls())
             .collect())
     }
 
@@ -120,7 +125,7 @@ impl Runner<'_> {
         let settled = Settled {
             purpose: purpose.into(),
             labels,
-            shortfalls: self.notices.clone(),
+            shortfalls: self.shortfalls(),
             rates,
             disk: self.sized_disk,
             checkpoint: None,
