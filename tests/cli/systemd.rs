@@ -26,7 +26,11 @@ fn experiment(seconds: u32, target: &str) -> String {
 #[ignore = "needs QEMU and the Debian guest"]
 fn limits_hold_for_root_and_for_a_user_and_on_two_disks_and_oomd_is_named() {
     let debian = Debian::new();
-    debian.0.write("srv/e.toml", experiment(3, "kind = 'local'; memory = '16M'; disk.iops = 15"));
+    // With these, both evictions and goodput lie well inside what `assert_limits_held` asks.
+    for (name, iops) in [("two-disks", 15), ("e", 22)] {
+        let target = format!("kind = 'local'; memory = '16M'; disk.iops = {iops}");
+        debian.0.write(&format!("srv/{name}.toml"), experiment(3, &target));
+    }
     debian
         .0
         .write("srv/tight.toml", experiment(60, "kind = 'local'; memory = '8M'; disk.iops = 50"));
@@ -35,8 +39,8 @@ fn limits_hold_for_root_and_for_a_user_and_on_two_disks_and_oomd_is_named() {
         &format!(
             r"
             mkfs.btrfs -q --data raid0 /dev/vdb /dev/vdc; mount /dev/vdb /mnt
-            (until grep -h riops $(find /sys/fs/cgroup -path '*/coldserve-*/io.max') /dev/null | grep -c riops=15 >out/throttled; do sleep 1; done) &
-            step root root run e.toml --json --work-dir /mnt --store out/root.db
+            (until grep -h riops $(find /sys/fs/cgroup -path '*/coldserve-*/io.max') /dev/null | grep -c riops=15 | tee out/throttled | grep -x 2; do sleep 1; done) &
+            step root root run two-disks.toml --json --work-dir /mnt --store out/root.db
             cat /sys/fs/btrfs/*-*/bdi/read_ahead_kb >out/read-ahead
             step user doctor doctor --json
             step user refused run e.toml
@@ -54,7 +58,9 @@ fn limits_hold_for_root_and_for_a_user_and_on_two_disks_and_oomd_is_named() {
     for who in ["root", "user"] {
         let result = debian.step(who, ON_TIME_OR_NOT).json();
         assert!(!codes(&result["notes"]).contains(&"no-memory-pressure"), "{result}");
-        assert_limits_held(&metrics_in(&debian.0, &format!("out/{who}.db")), 400.0);
+        let trial = metrics_in(&debian.0, &format!("out/{who}.db"));
+        println!("{who}: {trial:?}");
+        assert_limits_held(&trial, 400.0);
     }
     assert_eq!(debian.read("throttled"), "2\n");
     let facts = debian.0.facts_in("out/root.db");
