@@ -50,22 +50,6 @@ fn a_kernel_boots_from_an_rpm_an_arch_package_its_modules_folder_and_a_vmlinux()
 }
 
 #[test]
-#[ignore = "needs QEMU, a kernel and btrfs-progs"]
-fn a_program_from_tmp_comes_along_and_btrfs_gets_the_read_ahead_that_was_set() {
-    let (sandbox, tmp) = (Sandbox::new(), tempfile::tempdir_in("/tmp").unwrap());
-    let cat = tmp.path().join("cat").display().to_string();
-    sandbox.shell(&format!("cp /bin/cat {cat}"));
-    let keys = format!(
-        "{ROOMY}; filesystem = 'btrfs'; programs = ['{cat}']; set.'/sys/block/vda/queue/read_ahead_kb' = 64; \
-         before_trial = '[ $({cat} /sys/fs/btrfs/*/bdi/read_ahead_kb) = 64 ]'"
-    );
-    write_experiment(&sandbox, "5M", BRIEFLY, &[&keys]);
-    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
-    assert_eq!(result["trials"]["failed"], 0, "{result}");
-    assert_eq!(sandbox.facts_in("coldserve.db")["disk.read_ahead_kb"], "64");
-}
-
-#[test]
 #[ignore = "needs QEMU and a kernel"]
 fn a_named_qemu_is_used_and_its_warning_hides_no_cause() {
     let sandbox = Sandbox::launched_by("env COLDSERVE_QEMU=./qemu-kvm");

@@ -97,16 +97,18 @@ fn control_groups_of_version_2_hold() {
 
 #[test]
 #[ignore = "needs QEMU, a kernel, nginx, xfsprogs and btrfs-progs"]
-fn other_file_systems_and_programs_come_along() {
-    let sandbox = Sandbox::new();
+fn other_file_systems_with_their_read_ahead_and_programs_even_from_tmp_come_along() {
+    let (sandbox, tmp) = (Sandbox::new(), tempfile::tempdir_in("/tmp").unwrap());
+    let cat = tmp.path().join("cat").display().to_string();
+    sandbox.shell(&format!("cp /bin/cat {cat}"));
+    let btrfs = format!(
+        "{ROOMY}; filesystem = 'btrfs'; cpus = 2; programs = ['{cat}']; \
+         set.'/sys/block/vda/queue/read_ahead_kb' = 64; \
+         before_trial = '[ $({cat} /sys/fs/btrfs/*/bdi/read_ahead_kb) = 64 ]'"
+    );
     let xfs =
         format!("{ROOMY}; filesystem = 'xfs'; programs = ['nginx']; append = 'mitigatons=off'");
-    write_experiment(
-        &sandbox,
-        "10M",
-        BRIEFLY,
-        &[&xfs, &format!("{ROOMY}; filesystem = 'btrfs'; cpus = 2")],
-    );
+    write_experiment(&sandbox, "10M", BRIEFLY, &[&xfs, &btrfs]);
     let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
     assert_eq!(result["trials"]["failed"], 0, "{result}");
     assert!(codes(&result["notes"]).contains(&"unknown-boot-argument"), "{result}");
@@ -114,8 +116,9 @@ fn other_file_systems_and_programs_come_along() {
     let [xfs, btrfs] = [0, 1].map(|place| result["results"][place]["label"].as_str().unwrap());
     let comparison = sandbox.run(&format!("compare {xfs} {btrfs} --json"), &[1]).json();
     let differences = comparison["environment"].as_array().unwrap();
-    let differs = |key: &str| differences.iter().any(|difference| difference["key"] == key);
-    assert!(differs("guest.file system") && !differs("guest.kernel"), "{differences:?}");
+    let of = |key: &str| differences.iter().find(|difference| difference["key"] == key);
+    assert!(of("guest.file system").is_some() && of("guest.kernel").is_none(), "{differences:?}");
+    assert_eq!(of("disk.read_ahead_kb").unwrap()["values"][1], "64");
 }
 
 #[test]

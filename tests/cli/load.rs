@@ -1,12 +1,10 @@
 use std::io::Write;
-use std::process::Command;
 use std::sync::mpsc::channel;
 
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::support::mock::{self, EMPTY_REPLY};
-use crate::support::nginx::Nginx;
 use crate::support::process::{self, is_sending};
 use crate::support::{ON_TIME_OR_NOT, Running, Sandbox, codes, wait_until};
 
@@ -223,27 +221,4 @@ fn bad_usage_exits_2_with_the_cause() {
     ] {
         sandbox.run(arguments, &[2]).complains(cause);
     }
-}
-
-#[test]
-#[ignore = "needs nginx"]
-fn nginx_logs_exactly_the_requests_that_were_counted() {
-    let sandbox = Sandbox::new();
-    sandbox.run("fileset create files --size 20M", &[0]);
-    let nginx = Nginx::start(Command::new("nginx"), &sandbox.path(""), "access.log");
-    let (mut requests, mut bytes) = (0, 0);
-    for pace in ["-R 5k -d 1s", "-d 500ms", "-R 2k -d 2s --arrivals poisson --sessions -t 2"] {
-        let report = sandbox
-            .run(&format!("load {} --fileset files {pace} --json", nginx.url), ON_TIME_OR_NOT)
-            .json();
-        assert_eq!(count(&report, "scheduled"), count(&report, "ok"));
-        requests += count(&report, "ok");
-        bytes += report["body_bytes"].as_u64().unwrap();
-    }
-    // nginx writes a line just after it sends the reply.
-    let whole = |log: &String| log.lines().count() as u64 >= requests && log.ends_with('\n');
-    let log = wait_until(|| std::fs::read_to_string(sandbox.path("access.log")).ok().filter(whole));
-    let sizes: Vec<u64> =
-        log.lines().map(|line| line.split(' ').nth(9).unwrap().parse().unwrap()).collect();
-    assert_eq!((sizes.len() as u64, sizes.iter().sum::<u64>()), (requests, bytes));
 }

@@ -223,9 +223,13 @@ fn nginx_logs_what_was_counted_under_every_protocol_across_its_cap_and_reloads()
             directives,
         );
         let (mut requests, mut bytes) = (0, 0);
-        for pace in
-            ["-R 2k -d 1s", "-n 3000 -c 4", "-R 500 -d 1s --arrivals poisson --sessions -t 2"]
-        {
+        // The kernel discards bodies that are not verified, and their bytes must count too.
+        for pace in [
+            "-R 2k -d 1s --verify all",
+            "-n 3000 -c 4 --verify all",
+            "-R 500 -d 1s --arrivals poisson --sessions -t 2 --verify all",
+            "-d 400ms",
+        ] {
             let pace =
                 if option == "--http2" { format!("{pace} --streams 20") } else { pace.into() };
             let report = std::thread::scope(|scope| {
@@ -233,10 +237,7 @@ fn nginx_logs_what_was_counted_under_every_protocol_across_its_cap_and_reloads()
                     std::thread::sleep(Duration::from_millis(300));
                     kill(Pid::from_raw(nginx.process.id() as i32), Signal::SIGHUP).unwrap();
                 });
-                all_ok(
-                    &sandbox,
-                    &format!("{} --fileset files --verify all {option} {pace}", nginx.url),
-                )
+                all_ok(&sandbox, &format!("{} --fileset files {option} {pace}", nginx.url))
             });
             requests += report["requests"]["ok"].as_u64().unwrap();
             bytes += report["body_bytes"].as_u64().unwrap();
