@@ -114,7 +114,10 @@ impl ServerProcess {
                 .limits
                 .memory
                 .map_or(String::new(), |limit| format!(" under the limit of {limit}"));
-            return Error::subject(format!("the server was killed for lack of memory{limit}"));
+            return Error::subject(format!(
+                "the server was killed for lack of memory{limit}; unless overload is meant, \
+                 give it more, or cap its connections"
+            ));
         }
         let logged =
             self.home.last_logged().map_or(String::new(), |line| format!("; it logged {line}"));
