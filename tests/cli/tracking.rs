@@ -121,11 +121,14 @@ fn source_without_a_history_builds_with_its_patches() {
     sandbox.shell(
         r"mkdir -p linux-1 deb/DEBIAN deb/usr/src; mv Makefile linux-1; echo plain >linux-1/said; echo '/*' >linux-1/.gitignore
         tar -caf deb/usr/src/linux-source-1.tar.xz linux-1; tar -C linux-1 -czf flat.tgz .; tar -cf other.tar p.patch
-        printf 'Package: s\nVersion: 1\nArchitecture: all\nMaintainer: t\nDescription: s\n' >deb/DEBIAN/control; dpkg-deb -b deb s.deb",
+        printf 'Package: s\nVersion: 1\nArchitecture: all\nMaintainer: t\nDescription: s\n' >deb/DEBIAN/control; dpkg-deb -b deb s.deb
+        sed 's/$/\r/' p.patch >mailed.patch; touch linux-1/MAINTAINERS; git init --quiet",
     );
     for (keys, code, said) in [
         ("source = 'flat.tgz'", 1, "error: plain"),
         ("source = 's.deb', patches = ['p.patch']", 1, "error: patched"),
+        ("source = 's.deb', patches = ['mailed.patch']", 1, "its lines end in CR LF"),
+        ("source = 'linux-1'", 2, "is source without a repository"),
         ("source = 'other.tar'", 2, "it has no Makefile"),
         ("source = 'p.patch'", 2, "is not a kernel's source"),
         ("source = 'apt:-o'", 2, "is not a package name"),

@@ -25,7 +25,8 @@ pub(super) fn repository(archive: &Path, artifacts: &Artifacts) -> Result<PathBu
                 Error::environment(format!("no room to unpack {}", archive.display()))
             }
             _ => Error::input(format!(
-                "{} is not a kernel's source ({cause}); name a git repository, a tar archive or a linux-source package",
+                "{} is not a kernel's source ({cause}); name a git repository, a tar archive or a linux-source package, \
+                 and fetch it again if it was cut short",
                 archive.display()
             )),
         })?;

@@ -172,8 +172,10 @@ impl Build {
         run(&["read-tree", "--reset", "-u"], Path::new(commit))?;
         for patch in &self.patches {
             let misfit = |error| {
+                let has_cr = std::fs::read(patch).is_ok_and(|text| text.ends_with(b"\r\n"));
+                let remedy = if has_cr { "; its lines end in CR LF, so try dos2unix" } else { "" };
                 Error::subject(format!(
-                    "{} does not apply to {commit:.12}: {error}",
+                    "{} does not apply to {commit:.12}: {error}{remedy}",
                     patch.display()
                 ))
             };

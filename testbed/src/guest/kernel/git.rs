@@ -33,6 +33,13 @@ impl<'s> Repository<'s> {
             Some(package) => apt::download(package, artifacts)?.remove(0),
             None => location.into(),
         };
+        // git would take a repository further up for this tree's own, and build something else.
+        if path.join("MAINTAINERS").exists() && !path.join(".git").exists() {
+            return Err(Error::input(format!(
+                "{location} is source without a repository; name a tar archive of it, \
+                 or build it there and name the folder as the kernel"
+            )));
+        }
         if path.exists() {
             let folder = if path.is_dir() { path } else { archive::repository(&path, artifacts)? };
             return Ok(Self { folder, stop: artifacts.stop });
