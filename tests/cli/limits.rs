@@ -75,6 +75,24 @@ fn too_much_memory_is_invalid_and_too_little_fails() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_window_too_gentle_to_evict_is_judged_by_the_load_after_it() {
+    for (size, memory, has_pressure) in [("100M", "16M", true), ("5M", "128M", false)] {
+        let sandbox = Sandbox::new();
+        let gentle = "[2], duration = '1s', flat_out = '1s'";
+        sandbox
+            .write("e.toml", experiment(size, memory).replace("[3000], duration = '3s'", gentle));
+        let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
+        assert_eq!(result["trials"]["failed"], 0, "{result}");
+        assert_eq!(
+            codes(&result["notes"]).contains(&"no-memory-pressure"),
+            !has_pressure,
+            "{result}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
 fn an_overloaded_thread_server_gives_a_result_beside_other_work() {
     let sandbox = Sandbox::new();
     let target = "[[target]]\nkind = 'local'\nmemory = '24MiB'\ndisk.iops = 50";

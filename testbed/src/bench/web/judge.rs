@@ -4,7 +4,6 @@ use loadgen::{Failure, Outcome, Report};
 use trial::units::{figure, rounded_size};
 use trial::{Finding, Measurement, Warning, codes, environment, metrics};
 
-use super::pressure;
 use super::window::Window;
 use crate::spec::counters::{Counter, Readings};
 
@@ -31,7 +30,6 @@ pub(super) fn window(
         measurement.warn(doubt);
     }
     if expects_pressure {
-        pressure::judge(readings, measurement);
         measurement.warnings.extend(cache_taken(readings).filter(|_| !is_meant_to_write));
     }
     measurement.warnings.extend(host_busy(measurement));

@@ -9,14 +9,23 @@ use crate::spec::counters::{Counter, Readings};
 const LEAST_EVICTED_PER_READ: f64 = 0.1;
 /// What a group loses while further below its limit than this, something else took.
 const LEAST_LIMIT_USED: f64 = 0.75;
+/// Reclaim works in batches, and reads of less than this can fall between two.
+const LEAST_TELLING_KIB: f64 = 2048.0;
+
+fn read_kib(readings: &Readings) -> Option<f64> {
+    readings.growth(Counter::ServerBlocksIn).or(readings.growth(Counter::BlocksIn))
+}
+
+pub(super) fn read_too_little_to_tell(readings: &Readings) -> bool {
+    read_kib(readings).is_some_and(|kib| kib < LEAST_TELLING_KIB)
+}
 
 pub(super) fn judge(readings: &Readings, measurement: &mut Measurement) {
     let mut invalidate = |message: String, remedy: &str| {
         measurement.warn(Warning::invalidating(codes::NO_MEMORY_PRESSURE, message, remedy));
     };
-    let read_kib = readings.growth(Counter::ServerBlocksIn).or(readings.growth(Counter::BlocksIn));
     let evicted = readings.growth(Counter::EvictedPages).zip(readings.peak(Counter::PageBytes));
-    let Some((read_kib, (evicted_pages, page_bytes))) = read_kib.zip(evicted) else {
+    let Some((read_kib, (evicted_pages, page_bytes))) = read_kib(readings).zip(evicted) else {
         return invalidate(
             "the kernel does not count disk reads or evictions, so pressure cannot be shown".into(),
             "build it with VM_EVENT_COUNTERS, or set `pressure = false`",

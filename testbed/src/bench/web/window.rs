@@ -9,7 +9,7 @@ use trial::metrics::Role;
 use trial::{Error, ErrorKind, Measurement, Result, metrics};
 
 use super::kernel_tls::KernelTls;
-use super::{capacity, judge, recovery, writes};
+use super::{capacity, judge, pressure, recovery, writes};
 use crate::agent::Call;
 use crate::agent::requests::*;
 use crate::bench::Next;
@@ -61,6 +61,13 @@ impl WebTrial<'_> {
             return Err(loss);
         }
         self.record(&window, measurement);
+        // A gentle window may show no eviction from a full cache; the load after it then has to.
+        let defers = self.flat_out.is_some()
+            && window.trace.is_none()
+            && pressure::read_too_little_to_tell(&window.readings);
+        if self.outline.expects_pressure && !defers {
+            pressure::judge(&window.readings, measurement);
+        }
         judge::window(&window, self.outline.expects_pressure, self.writes(), measurement);
         if let Some(trace) = window.trace {
             // Tracing costs time, so only what it saw is kept.
@@ -76,7 +83,13 @@ impl WebTrial<'_> {
             judge::against_lru(measurement, window.report.duration_s, self.writes());
         }
         self.load.drift.into_iter().for_each(|drift| recovery::record(drift, measurement));
-        self.flat_out.map_or(Ok(()), |load| self.measure_capacity(load, &window, host, measurement))
+        if let Some(load) = self.flat_out {
+            let readings = self.measure_capacity(load, &window, host, measurement)?;
+            if self.outline.expects_pressure && defers {
+                pressure::judge(&readings, measurement);
+            }
+        }
+        Ok(())
     }
 
     /// It goes on from the state that the window left.
@@ -86,7 +99,7 @@ impl WebTrial<'_> {
         &Window { server, address, .. }: &Window,
         host: &mut dyn Host,
         measurement: &mut Measurement,
-    ) -> Result<()> {
+    ) -> Result<Readings> {
         let (agent, generator) = (host.server_agent(), host.generator_agent());
         let mut aimed = self.aimed(load, address);
         aimed.threads = self.threads.unwrap_or(host.generator_threads());
@@ -95,9 +108,10 @@ impl WebTrial<'_> {
         let sampler = agent.call(StartSampling { server, window: length(load) })?;
         let report =
             generator.call_watching(request, length(load) + load.timeout.0, Some(&*agent))?;
-        capacity::record(&report, &agent.call(FinishSampling { sampler })?, measurement);
+        let readings = agent.call(FinishSampling { sampler })?;
+        capacity::record(&report, &readings, measurement);
         // If the server died, that is the cause to tell.
-        agent.call(ServerStats { server }).map(drop)
+        agent.call(ServerStats { server }).map(|_| readings)
     }
 
     fn writes(&self) -> bool {
