@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use crate::guest::write_experiment;
 use crate::load::count;
@@ -228,7 +229,9 @@ fn outside_servers_run_under_the_same_limits_and_counters() {
             .replace(", 'lighttpd', 'apache'", ""),
     );
     let run = sandbox.start("run e.toml");
-    let family = wait_until(|| Some(run.family()).filter(|family| family.len() == 6));
+    let is_worker = |id: &&Pid| process::arguments(**id).concat().starts_with("nginx: worker");
+    let has_both_workers = |family: &Vec<Pid>| family.iter().filter(is_worker).count() == 2;
+    let family = wait_until(|| Some(run.family()).filter(has_both_workers));
     run.signal(Signal::SIGKILL);
     wait_until_gone(&family);
 }
