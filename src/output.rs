@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Write};
 use analysis::Table;
 use comfy_table::CellAlignment;
 use serde::Serialize;
-use trial::{Context, Result, Understood, Warning};
+use trial::{Context, Result, Understood, Warning, redact};
 
 /// The version of every JSON document's layout. Keys are added without changing it.
 const JSON_FORMAT: u32 = 1;
@@ -64,9 +64,10 @@ fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
 }
 
+/// Standard error often ends up in a CI job's log, so it is redacted.
 pub(crate) fn tell(message: impl Display) {
     // With standard error gone there is no one left to tell.
-    let _ = writeln!(io::stderr(), "{}", printable(&message.to_string()));
+    let _ = writeln!(io::stderr(), "{}", printable(&redact::text(&message.to_string())));
 }
 
 pub(crate) fn tell_understood(understood: &Understood) {

@@ -2,12 +2,12 @@ use std::sync::{Arc, OnceLock};
 
 use trial::Result;
 
-use crate::{Content, Recipe, Sampler};
+use crate::{Content, Recipe, Sampler, Url};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct File {
-    /// Relative to the set's folder, and safe in a URL as it is.
+    /// Relative to the set's folder.
     pub path: String,
     pub size: u64,
     /// How often it is asked for, relative to the others.
@@ -58,6 +58,15 @@ impl Catalog {
 
     pub fn path(&self, file: usize) -> String {
         self.recipe.path(file)
+    }
+
+    pub fn url(&self, file: usize) -> Url {
+        self.recipe.urls().map_or_else(|| Url::new("", &self.path(file)), |urls| urls[file].clone())
+    }
+
+    /// The path of its URL, without the first slash. For a numbered file, this is cheaper than [`Self::url`].
+    pub fn target(&self, file: usize) -> String {
+        self.recipe.urls().map_or_else(|| self.path(file), |urls| urls[file].target())
     }
 
     pub fn content(&self, file: usize) -> Content {

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use trial::units::{Share, Size};
 use trial::{Error, Result, Understood};
 
-use crate::access_log::Selection;
+use crate::access_log::{Keep, Selection};
 use crate::recipe::{self, Drawn, LARGEST_SET, Shape};
-use crate::{AccessLog, Favour, Lines, Popularity, Preset, Recipe, Sizes};
+use crate::{AccessLog, Favour, Lines, Popularity, Preset, Recipe, Sizes, Url, url};
 
 const LARGEST_TABLE: u64 = 256 << 20;
 /// Unless it is told otherwise, a heavy tail ends at this share of the total, so that one file
@@ -51,6 +51,15 @@ impl Design {
 
     /// The recipe, and what was made of the table or log.
     pub fn read(&self, seed: u64) -> Result<(Recipe, Understood)> {
+        self.read_keeping(seed, Keep::Nothing)
+    }
+
+    /// The same, but a log's files keep their URLs.
+    pub fn read_with_urls(&self, seed: u64) -> Result<(Recipe, Understood)> {
+        self.read_keeping(seed, Keep::Urls)
+    }
+
+    fn read_keeping(&self, seed: u64, keep: Keep) -> Result<(Recipe, Understood)> {
         self.check()?;
         let (shape, understood) = match (self.sizes, &self.table, &self.log_paths()[..]) {
             (Some(sizes), ..) => (Shape::Drawn(self.drawn(sizes)), Understood::default()),
@@ -61,13 +70,13 @@ impl Design {
                 if let Some(largest) = self.largest {
                     recipe::drop_larger(&mut rows, largest, &mut understood)?;
                 }
-                (self.listed(rows, lines, None)?, understood)
+                (self.listed(rows, lines, None, Vec::new())?, understood)
             }
             (.., logs @ [_, ..]) => {
                 let selection = self.selection();
-                let log = AccessLog::select(logs, &selection, false)?;
+                let log = AccessLog::select(logs, &selection, keep)?;
                 let selection = Some(selection).filter(|one| *one != Selection::default());
-                (self.listed(log.rows, log.lines, selection)?, log.understood)
+                (self.listed(log.rows, log.lines, selection, log.urls)?, log.understood)
             }
             _ => {
                 let size = self.size.ok_or_else(|| Error::input("`size` is missing; add it"))?;
@@ -135,8 +144,15 @@ impl Design {
         mut rows: Vec<recipe::Row>,
         lines: Lines,
         selection: Option<Selection>,
+        urls: Vec<Url>,
     ) -> Result<Shape> {
         self.size.map(|total| recipe::scale(&mut rows, total)).transpose()?;
-        Ok(Shape::Listed { rows: rows.into(), scaled_to: self.size, lines, selection })
+        recipe::check_rows(&rows, None)?;
+        // A cache trace has none.
+        let urls = (urls.len() == rows.len()).then(|| {
+            let counts = rows.iter().map(|row| row.count);
+            url::with_distinct_files(&Vec::from_iter(urls.into_iter().zip(counts))).into()
+        });
+        Ok(Shape::Listed { rows: rows.into(), scaled_to: self.size, lines, selection, urls })
     }
 }

@@ -15,6 +15,7 @@ mod recipe;
 mod residency;
 mod sampler;
 mod sys;
+mod url;
 
 pub use access_log::{AccessLog, Lines, Logs, Visits};
 pub use catalog::{Catalog, File, SIZE_CLASSES, size_class};
@@ -27,3 +28,4 @@ pub use random::Random;
 pub use recipe::{Favour, Popularity, Preset, Recipe, Sizes};
 pub use residency::{Residency, drop_from_cache};
 pub use sampler::Sampler;
+pub use url::Url;

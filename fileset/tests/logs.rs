@@ -165,7 +165,7 @@ fn what_was_understood_names_every_column_and_where_reading_stopped() {
     let note = &read(&log, None).unwrap().understood.notes[0];
     let [place, line, caret] = note.lines().collect::<Vec<_>>()[..] else { panic!("{note}") };
     assert!(place.contains("line 2, column 62") && place.contains("expected the status"), "{note}");
-    assert!(line[caret.len() - 1..].starts_with("OK"), "{note}");
+    assert!(line[caret.len() - 1..].starts_with("xx 0 "), "{note}");
 
     let table = read("url,bytes,colour\n/a,5,red\n/b,big,red\n", None).unwrap().understood;
     assert_eq!(

@@ -16,6 +16,8 @@ const NOT_IN_HTTP2: [&str; 4] = ["connection", "keep-alive", "proxy-connection",
 pub(crate) struct Heads<'a> {
     scheme: &'a str,
     host: &'a str,
+    /// Whether a header gave the host, which then holds for every request.
+    is_host_fixed: bool,
     fields: Vec<(String, &'a str)>,
     /// For HTTP/2.
     encoder: Option<Encoder>,
@@ -26,6 +28,7 @@ impl<'a> Heads<'a> {
         let mut heads = Self {
             scheme: url.uri.scheme_str().unwrap_or_default(),
             host: url.uri.authority().map_or("", |authority| authority.as_str()),
+            is_host_fixed: false,
             fields: Vec::new(),
             encoder: load.http2.then(Encoder::new),
         };
@@ -43,7 +46,7 @@ impl<'a> Heads<'a> {
                 own if own == "content-length" || own == "transfer-encoding" => {
                     return refuse("follows from the body");
                 }
-                host if host == "host" => heads.host = value.trim(),
+                host if host == "host" => (heads.host, heads.is_host_fixed) = (value.trim(), true),
                 _ if !load.http2 => heads.fields.push((name.into(), value.trim())),
                 name if NOT_IN_HTTP2.contains(&&*name) => return refuse("has no place in HTTP/2"),
                 name => heads.fields.push((name, value.trim())),
@@ -55,10 +58,11 @@ impl<'a> Heads<'a> {
     pub(crate) fn write(
         &mut self,
         method: &str,
-        target: &str,
+        (host, target): (Option<&str>, &str),
         body_bytes: Option<usize>,
         output: &mut Vec<u8>,
     ) -> io::Result<()> {
+        let host = host.filter(|_| !self.is_host_fixed).unwrap_or(self.host);
         let length = body_bytes.map(|bytes| bytes.to_string());
         let length_name = if self.encoder.is_some() { "content-length" } else { "Content-Length" };
         let fields = self.fields.iter().map(|(name, value)| (name.as_str(), *value));
@@ -67,13 +71,13 @@ impl<'a> Heads<'a> {
             let first = [
                 (":method", method),
                 (":scheme", self.scheme),
-                (":authority", self.host),
+                (":authority", host),
                 (":path", target),
             ];
             encoder.encode(&Vec::from_iter(first.into_iter().chain(fields)), output);
             return Ok(());
         }
-        write!(output, "{method} {target} HTTP/1.1\r\nHost: {}\r\n", self.host)?;
+        write!(output, "{method} {target} HTTP/1.1\r\nHost: {host}\r\n")?;
         fields.try_for_each(|(name, value)| write!(output, "{name}: {value}\r\n"))?;
         output.write_all(b"\r\n")
     }

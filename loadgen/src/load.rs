@@ -9,6 +9,7 @@ use trial::units::{Rate, Share, Span};
 use trial::{Error, Result};
 
 use crate::destination::Url;
+use crate::playlist::List;
 use crate::{Drift, Nanos, Playlist, Steps, TlsSettings, nanos};
 
 /// Far above what a machine can send, and low enough that merely counting a schedule keeps pace.
@@ -65,6 +66,10 @@ pub enum Order {
 pub struct Verify(pub(crate) f64);
 
 trial::serde_as_text!(Verify);
+
+impl Verify {
+    pub const NONE: Self = Self(0.0);
+}
 
 impl Default for Verify {
     /// Checking a body costs about three times as much as discarding it, so this adds about 3%.
@@ -260,12 +265,35 @@ impl Load {
             && self.order == Order::ByPopularity
     }
 
-    /// The name that TLS asks for: that of the Host header, or else of the URL.
-    pub fn server_name(&self) -> Result<String> {
+    /// The value of its Host header, if it has one.
+    pub fn host_header(&self) -> Option<&str> {
         let mut fields = self.headers.iter().filter_map(|header| header.split_once(':'));
-        let host = fields.rfind(|(name, _)| name.eq_ignore_ascii_case("host"));
-        let url = host.map_or(self.url.clone(), |(_, host)| format!("https://{}/", host.trim()));
+        fields.rfind(|(name, _)| name.eq_ignore_ascii_case("host")).map(|(_, host)| host.trim())
+    }
+
+    /// The name that TLS asks for: that of the Host header, of the file set's first host, or of the URL.
+    pub fn server_name(&self) -> Result<String> {
+        let of_a_file = || self.fileset.as_ref()?.urls()?.iter().find_map(fileset::Url::host);
+        let host = self.host_header().or_else(of_a_file);
+        let url = host.map_or(self.url.clone(), |host| format!("https://{host}/"));
         Url::parse(&url).map(|url| url.host)
+    }
+
+    /// Whether some request has a method with which a server changes its files.
+    pub fn changes_files(&self) -> bool {
+        let calls = self.playlist.iter().flat_map(|list| list.calls().unwrap_or_default());
+        let mut methods = calls.map(|call| &call.method).chain([&self.method]).flatten();
+        methods.any(|method| !["GET", "HEAD", "OPTIONS", "POST"].contains(&method.as_str()))
+    }
+
+    /// Leaves out the listed files for which `is_kept` is false, and their requests.
+    pub fn keep_files(&mut self, is_kept: &[bool]) {
+        self.fileset = self.fileset.take().map(|recipe| recipe.keeping(is_kept));
+        if let Some(Playlist(list)) = &mut self.playlist
+            && let List::Log(visits) = &**list
+        {
+            *list = List::Log(visits.keeping(is_kept)).into();
+        }
     }
 
     pub(crate) fn stream_cap(&self) -> usize {

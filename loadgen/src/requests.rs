@@ -66,25 +66,28 @@ impl Requests {
         let query = url.uri.query().map_or(String::new(), |query| format!("?{query}"));
         let folder = url.uri.path().trim_end_matches('/');
         let files = catalog.iter().flat_map(|catalog| {
-            let path = move |file| (format!("{folder}/{}", catalog.path(file)), file as u32);
+            let path = move |file| (format!("{folder}/{}", catalog.target(file)), file as u32);
             (0..catalog.sizes().len()).map(path)
         });
         let calls = load.playlist.as_ref().and_then(|playlist| playlist.calls());
 
         let (bytes, tail, all) = Default::default();
         let mut requests = Self { bytes, tail, all, catalog: catalog.cloned() };
-        if calls.is_none() && catalog.is_some() && load.body.is_none() && !load.http2 {
-            requests.add(usual, &query, &mut heads, None, NO_FILE)?;
+        let urls = catalog.and_then(|catalog| catalog.recipe().urls());
+        let end_alike = urls.is_none() && load.body.is_none() && !load.http2;
+        if calls.is_none() && catalog.is_some() && end_alike {
+            requests.add(usual, (None, &query), &mut heads, None, NO_FILE)?;
             requests.tail = std::mem::take(&mut requests.bytes).split_off(usual.len() + 1);
             requests.all.clear();
         }
         let is_list_of_urls = load.playlist.as_ref().is_some_and(Playlist::is_unordered);
-        let mut add = |method: Option<&str>, target: &str, body: Option<&[u8]>, file| {
+        let mut add = |method: Option<&str>, target: &str, body: Option<&[u8]>, file: u32| {
             // A list of URLs has no bodies of its own.
             let takes_it =
                 method.is_none_or(|method| is_list_of_urls && WITH_BODY.contains(&method));
             let body = body.or(load.body.as_deref().filter(|_| takes_it));
-            requests.add(method.unwrap_or(usual), target, &mut heads, body, file)
+            let host = urls.and_then(|urls| urls.get(file as usize)?.host());
+            requests.add(method.unwrap_or(usual), (host, target), &mut heads, body, file)
         };
         match calls {
             Some(calls) => {
@@ -120,7 +123,7 @@ impl Requests {
     fn add(
         &mut self,
         method: &str,
-        target: &str,
+        host_and_target: (Option<&str>, &str),
         heads: &mut Heads,
         body: Option<&[u8]>,
         file: u32,
@@ -128,7 +131,7 @@ impl Requests {
         let start = self.bytes.len();
         // Servers refuse these methods without a length, even with no body.
         let body = body.or(WITH_BODY.contains(&method).then_some(&[]));
-        heads.write(method, target, body.map(<[u8]>::len), &mut self.bytes)?;
+        heads.write(method, host_and_target, body.map(<[u8]>::len), &mut self.bytes)?;
         self.bytes.truncate(self.bytes.len() - self.tail.len());
         let body_start = self.bytes.len();
         self.bytes.extend(body.unwrap_or_default());

@@ -1,3 +1,6 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+
 use testbed::AgentMode;
 use trial::Result;
 
@@ -14,9 +17,17 @@ pub(crate) struct Arguments {
     leased: bool,
     #[arg(long)]
     relay: Option<u32>,
+    /// Runs the command that follows in the sandbox that this file describes, and serves no requests
+    #[arg(long, requires = "command")]
+    sandbox: Option<PathBuf>,
+    #[arg(last = true)]
+    command: Vec<OsString>,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
+    if let Some(sandbox) = &arguments.sandbox {
+        return testbed::run_in_sandbox(sandbox, &arguments.command).map(|()| Exit::Fine);
+    }
     let mut mode = AgentMode::default();
     (mode.limits, mode.delegated, mode.leased, mode.relay) =
         (arguments.limits, arguments.delegated, arguments.leased, arguments.relay);

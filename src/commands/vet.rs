@@ -17,7 +17,7 @@ const USUAL_TIME: Span = Span::from_millis(600_000);
 
 Examples:
   coldserve vet 'kernels/linux-image-6.1.*.deb' 'kernels/linux-image-6.12.*.deb'
-  coldserve vet old/vmlinuz new/vmlinuz --log access.log --config nginx.conf --tune
+  coldserve vet old/vmlinuz new/vmlinuz --log access.log --config /etc/nginx/nginx.conf --tune
   coldserve vet vmlinuz vmlinuz --new-set /sys/kernel/mm/lru_gen/enabled=y")]
 pub(crate) struct Arguments {
     /// The kernel that runs now: running, an image, a build tree, a package or apt:PACKAGE; or a FreeBSD disk image
@@ -32,9 +32,18 @@ pub(crate) struct Arguments {
     more_logs: Vec<PathBuf>,
     #[arg(long, value_name = "FORMAT", requires = "log", help = LOG_FORMAT_HELP)]
     log_format: Option<String>,
-    /// Serve with nginx and this configuration, which has {address}, {port} and {folder} in it
+    /// Serve with this configuration of nginx, Apache or lighttpd, as it is
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// The server that the configuration is for [default: by its directives]
+    #[arg(long, value_name = "NAME", requires = "config", value_parser = ["nginx", "apache", "lighttpd"])]
+    server: Option<String>,
+    /// The site to ask for [default: the log's hosts, or the configuration's only site]
+    #[arg(long, value_name = "NAME", requires = "config")]
+    host: Option<String>,
+    /// The port that takes the load [default: the one that sends the files]
+    #[arg(long, requires = "config")]
+    port: Option<u16>,
     /// Stop by then, sure or not [default: 10m, or 20m with --tune]
     #[arg(long, value_name = "T")]
     time: Option<Span>,
@@ -87,6 +96,8 @@ impl Arguments {
         proposal.traffic.logs = [&self.log[..], &self.more_logs].concat();
         proposal.traffic.log_format.clone_from(&self.log_format);
         proposal.traffic.config.clone_from(&self.config);
+        (proposal.traffic.server, proposal.traffic.host) = (self.server.clone(), self.host.clone());
+        proposal.traffic.port = self.port;
         proposal
     }
 }

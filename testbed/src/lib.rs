@@ -17,7 +17,7 @@ mod sys;
 mod target;
 mod wait;
 
-pub use agent::{AgentMode, run_agent, supervise};
+pub use agent::{AgentMode, run_agent, run_in_sandbox, supervise};
 pub use bench::{LoadSettings, Probe};
 pub use campaign::{
     Blame, Difference, Exploration, Explored, Plan, PlannedTarget, Progress, Proposal, Question,

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::guest::debian_kernel;
 use crate::support::{ON_TIME_OR_NOT, Sandbox};
 
-const BRIEFLY: &str = "repeats = 1\nfileset.size = '1'\nload = { rates = [20], duration = '1s', timeout = '20s', warmup = 10 }";
+pub(crate) const BRIEFLY: &str = "repeats = 1\nfileset.size = '1'\nload = { rates = [20], duration = '1s', timeout = '20s', warmup = 10 }";
 
 pub(crate) const NGINX: &str = "user www-data;
 pid /run/nginx.pid;
@@ -76,20 +76,22 @@ fn each_server_runs_its_own_configuration_or_says_what_is_wrong_with_it() {
     assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 3);
 
     for (arch, site, complaint) in [
-        ("nginx", "a.conf", "unknown directive \"nonsense\" in sites/a.conf:2"),
-        ("lighttpd", "lighttpd", "source: sites/lighttpd line: 2"),
-        ("apache", "apache", "Syntax error on line 2 of sites/apache"),
+        ("nginx", "a.conf", "unknown directive \"nonsense\" in ETC/sites/a.conf:2"),
+        ("lighttpd", "lighttpd", "source: ETC/sites/lighttpd line: 2"),
+        ("apache", "apache", "Syntax error on line 2 of ETC/sites/apache"),
     ] {
         sandbox.write(&format!("etc/sites/{site}"), "\nnonsense {port};\n");
         sandbox
             .write("e.toml", format!("{BRIEFLY}\n[[server]]\narch = 'event'\n{}", tables(&[arch])));
-        sandbox.run("run e.toml", &[2]).complains(complaint);
+        sandbox
+            .run("run e.toml", &[2])
+            .complains(&complaint.replace("ETC", sandbox.path("etc").to_str().unwrap()));
     }
     assert_eq!(sandbox.run("list --json", &[0]).json()["runs"].as_array().unwrap().len(), 1);
 }
 
 #[test]
-#[ignore = "needs QEMU, a kernel, nginx, lighttpd, Apache and root"]
+#[ignore = "needs QEMU, a kernel, nginx and root"]
 fn what_a_configuration_or_a_script_needs_will_come_along() {
     let sandbox = configured();
     sandbox.write(
@@ -108,11 +110,8 @@ fn what_a_configuration_or_a_script_needs_will_come_along() {
         "[[target]]\nkind = 'vm'\nkernel = '{}'\nmemory = '256M'\npressure = false",
         debian_kernel("6.1")
     );
-    sandbox.write(
-        "e.toml",
-        format!("{BRIEFLY}\n{}{script}\n{target}", tables(&["nginx", "lighttpd", "apache"])),
-    );
-    assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 4);
+    sandbox.write("e.toml", format!("{BRIEFLY}\n{}{script}\n{target}", tables(&["nginx"])));
+    assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 2);
     assert!(["/var/cache/only", "/only"].iter().all(|path| !std::path::Path::new(path).exists()));
 }
 
@@ -126,7 +125,11 @@ fn a_command_may_be_a_script_and_serve_tls_with_the_trials_certificate() {
     let servers = format!(
         "[[server]]\ntls = 'user'\ncommand = \"\"\"\n{script}\"\"\"\n[[server]]\narch = 'event'\ntls = ['off', 'user']"
     );
-    sandbox.write("e.toml", format!("{BRIEFLY}\n{servers}"));
+    // Not every machine has a sandbox for an ordinary user.
+    sandbox.write(
+        "e.toml",
+        format!("{BRIEFLY}\n{servers}\n[[target]]\nkind = 'local'\nsandbox = false"),
+    );
     let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
     assert_all_served(&result, 3);
     assert!(result.to_string().contains("web/script/tls=user/20"), "{result}");

@@ -186,6 +186,24 @@ fn a_configuration_will_come_along_with_an_agent_and_without_and_leave_no_copy()
     // A configuration cannot name a folder as odd as the other tests'.
     let target = |keys| target(keys).replace("-a 'b' $(c)", "plain");
     let without = target("label = 'without'; agent = false");
+    sandbox.write("e.toml", format!("{work}{without}"));
+    sandbox.run("run e.toml", &[3]).complains("`sandbox = false`");
+    sandbox.write("sites/b.conf", "server { listen 8088; }");
+    sandbox.write("e.toml", format!("{work}{}", target("")));
+    sandbox.run("run e.toml", &[2]).complains("also listens on 0.0.0.0:8088");
+    std::fs::remove_file(sandbox.path("sites/b.conf")).unwrap();
+
+    // Without a sandbox, a configuration must keep to its own folder.
+    let temporary =
+        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|of| format!("{of}_temp_path t;"));
+    sandbox.write(
+        "nginx.conf",
+        format!(
+            "events {{}} http {{ access_log logs/a; {} include sites/*; }}",
+            temporary.concat()
+        ),
+    );
+    let without = without + "sandbox = false\n";
     sandbox.write("e.toml", format!("{work}{}{without}", target("label = 'with'")));
     crate::configs::assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 2);
     let copies = || {

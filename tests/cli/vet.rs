@@ -13,7 +13,8 @@ fn a_mistake_is_refused_before_any_guest_boots() {
         ("a b --new-set swappiness", "write it like vm.swappiness=10"),
         ("a b --log junk.log", "not a log line"),
         ("a b --log -", "each must be a file"),
-        ("a b --config nginx.conf", "there is no file nginx.conf"),
+        ("a b --config nginx.conf", "cannot read nginx.conf"),
+        ("a b --config junk.log", "--server nginx, apache or lighttpd"),
     ] {
         sandbox.run(&format!("vet {arguments}"), &[2]).complains(cause);
     }

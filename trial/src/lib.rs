@@ -13,6 +13,7 @@ mod measurement;
 mod metric;
 pub mod metrics;
 mod mistake;
+pub mod redact;
 pub mod sheet;
 mod text;
 mod understood;
@@ -55,8 +56,9 @@ impl Benchmark {
     /// The parameter that a sweep varies: requests offered a second.
     pub const RATE: &str = "rate";
 
-    pub fn new(name: impl Into<String>, parameters: Facts) -> Self {
-        Self { name: name.into(), parameters }
+    /// A command among the parameters is redacted, there and in the name.
+    pub fn new(name: impl Into<String>, mut parameters: Facts) -> Self {
+        Self { name: redact::facts_and_name(&mut parameters, name.into()), parameters }
     }
 
     /// A benchmark's name as text shows it. One that ends in the mean rate of some steps keeps

@@ -120,6 +120,15 @@ impl Measurement {
         }
     }
 
+    /// Changes the texts of its warnings and findings that may quote the user or a program.
+    pub(crate) fn reword(&mut self, change: impl Fn(&str) -> String) {
+        for warning in &mut self.warnings {
+            (warning.message, warning.reproduce) =
+                (change(&warning.message), warning.reproduce.as_deref().map(&change));
+        }
+        self.findings = self.warnings.iter().filter_map(Finding::from_warning).collect();
+    }
+
     pub fn warn(&mut self, warning: Warning) {
         self.findings.extend(Finding::from_warning(&warning));
         if warning.invalidates {

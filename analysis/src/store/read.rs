@@ -2,8 +2,10 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
 use rusqlite::{Connection, OptionalExtension, params};
+use trial::redact::{self, Secrets};
 use trial::{Benchmark, Error, Facts, Measurement, Metric, Result};
 
+use super::labels::id_of;
 use super::{RunId, Store, decode, from_json};
 use crate::Results;
 use crate::labels::starting_with;
@@ -35,13 +37,14 @@ impl Store {
         let query = format!("WITH counts AS (SELECT label, benchmark, max(count(*), iif(?3, max(repeat), 0)) AS count
                                      FROM trials JOIN runs ON runs.id = run
                                      WHERE run = ?1 AND NOT {IS_BISECTION} GROUP BY label, benchmark),
-                          own AS (SELECT benchmark FROM counts WHERE label = (SELECT id FROM labels WHERE name = ?2))
+                          own AS (SELECT benchmark FROM counts WHERE label = ?2)
                      SELECT name, parameters, max(count) FROM counts JOIN benchmarks ON benchmarks.id = benchmark
                      WHERE label IN (SELECT label FROM counts WHERE benchmark IN own) GROUP BY benchmark");
         let count = |row: &rusqlite::Row| {
             Ok((Benchmark::new(row.get::<_, String>(0)?, from_json(row, 1)?), row.get(2)?))
         };
-        let key = params![results.run, results.label, results.is_measured];
+        let key =
+            params![results.run, self.read(|db| id_of(db, &results.label))?, results.is_measured];
         self.read(|db| db.prepare_cached(&query)?.query_map(key, count)?.collect())
     }
 
@@ -103,35 +106,50 @@ impl Store {
     /// A trial's series, histograms, breakdowns and attachments.
     pub(crate) fn details(&self, repeat: &Repeat) -> Result<Measurement> {
         self.read(|db| {
-            let mut select = db.prepare_cached("SELECT document FROM details WHERE trial = ?")?;
-            select.query_row([repeat.id], |row| from_json(row, 0))
+            let mut select = db.prepare_cached(
+                "SELECT document, run FROM details JOIN trials ON id = trial WHERE trial = ?",
+            )?;
+            let (mut details, run) =
+                select.query_row([repeat.id], |row| Ok((from_json(row, 0)?, row.get(1)?)))?;
+            secrets_of(db, run).map(|secrets| secrets.redact(&mut details)).map(|()| details)
         })
     }
 
     /// The environment of the label's first trial in the run that got far enough to have one.
     pub(crate) fn environment(&self, results: &Results) -> Result<Facts> {
         let query = "SELECT facts FROM trials JOIN environments ON environments.id = environment
-                     WHERE run = ? AND label = (SELECT id FROM labels WHERE name = ?)
+                     WHERE run = ? AND label = ?
                        AND environment NOT IN (SELECT id FROM environments WHERE facts = '{}')
                      ORDER BY trials.id LIMIT 1";
-        let key = params![results.run, results.label];
-        Ok(self
+        let key = params![results.run, self.read(|db| id_of(db, &results.label))?];
+        let mut facts = self
             .read(|db| db.query_row(query, key, |row| from_json(row, 0)).optional())?
-            .unwrap_or_default())
+            .unwrap_or_default();
+        redact::facts(&mut facts);
+        Ok(facts)
     }
+}
+
+/// There are none, unless an earlier release stored the run.
+fn secrets_of(db: &Connection, run: RunId) -> rusqlite::Result<Secrets> {
+    let mut select = db.prepare_cached("SELECT experiment FROM runs WHERE id = ?")?;
+    Ok(select
+        .query_row([run], |row| Ok(Secrets::of(row.get_ref(0)?.as_str()?)))
+        .optional()?
+        .unwrap_or_default())
 }
 
 fn select_trials(db: &Connection, run: RunId, label: &str) -> rusqlite::Result<Vec<Repeats>> {
     let mut trials = db.prepare_cached(
         "SELECT trials.id, benchmark, repeat, status, cause, warnings, benchmarks.name, parameters
          FROM trials JOIN benchmarks ON benchmarks.id = benchmark
-         WHERE run = ? AND label = (SELECT id FROM labels WHERE name = ?) ORDER BY benchmark, repeat",
+         WHERE run = ? AND label = ? ORDER BY benchmark, repeat",
     )?;
     let mut samples = db.prepare_cached("SELECT metric, value FROM samples WHERE trial = ?")?;
     let mut kinds = HashMap::new();
-    let mut benchmarks = BTreeMap::<i64, Repeats>::new();
+    let (mut benchmarks, secrets) = (BTreeMap::<i64, Repeats>::new(), secrets_of(db, run)?);
 
-    let mut rows = trials.query(params![run, label])?;
+    let mut rows = trials.query(params![run, id_of(db, label)?])?;
     while let Some(row) = rows.next()? {
         let mut repeat =
             Repeat { id: row.get(0)?, number: row.get(2)?, measurement: Measurement::default() };
@@ -141,6 +159,7 @@ fn select_trials(db: &Connection, run: RunId, label: &str) -> rusqlite::Result<V
         }
         measurement.status = decode(row, 3, str::parse)?;
         measurement.cause = row.get(4)?;
+        secrets.redact(measurement);
         for sample in samples.query_map([repeat.id], |row| Ok((row.get(0)?, row.get(1)?)))? {
             let (kind, value) = sample?;
             let (name, metric) = match kinds.entry(kind) {
@@ -158,6 +177,12 @@ fn select_trials(db: &Connection, run: RunId, label: &str) -> rusqlite::Result<V
     }
     let mut benchmarks: Vec<_> = benchmarks.into_values().collect();
     benchmarks.sort_by(|a, b| Results::order(&a.benchmark, &b.benchmark));
+    // A run that an earlier release began has a command's benchmark once as it was, and once redacted.
+    benchmarks.dedup_by(|later, first| {
+        let is_same = later.benchmark == first.benchmark;
+        first.trials.extend(later.trials.drain(..if is_same { later.trials.len() } else { 0 }));
+        is_same
+    });
     Ok(benchmarks)
 }
 

@@ -1,7 +1,7 @@
 use rusqlite::{Connection, params};
 use serde::Serialize;
 use trial::metrics::INVALID_ATTEMPTS;
-use trial::{Error, Result};
+use trial::{Error, Result, redact};
 
 use super::{Store, from_json, to_json};
 use crate::Counts;
@@ -57,8 +57,8 @@ pub(super) fn insert(db: &Connection, run: &NewRun) -> rusqlite::Result<RunId> {
         params![
             run.name,
             now(),
-            run.command,
-            run.experiment,
+            redact::text(&run.command),
+            redact::experiment(&run.experiment),
             run.identity,
             run.plan,
             to_json(&run.notices)?
@@ -139,8 +139,8 @@ impl Store {
                 id: row.get(0)?,
                 about: NewRun {
                     name: row.get(1)?,
-                    command: row.get(2)?,
-                    experiment: row.get(3)?,
+                    command: redact::text(row.get_ref(2)?.as_str()?),
+                    experiment: redact::experiment(row.get_ref(3)?.as_str()?),
                     identity: row.get(4)?,
                     plan: row.get(5)?,
                     notices: from_json(row, 6)?,

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use rusqlite::{Connection, OptionalExtension, Params, params};
 use trial::{Error, Result, Trial};
 
-use super::{Label, NewRun, RunId, Store, refuse, runs, to_json};
+use super::{Label, NewRun, RunId, Store, labels, refuse, runs, to_json};
 
 impl Store {
     /// Saves a trial for good. `label` is the system that `trial.label` names.
@@ -61,11 +61,14 @@ fn intern(
 fn insert_trial(db: &Connection, run: RunId, label: &Label, trial: &Trial) -> rusqlite::Result<()> {
     let Trial { benchmark, repeat, measurement, .. } = trial;
     let stored = db
-        .prepare_cached("SELECT id, fingerprint FROM labels WHERE name = ?")?
-        .query_row([&label.name], |row| Ok((row.get::<_, i64>(0)?, super::from_json(row, 1)?)))
+        .prepare_cached("SELECT id, fingerprint FROM labels WHERE id = ?")?
+        .query_row([labels::id_of(db, &label.name)?], |row| {
+            Ok((row.get::<_, i64>(0)?, super::from_json(row, 1)?))
+        })
         .optional()?;
     let label_id = match stored {
         Some((id, fingerprint)) => Label { fingerprint, ..label.clone() }
+            .redacted()
             .require_same_system(label)
             .map(|()| id)
             .map_err(refuse)?,

@@ -26,7 +26,7 @@ pub(crate) use naming::Selection;
 pub use source::Logs;
 
 use crate::recipe::{self, MOST_FILES, Row, Shape};
-use crate::{Random, Recipe};
+use crate::{Random, Recipe, Url};
 use naming::Namer;
 use source::Event;
 
@@ -64,6 +64,23 @@ pub struct Visits {
 }
 
 impl Visits {
+    /// Those of the files that [`Recipe::keeping`] keeps, under the numbers that it gives them.
+    pub fn keeping(&self, is_kept: &[bool]) -> Self {
+        let mut numbers = 0..;
+        let numbers =
+            Vec::from_iter(is_kept.iter().map(|is_kept| is_kept.then(|| numbers.next())?));
+        let mut kept = Self::default();
+        for (place, &file) in self.files.iter().enumerate() {
+            let Some(file) = numbers[file as usize] else { continue };
+            kept.partial.extend(self.partial.get(&place).map(|&bytes| (kept.files.len(), bytes)));
+            let second = self.seconds.partition_point(|&(_, first)| first <= place) - 1;
+            kept.add(self.seconds[second].0, file);
+        }
+        let start = kept.seconds.first().map_or(0, |&(second, _)| second);
+        kept.seconds.iter_mut().for_each(|(second, _)| *second -= start);
+        kept
+    }
+
     fn add(&mut self, second: u64, file: u32) {
         if self.seconds.last().is_none_or(|&(last, _)| last < second) {
             self.seconds.push((second, self.files.len()));
@@ -79,10 +96,20 @@ struct Visit {
     partial_bytes: Option<std::num::NonZeroU64>,
 }
 
+/// What is kept of a log besides its files' sizes and popularity. Each takes much more memory.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Keep {
+    Nothing,
+    Visits,
+    Urls,
+}
+
 #[derive(Debug, Default)]
 pub struct AccessLog {
     /// One for each file, in the order of first appearance.
     pub(crate) rows: Vec<Row>,
+    /// One for each row, if they are kept.
+    pub(crate) urls: Vec<Url>,
     pub(crate) lines: Lines,
     pub(crate) understood: Understood,
     visits: Vec<Visit>,
@@ -91,22 +118,26 @@ pub struct AccessLog {
 impl AccessLog {
     /// Reads one file in a known format. `keeps_visits` is for [`Self::visits`].
     pub fn read(path: &Path, keeps_visits: bool) -> Result<Self> {
-        Self::select(&[path.into()], &Selection::default(), keeps_visits)
+        let keep = if keeps_visits { Keep::Visits } else { Keep::Nothing };
+        Self::select(&[path.into()], &Selection::default(), keep)
     }
 
     pub(crate) fn select(
         paths: &[std::path::PathBuf],
         selection: &Selection,
-        keeps_visits: bool,
+        keep: Keep,
     ) -> Result<Self> {
         let (mut log, mut namer) = (Self::default(), Namer::new(selection));
         let (mut rows_by_name, mut partial_bytes) = (HashMap::new(), HashMap::<u32, f64>::new());
         let logs = Logs::new(paths.into(), selection.format.clone());
         (log.lines, log.understood) = logs.walk("a file that was sent", |event: Event| {
             let transfer = namer.transfer(&event)?;
-            let second = keeps_visits.then(|| event.second());
+            let second = (keep == Keep::Visits).then(|| event.second());
             let index = *rows_by_name.entry(transfer.file).or_insert_with(|| {
                 log.rows.push(Row { size: 0, count: 1, weight: 0.0 });
+                if let (Keep::Urls, Event::Request(request)) = (keep, &event) {
+                    log.urls.push(Url::of_request(request.host(), &request.uri()));
+                }
                 log.rows.len() as u32 - 1
             });
             // Transfers that were cut short log less, so the largest is the file's size.
@@ -134,6 +165,8 @@ impl AccessLog {
         }
         if let Some(largest) = selection.largest {
             let places = recipe::drop_larger(&mut log.rows, largest, &mut log.understood)?;
+            let urls = log.urls.into_iter().zip(&places);
+            log.urls = urls.filter_map(|(url, place)| place.map(|_| url)).collect();
             let moved = |visit: Visit| Some(Visit { row: places[visit.row as usize]?, ..visit });
             log.visits = log.visits.into_iter().filter_map(moved).collect();
         }
@@ -143,7 +176,7 @@ impl AccessLog {
     /// The order and timing of the logs that `recipe` was made from, on its files.
     pub fn replay(logs: &Logs, recipe: &Recipe) -> Result<(Visits, Understood)> {
         let read = |selection: &Selection| {
-            let mut log = Self::select(&logs.paths, selection, true)?;
+            let mut log = Self::select(&logs.paths, selection, Keep::Visits)?;
             let mut understood = std::mem::take(&mut log.understood);
             understood.notes.extend(log.lines.notes());
             Ok((log.visits(recipe), understood))

@@ -86,9 +86,7 @@ impl<'a> Namer<'a> {
         if self.selection.is_of_format_1 {
             return split(request.target, b'?').map_or(request.target, |(path, _)| path);
         }
-        let host = request.parts_of_target().0.or(request.host_field()).unwrap_or_default();
-        // One site serves the same files with TLS and without.
-        let host = host.strip_suffix(b":80").or(host.strip_suffix(b":443")).unwrap_or(host);
+        let host = request.host();
         self.name.clear();
         self.name.extend(host.iter().map(u8::to_ascii_lowercase));
         if request.is_haproxys()

@@ -158,8 +158,11 @@ impl<'a> Request<'a> {
         self.record.cell(Role::Path) == Some(self.target)
     }
 
-    pub(super) fn host_field(&self) -> Option<&'a [u8]> {
-        self.record.filled(Role::Host)
+    /// Empty if the log has none.
+    pub(super) fn host(&self) -> &'a [u8] {
+        let host = self.parts_of_target().0.or(self.record.filled(Role::Host)).unwrap_or_default();
+        // One site serves the same files with TLS and without.
+        host.strip_suffix(b":80").or(host.strip_suffix(b":443")).unwrap_or(host)
     }
 
     /// The path, and its query without the question mark.

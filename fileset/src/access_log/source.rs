@@ -145,7 +145,8 @@ impl<T: Take> Walk<T> {
                 },
             };
             if let (None, Some((line, stop))) = (&self.unread, &self.reader.unread) {
-                let place = trial::point_in_line(line, stop.offset, &stop.why);
+                let place =
+                    trial::point_in_line(&trial::redact::log_line(line), stop.offset, &stop.why);
                 self.unread = Some(format!("{}, line {number}, {place}", name(path)));
             }
             self.count(taken, number)?;

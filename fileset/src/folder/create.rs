@@ -1,4 +1,6 @@
+use std::fs::Permissions;
 use std::io::{ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -31,6 +33,7 @@ impl FileSet {
         if !folder.exists() {
             require_space(folder, catalog.footprint_bytes())?;
             fs_err::create_dir_all(folder)?;
+            fs_err::set_permissions(folder, Permissions::from_mode(0o755))?;
         } else if !folder.is_dir() {
             return Err(foreign(folder));
         }
@@ -86,6 +89,16 @@ impl FileSet {
         }
     }
 
+    /// A server's workers are another user, so the set is for all to read, whatever the umask.
+    fn make_folder(&self, folder: &Path) -> Result<()> {
+        if !folder.is_dir() {
+            folder.parent().map(|parent| self.make_folder(parent)).transpose()?;
+            fs_err::create_dir(folder)?;
+            fs_err::set_permissions(folder, Permissions::from_mode(0o755))?;
+        }
+        Ok(())
+    }
+
     fn write(&self, files: impl IntoIterator<Item = usize>, stop: &AtomicBool) -> Result<()> {
         Manifest::write(&self.folder, &self.catalog, false)?;
         let mut piece = vec![0; PIECE_BYTES];
@@ -93,8 +106,9 @@ impl FileSet {
             let file = &self.catalog.files()[index];
             let path = self.path(file);
             self.vacate(&path)?;
-            fs_err::create_dir_all(path.parent().unwrap_or(&self.folder))?;
+            self.make_folder(path.parent().unwrap_or(&self.folder))?;
             let mut writer = fs_err::File::create_new(&path)?;
+            writer.set_permissions(Permissions::from_mode(0o644))?;
             for offset in (0..file.size).step_by(PIECE_BYTES) {
                 if stop.load(Ordering::Relaxed) {
                     return Err(Error::interrupted());

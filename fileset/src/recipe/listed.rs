@@ -6,6 +6,7 @@ use trial::units::Size;
 use trial::{Error, Result, Understood};
 
 use super::{LARGEST_SET, MOST_FILES, SizesAndWeights, too_large};
+use crate::Url;
 
 /// What a table may call its columns, best first.
 const COUNTS: [&str; 6] = ["count", "files", "objects", "file count", "file_count", "number"];
@@ -38,10 +39,13 @@ impl Row {
     }
 }
 
-pub(super) fn check(rows: &[Row]) -> Result<()> {
+pub(crate) fn check(rows: &[Row], urls: Option<&[Url]>) -> Result<()> {
     let sum = |field: fn(&Row) -> f64| rows.iter().map(field).sum::<f64>();
     if sum(|row| row.count as f64) > MOST_FILES as f64 || sum(Row::bytes) > LARGEST_SET.0 as f64 {
         return Err(too_large());
+    }
+    if urls.is_some_and(|urls| urls.len() as f64 != sum(|row| row.count as f64)) {
+        return Err(Error::input("the recipe does not have a URL for each file"));
     }
     let asked = sum(|row| if row.count > 0 { row.weight } else { 0.0 });
     if !asked.is_normal() || rows.iter().any(|row| row.weight < 0.0) {

@@ -17,12 +17,12 @@ use trial::units::Size;
 use trial::{Error, Result};
 
 pub(crate) use drawn::Drawn;
-pub(crate) use listed::{Row, drop_larger, read_table, scale};
+pub(crate) use listed::{Row, check as check_rows, drop_larger, read_table, scale};
 pub use popularity::{Favour, Popularity};
 pub use sizes::Sizes;
 
-use crate::Lines;
 use crate::access_log::Selection;
+use crate::{Lines, Url};
 
 pub(crate) const LARGEST_SET: Size = Size(1 << 40);
 /// Their catalog takes about a gigabyte of memory.
@@ -78,12 +78,56 @@ pub(crate) enum Shape {
         lines: Lines,
         #[serde(skip_serializing_if = "Option::is_none")]
         selection: Option<Selection>,
+        /// One for each file. Without them, files are numbered.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        urls: Option<Arc<[Url]>>,
     },
 }
 
 impl Recipe {
     pub fn new(preset: Preset, size: Size, seed: u64) -> Self {
         Self { seed, shape: Shape::Preset { preset, size } }
+    }
+
+    /// Files of one size at these URLs, which must name different files.
+    pub fn of_urls(urls: Vec<Url>, size: u64) -> Self {
+        let rows = [Row { size, count: urls.len() as u64, weight: 1.0 }].into();
+        let (lines, urls) = (Lines::default(), Some(urls.into()));
+        Self {
+            seed: 0,
+            shape: Shape::Listed { rows, scaled_to: None, lines, selection: None, urls },
+        }
+    }
+
+    /// The URLs of its files, if it keeps those of its log.
+    pub fn urls(&self) -> Option<&[Url]> {
+        match &self.shape {
+            Shape::Listed { urls, .. } => urls.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The same files, named by number.
+    pub fn without_urls(mut self) -> Self {
+        if let Shape::Listed { urls, .. } = &mut self.shape {
+            *urls = None;
+        }
+        self
+    }
+
+    /// Only the listed files for which `is_kept` is true.
+    pub fn keeping(&self, is_kept: &[bool]) -> Self {
+        fn kept<T>(all: impl Iterator<Item = T>, is_kept: &[bool]) -> Arc<[T]> {
+            all.zip(is_kept).filter_map(|(one, is_kept)| is_kept.then_some(one)).collect()
+        }
+        let mut recipe = self.clone();
+        if let Shape::Listed { rows, urls, .. } = &mut recipe.shape {
+            let (sizes, weights) = listed::files(rows);
+            let files = sizes.into_iter().zip(weights);
+            *rows = kept(files.map(|(size, weight)| Row { size, count: 1, weight }), is_kept);
+            *urls = urls.take().map(|urls| kept(urls.iter().cloned(), is_kept));
+        }
+        recipe
     }
 
     pub fn seed(&self) -> u64 {
@@ -116,7 +160,7 @@ impl Recipe {
         match &self.shape {
             Shape::Preset { size, .. } => check_total(*size),
             Shape::Drawn(drawn) => drawn.check(),
-            Shape::Listed { rows, .. } => listed::check(rows),
+            Shape::Listed { rows, urls, .. } => listed::check(rows, urls.as_deref()),
         }
     }
 
@@ -130,9 +174,10 @@ impl Recipe {
         }
     }
 
-    /// Files are named by number alone, so nothing in a user's input decides where one is written.
     pub(crate) fn path(&self, file: usize) -> String {
-        if self.preset() == Some(Preset::Specweb99) {
+        if let Some(urls) = self.urls() {
+            return urls[file].file();
+        } else if self.preset() == Some(Preset::Specweb99) {
             return specweb99::path(file);
         }
         format!("dir{:05}/file{:03}", file / FILES_IN_A_DIRECTORY, file % FILES_IN_A_DIRECTORY)

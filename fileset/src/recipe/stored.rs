@@ -4,8 +4,8 @@ use serde::Deserialize;
 use trial::units::Size;
 
 use super::{Drawn, Favour, Popularity, Preset, Recipe, Row, Shape, Sizes};
-use crate::Lines;
 use crate::access_log::Selection;
+use crate::{Lines, Url};
 
 /// The keys of every shape together. Trying each shape in turn would first copy a log's rows, at
 /// eight times their size.
@@ -23,6 +23,7 @@ pub(super) struct Fields {
     scaled_to: Option<Size>,
     lines: Option<Lines>,
     selection: Option<Selection>,
+    urls: Option<Vec<Url>>,
 }
 
 impl TryFrom<Fields> for Recipe {
@@ -41,8 +42,9 @@ impl TryFrom<Fields> for Recipe {
                 size,
                 ..
             } => Shape::Drawn(Drawn { sizes, largest, popularity, favour, files, size }),
-            Fields { rows: Some(rows), scaled_to, lines: Some(lines), selection, .. } => {
-                Shape::Listed { rows: rows.into(), scaled_to, lines, selection }
+            Fields { rows: Some(rows), scaled_to, lines: Some(lines), selection, urls, .. } => {
+                let urls = urls.map(Into::into);
+                Shape::Listed { rows: rows.into(), scaled_to, lines, selection, urls }
             }
             _ => return Err("the recipe has no whole preset, distribution or list"),
         };

@@ -35,6 +35,7 @@ impl Playlist {
     pub(crate) fn row_names(&self) -> Vec<String> {
         let calls = self.calls().unwrap_or_default();
         let name = |Call { method, uri, .. }: &Call| {
+            let uri = trial::redact::url(uri);
             method.as_ref().map_or(uri.clone(), |method| format!("{method} {uri}"))
         };
         let named = self.named().into_iter().map(|call| name(&calls[call]));

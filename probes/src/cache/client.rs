@@ -3,7 +3,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 use std::time::Duration;
 
-use fileset::File;
+use fileset::{File, Url};
 use server_variants::{Arch, SendMethod, Server, Variant};
 use socket2::{Domain, Socket, Type};
 use trial::units::Size;
@@ -40,9 +40,10 @@ impl Client {
 
     fn exchange(&mut self, file: &File, most: u64) -> io::Result<()> {
         let mut connection = self.connection.take().map_or_else(|| self.connect(), Ok)?;
-        connection
-            .get_mut()
-            .write_all(format!("GET /{} HTTP/1.1\r\nHost: probe\r\n\r\n", file.path).as_bytes())?;
+        connection.get_mut().write_all(
+            format!("GET /{} HTTP/1.1\r\nHost: probe\r\n\r\n", Url::new("", &file.path).target())
+                .as_bytes(),
+        )?;
         let head: Vec<String> = (&mut connection)
             .lines()
             .take_while(|line| !matches!(line.as_deref(), Ok("")))

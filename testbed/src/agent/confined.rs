@@ -12,6 +12,8 @@ pub(super) struct Confined {
     // Dropped in this order: a control group can be removed only when it is empty.
     _tether: Tether,
     pub(super) process: Process,
+    /// The process that is measured, with its group. In a sandbox, it is not the one that was started.
+    pub(super) leader: u32,
     group: Group,
     pub(super) place: Place,
     kills_before: u64,
@@ -33,8 +35,12 @@ impl Confined {
         let (process, input, output) = Process::spawn_in_session(command)?;
         sys::kill_first_for_memory(process.id());
         let _tether = Tether::of_group(&process)?;
-        let place = place.clone();
-        Ok((Self { _tether, process, group, place, kills_before, writes: false }, input, output))
+        let (place, leader) = (place.clone(), process.id());
+        Ok((
+            Self { _tether, process, leader, group, place, kills_before, writes: false },
+            input,
+            output,
+        ))
     }
 
     /// Has another command start under the same limits.
@@ -53,7 +59,7 @@ impl Confined {
     }
 
     pub(super) fn counter_sources(&self) -> CounterSources {
-        CounterSources::new(self.process.id(), &self.group, &self.place.folder)
+        CounterSources::new(self.leader, &self.group, &self.place.folder)
     }
 
     /// That is the machine's doing, and says nothing of the kernel under test.

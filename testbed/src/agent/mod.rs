@@ -12,10 +12,13 @@ mod home;
 mod hook;
 mod lines;
 mod peer;
+mod preflight;
+mod private_files;
 mod protocol;
 mod relay;
 pub(crate) mod requests;
 mod sampler;
+mod sandbox;
 mod server_process;
 mod service;
 mod stream;
@@ -24,6 +27,7 @@ mod table;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::AtomicBool;
 
 use trial::{Context, Result};
 
@@ -32,6 +36,7 @@ pub(crate) use lines::send as send_line;
 pub(crate) use peer::{Call, Peer, Pending};
 pub(crate) use protocol::Request;
 pub(crate) use requests::AnyRequest;
+pub use sandbox::run_in_sandbox;
 pub use stream::{AgentMode, run_agent};
 pub use supervised::supervise;
 pub(crate) use table::Table;
@@ -46,4 +51,11 @@ pub(crate) fn command(program: &Path) -> Command {
     let mut command = Command::new(program);
     command.arg("agent");
     command
+}
+
+/// Starts an agent in a network namespace of its own, which ends with it.
+pub(crate) fn start_isolated(stop: &AtomicBool) -> Result<Agent<'_>> {
+    let mut command = command(&own_program()?);
+    crate::sys::network::isolate(&mut command);
+    Agent::spawn(command, stop)
 }

@@ -10,7 +10,7 @@ use trial::{Context, Result};
 use super::AnyRequest;
 
 /// The protocol's version, which is raised whenever a message changes.
-pub(super) const VERSION: u32 = 6;
+pub(super) const VERSION: u32 = 7;
 /// A remote agent that hears nothing for this long takes its connection for lost.
 pub(super) const LEASE: Duration = Duration::from_secs(30);
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);

@@ -3,11 +3,11 @@
 //! A request that starts something replies with an id, which the requests that follow must give.
 //! So the compiler, and not the agent, keeps them in order.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use fileset::Recipe;
+use fileset::{Recipe, Url};
 use loadgen::{Load, Portion, Report};
 use probes::Outcome;
 use probes::search::{System, Tally};
@@ -19,7 +19,7 @@ use trial::{Facts, Measurement, Result};
 use super::Request;
 use super::service::Service;
 use crate::spec::counters::Readings;
-use crate::spec::server::{Provisions, Server};
+use crate::spec::server::{Observed, Provisions, Server};
 use crate::spec::{Disk, Fill, GuestReady, GuestSetup, Limits, Place, Ran, ShellCommand};
 
 /// Each entry reads: `Request { fields } -> Reply = the method of Service that answers it;`
@@ -62,6 +62,11 @@ macro_rules! requests {
 requests! {
     Pin { cpus: Vec<usize> } -> () = pin;
     MakeTap {} -> () = make_tap;
+    /// For a guest, or an agent in a network of its own: a user's server will be reached at this
+    /// address. The network also takes on these settings of TCP.
+    WelcomeServer { address: IpAddr, settings: Facts } -> () = welcome_server;
+    /// For the owner of a tap device.
+    RouteToGuest { address: Ipv4Addr } -> () = route_to_guest;
     /// Asks for the time since 1970.
     ReadClock {} -> Duration = read_clock;
     /// Asks whether the address takes a connection from the agent.
@@ -84,6 +89,9 @@ requests! {
     StartServer { server: Server, place: Place, provisions: Provisions } -> Started = start_server;
     /// Finds out what it can of whether the server would start, without starting it.
     CheckServer { server: Server, place: Place, provisions: Provisions } -> () = check_server;
+    /// For an agent in a network of its own: runs the server in an empty sandbox, and asks it for the
+    /// URLs, of which `sample` are the first to try. `load` has the headers and the protocol.
+    TryServer { server: Server, provisions: Provisions, load: Box<Load>, urls: Vec<Url>, sample: Vec<usize>, port: Option<u16> } -> Observed = try_server;
     /// Asks how many connections the kernel has ever sealed TLS records for, if it counts them.
     CountKernelTls {} -> Option<u64> = count_kernel_tls;
     PrepareFill { server: ServerId } -> () = prepare_fill;

@@ -13,8 +13,8 @@ use super::confined::Confined;
 use super::home::Home;
 use super::supervised::{self, Line};
 use crate::process::{Scratch, Tail};
-use crate::spec::Place;
 use crate::spec::server::{Outside, Server};
+use crate::spec::{Isolation, Place};
 use crate::sys::{self, Group};
 use crate::wait::{check_stop, poll_until};
 
@@ -60,15 +60,25 @@ impl ServerProcess {
         let started = match &mut self.contact {
             Contact::Own(line) => line.ask(ANSWER_TIMEOUT).map(|state| (state.address, None)),
             Contact::Outside(outside) => {
-                let home = &self.home;
+                let (home, first) = (&self.home, self.confined.process.id());
+                let is_up = || match &home.sandbox {
+                    Some(sandbox)
+                        if sandbox.has_own_network || home.isolation != Isolation::Sandbox =>
+                    {
+                        sys::sandbox::listeners(first)
+                            .iter()
+                            .any(|own| own.port() == home.address.port())
+                    }
+                    _ => TcpStream::connect_timeout(&home.address, ANSWER_TIMEOUT).is_ok(),
+                };
                 let settled = poll_until(ANSWER_TIMEOUT, || {
                     match self.confined.process.wait(Duration::ZERO) {
-                        None if check_stop(stop).is_ok() => {
-                            TcpStream::connect_timeout(&home.address, ANSWER_TIMEOUT).ok().map(Ok)
-                        }
+                        None if check_stop(stop).is_ok() => is_up().then_some(Ok(())),
                         _ => Some(Err(RecvTimeoutError::Disconnected)),
                     }
                 });
+                let in_sandbox = home.sandbox.as_ref().and_then(|_| sys::sandbox::server_in(first));
+                self.confined.leader = in_sandbox.unwrap_or(first);
                 let listens = settled.unwrap_or(Err(RecvTimeoutError::Timeout));
                 listens.map(|_| (home.address, home.version(outside, stop)))
             }

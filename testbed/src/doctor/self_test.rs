@@ -93,6 +93,7 @@ impl<'a> Rig<'a> {
             port: 0,
             cpus: cpus.subject,
             limits: Default::default(),
+            isolation: crate::spec::Isolation::None,
         };
         let started = server.call(StartServer {
             server: Server::Own(variant),

@@ -25,7 +25,7 @@ impl Experiment {
         let targets = Table::from_iter([("target".to_owned(), targets.into())]);
         let text = format!("name = \"explore\"\n\n{targets}");
         Self::of_targets(
-            Source::new(Path::new("the exploration's experiment"), &text),
+            Source::generated(Path::new("the exploration's experiment"), &text),
             own_defaults,
         )
     }
@@ -33,7 +33,7 @@ impl Experiment {
     fn of_targets(mut source: Source, own_defaults: bool) -> Result<Self> {
         let Settings { name, seed, mut targets, .. } = source.deserialize()?;
         targets.iter_mut().for_each(|target| target.size_guest(CACHE, own_defaults));
-        let nothing = Source::new(&source.path, "").deserialize()?;
+        let nothing = Source::generated(&source.path, "").deserialize()?;
         Self::settle(Settings { name, seed, targets, explores: true, ..nothing }, source)
     }
 }

@@ -114,12 +114,20 @@ impl Experiment {
         Ok(Self { is_built_in: true, ..Self::from_text(Path::new("built-in.toml"), BUILT_IN)? })
     }
 
+    /// It also runs each configuration of the user's once, in a sandbox, to learn what that needs.
     pub fn read(path: &Path) -> Result<Self> {
-        Self::parse(Source::read(path)?)
+        Self::parse(Source::read(path)?)?.with_servers_tried()
     }
 
     pub(crate) fn from_text(name: &Path, text: &str) -> Result<Self> {
-        Self::parse(Source::new(name, text))
+        Self::parse(Source::generated(name, text))?.with_servers_tried()
+    }
+
+    fn with_servers_tried(mut self) -> Result<Self> {
+        let is_needed = self.settings.targets.iter().any(TargetSettings::is_private);
+        server::try_servers(&mut self.workload, is_needed)?;
+        self.settings.servers.clone_from(&self.workload.servers);
+        Ok(self)
     }
 
     fn parse(mut source: Source) -> Result<Self> {
@@ -198,6 +206,12 @@ impl Experiment {
         if target.agent == Some(AgentChoice::Without) && self.equipment().agent {
             return Err(Error::input(
                 "without an agent there are only outside servers, and no probes, scenarios, traces, writes or kernel TLS",
+            ));
+        }
+        if !target.is_private() && self.workload.servers.iter().any(Server::has_own_ports) {
+            return Err(Error::input(
+                "on this target the server listens for real, so its configuration must listen on {address}:{port}, \
+                 and serve {folder}; to run it as it is, use a local target on Linux, or a guest of a kernel",
             ));
         }
         if target.clients.is_some() && self.settings.load.hdr_logs == Some(true) {
@@ -295,7 +309,12 @@ impl Settings {
             design.size = Some(Size(1));
         }
         let in_fileset = |error| source.locate(&["fileset"], &error);
-        let (recipe, understood) = design.read(self.seed).map_err(in_fileset)?;
+        // Only a configuration treats one URL differently from another.
+        let read = match self.servers.iter().any(Server::is_configured) && !self.load.has_list() {
+            true => Design::read_with_urls,
+            false => Design::read,
+        };
+        let (recipe, understood) = read(&design, self.seed).map_err(in_fileset)?;
         let catalog = Catalog::new(&recipe).map_err(in_fileset)?;
         let logs = Some(Logs::new(design.log_paths(), None)).filter(|logs| !logs.paths.is_empty());
         let (servers, load) = (self.servers.clone(), self.load.clone().located(bases));

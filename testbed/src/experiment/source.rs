@@ -15,15 +15,25 @@ pub(super) struct Source {
     pub(super) text: String,
     /// One for each target.
     pub(super) origins: Vec<Origin>,
+    /// Whether a command wrote it, so that its lines would mean nothing to the user.
+    is_generated: bool,
 }
 
 impl Source {
-    pub(super) fn new(path: &Path, text: &str) -> Self {
-        Self { path: path.to_owned(), text: text.to_owned(), origins: Vec::new() }
+    pub(super) fn generated(name: &Path, text: &str) -> Self {
+        Self {
+            path: name.to_owned(),
+            text: text.to_owned(),
+            origins: Vec::new(),
+            is_generated: true,
+        }
     }
 
     pub(super) fn read(path: &Path) -> Result<Self> {
-        Ok(Self::new(path, &trial::read_text(path, LONGEST_BYTES)?))
+        Ok(Self {
+            is_generated: false,
+            ..Self::generated(path, &trial::read_text(path, LONGEST_BYTES)?)
+        })
     }
 
     pub(super) fn deserialize<T: DeserializeOwned>(&mut self) -> Result<T> {
@@ -33,6 +43,12 @@ impl Source {
                 &in_plain_words(error.message()),
             )
         };
+        if let Some(offset) = trial::redact::first_redacted(&self.text) {
+            return Err(self.error_at(
+                offset,
+                "this value was redacted when it was stored; put the real one back",
+            ));
+        }
         let mut root = DeTable::parse(&self.text).map_err(misread)?;
         let origins = target_sweep::expand(root.get_mut())
             .map_err(|(offset, rule)| self.error_at(offset, &rule))?;
@@ -71,7 +87,10 @@ impl Source {
     }
 
     fn error_at(&self, offset: usize, message: &str) -> Error {
-        trial::point_at(&self.path, &self.text, offset, message)
+        match self.is_generated {
+            true => Error::input(message),
+            false => trial::point_at(&self.path, &self.text, offset, message),
+        }
     }
 }
 

@@ -45,7 +45,8 @@ fn choices<'a>(value: &Value<'a>, name: &str, keys: &[&str]) -> Result<Vec<Choic
         DeValue::Array(list) if list.is_empty() => refuse("give at least one value".into()),
         DeValue::Array(list) => {
             let is_swept = list.len() > 1;
-            let word = |one| Vec::from_iter(is_swept.then(|| format!("{name}={}", shown(one))));
+            let word =
+                |one| Vec::from_iter(is_swept.then(|| format!("{name}={}", shown(name, one))));
             Ok(list.iter().map(|one| (one.clone(), word(one))).collect())
         }
         DeValue::Table(table) => {
@@ -84,9 +85,10 @@ fn short_name(key: &str) -> &str {
     key.trim_end_matches("/enabled").rsplit('/').next().unwrap_or(key)
 }
 
-fn shown(value: &Value) -> String {
+fn shown(name: &str, value: &Value) -> String {
     match value.get_ref() {
         DeValue::String(text) if text.is_empty() => "none".into(),
+        DeValue::String(text) if name == "append" => trial::redact::boot_arguments(text),
         DeValue::String(text) => text.to_string(),
         DeValue::Integer(number) => number.to_string(),
         DeValue::Boolean(on) => on.to_string(),

@@ -99,7 +99,9 @@ fn every_shipped_experiment_is_sound() {
     Experiment::built_in().unwrap();
     let top = glob::Pattern::escape(env!("CARGO_MANIFEST_DIR"));
     let paths = glob::glob(&format!("{top}/../experiments/**/*.toml")).unwrap();
-    let sound = Vec::from_iter(paths.map(|path| Experiment::read(&path.unwrap()).unwrap()));
+    let sound = Vec::from_iter(
+        paths.map(|path| Experiment::parse(Source::read(&path.unwrap()).unwrap()).unwrap()),
+    );
     assert!(sound.len() > 20);
 }
 

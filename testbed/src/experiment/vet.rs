@@ -10,6 +10,7 @@ use trial::{Error, Facts, Result};
 
 use super::Experiment;
 use crate::spec::Disk;
+use crate::spec::server::text::without_comments;
 
 /// A small cache is quick to turn over, and the catalogue's scenarios scale with it.
 const CACHE: Size = Size(32 << 20);
@@ -25,6 +26,7 @@ const WINDOW: Span = Span::from_millis(1500);
 const FLAT_OUT: Span = Span::from_millis(4000);
 /// Nothing that is merely slow reaches it.
 const TIMEOUT: Span = Span::from_millis(10_000);
+const LARGEST_CONFIGURATION: u64 = 16 << 20;
 const IMAGE_ENDINGS: [&str; 5] = [".qcow2", ".raw", ".img", ".vmdk", ".vhd"];
 
 /// One side of an upgrade.
@@ -44,8 +46,12 @@ pub struct Candidate {
 pub struct Traffic {
     pub logs: Vec<PathBuf>,
     pub log_format: Option<String>,
-    /// The configuration of nginx.
+    /// The configuration of nginx, Apache or lighttpd.
     pub config: Option<PathBuf>,
+    /// These three settle what a configuration may leave in doubt.
+    pub server: Option<String>,
+    pub host: Option<String>,
+    pub port: Option<u16>,
 }
 
 /// An experiment before it has its targets.
@@ -53,6 +59,7 @@ pub struct Traffic {
 pub(crate) struct Draft {
     fileset: Table,
     pub(crate) server: Table,
+    host: Option<String>,
     pub(crate) has_probes_files: bool,
     /// The disk and the rate, once they have been found.
     pub(crate) sizes: Option<(Disk, Rate)>,
@@ -100,7 +107,12 @@ impl Candidate {
 impl Draft {
     pub(crate) fn new(traffic: &Traffic) -> Result<Self> {
         let server = match &traffic.config {
-            Some(config) => table([("arch", text("nginx")), ("config", text(config.display()))]),
+            Some(config) => {
+                let arch = traffic.server.clone().map_or_else(|| server_of(config), Ok)?;
+                let mut server = table([("arch", text(arch)), ("config", text(config.display()))]);
+                server.extend(traffic.port.map(|port| ("port".to_owned(), i64::from(port).into())));
+                server
+            }
             // A small socket buffer cuts sends short, as a distant client does.
             None => table([
                 ("arch", text("event")),
@@ -112,7 +124,13 @@ impl Draft {
             true => table([("size", text(BUILT_IN_FILES))]),
             false => fileset_of_logs(traffic)?,
         };
-        Ok(Self { fileset, server, has_probes_files: traffic.logs.is_empty(), sizes: None })
+        Ok(Self {
+            fileset,
+            server,
+            host: traffic.host.clone(),
+            has_probes_files: traffic.logs.is_empty(),
+            sizes: None,
+        })
     }
 
     /// With `has_catalogue`, it also looks for the known faults.
@@ -132,12 +150,17 @@ impl Draft {
             target.extend(limits.map(|limits| ("disk".to_owned(), limits.into())));
             Value::from(target)
         };
-        let load = table([
+        let mut load = table([
             ("rates", vec![rate.0].into()),
             ("duration", text(WINDOW)),
             ("flat_out", text(FLAT_OUT)),
             ("timeout", text(TIMEOUT)),
         ]);
+        load.extend(
+            self.host
+                .iter()
+                .map(|host| ("headers".to_owned(), vec![format!("Host: {host}")].into())),
+        );
         let mut root = table([
             ("name", text(name)),
             ("fileset", self.fileset.clone().into()),
@@ -153,6 +176,17 @@ impl Draft {
         }
         Experiment::from_text(Path::new("vet's experiment"), &root.to_string())
     }
+}
+
+fn server_of(config: &Path) -> Result<String> {
+    let code = without_comments(&trial::read_bytes(config, LARGEST_CONFIGURATION)?);
+    let question = || {
+        Error::input(format!(
+            "which server is {} for? Say it with --server nginx, apache or lighttpd",
+            config.display()
+        ))
+    };
+    Ok(super::server::server_of(&code).ok_or_else(question)?.to_string())
 }
 
 /// Scales a log's files to the guest's cache. A large site is sampled, which keeps each file's

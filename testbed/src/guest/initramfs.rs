@@ -48,7 +48,9 @@ pub(super) fn build(
     for (position, module) in modules.into_iter().enumerate() {
         files.insert(format!("{MODULES}/{position:03}-{}", module.name).into(), module.bytes);
     }
-    files.extend(ACCOUNTS.map(|(path, text)| (path.into(), text.into())));
+    for (path, text) in ACCOUNTS {
+        files.entry(path.into()).or_insert(text.into());
+    }
 
     let mut digest = Digest::default();
     for (path, bytes) in &files {

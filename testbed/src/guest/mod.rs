@@ -48,10 +48,8 @@ pub fn run_if_guest_init() {
 /// Starts an agent in a network namespace of its own, which holds a tap device and ends with it.
 pub(crate) fn start_tap_owner(stop: &AtomicBool) -> Result<Agent<'_>> {
     sys::require_linux("tap devices")?;
-    let mut command = agent::command(&agent::own_program()?);
-    sys::network::isolate(&mut command);
     let started =
-        Agent::spawn(command, stop).and_then(|agent| agent.call(MakeTap {}).map(|()| agent));
+        agent::start_isolated(stop).and_then(|agent| agent.call(MakeTap {}).map(|()| agent));
     let explain = |error: Error| match sys::network::ban_on_user_namespaces() {
         Some(ban) => Error::environment(format!("{error}; {ban}")),
         None => error,

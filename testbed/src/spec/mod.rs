@@ -13,6 +13,7 @@ mod guest;
 pub(crate) mod guest_layout;
 mod limits;
 mod place;
+pub(crate) mod sandbox;
 pub(crate) mod server;
 pub(crate) mod shorthand;
 
@@ -23,4 +24,4 @@ pub(crate) use digest::Digest;
 pub(crate) use fill::Fill;
 pub(crate) use guest::{FileSystem, GuestReady, GuestSetup, Tunables};
 pub(crate) use limits::{Disk, Limits, OOMD_REMEDY, OWN_MEMORY_SHARE};
-pub(crate) use place::Place;
+pub(crate) use place::{Isolation, Place};

@@ -15,4 +15,18 @@ pub(crate) struct Place {
     /// The CPUs that it may use; empty for all.
     pub(crate) cpus: Vec<usize>,
     pub(crate) limits: Limits,
+    pub(crate) isolation: Isolation,
+}
+
+/// What keeps a user's own server from changing the machine that it runs on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Isolation {
+    /// Nothing does, as the user has allowed.
+    None,
+    /// The machine is a guest that is thrown away after the trial.
+    Guest,
+    /// A sandbox on the machine's own network, where the server listens for real.
+    Sandbox,
+    /// A sandbox in the network namespace of this process, which is the generator.
+    SandboxBeside(u32),
 }

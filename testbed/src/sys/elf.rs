@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use object::{Object, ObjectSegment};
+use object::{Object, ObjectSection, ObjectSegment};
 use trial::{Error, Result};
 
 /// Whether a compiled program needs a loader, and with it shared libraries.
@@ -26,4 +26,17 @@ pub(crate) fn loadable_part(program: &Path) -> Result<Vec<u8>> {
         bytes.truncate(end as usize);
     }
     Ok(bytes)
+}
+
+/// The program that the kernel starts in order to run this one: a script's interpreter, or a loader.
+pub(crate) fn interpreter(program: &[u8]) -> Option<&Path> {
+    let name = match program.strip_prefix(b"#!") {
+        Some(line) => line.split(u8::is_ascii_whitespace).find(|word| !word.is_empty())?,
+        None => {
+            let section =
+                object::File::parse(program).ok()?.section_by_name(".interp")?.data().ok()?;
+            section.strip_suffix(b"\0")?
+        }
+    };
+    Some(Path::new(str::from_utf8(name).ok()?))
 }

@@ -6,15 +6,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use trial::{Error, Measurement, Result, metrics};
+use trial::{Error, Facts, Measurement, Result, metrics};
 
 use super::remote::freebsd::Ballast;
 use super::{Host, MOST_GENERATOR_THREADS, TargetSettings};
-use crate::agent::requests::{Pin, ReleaseMemory, Throttle};
+use crate::agent::requests::{Pin, ReleaseMemory, RouteToGuest, Throttle, WelcomeServer};
 use crate::agent::{Call, Peer};
 use crate::guest::{CpuWait, Monitor};
 use crate::spec::guest_layout::{FILES, GUEST_ADDRESS};
-use crate::spec::{Disk, Place};
+use crate::spec::{Disk, Isolation, Place};
 use crate::sys::{self, CpuSplit};
 
 pub(super) struct GuestHost<'s> {
@@ -47,6 +47,7 @@ impl<'s> GuestHost<'s> {
             port: settings.port.unwrap_or(0),
             cpus: Vec::new(),
             limits: settings.cgroup.unwrap_or_default(),
+            isolation: Isolation::Guest,
         };
         let (generator, generator_cpus) = match generator {
             Some((generator, cpus)) => (generator, cpus.instrument.clone()),
@@ -96,6 +97,18 @@ impl<'s> Host<'s> for GuestHost<'s> {
 
     fn place(&self) -> &Place {
         &self.place
+    }
+
+    fn welcome_server(&mut self, own: Option<Ipv4Addr>) -> Result<()> {
+        let is_freebsd = self.ballast.is_some();
+        if is_freebsd {
+            return Ok(());
+        }
+        let address = own.map_or(self.place.address, Into::into);
+        self.server.call(WelcomeServer { address, settings: Facts::new() })?;
+        let is_generator_outside = !Rc::ptr_eq(&self.server, &self.generator);
+        own.filter(|_| is_generator_outside)
+            .map_or(Ok(()), |address| self.generator.call(RouteToGuest { address }))
     }
 
     fn has_own_disk(&self) -> bool {

@@ -10,9 +10,9 @@ use trial::units::Size;
 use trial::{Error, ErrorKind, Measurement, Result, environment};
 
 use super::{Host, Identity, MOST_GENERATOR_THREADS, Outline, Target, TargetSettings, Work};
-use crate::agent::requests::{Describe, Pin, Throttle, TryLimits};
+use crate::agent::requests::{Describe, Pin, Throttle, TryLimits, WelcomeServer};
 use crate::agent::{Agent, Call, Peer};
-use crate::spec::{Disk, Limits, OWN_MEMORY_SHARE, Place};
+use crate::spec::{Disk, Isolation, Limits, OWN_MEMORY_SHARE, Place};
 use crate::sys::{self, CpuSplit};
 
 pub(super) struct Local {
@@ -99,6 +99,7 @@ impl Local {
                 port: 0,
                 cpus: cpus.subject.clone(),
                 limits: Limits { memory: settings.memory.filter(needs_group), disk: settings.disk },
+                isolation: settings.isolation(),
             },
             identity: Identity {
                 probe_options: super::probe_options::of_local(&settings),
@@ -115,6 +116,14 @@ impl Local {
 
 pub(crate) fn try_limits(limits: Limits, folder: &Path, stop: &AtomicBool) -> Result<()> {
     start_server_agent(limits, stop)?.call(TryLimits { limits, folder: folder.to_owned() })
+}
+
+/// An agent in a network namespace that is to hold a sandbox.
+pub(crate) fn start_private_network(stop: &AtomicBool) -> Result<Agent<'_>> {
+    let started =
+        sys::require_linux("namespaces").and_then(|()| crate::agent::start_isolated(stop));
+    started
+        .map_err(|error| error.if_of(ErrorKind::Environment, |error| sys::sandbox::refusal(&error)))
 }
 
 fn start_server_agent(limits: Limits, stop: &AtomicBool) -> Result<Agent<'_>> {
@@ -161,7 +170,13 @@ impl Target for Local {
             (environment::DISK.into(), self.place.limits.disk.to_string()),
         ]);
         work(
-            &mut LocalHost { target: self, server: server.into(), generator: generator.into() },
+            &mut LocalHost {
+                target: self,
+                place: self.place.clone(),
+                stop,
+                server: server.into(),
+                generator: generator.into(),
+            },
             measurement,
         )
     }
@@ -169,6 +184,8 @@ impl Target for Local {
 
 struct LocalHost<'t, 's> {
     target: &'t Local,
+    place: Place,
+    stop: &'s AtomicBool,
     server: Rc<Agent<'s>>,
     generator: Rc<Agent<'s>>,
 }
@@ -187,7 +204,22 @@ impl<'s> Host<'s> for LocalHost<'_, 's> {
     }
 
     fn place(&self) -> &Place {
-        &self.target.place
+        &self.place
+    }
+
+    /// The generator moves to a network namespace, which the server will join.
+    fn welcome_server(&mut self, own: Option<Ipv4Addr>) -> Result<()> {
+        if self.place.isolation == Isolation::None {
+            return Ok(());
+        }
+        let generator = start_private_network(self.stop)?;
+        generator.call(Pin { cpus: self.target.cpus.instrument.clone() })?;
+        let address = own.map_or(self.place.address, Into::into);
+        generator.call(WelcomeServer { address, settings: sys::network::tcp_settings() })?;
+        self.place.isolation =
+            generator.process_id().map_or(Isolation::Sandbox, Isolation::SandboxBeside);
+        self.generator = generator.into();
+        Ok(())
     }
 
     fn throttle(&mut self, on: bool) -> Result<()> {

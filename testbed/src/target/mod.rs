@@ -10,15 +10,16 @@ mod remote;
 mod settings;
 mod vm;
 
+use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use fileset::FileSet;
-use trial::{ErrorKind, Facts, Measurement, Result, Warning, codes};
+use trial::{ErrorKind, Facts, Measurement, Result, Warning, codes, redact};
 
 pub use freebsd_agent::build_freebsd_agent;
-pub(crate) use local::try_limits;
+pub(crate) use local::{start_private_network, try_limits};
 pub(crate) use probe_options::USUAL_CACHE;
 pub(crate) use provider::{Brief, Provider, ThisMachine, outlines};
 pub(crate) use settings::{AgentChoice, Hooks, TargetSettings};
@@ -130,6 +131,12 @@ pub(crate) trait Host<'s> {
     fn place(&self) -> &Place;
     fn throttle(&mut self, on: bool) -> Result<()>;
 
+    /// Readies a private network for a user's own server, if the target has one. `own` is the address
+    /// that its configuration listens on, if that names one.
+    fn welcome_server(&mut self, _own: Option<Ipv4Addr>) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether no other target's reads can show in its counts.
     fn has_own_disk(&self) -> bool {
         false
@@ -169,6 +176,8 @@ pub(crate) fn measure<'s>(
 ) -> Result<Measurement> {
     let mut measurement = Measurement::default();
     let outcome = target.with_host(stop, &mut measurement, &mut |host, measurement| {
+        // A mail about a finding is written from it.
+        redact::facts(&mut measurement.environment);
         if let Some(script) = &target.outline().hooks.before {
             let agent = host.server_agent();
             measurement

@@ -29,7 +29,7 @@ pub(super) fn of_guest(
         ("--kernel", Some(source.argument())),
         ("--modules", modules.map(|folder| folder.display().to_string())),
         ("--filesystem", settings.filesystem.map(|file_system| file_system.to_string())),
-        ("--append", settings.append.clone()),
+        ("--append", settings.append.as_deref().map(trial::redact::boot_arguments)),
     ];
     with_tunables(settings, &["kernel", "modules", "filesystem", "append", "set", "cache"], flags)
 }

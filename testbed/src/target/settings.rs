@@ -9,7 +9,7 @@ use trial::units::{Size, Span};
 use trial::{Error, Result};
 
 use crate::guest::kernel::KernelChoice;
-use crate::spec::{Disk, FileSystem, Limits, Tunables, shorthand};
+use crate::spec::{Disk, FileSystem, Isolation, Limits, Tunables, shorthand};
 
 /// Kernels round a limit down to whole pages, and one of no pages can mean no limit.
 const LEAST_MEMORY: Size = Size(64 << 10);
@@ -116,6 +116,9 @@ pub(crate) struct TargetSettings {
     pub(crate) address: Option<String>,
     before_trial: Option<String>,
     during_trial: Option<String>,
+    /// False lets a user's own server run without a sandbox. It is no part of an experiment's identity.
+    #[serde(skip_serializing)]
+    sandbox: Option<bool>,
 
     pub(crate) kernel: Option<KernelChoice>,
     pub(crate) modules: Option<PathBuf>,
@@ -167,6 +170,20 @@ impl Hooks {
 impl TargetSettings {
     pub(crate) fn hooks(&self) -> Hooks {
         Hooks { before: self.before_trial.clone(), during: self.during_trial.clone() }
+    }
+
+    /// How a user's own server is confined, on a target that is not thrown away after each trial.
+    pub(crate) fn isolation(&self) -> Isolation {
+        if self.sandbox == Some(false) { Isolation::None } else { Isolation::Sandbox }
+    }
+
+    /// Whether a user's own server has a network to itself, and the programs and files of this machine.
+    pub(crate) fn is_private(&self) -> bool {
+        match self.kind {
+            Kind::Local => crate::sys::IS_LINUX && self.isolation() != Isolation::None,
+            Kind::Vm => self.image.is_none(),
+            Kind::Remote => false,
+        }
     }
 
     /// The label, as a system's own or else as what comes before its release. `is_only` tells

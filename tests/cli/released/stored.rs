@@ -118,9 +118,12 @@ fn fingerprint(label: &Label) -> trial::Facts {
 fn without_this_kernel(line: &str) -> String {
     let read = |file: &str| fs::read_to_string(format!("/proc/{file}")).unwrap().trim().to_owned();
     let arguments = |text: &str| format!("\"boot arguments\":{}", json!(text));
-    line.replace(&arguments(&read("cmdline")), &arguments("<arguments>"))
-        .replace(&read("sys/kernel/version"), "<build>")
-        .replace(&read("sys/kernel/osrelease"), "<release>")
+    line.replace(
+        &arguments(&trial::redact::boot_arguments(&read("cmdline"))),
+        &arguments("<arguments>"),
+    )
+    .replace(&read("sys/kernel/version"), "<build>")
+    .replace(&read("sys/kernel/osrelease"), "<release>")
 }
 
 #[test]

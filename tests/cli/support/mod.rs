@@ -104,7 +104,16 @@ impl Sandbox {
     }
 
     pub(crate) fn start(&self, arguments: &str) -> Running {
-        Running::start(self.command(arguments))
+        self.start_by("", arguments)
+    }
+
+    pub(crate) fn start_by(&self, prefix: &str, arguments: &str) -> Running {
+        Running::start(self.command_by(prefix, arguments))
+    }
+
+    /// The coldserve that it runs.
+    pub(crate) fn program(&self) -> PathBuf {
+        Some(self.path("coldserve")).filter(|own| own.exists()).unwrap_or(COLDSERVE.into())
     }
 
     /// Serves a small file set from `files`, and returns its URL.

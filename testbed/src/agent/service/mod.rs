@@ -87,6 +87,16 @@ impl<'s> Service<'s> {
         sys::network::make_tap()
     }
 
+    pub(super) fn welcome_server(&self, request: WelcomeServer) -> Result<()> {
+        sys::network::adopt_tcp_settings(&request.settings);
+        sys::network::welcome_server(request.address).context("cannot set up the server's network")
+    }
+
+    pub(super) fn route_to_guest(&self, RouteToGuest { address }: RouteToGuest) -> Result<()> {
+        sys::network::route_to_guest(address)
+            .context(format_args!("cannot route {address} to the guest"))
+    }
+
     pub(super) fn read_clock(&self, _: ReadClock) -> Result<Duration> {
         Ok(clock())
     }

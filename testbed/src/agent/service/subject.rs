@@ -1,22 +1,26 @@
 //! Requests about the server or the command that a trial measures.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fileset::FileSet;
 use server_variants::{Stats, Tls};
-use trial::{Measurement, Result};
+use trial::{Error, Measurement, Result};
 
 use super::Service;
-use crate::agent::cache_model;
 use crate::agent::command_process::CommandProcess;
 use crate::agent::home::Home;
 use crate::agent::requests::*;
 use crate::agent::sampler::Sampler;
 use crate::agent::server_process::ServerProcess;
+use crate::agent::{cache_model, preflight, private_files};
 use crate::spec::counters::Readings;
-use crate::spec::server::{Provisions, Server};
-use crate::spec::{Place, Ran};
+use crate::spec::server::{Observed, Outside, Provisions, Server};
+use crate::spec::{Isolation, Limits, Place, Ran};
 use crate::sys::{self, Tracer};
+
+/// A server opens its sockets one straight after another.
+const TIME_TO_OPEN_SOCKETS: Duration = Duration::from_millis(100);
 
 impl Service<'_> {
     pub(crate) fn start_server(
@@ -27,7 +31,7 @@ impl Service<'_> {
         let group = self.hierarchy.create(place.limits, &place.folder)?;
         let mut process = ServerProcess::spawn(server, home, &place, group)?;
         let (address, version) = process.await_start(self.stop)?;
-        let pid = Some(process.confined.process.id());
+        let pid = Some(process.confined.leader);
         let lets_writeback_pass = process.confined.lets_writeback_pass();
         let server = self.running.servers.add(process);
         Ok(Started { server, address, pid, version, lets_writeback_pass })
@@ -46,11 +50,50 @@ impl Service<'_> {
         if server.tls() == Tls::Kernel {
             tls::kernel::check()?;
         }
-        let home = Home::new(server, place, provisions, self.guest.is_some())?;
-        if let Server::Outside(outside) = server {
-            home.test(outside, self.stop)?;
+        let home = Home::new(server, place, provisions)?;
+        match (server, home.isolation) {
+            (Server::Outside(outside @ Outside::Configured { .. }), Isolation::Sandbox) => {
+                home.test(outside, self.stop)?;
+                self.check_listeners(server, place, provisions)?;
+            }
+            // Its preflight has shown that it starts with these very files.
+            _ if sys::IS_LINUX
+                && server.preflight().is_some()
+                && home.isolation != Isolation::None => {}
+            (Server::Outside(outside), _) => home.test(outside, self.stop)?,
+            (Server::Own(_), _) => {}
         }
         Ok(home)
+    }
+
+    /// Starts the server without a network, and refuses it if it would listen on the real one for more than the load.
+    fn check_listeners(
+        &self,
+        server: &Server,
+        place: &Place,
+        provisions: &Provisions,
+    ) -> Result<()> {
+        let mut home = Home::new(server, place, provisions)?;
+        if let Some((sandbox, kit)) = home.sandbox.as_mut().zip(server.kit()) {
+            sandbox.has_own_network = true;
+            private_files::write_hosts(&sandbox.root, &kit.code())?;
+        }
+        let group = self.hierarchy.create(Limits::default(), &place.folder)?;
+        let mut process = ServerProcess::spawn(server.clone(), home, place, group)?;
+        let (address, _) = process.await_start(self.stop)?;
+        std::thread::sleep(TIME_TO_OPEN_SOCKETS);
+        let listeners = sys::sandbox::listeners(process.confined.process.id());
+        match listeners.iter().find(|own| own.port() != address.port() && !own.ip().is_loopback()) {
+            None => Ok(()),
+            Some(other) => Err(Error::input(format!(
+                "the configuration also listens on {other}, which on a remote target is for real; \
+                 have it listen only on {{address}}:{{port}}, or use a local or vm target"
+            ))),
+        }
+    }
+
+    pub(crate) fn try_server(&self, request: TryServer) -> Result<Observed> {
+        preflight::observe(request, &self.hierarchy, self.stop)
     }
 
     pub(crate) fn count_kernel_tls(&self, _: CountKernelTls) -> Result<Option<u64>> {
@@ -96,7 +139,7 @@ impl Service<'_> {
 
     pub(crate) fn start_tracing(&mut self, request: StartTracing) -> Result<TracerId> {
         let server = &self.running.servers.get(request.server)?.confined;
-        let tracer = Tracer::start(&FileSet::open(&server.place.folder)?, server.process.id())?;
+        let tracer = Tracer::start(&FileSet::open(&server.place.folder)?, server.leader)?;
         Ok(self.running.tracers.add(tracer))
     }
 

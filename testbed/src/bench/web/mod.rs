@@ -14,6 +14,7 @@ mod window;
 mod workload;
 mod writes;
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use fileset::Random;
@@ -21,7 +22,7 @@ use loadgen::{Load, Search};
 use server_variants::Tls;
 use tls::Identity;
 use trial::units::Rate;
-use trial::{Benchmark, ErrorKind, Measurement, Result, Status, Warning, codes, metrics};
+use trial::{Benchmark, Error, ErrorKind, Measurement, Result, Status, Warning, codes, metrics};
 
 pub(crate) use capacity::{Demand, two_figures};
 pub use settings::LoadSettings;
@@ -31,7 +32,7 @@ use super::{Bench, Needs, Subject};
 use crate::agent::Call;
 use crate::agent::requests::CheckServer;
 use crate::spec::server::{Provisions, Server};
-use crate::spec::{Equipment, Program};
+use crate::spec::{Equipment, Isolation, Program};
 use crate::target::{Host, Outline};
 use rates::Rates;
 use window::WebTrial;
@@ -100,10 +101,30 @@ impl Workload {
         Ok(measurement)
     }
 
-    fn provisions(&self, server: &Server, host: &dyn Host) -> Result<Provisions> {
+    /// Readies the host for the server, and returns what that is to be given.
+    fn provisions(&self, server: &Server, host: &mut dyn Host) -> Result<Provisions> {
+        if server.kit().is_some() {
+            let own = match server.preflight().and_then(|preflight| preflight.site.listener) {
+                Some(SocketAddr::V4(own)) if !own.ip().is_unspecified() => Some(*own.ip()),
+                _ => None,
+            };
+            host.welcome_server(own)?;
+        }
+        if server.kit().is_some()
+            && self.load.changes_files()
+            && host.place().isolation == Isolation::None
+        {
+            return Err(Error::input(
+                "without a sandbox, this load would change the file set; use a Linux target that has one",
+            ));
+        }
         let make = || Identity::make(&[host.place().address.to_string(), self.load.server_name()?]);
         let identity = (!server.tls().is_off()).then(make).transpose()?;
-        Ok(Provisions { identity, room_to_write: self.room_to_write(server) })
+        Ok(Provisions {
+            identity,
+            room_to_write: self.room_to_write(server),
+            changes_files: self.load.changes_files(),
+        })
     }
 
     /// Fails before any trial for a configuration that its server rejects on this target, and for
@@ -111,7 +132,7 @@ impl Workload {
     pub(crate) fn check_servers(&self, Subject { target, stop, .. }: &Subject) -> Result<()> {
         let checked = target.with_host(stop, &mut Measurement::default(), &mut |host, _| {
             self.servers.iter().filter(|server| server.is_worth_checking()).try_for_each(|server| {
-                let (place, provisions) = (host.place().clone(), self.provisions(server, host)?);
+                let (provisions, place) = (self.provisions(server, host)?, host.place().clone());
                 host.server_agent().call(CheckServer { server: server.clone(), place, provisions })
             })
         });
@@ -124,6 +145,8 @@ impl Workload {
         let equipment = Equipment {
             programs: server.programs().into_iter().map(Program::named).collect(),
             agent: traced || matches!(server, Server::Own(_)) || room_to_write > 0 || kernel_tls,
+            files: server.preflight().iter().flat_map(|seen| seen.system_files.clone()).collect(),
+            writable_disk: server.preflight().is_some_and(|seen| !seen.logs.is_empty()),
             room_to_write,
             kernel_tls,
             ..Equipment::default()

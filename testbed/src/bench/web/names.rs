@@ -1,6 +1,6 @@
 //! The names and parameters that web trials are stored under.
 
-use trial::{Benchmark, Facts};
+use trial::{Benchmark, Facts, redact};
 
 use super::Workload;
 use crate::spec::server::Server;
@@ -28,6 +28,7 @@ impl Workload {
         {
             parameters.insert("program".into(), program.into());
         }
+        redact::facts(&mut parameters);
         parameters
     }
 

@@ -296,6 +296,11 @@ impl LoadSettings {
         self
     }
 
+    /// Whether a list of the user's names the files.
+    pub(crate) fn has_list(&self) -> bool {
+        self.urls.is_some() || self.wlog.is_some() || self.wsesslog.is_some()
+    }
+
     /// Steps are measured as one rate, their mean.
     pub(crate) fn settle_rates(&mut self) {
         if let Some(steps) = &self.steps {

@@ -13,9 +13,9 @@ use super::{capacity, judge, pressure, recovery, writes};
 use crate::agent::Call;
 use crate::agent::requests::*;
 use crate::bench::Next;
-use crate::spec::Fill;
 use crate::spec::counters::{Counter, Readings};
 use crate::spec::server::{Provisions, Server};
+use crate::spec::{Fill, Isolation};
 use crate::target::{Host, Outline};
 
 pub(super) struct WebTrial<'a> {
@@ -121,6 +121,8 @@ impl WebTrial<'_> {
     /// The load, for the server at that address.
     fn aimed(&self, load: &Load, address: SocketAddr) -> Load {
         let mut load = load.clone();
+        let host = self.server.preflight().and_then(|preflight| preflight.site.host.as_ref());
+        load.headers.extend(host.map(|host| format!("Host: {host}")));
         let Some(identity) = &self.provisions.identity else {
             (load.url, load.tls) = (format!("http://{address}/"), Default::default());
             return load;
@@ -143,7 +145,10 @@ impl WebTrial<'_> {
             agent.call(StartServer { server: self.server.clone(), place, provisions })?;
         measurement.warnings.extend(lets_writeback_pass.then(writes::unthrottled_writeback));
         self.fill.map(|_| agent.call(PrepareFill { server })).transpose()?;
-        let mut kernel_tls = KernelTls::watch(self.server, &*agent)?;
+        // Each network namespace has its own count.
+        let is_beside = matches!(host.place().isolation, Isolation::SandboxBeside(_));
+        let mut kernel_tls =
+            KernelTls::watch(self.server, if is_beside { &*generator } else { &*agent })?;
         if let Some(version) = version {
             measurement
                 .environment

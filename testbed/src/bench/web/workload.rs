@@ -93,6 +93,16 @@ impl Workload {
         })
     }
 
+    /// Changes the load's file set.
+    pub(crate) fn change_files(&mut self, change: impl FnOnce(&mut Load)) -> Result<()> {
+        change(&mut self.load);
+        if let Some(recipe) = &self.load.fileset {
+            self.catalog = Catalog::new(recipe)?;
+            self.load_parameters = self.settings.parameters(&self.load, recipe);
+        }
+        Ok(())
+    }
+
     /// The rates that the experiment lists; `None` if they are to be measured.
     pub(crate) fn listed_rates(&self) -> Option<&[Rate]> {
         match &self.settings.rates {
@@ -123,7 +133,8 @@ impl Workload {
     pub(super) fn room_to_write(&self, server: &Server) -> u64 {
         let copy = self.catalog.footprint_bytes() + 4096 * self.catalog.sizes().len() as u64;
         self.fill(&self.load).map_or(0, |fill| fill.footprint_bytes())
-            + u64::from(server.writes()) * copy
+            + u64::from(server.writes() || server.kit().is_some() && self.load.changes_files())
+                * copy
     }
 
     /// How a replay at this rate differs from what the log's server saw, if this is a replay.

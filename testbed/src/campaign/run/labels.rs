@@ -21,10 +21,12 @@ pub(super) fn choose(
     };
     let mut chosen: Vec<Label> = Vec::new();
     for (target, name) in targets.iter().zip(&explicit) {
+        let mut former_fingerprint = target.former_fingerprint.clone();
+        former_fingerprint.iter_mut().for_each(trial::redact::facts);
         // A fingerprint of format 1 may have left a setting out. If this very experiment stored
         // it, that setting was the same.
         let is_formerly_ours = |old: &&Label| {
-            Some(&old.fingerprint) == target.former_fingerprint.as_ref()
+            Some(&old.fingerprint) == former_fingerprint.as_ref()
                 && old.runs.iter().any(|run| own_runs.contains(run))
         };
         let label = |name: &str| {

@@ -16,6 +16,7 @@ use std::time::Duration;
 use analysis::{Claim, Label, RunId, Store};
 use fileset::FileSet;
 
+use trial::redact::Secrets;
 use trial::{Result, Trial};
 
 pub(super) use begin::{Begun, Resume};
@@ -101,6 +102,7 @@ pub(super) struct Labelled<'a> {
 pub(super) struct Runner<'a> {
     pub(super) context: Context<'a>,
     brief: Brief<'a>,
+    secrets: Secrets,
     pub(super) subjects: Vec<Labelled<'a>>,
     /// The store is opened with the first targets, so that a mistake in those leaves none behind.
     store: std::cell::OnceCell<Store>,
@@ -143,6 +145,7 @@ impl<'a> Runner<'a> {
         Ok(Self {
             context,
             brief: context.experiment.brief(),
+            secrets: Secrets::of(&context.experiment.text),
             subjects: Vec::new(),
             store: Default::default(),
             artifacts: Artifacts { root, stop: context.stop },

@@ -127,7 +127,8 @@ impl Runner<'_> {
         (self.context.progress)(Progress::Starting(&trial));
         let mut causes = Vec::new();
         trial.measurement = loop {
-            let measurement = bench.measure(&self.subject(subject)?)?;
+            let mut measurement = bench.measure(&self.subject(subject)?)?;
+            self.secrets.redact(&mut measurement);
             if !is_worth_repeating(&measurement) || causes.len() + 1 >= attempts as usize {
                 break measurement;
             }
@@ -145,6 +146,7 @@ impl Runner<'_> {
 
     pub(crate) fn save(&self, run: RunId, subject: usize, mut trial: Trial) -> Result<Measurement> {
         self.context.experiment.mark_headlines(&mut trial.measurement);
+        self.secrets.redact(&mut trial.measurement);
         interval_log::set_aside(&self.context.options.store, run, &mut trial)?;
         self.store()?.save(run, &self.subjects[subject].label, &trial)?;
         (self.context.progress)(Progress::Saved(&trial));

@@ -221,6 +221,7 @@ impl Target for Fake {
             port: 1,
             cpus: Vec::new(),
             limits: Default::default(),
+            isolation: crate::spec::Isolation::None,
         };
         let counting = Counting::boot(system.quirks.clone(), trial, self.clock.clone());
         work(

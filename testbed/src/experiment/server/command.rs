@@ -19,7 +19,10 @@ pub(super) fn read(line: &str, table: &ServerTable, tls: Tls, bases: &Bases) -> 
     packing.add_listed(&table.files, bases)?;
     let (script, own_text) = (line.trim_start(), line.trim_start().starts_with("#!"));
     if own_text {
-        packing.add(Outside::SCRIPT.into(), Carried::Template(script.into()))?;
+        packing.add(
+            Outside::SCRIPT.into(),
+            Carried { is_template: true, ..Carried::new(script, 0o700) },
+        )?;
     }
     let words = match own_text {
         true => Some(vec![format!("{{home}}/{}", Outside::SCRIPT)]),
@@ -38,7 +41,9 @@ pub(super) fn read(line: &str, table: &ServerTable, tls: Tls, bases: &Bases) -> 
         file.and_then(|file| first_line(&file).map(|line| (file, line)))
     {
         packing.kit.programs.extend(interpreters(&first_line));
-        packing.copy(&file, Outside::SCRIPT.into())?;
+        let script = Packing::read(&file)?.bytes;
+        packing.digest.add(&script);
+        packing.add(Outside::SCRIPT.into(), Carried::new(script, 0o700))?;
     }
     let digest = (own_text || !table.files.is_empty()).then(|| packing.digest.key());
     let name = table.name.clone().unwrap_or(words[0].rsplit('/').next().unwrap_or_default().into());

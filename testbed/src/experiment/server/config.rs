@@ -1,10 +1,8 @@
-//! A user's own configuration, made ready to run anywhere.
+//! A user's own configuration, with what it includes and reads. Its text stays as it is.
 //!
-//! What it includes or reads is copied into the server's home, and its path is changed to match.
-//! No line moves, so the server's complaints hold for the original. What cannot be found here is
-//! left as it is: the target may have it, and if not, the server says so.
+//! This is all that goes to another machine, and where placeholders are looked for. What is missed
+//! here, a preflight finds; or else the target has it, or the server says that it is missing.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use regex_lite::Regex;
@@ -15,14 +13,10 @@ use super::ServerTable;
 use super::dialects::{Dialect, Use};
 use super::packing::{Packing, files_at, tidy};
 use crate::spec::Bases;
-use crate::spec::server::{Carried, Outside, Preset};
+use crate::spec::server::text::{DIRECTIVE_START, regex, without_comments};
+use crate::spec::server::{Access, Carried, Outside, Preset};
 
-/// What comes before a directive.
-const START: &str = r"(?m)(?:^|[;{}])[ \t]*";
 const PATH: &str = r#"("[^"\n]*"|'[^'\n]*'|[^\s;]+)"#;
-/// Marks for what is known only once all files are read. No text has a NUL.
-const DEFAULTS: &str = "\0defaults";
-const BUFFERS: &str = "\0buffers";
 
 pub(super) fn read(
     path: &Path,
@@ -33,197 +27,125 @@ pub(super) fn read(
 ) -> Result<Outside> {
     let missing = || Error::input(format!("there is no file {}; mend `config`", path.display()));
     let path = tidy(&bases.find(path).filter(|path| path.is_file()).ok_or_else(missing)?)?;
-    let dialect = Dialect::of(preset);
+    let (dialect, base) = (Dialect::of(preset), path.parent().unwrap_or(&path));
     let directives = dialect.directives.iter();
     let mut reader = Reader {
-        packing: Packing::new(path.parent().unwrap_or(&path))?,
+        packing: Packing::of_configuration(base)?,
         directives: directives
-            .map(|&(kind, start)| (kind, regex(&[START, start, PATH].concat())))
+            .map(|&(kind, start)| (kind, regex(&[DIRECTIVE_START, start, PATH].concat())))
             .collect(),
         dialect,
+        root: base.into(),
         unread: Vec::new(),
-        all_code: String::new(),
-        drops_everywhere: preset != Preset::Nginx,
     };
-    reader.take(&path, true)?;
-    while let Some(included) = reader.unread.pop() {
-        reader.take(&included, false)?;
+    reader.take(&path, &path)?;
+    while let Some((included, expected)) = reader.unread.pop() {
+        reader.take(&included, &expected)?;
     }
-    reader.settle_marks(preset == Preset::Nginx && table.program.is_none());
+    let envvars = base.join(Preset::ENVVARS);
+    if preset == Preset::Apache && envvars.is_file() {
+        reader.packing.copy(&envvars, Preset::ENVVARS.into())?;
+    }
+    dialect.usual_folders.iter().for_each(|folder| reader.make_way_for(Path::new(folder)));
     let mut packing = reader.packing;
     packing.add_listed(&table.files, bases)?;
     let (name, digest) = (packing.place_of(&path).display().to_string(), packing.digest.key());
-    let mut kit = packing.kit;
-    kit.folders.extend(dialect.usual_folders.iter().map(PathBuf::from));
-    let program = table.program.clone();
-    Ok(Outside::Configured { preset, program, name, tls, digest, kit })
-}
-
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("a test reads each dialect")
+    let (program, port) = (table.program.clone(), table.port);
+    Ok(Outside::Configured { preset, program, name, tls, port, digest, kit: packing.kit })
 }
 
 struct Reader {
     packing: Packing,
     dialect: &'static Dialect,
     directives: Vec<(Use, Regex)>,
-    unread: Vec<PathBuf>,
-    all_code: String,
-    /// In a file that nginx includes, `user` may be a key of a map.
-    drops_everywhere: bool,
+    /// The folder that relative paths start from.
+    root: PathBuf,
+    /// Each file, with the path at which the server expects it.
+    unread: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Reader {
-    fn take(&mut self, path: &Path, is_main: bool) -> Result<()> {
-        let place = self.packing.place_of(path);
-        if let Some(Carried::Template(_)) = self.packing.kit.files.get(&place) {
+    fn take(&mut self, path: &Path, expected: &Path) -> Result<()> {
+        let place = self.packing.place_of(expected);
+        if self.packing.kit.tree.files.get(&place).is_some_and(|file| file.is_template) {
             return Ok(());
         }
-        let mut text = Packing::text_of(path)?;
-        let code = without_comments(&text);
-        self.packing.digest.add(&text);
-        self.all_code += &code;
-        let mut changes =
-            if is_main || self.drops_everywhere { self.dropped(&code) } else { Vec::new() };
-        let http = regex(&format!(r"{START}http\s*\{{")).find(&code);
-        changes.extend(http.map(|block| (block.end()..block.end(), DEFAULTS.into())));
+        let file = Carried { is_template: true, ..Packing::read(path)? };
+        let code = without_comments(&file.bytes);
+        self.packing.digest.add(&file.bytes);
+        self.packing.add(place, file)?;
         for (kind, directive) in self.directives.clone() {
             for word in directive.captures_iter(&code).filter_map(|found| found.get(1)) {
                 let named = word.as_str().trim_matches(['"', '\'']);
                 // A variable, a placeholder, a pipe or a socket.
                 if !named.is_empty() && !named.contains(['$', '{', '|', ':', '"', '\\']) {
-                    changes.extend(
-                        self.follow(kind, named)?.map(|new| (word.range(), format!("\"{new}\""))),
-                    );
+                    self.follow(kind, Path::new(named))?;
                 }
             }
         }
-        self.add_named_modules(&code);
-        changes.sort_by_key(|(range, _)| std::cmp::Reverse(range.start));
-        changes.dedup_by(|(earlier, _), (later, _)| earlier.end > later.start);
-        changes.into_iter().for_each(|(range, new)| text.replace_range(range, &new));
-        self.packing.add(place, Carried::Template(text))
+        Ok(())
     }
 
-    /// The system's nginx would otherwise make its compiled-in folders root's, and write to its log.
-    /// Another build may lack the modules whose directives prevent that.
-    fn settle_marks(&mut self, is_systems_nginx: bool) {
-        let buffers = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-            .map(|of| (format!("{of}_temp_path"), format!("{BUFFERS}/.{of}")));
-        let defaults = buffers.into_iter().chain([("access_log".into(), "off".into())]);
-        let defaults =
-            defaults.filter(|(name, _)| is_systems_nginx && !self.all_code.contains(name));
-        let defaults: String = defaults.map(|(name, value)| format!(" {name} {value};")).collect();
-        // A reply is renamed from its buffer into the cache, so both must be on one disk.
-        let buffers = if self.all_code.contains("_cache_path") { "{scratch}" } else { "{home}" };
-        for file in self.packing.kit.files.values_mut() {
-            if let Carried::Template(text) = file {
-                *text = text.replace(DEFAULTS, &defaults).replace(BUFFERS, buffers);
-            }
-        }
-    }
-
-    /// Those outside all braces, each with what keeps its lines.
-    fn dropped(&self, code: &str) -> Vec<(Range<usize>, String)> {
-        let Some(dropped) = self.dialect.dropped.map(|pattern| regex(&format!(r"\b{pattern}")))
-        else {
-            return Vec::new();
-        };
-        let is_outermost = |found: &regex_lite::Match| {
-            let before = &code[..found.start()];
-            let begins = before.trim_end_matches([' ', '\t']).chars().next_back();
-            begins.is_none_or(|end| "\n;}".contains(end))
-                && before.matches('{').count() == before.matches('}').count()
-        };
-        let found = dropped.find_iter(code).filter(is_outermost);
-        found.map(|found| (found.range(), found.as_str().matches('\n').collect())).collect()
-    }
-
-    /// Packs what a directive names. Returns its new path, if it gets one.
-    fn follow(&mut self, kind: Use, named: &str) -> Result<Option<String>> {
-        let path = Path::new(named);
-        let flat = named.replace('/', "-");
+    /// Packs what a directive names.
+    fn follow(&mut self, kind: Use, named: &Path) -> Result<()> {
+        let path = tidy(&self.root.join(named))?;
         match kind {
-            // A cache must start empty, and be on the disk that is measured.
-            Use::Caches => return Ok(Some(format!("{{scratch}}/{flat}"))),
-            Use::Buffers => return Ok(Some(format!("{BUFFERS}/.{flat}"))),
-            Use::Writes | Use::WritesIn => return Ok(self.make_way_for(path, kind == Use::Writes)),
-            Use::Includes | Use::Reads | Use::Loads => {}
-        }
-        let Some((pattern, found)) = self.find(path)? else { return Ok(None) };
-        if kind == Use::Loads {
-            self.packing.kit.programs.insert(pattern.display().to_string());
-            if !pattern.starts_with(&self.packing.base) {
-                return Ok(Some(pattern.display().to_string()));
+            Use::Root => self.root = path,
+            Use::Caches => _ = self.packing.kit.caches.insert(path),
+            Use::Logs => self.make_way_for(named.parent().unwrap_or(named)),
+            // A target has its own modules.
+            Use::Loads if named.is_absolute() || self.root != self.packing.base => {}
+            Use::Includes | Use::Reads | Use::Loads => {
+                for (file, expected) in self.find(named)? {
+                    let place = self.packing.place_of(&expected);
+                    match kind {
+                        Use::Includes => self.unread.push((file, expected)),
+                        // A module of the system's changes with its package, as the program does.
+                        Use::Loads if file != expected => {
+                            self.packing.add(place, Packing::read(&file)?)?
+                        }
+                        _ => self.packing.copy(&file, place)?,
+                    }
+                }
             }
         }
-        for file in found.iter().map(|path| files_at(path)).collect::<Result<Vec<_>>>()?.concat() {
-            match kind {
-                Use::Includes => self.unread.push(file),
-                _ => self.packing.copy(&file, self.packing.place_of(&file))?,
-            }
+        Ok(())
+    }
+
+    /// Notes a folder that the server may write in.
+    fn make_way_for(&mut self, folder: &Path) {
+        let is_plain = folder.file_name().is_some() && folder.iter().all(|part| part != "..");
+        if is_plain && !folder.starts_with("/dev") && !folder.starts_with("/proc") {
+            self.packing.kit.tree.folders.entry(folder.into()).or_insert(Access::with_mode(0o777));
         }
-        // Apache tells a folder from a file by looking, so a slash at the end may go.
-        Ok(Some(format!("{{home}}/{}", self.packing.place_of(&pattern).display())))
     }
 
-    /// Notes the folder of something that is written. What is the system's own goes to the home instead.
-    fn make_way_for(&mut self, path: &Path, is_file: bool) -> Option<String> {
-        let is_systems =
-            path.starts_with("/var") && !path.starts_with("/var/tmp") || path.starts_with("/run");
-        let place = if is_systems { self.packing.place_of(path) } else { path.into() };
-        let folder = if is_file { place.parent()? } else { &place };
-        self.packing
-            .kit
-            .folders
-            .insert(folder.iter().all(|part| part != "..").then_some(folder)?.into());
-        is_systems.then(|| format!("{{home}}/{}", place.display()))
-    }
-
-    /// The first place at which a path or a pattern matches anything, and all that it matches there.
-    fn find(&self, path: &Path) -> Result<Option<(PathBuf, Vec<PathBuf>)>> {
+    /// The files that a path or a pattern names, each with the path at which the server expects it.
+    fn find(&self, named: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
         // A pattern that matches nothing beside the configuration must not bring in the system's sites.
-        let is_pattern = path.to_string_lossy().contains(['*', '?', '[']);
+        let is_pattern = named.to_string_lossy().contains(['*', '?', '[']);
         let usual = self.dialect.usual_places.iter().map(Path::new).filter(|_| !is_pattern);
         let options =
             glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        for base in [self.packing.base.as_path()].into_iter().chain(usual) {
+        for base in [self.root.as_path()].into_iter().chain(usual) {
             let literal_base = glob::Pattern::escape(&base.to_string_lossy());
-            let pattern = tidy(&Path::new(&literal_base).join(path))?;
-            let found = Vec::from_iter(
-                glob::glob_with(&pattern.to_string_lossy(), options)
-                    .into_iter()
-                    .flatten()
-                    .flatten(),
-            );
-            let path = tidy(&base.join(path))?;
-            // Another machine must not fill an empty folder of ours with its own sites.
-            if !found.is_empty() || is_pattern && path.parent().is_some_and(Path::is_dir) {
-                return Ok(Some((path, found)));
+            let pattern = tidy(&Path::new(&literal_base).join(named))?;
+            let matches =
+                glob::glob_with(&pattern.to_string_lossy(), options).into_iter().flatten();
+            let files =
+                matches.flatten().map(|path| files_at(&path)).collect::<Result<Vec<_>>>()?.concat();
+            let expected = |file: PathBuf| match file
+                .strip_prefix(base)
+                .ok()
+                .filter(|_| named.is_relative())
+            {
+                Some(within) => (file.clone(), self.root.join(within)),
+                None => (file.clone(), file),
+            };
+            if !files.is_empty() {
+                return Ok(files.into_iter().map(expected).collect());
             }
         }
-        Ok(None)
+        Ok(Vec::new())
     }
-
-    fn add_named_modules(&mut self, code: &str) {
-        let Some((folders, unasked)) = self.dialect.named_modules else { return };
-        let named = regex(r"\bmod_\w+");
-        let names = named.find_iter(code).map(|name| name.as_str()).chain(unasked.iter().copied());
-        let files =
-            names.flat_map(|name| folders.iter().map(move |folder| format!("{folder}/{name}.so")));
-        self.packing.kit.programs.extend(files.filter(|file| Path::new(file).is_file()));
-    }
-}
-
-/// The text with spaces for its comments, so that all else keeps its place.
-fn without_comments(text: &str) -> String {
-    let comment_or_quote =
-        regex(r#"(?m)"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|((?:^|[ \t])#.*)|[;{}](#.*)"#);
-    let mut code = text.to_owned();
-    for found in comment_or_quote.captures_iter(text) {
-        if let Some(comment) = found.get(1).or(found.get(2)) {
-            code.replace_range(comment.range(), &" ".repeat(comment.len()));
-        }
-    }
-    code
 }

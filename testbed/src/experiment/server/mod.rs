@@ -4,6 +4,7 @@ mod command;
 mod config;
 mod dialects;
 mod packing;
+mod preflight;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,8 @@ use trial::{Error, Result};
 
 use crate::spec::Bases;
 use crate::spec::server::{Outside, Preset, Server};
+pub(super) use dialects::server_of;
+pub(super) use preflight::try_servers;
 use sweep::Sweep;
 
 const MOST_FROM_ONE_TABLE: usize = 1000;
@@ -42,6 +45,8 @@ pub(super) struct ServerTable {
     tls: Sweep<Tls>,
     /// A preset's configuration, in place of the one that coldserve writes.
     config: Option<PathBuf>,
+    /// Which of a configuration's own ports takes the load.
+    port: Option<u16>,
     /// What else a configuration or a command needs.
     files: Vec<PathBuf>,
     /// In place of a preset's usual program.
@@ -105,6 +110,7 @@ impl ServerTable {
             (given.iter().all(|&name| name == "tls") && variants.len() == 1, variants[0].tls);
         let outside = |server: Result<Outside>| Ok(vec![Server::Outside(server?.checked()?)]);
         match (&self.command, &self.config, &self.arch.0[..]) {
+            (_, None, _) if self.port.is_some() => refuse("only a config has a port; leave it out"),
             (Some(line), None, []) if sets_nothing && self.program.is_none() => {
                 outside(command::read(line, self, tls, bases))
             }
@@ -117,7 +123,7 @@ impl ServerTable {
                 outside(config::read(path, preset, self, tls, bases))
             }
             (_, Some(_), [Kind::Preset(_)]) => refuse(
-                "a config has its settings in itself; leave out all else but program, files and one tls",
+                "a config has its settings in itself; leave out all else but program, files, port and one tls",
             ),
             (_, Some(_), _) => refuse("a config is for one `arch`: nginx, lighttpd or apache"),
             _ if !self.files.is_empty() => {

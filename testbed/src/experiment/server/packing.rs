@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use trial::{Error, Result};
 
-use crate::spec::server::{Carried, Kit, Launch};
+use crate::spec::server::{Access, Carried, Kit};
 use crate::spec::{Bases, Digest};
 
 /// They reach a guest over its serial port, and stay in its memory.
@@ -42,7 +42,7 @@ pub(super) fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     files.take(MOST_FILES + 1).map(|entry| Ok(entry.map_err(Error::input)?.into_path())).collect()
 }
 
-fn is_compiled(path: &Path) -> bool {
+pub(super) fn is_compiled(path: &Path) -> bool {
     let mut magic = [0; 4];
     let mut read = || std::fs::File::open(path)?.read_exact(&mut magic);
     path.is_file() && read().is_ok() && magic == *b"\x7fELF"
@@ -53,40 +53,57 @@ impl Packing {
         Ok(Self { kit: Kit::default(), base: tidy(base)?, digest: Digest::default(), bytes: 0 })
     }
 
-    /// Where a copy of what is at this tidy path goes, in the home.
-    pub(super) fn place_of(&self, path: &Path) -> PathBuf {
-        let elsewhere =
-            || Path::new(Launch::ELSEWHERE).join(path.strip_prefix("/").unwrap_or(path));
-        path.strip_prefix(&self.base).map_or_else(|_| elsewhere(), Into::into)
+    pub(super) fn of_configuration(base: &Path) -> Result<Self> {
+        let mut packing = Self::new(base)?;
+        packing.kit.base = Some(packing.base.clone());
+        // Workers are another user, and must reach what a configuration in a private folder keeps beside it.
+        for folder in packing.base.ancestors().filter(|folder| folder.parent().is_some()) {
+            let own = Access::of(&fs_err::metadata(folder)?);
+            packing
+                .kit
+                .tree
+                .folders
+                .insert(folder.into(), Access { mode: own.mode | 0o111, ..own });
+        }
+        Ok(packing)
     }
 
-    pub(super) fn text_of(path: &Path) -> Result<String> {
-        trial::read_text(path, MOST_BYTES)
+    /// The place in the kit of what is at this tidy path.
+    pub(super) fn place_of(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.base).unwrap_or(path).into()
+    }
+
+    pub(super) fn read(path: &Path) -> Result<Carried> {
+        let bytes = trial::read_bytes(path, MOST_BYTES)?;
+        Ok(Carried { bytes, is_template: false, access: Access::of(&fs_err::metadata(path)?) })
     }
 
     pub(super) fn copy(&mut self, path: &Path, place: PathBuf) -> Result<()> {
-        let bytes = trial::read_bytes(path, MOST_BYTES)?;
-        self.digest.add(&bytes);
-        self.add(place, Carried::Bytes(bytes))
+        let file = Self::read(path)?;
+        self.digest.add(&file.bytes);
+        self.add(place, file)
     }
 
     pub(super) fn add(&mut self, place: PathBuf, file: Carried) -> Result<()> {
+        let tree = &mut self.kit.tree;
         // A template stays one, however else it is named.
-        if matches!(file, Carried::Bytes(_)) && self.kit.files.contains_key(&place) {
+        if !file.is_template && tree.files.contains_key(&place) {
             return Ok(());
         }
-        self.bytes += match &file {
-            Carried::Template(text) => text.len(),
-            Carried::Bytes(bytes) => bytes.len(),
-        } as u64;
-        if self.bytes > MOST_BYTES || self.kit.files.len() >= MOST_FILES || place.to_str().is_none()
-        {
+        self.bytes += file.bytes.len() as u64;
+        if self.bytes > MOST_BYTES || tree.files.len() >= MOST_FILES || place.to_str().is_none() {
             return Err(Error::input(format!(
                 "{} cannot go along: a server may have 16 MiB in {MOST_FILES} files, named in UTF-8",
                 place.display()
             )));
         }
-        self.kit.files.insert(place, file);
+        // A key may be kept secret by its folder alone.
+        for folder in place.ancestors().skip(1).filter(|folder| folder.file_name().is_some()) {
+            if let Ok(original) = self.base.join(folder).metadata() {
+                tree.folders.entry(folder.into()).or_insert(Access::of(&original));
+            }
+        }
+        tree.files.insert(place, file);
         Ok(())
     }
 
@@ -104,7 +121,7 @@ impl Packing {
             };
             self.digest.add(name.as_os_str().as_encoded_bytes());
             if found.is_dir() {
-                self.kit.folders.insert(place.clone());
+                self.kit.tree.folders.insert(place.clone(), Access::of(&fs_err::metadata(&found)?));
             } else if name.is_absolute() && is_compiled(&found) {
                 self.kit.programs.insert(found.display().to_string());
                 continue;

@@ -1,5 +1,5 @@
 use super::*;
-use crate::spec::server::{Carried, Kit};
+use crate::spec::server::Kit;
 
 /// Reads a table in a folder that has these files.
 fn read(table: &str, files: &[(&str, &str)]) -> Result<Vec<Server>> {
@@ -21,18 +21,17 @@ fn kit(table: &str, files: &[(&str, &str)]) -> Kit {
 }
 
 fn names(kit: &Kit) -> Vec<String> {
-    kit.files.keys().map(|path| path.display().to_string()).collect()
+    kit.tree.files.keys().map(|path| path.display().to_string()).collect()
 }
 
 fn text<'a>(kit: &'a Kit, name: &str) -> &'a str {
-    let Carried::Template(text) = &kit.files[std::path::Path::new(name)] else { panic!("{name}") };
-    text
+    str::from_utf8(&kit.tree.files[std::path::Path::new(name)].bytes).unwrap()
 }
 
 #[test]
-fn what_nginx_includes_and_reads_comes_along_and_no_line_moves() {
-    let main = "user www;  pid\n /run/n.pid;daemon on;\n# include secret;\nhttp { include 'sites/*'; include none/*;\n\
-        map $a $b { user 1; } access_log /var/x/a.log; proxy_cache_path /c/d; ssl_certificate_key k; }";
+fn what_nginx_includes_and_reads_comes_along_as_it_is() {
+    let main = "user www;  pid\r\n /run/n.pid;daemon on;\n# include secret;\nhttp { include 'sites/*'; include none/*;\n\
+        access_log /var/x/a.log; proxy_cache_path /c/d; ssl_certificate_key k; }";
     let files = [
         ("n.conf", main),
         ("sites/a", "listen {port}; include n.conf; include sites/a;#include secret;"),
@@ -43,44 +42,28 @@ fn what_nginx_includes_and_reads_comes_along_and_no_line_moves() {
     ];
     let kit = kit("arch = 'nginx'; config = 'n.conf'; files = ['more']; program = 'own'", &files);
     assert_eq!(names(&kit), ["k", "more/b", "n.conf", "sites/a"]);
+    assert_eq!(text(&kit, "n.conf"), main);
     assert_eq!(
-        text(&kit, "n.conf"),
-        "  \n\n# include secret;\nhttp { include \"{home}/sites/*\"; include none/*;\n\
-        map $a $b { user 1; } access_log \"{home}/.coldserve/root/var/x/a.log\"; \
-        proxy_cache_path \"{scratch}/-c-d\"; ssl_certificate_key \"{home}/k\"; }"
+        Vec::from_iter(kit.tree.files.values().map(|file| file.is_template)),
+        [false, false, true, true]
     );
-    assert!(kit.folders.contains(std::path::Path::new(".coldserve/root/var/x")));
+    assert!(kit.tree.folders.contains_key(std::path::Path::new("/var/x")));
+    assert_eq!(kit.caches, ["/c/d".into()].into());
 }
 
 #[test]
-fn the_systems_nginx_keeps_out_of_its_compiled_in_folders() {
-    let kit = kit(
-        "arch = 'nginx'; config = 'n'",
-        &[("n", "pid {home}/p; http {\nscgi_temp_path /s; {port} }")],
-    );
-    assert_eq!(
-        text(&kit, "n"),
-        " http { client_body_temp_path {home}/.client_body; proxy_temp_path {home}/.proxy; \
-         fastcgi_temp_path {home}/.fastcgi; uwsgi_temp_path {home}/.uwsgi; access_log off;\n\
-         scgi_temp_path \"{home}/.-s\"; {port} }"
-    );
-}
-
-#[test]
-fn each_dialect_has_its_own_includes() {
+fn each_server_has_its_own_includes_and_is_known_by_its_directives() {
     for (arch, main) in [
         ("lighttpd", "server.pid-file = \"/run/l.pid\"\ninclude \"../parts/port\""),
-        ("apache", "\n  includeoptional ../parts/"),
+        ("apache", "ServerRoot ..\n  includeoptional parts/"),
+        ("nginx", "events{} include ../parts/*;"),
     ] {
         let files = [("etc/main", main), ("parts/port", "{port}")];
-        let kit = kit(&format!("arch = '{arch}'; config = 'etc/main'"), &files);
-        let names = names(&kit);
-        assert!(
-            names[0].starts_with(".coldserve/root/") && names[0].ends_with("/parts/port"),
-            "{names:?}"
-        );
-        assert!(text(&kit, "main").trim().to_lowercase().starts_with("include"), "{kit:?}");
+        let names = names(&kit(&format!("arch = '{arch}'; config = 'etc/main'"), &files));
+        assert!(names[0].starts_with('/') && names[0].ends_with("/parts/port"), "{names:?}");
+        assert_eq!(server_of(main).unwrap().to_string(), arch);
     }
+    assert_eq!(server_of("include other;"), None);
 }
 
 #[test]
@@ -107,9 +90,10 @@ fn tls_in_user_space_turns_sendfile_into_reads() {
 
 #[test]
 fn what_cannot_work_is_refused() {
-    let files = [("c", "{port} {certificate}"), ("portless", "listen ${port}; # {port}")];
+    let files = [("c", "{port} {certificate}")];
     for (table, complaint) in [
-        ("arch = 'nginx'; config = 'portless'", "must listen on {port}"),
+        ("command = 'serve ${port}'", "must listen on {port}"),
+        ("arch = 'nginx'; config = 'c'; tls = 'user'; port = 80", "leave out `port`"),
         ("arch = 'nginx'; config = 'c'", "add tls"),
         ("arch = 'nginx'; config = 'absent'", "there is no file absent"),
         ("arch = 'nginx'; config = 'c'; tls = 'user'; files = ['absent']", "mend `files`"),

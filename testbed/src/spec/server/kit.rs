@@ -1,26 +1,71 @@
+//! The files that go along with a user's own server.
+
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// What goes along with a user's own server, to any target.
-///
-/// A relative path is in the server's home. An absolute one is made only in a guest: any other
-/// system is left as it is found, and must have it already.
+use super::Preflight;
+
+/// A relative path is in the server's home. An absolute one is made only in a sandbox or a guest.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Kit {
-    pub(crate) files: BTreeMap<PathBuf, Carried>,
-    pub(crate) folders: BTreeSet<PathBuf>,
-    /// Interpreters and modules, which a Linux guest gets with their libraries.
+    pub(crate) tree: Tree,
+    /// The folder that the configuration is in.
+    pub(crate) base: Option<PathBuf>,
+    /// A script's interpreters and the programs in `files`, which a Linux guest gets with their libraries.
     pub(crate) programs: BTreeSet<String>,
+    /// The folders of a proxy's caches, which must start empty and be on the disk that is measured.
+    pub(crate) caches: BTreeSet<PathBuf>,
+    /// Given if the server has been tried on this machine.
+    pub(crate) preflight: Option<Box<Preflight>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tree {
+    pub(crate) folders: BTreeMap<PathBuf, Access>,
+    pub(crate) files: BTreeMap<PathBuf, Carried>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Carried {
-    /// Text in which placeholders are filled.
-    Template(String),
-    Bytes(#[serde(serialize_with = "encode", deserialize_with = "decode")] Vec<u8>),
+pub(crate) struct Carried {
+    #[serde(serialize_with = "encode", deserialize_with = "decode")]
+    pub(crate) bytes: Vec<u8>,
+    /// Whether it is a configuration or a script, in which placeholders are filled.
+    pub(crate) is_template: bool,
+    pub(crate) access: Access,
+}
+
+/// A copy keeps its original's, so that it is no easier to read.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Access {
+    pub(crate) mode: u32,
+    /// The user and the group. Without them, it belongs to whoever makes it.
+    pub(crate) owner: Option<(u32, u32)>,
+}
+
+impl Access {
+    pub(crate) const fn with_mode(mode: u32) -> Self {
+        Self { mode, owner: None }
+    }
+
+    /// Whoever makes a folder must be able to fill it and to remove it.
+    pub(crate) fn of(original: &Metadata) -> Self {
+        let mode = match original.is_dir() {
+            true => original.mode() & 0o1777 | 0o700,
+            false => original.mode() & 0o777 | 0o600,
+        };
+        Self { mode, owner: Some((original.uid(), original.gid())) }
+    }
+}
+
+impl Carried {
+    pub(crate) fn new(bytes: impl Into<Vec<u8>>, mode: u32) -> Self {
+        Self { bytes: bytes.into(), is_template: false, access: Access::with_mode(mode) }
+    }
 }
 
 impl Kit {
@@ -28,11 +73,10 @@ impl Kit {
         *self == Self::default()
     }
 
-    pub(super) fn templates(&self) -> impl Iterator<Item = &String> {
-        self.files.values().filter_map(|file| match file {
-            Carried::Template(text) => Some(text),
-            Carried::Bytes(_) => None,
-        })
+    /// The lines of its configuration or script, without their comments.
+    pub(crate) fn code(&self) -> String {
+        let templates = self.tree.files.values().filter(|file| file.is_template);
+        templates.map(|file| super::text::without_comments(&file.bytes) + "\n").collect()
     }
 }
 

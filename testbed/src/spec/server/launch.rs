@@ -1,14 +1,13 @@
 //! How an outside server is started, once it is known where.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use tls::Identity;
 use trial::{Error, Result};
 
-use super::{Carried, Kit};
+use super::{Access, Carried, Kit, Tree};
 
 pub(super) const PORT: &str = "{port}";
 pub(super) const CERTIFICATE: &str = "{certificate}";
@@ -20,33 +19,38 @@ pub(crate) struct Provisions {
     pub(crate) identity: Option<Identity>,
     /// The room for writes on the file set's disk, in bytes. Without any, there is no folder for them.
     pub(crate) room_to_write: u64,
+    /// Whether the load has the server change its files, as a PUT does.
+    pub(crate) changes_files: bool,
 }
 
-/// Where a server is about to run.
-pub(crate) struct Site<'a> {
+/// Where a server is about to run, by the paths that it will see.
+pub(crate) struct Surroundings<'a> {
     /// A folder of its own.
     pub(crate) home: &'a str,
     pub(crate) folder: &'a str,
     pub(crate) scratch: Option<&'a str>,
     pub(crate) address: SocketAddr,
     pub(crate) identity: Option<&'a Identity>,
-    /// Given if it will be started by root.
+    /// Given if root starts it, and `nobody` could not reach the file set.
     pub(crate) roots_group: Option<&'a str>,
-    pub(crate) is_guest: bool,
+    /// Whether all files are a sandbox's or a guest's, so that any may be made.
+    pub(crate) is_private: bool,
 }
 
 /// How to start a server in the foreground. Relative paths are in its home.
 #[derive(Debug, Default)]
 pub(crate) struct Launch {
     pub(crate) words: Vec<String>,
+    /// A command that runs those words.
+    pub(crate) wrapper: Vec<String>,
+    pub(crate) environment: Vec<(&'static str, &'static str)>,
     /// The program's copy in its home, for a system that lacks the original.
     pub(crate) spare_program: Option<String>,
     /// If not, it runs where coldserve was started, since it may name files there.
     pub(crate) runs_at_home: bool,
     /// Whether its workers are another user, who must get through its home.
     pub(crate) shares_its_home: bool,
-    pub(crate) files: BTreeMap<PathBuf, Vec<u8>>,
-    pub(crate) folders: BTreeSet<PathBuf>,
+    pub(crate) tree: Tree,
     /// Each link, and what it leads to.
     pub(crate) links: Vec<(PathBuf, String)>,
     /// Arguments that make the program print its version, and test its configuration.
@@ -59,97 +63,105 @@ impl Launch {
     pub(crate) const OWN: &str = ".coldserve";
     pub(crate) const CERTIFICATE: &str = ".coldserve/certificate.pem";
     pub(crate) const KEY: &str = ".coldserve/key.pem";
-    /// Under this are copies of files that were not beside their configuration, by their paths.
-    pub(crate) const ELSEWHERE: &str = ".coldserve/root";
     pub(super) const FILES: &str = ".coldserve/files";
     const SCRATCH: &str = ".coldserve/scratch";
-
-    /// The permissions of a file with these bytes: a private key is its owner's, and all else may run.
-    pub(crate) fn mode_of(bytes: &[u8]) -> u32 {
-        const MARK: &[u8] = b"PRIVATE KEY-----";
-        if bytes.windows(MARK.len()).any(|part| part == MARK) { 0o600 } else { 0o755 }
-    }
 
     pub(crate) fn mode_of_home(&self) -> u32 {
         if self.shares_its_home { 0o711 } else { 0o700 }
     }
 
-    /// The error for a test that failed. The server's words name the files as the user does.
-    pub(crate) fn rejection(&self, complaint: &str, home: &str) -> Error {
-        let elsewhere = format!("{home}/{}", Self::ELSEWHERE);
-        let complaint = complaint.replace(&elsewhere, "").replace(&format!("{home}/"), "");
+    /// The error for a configuration that the server does not take. A temporary home is cut from
+    /// the names of its files.
+    pub(crate) fn rejection(&self, complaint: &str, temporary_home: Option<&str>) -> Error {
+        let shorten = |home| complaint.replace(&format!("{home}/"), "");
+        let complaint = temporary_home.map_or(complaint.into(), shorten);
+        // nginx tells of the variable that keeps it in the foreground.
+        let lines = complaint.lines().filter(|line| !line.contains("using inherited sockets"));
+        let complaint = Vec::from_iter(lines).join("\n");
         Error::input(format!("{} rejects the configuration:\n{}", self.words[0], complaint.trim()))
     }
 
-    /// One with all the files, and no words yet.
-    pub(crate) fn furnished(site: &Site, kit: &Kit) -> Result<Self> {
-        if kit.templates().next().is_some() && !site.has_plain_home() {
-            return Err(Error::environment(format!(
-                "a configuration cannot name the folder {}; set TMPDIR, or the target's `dir`, to a plainer path",
-                site.home
-            )));
+    /// A launch with its files filled in, and no command yet.
+    pub(crate) fn with_files(surroundings: &Surroundings, kit: &Kit) -> Result<Self> {
+        let belongs = |path: &Path| path.is_relative() || surroundings.is_private;
+        let mut tree = kit.tree.clone();
+        tree.folders.retain(|path, _| belongs(path));
+        tree.files.retain(|path, _| belongs(path));
+        for file in tree.files.values_mut().filter(|file| file.is_template) {
+            file.bytes = surroundings.fill_text(&file.bytes)?;
         }
-        let belongs = |path: &PathBuf| path.is_relative() || site.is_guest;
-        let file = |(path, file): (&PathBuf, &Carried)| match file {
-            Carried::Template(text) => (path.clone(), site.fill_text(text).into()),
-            Carried::Bytes(bytes) => (path.clone(), bytes.clone()),
-        };
-        let mut files =
-            BTreeMap::from_iter(kit.files.iter().filter(|(path, _)| belongs(path)).map(file));
-        if let Some(Identity { certificate, key }) = site.identity.cloned() {
-            files.extend([
-                (Self::CERTIFICATE.into(), certificate.into()),
-                (Self::KEY.into(), key.into()),
-            ]);
+        if let Some(Identity { certificate, key }) = surroundings.identity.cloned() {
+            tree.files.insert(Self::CERTIFICATE.into(), Carried::new(certificate, 0o644));
+            tree.files.insert(Self::KEY.into(), Carried::new(key, 0o600));
         }
-        let links = [(Self::FILES, Some(site.folder)), (Self::SCRATCH, site.scratch)];
+        tree.folders.insert(Self::OWN.into(), Access::with_mode(0o755));
+        let links =
+            [(Self::FILES, Some(surroundings.folder)), (Self::SCRATCH, surroundings.scratch)];
         let links = links.into_iter().filter_map(|(link, to)| Some((link.into(), to?.into())));
-        let parents = files.keys().filter_map(|path: &PathBuf| path.parent()).map(PathBuf::from);
-        let folders = kit.folders.iter().filter(|path| belongs(path)).cloned().chain(parents);
-        let folders = folders.chain([Self::OWN.into()]).filter(|path| path.file_name().is_some());
-        Ok(Self { folders: folders.collect(), files, links: links.collect(), ..Self::default() })
+        Ok(Self { tree, links: links.collect(), ..Self::default() })
     }
 }
 
-impl Site<'_> {
-    fn has_plain_home(&self) -> bool {
-        self.home.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+".contains(c))
-    }
+/// Whether a path needs no quoting in any configuration or script.
+pub(super) fn is_plain(path: &str) -> bool {
+    path.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+".contains(c))
+}
 
+impl Surroundings<'_> {
     /// Fills one word of a command, in which any path is safe.
     pub(super) fn fill_word(&self, word: &str) -> String {
-        self.fill(word, self.folder)
+        let filled = fill(word.as_bytes(), &self.values(|_| true));
+        String::from_utf8_lossy(&filled).into_owned()
     }
 
-    /// Fills a configuration or a script. Its paths all go through the home, so that none needs quoting.
-    fn fill_text(&self, text: &str) -> String {
-        self.fill(text, &format!("{}/{}", self.home, Launch::FILES))
+    /// Fills a configuration or a script. A path that would need quoting goes through a link in the home.
+    fn fill_text(&self, text: &[u8]) -> Result<Vec<u8>> {
+        let values = self.values(is_plain);
+        let is_used = |name: &str| memchr::memmem::find(text, name.as_bytes()).is_some();
+        let is_unfit = |value: &str| value.starts_with('/') && !is_plain(value);
+        match values.iter().any(|(name, value)| is_unfit(value) && is_used(name)) {
+            false => Ok(fill(text, &values)),
+            true => Err(Error::environment(format!(
+                "a configuration cannot name the folder {}; set TMPDIR, or the target's `dir`, to a plainer path",
+                self.home
+            ))),
+        }
     }
 
-    /// In one pass, so that nothing in a value is taken for a placeholder. `${port}` is the text's own variable.
-    fn fill(&self, text: &str, folder: &str) -> String {
+    fn values(&self, is_fit: fn(&str) -> bool) -> Vec<(&'static str, String)> {
         let at_home = |name| format!("{}/{name}", self.home);
-        let values = [
+        let direct_or = |path: Option<&str>, link| {
+            path.filter(|path| is_fit(path)).map_or(at_home(link), Into::into)
+        };
+        let mut values = vec![
             ("{address}", self.address.ip().to_string()),
             (PORT, self.address.port().to_string()),
-            ("{folder}", folder.into()),
+            ("{folder}", direct_or(Some(self.folder), Launch::FILES)),
             ("{home}", self.home.into()),
-            (SCRATCH, at_home(Launch::SCRATCH)),
+            (SCRATCH, direct_or(self.scratch, Launch::SCRATCH)),
         ];
-        let for_tls =
-            [(CERTIFICATE, at_home(Launch::CERTIFICATE)), ("{key}", at_home(Launch::KEY))];
-        let values = [&values[..], if self.identity.is_some() { &for_tls } else { &[] }].concat();
-        let (mut filled, mut rest) = (String::new(), text);
-        while let Some(start) = rest.find('{') {
-            let (before, from) = rest.split_at(start);
-            let known =
-                values.iter().find(|(name, _)| from.starts_with(name) && !before.ends_with('$'));
-            let (name, value) = known.map_or(("{", "{"), |(name, value)| (*name, value.as_str()));
-            filled.extend([before, value]);
-            rest = &from[name.len()..];
+        if self.identity.is_some() {
+            values.extend([
+                (CERTIFICATE, at_home(Launch::CERTIFICATE)),
+                ("{key}", at_home(Launch::KEY)),
+            ]);
         }
-        filled + rest
+        values
     }
+}
+
+/// In one pass, so that nothing in a value is taken for a placeholder. `${port}` is the text's own variable.
+fn fill(text: &[u8], values: &[(&str, String)]) -> Vec<u8> {
+    let (mut filled, mut rest) = (Vec::new(), text);
+    while let Some(start) = memchr::memchr(b'{', rest) {
+        let (before, from) = rest.split_at(start);
+        let is_here = |(name, _): &&(&str, String)| from.starts_with(name.as_bytes());
+        let known = values.iter().find(is_here).filter(|_| !before.ends_with(b"$"));
+        let (name, value) = known.map_or(("{", "{"), |(name, value)| (*name, value.as_str()));
+        filled.extend([before, value.as_bytes()].concat());
+        rest = &from[name.len()..];
+    }
+    [&filled, rest].concat()
 }
 
 #[cfg(test)]
@@ -157,30 +169,35 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_placeholders_are_filled_and_only_a_guest_is_changed() {
-        let mut site = Site {
+    fn only_placeholders_are_filled_and_only_private_files_are_made() {
+        let mut surroundings = Surroundings {
             home: "/h",
             folder: "/a {port}; b",
             scratch: None,
             address: ([127, 0, 0, 1], 80).into(),
             identity: None,
             roots_group: None,
-            is_guest: false,
+            is_private: false,
         };
-        assert_eq!(site.fill_word("{folder}:{port}{x}"), "/a {port}; b:80{x}");
-        let text = Carried::Template("s { root {folder}; ${port} {{port}}".into());
-        let files = [("c".into(), text), ("/etc/x".into(), Carried::Bytes(vec![]))].into();
-        let kit = Kit { files, folders: ["/var/y".into()].into(), ..Kit::default() };
-        let launch = Launch::furnished(&site, &kit).unwrap();
+        assert_eq!(surroundings.fill_word("{folder}:{port}{x}"), "/a {port}; b:80{x}");
+        let text = Carried::new(b"s { root {folder}; ${port} {{port}} \xff\r\n", 0o600);
+        let text = Carried { is_template: true, ..text };
+        let files = [("c".into(), text), ("/etc/x".into(), Carried::new("{port}", 0o644))].into();
+        let folders = [("/var/y".into(), Access::with_mode(0o777))].into();
+        let kit = Kit { tree: Tree { files, folders }, ..Kit::default() };
+        let tree = Launch::with_files(&surroundings, &kit).unwrap().tree;
         assert_eq!(
-            Vec::from_iter(launch.files.values()),
-            [b"s { root /h/.coldserve/files; ${port} {80}"]
+            Vec::from_iter(tree.files.values().map(|file| (&file.bytes[..], file.access.mode))),
+            [(&b"s { root /h/.coldserve/files; ${port} {80} \xff\r\n"[..], 0o600)]
         );
-        assert!(launch.folders.iter().all(|folder| folder.is_relative()));
-        site.is_guest = true;
-        let launch = Launch::furnished(&site, &kit).unwrap();
-        assert_eq!((launch.files.len(), launch.folders.len()), (2, 3));
-        site.home = "/h; x";
-        assert!(Launch::furnished(&site, &kit).is_err());
+        assert!(tree.folders.keys().all(|folder| folder.is_relative()));
+        surroundings.is_private = true;
+        let tree = Launch::with_files(&surroundings, &kit).unwrap().tree;
+        assert_eq!(
+            (&tree.files[Path::new("/etc/x")].bytes[..], tree.folders.len()),
+            (&b"{port}"[..], 2)
+        );
+        surroundings.home = "/h; x";
+        assert!(Launch::with_files(&surroundings, &kit).is_err());
     }
 }

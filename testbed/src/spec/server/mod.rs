@@ -4,15 +4,18 @@ mod configured;
 mod kit;
 mod launch;
 mod outside;
+mod preflight;
 mod presets;
+pub(crate) mod text;
 
 use serde::{Deserialize, Serialize};
 use server_variants::{Tls, Variant};
 use trial::Facts;
 
-pub(crate) use kit::{Carried, Kit};
-pub(crate) use launch::{Launch, Provisions, Site};
+pub(crate) use kit::{Access, Carried, Kit, Tree};
+pub(crate) use launch::{Launch, Provisions, Surroundings};
 pub(crate) use outside::Outside;
+pub(crate) use preflight::{Observed, PathUse, Preflight, Site, Unserved};
 pub(crate) use presets::Preset;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,9 +54,27 @@ impl Server {
         }
     }
 
+    /// `None` unless it is a user's own configuration or command.
+    pub(crate) fn kit(&self) -> Option<&Kit> {
+        match self {
+            Self::Own(_) => None,
+            Self::Outside(outside) => outside.kit(),
+        }
+    }
+
+    pub(crate) fn preflight(&self) -> Option<&Preflight> {
+        self.kit()?.preflight.as_deref()
+    }
+
+    /// Whether it listens where its configuration says, which it may do only on a private network.
+    pub(crate) fn has_own_ports(&self) -> bool {
+        self.mentions(launch::PORT) == Some(false)
+    }
+
     /// Whether it writes to the file set's disk.
     pub(crate) fn writes(&self) -> bool {
         self.mentions(launch::SCRATCH) == Some(true)
+            || self.kit().is_some_and(|kit| !kit.caches.is_empty())
     }
 
     /// Whether it shows the certificate that the testbed makes, and not one of the user's.
@@ -63,7 +84,12 @@ impl Server {
 
     /// Whether it may turn out to be unable to run on a target, in a way that can be checked.
     pub(crate) fn is_worth_checking(&self) -> bool {
-        self.tls() == Tls::Kernel || matches!(self, Self::Outside(Outside::Configured { .. }))
+        self.tls() == Tls::Kernel || self.is_configured() && self.preflight().is_none()
+    }
+
+    /// Whether it runs a configuration of the user's.
+    pub(crate) fn is_configured(&self) -> bool {
+        matches!(self, Self::Outside(Outside::Configured { .. }))
     }
 
     /// As an experiment's identity has it, where a digest stands for any files.

@@ -1,9 +1,12 @@
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use server_variants::{Tls, Variant};
 use trial::{Error, Facts, Result};
 
-use super::launch::{CERTIFICATE, PORT};
-use super::{Kit, Launch, Preset, Site};
+use super::launch::{CERTIFICATE, PORT, is_plain};
+use super::{Kit, Launch, Preset, Surroundings};
+use crate::spec::sandbox;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Outside {
@@ -22,6 +25,8 @@ pub(crate) enum Outside {
         /// The configuration's name in the kit.
         name: String,
         tls: Tls,
+        /// Which of its own ports takes the load, if the user has said.
+        port: Option<u16>,
         digest: String,
         #[serde(default, skip_serializing_if = "Kit::is_empty")]
         kit: Kit,
@@ -44,46 +49,59 @@ impl Outside {
 
     /// Refuses a user's own text that lacks a placeholder, or has one in vain.
     pub(crate) fn checked(self) -> Result<Self> {
-        let (what, tls) = match &self {
-            Self::Preset { .. } => return Ok(self),
-            Self::Configured { tls, .. } => ("configuration", tls),
-            Self::Command { tls, .. } => ("command", tls),
-        };
-        if self.mentions(PORT) == Some(false) {
-            return Err(Error::input(format!(
-                "the {what} must listen on {PORT}, and may use {{address}} and {{folder}}"
-            )));
-        } else if tls.is_off()
-            && matches!(self, Self::Configured { .. })
-            && self.mentions(CERTIFICATE) == Some(true)
-        {
-            return Err(Error::input(format!(
-                "the {what} uses {CERTIFICATE}; add tls = \"user\" or \"kernel\""
-            )));
+        match &self {
+            Self::Command { .. } if self.mentions(PORT) == Some(false) => {
+                Err(Error::input(format!(
+                    "the command must listen on {PORT}, and may use {{address}} and {{folder}}"
+                )))
+            }
+            Self::Configured { tls: Tls::Off, .. } if self.mentions(CERTIFICATE) == Some(true) => {
+                Err(Error::input(format!(
+                    "the configuration uses {CERTIFICATE}; add tls = \"user\" or \"kernel\""
+                )))
+            }
+            Self::Configured { port: Some(_), .. } if self.mentions(PORT) == Some(true) => {
+                Err(Error::input(format!("the configuration listens on {PORT}; leave out `port`")))
+            }
+            _ => Ok(self),
         }
-        Ok(self)
     }
 
-    pub(super) fn mentions(&self, placeholder: &str) -> Option<bool> {
+    pub(crate) fn kit(&self) -> Option<&Kit> {
+        match self {
+            Self::Preset { .. } => None,
+            Self::Configured { kit, .. } | Self::Command { kit, .. } => Some(kit),
+        }
+    }
+
+    /// Its home in a sandbox or a guest: its configuration's own folder, unless placeholders could not name that.
+    pub(crate) fn private_home(&self) -> PathBuf {
+        let is_fit = |base: &PathBuf| {
+            base.to_str().is_some_and(is_plain) || self.mentions(PORT) == Some(false)
+        };
+        self.kit().and_then(|kit| kit.base.clone()).filter(is_fit).unwrap_or(sandbox::HOME.into())
+    }
+
+    pub(crate) fn mentions(&self, placeholder: &str) -> Option<bool> {
         let (words, kit): (&[String], _) = match self {
             Self::Preset { .. } => return None,
             Self::Configured { kit, .. } => (&[], kit),
             Self::Command { words, kit, .. } => (words, kit),
         };
-        let lines = kit.templates().flat_map(|text| text.lines());
-        let code = lines
-            .filter(|line| !line.trim_start().starts_with('#'))
-            .filter_map(|line| line.split(" #").next());
         let has_it =
             |text: &str| text.match_indices(placeholder).any(|(at, _)| !text[..at].ends_with('$'));
-        Some(words.iter().map(String::as_str).chain(code).any(has_it))
+        Some(words.iter().map(String::as_str).chain([kit.code().as_str()]).any(has_it))
     }
 
     pub(super) fn parameters(&self) -> Facts {
         let (arch, own, tls) = match self {
             Self::Preset { preset, settings, .. } => return preset.parameters(settings),
-            Self::Configured { preset, name, tls, digest, .. } => {
-                (preset.to_string(), vec![("config", Some(format!("{name}#{digest:.6}")))], tls)
+            Self::Configured { preset, name, tls, port, digest, .. } => {
+                let own = vec![
+                    ("config", Some(format!("{name}#{digest:.6}"))),
+                    ("port", port.map(|port| port.to_string())),
+                ];
+                (preset.to_string(), own, tls)
             }
             Self::Command { name, words, tls, digest, .. } => (
                 name.clone(),
@@ -113,11 +131,6 @@ impl Outside {
         program.map(String::from).into_iter().chain(others).collect()
     }
 
-    /// Whether any files of the user's go along with it.
-    pub(crate) fn has_files(&self) -> bool {
-        matches!(self, Self::Configured { kit, .. } | Self::Command { kit, .. } if !kit.files.is_empty())
-    }
-
     /// Debian's name for the package that has the program, if that is known.
     pub(crate) fn package(&self) -> Option<&'static str> {
         match self {
@@ -126,32 +139,34 @@ impl Outside {
         }
     }
 
-    pub(crate) fn launch(&self, site: &Site) -> Result<Launch> {
+    pub(crate) fn launch(&self, surroundings: &Surroundings) -> Result<Launch> {
+        let launch = Launch::with_files(surroundings, self.kit().unwrap_or(&Kit::default()))?;
         Ok(match self {
             Self::Preset { preset, program, settings, http2 } => {
                 let program = program.as_deref().unwrap_or(preset.program());
-                preset.launch(
-                    program,
-                    settings,
-                    *http2,
-                    site,
-                    Launch::furnished(site, &Kit::default())?,
-                )
+                preset.launch(program, settings, *http2, surroundings, launch)
             }
             Self::Configured { preset, program, name, kit, .. } => {
                 let program = program.as_deref().unwrap_or(preset.program());
-                preset.run_configuration(program, name, site, Launch::furnished(site, kit)?)
+                let is_self_contained = self.mentions(PORT) == Some(true);
+                preset.run_configuration(
+                    (program, name),
+                    (kit, is_self_contained),
+                    surroundings,
+                    launch,
+                )
             }
             Self::Command { words, digest, kit, .. } => Launch {
-                words: words.iter().map(|word| site.fill_word(word)).collect(),
-                spare_program: has_script(kit).then(|| format!("{}/{}", site.home, Self::SCRIPT)),
+                words: words.iter().map(|word| surroundings.fill_word(word)).collect(),
+                spare_program: has_script(kit)
+                    .then(|| format!("{}/{}", surroundings.home, Self::SCRIPT)),
                 runs_at_home: digest.is_some(),
-                ..Launch::furnished(site, kit)?
+                ..launch
             },
         })
     }
 }
 
 fn has_script(kit: &Kit) -> bool {
-    kit.files.contains_key(std::path::Path::new(Outside::SCRIPT))
+    kit.tree.files.contains_key(std::path::Path::new(Outside::SCRIPT))
 }

@@ -8,7 +8,7 @@ use server_variants::{SendMethod, Tls, Variant};
 use strum::{Display, EnumString, VariantNames};
 use trial::{Error, Facts, Result};
 
-use super::{Launch, Site};
+use super::{Carried, Launch, Surroundings};
 
 const CONFIGURATION: &str = "server.conf";
 const CONNECTIONS: usize = 16_000;
@@ -35,7 +35,7 @@ pub(crate) enum Preset {
 }
 
 impl Preset {
-    pub(super) fn program(self) -> &'static str {
+    pub(crate) fn program(self) -> &'static str {
         match self {
             Self::Nginx => "nginx",
             Self::Lighttpd => "lighttpd",
@@ -89,10 +89,10 @@ impl Preset {
         program: &str,
         settings: &Variant,
         http2: bool,
-        site: &Site,
+        surroundings: &Surroundings,
         mut launch: Launch,
     ) -> Launch {
-        let Site { address, roots_group, .. } = *site;
+        let Surroundings { address, roots_group, .. } = *surroundings;
         let (options, configuration): (&[&str], _) = match self {
             Self::Nginx => (&["-p", "./", "-c"], nginx(settings, http2, address, roots_group)),
             Self::Lighttpd => (&["-D", "-f"], lighttpd(settings, address)),
@@ -102,7 +102,7 @@ impl Preset {
             ),
         };
         let words = [&[program], options, &[CONFIGURATION]].concat().into_iter().map(Into::into);
-        launch.files.insert(CONFIGURATION.into(), configuration.into());
+        launch.tree.files.insert(CONFIGURATION.into(), Carried::new(configuration, 0o644));
         launch.links.push(("files".into(), Launch::FILES.into()));
         Launch {
             words: words.collect(),

@@ -136,4 +136,56 @@ pub(crate) mod network {
     pub(crate) fn make_tap() -> Result<()> {
         Err(only_on_linux().into())
     }
+
+    pub(crate) fn route_to_guest(_: std::net::Ipv4Addr) -> io::Result<()> {
+        Err(only_on_linux())
+    }
+
+    pub(crate) fn welcome_server(_: std::net::IpAddr) -> io::Result<()> {
+        Err(only_on_linux())
+    }
+
+    pub(crate) fn tcp_settings() -> trial::Facts {
+        trial::Facts::new()
+    }
+
+    pub(crate) fn adopt_tcp_settings(_: &trial::Facts) {}
+}
+
+pub(crate) mod sandbox {
+    use super::{Command, Error, Path, Result, only_on_linux};
+    use crate::spec::sandbox::{Lookup, Mount, REMEDY, Sandbox};
+
+    pub(crate) fn refusal(_: &dyn std::fmt::Display) -> Error {
+        Error::environment(format!("FreeBSD has no sandbox for the server; {REMEDY}"))
+    }
+
+    pub(crate) fn run(_: &Sandbox, _: Command) -> Result<()> {
+        Err(refusal(&""))
+    }
+
+    pub(crate) fn mount_in_guest(_: &Mount) -> Result<()> {
+        Err(only_on_linux().into())
+    }
+
+    pub(crate) fn private_memory_folder() -> Result<&'static Path> {
+        Err(refusal(&""))
+    }
+
+    pub(crate) fn server_in(_: u32) -> Option<u32> {
+        None
+    }
+
+    pub(crate) fn listeners(_: u32) -> Vec<std::net::SocketAddr> {
+        Vec::new()
+    }
+
+    pub(crate) fn watch_lookups<T>(
+        _: &Path,
+        _: impl FnMut(Lookup),
+        _: impl FnOnce() -> Result<T>,
+        _: impl FnOnce(T) -> Result<()>,
+    ) -> Result<()> {
+        Err(refusal(&""))
+    }
 }

@@ -8,6 +8,7 @@ pub(crate) mod guest;
 pub(crate) mod network;
 mod noise;
 mod process;
+pub(crate) mod sandbox;
 mod trace;
 mod tracer;
 

@@ -1,10 +1,10 @@
-//! A private network between the generator and one guest. It lives in a namespace of its own, so
+//! A private network between the generator and one guest or sandbox. It lives in a namespace of its own, so
 //! the host's devices and routes are untouched, and it ends with its last process.
 
 use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, Write};
-use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, SocketAddrV4, UdpSocket};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
@@ -16,9 +16,9 @@ use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::socket::SockaddrIn;
 use nix::sys::stat::Mode;
 use nix::unistd::{getegid, geteuid};
-use trial::{Context, Result};
+use trial::{Context, Facts, Result};
 
-use crate::spec::guest_layout::TAP;
+use crate::spec::guest_layout::{GUEST_ADDRESS, TAP};
 
 const HOST_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 /// Each session takes a port, and holds it for a minute after it ends unless it may be reused.
@@ -108,6 +108,76 @@ pub(crate) fn make_tap() -> Result<()> {
     Ok(())
 }
 
+/// Sends what is meant for `address` through the tap device, even if that is on loopback.
+pub(crate) fn route_to_guest(address: Ipv4Addr) -> io::Result<()> {
+    if address.is_loopback() {
+        bring_up("lo", Ipv4Addr::UNSPECIFIED)?;
+        let_loopback_be_routed()?;
+    }
+    // SAFETY: `rtentry` is plain data, for which all zeros is a valid value.
+    let mut route: libc::rtentry = unsafe { std::mem::zeroed() };
+    [route.rt_dst, route.rt_gateway, route.rt_genmask] =
+        [address, GUEST_ADDRESS, Ipv4Addr::BROADCAST].map(socket_address);
+    route.rt_flags = libc::RTF_UP | libc::RTF_HOST | libc::RTF_GATEWAY;
+    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
+    // SAFETY: this request reads one `rtentry`, whose only pointer is null.
+    Errno::result(unsafe {
+        libc::ioctl(socket.as_raw_fd(), libc::SIOCADDRT as libc::Ioctl, &raw const route)
+    })?;
+    Ok(())
+}
+
+fn let_loopback_be_routed() -> io::Result<()> {
+    fs_err::write("/proc/sys/net/ipv4/conf/all/route_localnet", "1")
+}
+
+/// Lets a server in this private network listen wherever its configuration says, and be reached at `address`.
+pub(crate) fn welcome_server(address: IpAddr) -> io::Result<()> {
+    bring_up("lo", Ipv4Addr::LOCALHOST)?;
+    if let IpAddr::V4(address) = address
+        && !address.is_loopback()
+        && address != GUEST_ADDRESS
+    {
+        bring_up("lo:1", address)?;
+        // On loopback, all of an address's network would be this machine's, the generator perhaps among it.
+        let mut request = interface("lo:1");
+        request.ifr_ifru.ifru_netmask = socket_address(Ipv4Addr::BROADCAST);
+        control(
+            &UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?,
+            libc::SIOCSIFNETMASK as libc::Ioctl,
+            &mut request,
+        )?;
+    }
+    // A kernel may lack IPv6, and the first came with Linux 4.11. The server says so if it needs one.
+    for (name, value) in [
+        ("ipv4/ip_unprivileged_port_start", "0"),
+        ("ipv4/ip_nonlocal_bind", "1"),
+        ("ipv6/ip_nonlocal_bind", "1"),
+    ] {
+        let _ = std::fs::write(format!("/proc/sys/net/{name}"), value);
+    }
+    let_loopback_be_routed()
+}
+
+/// This network namespace's settings of TCP, by their paths. A new namespace has the kernel's defaults.
+pub(crate) fn tcp_settings() -> Facts {
+    let paths = ["ipv4/tcp_*", "ipv4/ip_local_port_range", "core/somaxconn"].into_iter();
+    let paths = paths.flat_map(|name| {
+        glob::glob(&format!("/proc/sys/net/{name}")).into_iter().flatten().flatten()
+    });
+    paths.filter_map(|path| Some((path.to_str()?.to_owned(), super::read(&path)?))).collect()
+}
+
+/// Takes on those that a namespace may have of its own. The others hold for the whole machine.
+pub(crate) fn adopt_tcp_settings(settings: &Facts) {
+    let own = tcp_settings();
+    for (path, value) in
+        settings.iter().filter(|&(path, value)| own.get(path).is_some_and(|own| own != value))
+    {
+        let _ = std::fs::write(path, value);
+    }
+}
+
 /// These settings belong to the caller's network namespace. Without them, running out of ports
 /// comes sooner, and is reported.
 pub(super) fn spare_ports() {
@@ -120,13 +190,16 @@ pub(super) fn spare_ports() {
 pub(super) fn bring_up(name: &str, address: Ipv4Addr) -> io::Result<()> {
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
     let mut request = interface(name);
-    let address: libc::sockaddr_in = *SockaddrIn::from(SocketAddrV4::new(address, 0)).as_ref();
-    // SAFETY: both are 16 bytes of plain data, and the kernel reads the one as the other.
-    request.ifr_ifru.ifru_addr =
-        unsafe { std::mem::transmute::<libc::sockaddr_in, libc::sockaddr>(address) };
+    request.ifr_ifru.ifru_addr = socket_address(address);
     control(&socket, libc::SIOCSIFADDR as libc::Ioctl, &mut request)?;
     request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
     control(&socket, libc::SIOCSIFFLAGS as libc::Ioctl, &mut request)
+}
+
+fn socket_address(address: Ipv4Addr) -> libc::sockaddr {
+    let address: libc::sockaddr_in = *SockaddrIn::from(SocketAddrV4::new(address, 0)).as_ref();
+    // SAFETY: both are 16 bytes of plain data, and the kernel reads the one as the other.
+    unsafe { std::mem::transmute::<libc::sockaddr_in, libc::sockaddr>(address) }
 }
 
 fn interface(name: &str) -> libc::ifreq {

@@ -9,7 +9,7 @@ use super::machine::Machine;
 use super::{Link, Remote, agentless, ssh};
 use crate::agent::Call;
 use crate::agent::requests::{CreateFileSet, TryLimits};
-use crate::spec::{Limits, Place};
+use crate::spec::{Isolation, Limits, Place};
 use crate::target::settings::{AgentChoice, Launcher};
 
 /// Making a file set may take as long as a very slow disk would.
@@ -82,6 +82,11 @@ impl Remote<'_> {
             port: self.settings.port.unwrap_or(0),
             cpus: Vec::new(),
             limits: self.limits(machine)?,
+            isolation: match machine.survey.is_linux() && machine.program.is_some() {
+                // What is written to an image goes to a snapshot.
+                false if self.guest.is_some() => Isolation::None,
+                _ => self.settings.isolation(),
+            },
         })
     }
 

@@ -205,7 +205,7 @@ impl Vm {
         if !unknown.is_empty() {
             let message = format!(
                 "the kernel passed on boot arguments that it does not know: {}",
-                unknown.join(" ")
+                trial::redact::boot_arguments(&unknown.join(" "))
             );
             measurement.warn(Warning::new(
                 codes::UNKNOWN_BOOT_ARGUMENT,

@@ -10,7 +10,7 @@ use trial::Result;
 
 use super::super::link::quote;
 use super::super::machine::Machine;
-use crate::spec::server::Launch;
+use crate::spec::server::{Carried, Launch};
 use crate::target::Brief;
 
 /// This file comes last, so that a set that was cut short is sent again.
@@ -109,15 +109,15 @@ pub(super) fn send_home(
             home,
             io::empty(),
         )?;
-        for folder in &launch.folders {
+        for (folder, access) in &launch.tree.folders {
             archive.append_data(
-                &mut entry(EntryType::Directory, 0, 0o755),
+                &mut entry(EntryType::Directory, 0, access.mode),
                 place(folder),
                 io::empty(),
             )?;
         }
-        for (path, bytes) in &launch.files {
-            let mut header = entry(EntryType::Regular, bytes.len(), Launch::mode_of(bytes));
+        for (path, Carried { bytes, access, .. }) in &launch.tree.files {
+            let mut header = entry(EntryType::Regular, bytes.len(), access.mode);
             archive.append_data(&mut header, place(path), &bytes[..])?;
         }
         let mut links = launch.links.iter();

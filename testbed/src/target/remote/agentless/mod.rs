@@ -27,8 +27,8 @@ use super::machine::Machine;
 use crate::agent::requests::*;
 use crate::agent::{Call, Peer, Request, Table};
 use crate::process::{Process, Tail, tool};
-use crate::spec::Place;
-use crate::spec::server::{Launch, Outside, Provisions, Server, Site};
+use crate::spec::server::{Launch, Outside, Provisions, Server, Surroundings};
+use crate::spec::{Isolation, Place, sandbox};
 use crate::wait::{check_stop, poll_until};
 use watch::Watch;
 
@@ -119,17 +119,28 @@ impl<'s> Agentless<'s> {
     ) -> Result<(Launch, String)> {
         let (Machine { survey, link, .. }, folder) =
             (&self.machine, &archive::folder_for(&place.folder));
-        let home = &home_of(place);
+        if server.kit().is_some() && place.isolation == Isolation::Sandbox {
+            let refusal = format!(
+                "without an agent there can be no sandbox for the server; {}",
+                sandbox::REMEDY
+            );
+            return Err(Error::environment(refusal));
+        }
+        let is_private = server.kit().is_some() && place.isolation == Isolation::Guest;
+        let home = &match is_private {
+            true => server.private_home().display().to_string(),
+            false => home_of(place),
+        };
         let roots_group = Some(if survey.is_linux() { "root" } else { "wheel" })
             .filter(|_| survey.get("user") == "root");
-        let launch = server.launch(&Site {
+        let launch = server.launch(&Surroundings {
             home,
             folder,
             scratch: None,
             address: address_of(place),
             identity: provisions.identity.as_ref(),
             roots_group,
-            is_guest: self.own_disk.is_some(),
+            is_private,
         })?;
         self.clear_home(server, place)?;
         archive::send_home(&self.machine, &launch, home, self.stop)?;
@@ -138,7 +149,13 @@ impl<'s> Agentless<'s> {
         let program = spare.map_or(program.clone(), |spare| {
             format!("\"$(command -v {program} || echo {spare})\"")
         });
-        let script = format!("cd {} && exec {program}", quote(home));
+        let exports = launch
+            .environment
+            .iter()
+            .map(|(name, value)| format!("export {name}={} && ", quote(value)));
+        let exports = String::from_iter(exports);
+        let script =
+            format!("cd {} && {exports}exec {} {program}", quote(home), line(&launch.wrapper));
         if let Some(test) = &launch.test {
             // 127 is the shell's, for a program that is missing.
             let run = format!(
@@ -148,7 +165,9 @@ impl<'s> Agentless<'s> {
             let complaint = link.run(&run, self.stop)?;
             if !complaint.is_empty() {
                 self.clear_home(server, place)?;
-                return Err(launch.rejection(&complaint, home));
+                return Err(
+                    launch.rejection(&complaint, Some(home.as_str()).filter(|_| !is_private))
+                );
             }
         }
         Ok((launch, script))
@@ -252,7 +271,10 @@ fn home_of(place: &Place) -> String {
 
 /// A script that removes a user's own files, among which may be keys. A preset needs no `rm`.
 fn clearing(server: &Outside, place: &Place) -> Option<String> {
-    server.has_files().then(|| format!("rm -rf {}", quote(&home_of(place))))
+    server
+        .kit()
+        .filter(|kit| !kit.tree.files.is_empty())
+        .map(|_| format!("rm -rf {}", quote(&home_of(place))))
 }
 
 fn address_of(place: &Place) -> SocketAddr {

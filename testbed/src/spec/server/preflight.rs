@@ -1,0 +1,65 @@
+//! What a user's server was seen to need when it was tried in an empty sandbox, before any trial.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Tree;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Preflight {
+    /// What it used of this machine's files, other than those of its kit and of the system.
+    pub(crate) tree: Tree,
+    /// Programs, libraries and the like. They hold no secret, so they may go into a cached initramfs.
+    pub(crate) system_files: BTreeSet<PathBuf>,
+    pub(crate) logs: BTreeSet<PathBuf>,
+    pub(crate) site: Site,
+}
+
+/// How the server is asked for the file set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Site {
+    /// Where it listens, unless that is on `{port}`.
+    pub(crate) listener: Option<SocketAddr>,
+    pub(crate) is_tls: bool,
+    /// The Host of requests that have none of their own.
+    pub(crate) host: Option<String>,
+    /// Each path at which it looks for files, with the part of the set that belongs there.
+    pub(crate) roots: BTreeMap<PathBuf, PathBuf>,
+}
+
+/// How a server used a path. Each of the first three gives way to a later one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum PathUse {
+    Folder,
+    /// It only asked whether the file is there.
+    Seen,
+    /// It read the file to answer a request.
+    ReadLater,
+    ReadAtStart,
+    Log,
+    /// It made the file or folder itself.
+    Made,
+}
+
+/// An agent's account of a preflight.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Observed {
+    pub(crate) paths: BTreeMap<PathBuf, PathUse>,
+    pub(crate) hosts_file: String,
+    pub(crate) site: Site,
+    pub(crate) unserved: Vec<Unserved>,
+}
+
+/// The files beneath one folder that the server did not send from the set.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Unserved {
+    /// Such as `/api/…`. The rest of a path may be a token.
+    pub(crate) prefix: String,
+    /// What became of a request for the first of them.
+    pub(crate) outcome: String,
+    /// Their places among the URLs that were tried.
+    pub(crate) urls: Vec<usize>,
+}

@@ -1,0 +1,295 @@
+//! A user's own server runs as it is, and reaches nothing of the machine's.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crate::configs::{BRIEFLY, assert_all_served};
+use crate::guest::debian_kernel;
+use crate::support::{ON_TIME_OR_NOT, Printed, Sandbox};
+
+const STOCK: &str = "
+[[server]]\narch = 'nginx'\nconfig = '/etc/nginx/nginx.conf'
+[[server]]\narch = 'apache'\nconfig = '/etc/apache2/apache2.conf'
+[[server]]\narch = 'lighttpd'\nconfig = '/etc/lighttpd/lighttpd.conf'\n";
+
+/// The owners, modes, sizes and times of all that is the web servers' under /etc, /var and /run.
+fn servers_files(sandbox: &Sandbox) -> BTreeSet<String> {
+    let all = sandbox.shell(
+        "find /etc /var /run -path /var/tmp -prune -o -printf '%p %u %g %m %s %T@ %C@\n' || true",
+    );
+    let is_theirs =
+        |line: &&str| ["nginx", "apache", "httpd", "www"].iter().any(|name| line.contains(name));
+    all.lines().filter(is_theirs).map(String::from).collect()
+}
+
+/// Runs e.toml in an empty network namespace, where no other test listens. No socket may listen
+/// there either, and no file of the servers' may change.
+#[track_caller]
+fn run_unseen(sandbox: &Sandbox) -> Printed {
+    let before = servers_files(sandbox);
+    assert!(before.iter().any(|line| line.starts_with("/var/log/nginx")));
+    let run = sandbox.start_by("unshare --net", "run e.toml --json");
+    let (process, has_ended) = (run.id(), AtomicBool::new(false));
+    let table =
+        |name| std::fs::read_to_string(format!("/proc/{process}/net/{name}")).unwrap_or_default();
+    let own = std::fs::read_link("/proc/self/ns/net").unwrap();
+    let printed = std::thread::scope(|scope| {
+        let watcher = scope.spawn(|| {
+            let (mut looks, mut sockets) = (0, BTreeSet::new());
+            while !has_ended.load(Ordering::Relaxed) {
+                if std::fs::read_link(format!("/proc/{process}/ns/net")).is_ok_and(|its| its != own)
+                {
+                    looks += 1;
+                    sockets.extend(["tcp", "tcp6"].iter().flat_map(|name| {
+                        Vec::from_iter(table(name).lines().skip(1).map(String::from))
+                    }));
+                }
+                std::thread::sleep(Duration::from_millis(50));
+            }
+            (looks, sockets)
+        });
+        let printed =
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run.finish(ON_TIME_OR_NOT)));
+        has_ended.store(true, Ordering::Relaxed);
+        let (looks, sockets) = watcher.join().unwrap();
+        let printed = printed.unwrap();
+        assert!(looks > 10 && sockets.is_empty(), "{looks} {sockets:?}");
+        printed
+    });
+    assert_eq!(Vec::from_iter(servers_files(sandbox).symmetric_difference(&before)), [""; 0]);
+    printed
+}
+
+fn guest(sandbox: &Sandbox) -> String {
+    sandbox.shell(&format!("cp {} kernel.deb", debian_kernel("6.1")));
+    "[[target]]\nkind = 'vm'\nkernel = 'kernel.deb'\nmemory = '256M'\npressure = false\n".into()
+}
+
+#[test]
+#[ignore = "needs root, nginx, Apache and lighttpd"]
+fn debians_configurations_run_as_they_are_and_leave_no_trace() {
+    for sandbox in [Sandbox::new(), Sandbox::of_ordinary_user()] {
+        sandbox.write("e.toml", format!("{BRIEFLY}{STOCK}"));
+        assert_all_served(&run_unseen(&sandbox).json(), 3);
+    }
+}
+
+#[test]
+#[ignore = "needs root, QEMU, a kernel, nginx, Apache and lighttpd"]
+fn debians_configurations_will_come_along_to_a_guest() {
+    for sandbox in [Sandbox::new(), Sandbox::of_ordinary_user()] {
+        sandbox.write("e.toml", format!("{BRIEFLY}{STOCK}{}", guest(&sandbox)));
+        assert_all_served(&run_unseen(&sandbox).json(), 3);
+    }
+}
+
+#[test]
+#[ignore = "needs root and Apache"]
+fn apache_runs_in_red_hats_layout() {
+    let sandbox = Sandbox::new();
+    sandbox.shell(
+        r#"mkdir -p etc/httpd/conf etc/httpd/conf.d etc/httpd/conf.modules.d var/log/httpd; root=$PWD; cd etc/httpd
+        ln -s ../../var/log/httpd logs; ln -s /run/absent-httpd run; ln -s /usr/lib/apache2/modules modules
+        for name in mpm_event authz_core mime; do echo "LoadModule ${name}_module modules/mod_$name.so"; done >conf.modules.d/00-base.conf
+        printf 'DocumentRoot "/var/www/html"\n<Directory "/var/www/html">\nRequire all granted\n</Directory>\n' >conf.d/site.conf
+        cat >conf/httpd.conf <<END
+ServerRoot "$root/etc/httpd"
+Listen 80
+Include conf.modules.d/*.conf
+User www-data
+Group www-data
+DefaultRuntimeDir run
+PidFile run/httpd.pid
+ErrorLog "logs/error_log"
+CustomLog "logs/access_log" "%h %r"
+TypesConfig /etc/mime.types
+IncludeOptional conf.d/*.conf
+END"#,
+    );
+    sandbox.write(
+        "e.toml",
+        format!("{BRIEFLY}\n[[server]]\narch = 'apache'\nconfig = 'etc/httpd/conf/httpd.conf'"),
+    );
+    assert_all_served(&run_unseen(&sandbox).json(), 1);
+    assert_eq!(sandbox.shell("ls var/log/httpd"), "");
+}
+
+/// A site behind TLS on an address that this machine lacks, beside another site and a redirect.
+/// Only `/vod/` is slowed, and only its files are large.
+const SITES: &str = r#"daemon on; user www-data; pid /run/nginx.pid; events {}
+http {
+    access_log /var/log/nginx/access.log;
+    server { listen 80; return 301 https://$host$request_uri; }
+    server { listen 192.0.2.77:443 ssl default_server; ssl_reject_handshake on; return 444; }
+    server {
+        listen 192.0.2.77:443 ssl; server_name films.example;
+        ssl_certificate tls/certificate.pem; ssl_certificate_key tls/key.pem;
+        root /var/www/films;
+        location / { access_log off; try_files $uri $uri/ =404; client_body_temp_path /var/lib/nginx/own-body; }
+        location /vod/ { alias /srv/absent/; limit_rate 100k; }
+        location /api/ { proxy_pass http://backend.internal:9000; }
+    }
+    server {
+        listen 192.0.2.77:443 ssl; server_name shop.example;
+        ssl_certificate tls/certificate.pem; ssl_certificate_key tls/key.pem;
+        root /srv/shop;
+    }
+}"#;
+
+fn with_sites(has_hosts: bool) -> Sandbox {
+    let (sandbox, identity) =
+        (Sandbox::new(), tls::Identity::make(&["films.example".into()]).unwrap());
+    sandbox.shell("mkdir -m 700 tls");
+    sandbox.write("tls/certificate.pem", identity.certificate);
+    sandbox.write("tls/key.pem", identity.key);
+    sandbox.write("nginx.conf", SITES);
+    let requests = [
+        ("films", "/", 500),
+        ("films", "/vod/a/index.m3u8", 250_000),
+        ("films", "/docs/", 500),
+        ("films", "/vod/b/index.m3u8?token=x", 250_000),
+        ("films", "/api/who", 500),
+        ("shop", "/caf%C3%A9.css", 500),
+    ];
+    let line = |(second, (host, path, size))| {
+        let host = if has_hosts { format!("{host}.example:443 ") } else { String::new() };
+        format!(
+            "{host}10.0.0.1 - - [01/Jan/2026:00:00:0{second} +0000] \"GET {path} HTTP/1.1\" 200 {size} \"-\" \"-\"\n"
+        )
+    };
+    sandbox.write("access.log", String::from_iter(requests.into_iter().enumerate().map(line)));
+    sandbox
+}
+
+fn experiment_on_sites(load: &str) -> String {
+    format!(
+        "repeats = 1\nfileset.log = 'access.log'\n[[server]]\narch = 'nginx'\nconfig = 'nginx.conf'\n\
+         [load]\nrates = [5]\nduration = '1s'\ntimeout = '30s'\nreplay = true\nwarmup = 0\nverify = 'all'\n{load}\n"
+    )
+}
+
+/// nginx takes 2 s over 250 kB at 100 KiB a second, and only in `/vod/`.
+#[track_caller]
+fn assert_each_location_got_its_requests(printed: &Printed) {
+    let result = printed.json();
+    assert_all_served(&result, 1);
+    let micros =
+        |name: &str| result["results"][0]["metrics"][name]["mean"].as_f64().expect(&printed.out);
+    assert!(micros("latency_p50_us") < 1e6 && micros("latency_p90_us") > 1.4e6, "{result}");
+    for told in [
+        "port 443, with TLS",
+        "films.example/api/*, with 16.7% of the requests: the first got status 502",
+    ] {
+        printed.complains(told);
+    }
+}
+
+#[test]
+#[ignore = "needs root and nginx"]
+fn a_logs_files_are_at_their_own_hosts_and_locations() {
+    let sandbox = with_sites(true);
+    sandbox.write("e.toml", experiment_on_sites(""));
+    assert_each_location_got_its_requests(&run_unseen(&sandbox));
+}
+
+#[test]
+#[ignore = "needs root, QEMU, a kernel and nginx"]
+fn a_logs_hosts_and_locations_will_come_along_to_a_guest() {
+    let sandbox = with_sites(true);
+    sandbox.write("e.toml", experiment_on_sites(&guest(&sandbox)));
+    assert_each_location_got_its_requests(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT));
+    // Neither the initramfs nor any other cached file has the key.
+    assert_eq!(sandbox.shell(r#"grep -rlF -e "$(sed -n 2p tls/key.pem)" ."#), "./tls/key.pem");
+}
+
+#[test]
+#[ignore = "needs root and nginx"]
+fn a_log_without_hosts_needs_the_site_named() {
+    let sandbox = with_sites(false);
+    sandbox.write("e.toml", experiment_on_sites(""));
+    let question = "as films.example on port 443, and as shop.example on port 443";
+    sandbox.run("run e.toml --dry-run", &[2]).complains(question);
+    sandbox.write("kernel", "");
+    let vet = sandbox.run("vet kernel kernel --config nginx.conf --log access.log", &[2]);
+    assert!(vet.err.contains(question) && !vet.err.contains("experiment, line"), "{}", vet.err);
+    sandbox.write("e.toml", experiment_on_sites("headers = ['Host: shop.example']"));
+    assert!(!sandbox.run("run e.toml --dry-run", &[0]).err.contains("/api/"));
+
+    sandbox.write("e.toml", experiment_on_sites("[[target]]\nkind = 'remote'\nhost = 'unused'"));
+    sandbox.run("run e.toml --dry-run", &[2]).complains("must listen on {address}:{port}");
+}
+
+#[test]
+#[ignore = "needs root and nginx"]
+fn what_a_server_writes_is_thrown_away() {
+    for sandbox in [Sandbox::new(), Sandbox::of_ordinary_user()] {
+        let site = "user www-data; events {} http { server { listen 80; root /var/www/html; dav_methods PUT; } }";
+        sandbox.write("nginx.conf", site);
+        let writer = "#!/bin/sh\nset -e\necho x >here; echo x >/var/tmp/from-a-sandbox; echo x >{folder}/new\n\
+            exec $COLDSERVE serve {folder} --listen {address}:{port}";
+        let writer = writer.replace("$COLDSERVE", &sandbox.program().display().to_string());
+        let load = BRIEFLY.replace("warmup = 10", "warmup = 10, method = 'PUT', body = 'spoilt'");
+        let servers = format!(
+            "[[server]]\narch = 'nginx'\nconfig = 'nginx.conf'\n[[server]]\ncommand = {writer:?}"
+        );
+        sandbox.write("e.toml", format!("{load}\n{servers}").replace("repeats = 1", "repeats = 2"));
+        let result = run_unseen(&sandbox).json();
+        // nginx took each PUT, and both servers' second warm-ups found the files whole.
+        let of_nginx = result["results"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|one| one.to_string().contains("web/nginx"));
+        assert_eq!(of_nginx.unwrap()["metrics"]["failed_share"]["mean"], 0.0, "{result}");
+        assert_eq!(result["trials"]["failed"], 0, "{result}");
+        let set = sandbox.shell("echo coldserve-work/filesets/*");
+        sandbox.run(&format!("fileset verify {set}"), &[0]);
+        assert_eq!(sandbox.shell(&format!("ls -d here /var/tmp/from-a-sandbox {set}/new coldserve-work/filesets/.[a-z]* 2>&- || true")), "");
+    }
+}
+
+#[test]
+#[ignore = "needs root and nginx"]
+fn workers_are_the_configurations_own_user_and_no_other_user_can_read_its_secrets() {
+    let sandbox = Sandbox::in_the_open();
+    sandbox.shell("echo 'a:{PLAIN}planted' >users; chown www-data users; chmod 600 users");
+    let site = "user www-data; events {} http { server { listen 80; auth_basic x; auth_basic_user_file users; } }";
+    sandbox.write("nginx.conf", site);
+    let load =
+        "load = { rates = [5], duration = '60s', headers = ['Authorization: Basic YTpwbGFudGVk'] }";
+    sandbox.write(
+        "e.toml",
+        format!("fileset.size = '1'\n{load}\n[[server]]\narch = 'nginx'\nconfig = 'nginx.conf'"),
+    );
+    let mut run = sandbox.start("run e.toml");
+    run.wait_for_line("making the file set");
+    let worker = run.wait_for_descendant("nginx: worker process")[0];
+    assert_eq!(sandbox.shell(&format!("stat -c %U /proc/{worker}/task")), "www-data");
+    let copies =
+        |user: &str| sandbox.shell(&format!("{user} find . -name users -readable 2>&- | wc -l"));
+    assert_eq!(
+        [copies(""), copies("setpriv --reuid=65534 --regid=65534 --clear-groups")],
+        ["2", "0"]
+    );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn without_a_sandbox_a_server_runs_only_if_that_is_allowed() {
+    let sandbox = Sandbox::new();
+    let command = format!(
+        "[[server]]\ncommand = '{} serve {{folder}} --listen {{port}}'",
+        sandbox.program().display()
+    );
+    // In this user namespace, there can be no other namespace.
+    let limits = "for kind in user net pid; do echo 0 >/proc/sys/user/max_${kind}_namespaces; done";
+    let confined = format!("unshare -Ur sh -c '{limits}; exec \"$@\"' sh");
+    sandbox.write("e.toml", format!("{BRIEFLY}\n{command}"));
+    sandbox.run_by(&confined, "run e.toml", &[3]).complains("`sandbox = false`");
+    sandbox.write(
+        "e.toml",
+        format!("{BRIEFLY}\n{command}\n[[target]]\nkind = 'local'\nsandbox = false"),
+    );
+    assert_all_served(&sandbox.run_by(&confined, "run e.toml --json", ON_TIME_OR_NOT).json(), 1);
+}
