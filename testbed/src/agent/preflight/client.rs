@@ -25,6 +25,7 @@ const CONNECTIONS: usize = 4;
 const TIMEOUT: Span = Span::from_millis(3000);
 const LONGEST_BATCH: Span = Span::from_millis(300_000);
 const MOST_IN_A_BATCH: usize = 10_000;
+const MOST_PASSES: usize = 5;
 const MOST_EXPLAINED: usize = 10;
 const USUAL_PORTS: [u16; 2] = [80, 443];
 
@@ -74,10 +75,17 @@ impl Client<'_> {
                 host: None,
             },
         };
-        let all = Vec::from_iter(0..self.request.urls.len());
-        let served = self.ask(&way, &all)?.served;
+        // A server may fail for a while, as one does that has run out of descriptors.
+        let mut unserved = Vec::from_iter(0..self.request.urls.len());
+        for _ in 0..MOST_PASSES {
+            let served = self.ask(&way, &unserved)?.served;
+            unserved.retain(|place| !served.contains(place));
+            if served.is_empty() {
+                break;
+            }
+        }
         let mut groups = BTreeMap::<String, Vec<usize>>::new();
-        for place in all.into_iter().filter(|place| !served.contains(place)) {
+        for place in unserved {
             groups.entry(prefix(&self.request.urls[place])).or_default().push(place);
         }
         let mut groups = Vec::from_iter(groups);

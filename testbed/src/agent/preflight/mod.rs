@@ -74,6 +74,12 @@ pub(super) fn observe(
         found = Some(
             Client { request: &request, root: &root, stop }.find_site(listeners, home.address)?,
         );
+        if server.process.wait(Duration::ZERO).is_some() {
+            let how = server.process.how_it_ended();
+            return Err(Error::environment(format!(
+                "the server {how} while it was asked for each URL; if it ran out of descriptors, raise their limit, or use a `sample` of the log"
+            )));
+        }
         // Threads load a library as they end.
         if let Some(id) = sys::sandbox::server_in(server.process.id()) {
             let _ = kill(Pid::from_raw(id as i32), Signal::SIGTERM);
