@@ -24,8 +24,8 @@ struct Arguments {
     command: Command,
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 fine; 1 a regression, a finding or an invalid measurement; \
-                          2 bad usage or input; 3 the environment failed; 130 interrupted.";
+const EXIT_CODES: &str = "Exit codes: 0 measured and fine; 1 a regression, a finding or an invalid measurement; \
+                          2 bad usage or input; 3 the environment failed; 4 cannot tell; 130 interrupted.";
 
 fn main() -> ExitCode {
     testbed::run_if_guest_init();
@@ -34,6 +34,7 @@ fn main() -> ExitCode {
     let code = match command.run() {
         Ok(Exit::Fine) => 0,
         Ok(Exit::Finding) => 1,
+        Ok(Exit::CannotTell) => 4,
         Err(error) => {
             output::tell(format_args!("coldserve: {error}"));
             match error.kind() {

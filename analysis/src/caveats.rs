@@ -6,13 +6,15 @@ use trial::metrics::FAILED_SHARE;
 use trial::{Benchmark, Measurement, Status, Warning, codes};
 
 use crate::doubts::Doubt;
-use crate::results::Repeats;
+use crate::results::{Repeat, Repeats};
 use crate::wording::{counted, listed, percent};
 use crate::{Counts, Results};
 
 const MOST_NAMED: usize = 3;
 /// The share of the requests beyond which "most" failed.
 pub(crate) const MOST: f64 = 0.5;
+/// The share of a benchmark's repeats that may fail or lack a value, and leave a pass.
+const MOST_MISSING: f64 = 0.2;
 pub(crate) const FAILURES_REMEDY: &str =
     "unless overload is meant, check the URLs or lower the rate";
 
@@ -69,6 +71,7 @@ impl Caveats {
                 (_, None) => {}
             }
         }
+        caveats.add_missing_values(sides);
         caveats.add_unused_trials(sides, counts);
         caveats
     }
@@ -125,10 +128,45 @@ impl Caveats {
         self.add(never_worked, Warning::new(codes::FAILED_REQUESTS, message, FAILURES_REMEDY));
     }
 
+    /// The repeats that gave no figure may be the very ones that went badly.
+    fn add_missing_values(&mut self, sides: &[Named]) {
+        let lacks = benchmarks(sides).filter_map(|(name, repeats)| {
+            let is_empty = |trial: &&Repeat| {
+                let mut warnings = trial.measurement.warnings.iter();
+                warnings.any(|warning| warning.code == codes::MISSING_VALUES)
+            };
+            let (valid, empty) =
+                (repeats.valid().count(), repeats.trials.iter().filter(is_empty).count());
+            let headlines = repeats.metrics().into_iter().filter(|(_, metric)| metric.headline);
+            let fewest = headlines.map(|(metric, _)| (repeats.values(metric).len(), metric)).min();
+            let (values, metric) = fewest.unwrap_or((valid, ""));
+            let of = if values < valid { format!(" of {metric}") } else { String::new() };
+            let (lacking, due) = (valid + empty - values, valid + empty);
+            (lacking > 0).then_some((
+                lacking as f64 / due as f64,
+                lacking,
+                due,
+                of,
+                (name, repeats),
+            ))
+        });
+        let mut lacks = Vec::from_iter(lacks);
+        lacks.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let clause = |(_, lacking, due, of, place): &(f64, usize, usize, String, _)| {
+            let verb = if *lacking == 1 { "has" } else { "have" };
+            format!("{lacking} of the {due} repeats of {} {verb} no value{of}", places([*place]))
+        };
+        if let Some(&(worst, ..)) = lacks.first() {
+            let message = listed(lacks.iter().map(clause), MOST_NAMED);
+            let warning = Warning::new(codes::MISSING_VALUES, message, "measure those again");
+            self.add(worst > MOST_MISSING, warning);
+        }
+    }
+
     fn add_unused_trials(&mut self, sides: &[Named], counts: Counts) {
-        for (status, code, count, verb) in [
-            (Status::Failed, codes::FAILED_TRIALS, counts.failed, "failed"),
-            (Status::Invalid, codes::INVALID_TRIALS, counts.invalid, "ended invalid"),
+        for (status, code, count, verb, most) in [
+            (Status::Failed, codes::FAILED_TRIALS, counts.failed, "failed", MOST_MISSING),
+            (Status::Invalid, codes::INVALID_TRIALS, counts.invalid, "ended invalid", MOST),
         ] {
             let trials = benchmarks(sides).flat_map(|(_, repeats)| &repeats.trials);
             let unused: Vec<&Measurement> = trials
@@ -149,7 +187,12 @@ impl Caveats {
             let cause = first.cause.as_deref().and_then(|cause| cause.lines().next());
             let remedy = cause
                 .map_or("they give no figures".into(), |cause| format!("in the first, {cause}"));
-            self.add(false, Warning::new(code, message, remedy));
+            // The survivors may be the lucky ones.
+            let is_grave = benchmarks(sides).any(|(_, Repeats { trials, .. })| {
+                let unused = trials.iter().filter(|trial| trial.measurement.status == status);
+                unused.count() as f64 > most * trials.len() as f64
+            });
+            self.add(is_grave, Warning::new(code, message, remedy));
         }
     }
 
@@ -187,6 +230,11 @@ impl Caveats {
             let remedy = "run one experiment on every label";
             self.add(is_grave, Warning::new(codes::MISSING_BENCHMARK, message, remedy));
         }
+    }
+
+    /// Makes the caveat with this code one that leaves no pass.
+    pub(crate) fn aggravate(&mut self, code: &str) {
+        self.grave.extend(self.mild.extract_if(.., |warning| warning.code == code));
     }
 
     pub(crate) fn leave_no_pass(&self) -> bool {

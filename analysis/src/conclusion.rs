@@ -1,11 +1,10 @@
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The one word that a script acts on. `check` gives `stable`, `unstable` or `cannot-tell`, and
 /// `vet` `safe`, `regression` or `cannot-tell`. `compare` has the rest, with those last two.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Conclusion {
     Regression,
     Improvement,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use trial::metrics::{Description, FAILED_SHARE, GOODPUT, Role, is_latency};
-use trial::{Better, Measurement, Metric, Warning, codes};
+use trial::{Better, Measurement, Metric, Warning, codes, emulation};
 
 use crate::results::Repeats;
 use crate::stats::mean;
@@ -75,7 +75,9 @@ impl Doubt<'_> {
         match self.code {
             codes::NO_GOODPUT => self.is_usual(),
             codes::MOSTLY_REDIRECTS | codes::UNKNOWN_BOOT_ARGUMENT => true,
-            codes::LAG_IN_LATENCY => self.is_usual() && is_latency(metric),
+            codes::LAG_IN_LATENCY | codes::HELD_FOR_HANDSHAKES => {
+                self.is_usual() && is_latency(metric)
+            }
             codes::FAILED_REQUESTS => self.repeats.is_at_timeout(metric),
             _ => self.voids(metric),
         }
@@ -94,12 +96,24 @@ impl Doubt<'_> {
     pub(crate) fn may_shift(&self, metric: &str, others: &[Doubt]) -> bool {
         // What falls on both sides of interleaved trials is noise, which the test allows for.
         let is_lopsided = self.is_usual() && others.iter().all(|other| other.code != self.code);
-        self.voids(metric) || is_lopsided && self.may_scatter(metric)
+        let changes_the_work =
+            [codes::CACHE_TAKEN, codes::FILL_BEHIND, codes::NOT_KNOWN_COLD, codes::SHARED_CPU];
+        self.voids(metric)
+            || is_lopsided && (self.may_scatter(metric) || changes_the_work.contains(&self.code))
     }
 
     /// Whether the metric is the instrument's limit, and not the system's.
     pub(crate) fn voids(&self, metric: &str) -> bool {
-        self.code == codes::EMULATED_CPU_BOUND && self.is_usual() && !Role::Cost.is_of(metric)
+        let holds = || {
+            let sample =
+                self.repeats.valid().find_map(|trial| trial.measurement.metrics.get(metric));
+            emulation::holds(
+                &self.repeats.benchmark,
+                metric,
+                sample.map_or("", |sample| &sample.unit),
+            )
+        };
+        self.code == codes::EMULATED_CPU_BOUND && self.is_usual() && !holds()
     }
 
     fn is_usual(&self) -> bool {

@@ -12,6 +12,7 @@ mod csv;
 mod doubts;
 mod environment;
 mod history;
+mod import;
 mod index;
 mod labels;
 mod ranking;
@@ -23,10 +24,11 @@ mod store;
 mod summary;
 mod sweep;
 mod table;
+mod unit;
 mod upgrade;
 mod wording;
 
-pub use self::csv::{Import, ImportOptions, Imported, Sample, export};
+pub use self::csv::{Sample, export};
 pub use bisection::{Bisection, Culprit};
 pub use check::{Check, CheckResult, Stability};
 pub use compare::{Comparison, Judgement, Side, Verdict};
@@ -34,6 +36,7 @@ pub use conclusion::Conclusion;
 pub use counters::{Correlation, Evidence};
 pub use environment::{ChangedSetting, Difference};
 pub use history::{Change, History, Outlier, Standing};
+pub use import::{Import, ImportOptions, Imported};
 pub use ranking::Rank;
 pub use report::report;
 #[doc(hidden)]
@@ -45,9 +48,9 @@ pub use store::{Claim, Label, NewRun, Run, RunId, Store};
 pub use summary::{Note, Summary, SummaryRow};
 pub use sweep::Sweep;
 pub use table::Table;
+pub use upgrade::{Coverage, Figure, Outlook, Upgrade, Weighing};
 #[doc(hidden)]
 pub use upgrade::{FEWEST_ROUNDS, Sides};
-pub use upgrade::{Figure, Outlook, Upgrade, Weighing};
 
 /// Not a stored metric: the row in a verdict that tells of failed trials.
 const FAILED_TRIALS: &str = "failed_trials";

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -9,7 +10,7 @@ use trial::units::Share;
 use trial::{Benchmark, Better, Error, Finding, Measurement, Metric, Result, Status, Warning};
 
 use crate::wording::counted;
-use crate::{Estimate, RunId};
+use crate::{Estimate, RunId, unit};
 
 /// One label's trials in one run.
 #[derive(Clone, Debug, Default)]
@@ -103,6 +104,29 @@ impl Results {
             sample.headline = true;
         }
         Ok(())
+    }
+
+    /// The same results, with each metric in the first unit that any has for it, where it converts.
+    pub(crate) fn in_like_units<'a>(all: impl IntoIterator<Item = &'a Self>) -> Vec<Cow<'a, Self>> {
+        let mut units = BTreeMap::<(&Benchmark, &str), &str>::new();
+        let converted = |results: &'a Self| {
+            let mut like = Cow::Borrowed(results);
+            for (place, repeats) in results.benchmarks.iter().enumerate() {
+                for (name, metric) in repeats.metrics() {
+                    let to = *units.entry((&repeats.benchmark, name)).or_insert(&metric.unit);
+                    let ratio =
+                        (to != metric.unit).then(|| unit::ratio_for(name, &metric.unit, to));
+                    let Some(Some(ratio)) = ratio else { continue };
+                    for trial in &mut like.to_mut().benchmarks[place].trials {
+                        if let Some(sample) = trial.measurement.metrics.get_mut(name) {
+                            (sample.value, sample.unit) = (sample.value * ratio, to.into());
+                        }
+                    }
+                }
+            }
+            like
+        };
+        all.into_iter().map(converted).collect()
     }
 
     /// What valid trials found about the system, each once.

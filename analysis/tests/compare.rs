@@ -1,6 +1,6 @@
-use coldserve_analysis::{Comparison, Label, NewRun, Store};
+use coldserve_analysis::{Comparison, Conclusion, Label, NewRun, Store};
 use trial::units::Share;
-use trial::{Benchmark, Better, Facts, Metric, Trial, Warning};
+use trial::{Benchmark, Better, Facts, Finding, Metric, Trial, Warning};
 
 fn facts(pairs: &[(&str, &str)]) -> Facts {
     pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
@@ -53,4 +53,47 @@ fn a_finding_is_a_likely_cause_only_of_a_regression_that_it_applies_to() {
 fn a_lost_share_halves_its_part_of_the_index_and_other_zeros_leave_none() {
     assert!((compare(&[], 100.0).index.unwrap() - 0.5_f64.sqrt()).abs() < 1e-9);
     assert_eq!(compare(&[], 0.0).index, None);
+}
+
+#[test]
+fn a_fault_that_the_workload_does_not_provoke_is_no_cause() {
+    let applies = |code, server: &[(&str, &str)]| {
+        let any = facts(&[("send", "any"), ("descriptor", "any")]);
+        Finding::new(code, any, "", "").applies_to(&facts(&[&[("rate", "9")], server].concat()))
+    };
+    assert!(applies("hot-set-lost-to-scan", &[]) && applies("slow-to-adapt", &[("drift", "9s")]));
+    assert!(applies("noreuse-protects-nothing", &[("advice", "noreuse")]));
+    for code in ["memory-min-ignored", "slow-to-adapt", "noreuse-protects-nothing", "mine"] {
+        assert!(!applies(code, &[("advice", "normal")]), "{code}");
+    }
+}
+
+#[test]
+fn an_emulated_cpus_times_decide_nothing_and_a_commands_counts_do() {
+    for (kind, metric, unit, conclusion) in [
+        (&[("kind", "probe-ops")][..], "fork_ns", "ns", Conclusion::CannotTell),
+        (&[("kind", "command"), ("run", "x")], "copied", "MB/s", Conclusion::CannotTell),
+        (&[("kind", "command"), ("run", "x")], "evicted", "pages", Conclusion::Regression),
+    ] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let store = Store::open_or_create(file.path()).unwrap();
+        let run = store.begin_run(&NewRun::default()).unwrap();
+        let [a, b] = [("a", 100.0), ("b", 200.0)].map(|(name, value)| {
+            for repeat in 1..=3 {
+                let mut trial = Trial::new("", Benchmark::new("work", facts(kind)), repeat);
+                trial.measurement.environment = facts(&[(trial::environment::EMULATED, "yes")]);
+                trial.measurement.record(
+                    metric,
+                    Metric::headline(value + f64::from(repeat), unit, Better::Lower),
+                );
+                store.save(run, &Label::new(name, Facts::new(), None).unwrap(), &trial).unwrap();
+            }
+            store.results(run, name).unwrap().into_finished()
+        });
+        assert_eq!(
+            Comparison::new(&store, &a, &b, Share(0.05)).unwrap().conclusion,
+            conclusion,
+            "{metric}"
+        );
+    }
 }

@@ -25,6 +25,9 @@ impl Damage {
     /// With every code that there is, so that a new one cannot be forgotten.
     fn all() -> Vec<Self> {
         let codes = include_str!("../../trial/src/codes.rs").split('"').skip(1).step_by(2);
+        // These are the verdict's own words, which no trial has.
+        let codes =
+            codes.filter(|&code| ![codes::INVALID_TRIALS, codes::FAILED_TRIALS].contains(&code));
         let warnings = codes.flat_map(|code| [Self::Warned(code), Self::Invalid(code)]);
         let failures = [0.002, 0.2, 0.7].map(Self::FailedRequests);
         let others = [
@@ -43,6 +46,7 @@ impl Damage {
             Self::FailedRequests(share) if share > 0.5 => "most requests failed",
             Self::FailedRequests(_) | Self::Warned(codes::FAILED_REQUESTS) => "requests failed",
             Self::NothingServed | Self::Warned(codes::NO_GOODPUT) => "nothing was served",
+            Self::Warned(codes::MISSING_VALUES) => "no value",
             Self::MissingTrials => "missing from",
             Self::MissingBenchmark => "lacks the benchmark",
             Self::FailedTrials => "trials failed",

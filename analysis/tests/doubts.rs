@@ -113,7 +113,7 @@ fn an_emulated_cpu_leaves_no_verdict_on_speed_and_timeouts_none_on_cost() {
         (Some(Verdict::Regression), codes::EMULATED_CPU_BOUND)
     );
     assert!(
-        !comparison.passes()
+        comparison.conclusion == Conclusion::CannotTell
             && comparison.warnings.iter().any(|warning| warning.code == codes::EMULATED_CPU_BOUND)
     );
     assert_eq!(overloaded.check().conclusion, Conclusion::CannotTell);
@@ -223,4 +223,30 @@ fn a_stray_read_from_a_warm_cache_is_no_change() {
     let conclusions = |lab: Lab| [lab.compare().conclusion, lab.check().conclusion];
     assert_eq!(conclusions(lab(0.0001)), [Conclusion::NoChange, Conclusion::Stable]);
     assert_eq!(conclusions(lab(0.1)), [Conclusion::Regression, Conclusion::Unstable]);
+}
+
+#[test]
+fn a_loss_that_goodput_cannot_show_is_no_pass() {
+    type Harm = fn(u32, &mut Measurement);
+    let harms: [(Harm, &str); 4] = [
+        (|repeat, trial| set(trial, [(metrics::LATENCY_P99, 9e5)], repeat), "rose from"),
+        (|_, trial| trial.set(&metrics::FAILED_SHARE, 0.003), "some requests failed"),
+        (|repeat, trial| _ = (repeat > 2).then(|| trial.fail("it died")), "trials failed"),
+        (|_, trial| trial.set(&metrics::GOODPUT, 100.0), ""),
+    ];
+    for (harm, words) in harms {
+        let lab = Lab::new(2, &[100], |place, _, repeat, trial| match (place, words) {
+            (1, _) => harm(repeat, trial),
+            (_, "trials failed") if repeat == 1 => trial.fail("it died"),
+            _ => {}
+        });
+        let comparison =
+            Comparison::new(&lab.store, &lab.results[0], &lab.results[1], Share(0.05)).unwrap();
+        let right = if words.is_empty() { Conclusion::NoChange } else { Conclusion::CannotTell };
+        assert!(
+            comparison.conclusion == right && comparison.summary.contains(words),
+            "{}",
+            comparison.summary
+        );
+    }
 }

@@ -30,6 +30,7 @@ pub struct Design {
     /// For a log that is in no known format.
     pub log_format: Option<String>,
     /// Whether a log's requests that differ only in their queries are for different files.
+    /// Unless it is told, that is so where the replies differ in size.
     pub keep_query: Option<bool>,
     /// The share of a log's files that is kept, each with all its requests.
     pub sample: Option<Share>,
@@ -96,6 +97,7 @@ impl Design {
         Selection {
             format: self.log_format.clone(),
             keeps_query: self.keep_query == Some(true),
+            drops_query: self.keep_query == Some(false),
             sample: self.sample.map(|share| share.0),
             largest: self.largest,
             ..Selection::default()

@@ -1,6 +1,6 @@
 //! The file that marks a folder as a file set, and says whether the set is whole.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -34,29 +34,27 @@ impl Manifest {
         }
 
         let path = folder.join(NAME);
-        let mut bytes = Vec::new();
-        match fs_err::File::open(&path) {
-            Ok(file) => file.take(LONGEST_BYTES).read_to_end(&mut bytes)?,
-            Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                return Ok(None);
-            }
-            Err(error) => return Err(error.into()),
-        };
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        if path
+            .metadata()
+            .is_err_and(|e| matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory))
+        {
+            return Ok(None);
+        }
+        let json = trial::read_text(&path, LONGEST_BYTES)?;
         let damaged = |cause| {
             Error::input(format!(
                 "{} is damaged ({cause}); remove the folder and create the set again",
                 path.display()
             ))
         };
-        let Versioned { format } = serde_json::from_slice(json).map_err(damaged)?;
+        let Versioned { format } = serde_json::from_str(&json).map_err(damaged)?;
         if format > FORMAT {
             return Err(Error::input(format!(
                 "{} has format {format}, and this coldserve reads up to {FORMAT}; upgrade coldserve",
                 path.display()
             )));
         }
-        serde_json::from_slice(json).map(Some).map_err(damaged)
+        serde_json::from_str(&json).map(Some).map_err(damaged)
     }
 
     pub(crate) fn write(folder: &Path, catalog: &Catalog, complete: bool) -> Result<()> {

@@ -138,7 +138,7 @@ fn a_log_gives_sizes_popularity_and_order_and_its_other_lines_are_counted() {
         format!("::1 - [x] [17/May/2015:10:05:{second:02} +0200] \"{request}\" {reply}\r\n")
     };
     let mut log = [
-        line(9, "GET /../../a?x=1 HTTP/1.1", "200 900 \"-\" \"agent\""),
+        line(9, "GET /../../a?x=1 HTTP/1.1", "200 990 \"-\" \"agent\""),
         line(3, "GET /../../a HTTP/1.1", "200 1000"),
         line(3, "GET /b \\\" c HTTP/1.0", "200 -"),
         line(5, "GET /../../a HTTP/1.1", "206 250"),
@@ -147,6 +147,7 @@ fn a_log_gives_sizes_popularity_and_order_and_its_other_lines_are_counted() {
         line(5, "GET /missing HTTP/1.1", "404 5"),
         line(5, "GET /a HTTP/1.1", "200 99999999999999999"),
         line(5, &"x".repeat(100_000), "414 0"),
+        line(5, "POST /a HTTP/1.1", "200 5").repeat(90),
         "\n".into(),
     ]
     .concat()
@@ -162,11 +163,11 @@ fn a_log_gives_sizes_popularity_and_order_and_its_other_lines_are_counted() {
         let lines = set.recipe().lines().unwrap();
         assert_eq!(
             (lines.read, lines.skipped.len(), lines.skipped["not a log line"]),
-            (10, 5, (2, 8))
+            (100, 5, (2, 8))
         );
         let visits = read().visits(set.recipe()).unwrap();
-        assert_eq!((visits.files, visits.partial), (vec![0, 1, 0, 0], [(2, 250)].into()));
-        assert_eq!(visits.seconds, [(0, 0), (2, 2), (6, 3)]);
+        assert_eq!((visits.files, visits.partial), (vec![0, 1, 0, 0], [(2, (0, 250))].into()));
+        assert_eq!(visits.ticks, [(0, 0), (2, 2), (6, 3)]);
         assert!(read().visits(table("size\n1000\n0", None).unwrap().recipe()).is_err());
     }
 }

@@ -82,7 +82,7 @@ fn each_known_format_gives_the_same_files_in_the_same_order() {
         };
         let (visits, _) = AccessLog::requests(&read.logs, number).unwrap();
         assert_eq!(uris, ["/a", "/a", "/b", "/c"], "{}", format.name);
-        assert_eq!(visits.seconds, [(0, 0), (1, 1), (2, 2), (8, 3)], "{}", format.name);
+        assert_eq!(visits.ticks, [(0, 0), (1, 1), (2, 2), (8, 3)], "{}", format.name);
     }
 }
 

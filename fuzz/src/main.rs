@@ -79,7 +79,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         "trace" => design(None, Some(file()), Some("oracleGeneral".into())),
         "table" => design(Some(file()), None, None),
-        "import" => drop(analysis::Import::read(&file(), None)),
+        "import" => drop(analysis::Import::read(&file(), &Default::default())),
         "manifest" => drop(FileSet::open(file().parent().unwrap())),
         "experiment" => drop(testbed::Experiment::read(&file())),
         "scenario" => drop(testbed::Scenario::named(&file()).map(|one| one.check_limits(u64::MAX))),

@@ -6,6 +6,8 @@ use trial::units::{Rate, Share, Span, figure};
 use trial::{Error, Measurement, Result, Warning, codes, metrics};
 
 /// A bound on a result: like `p99<10ms`, `failed<=0.1%` or `goodput>20k`.
+use crate::Report;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Requirement {
     text: String,
@@ -36,6 +38,25 @@ impl Requirement {
         let message = format!("{self} was missed: {} is {found}{aside}", self.metric);
         (is_at_timeout || !value.is_some_and(meets))
             .then(|| Warning::new(Self::MISSED, message, "lower the rate, or mend the server"))
+    }
+
+    /// Why a bound on latency that was met may yet not hold.
+    pub fn doubt(&self, report: &Report) -> Option<Warning> {
+        let metric = Description::of(self.metric).filter(|_| metrics::is_latency(self.metric))?;
+        let samples = report.requests.scheduled;
+        let (why, remedy) = match report.warnings.iter().any(|one| one.code == codes::CLOSED_LOOP) {
+            true => ("a closed loop hides the time that requests would wait".into(), "give a rate"),
+            // One slow request would then be all of the tail, and more.
+            false if metric.is_at_timeout(1.0 / samples as f64) => {
+                (format!("{samples} requests are too few for that percentile"), "send more")
+            }
+            false => return None,
+        };
+        Some(Warning::new(
+            codes::REQUIREMENT_UNPROVEN,
+            format!("{self} is not proven: {why}"),
+            remedy,
+        ))
     }
 
     pub(crate) fn caps(&self, metric_prefix: &str) -> bool {

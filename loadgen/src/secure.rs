@@ -210,7 +210,7 @@ impl<W: Wire> Wire for Secure<W> {
         let Received::Bytes { count, is_drained } =
             link.read(&mut self.inner, slot, &mut buffer[held..])?
         else {
-            return Ok(Received::End);
+            return Ok(Received::Cut);
         };
         let input = &mut buffer[..held + count];
         input[..held].copy_from_slice(&link.held);

@@ -21,6 +21,8 @@ pub(crate) enum Received {
         is_drained: bool,
     },
     End,
+    /// An end that TLS did not announce, which anything on the way could have made.
+    Cut,
 }
 
 impl Received {

@@ -10,13 +10,13 @@ use testbed::{
 use trial::{Error, Finding, Result};
 
 use super::run::Places;
-use super::{Exit, one_of};
+use super::{Exit, Strict, one_of};
 use crate::output::Format;
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("symptom").required(true), group = ArgGroup::new("suspects").required(true))]
 #[command(
-    after_help = "Exits 1 if the ends do not differ, or it cannot tell. After an interruption, the same command goes on.
+    after_help = "Exits 4 unless it can name one culprit. After an interruption, the same command goes on.
 
 Examples:
   coldserve bisect e.toml --metric goodput_rps --good v6.1 --bad v6.2
@@ -71,6 +71,8 @@ pub(crate) struct Arguments {
     append: Option<String>,
     #[command(flatten)]
     places: Places,
+    #[command(flatten)]
+    strict: Strict,
     #[command(flatten)]
     format: Format,
 }
@@ -190,5 +192,5 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
             blame.run
         )
     })?;
-    Ok(Exit::fine_if(!blame.range.is_empty()))
+    Ok(arguments.strict.exit(blame.first_bad.map_or(Exit::CannotTell, |_| Exit::Fine)))
 }

@@ -5,12 +5,10 @@ use super::{Exit, Headlines, StorePath, Strict, Threshold};
 use crate::output::{Format, bullets, table, warnings};
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Exits 1 if anything looks unstable, served nothing, or has too few valid trials.
+#[command(after_help = "Exits 1 if anything is unstable, and 4 if it cannot tell.
 
 Example:
-  coldserve run experiments/repeatability.toml --label mine && coldserve check mine"
-)]
+  coldserve run experiments/repeatability.toml --label mine && coldserve check mine")]
 pub(crate) struct Arguments {
     /// LABEL for its latest run, or LABEL@RUN
     label: String,
@@ -35,5 +33,5 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         let points = bullets(&check.sentences()) + &warnings(&check.warnings);
         format!("{}\n{points}\n{}", check.summary, table(&check.table()))
     })?;
-    Ok(Exit::fine_if(check.passes() && arguments.strict.allows(check.conclusion)))
+    Ok(arguments.strict.exit(check.conclusion))
 }

@@ -6,8 +6,7 @@ use crate::output::{Format, bullets, table, warnings};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits 1 if a headline metric looks worse or scatters more, or if there is too little to go by:
-nothing served, no headline metric in common, or too few valid trials.
+    after_help = "Exits 1 if a headline metric is worse or scatters more, and 4 if it cannot tell.
 
 Examples:
   coldserve compare 6.1.0-50-cloud-amd64 6.12.117+deb13-cloud-amd64
@@ -59,5 +58,5 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
             warnings(&comparison.warnings)
         )
     })?;
-    Ok(Exit::fine_if(comparison.passes() && arguments.strict.allows(comparison.conclusion)))
+    Ok(arguments.strict.exit(comparison.conclusion))
 }

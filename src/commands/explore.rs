@@ -7,19 +7,21 @@ use testbed::{Difference, Experiment, Exploration, Explored};
 use trial::units::{Span, figure};
 use trial::{Context, Error, Result};
 
-use super::Exit;
 use super::guest_options::GuestOptions;
 use super::run::{Places, path_for_run};
+use super::{Exit, Strict};
 use crate::output::{Format, paragraph};
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("targets").required(true).multiple(true).args(["experiment", "kernel", "image"]))]
-#[command(after_help = "Exits 1 on a difference. After an interruption, the same command goes on.
+#[command(
+    after_help = "Exits 1 on a difference, and 4 on a doubt. After an interruption, the same command goes on.
 
 Examples:
   coldserve explore --kernel old.deb --kernel new.deb --time 10m
   coldserve explore --kernel new.deb
-  coldserve explore experiments/ext4-against-xfs.toml --report differences")]
+  coldserve explore experiments/ext4-against-xfs.toml --report differences"
+)]
 pub(crate) struct Arguments {
     /// An experiment file, of which only the targets are used
     #[arg(conflicts_with = "guest")]
@@ -46,6 +48,8 @@ pub(crate) struct Arguments {
     report: Option<PathBuf>,
     #[command(flatten)]
     places: Places,
+    #[command(flatten)]
+    strict: Strict,
     #[command(flatten)]
     format: Format,
 }
@@ -83,7 +87,11 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     })?;
     let written = Written::new(&explored, arguments.report.as_deref(), &arguments.places)?;
     arguments.format.print(&written.document()?, || written.text())?;
-    Ok(Exit::fine_if(explored.passes()))
+    Ok(arguments.strict.exit(match (&explored.differences[..], &explored.doubts[..]) {
+        ([], []) => Exit::Fine,
+        ([], _) => Exit::CannotTell,
+        _ => Exit::Finding,
+    }))
 }
 
 impl<'a> Written<'a> {

@@ -56,6 +56,9 @@ pub(crate) struct Choices {
     /// With --from-log: take /a?x and /a?y for two files
     #[arg(long)]
     keep_query: bool,
+    /// Take a log's path as one file, even where its replies differ in size by query
+    #[arg(long, conflicts_with = "keep_query")]
+    drop_query: bool,
     /// With --from-log: keep this share of the files, such as 1%, each with all its requests
     #[arg(long, value_name = "SHARE")]
     sample: Option<Share>,
@@ -96,7 +99,7 @@ impl Choices {
         design.table = self.from_table;
         design.logs = Some([self.from_log, self.more_logs].concat());
         design.log_format = self.log_format;
-        design.keep_query = self.keep_query.then_some(true);
+        design.keep_query = (self.keep_query || self.drop_query).then_some(self.keep_query);
         design.sample = self.sample;
         design.sizes = self.sizes;
         design.files = self.files;

@@ -71,7 +71,7 @@ pub(crate) enum Command {
     List(list::Arguments),
     /// Remove a run from the store
     Forget(forget::Arguments),
-    /// Add samples from a CSV file to the store
+    /// Add results from CSV, hyperfine or the Phoronix Test Suite to the store
     Import(import::Arguments),
     /// Write every sample in the store as CSV
     Export(export::Arguments),
@@ -84,15 +84,30 @@ pub(crate) enum Command {
 }
 
 /// How a command that did its job ends.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Exit {
     Fine,
     /// A regression, a finding or an invalid measurement.
     Finding,
+    CannotTell,
 }
 
 impl Exit {
     fn fine_if(fine: bool) -> Self {
         if fine { Self::Fine } else { Self::Finding }
+    }
+}
+
+impl From<Conclusion> for Exit {
+    fn from(conclusion: Conclusion) -> Self {
+        match conclusion {
+            Conclusion::Regression | Conclusion::Unstable => Self::Finding,
+            Conclusion::CannotTell => Self::CannotTell,
+            Conclusion::Improvement
+            | Conclusion::NoChange
+            | Conclusion::Stable
+            | Conclusion::Safe => Self::Fine,
+        }
     }
 }
 
@@ -166,14 +181,17 @@ impl Headlines {
 
 #[derive(clap::Args)]
 struct Strict {
-    /// Also exit 1 if the conclusion is cannot-tell
+    /// Exit 1, and not 4, if it cannot tell
     #[arg(long)]
     strict: bool,
 }
 
 impl Strict {
-    fn allows(&self, conclusion: Conclusion) -> bool {
-        !self.strict || conclusion != Conclusion::CannotTell
+    fn exit(&self, exit: impl Into<Exit>) -> Exit {
+        match exit.into() {
+            Exit::CannotTell if self.strict => Exit::Finding,
+            exit => exit,
+        }
     }
 }
 

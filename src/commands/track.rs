@@ -2,7 +2,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use analysis::History;
-use testbed::{Experiment, Exploration, Tracked, Verdict};
+use testbed::{Experiment, Tracked, Tracking, Unaccepted, Verdict};
 use trial::units::Span;
 use trial::{Context, Result};
 
@@ -13,7 +13,8 @@ use crate::output::{Format, bullets};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits 1 on a confirmed regression, or if a kernel cannot be judged. It is safe to call from cron or a timer.
+    after_help = "Exits 1 on a confirmed regression, and 4 if it cannot tell, on every call until that kernel is accepted.
+It is safe to call from cron or a timer.
 
 Example:
   coldserve track experiments/debian-kernels.toml"
@@ -27,6 +28,9 @@ pub(crate) struct Arguments {
     /// Also explore each new kernel against its predecessor, for this long
     #[arg(long, value_name = "T")]
     explore: Option<Span>,
+    /// Let this kernel's verdict no longer decide the exit code; may be repeated
+    #[arg(long, value_name = "LABEL")]
+    accept: Vec<String>,
     /// The report to refresh
     #[arg(short, long, value_name = "FILE", default_value = "coldserve-report.html")]
     output: PathBuf,
@@ -43,22 +47,14 @@ pub(crate) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let (experiment, threshold) =
         (Experiment::read(&arguments.experiment)?, arguments.threshold.share);
+    let tracking = Tracking {
+        baseline: arguments.baseline.clone(),
+        threshold,
+        explore: arguments.explore.map(|Span(time)| time),
+        accept: arguments.accept.clone(),
+    };
     let tracked = arguments.places.show(Some("the same command"), |options, progress, stop| {
-        let baseline = arguments.baseline.as_deref();
-        let Some(Span(time)) = arguments.explore else {
-            return testbed::track(&experiment, &options, baseline, threshold, progress, stop);
-        };
-        let mut exploration = Exploration::default();
-        exploration.time = time;
-        testbed::track_and_explore(
-            &experiment,
-            &options,
-            baseline,
-            threshold,
-            &exploration,
-            progress,
-            stop,
-        )
+        testbed::track(&experiment, &tracking, &options, progress, stop)
     })?;
     let written =
         tracked.explored.iter().map(|explored| Written::new(explored, None, &arguments.places));
@@ -69,6 +65,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         [text(&tracked)]
             .into_iter()
             .chain(written.iter().map(Written::text))
+            .chain(tracked.unaccepted.iter().map(reminder))
             .collect::<Vec<_>>()
             .join("\n")
     })?;
@@ -78,10 +75,13 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         create_output(&arguments.output, [&arguments.places.store.path, &arguments.experiment])?
             .write_all(page.as_bytes())?;
     }
-    let mut conclusions = tracked.verdicts.iter().map(|verdict| verdict.comparison.conclusion);
-    Ok(Exit::fine_if(
-        tracked.passes() && conclusions.all(|conclusion| arguments.strict.allows(conclusion)),
-    ))
+    Ok(arguments.strict.exit(tracked.conclusion()))
+}
+
+fn reminder(Unaccepted { label, conclusion, run }: &Unaccepted) -> String {
+    format!(
+        "{label} has the verdict {conclusion} from run {run}, which stands until you pass --accept with its label."
+    )
 }
 
 fn text(tracked: &Tracked) -> String {

@@ -1,19 +1,19 @@
 use std::path::PathBuf;
 
-use analysis::{Conclusion, Table, row};
+use analysis::{Table, row};
 use serde::Serialize;
 use testbed::{Candidate, Proposal, Tuning, Vetted};
 use trial::Result;
 use trial::units::{Span, figure};
 
 use super::run::{Places, path_for_run};
-use super::{Exit, LOG_FORMAT_HELP, Threshold};
+use super::{Exit, LOG_FORMAT_HELP, Strict, Threshold};
 use crate::output::{Format, paragraph, table};
 
 const USUAL_TIME: Span = Span::from_millis(600_000);
 
 #[derive(clap::Args)]
-#[command(after_help = "Ends with safe, regression or cannot-tell, and exits 0 only for safe.
+#[command(after_help = "Ends with safe, regression or cannot-tell, and exits 0, 1 or 4.
 
 Examples:
   coldserve vet 'kernels/linux-image-6.1.*.deb' 'kernels/linux-image-6.12.*.deb'
@@ -66,6 +66,8 @@ pub(crate) struct Arguments {
     threshold: Threshold,
     #[command(flatten)]
     places: Places,
+    #[command(flatten)]
+    strict: Strict,
     #[command(flatten)]
     format: Format,
 }
@@ -130,7 +132,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let page =
         analysis::report_of_upgrade(&store, vetted.run, &vetted.upgrade, advice.as_ref(), lines)?;
     fs_err::write(&answer.page, page)?;
-    Ok(Exit::fine_if(vetted.upgrade.weighing.conclusion == Conclusion::Safe))
+    Ok(arguments.strict.exit(vetted.upgrade.weighing.conclusion))
 }
 
 fn tried(tuning: &Tuning) -> Table {

@@ -21,8 +21,8 @@ pub use agent::{AgentMode, run_agent, run_in_sandbox, supervise};
 pub use bench::{LoadSettings, Probe};
 pub use campaign::{
     Blame, Difference, Exploration, Explored, Plan, PlannedTarget, Progress, Proposal, Question,
-    RunOptions, SideCount, Suspects, Symptom, Tracked, Tried, Tuning, Verdict, Vetted, bisect,
-    explore, run, track, track_and_explore, vet,
+    RunOptions, SideCount, Suspects, Symptom, Tracked, Tracking, Tried, Tuning, Unaccepted,
+    Verdict, Vetted, bisect, explore, run, track, vet,
 };
 pub use doctor::{Diagnosis, Readiness, diagnose, self_test};
 pub use experiment::{Candidate, Experiment, ProbeGuest, ProbeOptions, Traffic};

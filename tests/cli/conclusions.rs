@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{ON_TIME_OR_NOT, Sandbox, codes};
+use crate::support::{ANY_VERDICT, ON_TIME_OR_NOT, Sandbox, codes};
 
 /// Each series is the start of its rows, and their values. `rest` is the last columns.
 fn imported(series: &[(&str, &[f64])], rest: &str) -> Sandbox {
@@ -15,7 +15,7 @@ fn imported(series: &[(&str, &[f64])], rest: &str) -> Sandbox {
         "in.csv",
         "label,benchmark,metric,value,headline,better\n".to_owned() + &rows.collect::<String>(),
     );
-    sandbox.run("import in.csv", &[0]);
+    sandbox.run("import in.csv --better higher", &[0]);
     sandbox
 }
 
@@ -41,7 +41,7 @@ fn a_mistyped_url_passes_nothing() {
         assert!(progress.lines().any(tells), "{progress}");
     }
     for command in ["compare a b", "check a"] {
-        assert!(concludes(&sandbox, command, "cannot-tell", [1, 1]).contains("nothing was served"));
+        assert!(concludes(&sandbox, command, "cannot-tell", [4, 1]).contains("nothing was served"));
     }
     assert!(sandbox.run("history", &[0]).out.contains("nothing was served"));
 }
@@ -50,22 +50,22 @@ fn a_mistyped_url_passes_nothing() {
 fn what_was_not_compared_is_cannot_tell() {
     let no_headline = imported(&[("a,web,speed", STEADY), ("b,web,speed", &[7.0, 8.0, 7.0])], "no");
     assert!(
-        concludes(&no_headline, "compare a b", "cannot-tell", [1, 1])
+        concludes(&no_headline, "compare a b", "cannot-tell", [4, 1])
             .contains("no headline metric in common")
     );
-    concludes(&no_headline, "check a", "cannot-tell", [1, 1]);
+    concludes(&no_headline, "check a", "cannot-tell", [4, 1]);
 
     let lacking =
         imported(&[("a,web,speed", STEADY), ("a,disk,speed", STEADY), ("b,web,speed", STEADY)], "");
     for command in ["compare a b", "compare b a"] {
         assert!(
-            concludes(&lacking, command, "cannot-tell", [0, 1])
+            concludes(&lacking, command, "cannot-tell", [4, 1])
                 .contains("b lacks the benchmark disk")
         );
     }
 
     let erratic = imported(&[("a,web,speed", STEADY), ("b,web,speed", &[0.0, 650.0, 0.0])], "");
-    concludes(&erratic, "compare a b", "cannot-tell", [0, 1]);
+    concludes(&erratic, "compare a b", "cannot-tell", [4, 1]);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn each_sound_comparison_has_its_own_conclusion() {
     // Both intervals reach past 5%, which matters only for the loss.
     assert!(concludes(&sandbox, "compare a small", "no-change", [0, 0]).contains("real but small"));
     assert!(
-        concludes(&sandbox, "compare a loss", "cannot-tell", [0, 1]).contains("real but small")
+        concludes(&sandbox, "compare a loss", "cannot-tell", [4, 1]).contains("real but small")
     );
     assert!(!sandbox.run("compare a small", &[0]).out.contains("improve"));
 }
@@ -125,7 +125,7 @@ fn a_ramp_that_repeats_is_stable_and_its_rate_is_shown_rounded() {
     let sandbox = Sandbox::new();
     sandbox.write("e.toml", "repeats = 3\nfileset.size = '5M'\nload.steps = '110:1s,100..700:5s'");
     let printed = sandbox.run("run e.toml --label ramp", ON_TIME_OR_NOT);
-    let check = sandbox.run("check ramp", ON_TIME_OR_NOT).out;
+    let check = sandbox.run("check ramp", ANY_VERDICT).out;
     assert!(!check.contains("had not settled"), "{check}");
     // A busy test machine may spoil trials, which leaves no verdict.
     assert!(

@@ -114,7 +114,7 @@ fn other_file_systems_with_their_read_ahead_and_programs_even_from_tmp_come_alon
     assert!(codes(&result["notes"]).contains(&"unknown-boot-argument"), "{result}");
 
     let [xfs, btrfs] = [0, 1].map(|place| result["results"][place]["label"].as_str().unwrap());
-    let comparison = sandbox.run(&format!("compare {xfs} {btrfs} --json"), &[1]).json();
+    let comparison = sandbox.run(&format!("compare {xfs} {btrfs} --json"), &[4]).json();
     let differences = comparison["environment"].as_array().unwrap();
     let of = |key: &str| differences.iter().find(|difference| difference["key"] == key);
     assert!(of("guest.file system").is_some() && of("guest.kernel").is_none(), "{differences:?}");
@@ -125,10 +125,8 @@ fn other_file_systems_with_their_read_ahead_and_programs_even_from_tmp_come_alon
 #[ignore = "needs QEMU and a kernel"]
 fn a_broken_kernel_fails_with_its_cause_and_the_sweep_goes_on() {
     let sandbox = Sandbox::new();
-    sandbox.write("text", "no kernel");
     std::fs::create_dir(sandbox.path("nothing")).unwrap();
     let cases = [
-        ("kernel = 'text'", "is not a kernel"),
         ("append = 'rdinit=/missing'", "Kernel panic - not syncing: VFS"),
         (
             "append = 'rdinit=/missing root=/dev/vdz rootwait'; boot_timeout = '3s'",
@@ -145,21 +143,44 @@ fn a_broken_kernel_fails_with_its_cause_and_the_sweep_goes_on() {
     for (_, cause) in cases {
         assert!(failure(&result, cause).contains(cause), "{}", failure(&result, cause));
     }
-    assert!(failure(&result, cases[1].1).contains("the console ends"));
+    assert!(failure(&result, cases[0].1).contains("the console ends"));
     assert!(codes(&result["notes"]).contains(&"out-of-memory"), "{result}");
 }
 
 #[test]
 #[ignore = "needs QEMU and a kernel"]
-fn a_setting_that_does_not_take_is_an_error() {
+fn a_setting_that_does_not_take_or_a_damaged_kernel_is_an_error() {
     let sandbox = Sandbox::new();
+    sandbox.shell(&format!("head -c 1000000 {} >cut.deb", debian_kernel("6.1")));
     for (keys, cause) in [
         ("set.'/sys/block/vda/queue/read_ahead_kb' = 130", "reads back as \"128\""),
         ("cache = '250M'", "raise `memory`"),
+        ("kernel = 'cut.deb'", "is not a whole Debian package"),
     ] {
         write_experiment(&sandbox, "5M", BRIEFLY, &[&format!("{ROOMY}; {keys}")]);
         sandbox.run("run e.toml", &[2]).complains(cause);
     }
+    sandbox.write("text", "no kernel");
+    write_experiment(&sandbox, "5M", BRIEFLY, &["memory = '256M'; kernel = 'text'"]);
+    let trials = sandbox.run("run e.toml --json", &[1]).json()["trials"].take();
+    assert_eq!((&trials["invalid"], &trials["failed"]), (&1.into(), &0.into()));
+}
+
+#[test]
+#[ignore = "needs QEMU and a kernel"]
+fn settings_and_boot_arguments_will_come_along_as_they_were_given() {
+    let sandbox = Sandbox::new();
+    sandbox.shell(&format!("cp {} k.deb", debian_kernel("6.12")));
+    let shown = "cat /sys/block/vda/queue/read_ahead_kb /sys/module/virtio_blk/parameters/queue_depth | tr -d '\\n'";
+    sandbox.write("e.toml", format!(
+        "repeats = 1\n[[command]]\nname = 'c'\nrun = {shown:?}\nprograms = {{ cat = 'coreutils', tr = 'coreutils' }}\n\
+         metrics.shown = {{ pattern = '([0-9]+)', better = 'lower' }}\n\
+         [[target]]\nkind = 'vm'\nkernel = 'k.deb'\nmemory = '256M'\nset.'/sys/block/vda/queue/max_sectors_kb' = 1280\n\
+         append = 'virtio-blk.queue-depth=64 sysctl.vm.swappiness=9 printk.time=0 lru_gen.enabled=0'"
+    ));
+    let result = sandbox.run("run e.toml --json", &[0]).json();
+    assert_eq!(result["results"][0]["metrics"]["shown"]["mean"], 12864.0, "{result}");
+    assert!(result["notes"].to_string().contains("does not know: lru_gen.enabled=0;"), "{result}");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Users' logs, lists and tables, through the commands that read them.
+//! Users' logs, lists and tables of sizes, through the commands that read them.
 
 use std::process::{Command, Stdio};
 
@@ -137,70 +137,4 @@ fn a_session_log_that_httperf_would_refuse_comes_with_a_warning() {
     let long = |bytes: usize| "x".repeat(bytes - 1) + " -n 1";
     assert_eq!([" -n 1000", &long(9998)].map(doubts), [0, 0]);
     assert_eq!([" -n 1001", &long(9999), " -n 1 -X PATCH"].map(doubts), [1, 1, 1]);
-}
-
-#[test]
-fn an_imported_time_is_better_when_lower_unless_something_says_otherwise() {
-    let rows = |metric: &str, last: &str| -> String {
-        let values = [("a", 100), ("a", 101), ("a", 102), ("b", 500), ("b", 501), ("b", 502)];
-        values.map(|(label, value)| format!("{label},w,{metric},{value},{last}\n")).concat()
-    };
-    for (column, rows, flag, conclusion, is_assumed) in [
-        ("direction", rows("x", "lower"), "", "regression", false),
-        ("direction", rows("x", "rx"), "", "improvement", true),
-        ("unit", rows("x", "us"), "", "regression", true),
-        ("note", rows("Latency", "n"), "", "regression", true),
-        ("note", rows("Latency", "n"), "--better latency=higher", "improvement", false),
-        ("note", rows("score", "n"), "", "improvement", true),
-    ] {
-        let sandbox = Sandbox::new();
-        sandbox.write("r.csv", format!("label,benchmark,metric,value,{column}\n{rows}"));
-        let told = sandbox.run(&format!("import r.csv {flag}"), &[0]).out;
-        assert_eq!(told.contains("is assumed to be better"), is_assumed, "{told}");
-        assert_eq!(told.contains("ignored: note"), column == "note", "{told}");
-        assert_eq!(
-            sandbox.run("compare a b --json", &[0, 1]).json()["conclusion"],
-            conclusion,
-            "{rows}"
-        );
-    }
-}
-
-#[test]
-fn a_table_with_a_column_for_each_metric_is_a_history_whichever_end_is_newest() {
-    let row = |day: u32| {
-        format!(
-            "2024-03-{:02};c{day:02};{};7,{};me;NA\n",
-            day + 1,
-            if day < 6 { 500 } else { 400 } + day % 3,
-            day % 2
-        )
-    };
-    for rows in [String::from_iter((0..12).map(row)), (0..12).rev().map(row).collect()] {
-        let sandbox = Sandbox::new();
-        sandbox.write("h.csv", format!("time;commit;rps;latency_ms;author;rss\n{rows}"));
-        let imported = sandbox.run("import h.csv --json", &[0]).json();
-        assert_eq!((&imported["trials"], &imported["samples"]), (&json!(12), &json!(24)));
-        assert_eq!(
-            imported["understood"]["formats"][0]["ignored_columns"],
-            json!(["time", "author", "rss"])
-        );
-        let changes = sandbox.run("history --json", &[0, 1]).json()["changes"].clone();
-        assert_eq!(changes.as_array().unwrap().len(), 1, "{changes}");
-        assert_eq!((&changes[0]["label"], &changes[0]["metric"]), (&json!("c06"), &json!("rps")));
-    }
-}
-
-#[test]
-fn a_label_that_is_also_a_columns_name_is_no_header() {
-    let sandbox = Sandbox::new();
-    sandbox.write("t.csv", "name,time\nfetch,2500000000\nbuild,2100000000\ntest,30\n");
-    assert_eq!(sandbox.run("import t.csv --json", &[0]).json()["samples"], 3);
-}
-
-#[test]
-fn an_import_past_its_limit_is_refused_before_it_is_read() {
-    let sandbox = Sandbox::new();
-    std::fs::File::create(sandbox.path("big.csv")).unwrap().set_len((1 << 30) + 1).unwrap();
-    sandbox.run("import big.csv", &[2]).complains("limit of 1GiB");
 }

@@ -11,6 +11,7 @@ mod formats;
 mod freebsd;
 mod guest;
 mod hooks;
+mod imports;
 mod inputs;
 mod limits;
 mod load;

@@ -121,6 +121,71 @@ fn each_mismatch_has_an_outcome_and_a_cause() {
 }
 
 #[test]
+fn a_body_without_a_length_is_whole_only_if_tls_says_goodbye() {
+    for (says_goodbye, outcome, code) in [(true, "ok", 0), (false, "truncated", 1)] {
+        let acceptor =
+            tls::Acceptor::new(&tls::Identity::make(&["localhost".into()]).unwrap(), false)
+                .unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let server = std::thread::spawn(move || {
+            let (mut stream, mut channel) =
+                (listener.accept().unwrap().0, acceptor.accept().unwrap());
+            let (mut input, mut output, mut piece) = (Vec::new(), Vec::new(), [0; 4096]);
+            loop {
+                let count = stream.read(&mut piece).unwrap();
+                input.extend(&piece[..count]);
+                let opened = channel.open(&mut input, &mut output).unwrap();
+                if opened.plaintext > 0 || count == 0 {
+                    break;
+                }
+                input.drain(..opened.used);
+                stream.write_all(&std::mem::take(&mut output)).unwrap();
+            }
+            channel.seal(b"HTTP/1.1 200 OK\r\n\r\nsome", &mut output).unwrap();
+            if says_goodbye {
+                channel.seal_goodbye(&mut output);
+            }
+            stream.write_all(&output).unwrap();
+        });
+        let report =
+            Sandbox::new().run(&format!("load https://{address}/ -k -n 1 --json"), &[code]).json();
+        assert_eq!(report["requests"][outcome], 1, "{report}");
+        server.join().unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs OpenSSL and nginx"]
+fn a_certificate_that_cannot_be_checked_is_named_for_what_it_is() {
+    for (make, why) in [
+        ("req -x509 -key key.pem -subj /CN=localhost", "has no subjectAltName"),
+        (
+            "req -new -key key.pem -subj /CN=localhost | openssl x509 -req -key key.pem",
+            "X.509 version 1",
+        ),
+        ("req -x509 -key key.pem -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1", "P-521"),
+    ] {
+        let sandbox = site("5M");
+        let curve = if why == "P-521" { "secp521r1" } else { "prime256v1" };
+        sandbox.shell(&format!(
+            "openssl ecparam -genkey -name {curve} >key.pem; openssl {make} >certificate.pem"
+        ));
+        let nginx = Nginx::speaking(
+            "ssl",
+            "master_process off;",
+            Command::new("nginx"),
+            &sandbox.path(""),
+            "access_log off;",
+        );
+        let url = &nginx.url;
+        sandbox.run(&format!("load {url} -n 1 --fileset files -k"), &[0]);
+        let told = sandbox.run(&format!("load {url} -n 1 --cacert certificate.pem"), &[1, 2]);
+        assert!((told.out + &told.err).contains(why), "{why}");
+    }
+}
+
+#[test]
 fn mistakes_are_refused_before_any_load() {
     let sandbox = site("5M");
     for (arguments, complaint) in [

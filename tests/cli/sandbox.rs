@@ -222,6 +222,66 @@ fn a_log_without_hosts_needs_the_site_named() {
 
 #[test]
 #[ignore = "needs root and nginx"]
+fn the_preflight_keeps_the_right_site_and_files_or_asks() {
+    let default = "server { listen 80 default_server; root /var/www/html; }";
+    let named = |rest: &str| {
+        format!("{default} server {{ server_name films.example; root /srv/films; {rest} }}")
+    };
+    let alone = |rest: &str| format!("server {{ listen 80; root /var/www/html; {rest} }}");
+    let proxy = "server { listen 8080; location / { proxy_pass http://127.0.0.1:8000; } } server { listen 127.0.0.1:8000; root /srv/x; }";
+    let limited =
+        "limit_req_zone $server_port zone=z:1m rate=20r/s; limit_req zone=z burst=5 nodelay;";
+    let fallback =
+        "location / { try_files $uri @app; } location @app { proxy_pass http://app.internal; }";
+    for (sites, files, words) in [
+        (named("listen 80;"), 101, "port 80, as films.example"),
+        (named("listen 8080;"), 0, "on port 80, and as the default site on port 8080"),
+        (named("listen 80; deny all;"), 0, "but refuses them as films.example"),
+        (proxy.into(), 101, "port 8080"),
+        (format!("{limited} {}", alone("")), 101, "port 80"),
+        (alone("disable_symlinks on from=$document_root;"), 101, "port 80"),
+        (alone(fallback), 100, "/api/*, with 1.0% of the requests"),
+    ] {
+        let sandbox = Sandbox::new();
+        let paths = (0..100).map(|file| format!("/vod/{file}.mp4")).chain(["/api/who".into()]);
+        let line = |path| {
+            format!("::1 - - [01/Jan/2026:00:00:00 +0000] \"GET {path} HTTP/1.1\" 200 500\n")
+        };
+        sandbox.write("access.log", String::from_iter(paths.map(line)));
+        sandbox.write("nginx.conf", format!("events {{}} http {{ {sites} }}"));
+        sandbox.write("e.toml", experiment_on_sites(""));
+        let plan = sandbox.run("run e.toml --dry-run --json", &[if files == 0 { 2 } else { 0 }]);
+        assert!(files == 0 || plan.json()["files"] == files, "{sites}: {}", plan.out);
+        assert!(
+            plan.out.contains(words) || plan.err.contains(words),
+            "{sites}: {}{}",
+            plan.out,
+            plan.err
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs root and nginx"]
+fn a_wrapper_of_the_program_never_runs_outside_the_sandbox() {
+    let sandbox = Sandbox::new();
+    let trace = sandbox.path("trace");
+    sandbox.write(
+        "wrapper",
+        format!("#!/bin/sh\necho \"$@\" >>{}\nexec nginx \"$@\"", trace.display()),
+    );
+    sandbox.shell("chmod +x wrapper");
+    let server = format!(
+        "arch = 'nginx'\nconfig = '/etc/nginx/nginx.conf'\nprogram = {:?}",
+        sandbox.path("wrapper")
+    );
+    sandbox.write("e.toml", format!("{BRIEFLY}\n[[server]]\n{server}"));
+    assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 1);
+    assert!(!trace.exists() && sandbox.facts_in("coldserve.db").to_string().contains("nginx/1."));
+}
+
+#[test]
+#[ignore = "needs root and nginx"]
 fn what_a_server_writes_is_thrown_away() {
     for sandbox in [Sandbox::new(), Sandbox::of_ordinary_user()] {
         let site = "user www-data; events {} http { server { listen 80; root /var/www/html; dav_methods PUT; } }";

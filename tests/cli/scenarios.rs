@@ -85,7 +85,7 @@ fn a_users_scenario_counts_only_its_own_reads_and_leaves_no_file() {
 #[ignore = "needs root"]
 fn a_probe_that_assessed_nothing_does_not_pass() {
     let probed =
-        Sandbox::new().run("probe cache --scenario memory-min-ignored --json", &[1]).json();
+        Sandbox::new().run("probe cache --scenario memory-min-ignored --json", &[4]).json();
     assert_eq!([&probed["findings"], &probed["clear"]], [&json!([]); 2]);
     assert!(probed["not_assessed"][0]["reason"].as_str().unwrap().contains("--kernel"), "{probed}");
 }
@@ -109,9 +109,13 @@ fn debians_6_1_has_its_known_faults_and_no_others() {
     let waste = findings.iter().find(|found| found["code"] == "mapped-readaround-waste").unwrap();
     assert_eq!(waste["cost"], 32.0);
     assert!(codes(&probed["findings"]).contains(&"noreuse-protects-nothing"), "{probed}");
-    for code in
-        ["advice-hides-use", "mapped-readahead-stuck", "memory-min-ignored", "readahead-lost"]
-    {
+    for code in [
+        "advice-hides-use",
+        "dontneed-in-steps-ignored",
+        "mapped-readahead-stuck",
+        "memory-min-ignored",
+        "readahead-lost",
+    ] {
         assert!(probed["clear"].as_array().unwrap().contains(&code.into()), "{code}: {probed}");
     }
     let mail = std::fs::read_to_string(sandbox.path("out/mapped-readaround-waste.txt")).unwrap();

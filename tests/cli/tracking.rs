@@ -38,11 +38,11 @@ fn track_runs_only_what_is_new_and_confirms_a_regression() {
         std::fs::read_to_string(sandbox.path("coldserve-report.html")).unwrap().contains("6.1.")
     );
 
-    sandbox.shell("rm k/linux-image-5.10.* k/linux-image-6.1.*; echo >k/broken.deb");
-    assert_eq!(
-        sandbox.run("track e.toml --json", &[1]).json()["unmeasured"],
-        json!(["broken.deb"])
-    );
+    assert!(sandbox.run("track e.toml", &[1]).out.contains("--accept"));
+    sandbox.run(&format!("track e.toml --accept {}", tracked["new"][0]), &[0]);
+
+    sandbox.shell("echo >k/broken.deb");
+    sandbox.run("track e.toml", &[2]).complains("broken.deb is not a whole Debian package");
 }
 
 /// The repository's Makefile "builds" by copying whichever of Debian's kernels a file names.
@@ -82,9 +82,9 @@ fn a_build_blames_the_commit_only_for_its_own_faults() {
     experiment(&sandbox, "kernel = { git = 'linux', options = { LRU_GEN = false } }");
     for (recipe, code, cause) in [
         (
-            "echo 'a.c:1: error: no such type' >&2; false",
+            "(echo 'error.c: warning'; echo 'a.c:1: error: no such type'; seq 30000) >&2; false",
             1,
-            "does not build: a.c:1: error: no such type",
+            "does not build: a.c:1: error: no such type; the log is",
         ),
         ("echo 'a.c:1:1: fatal error: openssl/bio.h: No such file' >&2; false", 3, "cannot build"),
         (

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{ON_TIME_OR_NOT, Sandbox, codes};
+use crate::support::{ANY_VERDICT, ON_TIME_OR_NOT, Sandbox, codes};
 
 const HEADER: &str = "label,benchmark,metric,value,better,headline,status\n";
 
@@ -66,7 +66,7 @@ fn a_regression_is_named_with_the_counter_behind_it() {
     // Reads per unit of work rose; context switches only followed the work.
     let text = sandbox.run("compare old new --markdown", &[1]).out;
     assert!(text.contains("For the same work done: reads +25.0%."), "{text}");
-    sandbox.run("compare old old", &[0]);
+    sandbox.run("compare old old", &[4]);
     sandbox.run("compare old newer", &[2]).complains("the store has \"old\" and \"new\"");
 }
 
@@ -80,22 +80,22 @@ fn failed_and_invalid_trials_never_pass() {
         rows("spoiled,web,speed", 100.0, 0.01, 5, ",,invalid"),
         rows("other,disk,speed", 100.0, 0.01, 5, ""),
     ]);
-    for (label, metric, verdict) in [
-        ("flaky", "failed_trials", "regression"),
-        ("dead", "speed", "regression"),
-        ("spoiled", "speed", "inconclusive"),
+    for (label, metric, verdict, [compared, checked]) in [
+        ("flaky", "failed_trials", "regression", [1, 1]),
+        ("dead", "speed", "regression", [1, 4]),
+        ("spoiled", "speed", "inconclusive", [4, 4]),
     ] {
         assert_eq!(
             result(
-                &sandbox.run(&format!("compare good {label} --json"), &[1]).json(),
+                &sandbox.run(&format!("compare good {label} --json"), &[compared]).json(),
                 "web",
                 metric
             )["verdict"],
             verdict
         );
-        sandbox.run(&format!("check {label}"), &[1]);
+        sandbox.run(&format!("check {label}"), &[checked]);
     }
-    sandbox.run("compare spoiled spoiled", &[1]);
+    sandbox.run("compare spoiled spoiled", &[4]);
     sandbox.run("compare flaky flaky", &[0]);
     assert!(sandbox.run("compare flaky sick --json", &[1]).json()["index"].is_number());
     assert!(sandbox.run("compare good dead --json", &[1]).json()["index"].is_null());
@@ -166,7 +166,7 @@ fn a_spreadsheets_file_reads_like_a_clean_one() {
     let export = |text: &str| {
         let sandbox = Sandbox::new();
         sandbox.write("in.csv", text);
-        sandbox.run("import in.csv", &[0]);
+        sandbox.run("import in.csv --better higher", &[0]);
         sandbox.run("export", &[0]).out
     };
     let clean = export("label,benchmark,metric,value\n6.1,a,m,1234.5\n6.1,a,m,1.234\n");
@@ -193,7 +193,7 @@ fn a_doubtful_file_is_refused_whole_with_its_line() {
             "a,b,m,1.5\na,b,m,\"2,5\"",
             "line 3: \"2,5\" has a decimal comma, and line 2 a decimal point",
         ),
-        ("a,b,m,1\na,b,m,NaN", "line 3: the value \"NaN\" is not a number"),
+        ("a,b,m,1\na,b,m,inf", "line 3: the value \"inf\" is not a number"),
         ("a,b,m,1,2,5", "line 2: it has more cells than the header"),
         ("a,b,m,1,1\na,b,m,2,1", "line 3: repeat 1 already has m"),
         ("a,b,m,1\n,b,m,1", "line 3: the label is empty"),
@@ -206,7 +206,7 @@ fn a_doubtful_file_is_refused_whole_with_its_line() {
     assert_eq!(sandbox.run("export", &[0]).out, before);
 
     sandbox.write("slip.csv", "label,benchmark,metric,value\na,web,m,1\na,Web,m,2");
-    sandbox.run("import slip.csv", &[0]).complains("look alike");
+    sandbox.run("import slip.csv --better m=none", &[0]).complains("look alike");
 }
 
 #[test]
@@ -225,7 +225,7 @@ fn repeats_stop_once_precise_and_separate_runs_are_warned_of() {
             "{trials}"
         );
     }
-    let comparison = sandbox.run("compare a@1 a --json", ON_TIME_OR_NOT).json();
+    let comparison = sandbox.run("compare a@1 a --json", ANY_VERDICT).json();
     assert_eq!(
         (codes(&comparison["warnings"]), &comparison["b"]["run"]),
         (vec!["not-interleaved"], &2.into())

@@ -28,7 +28,7 @@ fn one_round_gives_figures_a_page_and_an_experiment_but_no_verdict() {
     let (sandbox, kernel) = (Sandbox::new(), debian_kernel("6.1"));
     let setting = "--new-set /sys/block/vda/queue/read_ahead_kb=0";
     let answer =
-        sandbox.run(&format!("vet {kernel} {kernel} {setting} --time 1s --json"), &[1]).json();
+        sandbox.run(&format!("vet {kernel} {kernel} {setting} --time 1s --json"), &[4]).json();
     assert_eq!(
         (&answer["conclusion"], &answer["rounds"]),
         (&"cannot-tell".into(), &1.into()),

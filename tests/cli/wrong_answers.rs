@@ -95,3 +95,24 @@ fn a_percentile_that_is_only_the_timeout_meets_no_requirement() {
     );
     assert!(sandbox.run(&load, &[1]).out.contains("the timeout at which failed requests count"));
 }
+
+#[test]
+fn a_malformed_reply_among_good_ones_is_no_pass() {
+    let count = std::sync::atomic::AtomicU32::new(0);
+    let port = mock::serve("127.0.0.1", move |_, stream| {
+        let is_broken = count.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 3;
+        let length = if is_broken { "x" } else { "0" };
+        drop(write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n\r\n"));
+    });
+    Sandbox::new().run(&format!("load http://127.0.0.1:{port}/ -n 20"), &[4]);
+}
+
+#[test]
+fn a_bound_on_latency_needs_a_rate_and_enough_requests() {
+    let url = always("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
+    for options in ["-n 200 --require p99<60s", "-R 200 -n 20 --require p99<60s"] {
+        // A busy test machine may make the result invalid.
+        let report = Sandbox::new().run(&format!("load {url} {options} --json"), &[1, 4]).json();
+        assert!(codes(&report["warnings"]).contains(&"requirement-unproven"), "{report}");
+    }
+}

@@ -1,4 +1,3 @@
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -17,7 +16,7 @@ use rustls::{
 use trial::{Context, Error, Result};
 
 use crate::handshake::Party;
-use crate::{Channel, Failure, Version};
+use crate::{Channel, Failure, Version, failure};
 
 /// Whose certificates a client accepts.
 #[derive(Clone, Copy, Debug)]
@@ -46,10 +45,6 @@ pub struct Connector {
     config: Arc<ClientConfig>,
     name: ServerName<'static>,
 }
-
-// Public types that hold one were released with these. What rustls changes in it is behind locks.
-impl UnwindSafe for Connector {}
-impl RefUnwindSafe for Connector {}
 
 impl Connector {
     pub fn new(offer: Offer) -> Result<Self> {
@@ -135,6 +130,14 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if let Some(Trusted { roots, certificates }) = &self.trusted {
+            let why = |one: &CertificateDer| failure::unsupported(one);
+            if let Some(why) =
+                why(own).or(chain.iter().filter_map(why).find(|why| why.contains("P-521")))
+            {
+                return Err(rustls::Error::General(format!(
+                    "the certificate {why}, or give --insecure"
+                )));
+            }
             let (parsed, all) = (ParsedCertificate::try_from(own)?, self.algorithms.all);
             match verify_server_cert_signed_by_trust_anchor(&parsed, roots, chain, now, all) {
                 // `openssl req -x509` marks a server's own certificate as an authority's, which
@@ -173,6 +176,7 @@ impl ServerCertVerifier for Verifier {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        // It cannot be checked, but without it the server would only hang up.
+        [self.algorithms.supported_schemes(), vec![SignatureScheme::ECDSA_NISTP521_SHA512]].concat()
     }
 }

@@ -30,7 +30,11 @@ impl From<Error> for Failure {
             Error::AlertReceived(AlertDescription::ProtocolVersion) => {
                 "the server does not offer this version of TLS".into()
             }
+            Error::AlertReceived(AlertDescription::HandshakeFailure) => {
+                "the server has no cipher, curve or key that is offered; in TLS 1.2, a P-521 key is such a one".into()
+            }
             Error::AlertReceived(alert) => format!("the server sent the alert {alert:?}"),
+            Error::General(words) => words,
             other => other.to_string(),
         })
     }
@@ -41,6 +45,10 @@ fn in_words(flaw: &CertificateError) -> String {
     match flaw {
         Expired | ExpiredContext { .. } => "has expired; renew it, or give --insecure".into(),
         NotValidYet | NotValidYetContext { .. } => "is not valid yet; check the clocks".into(),
+        NotValidForNameContext { presented, .. } if presented.is_empty() => {
+            "has no subjectAltName, and its common name does not count; add one, or give --insecure"
+                .into()
+        }
         NotValidForNameContext { expected, .. } => format!(
             "is not for {}; use one of its names in the URL or a Host header, or give --insecure",
             expected.to_str()
@@ -50,5 +58,18 @@ fn in_words(flaw: &CertificateError) -> String {
             "is signed by no one trusted; give --cacert or --insecure".into()
         }
         other => format!("is not trusted ({other}); give --cacert or --insecure"),
+    }
+}
+
+/// What keeps webpki and ring from a certificate that other clients take. It completes "the certificate …".
+pub(crate) fn unsupported(certificate: &[u8]) -> Option<&'static str> {
+    const VERSION_3: &[u8] = b"\xa0\x03\x02\x01\x02";
+    const P_521: &[u8] = b"\x06\x05\x2b\x81\x04\x00\x23";
+    let has = |bytes: &[u8], part: &[u8]| bytes.windows(part.len()).any(|window| window == part);
+    if !has(certificate.get(..16)?, VERSION_3) {
+        Some("is of X.509 version 1; make one of version 3, with a subjectAltName")
+    } else {
+        has(certificate, P_521)
+            .then_some("has a P-521 key, which coldserve lacks; use P-256, P-384, Ed25519 or RSA")
     }
 }

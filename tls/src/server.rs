@@ -1,4 +1,3 @@
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use rustls::crypto::ring::{Ticketer, cipher_suite};
@@ -9,7 +8,7 @@ use rustls::{ServerConfig, SupportedCipherSuite};
 use trial::{Context, Error, Result};
 
 use crate::handshake::Party;
-use crate::{Channel, Failure, Identity};
+use crate::{Channel, Failure, Identity, failure};
 
 const LONGEST_TICKET: usize = 1024;
 /// What every kernel with TLS can seal.
@@ -25,10 +24,6 @@ static KERNEL_SUITES: [SupportedCipherSuite; 6] = [
 #[derive(Clone, Debug)]
 pub struct Acceptor(Arc<ServerConfig>);
 
-// Public types that hold one were released with these. What rustls changes in it is behind locks.
-impl UnwindSafe for Acceptor {}
-impl RefUnwindSafe for Acceptor {}
-
 impl Acceptor {
     pub fn new(identity: &Identity, for_kernel: bool) -> Result<Self> {
         let unfit = |why: &dyn std::fmt::Display| {
@@ -37,7 +32,10 @@ impl Acceptor {
             ))
         };
         let chain = CertificateDer::pem_slice_iter(identity.certificate.as_bytes());
-        let chain = chain.collect::<Result<_, _>>().map_err(|why| unfit(&why))?;
+        let chain = chain.collect::<Result<Vec<_>, _>>().map_err(|why| unfit(&why))?;
+        if let Some(why) = chain.first().and_then(|own| failure::unsupported(own)) {
+            return Err(Error::input(format!("the certificate {why}")));
+        }
         let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).map_err(|e| unfit(&e))?;
         let mut provider = crate::provider();
         // rustls would insist on P-384 from any client that knows it, at the cost of a round trip.

@@ -13,6 +13,7 @@ pub const LAG_IN_LATENCY: &str = "lag-in-latency";
 pub const MOSTLY_REDIRECTS: &str = "mostly-redirects";
 pub const NO_GOODPUT: &str = "no-goodput";
 pub const REQUIREMENT_MISSED: &str = "requirement-missed";
+pub const REQUIREMENT_UNPROVEN: &str = "requirement-unproven";
 pub const SIZE_BIAS: &str = "size-bias";
 pub const THREADS_CAPPED: &str = "threads-capped";
 pub const TOO_MUCH_FOR_HTTPERF: &str = "too-much-for-httperf";
@@ -20,6 +21,7 @@ pub const UNACCOUNTED_REQUESTS: &str = "unaccounted-requests";
 
 // A trial's.
 pub const CACHE_TAKEN: &str = "cache-taken";
+pub const DOES_NOT_FIT: &str = "does-not-fit";
 pub const EMULATED_CPU_BOUND: &str = "emulated-cpu-bound";
 pub const FILES_TOO_LARGE: &str = "files-too-large";
 pub const FILL_BEHIND: &str = "fill-behind";
@@ -47,6 +49,7 @@ pub const FIRST_FINDINGS: [&str; 3] =
 // A target's.
 pub const CLIENT_LOST: &str = "client-lost";
 pub const KERNEL_WARNING: &str = "kernel-warning";
+pub const NOT_A_KERNEL: &str = "not-a-kernel";
 pub const NOT_KNOWN_COLD: &str = "not-known-cold";
 pub const OUT_OF_MEMORY: &str = "out-of-memory";
 pub const SHARED_CPU: &str = "shared-cpu";
@@ -57,8 +60,11 @@ pub const EMULATED: &str = "emulated";
 pub const FAILED_REQUESTS: &str = "failed-requests";
 pub const FAILED_TRIALS: &str = "failed-trials";
 pub const INVALID_TRIALS: &str = "invalid-trials";
+pub const LONGER_TAIL: &str = "longer-tail";
 pub const MISSING_BENCHMARK: &str = "missing-benchmark";
 pub const MISSING_TRIALS: &str = "missing-trials";
+pub const MISSING_VALUES: &str = "missing-values";
 pub const NOT_INTERLEAVED: &str = "not-interleaved";
+pub const OTHER_MEANING: &str = "other-meaning";
 pub const SIMILAR_NAMES: &str = "similar-names";
 pub const UNFINISHED_RUN: &str = "unfinished-run";

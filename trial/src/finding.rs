@@ -2,7 +2,7 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Benchmark, Facts, Warning};
+use crate::{Benchmark, Facts, Warning, codes};
 
 /// A fault of the system under test, shown by a count and a contrast.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,17 +66,35 @@ impl Finding {
         self.code == other.code && self.about == other.about
     }
 
+    /// Whether a web trial with these parameters does what brings the fault about, however it sends.
+    pub fn is_provoked_by(&self, parameters: &Facts) -> bool {
+        let advises = |advice: &str| parameters.get("advice").is_some_and(|own| own == advice);
+        match &*self.code {
+            "advice-hides-use" => advises("random"),
+            "noreuse-protects-nothing" => advises("noreuse"),
+            "willneed-cut-short" => advises("willneed"),
+            "slow-to-adapt" => parameters.contains_key("drift"),
+            "hot-set-lost-to-scan" | "vnode-limit-drops-small-files" | codes::WORSE_THAN_LRU => {
+                true
+            }
+            code if codes::FIRST_FINDINGS.contains(&code) => true,
+            // Any other must say which servers it is about.
+            _ => self.about.iter().any(|(key, value)| key != Self::CASE && value != Self::ANY),
+        }
+    }
+
     /// Whether a benchmark with these parameters meets the finding's conditions.
     pub fn applies_to(&self, parameters: &Facts) -> bool {
-        self.about.iter().all(|(key, value)| match key.as_str() {
-            Self::CASE => true,
-            _ if value == Self::ANY => parameters.contains_key(Benchmark::RATE),
-            // A server that does not say whether it keeps descriptors might do either.
-            Self::DESCRIPTOR => {
-                parameters.get("open_files").is_none_or(|kept| (kept != "0") == (value == "kept"))
-            }
-            _ => parameters.get(key) == Some(value),
-        })
+        self.is_provoked_by(parameters)
+            && self.about.iter().all(|(key, value)| match key.as_str() {
+                Self::CASE => true,
+                _ if value == Self::ANY => parameters.contains_key(Benchmark::RATE),
+                // A server that does not say whether it keeps descriptors might do either.
+                Self::DESCRIPTOR => parameters
+                    .get("open_files")
+                    .is_none_or(|kept| (kept != "0") == (value == "kept")),
+                _ => parameters.get(key) == Some(value),
+            })
     }
 
     /// The form that format 1 gives a finding, in JSON documents and among a trial's warnings.

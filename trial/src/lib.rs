@@ -6,6 +6,7 @@
 mod assessment;
 pub mod codes;
 mod compression;
+pub mod emulation;
 pub mod environment;
 mod error;
 mod finding;
@@ -36,7 +37,7 @@ pub use metric::{Better, Metric, Series};
 pub use mistake::point_in_line;
 pub use mistake::{point_at, unknown_word};
 pub use text::{parse_file, read_bytes, read_text};
-pub use understood::{Layout, Understood};
+pub use understood::{Layout, LeftOut, Understood};
 pub use version::version_order;
 pub use warning::Warning;
 

@@ -35,10 +35,9 @@ impl Metric {
         Self::new(value, unit, better, false)
     }
 
-    /// Whether their values can be compared. A unit that is not given is taken to be the other's.
+    /// Whether their values can be compared as they are.
     pub fn means_the_same_as(&self, other: &Self) -> bool {
-        self.better == other.better
-            && (self.unit == other.unit || self.unit.is_empty() || other.unit.is_empty())
+        self.better == other.better && self.unit == other.unit
     }
 }
 

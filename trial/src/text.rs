@@ -1,7 +1,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use encoding_rs::UTF_8;
 
 use crate::units::Size;
 use crate::{Error, Result};
@@ -25,19 +25,15 @@ pub fn read_bytes(path: &Path, most_bytes: u64) -> Result<Vec<u8>> {
     if bytes.len() as u64 > most_bytes { Err(too_large()) } else { Ok(bytes) }
 }
 
-/// Reads a user's text file however an editor or spreadsheet saved it: UTF-8 or UTF-16 by its
-/// byte-order mark, else UTF-8, else Windows-1252. Every kind of line ending becomes `\n`.
+/// Reads a user's text file: UTF-8, or UTF-16 with a byte-order mark. Line endings become `\n`.
 pub fn read_text(path: &Path, most_bytes: u64) -> Result<String> {
     let bytes = read_bytes(path, most_bytes)?;
-    let guess =
-        if Encoding::utf8_valid_up_to(&bytes) == bytes.len() { UTF_8 } else { WINDOWS_1252 };
-    let (text, _, had_errors) = guess.decode(&bytes);
-    if had_errors || text.contains('\0') {
-        return Err(unreadable(path, "it is not plain text; save it as text in UTF-8"));
+    match UTF_8.decode(&bytes) {
+        (text, _, false) if !text.contains('\0') => {
+            Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+        }
+        _ => Err(unreadable(path, "it is not text in UTF-8; save it as that")),
     }
-    let text = text.replace("\r\n", "\n");
-    drop(bytes);
-    Ok(text.replace('\r', "\n"))
 }
 
 /// Reads a text file and parses it, with the file's name before any complaint.

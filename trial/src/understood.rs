@@ -14,6 +14,26 @@ pub struct Understood {
     pub formats: Vec<Layout>,
     /// What was assumed, left out or could not be read.
     pub notes: Vec<String>,
+    #[serde(skip)]
+    pub left_out: LeftOut,
+}
+
+/// The shares of a log that its file set does not stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct LeftOut {
+    /// Those that tell of no file sent.
+    pub lines: f64,
+    /// Of the other lines, by their files.
+    pub requests: f64,
+    pub bytes: f64,
+}
+
+impl LeftOut {
+    /// The shares are of what is still in.
+    pub fn add(&mut self, requests: f64, bytes: f64) {
+        self.requests += (1.0 - self.requests) * requests;
+        self.bytes += (1.0 - self.bytes) * bytes;
+    }
 }
 
 /// A format that some lines had.
@@ -35,7 +55,7 @@ impl Layout {
 
 impl Understood {
     pub fn new(formats: Vec<Layout>, notes: Vec<String>) -> Self {
-        Self { formats, notes }
+        Self { formats, notes, ..Self::default() }
     }
 }
 

@@ -102,13 +102,6 @@ impl Check {
         Ok(check)
     }
 
-    /// False if anything looks unstable, or if there was too little to go by.
-    pub fn passes(&self) -> bool {
-        let looks_unstable =
-            |result: &CheckResult| result.withheld.unwrap_or(result.verdict) == Stability::Unstable;
-        self.is_judged() && !self.results.iter().any(looks_unstable)
-    }
-
     fn is_judged(&self) -> bool {
         !self.results.is_empty()
             && !self.served_nothing

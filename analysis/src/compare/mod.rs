@@ -6,9 +6,10 @@ mod markdown;
 mod text;
 
 use serde::Serialize;
-use trial::environment::EMULATED;
-use trial::units::Share;
-use trial::{Error, Finding, Result, Warning, codes};
+use trial::emulation::is_emulated;
+use trial::metrics::LATENCY_P99;
+use trial::units::{Share, figure};
+use trial::{Benchmark, Error, Finding, Result, Warning, codes};
 
 pub(crate) use findings::only_in_second;
 pub use judge::{Judgement, Verdict};
@@ -18,6 +19,7 @@ use crate::counters::{self, Evidence};
 use crate::environment::{self, Difference};
 use crate::index::Index;
 use crate::results::Repeats;
+use crate::upgrade::{FAILURES_THAT_COUNT, TAIL};
 use crate::{Conclusion, Counts, Results, RunId, Spread, Store, Sweep};
 
 #[derive(Clone, Debug, Serialize)]
@@ -64,6 +66,8 @@ pub struct Comparison {
 
 impl Comparison {
     pub fn new(store: &Store, a: &Results, b: &Results, threshold: Share) -> Result<Self> {
+        let both = Results::in_like_units([a, b]);
+        let (a, b) = (&*both[0], &*both[1]);
         if a.in_common_with(b).next().is_none() {
             return Err(nothing_in_common(a, b));
         }
@@ -106,16 +110,8 @@ impl Comparison {
         Ok(comparison)
     }
 
-    /// False if B has a fault that A was clear of, if a headline metric looks worse or scatters
-    /// more, or if there was nothing to go by.
-    pub fn passes(&self) -> bool {
-        self.is_judged()
-            && self.new_faults.is_empty()
-            && !self.headlines().any(|result| result.looks_worse)
-    }
-
     /// Whether both sides did some work, and have enough valid trials of some headline metric.
-    pub fn is_judged(&self) -> bool {
+    fn is_judged(&self) -> bool {
         self.headlines().next().is_some()
             && !self.served_nothing
             && !self.headlines().any(|result| result.too_few_trials)
@@ -160,6 +156,19 @@ impl Comparison {
         if let Some(unassessed) = findings::unassessed(a, b) {
             caveats.add(true, unassessed);
         }
+        let failing = |side: &Repeats| {
+            let doubts = side.doubts().into_iter();
+            doubts
+                .filter(|doubt| doubt.code == codes::FAILED_REQUESTS)
+                .map(|doubt| doubt.trials)
+                .sum::<usize>()
+        };
+        if a.in_common_with(b).any(|(a, b)| failing(a) == 0 && failing(b) >= FAILURES_THAT_COUNT) {
+            caveats.aggravate(codes::FAILED_REQUESTS);
+        }
+        if let Some(longer) = self.results.iter().find_map(longer_tail) {
+            caveats.add(true, longer);
+        }
         for &side in sides {
             caveats.add_missing_trials(side, &store.full_counts(side.1)?);
         }
@@ -182,6 +191,20 @@ impl Side {
             unmatched: unmatched.map(|repeats| repeats.benchmark.name.clone()).collect(),
         }
     }
+}
+
+/// Below saturation goodput is the offered rate, and cannot show this loss.
+fn longer_tail(result: &Judgement) -> Option<Warning> {
+    let [a, b] = [result.a?.mean, result.b?.mean];
+    let has_grown = result.metric == LATENCY_P99.name() && b > TAIL.matters * a.max(TAIL.floor);
+    (has_grown && !result.headline && result.verdict == Verdict::Regression).then(|| {
+        let [a, b] = [a, b].map(|micros| figure(micros / 1000.0));
+        let message = format!(
+            "the p99 latency of {} rose from {a} to {b} ms",
+            Benchmark::shown(&result.benchmark)
+        );
+        Warning::new(codes::LONGER_TAIL, message, "let it decide, with --headline p99")
+    })
 }
 
 fn require_same_meanings(a: &Repeats, b: &Repeats) -> Result<()> {
@@ -212,12 +235,7 @@ fn warnings(store: &Store, a: &Results, b: &Results) -> Result<Vec<Warning>> {
             "confirm with both as targets of one experiment",
         ));
     }
-    let emulated = |results| {
-        Ok::<_, Error>(
-            store.environment(results)?.get(EMULATED).is_some_and(|value| value == "yes"),
-        )
-    };
-    if emulated(a)? || emulated(b)? {
+    if is_emulated(&store.environment(a)?) || is_emulated(&store.environment(b)?) {
         let message = "the CPU was emulated: page-cache counts and disk-bound throughput hold, but CPU-bound times do not";
         warnings.push(Warning::new(
             codes::EMULATED,

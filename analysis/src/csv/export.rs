@@ -1,12 +1,13 @@
 use std::io::Write;
 
+use csv::{QuoteStyle, WriterBuilder};
 use serde::Serialize;
 use trial::{Better, Error, Result, Status};
 
 use super::guard;
 use crate::{RunId, Store};
 
-const HEADER: [&str; 11] = [
+pub(crate) const HEADER: [&str; 11] = [
     "label",
     "benchmark",
     "metric",
@@ -82,35 +83,37 @@ impl Store {
 
 /// Writes every sample in the store as CSV.
 pub fn export(store: &Store, mut out: impl Write) -> Result<()> {
-    writeln!(out, "{}", HEADER.join(","))?;
+    let mut write = |row: &[&str]| {
+        // Many spreadsheets split at tabs and semicolons too. A cell with a comment's mark is quoted.
+        let has_tab = row.iter().any(|cell| cell.contains('\t'));
+        let style = if has_tab { QuoteStyle::NonNumeric } else { QuoteStyle::Necessary };
+        let mut line = WriterBuilder::new()
+            .quote_style(style)
+            .comment(Some(b';'))
+            .buffer_capacity(256)
+            .from_writer(Vec::new());
+        line.write_record(row).map_err(Error::environment)?;
+        Ok(out.write_all(&line.into_inner().map_err(Error::environment)?)?)
+    };
+    write(&HEADER)?;
     store.each_sample(|sample| {
         let parameters = match sample.parameters.is_empty() {
             true => String::new(),
             false => serde_json::to_string(sample.parameters).map_err(Error::environment)?,
         };
-        let row = [
-            cell(sample.label),
-            cell(sample.benchmark),
-            cell(sample.metric),
-            sample.value.map_or(String::new(), |value| format!("{value:?}")),
-            sample.run.to_string(),
-            sample.repeat.to_string(),
-            sample.status.to_string(),
-            cell(sample.unit),
-            sample.better.map_or(String::new(), |better| better.to_string()),
-            sample.headline.map_or("", |headline| if headline { "yes" } else { "no" }).to_owned(),
-            cell(&parameters),
-        ];
-        Ok(writeln!(out, "{}", row.join(","))?)
+        write(&[
+            &guard(sample.label),
+            &guard(sample.benchmark),
+            &guard(sample.metric),
+            &sample.value.map_or(String::new(), |value| format!("{value:?}")),
+            &sample.run.to_string(),
+            &sample.repeat.to_string(),
+            &sample.status.to_string(),
+            &guard(sample.unit),
+            &sample.better.map_or(String::new(), |better| better.to_string()),
+            sample.headline.map_or("", |headline| if headline { "yes" } else { "no" }),
+            &parameters,
+        ])
     })?;
     Ok(out.flush()?)
-}
-
-/// Quotes at semicolons and tabs too, because many spreadsheets split there.
-fn cell(text: &str) -> String {
-    let text = guard(text);
-    match text.contains([',', ';', '\t', '"', '\r', '\n']) || text.ends_with(char::is_whitespace) {
-        true => format!("\"{}\"", text.replace('"', "\"\"")),
-        false => text.into_owned(),
-    }
 }

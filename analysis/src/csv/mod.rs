@@ -1,12 +1,11 @@
 //! Trials as CSV, one row a sample.
 
 mod export;
-mod import;
 
 use std::borrow::Cow;
 
+pub(crate) use export::HEADER;
 pub use export::{Sample, export};
-pub use import::{Import, ImportOptions, Imported};
 
 /// A spreadsheet runs a cell that starts with one of these, after any spaces.
 const FORMULA_STARTS: [char; 4] = ['=', '+', '-', '@'];
@@ -22,6 +21,6 @@ fn guard(text: &str) -> Cow<'_, str> {
     if needs_guard(text) { format!("'{text}").into() } else { text.into() }
 }
 
-fn unguard(cell: &str) -> &str {
+pub(crate) fn unguard(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|text| needs_guard(text)).unwrap_or(cell)
 }

@@ -24,6 +24,8 @@ pub(crate) struct Course {
     pub(crate) changes: Vec<(usize, Change)>,
     pub(super) outliers: Vec<Outlier>,
     pub(super) was_searched: bool,
+    /// The positions of the labels in which the metric means something else.
+    pub(super) unlike: Vec<usize>,
 }
 
 /// The trials of a benchmark in each label that has the metric, with that label's position.
@@ -31,21 +33,26 @@ type Trials<'a> = Vec<(usize, &'a Repeats)>;
 
 impl Course {
     pub(super) fn all_of(all: &[Results]) -> Vec<Self> {
-        let mut gathered = BTreeMap::<(&Benchmark, &str), (&Metric, Trials)>::new();
+        let mut gathered = BTreeMap::<(&Benchmark, &str), (&Metric, Trials, Vec<usize>)>::new();
         for (position, results) in all.iter().enumerate() {
             for repeats in &results.benchmarks {
                 for (name, metric) in
                     repeats.metrics().into_iter().filter(|(_, metric)| metric.headline)
                 {
-                    let (first, trials) =
-                        gathered.entry((&repeats.benchmark, name)).or_insert((metric, Vec::new()));
-                    trials.extend(first.means_the_same_as(metric).then_some((position, repeats)));
+                    let (first, trials, unlike) = gathered
+                        .entry((&repeats.benchmark, name))
+                        .or_insert((metric, Vec::new(), Vec::new()));
+                    match first.means_the_same_as(metric) {
+                        true => trials.push((position, repeats)),
+                        false => unlike.push(position),
+                    }
                 }
             }
         }
         let level = LEVEL / gathered.len() as f64;
-        let course = |((benchmark, name), (metric, trials))| {
-            Self::new(all, benchmark, (name, metric), trials, level)
+        let course = |((benchmark, name), (metric, trials, unlike))| Self {
+            unlike,
+            ..Self::new(all, benchmark, (name, metric), trials, level)
         };
         gathered.into_iter().map(course).collect()
     }
@@ -109,6 +116,7 @@ impl Course {
             outliers: outliers.iter().map(outlier).collect(),
             points,
             was_searched,
+            unlike: Vec::new(),
         }
     }
 }

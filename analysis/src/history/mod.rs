@@ -7,16 +7,18 @@ mod points;
 mod simulations;
 mod strays;
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 use trial::units::figure;
-use trial::{Benchmark, Better, Result};
+use trial::{Benchmark, Better, Result, Warning, codes};
 
 pub(crate) use course::Course;
 
 use crate::caveats::{Caveats, qualified};
 use crate::index::Index;
 use crate::table::or_dash;
-use crate::wording::{counted, signed_percent};
+use crate::wording::{counted, listed, signed_percent};
 use crate::{Results, RunId, Store, Table, row};
 
 /// The search takes time in the square of this.
@@ -87,7 +89,9 @@ impl History {
 
     /// Without a `baseline`, the first label is.
     pub fn new(all: &[Results], baseline: Option<&Results>) -> Self {
-        let baseline = baseline.or(all.first());
+        let like = Results::in_like_units(all.iter().chain(baseline));
+        let like = Vec::from_iter(like.into_iter().map(Cow::into_owned));
+        let (all, baseline) = (&like[..all.len()], like.get(all.len()).or(like.first()));
         let courses = Course::all_of(all);
         let mut changes: Vec<_> = courses.iter().flat_map(|course| &course.changes).collect();
         changes.sort_by_key(|(position, _)| *position);
@@ -137,6 +141,13 @@ impl History {
                 before.benchmarks.iter().filter(|repeats| latest.get(&repeats.benchmark).is_none());
             let lost: Vec<_> = lost.map(|repeats| repeats.benchmark.name.clone()).collect();
             caveats.add_missing_benchmarks(false, &latest.label, &lost);
+        }
+        for Course { metric, unlike, .. } in self.courses.iter().filter(|c| !c.unlike.is_empty()) {
+            let labels = listed(unlike.iter().map(|&position| all[position].label.clone()), 3);
+            let message = format!(
+                "{metric} has another unit or direction in {labels}, and is left out there"
+            );
+            caveats.add(false, Warning::new(codes::OTHER_MEANING, message, "import all alike"));
         }
         let latest = all
             .last()

@@ -15,7 +15,7 @@ pub struct Label {
     pub name: String,
     /// What makes it that system and no other. Empty for imported results.
     pub fingerprint: Facts,
-    /// The kernel's release, which decides the label's place in history.
+    /// What decides its place in history: a kernel's release, or an import's version or date.
     pub version: Option<String>,
     /// The runs that have trials of it, oldest first.
     pub runs: Vec<RunId>,
@@ -82,7 +82,7 @@ pub(super) fn id_of(db: &Connection, name: &str) -> rusqlite::Result<Option<i64>
 }
 
 impl Store {
-    /// Kernels by version, each before its variants; anything else where it was first seen.
+    /// By version, each kernel before its variants. One that has none follows all seen before it.
     pub fn labels(&self) -> Result<Vec<Label>> {
         let query = "SELECT name, fingerprint, version,
                             (SELECT json_group_array(DISTINCT run ORDER BY run) FROM trials WHERE label = labels.id)
@@ -98,19 +98,19 @@ impl Store {
         };
         let as_seen: Vec<Label> =
             self.read(|db| db.prepare(query)?.query_map([], label)?.collect())?;
-        let mut ordered: Vec<Label> = Vec::new();
-        for label in as_seen {
-            let first_later = label.version.as_deref().and_then(|version| {
-                let is_later = |other: &Label| {
-                    let order = other.version.as_deref().map(|v| version_order(v, version));
-                    order.is_some_and(|order| {
-                        order.is_gt() || order.is_eq() && label.name == version
-                    })
-                };
-                ordered.iter().position(is_later)
-            });
-            ordered.insert(first_later.unwrap_or(ordered.len()), label);
-        }
-        Ok(ordered)
+        let place = |label: &Label| {
+            label.version.as_ref().map(|version| (version.clone(), label.name != *version))
+        };
+        let order = |a: &Option<(String, bool)>, b: &Option<(String, bool)>| match (a, b) {
+            (Some(a), Some(b)) => version_order(&a.0, &b.0).then(a.1.cmp(&b.1)),
+            _ => a.is_some().cmp(&b.is_some()),
+        };
+        let mut latest = None;
+        let mut placed = Vec::from_iter(as_seen.into_iter().map(|label| {
+            latest = std::cmp::max_by(latest.take(), place(&label), order);
+            (place(&label).or(latest.clone()), label)
+        }));
+        placed.sort_by(|a, b| order(&a.0, &b.0));
+        Ok(placed.into_iter().map(|(_, label)| label).collect())
     }
 }

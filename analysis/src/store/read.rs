@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use rusqlite::{Connection, OptionalExtension, params};
 use trial::redact::{self, Secrets};
-use trial::{Benchmark, Error, Facts, Measurement, Metric, Result};
+use trial::{Benchmark, Error, Facts, Measurement, Metric, Result, emulation};
 
 use super::labels::id_of;
 use super::{RunId, Store, decode, from_json};
@@ -28,7 +28,18 @@ impl Store {
                 .optional()
         })?;
         let (is_unfinished, is_measured) = state.unwrap_or_default();
-        Ok(Results { label: label.to_owned(), run, benchmarks, is_unfinished, is_measured })
+        let mut results =
+            Results { label: label.to_owned(), run, benchmarks, is_unfinished, is_measured };
+        // Stored trials may lack this warning.
+        let times_work = |repeats: &Repeats| emulation::times_work(&repeats.benchmark);
+        if results.benchmarks.iter().any(times_work)
+            && emulation::is_emulated(&self.environment(&results)?)
+        {
+            let timed = results.benchmarks.iter_mut().filter(|repeats| times_work(repeats));
+            let trials = timed.flat_map(|repeats| &mut repeats.trials);
+            trials.for_each(|trial| emulation::doubt_times(&mut trial.measurement));
+        }
+        Ok(results)
     }
 
     /// The trials that the label would have of each benchmark, to go by the labels that it shared

@@ -18,12 +18,12 @@ impl Store {
     }
 
     /// Saves finished runs, all or nothing. Each of `numbers` becomes a new run like `about`, and
-    /// each trial comes with one of them.
+    /// each trial comes with one of them, and with its label's version.
     pub(crate) fn save_whole_runs(
         &self,
         about: &NewRun,
         numbers: impl IntoIterator<Item = u32>,
-        trials: impl Iterator<Item = (u32, Trial)>,
+        trials: impl Iterator<Item = (u32, Option<String>, Trial)>,
     ) -> Result<Vec<RunId>> {
         self.write(|db| {
             let mut ids: BTreeMap<u32, RunId> =
@@ -32,11 +32,11 @@ impl Store {
                 *id = runs::insert(db, about)?;
                 runs::finish(db, *id)?;
             }
-            for (number, trial) in trials {
+            for (number, version, trial) in trials {
                 insert_trial(
                     db,
                     ids[&number],
-                    &Label { name: trial.label.clone(), ..Label::default() },
+                    &Label { name: trial.label.clone(), version, ..Label::default() },
                     &trial,
                 )?;
             }

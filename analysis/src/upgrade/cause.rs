@@ -10,10 +10,6 @@ use crate::compare::only_in_second;
 use crate::wording::{listed, signed_percent};
 use crate::{ChangedSetting, Difference, Results};
 
-/// A web trial gives no advice, has no protected control group, and never moves its hot set.
-const BEYOND_A_WEB_TRIAL: [&str; 3] =
-    ["memory-min-ignored", "noreuse-protects-nothing", "slow-to-adapt"];
-
 /// Settings count as the cause if they leave less than this share of a loss. Three rounds cannot
 /// tell such a rest from noise.
 const LEFT_UNEXPLAINED: f64 = 1.0 / 3.0;
@@ -41,7 +37,7 @@ fn can_meet(finding: &Finding, server: &Facts) -> bool {
         (Some(its), None) => its != "mmap",
         (None, _) => true,
     };
-    sends_so && !BEYOND_A_WEB_TRIAL.contains(&&*finding.code)
+    sends_so && finding.is_provoked_by(server)
 }
 
 pub(super) fn has_catalogue(old: &Results, new: &Results) -> bool {

@@ -7,23 +7,45 @@ mod text;
 use serde::Serialize;
 use trial::metrics::{self, Description};
 use trial::units::Share;
-use trial::{Result, codes};
+use trial::{LeftOut, Result, Warning, codes};
 
 pub use sequential::{FEWEST_ROUNDS, Outlook};
 
+use crate::caveats::Caveats;
 use crate::doubts::Doubt;
 use crate::environment::ChangedSetting;
 use crate::results::Repeats;
 use crate::stats::{Welch, mean};
-use crate::wording::relative_change;
+use crate::wording::{percent, relative_change};
 use crate::{Conclusion, Results, Store, doubts};
 use sequential::Tolerance;
 
 /// A tail moves by tens of percent between identical trials, and users notice it by multiples.
 /// Under 50 ms it is mostly the emulator's and the host's doing.
-const TAIL: Tolerance = Tolerance { matters: 1.5, ruled_out: 3.0, floor: 50_000.0 };
+pub(crate) const TAIL: Tolerance = Tolerance { matters: 1.5, ruled_out: 3.0, floor: 50_000.0 };
 /// One failure may be the host's doing.
-const FAILURES_THAT_COUNT: usize = 2;
+pub(crate) const FAILURES_THAT_COUNT: usize = 2;
+
+/// The share of a log's requests for files, or of their bytes, that a safe verdict may leave out.
+const MOST_LEFT_OUT: f64 = 0.05;
+/// The same of its lines, of which every log has some for errors and other methods.
+const MOST_SKIPPED: f64 = 1.0 / 3.0;
+
+/// The shares of a log, from 0 to 1, that the trials stand for.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Coverage {
+    /// Those that tell of a file that was sent.
+    pub lines: f64,
+    /// Of those.
+    pub requests: f64,
+    pub bytes: f64,
+}
+
+impl From<LeftOut> for Coverage {
+    fn from(LeftOut { lines, requests, bytes }: LeftOut) -> Self {
+        Self { lines: 1.0 - lines, requests: 1.0 - requests, bytes: 1.0 - bytes }
+    }
+}
 
 /// One metric of the web trials, on both sides.
 #[derive(Clone, Debug, Serialize)]
@@ -85,6 +107,12 @@ pub struct Upgrade {
     pub cause: Option<String>,
     pub not_tested: Vec<String>,
     pub would_settle: Option<String>,
+    /// `None` without a log.
+    pub coverage: Option<Coverage>,
+    /// All that is amiss with the trials.
+    pub warnings: Vec<Warning>,
+    #[serde(skip)]
+    caveats: Vec<String>,
     /// What differs besides the settings that were made equal.
     #[serde(skip)]
     other_change: Option<String>,
@@ -218,13 +246,27 @@ fn first_cause(repeats: &Repeats) -> Option<String> {
     cause.lines().next().map(Into::into)
 }
 
+/// What a log's model leaves out, each with whether that rules out `safe`.
+fn omissions(LeftOut { lines, requests, bytes }: LeftOut) -> Vec<(String, bool)> {
+    let of_files = format!(
+        "{} of the log's requests for files, with {} of their bytes, which are too large or not served",
+        percent(requests),
+        percent(bytes)
+    );
+    let of_lines = format!("{} of the log's lines, in which no file was sent", percent(lines));
+    let all = [(of_files, requests.max(bytes), MOST_LEFT_OUT), (of_lines, lines, MOST_SKIPPED)];
+    let some = all.into_iter().filter(|&(_, share, _)| share > 0.0);
+    some.map(|(words, share, most)| (words, share > most)).collect()
+}
+
 impl Upgrade {
-    /// `not_tested` is what the caller knows that the trials left out.
+    /// `not_tested` is what the caller knows that the trials left out, and `left_out` that of a log.
     pub fn new(
         store: &Store,
         sides: Sides,
         threshold: Share,
         mut not_tested: Vec<String>,
+        left_out: Option<LeftOut>,
     ) -> Result<Self> {
         let Sides { old, new, equal } = sides;
         let environments = [store.environment(old)?, store.environment(new)?];
@@ -238,7 +280,16 @@ impl Upgrade {
             }
             None => changed_settings.clone(),
         };
+        let named =
+            Vec::from_iter([old, new].into_iter().chain(equal).map(|side| (&*side.label, side)));
+        let caveats = Caveats::of(&named);
+        let (grave, others) = caveats.warnings_and_remarks(&[]);
+        let omissions = left_out.map_or(Vec::new(), omissions);
+        not_tested.extend(omissions.iter().map(|(words, _)| words.clone()));
         let mut upgrade = Self {
+            coverage: left_out.map(Coverage::from),
+            warnings: [grave, others].concat(),
+            caveats: caveats.clauses(),
             summary: String::new(),
             weighing: Weighing::new(old, new, threshold),
             old: old.label.clone(),
@@ -262,6 +313,16 @@ impl Upgrade {
             upgrade.would_settle = Some(format!(
                 "the web trials pass, but the new kernel failed in the catalogue ({crash}); `coldserve probe cache` shows where"
             ));
+        }
+        let too_much = omissions.iter().find(|(_, is_too_much)| *is_too_much);
+        let gap = too_much.map(|(words, _)| format!("trials that do not leave out {words}"));
+        let gap = gap.or_else(|| {
+            let grave = upgrade.caveats.first().filter(|_| caveats.leave_no_pass());
+            grave.map(|clause| format!("knowing why {clause}"))
+        });
+        if let (Some(gap), Conclusion::Safe) = (gap, upgrade.weighing.conclusion) {
+            (upgrade.weighing.conclusion, upgrade.would_settle) =
+                (Conclusion::CannotTell, Some(gap));
         }
         match upgrade.weighing.conclusion {
             Conclusion::Regression => upgrade.cause = Some(upgrade.cause_in_words()),

@@ -15,13 +15,13 @@ const FALSE_PASS: f64 = 0.05;
 
 /// How much worse a figure may be, as factors above 1.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Tolerance {
+pub(crate) struct Tolerance {
     /// A loss from here on matters.
-    pub(super) matters: f64,
+    pub(crate) matters: f64,
     /// A pass must rule this loss out. If it were the same, one just under it could never be settled.
     pub(super) ruled_out: f64,
     /// Lower values count as this one.
-    pub(super) floor: f64,
+    pub(crate) floor: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -130,6 +130,7 @@ impl Upgrade {
         let sentences = [
             Some(first),
             weighing.figures_in_words(),
+            (!self.caveats.is_empty()).then(|| format!("Note that {}.", self.caveats.join("; "))),
             self.cause.as_ref().map(|cause| format!("The cause is {cause}.")),
             (!is_explained && !settings.is_empty())
                 .then(|| format!("Settings change: {settings}{equal}.")),

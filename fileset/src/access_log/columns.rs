@@ -20,6 +20,13 @@ pub(super) enum Role {
     Size,
     /// The bytes that the reply declared, which neither its headers nor a cut transfer change.
     Length,
+    /// The whole file's size, even where a range of it was sent.
+    Total,
+    /// The reply's `Content-Range`, or the request's `Range`.
+    Range,
+    /// The first and the last byte of a range.
+    Start,
+    End,
     /// Another log's line, as a container's runtime wraps it.
     Line,
 }
@@ -29,6 +36,31 @@ pub(super) enum Role {
 pub(super) struct Meaning {
     pub(super) role: Role,
     pub(super) rank: u8,
+    pub(super) form: Form,
+}
+
+/// How a field is written, where its name or its neighbours' tell.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Form {
+    #[default]
+    Usual,
+    /// A time that counts so many to the second.
+    PerSecond(u32),
+    /// CloudFront escapes the percent signs of a URI once more.
+    EscapedTwice,
+}
+
+impl Form {
+    fn of(name: &str) -> Self {
+        let name = name.to_lowercase();
+        let last = name.trim_end_matches([')', ']']).rsplit_once([' ', '_', '(', '[', '-']);
+        match last.map(|(_, unit)| unit).or(name.strip_prefix("timestamp")).unwrap_or_default() {
+            "ms" | "msec" | "millis" | "milliseconds" => Self::PerSecond(1000),
+            "us" | "µs" | "usec" | "micros" | "microseconds" => Self::PerSecond(1_000_000),
+            "ns" | "nsec" | "nanos" | "nanoseconds" => Self::PerSecond(1_000_000_000),
+            _ => Self::Usual,
+        }
+    }
 }
 
 /// The rank of a field that the user named.
@@ -40,7 +72,8 @@ const NAMES: [(Role, &str); Role::COUNT] = [
     (
         Role::Time,
         "startutc starttime edgestarttimestamp timeiso8601 timelocal msec @timestamp timestamp ts \
-         datetime timestamp(ms) time",
+         datetime timestamp(s) timestamp(ms) timestamp(us) timestamp(ns) timestampms timestampus \
+         timestampns time",
     ),
     (Role::Request, "request requestline"),
     (
@@ -73,7 +106,15 @@ const NAMES: [(Role, &str); Role::COUNT] = [
          httprequest.responsesize responsesize responsebytes responselength response.size \
          response.bytes bytesout size bytes length",
     ),
-    (Role::Length, "objectsize sccontentlen senthttpcontentlength"),
+    (Role::Length, "sccontentlen senthttpcontentlength"),
+    (Role::Total, "objectsize"),
+    (
+        Role::Range,
+        "senthttpcontentrange contentrange respheaders.contentrange downstreamcontentrange \
+         httprange request.headers.range requestrange range",
+    ),
+    (Role::Start, "scrangestart rangestart"),
+    (Role::End, "scrangeend rangeend"),
     (Role::Line, "log message textpayload"),
 ];
 
@@ -104,14 +145,14 @@ pub(super) struct Chosen(pub(super) Vec<(Role, String)>);
 
 impl Chosen {
     pub(super) fn meaning(&self, name: &str) -> Option<Meaning> {
-        let name = plain(name);
+        let (form, name) = (Form::of(name), plain(name));
         if let Some(&(role, _)) = self.0.iter().find(|(_, chosen)| plain(chosen) == name) {
-            return Some(Meaning { role, rank: CHOSEN });
+            return Some(Meaning { role, rank: CHOSEN, form });
         }
         let is_open = |role: Role| self.0.iter().all(|&(taken, _)| taken != role);
         NAMES.iter().filter(|(role, _)| is_open(*role)).find_map(|&(role, names)| {
             let place = names.split(' ').position(|known| known == name)?;
-            Some(Meaning { role, rank: CHOSEN + 1 + place as u8 })
+            Some(Meaning { role, rank: CHOSEN + 1 + place as u8, form })
         })
     }
 
@@ -142,9 +183,14 @@ impl Columns {
 
     fn new(may_be_common: bool, names: Vec<String>, chosen: &Chosen) -> Self {
         let host_is_client = may_be_common && !names.iter().any(|name| is_among(name, CLIENTS));
+        let is_cloudfronts = names.iter().any(|name| name.starts_with("x-edge-"));
         let meaning = |name: &String| {
             let may_be_the_client = host_is_client && plain(name) == "host";
-            chosen.meaning(name).filter(|meaning| meaning.rank == CHOSEN || !may_be_the_client)
+            let meaning = chosen
+                .meaning(name)
+                .filter(|meaning| meaning.rank == CHOSEN || !may_be_the_client)?;
+            let is_escaped = is_cloudfronts && matches!(meaning.role, Role::Path | Role::Query);
+            Some(if is_escaped { Meaning { form: Form::EscapedTwice, ..meaning } } else { meaning })
         };
         Self { meanings: names.iter().map(meaning).collect(), names, lines: 0 }
     }
@@ -191,7 +237,7 @@ impl Columns {
             ),
             (!self.has(Role::Status), "no field has the status, so each reply counts as a 200"),
             (
-                counts_headers && !self.has(Role::Length),
+                counts_headers && !self.has(Role::Length) && !self.has(Role::Total),
                 "sizes in this format include the reply's headers, so files come out a few hundred bytes too large",
             ),
             (

@@ -86,7 +86,7 @@ impl Format {
             refuse(
                 "is not one; give nginx's log_format, Apache's LogFormat, oracleGeneral, or fields like \
                  path=req.url,size=len (there are also time, date, request, method, host, query, status, \
-                 length and line). The usual formats need no option",
+                 length, total, range, start, end and line). The usual formats need no option",
             )
         })
     }

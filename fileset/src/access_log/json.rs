@@ -2,14 +2,16 @@
 
 use std::fmt;
 use std::io::Write;
+use std::ops::Range;
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::columns::{Chosen, Columns, Meaning};
+use super::columns::{Chosen, Columns, Meaning, Role};
 use super::record::{self, Record, Stop};
 
 /// Keys past these are ignored, so that a log whose keys never repeat takes no more memory.
 const MOST_KEYS: usize = 400;
+const MOST_MENDED: usize = 16;
 
 /// The keys that the lines have had so far.
 pub(super) struct Json {
@@ -35,6 +37,43 @@ impl Json {
         start: usize,
         record: &mut Record,
     ) -> Result<(), Stop> {
+        let Err(first) = self.read_sound(line, start, record) else { return Ok(()) };
+        let (mut line, mut offset) = (line.to_vec(), first.offset);
+        for _ in 0..MOST_MENDED {
+            let Some(broken) = self.unused_value_at(&line, offset) else { break };
+            line.splice(broken, *b"null");
+            record.clear();
+            match self.read_sound(&line, start, record) {
+                Ok(()) => return Ok(()),
+                Err(stop) => offset = stop.offset,
+            }
+        }
+        Err(first)
+    }
+
+    /// A server fills a template of JSON, and leaves a value empty, unquoted or wrongly escaped. This
+    /// gives the value in which reading stopped, unless it is needed.
+    fn unused_value_at(&self, line: &[u8], offset: usize) -> Option<Range<usize>> {
+        let colon = memchr::memmem::rfind(line.get(..offset)?, b"\":")?;
+        let key = str::from_utf8(&line[memchr::memrchr(b'"', &line[..colon])? + 1..colon]).ok()?;
+        let Columns { names, meanings, .. } = &self.columns;
+        let is_it = |name: &String| name == key || name.ends_with(&format!(".{key}"));
+        if names.iter().zip(meanings).any(|(name, meaning)| meaning.is_some() && is_it(name)) {
+            return None;
+        }
+        let begins_key = |&comma: &usize| {
+            let rest = line[comma + 1..].trim_ascii_start().strip_prefix(b"\"").unwrap_or_default();
+            memchr::memchr(b'"', rest).is_some_and(|end| rest[end..].starts_with(b"\":"))
+        };
+        let start = colon + 2;
+        let commas = memchr::memchr_iter(b',', &line[start..]).map(|comma| start + comma);
+        let next =
+            commas.into_iter().find(begins_key).or(line.ends_with(b"}").then_some(line.len()))?;
+        let braces = line[start..next].iter().rev().take_while(|&&byte| byte == b'}').count();
+        Some(start..next - braces)
+    }
+
+    fn read_sound(&mut self, line: &[u8], start: usize, record: &mut Record) -> Result<(), Stop> {
         let known = self.columns.names.len();
         self.path.clear();
         self.expected = 0;
@@ -46,7 +85,7 @@ impl Json {
             let Columns { names, lines, .. } = std::mem::take(&mut self.columns);
             self.columns = Columns { lines, ..Columns::of_json(names, &self.chosen) };
             record.clear();
-            return self.read(line, start, record);
+            return self.read_sound(line, start, record);
         }
         read.map_err(|error| {
             let why = error.to_string();
@@ -175,7 +214,12 @@ impl<'de> Visitor<'de> for Value<'_> {
         Ok(())
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<(), A::Error> {
+    /// Caddy has a list for each header.
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        let meaning = self.column.and_then(|column| self.json.columns.meanings[column]);
+        if meaning.is_some_and(|meaning| meaning.role == Role::Range) {
+            list.next_element_seed(self)?;
+        }
         IgnoredAny.visit_seq(list).map(drop)
     }
 

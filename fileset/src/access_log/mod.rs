@@ -9,14 +9,17 @@ mod json;
 mod naming;
 mod notation;
 mod oracle_general;
+mod plausibility;
 mod reader;
 mod record;
 mod source;
 mod table;
+mod tally;
 mod template;
 mod time;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -28,9 +31,11 @@ pub use source::Logs;
 use crate::recipe::{self, MOST_FILES, Row, Shape};
 use crate::{Random, Recipe, Url};
 use naming::Namer;
-use source::Event;
+use plausibility::Signs;
+use source::{Event, Time};
+use tally::Tally;
 
-/// A replay holds 24 bytes for each while it is read, and 4 afterwards.
+/// A replay holds 32 bytes for each while it is read, and 4 afterwards.
 const MOST_VISITS: usize = 30_000_000;
 
 /// How the lines of a log or a table fared.
@@ -57,33 +62,47 @@ impl Lines {
 #[non_exhaustive]
 pub struct Visits {
     pub files: Vec<u32>,
-    /// The bytes of those that got only part of their file, by place in `files`.
-    pub partial: BTreeMap<usize, u64>,
-    /// Each second that has requests, counted from the first, and the place of its first request.
-    pub seconds: Vec<(u64, usize)>,
+    /// The start and the length of each range, by place in `files`. The start is 0 where the log lacks it.
+    pub partial: BTreeMap<usize, (u64, u64)>,
+    /// Each tick that has requests, counted from the first, and the place of its first request.
+    #[serde(rename = "seconds")]
+    pub ticks: Vec<(u64, usize)>,
+    /// Whether a tick is a millisecond, and not a second.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_fine: bool,
 }
 
 impl Visits {
+    /// The requests in a second, on average.
+    pub fn rate(&self) -> Option<f64> {
+        let per_tick = self.files.len() as f64 / (self.ticks.last()?.0 + 1) as f64;
+        Some(if self.is_fine { 1000.0 * per_tick } else { per_tick })
+    }
+
+    fn tick(&self, millisecond: i64, first: i64) -> u64 {
+        millisecond.abs_diff(first) / if self.is_fine { 1 } else { 1000 }
+    }
+
     /// Those of the files that [`Recipe::keeping`] keeps, under the numbers that it gives them.
     pub fn keeping(&self, is_kept: &[bool]) -> Self {
         let mut numbers = 0..;
         let numbers =
             Vec::from_iter(is_kept.iter().map(|is_kept| is_kept.then(|| numbers.next())?));
-        let mut kept = Self::default();
+        let mut kept = Self { is_fine: self.is_fine, ..Self::default() };
         for (place, &file) in self.files.iter().enumerate() {
             let Some(file) = numbers[file as usize] else { continue };
-            kept.partial.extend(self.partial.get(&place).map(|&bytes| (kept.files.len(), bytes)));
-            let second = self.seconds.partition_point(|&(_, first)| first <= place) - 1;
-            kept.add(self.seconds[second].0, file);
+            kept.partial.extend(self.partial.get(&place).map(|&range| (kept.files.len(), range)));
+            let tick = self.ticks.partition_point(|&(_, first)| first <= place) - 1;
+            kept.add(self.ticks[tick].0, file);
         }
-        let start = kept.seconds.first().map_or(0, |&(second, _)| second);
-        kept.seconds.iter_mut().for_each(|(second, _)| *second -= start);
+        let start = kept.ticks.first().map_or(0, |&(tick, _)| tick);
+        kept.ticks.iter_mut().for_each(|(tick, _)| *tick -= start);
         kept
     }
 
-    fn add(&mut self, second: u64, file: u32) {
-        if self.seconds.last().is_none_or(|&(last, _)| last < second) {
-            self.seconds.push((second, self.files.len()));
+    fn add(&mut self, tick: u64, file: u32) {
+        if self.ticks.last().is_none_or(|&(last, _)| last < tick) {
+            self.ticks.push((tick, self.files.len()));
         }
         self.files.push(file);
     }
@@ -91,9 +110,9 @@ impl Visits {
 
 #[derive(Clone, Copy, Debug)]
 struct Visit {
-    second: i64,
+    millisecond: i64,
     row: u32,
-    partial_bytes: Option<std::num::NonZeroU64>,
+    range: Option<(u64, NonZeroU64)>,
 }
 
 /// What is kept of a log besides its files' sizes and popularity. Each takes much more memory.
@@ -113,6 +132,7 @@ pub struct AccessLog {
     pub(crate) lines: Lines,
     pub(crate) understood: Understood,
     visits: Vec<Visit>,
+    has_whole_seconds: bool,
 }
 
 impl AccessLog {
@@ -128,37 +148,52 @@ impl AccessLog {
         keep: Keep,
     ) -> Result<Self> {
         let (mut log, mut namer) = (Self::default(), Namer::new(selection));
-        let (mut rows_by_name, mut partial_bytes) = (HashMap::new(), HashMap::<u32, f64>::new());
+        let (mut tally, mut signs, mut urls) = (Tally::default(), Signs::default(), Vec::new());
         let logs = Logs::new(paths.into(), selection.format.clone());
+        let is_told = selection.format.as_ref().is_some_and(|format| format.contains(['$', '%']));
         (log.lines, log.understood) = logs.walk("a file that was sent", |event: Event| {
             let transfer = namer.transfer(&event)?;
-            let second = (keep == Keep::Visits).then(|| event.second());
-            let index = *rows_by_name.entry(transfer.file).or_insert_with(|| {
-                log.rows.push(Row { size: 0, count: 1, weight: 0.0 });
-                if let (Keep::Urls, Event::Request(request)) = (keep, &event) {
-                    log.urls.push(Url::of_request(request.host(), &request.uri()));
+            let place = tally.add(&transfer);
+            if let Event::Request(request) = &event {
+                if !is_told && !selection.takes_lines_as_they_are {
+                    signs.see(request, transfer.sent_bytes);
                 }
-                log.rows.len() as u32 - 1
-            });
-            // Transfers that were cut short log less, so the largest is the file's size.
-            let row = &mut log.rows[index as usize];
-            row.size = row.size.max(transfer.file_bytes);
-            let partial =
-                std::num::NonZeroU64::new(transfer.sent_bytes).filter(|_| transfer.is_partial);
-            match partial {
-                Some(bytes) => *partial_bytes.entry(index).or_default() += bytes.get() as f64,
-                None => row.weight += 1.0,
+                if keep == Keep::Urls && urls.len() < tally.entries() {
+                    urls.resize(tally.entries(), Url::of_request(request.host(), &request.uri()));
+                }
             }
             // A line without a time counts in the set, and only cannot be replayed.
-            if let Some(second) = second.transpose()? {
-                log.visits.push(Visit { second, row: index, partial_bytes: partial });
+            if keep == Keep::Visits {
+                let start = transfer.range.map(|range| range.start.unwrap_or(0));
+                let range = start.zip(NonZeroU64::new(transfer.sent_bytes));
+                let Time { millisecond, is_fine } = event.time()?;
+                log.has_whole_seconds |= !is_fine;
+                log.visits.push(Visit { millisecond, row: place, range });
             }
-            Ok(is_within_limits(index, log.visits.len()))
+            Ok(is_within_limits(place, log.visits.len()))
         })?;
-        for (index, bytes) in partial_bytes {
-            let row = &mut log.rows[index as usize];
-            row.weight += bytes / row.size as f64;
+        signs.question().map_or(Ok(()), |question| Err(source::refuse(paths, question)))?;
+        let files = tally.into_files(!selection.takes_lines_as_they_are);
+        if let (split @ 1.., into) = files.split {
+            if selection.sample.is_some() {
+                let question = "replies differ in size by query, so a sample must know what a file is; pass --keep-query or --drop-query";
+                return Err(source::refuse(paths, question));
+            }
+            log.understood.notes.push(format!(
+                "paths whose replies differ in size by query: {split}, which make {into} files; --drop-query would make one of each"
+            ));
         }
+        if files.estimated > 0 {
+            log.understood.notes.push(format!(
+                "files that were sent only in ranges, which the log does not place: {}. Each size is an estimate: the most bytes of it \
+                 that one client got. Log Content-Range for the real ones",
+                files.estimated
+            ));
+        }
+        log.urls =
+            files.entry_of.iter().filter_map(|&entry| urls.get(entry as usize).cloned()).collect();
+        log.visits.iter_mut().for_each(|visit| visit.row = files.row_of[visit.row as usize]);
+        log.rows = files.rows;
         if log.rows.iter().all(|row| row.size == 0) {
             let doubt = "every size is zero; if another field has it, give the log's format";
             log.understood.notes.push(doubt.into());
@@ -179,21 +214,21 @@ impl AccessLog {
             let mut log = Self::select(&logs.paths, selection, Keep::Visits)?;
             let mut understood = std::mem::take(&mut log.understood);
             understood.notes.extend(log.lines.notes());
-            Ok((log.visits(recipe), understood))
+            Ok((log.visits(recipe)?, understood))
         };
         let remembered = recipe.selection().cloned().unwrap_or_default();
-        let format = logs.format.clone().or(remembered.format.clone());
-        let may_be_old =
-            format.is_none() && recipe.selection().is_none() && logs.can_be_read_again();
-        let (visits, understood) = match read(&Selection { format, ..remembered })? {
-            (Err(error), _) if may_be_old => {
-                let format = Some(formats::OF_FORMAT_1.into());
-                let old = Selection { format, is_of_format_1: true, ..Selection::default() };
-                read(&old).map_err(|_: Error| error)?
-            }
-            outcome => outcome,
-        };
-        Ok((visits?, understood))
+        let selection =
+            Selection { format: logs.format.clone().or(remembered.format.clone()), ..remembered };
+        let plainer = Selection { takes_lines_as_they_are: true, ..selection.clone() };
+        let first = (selection == Selection::default()).then(|| Selection {
+            format: Some(formats::OF_FORMAT_1.into()),
+            is_of_format_1: true,
+            ..plainer.clone()
+        });
+        read(&selection).or_else(|error: Error| {
+            let older = [plainer].into_iter().chain(first).filter(|_| logs.can_be_read_again());
+            older.into_iter().find_map(|selection| read(&selection).ok()).ok_or(error)
+        })
     }
 
     /// A log's own GETs and HEADs, whatever their status. `number` counts up from 0 for each new
@@ -202,20 +237,20 @@ impl AccessLog {
         logs: &Logs,
         mut number: impl FnMut(&str, &[u8]) -> Option<u32>,
     ) -> Result<(Visits, Understood)> {
-        let mut all = Vec::new();
+        let (mut all, mut visits) = (Vec::new(), Visits { is_fine: true, ..Visits::default() });
         let (lines, mut understood) = logs.walk("a GET or a HEAD", |event: Event| {
             let Event::Request(request) = &event else {
                 return Err("without a path, so a trace needs the file set that was made from it");
             };
             let method = ["GET", "HEAD"].into_iter().find(|one| one.as_bytes() == request.method);
-            let (method, second) = (method.ok_or("neither a GET nor a HEAD")?, event.second()?);
+            let (method, time) = (method.ok_or("neither a GET nor a HEAD")?, event.time()?);
             let number = number(method, &request.uri()).ok_or("not for a path")?;
-            all.push((second, number));
+            all.push((time.millisecond, number));
+            visits.is_fine &= time.is_fine;
             Ok(is_within_limits(number, all.len()))
         })?;
-        all.sort_by_key(|&(second, _)| second);
-        let mut visits = Visits::default();
-        all.iter().for_each(|&(second, number)| visits.add(second.abs_diff(all[0].0), number));
+        all.sort_by_key(|&(time, _)| time);
+        all.iter().for_each(|&(time, number)| visits.add(visits.tick(time, all[0].0), number));
         understood.notes.extend(lines.notes());
         Ok((visits, understood))
     }
@@ -239,18 +274,25 @@ impl AccessLog {
             return Err(Error::input("no request in the log has a time that can be read"));
         }
         // A server logs a request when it ends, with the time when it began.
-        self.visits.sort_by_key(|visit| visit.second);
-        let mut visits = Visits::default();
+        self.visits.sort_by_key(|visit| visit.millisecond);
+        let mut visits = Visits { is_fine: !self.has_whole_seconds, ..Visits::default() };
         for (place, visit) in self.visits.iter().enumerate() {
             let index =
                 heirs.as_ref().map_or(visit.row as usize, |heirs| heirs[visit.row as usize]);
             let copy = Random::new(recipe.seed).bits(place as u64) % rows[index].count;
             visits.add(
-                visit.second.abs_diff(self.visits[0].second),
+                visits.tick(visit.millisecond, self.visits[0].millisecond),
                 (first_files[index] + copy) as u32,
             );
-            let partial = visit.partial_bytes.filter(|bytes| bytes.get() < rows[index].size);
-            visits.partial.extend(partial.map(|bytes| (place, bytes.get())));
+            // Scaling may have given it a smaller file.
+            let size = rows[index].size;
+            let range = visit
+                .range
+                .map(|(start, bytes)| (start, bytes.get()))
+                .filter(|range| range.1 < size);
+            visits
+                .partial
+                .extend(range.map(|(start, bytes)| (place, (start.min(size - bytes), bytes))));
         }
         Ok(visits)
     }

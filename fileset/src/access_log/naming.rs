@@ -2,10 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 use trial::units::Size;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::record::{Request, split};
-use super::source::Event;
+use super::record::{Range, Request, split};
+use super::source::{Event, NO_SIZE, OUTSIDE_SAMPLE};
+
+/// Behind these, a query is more likely to choose the reply than to sign or to date it.
+const SCRIPTS: [&[u8]; 8] = [b"php", b"asp", b"aspx", b"ashx", b"jsp", b"cgi", b"pl", b"do"];
 
 /// How a set's files were taken from a log. Its recipe keeps this, so that a replay takes the same.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,9 +16,15 @@ use super::source::Event;
 pub(crate) struct Selection {
     pub(crate) format: Option<String>,
     pub(crate) keeps_query: bool,
+    /// Whether a query never makes another file, whatever the sizes say.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) drops_query: bool,
     /// The share of the files that are kept, chosen by the hashes of their names.
     pub(crate) sample: Option<f64>,
     pub(crate) largest: Option<Size>,
+    /// Stored sets may be from before sizes were estimated and files told apart by their queries.
+    #[serde(skip)]
+    pub(crate) takes_lines_as_they_are: bool,
     /// Format 1 named a file by its target as it was logged, and knew no hosts.
     #[serde(skip)]
     pub(crate) is_of_format_1: bool,
@@ -25,10 +34,16 @@ pub(crate) struct Selection {
 pub(super) struct Transfer {
     /// A hash of its name, which is never kept. The hash decides a sample, so it may not change.
     pub(super) file: u64,
+    /// The same with its query, if that may make it another file.
+    pub(super) variant: Option<u64>,
+    /// Whether it has a variant, and no file's extension.
+    pub(super) is_a_scripts: bool,
     pub(super) sent_bytes: u64,
     /// The least that the file can have.
     pub(super) file_bytes: u64,
-    pub(super) is_partial: bool,
+    /// Whether that is the size that the server declared for the whole file.
+    pub(super) is_declared: bool,
+    pub(super) range: Option<Range>,
 }
 
 pub(super) struct Namer<'a> {
@@ -52,13 +67,14 @@ impl<'a> Namer<'a> {
                 file: xxh3_64(&access.id),
                 sent_bytes: access.bytes,
                 file_bytes: access.bytes,
-                is_partial: false,
+                variant: None,
+                is_a_scripts: false,
+                is_declared: true,
+                range: None,
             },
         };
         match self.selection.sample {
-            Some(share) if transfer.file as f64 > share * u64::MAX as f64 => {
-                Err("for a file outside the sample")
-            }
+            Some(share) if transfer.file as f64 > share * u64::MAX as f64 => Err(OUTSIDE_SAMPLE),
             _ => Ok(transfer),
         }
     }
@@ -70,15 +86,32 @@ impl<'a> Namer<'a> {
             (b"GET", _) => return Err("an error or a redirect"),
             _ => return Err("not a GET"),
         }
-        let sent_bytes = request.sent_bytes().ok_or(
-            "without the reply's size, which the server must be told to log (in IIS, as sc-bytes)",
-        )?;
-        let file_bytes = request.declared_bytes().unwrap_or(sent_bytes);
+        let (sent, declared) = (request.sent_bytes().ok_or(NO_SIZE)?, request.declared_bytes());
+        let (reply_bytes, range) =
+            (declared.unwrap_or(sent), (request.status == b"206").then(|| request.range()));
+        let Selection { keeps_query, drops_query, takes_lines_as_they_are, .. } = *self.selection;
+        let reach = range.filter(|_| !takes_lines_as_they_are).and_then(|range| {
+            range
+                .total
+                .or(range.end.map(|end| end + 1))
+                .or(range.start.map(|start| start + reply_bytes))
+        });
+        let (file, (path, query)) = (xxh3_64(self.name(request)), request.path_and_query());
+        let query = query.filter(|query| {
+            !(query.is_empty() || keeps_query || drops_query || takes_lines_as_they_are)
+        });
+        let is_script = || {
+            let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+            memchr::memrchr(b'.', name).is_none_or(|dot| SCRIPTS.contains(&&name[dot + 1..]))
+        };
         Ok(Transfer {
-            file: xxh3_64(self.name(request)),
-            sent_bytes: sent_bytes.min(file_bytes),
-            file_bytes,
-            is_partial: request.status == b"206",
+            file,
+            variant: query.map(|query| xxh3_64_with_seed(query, file)),
+            is_a_scripts: query.is_some() && is_script(),
+            sent_bytes: sent.min(reply_bytes),
+            file_bytes: reach.unwrap_or(reply_bytes),
+            is_declared: range.map_or(declared, |range| range.total).is_some(),
+            range,
         })
     }
 

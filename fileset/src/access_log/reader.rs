@@ -1,11 +1,14 @@
 //! Gives each line to the format that fits it.
 
-use trial::Understood;
+use std::net::{IpAddr, SocketAddr};
 
-use super::columns::{Chosen, Columns, Role};
+use trial::Understood;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::columns::{Chosen, Columns, Form, Meaning, Role};
 use super::formats::{self, COMBINED, HAPROXY};
 use super::json::Json;
-use super::record::{Record, Request, Stop};
+use super::record::{Record, Request, Stop, split};
 use super::table::Table;
 use super::template::{Attempt, Template};
 
@@ -61,10 +64,18 @@ impl Reader {
 
     /// `number` counts from 1 in each file.
     pub(super) fn read(&mut self, line: &[u8], number: u64) -> Line<'_> {
-        match self.parse(line, number <= MOST_LINES_ABOVE_HEADER, true) {
+        let parsed = self.parse(line, number <= MOST_LINES_ABOVE_HEADER, true);
+        let status = self.record.cell(Role::Status).unwrap_or_default();
+        let is_refused = status.starts_with(b"4");
+        if status == b"206" {
+            self.record.client = client(line);
+        }
+        match parsed {
             Parsed::Blank => Line::Blank,
             Parsed::Unread => Line::Unread,
             Parsed::Fields if !self.record.has_target() => Line::NoRequest,
+            // A server also logs what it could not take for a request.
+            Parsed::Fields if is_refused && self.record.request().is_none() => Line::NoRequest,
             Parsed::Fields => self.record.request().map(Line::Request).unwrap_or_else(|| {
                 self.unread.get_or_insert_with(|| {
                     let request = self.record.cell(Role::Request).unwrap_or_default();
@@ -75,6 +86,10 @@ impl Reader {
                 Line::Unread
             }),
         }
+    }
+
+    pub(super) fn is_in_a_table(&self) -> bool {
+        self.table.is_some()
     }
 
     pub(super) fn begin_file(&mut self) {
@@ -103,7 +118,15 @@ impl Reader {
             // A prefix, such as syslog's, may come before an object.
             let start = if is_object { Some(0) } else { memchr::memmem::find(line, b"{\"") };
             match start.map(|start| self.json.read(line, start, &mut self.record)) {
-                Some(Ok(())) => self.json.columns.lines += 1,
+                Some(Ok(())) => {
+                    self.json.columns.lines += 1;
+                    // Caddy's console has the time before the object.
+                    if let Some((time, _)) = split(&line[..start.unwrap_or(0)], b'\t') {
+                        let last =
+                            Meaning { role: Role::Time, rank: u8::MAX - 1, form: Form::Usual };
+                        self.record.set(last, time);
+                    }
+                }
                 Some(Err(stop)) => return self.fail(line, Some(stop)),
                 None if may_be_header && !self.is_users_own && self.begin_table(line) => {
                     return Parsed::Blank;
@@ -183,4 +206,14 @@ fn is_directive(line: &[u8]) -> bool {
     let Some(rest) = line.strip_prefix(b"#") else { return false };
     let is_in_name = |byte: &&u8| byte.is_ascii_alphabetic() || **byte == b'-';
     rest.get(rest.iter().take_while(is_in_name).count()) == Some(&b':')
+}
+
+/// Few formats name the client's field, so its first two addresses stand for it. One may be the server's.
+fn client(line: &[u8]) -> u64 {
+    let words =
+        line.split(|byte| b" \t,;|\"".contains(byte)).filter_map(|word| str::from_utf8(word).ok());
+    let address = |word: &str| {
+        word.parse::<IpAddr>().ok().or_else(|| Some(word.parse::<SocketAddr>().ok()?.ip()))
+    };
+    xxh3_64(format!("{:?}", Vec::from_iter(words.filter_map(address).take(2))).as_bytes())
 }

@@ -2,7 +2,7 @@
 
 use strum::EnumCount;
 
-use super::columns::{CHOSEN, Meaning, Role};
+use super::columns::{CHOSEN, Form, Meaning, Role};
 use super::time;
 
 /// Where the reading of a line stopped.
@@ -17,6 +17,11 @@ pub(super) struct Stop {
 pub(super) struct Record {
     cells: [Vec<u8>; Role::COUNT],
     ranks: [Option<u8>; Role::COUNT],
+    forms: [Form; Role::COUNT],
+    /// A whole number that stands right after the size, in a format that ends there.
+    pub(super) number_after: Option<u64>,
+    /// Stands for whoever asked, if the reply was a range.
+    pub(super) client: u64,
     /// The time, if the format has had to parse it already.
     pub(super) second: Option<i64>,
     pub(super) is_haproxys: bool,
@@ -30,6 +35,16 @@ pub(super) struct Request<'a> {
     pub(super) status: &'a [u8],
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Range {
+    pub(super) start: Option<u64>,
+    /// Its last byte.
+    pub(super) end: Option<u64>,
+    /// The size of its file.
+    pub(super) total: Option<u64>,
+    pub(super) client: u64,
+}
+
 /// Whether `value` can be what the role says.
 pub(super) fn suits(role: Role, value: &[u8]) -> bool {
     match role {
@@ -37,14 +52,18 @@ pub(super) fn suits(role: Role, value: &[u8]) -> bool {
         Role::Status => {
             matches!(value, [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] | b"" | b"-" | b"-1" | b"0")
         }
-        Role::Size | Role::Length => bytes(value).is_some(),
+        // With `option logasap`, HAProxy logs the bytes so far, after a plus.
+        Role::Size | Role::Length | Role::Total => {
+            bytes(value.strip_prefix(b"+").unwrap_or(value)).is_some()
+        }
         _ => true,
     }
 }
 
-fn bytes(value: &[u8]) -> Option<u64> {
+pub(super) fn bytes(value: &[u8]) -> Option<u64> {
     match value {
         b"" | b"-" => Some(0),
+        [b'+', ..] => None,
         digits => {
             let bytes = str::from_utf8(digits).ok()?.parse().ok();
             bytes.filter(|&bytes| bytes <= crate::recipe::LARGEST_SET.0)
@@ -66,15 +85,15 @@ fn begins_with_a_host(target: &[u8]) -> bool {
 impl Record {
     pub(super) fn clear(&mut self) {
         self.ranks = Default::default();
-        self.second = None;
+        (self.second, self.number_after) = (None, None);
         self.is_haproxys = false;
     }
 
-    pub(super) fn set(&mut self, Meaning { role, rank }: Meaning, value: &[u8]) {
+    pub(super) fn set(&mut self, Meaning { role, rank, form }: Meaning, value: &[u8]) {
         // An empty field gives way to any other with its role.
         let rank = if matches!(value, b"" | b"-") { u8::MAX } else { rank };
         if self.ranks[role as usize].is_none_or(|held| rank < held) {
-            self.ranks[role as usize] = Some(rank);
+            (self.ranks[role as usize], self.forms[role as usize]) = (Some(rank), form);
             value.clone_into(&mut self.cells[role as usize]);
         }
     }
@@ -115,6 +134,12 @@ impl Record {
 }
 
 impl<'a> Request<'a> {
+    /// The time in milliseconds, if the field's name states a unit so fine.
+    pub(super) fn millisecond(&self) -> Option<i64> {
+        let Form::PerSecond(count) = self.record.forms[Role::Time as usize] else { return None };
+        Some(time::count(self.record.filled(Role::Time)?)? / i64::from(count / 1000))
+    }
+
     pub(super) fn second(&self) -> Option<i64> {
         let [date, time] = [Role::Date, Role::Time].map(|role| self.record.filled(role));
         self.record.second.or_else(|| match (date, time) {
@@ -138,7 +163,42 @@ impl<'a> Request<'a> {
     }
 
     pub(super) fn declared_bytes(&self) -> Option<u64> {
-        self.record.filled(Role::Length).and_then(bytes)
+        self.number(Role::Total).or(self.number(Role::Length))
+    }
+
+    fn number(&self, role: Role) -> Option<u64> {
+        self.record.filled(role).and_then(bytes)
+    }
+
+    /// What the line says of a reply that was a range.
+    pub(super) fn range(&self) -> Range {
+        let number = |digits: &[u8]| {
+            bytes(digits).filter(|_| digits.first().is_some_and(u8::is_ascii_digit))
+        };
+        // `bytes 0-99/1000` in a reply, and `bytes=0-99` in a request.
+        let header =
+            self.record.filled(Role::Range).and_then(|header| header.strip_prefix(b"bytes"));
+        let (mark, header) = header.and_then(<[u8]>::split_first).unwrap_or((&0, b""));
+        let (span, total) = split(header, b'/').unwrap_or((header, b""));
+        let (first, last) = split(span, b'-').filter(|_| !span.contains(&b',')).unwrap_or_default();
+        Range {
+            start: self.number(Role::Start).or(number(first)),
+            // A request may ask for more than there is.
+            end: self.number(Role::End).or(number(last).filter(|_| *mark != b'=')),
+            total: self.number(Role::Total).or(number(total)),
+            client: self.record.client,
+        }
+    }
+
+    pub(super) fn number_after(&self) -> Option<u64> {
+        self.record.number_after
+    }
+
+    /// The host, if it is in a field that only its name or its place marks as that.
+    pub(super) fn presumed_host(&self) -> Option<&'a [u8]> {
+        let is_presumed = self.record.ranks[Role::Host as usize] != Some(CHOSEN)
+            && self.parts_of_target().0.is_none();
+        self.record.filled(Role::Host).filter(|_| is_presumed)
     }
 
     /// The host in the target, if that is a whole URL, and then the path with any query.
@@ -181,9 +241,11 @@ impl<'a> Request<'a> {
         let logged = query.map_or(path.into(), |query| [path, b"?", query].concat());
         let is_relative = self.is_from_a_field() && !path.starts_with(b"/");
         let (mut uri, mut rest) = (Vec::from_iter(is_relative.then_some(b'/')), &logged[..]);
+        let is_escaped_twice = self.record.forms[Role::Path as usize] == Form::EscapedTwice;
         loop {
             let (text, after): (&[u8], _) = match rest {
                 [] => return uri,
+                [b'%', b'2', b'5', after @ ..] if is_escaped_twice => (b"%", after),
                 [b'\\', b'x', after @ ..] => (b"%", after),
                 [b'\\', b'"', after @ ..] => (b"%22", after),
                 [b'\\', b'\\', after @ ..] => (b"%5C", after),

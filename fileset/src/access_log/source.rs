@@ -20,6 +20,12 @@ const LONGEST_LINE: usize = 64 << 10;
 const STANDARD_INPUT: &str = "-";
 const UNREAD: &str = "not a log line";
 const NO_REQUEST: &str = "not about a request";
+const TOO_LONG: &str = "longer than 64 KiB";
+const NO_TIME: &str = "without a time that can be read";
+pub(super) const NO_SIZE: &str = "without the reply's size, which the server must be told to log (in IIS, as sc-bytes; in HAProxy, without logasap)";
+pub(super) const OUTSIDE_SAMPLE: &str = "for a file outside the sample";
+/// The share of the lines that may be lost. One may be in any case, as the last is while it is written.
+const MOST_LOST: f64 = 0.03;
 const GIVE_THE_FORMAT: &str =
     "If its format is not a usual one, give it with --log-format (`log_format` in an experiment).";
 
@@ -41,12 +47,24 @@ pub(super) enum Event<'a> {
 
 impl Event<'_> {
     /// Fails with the reason why the event is skipped.
-    pub(super) fn second(&self) -> Result<i64, &'static str> {
+    pub(super) fn time(&self) -> Result<Time, &'static str> {
+        let whole = |second: i64| Time { millisecond: second.saturating_mul(1000), is_fine: false };
         match self {
-            Self::Request(request) => request.second().ok_or("without a time that can be read"),
-            Self::Access(access) => Ok(access.second),
+            Self::Request(request) => {
+                let fine =
+                    request.millisecond().map(|millisecond| Time { millisecond, is_fine: true });
+                fine.or_else(|| request.second().map(whole)).ok_or(NO_TIME)
+            }
+            Self::Access(access) => Ok(whole(access.second)),
         }
     }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Time {
+    pub(super) millisecond: i64,
+    /// Whether it tells more than the second.
+    pub(super) is_fine: bool,
 }
 
 /// Tells why it skips an event, or else whether it has room for it.
@@ -59,6 +77,8 @@ struct Walk<T> {
     read: u64,
     skipped: BTreeMap<&'static str, (u64, u64)>,
     trace_records: u64,
+    /// The lines above the headers of tables.
+    titles: u64,
     /// The first line that could not be read, as it is shown.
     unread: Option<String>,
 }
@@ -86,7 +106,8 @@ impl Logs {
             _ => Reader::new(None, Default::default()),
         };
         let skipped = BTreeMap::new();
-        let mut walk = Walk { take, reader, read: 0, skipped, trace_records: 0, unread: None };
+        let mut walk =
+            Walk { take, reader, read: 0, skipped, trace_records: 0, titles: 0, unread: None };
         // Files are numbered as they first appear, so the order of the arguments must not count.
         let mut paths = self.paths.clone();
         paths.sort_by(|a, b| (a.file_name(), a).cmp(&(b.file_name(), b)));
@@ -110,7 +131,7 @@ fn name(path: &Path) -> String {
     }
 }
 
-fn refuse(paths: &[PathBuf], why: impl Display) -> Error {
+pub(super) fn refuse(paths: &[PathBuf], why: impl Display) -> Error {
     let first = paths.first().map_or("no log".into(), |path| name(path));
     let others = if paths.len() > 1 { " and the other logs" } else { "" };
     Error::input(format!("cannot use {first}{others}: {why}"))
@@ -129,16 +150,21 @@ impl<T: Take> Walk<T> {
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         let (mut text, mut line) = (BufReader::with_capacity(1 << 18, text), Vec::new());
         self.reader.begin_file();
-        let mut number = 0;
+        let (mut number, mut unread_at_start, mut is_at_start) = (0, 0, true);
         while next_line(&mut text, &mut line).map_err(|error| cut_short(number, &error))? {
             number += 1;
             if line.trim_ascii().is_empty() {
                 continue;
             }
             let taken = match line.len() >= LONGEST_LINE {
-                true => Err("longer than 64 KiB"),
+                true => Err(TOO_LONG),
                 false => match self.reader.read(line.trim_ascii_end(), number) {
-                    Line::Blank => continue,
+                    Line::Blank => {
+                        if self.reader.is_in_a_table() {
+                            self.titles += std::mem::take(&mut unread_at_start);
+                        }
+                        continue;
+                    }
                     Line::Request(request) => (self.take)(Event::Request(request)),
                     Line::NoRequest => Err(NO_REQUEST),
                     Line::Unread => Err(UNREAD),
@@ -149,6 +175,8 @@ impl<T: Take> Walk<T> {
                     trial::point_in_line(&trial::redact::log_line(line), stop.offset, &stop.why);
                 self.unread = Some(format!("{}, line {number}, {place}", name(path)));
             }
+            is_at_start &= taken == Err(UNREAD) && !self.reader.is_in_a_table();
+            unread_at_start += u64::from(is_at_start);
             self.count(taken, number)?;
         }
         Ok(())
@@ -201,8 +229,30 @@ impl<T: Take> Walk<T> {
                 format!("no line tells of {sought} (line {line} is {why})\n{understood}{remedy}");
             return Err(refuse(paths, message.trim_end()));
         }
-        let skipped = self.skipped.into_iter().map(|(why, count)| (why.into(), count)).collect();
-        Ok((Lines { read: self.read, skipped }, understood))
+        let count = |reasons: &[&str]| -> u64 {
+            reasons
+                .iter()
+                .filter_map(|reason| self.skipped.get(reason))
+                .map(|(count, _)| count)
+                .sum()
+        };
+        let lost = count(&[UNREAD, TOO_LONG, NO_TIME, NO_SIZE]) - self.titles;
+        let of_no_account = count(&[NO_REQUEST, OUTSIDE_SAMPLE]) + self.titles;
+        let skipped = self.skipped.values().map(|(count, _)| count).sum::<u64>() - of_no_account;
+        understood.left_out.lines = skipped as f64 / (self.read - count(&[NO_REQUEST])) as f64;
+        let skipped = self.skipped.iter().map(|(&why, &count)| (why.into(), count)).collect();
+        let lines = Lines { read: self.read, skipped };
+        if lost > 1 && lost as f64 > MOST_LOST * self.read as f64 {
+            let notes = String::from_iter(lines.notes().map(|note| format!("  {note}\n")));
+            return Err(refuse(
+                paths,
+                format!(
+                    "{lost} of its {} lines cannot be read, so the rest may not stand for it\n{notes}{understood}{GIVE_THE_FORMAT} If those lines are of something else, remove them.",
+                    self.read
+                ),
+            ));
+        }
+        Ok((lines, understood))
     }
 }
 

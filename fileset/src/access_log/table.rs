@@ -1,5 +1,7 @@
 //! Logs whose header names their columns: W3C's, and tables.
 
+use trial::sheet::Decimal;
+
 use super::columns::{Chosen, Columns, Meaning, Role};
 use super::record::{self, Record, Stop};
 
@@ -45,10 +47,15 @@ impl Table {
         let (mut count, mut is_filled) = (0, false);
         for (offset, cell) in cells(line, self.delimiter.unwrap_or_else(in_w3c)) {
             let stop = |why| Err(Stop { offset, why });
+            let ungrouped;
             let cell = match meanings.get(count) {
-                // A data frame writes whole numbers like 200.0 once their column has a gap.
-                Some(Some(Meaning { role: Role::Status | Role::Size | Role::Length, .. })) => {
-                    cell.strip_suffix(b".0").unwrap_or(cell)
+                Some(Some(Meaning {
+                    role:
+                        Role::Status | Role::Size | Role::Length | Role::Total | Role::Start | Role::End,
+                    ..
+                })) if !cell.iter().all(u8::is_ascii_digit) => {
+                    ungrouped = whole_number(cell);
+                    ungrouped.as_ref().map_or(cell, String::as_bytes)
                 }
                 _ => cell,
             };
@@ -73,6 +80,17 @@ impl Table {
             None => Ok(is_filled),
         }
     }
+}
+
+/// A spreadsheet groups thousands, and a data frame writes `200.0` once the column has a gap.
+/// `1.000` may be either, and is neither here.
+fn whole_number(cell: &[u8]) -> Option<String> {
+    let text = str::from_utf8(cell.strip_suffix(b".0").unwrap_or(cell)).ok()?;
+    let is_plain = text.matches('.').count() != 1 && !text.starts_with(['+', '-']);
+    let number = Decimal::Point.read(text).or(Decimal::Comma.read(text));
+    number
+        .filter(|number| is_plain && number.fract() == 0.0 && !text.contains(['e', 'E']))
+        .map(|number| number.to_string())
 }
 
 /// Each cell, without its quotes, after its offset. Doubled quotes inside it stay doubled, since a

@@ -38,6 +38,8 @@ pub(super) struct Template {
     fields: Vec<Field>,
     /// Whether words may have more spaces before them.
     is_padded: bool,
+    /// Whether it is a known one that has nothing after the size, and so may take another number for it.
+    ends_in_size: bool,
 }
 
 /// What the templates share while they try a line.
@@ -85,7 +87,15 @@ impl Template {
         let fields: Vec<Field> = fields.into_iter().map(field).collect();
         let meanings = fields.iter().map(|field| field.meaning).collect();
         let columns = Columns { names, meanings, lines: 0 };
-        Self { name, columns, opening: opening.into(), fields, is_padded: is_built_in }
+        let ends_in_size = is_built_in && fields.last().is_some_and(|last| last.name == "size");
+        Self {
+            name,
+            columns,
+            opening: opening.into(),
+            fields,
+            is_padded: is_built_in,
+            ends_in_size,
+        }
     }
 
     /// Fills `record` if the line fits. Text after the last field is ignored.
@@ -119,7 +129,15 @@ impl Template {
         record: &mut Record,
         attempt: &mut Attempt,
     ) -> bool {
-        let Some(field) = self.fields.get(place) else { return true };
+        let Some(field) = self.fields.get(place) else {
+            if let (true, [b' ', rest @ ..]) = (self.ends_in_size, &line[start..])
+                && rest.first().is_some_and(u8::is_ascii_digit)
+            {
+                record.number_after =
+                    rest.split(|&byte| byte == b' ').next().and_then(record::bytes);
+            }
+            return true;
+        };
         if self.is_padded && field.shape != Shape::Text {
             start += line[start..].iter().take_while(|&&byte| byte == b' ').count();
         }
@@ -218,11 +236,13 @@ impl Attempt {
     }
 }
 
-/// Whether it is a server's name, or an address with a server's port, and so not a client.
+/// Whether it is a server's name, or an address with a server's port, and so neither a client nor an id.
 fn is_site(value: &[u8]) -> bool {
     let (name, port) = record::split(value, b':').unwrap_or((value, b""));
     let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || *byte == b'_';
-    (name.iter().any(is_letter) || matches!(port, b"80" | b"443" | b"8080" | b"8443"))
+    let is_whole = name.contains(&b'.') || !port.is_empty() || matches!(name, b"localhost" | b"_");
+    is_whole
+        && (name.iter().any(is_letter) || matches!(port, b"80" | b"443" | b"8080" | b"8443"))
         && name
             .iter()
             .all(|byte| is_letter(byte) || matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'*'))

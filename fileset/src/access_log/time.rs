@@ -40,16 +40,21 @@ pub(super) fn in_form(text: &[u8], form: &str) -> Option<i64> {
 
 /// The number of digits tells seconds from milliseconds, microseconds and nanoseconds.
 fn from_epoch(text: &[u8]) -> Option<i64> {
+    let mut count = count(text)?;
+    while count >= 100_000_000_000 {
+        count /= 1000;
+    }
+    Some(count)
+}
+
+/// A number, without its fraction.
+pub(super) fn count(text: &[u8]) -> Option<i64> {
     if !text.iter().all(|&byte| byte.is_ascii_digit() || byte == b'.') {
         return None;
     }
     let mut parts = text.split(|&byte| byte == b'.');
     let (whole, _fraction, None) = (parts.next()?, parts.next(), parts.next()) else { return None };
-    let mut count: i64 = str::from_utf8(whole).ok()?.parse().ok()?;
-    while count >= 100_000_000_000 {
-        count /= 1000;
-    }
-    Some(count)
+    str::from_utf8(whole).ok()?.parse().ok()
 }
 
 #[cfg(test)]

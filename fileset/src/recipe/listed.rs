@@ -125,6 +125,7 @@ pub(crate) fn drop_larger(
     let ((files, _), (_, requests)) = (sum(&|row| row.count as f64), sum(&|row| row.weight));
     let (_, bytes) = sum(&|row| row.weight * row.size as f64);
     if files > 0.0 {
+        understood.left_out.add(requests / 100.0, bytes / 100.0);
         understood.notes.push(format!(
             "files over {largest} are left out: {files}, with {requests:.1}% of the requests and {bytes:.1}% of the bytes sent"
         ));

@@ -69,7 +69,7 @@ pub(crate) const FORMATS: [Format; 31] = [
     format(
         "HAProxy",
         "HAProxy",
-        r#"Mar  5 10:00:SS lb haproxy[68]: 192.0.2.1:55008 [05/Mar/2024:10:00:SS.584] fe~ be/s1 0/0/0/7/+7 STATUS +SIZE - - ---- 5/4/0/1/0 0/0 {a b|c} {} "GET PATH HTTP/1.1" 0/0/0/0/0 x/TLSv1.3/TLS_AES_256_GCM_SHA384"#,
+        r#"Mar  5 10:00:SS lb haproxy[68]: 192.0.2.1:55008 [05/Mar/2024:10:00:SS.584] fe~ be/s1 0/0/0/7/7 STATUS SIZE - - ---- 5/4/0/1/0 0/0 {a b|c} {} "GET PATH HTTP/1.1" 0/0/0/0/0 x/TLSv1.3/TLS_AES_256_GCM_SHA384"#,
     ),
     format(
         "ELB",

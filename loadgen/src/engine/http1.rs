@@ -173,7 +173,9 @@ impl<W: Wire> Engine<'_, W, Http1> {
         };
         let (received, now) = (received?, self.wire.now());
         let Received::Bytes { count, is_drained } = received else {
-            parser.close();
+            if matches!(received, Received::End) {
+                parser.close();
+            }
             if !self.judge_if_whole(slot, now) {
                 self.lose_connection(
                     slot,

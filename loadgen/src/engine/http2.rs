@@ -83,7 +83,7 @@ impl<'a, W: Wire> Exchange for Engine<'a, W, Http2<'a>> {
             }
             let (count, is_drained) = match self.wire.receive(index, &mut self.buffer) {
                 Ok(Received::Bytes { count, is_drained }) => (count, is_drained),
-                Ok(Received::End) => return self.lose(index, None),
+                Ok(Received::End | Received::Cut) => return self.lose(index, None),
                 Err(error) if error.kind() != ErrorKind::WouldBlock => {
                     return self.lose(index, Some(error.into()));
                 }

@@ -140,7 +140,7 @@ impl Playlist {
     /// A log's mean rate, at which a replay takes as long as the log did.
     pub fn own_rate(&self) -> Option<Rate> {
         let (List::Log(visits) | List::Paths { visits, .. }) = &*self.0 else { return None };
-        Some(Rate(visits.files.len() as f64 / (visits.seconds.last()?.0 + 1) as f64))
+        visits.rate().map(Rate)
     }
 
     /// The number of different requests, unless they are a file set's.

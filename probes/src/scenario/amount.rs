@@ -72,7 +72,12 @@ impl FromStr for FileCount {
         match text.parse::<u32>() {
             Ok(0) => Err(Error::input("that is no file at all; give 1 or more")),
             Ok(files) => Ok(Self::Files(files.into())),
-            Err(_) => text.parse().map(Self::Filling),
+            Err(_) if text.ends_with(['B', 'b']) || text.ends_with("*cache") => {
+                text.parse().map(Self::Filling)
+            }
+            Err(_) => Err(Error::input(format!(
+                "is {text:?} a number of files, or their total size? Write it like 10000, or like 10KiB"
+            ))),
         }
     }
 }

@@ -23,6 +23,7 @@ pub use outcome::Outcome;
 pub(crate) use pattern::Advice;
 pub use run::Stage;
 
+use parse::IdleSteps;
 use pattern::{Case, Habitat};
 
 /// The text of each file in `scenarios/`, as `build.rs` lists them.
@@ -43,7 +44,7 @@ impl Scenario {
     /// The built-in scenarios, in the order of their names.
     pub fn catalogue() -> &'static [Self] {
         static CATALOGUE: LazyLock<Vec<Scenario>> = LazyLock::new(|| {
-            let parse = |text: &&str| Scenario::parse(Path::new("a built-in scenario"), text);
+            let parse = |text: &&str| Scenario::parse_users(Path::new("a built-in scenario"), text);
             BUILT_IN.iter().map(parse).collect::<Result<_>>().expect("a test reads them all")
         });
         &CATALOGUE
@@ -63,12 +64,17 @@ impl Scenario {
             let complaint = trial::unknown_word("scenario", &text, &codes);
             return Err(Error::input(format!("{complaint}; or give a scenario's file")));
         }
-        Self::parse(name, &trial::read_text(name, limits::MOST_TEXT_BYTES)?)
+        Self::parse_users(name, &trial::read_text(name, limits::MOST_TEXT_BYTES)?)
     }
 
     /// `origin` is what errors call the text.
     pub fn parse(origin: &Path, text: &str) -> Result<Self> {
-        parse::parse(origin, text)
+        parse::parse(origin, text, IdleSteps::Allowed)
+    }
+
+    /// The same, but it refuses a step that can have no effect.
+    fn parse_users(origin: &Path, text: &str) -> Result<Self> {
+        parse::parse(origin, text, IdleSteps::Refused)
     }
 
     /// The scenario's name, which is also the code of its findings.

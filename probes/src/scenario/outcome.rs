@@ -76,7 +76,7 @@ impl Rule {
     /// A count of zero is taken as one, so that every cost is finite.
     pub(super) fn cost(&self, Counts { test, control }: Counts) -> f64 {
         let ratio = test.max(1.0) / control.max(1.0);
-        if self.counter.more_is_worse() { ratio } else { 1.0 / ratio }
+        if self.more_is_worse { ratio } else { 1.0 / ratio }
     }
 }
 
@@ -125,7 +125,7 @@ impl Scenario {
     fn assess(&self, case: &Case, verdict: &Verdict, measurement: &mut Measurement) {
         let (fault, counter) = (self.fault(case), case.rule.counter);
         measurement.assess(&fault, case.rule.cost(verdict.counts));
-        let better = if counter.more_is_worse() { Better::Lower } else { Better::Higher };
+        let better = if case.rule.more_is_worse { Better::Lower } else { Better::Higher };
         let Counts { test, control } = verdict.counts;
         for (name, count) in [("test_count", test), ("control_count", control)] {
             let metric = Metric::explaining(count, &counter.to_string(), better);

@@ -242,6 +242,7 @@ pub(super) enum Counter {
 }
 
 impl Counter {
+    /// Unless a rule says otherwise.
     pub(super) fn more_is_worse(self) -> bool {
         !matches!(self, Self::RequestKib | Self::PagesCached)
     }
@@ -269,6 +270,7 @@ impl Counter {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Rule {
     pub(super) counter: Counter,
+    pub(super) more_is_worse: bool,
     pub(super) found_from: f64,
     pub(super) clear_up_to: f64,
     /// A control that counts worse than this suffers too, and so shows nothing. It is in bytes, or

@@ -11,7 +11,8 @@ use crate::output::Format;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits 1 if the result is invalid, nothing succeeded, or a requirement was missed.
+    after_help = "Exits 1 if the result is invalid, nothing succeeded, a body was wrong, or a requirement was missed;
+and 4 if some replies were malformed or cut short, or a bound on latency is not proven.
 
 Examples:
   coldserve load http://127.0.0.1:8080/index.html -R 20k -d 30s --require 'p99<10ms'

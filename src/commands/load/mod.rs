@@ -46,20 +46,33 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let watcher = (results.live || std::io::stderr().is_terminal()).then_some(&show as _);
     let mut report = generator.run_watched(&*crate::stop_flag()?, watcher)?;
     let (measurement, intervals) = (measurement(&report), report.interval_log.take());
-    let missed: Vec<_> = arguments
-        .settings
-        .requirements()
-        .iter()
-        .filter_map(|bound| bound.check(&measurement))
-        .collect();
-    let is_fine = report.valid && report.requests[Outcome::Ok] > 0 && missed.is_empty();
+    let requirements = arguments.settings.requirements();
+    let missed = Vec::from_iter(requirements.iter().filter_map(|bound| bound.check(&measurement)));
+    let exit = exit(&mut report, requirements, missed.is_empty());
     report.warnings.extend(missed);
     results.format.print(&report, || text::report(&report, results.latency))?;
     hdr_log.zip(intervals).map(|(mut file, log)| file.write_all(log.as_bytes())).transpose()?;
     if report.interrupted {
         return Err(Error::interrupted());
     }
-    Ok(Exit::fine_if(is_fine))
+    Ok(exit)
+}
+
+/// It adds a warning for each requirement that `are_met` cannot vouch for.
+fn exit(report: &mut Report, requirements: &[Requirement], are_met: bool) -> Exit {
+    let doubts = Vec::from_iter(
+        requirements.iter().filter(|_| are_met).filter_map(|bound| bound.doubt(report)),
+    );
+    let had = |outcome| report.requests[outcome] > 0;
+    let exit = match report.valid && had(Outcome::Ok) && !had(Outcome::Corrupt) && are_met {
+        // Overload explains other failures, but not these.
+        true if had(Outcome::Malformed) || had(Outcome::Truncated) || !doubts.is_empty() => {
+            Exit::CannotTell
+        }
+        is_fine => Exit::fine_if(is_fine),
+    };
+    report.warnings.extend(doubts);
+    exit
 }
 
 fn measurement(report: &Report) -> Measurement {
@@ -88,9 +101,12 @@ fn search(
         Ok(measurement)
     })?;
     let highest = found.highest.as_ref().map(|(rate, _)| rate.0);
-    let document = json!({ "highest_rate_rps": highest, "is_lower_bound": found.is_lower_bound, "tries": tries });
     let at_highest =
-        tries.iter().rfind(|report| highest.is_some() && report.offered_rps == highest);
-    format.print(&document, || text::search(&found, &target, at_highest.or(tries.last())))?;
-    Ok(Exit::fine_if(highest.is_some()))
+        tries.iter().rposition(|report| highest.is_some() && report.offered_rps == highest);
+    let exit =
+        at_highest.map_or(Exit::Finding, |place| exit(&mut tries[place], requirements, true));
+    let document = json!({ "highest_rate_rps": highest, "is_lower_bound": found.is_lower_bound, "tries": tries });
+    let shown = at_highest.map(|place| &tries[place]).or(tries.last());
+    format.print(&document, || text::search(&found, &target, shown))?;
+    Ok(exit)
 }

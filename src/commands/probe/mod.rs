@@ -13,12 +13,12 @@ use trial::{Error, Result, State};
 
 use super::guest_options::GuestOptions;
 use super::run::Running;
-use super::{Exit, one_of};
+use super::{Exit, Strict, one_of};
 use crate::output::Format;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits 1 on a finding, or if nothing could be assessed. The trials go to the store like any others.
+    after_help = "Exits 1 on a finding, and otherwise 4 if any fault could not be assessed. The trials go to the store like any others.
 
 Examples:
   coldserve probe ops
@@ -50,6 +50,8 @@ pub(crate) struct Arguments {
     repeats: u32,
     #[command(flatten)]
     running: Running,
+    #[command(flatten)]
+    strict: Strict,
     #[command(flatten)]
     format: Format,
 }
@@ -140,10 +142,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     if trials.failed == trials.total() {
         return Err(Error::environment("no trial of the probe succeeded"));
     }
-    let is_assessed = |score: &Score| score.assessment.state != State::NotAssessed;
-    let mut labels = probed.scorecard.scores.chunk_by(|a, b| a.label == b.label);
-    let has_assessed = labels.all(|scores| scores.iter().any(is_assessed));
-    Ok(Exit::fine_if(probed.findings.is_empty() && has_assessed && trials.valid == trials.total()))
+    Ok(arguments.strict.exit(match probed.findings.is_empty() && trials.failed == 0 {
+        true if !probed.not_assessed.is_empty() => Exit::CannotTell,
+        has_no_finding => Exit::fine_if(has_no_finding && trials.invalid == 0),
+    }))
 }
 
 fn findings(results: &Results) -> impl Iterator<Item = Finding> {

@@ -116,7 +116,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let experiment =
         arguments.experiment.as_deref().map_or_else(Experiment::built_in, Experiment::read)?;
     if arguments.dry_run {
-        let plan = Plan::new(&experiment)?;
+        let plan = Plan::new(&experiment, &arguments.running.places.work_dir)?;
         arguments.format.print(&plan, || text::plan(&plan))?;
         return Ok(Exit::Fine);
     }

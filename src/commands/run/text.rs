@@ -34,7 +34,7 @@ pub(super) fn plan(plan: &Plan) -> String {
     );
     if plan.servers.is_empty() {
         text.extend(plan.targets.iter().map(|target| format!("\n{}", target.description)));
-        return text;
+        return format!("{text}\n{}", warnings(&plan.warnings));
     }
     let offered = rates.as_ref().map_or("found by measuring".into(), |rates| rates.join(", "));
     text += &format!("rates       {offered}\n");

@@ -225,9 +225,9 @@ impl Home {
         self.launch.rejection(complaint, temporary_home)
     }
 
+    /// The program may be a user's wrapper, so this too runs in the sandbox, before the server does.
     pub(super) fn version(&self, server: &Outside, stop: &AtomicBool) -> Option<String> {
-        let mut command = Command::new(self.program(server).ok()?);
-        command.args(self.launch.version.as_ref()?);
+        let command = self.run_with(server, self.launch.version.as_ref()?).ok()?;
         let [output, errors] = tool::run_for_both(command, stop).ok()?;
         Some((output + &errors).lines().next()?.to_owned())
     }

@@ -91,7 +91,7 @@ requests! {
     CheckServer { server: Server, place: Place, provisions: Provisions } -> () = check_server;
     /// For an agent in a network of its own: runs the server in an empty sandbox, and asks it for the
     /// URLs, of which `sample` are the first to try. `load` has the headers and the protocol.
-    TryServer { server: Server, provisions: Provisions, load: Box<Load>, urls: Vec<Url>, sample: Vec<usize>, port: Option<u16> } -> Observed = try_server;
+    TryServer { server: Server, provisions: Provisions, load: Box<Load>, urls: Vec<Url>, sample: Vec<usize>, port: Option<u16>, has_logs_urls: bool, changes_files: bool } -> Observed = try_server;
     /// Asks how many connections the kernel has ever sealed TLS records for, if it counts them.
     CountKernelTls {} -> Option<u64> = count_kernel_tls;
     PrepareFill { server: ServerId } -> () = prepare_fill;

@@ -13,7 +13,7 @@ use super::confined::Confined;
 use super::home::Home;
 use super::supervised::{self, Line};
 use crate::process::{Scratch, Tail};
-use crate::spec::server::{Outside, Server};
+use crate::spec::server::Server;
 use crate::spec::{Isolation, Place};
 use crate::sys::{self, Group};
 use crate::wait::{check_stop, poll_until};
@@ -22,17 +22,22 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
 enum Contact {
     Own(Line),
-    Outside(Outside),
+    Outside,
 }
 
 pub(super) struct ServerProcess {
     pub(super) confined: Confined,
     contact: Contact,
     home: Home,
+    version: Option<String>,
 }
 
 impl ServerProcess {
     pub(super) fn spawn(server: Server, home: Home, place: &Place, group: Group) -> Result<Self> {
+        let version = match &server {
+            Server::Own(_) => None,
+            Server::Outside(outside) => home.version(outside, &AtomicBool::new(false)),
+        };
         let (command, finish): (_, fn(&mut _)) = match &server {
             Server::Own(variant) => (supervised::command(variant, place, &home)?, |_| {}),
             Server::Outside(outside) => (home.command(outside)?, sys::end_in_order_with_parent),
@@ -41,11 +46,9 @@ impl ServerProcess {
         confined.writes = home.scratch.is_some();
         let contact = match server {
             Server::Own(_) => Contact::Own(Line::new(input, output)?),
-            Server::Outside(outside) => {
-                Tail::follow(output, 0).map(|_| Contact::Outside(outside))?
-            }
+            Server::Outside(_) => Tail::follow(output, 0).map(|_| Contact::Outside)?,
         };
-        Ok(Self { confined, contact, home })
+        Ok(Self { confined, contact, home, version })
     }
 
     pub(super) fn scratch(&self) -> Option<&Path> {
@@ -59,7 +62,7 @@ impl ServerProcess {
     ) -> Result<(SocketAddr, Option<String>)> {
         let started = match &mut self.contact {
             Contact::Own(line) => line.ask(ANSWER_TIMEOUT).map(|state| (state.address, None)),
-            Contact::Outside(outside) => {
+            Contact::Outside => {
                 let (home, first) = (&self.home, self.confined.process.id());
                 let is_up = || match &home.sandbox {
                     Some(sandbox)
@@ -80,7 +83,7 @@ impl ServerProcess {
                 let in_sandbox = home.sandbox.as_ref().and_then(|_| sys::sandbox::server_in(first));
                 self.confined.leader = in_sandbox.unwrap_or(first);
                 let listens = settled.unwrap_or(Err(RecvTimeoutError::Timeout));
-                listens.map(|_| (home.address, home.version(outside, stop)))
+                listens.map(|_| (home.address, self.version.clone()))
             }
         };
         check_stop(stop)?;
@@ -98,7 +101,7 @@ impl ServerProcess {
     pub(super) fn stats(&mut self) -> Result<Option<Stats>> {
         let stats = match &mut self.contact {
             Contact::Own(line) => line.ask(ANSWER_TIMEOUT).map(|state| Some(state.stats)),
-            Contact::Outside(_) => self
+            Contact::Outside => self
                 .confined
                 .process
                 .wait(Duration::ZERO)

@@ -119,6 +119,9 @@ impl CommandBench {
             )));
         }
         measurement.metrics.extend(figures);
+        if trial::emulation::is_emulated(&measurement.environment) {
+            trial::emulation::doubt_times(measurement);
+        }
         Ok(())
     }
 }

@@ -15,5 +15,5 @@ pub use bisect::{Blame, Question, Suspects, Symptom, bisect};
 pub use explore::{Difference, Exploration, Explored, SideCount, explore};
 pub use plan::{Plan, PlannedTarget};
 pub use run::{Progress, RunOptions, run};
-pub use track::{Tracked, Verdict, track, track_and_explore};
+pub use track::{Tracked, Tracking, Unaccepted, Verdict, track};
 pub use vet::{Proposal, Tried, Tuning, Vetted, vet};

@@ -1,5 +1,6 @@
 //! What an experiment would do, worked out without doing any of it.
 
+use std::path::Path;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -8,6 +9,7 @@ use trial::{Result, Understood, Warning, codes};
 
 use crate::bench::{self, Bench, Probe, Workload};
 use crate::experiment::Experiment;
+use crate::sys;
 use crate::target::{self, Outline};
 
 #[derive(Clone, Debug, Serialize)]
@@ -48,7 +50,7 @@ pub struct PlannedTarget {
 }
 
 impl Plan {
-    pub fn new(experiment: &Experiment) -> Result<Self> {
+    pub fn new(experiment: &Experiment, work_dir: &Path) -> Result<Self> {
         let Experiment { settings, workload, .. } = experiment;
         let benches = experiment.planned_benches();
         let mut outlines = Vec::new();
@@ -79,6 +81,19 @@ impl Plan {
         };
         let duration_s =
             round.as_secs_f64() * f64::from(settings.repeats.max) + ladder.as_secs_f64();
+        let footprint = workload.catalog.footprint_bytes();
+        let disk_bytes = footprint
+            * (1 + outlines.iter().map(|outline| outline.extra_disk_copies).max().unwrap_or(0));
+        let is_made = work_dir.join(target::file_set_folder(&workload.catalog)).exists();
+        let is_here = outlines.iter().any(|outline| outline.is_here);
+        let no_room =
+            fileset::require_space(work_dir, disk_bytes).err().filter(|_| is_here && !is_made);
+        let no_room = no_room.map(|error| {
+            let words = error.to_string();
+            let (message, remedy) =
+                words.rsplit_once("; ").unwrap_or((&words, "choose another --work-dir"));
+            Warning::new(codes::DOES_NOT_FIT, message, remedy)
+        });
         Ok(Self {
             name: experiment.name.clone(),
             servers: workload.servers.iter().map(|server| workload.server_name(server)).collect(),
@@ -94,12 +109,13 @@ impl Plan {
             duration_s,
             may_stop_early: settings.repeats.min < settings.repeats.max,
             files: workload.catalog.sizes().len(),
-            disk_bytes: workload.catalog.footprint_bytes()
-                * (1 + outlines.iter().map(|outline| outline.extra_disk_copies).max().unwrap_or(0)),
+            disk_bytes,
             warnings: warnings
                 .filter_map(|(_, target)| no_pressure(target, rates.as_deref()))
                 .chain(lowest.and_then(|&rate| workload.doubt_about_replay(rate)))
                 .chain(outlines.iter().flat_map(|outline| workload.doubts_about_sizes(outline)))
+                .chain(too_little_memory(&outlines, sys::memory_bytes()?))
+                .chain(no_room)
                 .collect(),
             understood: workload.understood.clone(),
             rates,
@@ -152,4 +168,21 @@ fn no_pressure(target: &PlannedTarget, rates: Option<&[Rate]>) -> Option<Warning
     );
     let remedy = "lower the memory, enlarge the file set or the warm-up, or set `pressure = false`";
     Some(Warning::new(codes::NO_MEMORY_PRESSURE, message, remedy))
+}
+
+fn too_little_memory(outlines: &[Outline], memory: u64) -> Option<Warning> {
+    let largest = outlines.iter().max_by_key(|outline| outline.host_memory_bytes)?;
+    (largest.host_memory_bytes > memory).then(|| {
+        let message = format!(
+            "{} needs {} of memory, and this machine has {}",
+            largest.description,
+            rounded_size(largest.host_memory_bytes),
+            rounded_size(memory)
+        );
+        Warning::new(
+            codes::DOES_NOT_FIT,
+            message,
+            "lower its `memory` or `cache`, and the file set with it",
+        )
+    })
 }

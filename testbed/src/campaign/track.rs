@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
-use analysis::{Comparison, Results, RunId, Spread};
-use serde::Serialize;
+use analysis::{Comparison, Conclusion, Results, RunId, Spread};
+use serde::{Deserialize, Serialize};
 use trial::units::Share;
 use trial::{Error, Result};
 
@@ -26,20 +27,58 @@ pub struct Tracked {
     pub verdicts: Vec<Verdict>,
     /// Each new kernel against its predecessor, if that was asked for.
     pub explored: Vec<Explored>,
+    /// The kernels that did not pass, in this call or an earlier one, and have not been accepted.
+    pub unaccepted: Vec<Unaccepted>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unaccepted {
+    pub label: String,
+    /// `regression` or `cannot-tell`.
+    pub conclusion: Conclusion,
+    /// The run that measured it, whose plan keeps this.
+    pub run: RunId,
+}
+
+/// What `track` is asked.
+#[derive(Clone, Debug)]
+pub struct Tracking {
+    /// Without it, the first kernel of each `[[target]]` table that works.
+    pub baseline: Option<String>,
+    pub threshold: Share,
+    /// For how long each new kernel is explored against its predecessor.
+    pub explore: Option<Duration>,
+    /// Labels whose verdicts are no longer to count.
+    pub accept: Vec<String>,
 }
 
 impl Tracked {
-    /// Whether every new kernel could be judged, and none is worse.
-    pub fn passes(&self) -> bool {
-        let is_judged = |Verdict { comparison, .. }: &Verdict| {
-            comparison.is_judged() && !comparison.withholds_a_loss()
+    pub fn conclusion(&self) -> Conclusion {
+        let any = |conclusion| self.unaccepted.iter().any(|one| one.conclusion == conclusion);
+        [Conclusion::Regression, Conclusion::CannotTell]
+            .into_iter()
+            .find(|&conclusion| any(conclusion))
+            .unwrap_or(Conclusion::NoChange)
+    }
+
+    /// `None` if this new kernel passes.
+    fn verdict_on(&self, label: &String) -> Option<Conclusion> {
+        let verdicts = || self.verdicts.iter().filter(|verdict| verdict.label == *label);
+        let explored = || self.explored.iter().filter(|one| one.sides.last() == Some(label));
+        // A regression that only the second run saw is not confirmed, and no pass either.
+        let is_open = |verdict: &Verdict| {
+            matches!(verdict.comparison.conclusion, Conclusion::CannotTell | Conclusion::Regression)
         };
-        self.unmeasured.is_empty()
-            && self.explored.iter().all(Explored::spares_the_last)
-            && self
-                .verdicts
-                .iter()
-                .all(|verdict| verdict.regressions.is_empty() && is_judged(verdict))
+        if verdicts().any(|verdict| !verdict.regressions.is_empty())
+            || explored().any(Explored::blames_the_last)
+        {
+            Some(Conclusion::Regression)
+        } else {
+            (self.unmeasured.contains(label)
+                || verdicts().any(is_open)
+                || explored().any(|one| !one.doubts.is_empty()))
+            .then_some(Conclusion::CannotTell)
+        }
     }
 }
 
@@ -98,40 +137,54 @@ fn known_runs(runner: &Runner) -> Result<Vec<Option<RunId>>> {
     Ok(known.into_iter().map(|run| run.filter(|_| any_works)).collect())
 }
 
-/// Each `[[target]]` table is a series. Its baseline is the label named, or else its first that works.
+/// Each `[[target]]` table is a series.
 pub fn track(
     experiment: &Experiment,
+    tracking: &Tracking,
     options: &RunOptions,
-    baseline: Option<&str>,
-    threshold: Share,
     progress: &dyn Fn(Progress),
     stop: &AtomicBool,
 ) -> Result<Tracked> {
+    let exploration = tracking.explore.map(|time| Exploration { time, ..Exploration::default() });
+    exploration.iter().try_for_each(Exploration::check)?;
     on_this_machine(experiment, options, progress, stop, |context| {
-        track_in(context, baseline, threshold, None)
+        let clock = real_clock();
+        track_in(
+            context,
+            tracking,
+            exploration.as_ref().map(|exploration| (exploration, &clock as Clock)),
+        )
     })
 }
 
-/// As [`track`], and it also explores each new kernel against its predecessor.
-pub fn track_and_explore(
-    experiment: &Experiment,
-    options: &RunOptions,
-    baseline: Option<&str>,
-    threshold: Share,
-    exploration: &Exploration,
-    progress: &dyn Fn(Progress),
-    stop: &AtomicBool,
-) -> Result<Tracked> {
-    exploration.check()?;
-    on_this_machine(experiment, options, progress, stop, |context| {
-        track_in(context, baseline, threshold, Some((exploration, &real_clock())))
-    })
+/// What earlier calls left standing of the `known` runs, after taking the `accepted` labels out of it.
+fn standing(
+    runner: &Runner,
+    known: &[Option<RunId>],
+    accepted: &[String],
+) -> Result<Vec<Unaccepted>> {
+    let mut all = Vec::new();
+    for (run, settled) in
+        runner.earlier_runs()?.into_iter().rev().filter(|(run, _)| known.contains(&Some(run.id)))
+    {
+        let kept = settled.checkpoint.and_then(|state| serde_json::from_value(state).ok());
+        let mut kept: Vec<Unaccepted> = kept.unwrap_or_default();
+        if kept.iter().any(|one| accepted.contains(&one.label)) {
+            kept.retain(|one| !accepted.contains(&one.label));
+            runner.checkpoint(run.id, &kept)?;
+        }
+        all.extend(kept);
+    }
+    let is_current = |one: &Unaccepted| {
+        let mut subjects = runner.subjects.iter().zip(known);
+        subjects.any(|(subject, &run)| subject.label.name == one.label && run == Some(one.run))
+    };
+    Ok(all.into_iter().filter(is_current).collect())
 }
 
 pub(super) fn track_in(
     context: Context,
-    baseline: Option<&str>,
-    threshold: Share,
+    Tracking { baseline, threshold, accept, .. }: &Tracking,
     exploring: Option<(&Exploration, Clock)>,
 ) -> Result<Tracked> {
     let mut runner = Runner::new(context)?.for_many_kernels();
@@ -140,20 +193,21 @@ pub(super) fn track_in(
     }
     let all = runner.add(&context.experiment.settings.targets)?;
     let name = |subject: usize| runner.subjects[subject].label.name.clone();
-    let baseline = baseline.map(|label| {
-        all.clone().find(|&subject| name(subject) == label).ok_or_else(|| {
+    let find = |label: &String| {
+        all.clone().find(|&subject| name(subject) == *label).ok_or_else(|| {
             let labels: Vec<_> = all.clone().map(name).collect();
             Error::input(format!(
-                "the baseline {label:?} is not among the experiment's kernels: {}",
+                "{label:?} is not among the experiment's kernels: {}",
                 labels.join(", ")
             ))
         })
-    });
-    let baseline = baseline.transpose()?;
-    let known = known_runs(&runner)?;
+    };
+    let (baseline, known) = (baseline.as_ref().map(find).transpose()?, known_runs(&runner)?);
+    accept.iter().try_for_each(|label| find(label).map(drop))?;
+    let unaccepted = standing(&runner, &known, accept)?;
     let new: Vec<usize> = all.clone().filter(|&subject| known[subject].is_none()).collect();
     if new.is_empty() {
-        return Ok(Tracked::default());
+        return Ok(Tracked { unaccepted, ..Tracked::default() });
     }
 
     let first = runner.begin("", &new, Resume::Unfinished)?;
@@ -161,7 +215,7 @@ pub(super) fn track_in(
     let results =
         all.clone().map(|subject| runner.results(known[subject].unwrap_or(first.run), subject));
     let results = results.collect::<Result<Vec<Results>>>()?;
-    let compare = |a: &Results, b: &Results| Comparison::new(runner.store()?, a, b, threshold);
+    let compare = |a: &Results, b: &Results| Comparison::new(runner.store()?, a, b, *threshold);
     let (mut looks, mut successions) = (Vec::new(), Vec::new());
     for &subject in &new {
         let table = runner.subjects[subject].table;
@@ -234,6 +288,16 @@ pub(super) fn track_in(
             tracked.explored.push(explored);
         }
     }
+    let own = tracked.new.iter().filter(|label| !accept.contains(label)).filter_map(|label| {
+        Some(Unaccepted {
+            label: label.clone(),
+            conclusion: tracked.verdict_on(label)?,
+            run: first.run,
+        })
+    });
+    let own = Vec::from_iter(own);
+    runner.checkpoint(first.run, &own)?;
+    tracked.unaccepted = [unaccepted, own].concat();
     // Only now, so that a kernel stays new until its verdict has been given.
     tracked.runs.iter().rev().try_for_each(|&run| runner.store()?.finish_run(run))?;
     Ok(tracked)

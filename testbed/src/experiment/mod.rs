@@ -321,6 +321,7 @@ impl Settings {
         let mut workload =
             Workload::new(servers, catalog, load, logs.as_ref(), self.trace, self.seed)
                 .map_err(|error| source.locate(&["load"], &error))?;
+        workload.understood.left_out = understood.left_out;
         workload.understood.formats.splice(..0, understood.formats);
         let skipped = recipe.lines().into_iter().flat_map(Lines::notes);
         workload.understood.notes.splice(..0, understood.notes.into_iter().chain(skipped));

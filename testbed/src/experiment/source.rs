@@ -89,7 +89,12 @@ impl Source {
     fn error_at(&self, offset: usize, message: &str) -> Error {
         match self.is_generated {
             true => Error::input(message),
-            false => trial::point_at(&self.path, &self.text, offset, message),
+            false => trial::point_at(
+                &self.path,
+                &trial::redact::lines_to_quote(&self.text),
+                offset,
+                message,
+            ),
         }
     }
 }

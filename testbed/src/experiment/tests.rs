@@ -29,10 +29,11 @@ fn a_file_means_the_same_however_it_was_saved() {
     let utf16: Vec<u8> =
         format!("\u{feff}{SOUND}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let windows_1252: Vec<u8> = SOUND.chars().map(|c| c as u8).collect();
+    assert!(read(windows_1252).err().unwrap().to_string().contains("not text in UTF-8"));
     let respelled =
         ["128M", "128 MiB", "128mib"].map(|size| SOUND.replace("128MiB", size).into_bytes());
     let windows = format!("\u{feff}{}", SOUND.replace('\n', "\r\n")).into_bytes();
-    for variant in [utf16, windows_1252, windows].into_iter().chain(respelled) {
+    for variant in [utf16, windows].into_iter().chain(respelled) {
         assert_eq!(read(variant).unwrap().identity(), read(SOUND).unwrap().identity());
     }
     assert_ne!(

@@ -36,6 +36,8 @@ pub(super) fn outline(settings: &TargetSettings) -> Result<Outline> {
         expects_pressure: settings.pressure.unwrap_or(settings.memory.is_some()),
         hooks: settings.hooks(),
         extra_disk_copies: 0,
+        is_here: true,
+        host_memory_bytes: settings.memory.map_or(0, |memory| memory.0),
         typical_start: Duration::from_millis(200),
         typical_peak_rps: 30_000.0,
         typical_bytes_per_s: 2e9,

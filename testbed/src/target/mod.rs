@@ -21,7 +21,7 @@ use trial::{ErrorKind, Facts, Measurement, Result, Warning, codes, redact};
 pub use freebsd_agent::build_freebsd_agent;
 pub(crate) use local::{start_private_network, try_limits};
 pub(crate) use probe_options::USUAL_CACHE;
-pub(crate) use provider::{Brief, Provider, ThisMachine, outlines};
+pub(crate) use provider::{Brief, Provider, ThisMachine, file_set_folder, outlines};
 pub(crate) use settings::{AgentChoice, Hooks, TargetSettings};
 
 use crate::agent::requests::{Evict, InterruptHook, RunHook, StartHook};
@@ -43,6 +43,10 @@ pub(crate) struct Outline {
     pub(crate) hooks: Hooks,
     /// How many more copies of the file set this target keeps on disk, such as its disk image.
     pub(crate) extra_disk_copies: u64,
+    /// Whether its files are on this machine.
+    pub(crate) is_here: bool,
+    /// The memory of this machine's that it must have.
+    pub(crate) host_memory_bytes: u64,
     /// These three serve only to estimate how long a run, or a reply, takes.
     pub(crate) typical_start: Duration,
     pub(crate) typical_peak_rps: f64,

@@ -29,10 +29,13 @@ pub(crate) struct Brief<'a> {
 impl Brief<'_> {
     /// The file set's folder, under a work folder.
     pub(crate) fn file_set_folder(&self) -> String {
-        let recipe = self.catalog.recipe();
-        let kind = recipe.preset().map_or("own".into(), |preset| preset.to_string());
-        format!("filesets/{kind}-{}", Digest::of(recipe))
+        file_set_folder(self.catalog)
     }
+}
+
+pub(crate) fn file_set_folder(catalog: &Catalog) -> String {
+    let kind = catalog.recipe().preset().map_or("own".into(), |preset| preset.to_string());
+    format!("filesets/{kind}-{}", Digest::of(catalog.recipe()))
 }
 
 /// Where a campaign gets its targets.

@@ -67,7 +67,7 @@ fn run_keeps_its_keys() {
 fn bisect_keeps_its_keys() {
     let (sandbox, mut listing) = (rig::sandbox_with_stand_ins(), Listing::new());
     // The first has a culprit, and the second has a kernel to skip.
-    for kernels in ["vmlinuz-1 vmlinuz-3", "vmlinuz-1 vmlinuz-2 vmlinuz-3"] {
+    for (kernels, code) in [("vmlinuz-1 vmlinuz-3", 0), ("vmlinuz-1 vmlinuz-2 vmlinuz-3", 4)] {
         let bisect = format!("bisect two-kernels.toml --metric score --kernels {kernels} --json");
         // The run stores both labels; a bisection stops at its first kernel that does not boot.
         sandbox.run("run two-kernels.toml", &[1]);
@@ -76,7 +76,7 @@ fn bisect_keeps_its_keys() {
             let score = if label.starts_with('1') { 2.0 } else { 1.0 };
             measurement.record("score", Metric::headline(score, "", Better::Higher));
         });
-        let blame = sandbox.run(&format!("{bisect} --store valid.db"), &[0]).json();
+        let blame = sandbox.run(&format!("{bisect} --store valid.db"), &[code]).json();
         add_keys("bisect", &blame, &mut listing);
     }
     assert_kept("json-bisect", &listing);

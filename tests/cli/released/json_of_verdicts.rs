@@ -30,7 +30,8 @@ fn commands_on_a_store_keep_their_keys() {
         ("export", "real"),
         ("forget 1", "real"),
     ] {
-        let printed = sandbox.run(&format!("{command} --store {store}.db --json"), &[0, 1]);
+        let printed = sandbox
+            .run(&format!("{command} --store {store}.db --json"), crate::support::ANY_VERDICT);
         add_keys(command.split(' ').next().unwrap(), &printed.json(), &mut listing);
     }
     assert_kept("json-verdicts", &listing);

@@ -131,6 +131,7 @@ impl Sandbox {
 
 /// A test machine may be too busy for the generator to keep time, which rightly gives exit code 1.
 pub(crate) const ON_TIME_OR_NOT: &[i32] = &[0, 1];
+pub(crate) const ANY_VERDICT: &[i32] = &[0, 1, 4];
 
 pub(crate) struct Printed {
     pub(crate) out: String,

@@ -6,16 +6,19 @@ use regex_lite::Captures;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{MARK, by_key, has_secret_name, header, regex, text, value};
+use super::{MARK, by_key, has_secret_name, header, log_line, regex, text, value};
 use crate::Measurement;
 
 /// The texts that hold what programs printed. The others are coldserve's own.
 const OUTPUTS: [&str; 4] = ["output", "before_trial", "during_trial", "console"];
+const SECRET_KEYS: &str = "(?:headers|body|run|command|append|before_trial|during_trial|switch)";
 /// A shorter word would turn up in unrelated text.
 const SHORTEST_SECRET: usize = 6;
 
 /// A string of an experiment file.
 struct Setting {
+    /// Whether most of its words are no secrets.
+    is_prose: bool,
     span: Range<usize>,
     own: String,
     redacted: String,
@@ -37,6 +40,7 @@ fn settings_in(experiment: &str) -> Vec<Setting> {
                     _ => by_key(key).unwrap_or(text),
                 };
                 all.push(Setting {
+                    is_prose: !["headers", "append"].contains(&key),
                     span: item.span(),
                     own: own.to_string(),
                     redacted: redact(own),
@@ -59,9 +63,9 @@ pub fn experiment(experiment: &str) -> String {
     let in_comments =
         |between: &str| {
             let setting = regex!(
-                r"(#.*?",
-                r"\b(?:headers|body|run|command|append|before_trial|during_trial|switch)\s*=\s*",
-                r#"|#\s*["'][\w-]+: *)(.+)"#
+                r"(#.*?\b",
+                SECRET_KEYS,
+                r#"\s*=\s*|#\s*["'][\w-]+: *)((?s:""".*?"""|\x27{3}.*?\x27{3})|.+)"#
             );
             text(&setting.replace_all(between, |found: &Captures| {
                 format!("{}{}", &found[1], value(&found[2]))
@@ -79,6 +83,15 @@ pub fn experiment(experiment: &str) -> String {
     redacted + &in_comments(&experiment[done..])
 }
 
+/// The text with only the shape left of each line that may hold a secret, for an error that quotes it.
+pub fn lines_to_quote(experiment: &str) -> String {
+    let line = regex!(r"(?m)(\b", SECRET_KEYS, r#"\s*=|^\s*["'][\w-]+:)(.*)$"#);
+    let masked = |found: &Captures| {
+        format!("{}{}", &found[1], String::from_utf8_lossy(&log_line(found[2].as_bytes())))
+    };
+    line.replace_all(experiment, masked).into_owned()
+}
+
 /// The offset of the first setting that was redacted, in an experiment that came from a store.
 pub fn first_redacted(experiment: &str) -> Option<usize> {
     settings_in(experiment)
@@ -94,17 +107,23 @@ pub struct Secrets(Vec<String>);
 impl Secrets {
     pub fn of(experiment: &str) -> Self {
         let mut words = Vec::new();
-        for Setting { own, redacted, .. } in settings_in(experiment) {
+        for Setting { own, redacted, is_prose, .. } in settings_in(experiment) {
             // Programs print ordinary words, numbers and paths for many reasons.
-            let is_ordinary =
-                |word: &str| regex!(r"^(?:[/.-].*|[a-z_./-]+|[\d.]+[A-Za-z]{0,3})$").is_match(word);
+            let is_ordinary = |word: &str| {
+                is_prose && regex!(r"^(?:[/.-].*|[a-z_./-]+|[\d.]+[A-Za-z]{0,3})$").is_match(word)
+            };
             let all = regex!(r"[\w+/.~%-]+").find_iter(&own).map(|word| word.as_str());
-            let is_named = |word: &str| !text(&own).contains(word);
-            let secret =
-                all.filter(|word| word.len() >= SHORTEST_SECRET && !redacted.contains(word));
-            words.extend(
-                secret.filter(|word| !is_ordinary(word) || is_named(word)).map(String::from),
+            let unusual = all.filter(|word| !is_ordinary(word) || !text(&own).contains(word));
+            // Whatever follows a flag for a login is secret, and so is a quoted word with marks in it.
+            let after_flag = regex!(
+                r#"\s(?:--?(?:pass|pw|key|token|secret|user|auth)[\w-]*[= ]|-[aupPw] ?)["']?([^\s"'/.-][^\s"']*)"#,
+                r#"|["']([^\s"'/.$-]\S*[!#$%&*?@^]\S*)["']"#
             );
+            let flagged =
+                after_flag.captures_iter(&own).filter_map(|found| found.get(1).or(found.get(2)));
+            let flagged = flagged.flat_map(|word| word.as_str().split(':').chain([word.as_str()]));
+            let is_secret = |word: &&str| word.len() >= SHORTEST_SECRET && !redacted.contains(word);
+            words.extend(unusual.chain(flagged).filter(is_secret).map(String::from));
         }
         // One may be part of another.
         words.sort_by_key(|word| std::cmp::Reverse(word.len()));

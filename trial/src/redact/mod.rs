@@ -11,7 +11,7 @@ mod tests;
 
 use regex_lite::{Captures, Regex};
 
-pub use experiment::{Secrets, experiment, first_redacted};
+pub use experiment::{Secrets, experiment, first_redacted, lines_to_quote};
 
 use crate::Facts;
 
@@ -139,10 +139,15 @@ pub fn text(text: &str) -> String {
     type Rule = (&'static [&'static str], fn() -> &'static Regex, fn(&str) -> String);
     // Each has words of which a match has one, since a search for those is many times quicker; a
     // pattern, whose second group may be secret; and the redaction of that.
-    const RULES: [Rule; 7] = [
+    const RULES: [Rule; 8] = [
         (
             &["command line", "command_line"],
             || regex!(r"(?m)((?i:command[ _]line)(?::| =) )(.*)$"),
+            boot_arguments,
+        ),
+        (
+            &["not know: "],
+            || regex!(r"(arguments that it does not know: )([^;\n]*)"),
             boot_arguments,
         ),
         (

@@ -43,6 +43,7 @@ fn other_text_loses_the_usual_shapes_of_secrets() {
         "coldserve vet a b --new-append 'quiet x=swordfish' --tune",
         "coldserve probe cache '--append=quiet x=swordfish'",
         "[0.1] Kernel command line: ro x=swordfish\n",
+        "boot arguments that it does not know: pw=swordfish; check them",
         "  kernel.command_line = ro x=swordfish\n",
     ] {
         assert_redacts(text, own, "");
@@ -52,7 +53,7 @@ fn other_text_loses_the_usual_shapes_of_secrets() {
 #[test]
 fn an_experiment_keeps_all_but_its_secrets() {
     let own = "# What it is for.\n[load]\nrates = [1]\nheaders = [\n  'Host: a',\n  # 'X-Old: swordfish',\n  'X-New: swordfish',\n]\n\
-        body = \"\"\"\nswordfish\"\"\"\n# run = 'x swordfish'\n[[target]]\nappend = ['a=swordfish']\nset.net.ipv4.tcp_fastopen_key = 'swordfish'\n";
+        body = \"\"\"\nswordfish\"\"\"\n# run = 'x swordfish'\n# body = \"\"\"\n# swordfish\"\"\"\n[[target]]\nappend = ['a=swordfish']\nset.net.ipv4.tcp_fastopen_key = 'swordfish'\n";
     assert_redacts(
         experiment,
         own,
@@ -70,6 +71,15 @@ fn a_secret_that_a_program_prints_again_goes_too() {
         printed,
         format!("bench: 16 threads in /var/data as {}, {}", value("swordfish"), value("Tr0ub4dor"))
     );
+}
+
+#[test]
+fn so_does_one_of_any_shape_after_a_flag_or_in_a_header() {
+    let own = r#"run = "x -pSw0rd1 -u admin:correcthorse --key 12345678 'a!b$c#d'"
+        headers = ["X-Tenant: batterystaple"]"#;
+    let secrets = ["Sw0rd1", "correcthorse", "12345678", "a!b$c#d", "batterystaple"];
+    let printed = Secrets::of(own).redact_text(&secrets.join(" ")) + &lines_to_quote(own);
+    assert_eq!(secrets.map(|secret| printed.contains(secret)), [false; 5], "{printed}");
 }
 
 #[test]

@@ -365,8 +365,8 @@ fn a_replay_keeps_the_logs_order_and_timing_at_any_speed() {
     let recipe = Recipe::new(Preset::Specweb99, Size(1), 1);
     let catalog = Catalog::new(&recipe).unwrap();
     let mut visits = Visits::default();
-    (visits.files, visits.partial, visits.seconds) =
-        (vec![3, 1, 2, 1], [(2, 10)].into(), vec![(0, 0), (7, 2)]);
+    (visits.files, visits.partial, visits.ticks) =
+        (vec![3, 1, 2, 1], [(2, (0, 10))].into(), vec![(0, 0), (7, 2)]);
     let playlist = Playlist(List::Log(visits).into());
     let rate = playlist.own_rate().map(|rate| Rate(2.0 * rate.0));
     let load = Load { rate, fileset: Some(recipe), playlist: Some(playlist), ..load(1.0, 5) };

@@ -166,7 +166,7 @@ fn main_function(Case { pattern, rule, .. }: &Case) -> String {
     );
     let set_up: String = set_up.iter().map(|line| format!("\t{line}\n")).collect();
 
-    let (worse, better, weak) = match rule.counter.more_is_worse() {
+    let (worse, better, weak) = match rule.more_is_worse {
         true => ("test", "control", '>'),
         false => ("control", "test", '<'),
     };

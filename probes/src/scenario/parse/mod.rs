@@ -1,5 +1,6 @@
 //! From a scenario file to its cases. docs/scenarios.md describes the language.
 
+mod effects;
 mod line;
 mod steps;
 
@@ -12,7 +13,8 @@ use super::Scenario;
 use super::amount::{Amount, FileCount};
 use super::limits::{LEAST_CACHE_BYTES, MOST_CASES, MOST_GROUPS, MOST_HOLE_BYTES};
 use super::pattern::{Action, Case, Cgroup, Counter, Group, Notes, Operation, Pattern, Role, Rule};
-use line::{Line, Parsed, Word};
+use effects::Effects;
+use line::{Complaint, Line, Parsed, Word};
 use steps::Block;
 
 const NOTES: [&str; 7] =
@@ -31,13 +33,24 @@ struct Draft<'t> {
     /// The blocks that have not met their `end`, outermost first.
     open: Vec<Block<'t>>,
     step_count: usize,
+    /// Whether the rule is this case's own, which may replace one that all share.
+    has_own_rule: bool,
+    effects: Effects<'t>,
 }
 
-pub(super) fn parse(origin: &Path, text: &str) -> Result<Scenario> {
-    read(text).map_err(|mistake| trial::point_at(origin, text, mistake.offset, &mistake.message))
+/// A search may try steps that turn out idle, but in a user's file one is a mistake.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum IdleSteps {
+    Allowed,
+    Refused,
 }
 
-fn read(text: &str) -> Parsed<Scenario> {
+pub(super) fn parse(origin: &Path, text: &str, idle_steps: IdleSteps) -> Result<Scenario> {
+    read(text, idle_steps)
+        .map_err(|mistake| trial::point_at(origin, text, mistake.offset, &mistake.message))
+}
+
+fn read(text: &str, idle_steps: IdleSteps) -> Parsed<Scenario> {
     let mut lines = Line::all_of(text).filter(|line| !line.peek().text.is_empty());
     let mut first = lines.next().unwrap_or_else(Line::empty);
     let start = first.peek();
@@ -62,8 +75,25 @@ fn read(text: &str) -> Parsed<Scenario> {
     if drafts.is_empty() {
         drafts.push(shared);
     }
+    if idle_steps == IdleSteps::Refused {
+        drafts.iter().try_for_each(|draft| draft.effects.check())?;
+    }
     let cases = drafts.into_iter().map(Draft::finish).collect::<Parsed<_>>()?;
     Ok(Scenario { code, text: text.into(), cases })
+}
+
+/// A search's scenario, as a user's file must be.
+pub(super) fn without_idle_steps(mut text: String) -> String {
+    while let Err(Complaint { offset, .. }) = read(&text, IdleSteps::Refused) {
+        let start = text[..offset].rfind('\n').map_or(0, |newline| newline + 1);
+        let end = text[offset..].find('\n').map_or(text.len(), |newline| offset + newline + 1);
+        let shorter = [&text[..start], &text[end..]].concat();
+        if read(&shorter, IdleSteps::Allowed).is_err() || start == end {
+            break;
+        }
+        text = shorter;
+    }
+    text
 }
 
 /// The lines that decide what is counted, without comments and layout.
@@ -77,8 +107,9 @@ pub(super) fn essence(text: &str) -> String {
 
 impl<'t> Draft<'t> {
     fn new(start: Word<'t>) -> Self {
-        let (name, notes, pattern, rule, open, step_count) = Default::default();
-        Self { start, name, notes, pattern, rule, open, step_count }
+        let (name, notes, pattern, rule, open, step_count, has_own_rule, effects) =
+            Default::default();
+        Self { start, name, notes, pattern, rule, open, step_count, has_own_rule, effects }
     }
 
     fn begin_case(&self, line: &mut Line<'t>, earlier: &[Self]) -> Parsed<Self> {
@@ -90,7 +121,7 @@ impl<'t> Draft<'t> {
         } else if earlier.len() == MOST_CASES {
             return start.refuse(format!("a scenario has at most {MOST_CASES} cases; split it"));
         }
-        Ok(Self { start, name, ..self.clone() })
+        Ok(Self { start, name, has_own_rule: false, ..self.clone() })
     }
 
     fn add(&mut self, line: &mut Line<'t>) -> Parsed<()> {
@@ -211,8 +242,16 @@ impl<'t> Draft<'t> {
     }
 
     fn add_rule(&mut self, keyword: Word<'t>, line: &mut Line) -> Parsed<()> {
+        if std::mem::replace(&mut self.has_own_rule, true) {
+            return keyword.refuse("a case has one `judge`; give each count a `case` of its own");
+        }
         let counter: Counter = line.expect("what to count")?.choice("count")?;
-        let options = line.options(&["found", "clear", "sound", "against"])?;
+        let options = line.options(&["found", "clear", "sound", "against", "worse"])?;
+        let more_is_worse = options.read("worse", |word| match word.text {
+            "more" | "fewer" => Ok(word.text == "more"),
+            _ => Err(word.unknown("way", &["more", "fewer"])),
+        })?;
+        let more_is_worse = more_is_worse.unwrap_or(counter.more_is_worse());
         let cost = |word: Word| {
             let times = word.text.strip_suffix('x').and_then(|number| number.parse().ok());
             let times = times.filter(|times: &f64| (1.0..=1e6).contains(times));
@@ -227,7 +266,10 @@ impl<'t> Draft<'t> {
             Some(_) => word.refuse("with `against` no control is run; remove `sound`"),
             None => self.amount_above_zero(word),
         })?;
-        self.rule = Some((keyword, Rule { counter, found_from, clear_up_to, sound, against }));
+        self.rule = Some((
+            keyword,
+            Rule { counter, more_is_worse, found_from, clear_up_to, sound, against },
+        ));
         Ok(())
     }
 

@@ -47,6 +47,9 @@ impl<'t> Draft<'t> {
             let block = block.ok_or_else(|| {
                 verb.complaint("`end` stands alone, and closes a `repeat` or an `each`; remove it")
             })?;
+            if let Action::Each(selection, _) = block.step.action {
+                self.effects.leave(selection.group);
+            }
             self.place(block.step);
             return Ok(());
         }
@@ -54,7 +57,9 @@ impl<'t> Draft<'t> {
         if self.step_count > MOST_STEPS {
             return verb.refuse(format!("a case has at most {MOST_STEPS} steps; use `repeat`"));
         }
-        let step = Step { roles, is_counted, action: self.action(verb, line)? };
+        let is_for_all =
+            roles.is_empty() && self.open.iter().all(|block| block.step.roles.is_empty());
+        let step = Step { roles, is_counted, action: self.action(verb, is_for_all, line)? };
         if !matches!(verb.text, "repeat" | "each") {
             self.place(step);
         } else if self.open.len() < MOST_DEPTH {
@@ -77,7 +82,7 @@ impl<'t> Draft<'t> {
         }
     }
 
-    fn action(&mut self, verb: Word, line: &mut Line) -> Parsed<Action> {
+    fn action(&mut self, verb: Word<'t>, is_for_all: bool, line: &mut Line) -> Parsed<Action> {
         Ok(match verb.text {
             "repeat" => Action::Repeat(
                 line.expect("the number of rounds")?.number(MOST_ROUNDS)?,
@@ -87,8 +92,20 @@ impl<'t> Draft<'t> {
                 let group = self.free_group(line)?;
                 Action::Each(self.selection(group, &line.options(&SELECTION_OPTIONS)?)?, Vec::new())
             }
-            "keep" => Action::Keep(self.group(line)?),
-            "reopen" => Action::Reopen(self.free_group(line)?),
+            "keep" => {
+                let group = self.group(line)?;
+                self.effects.kept.insert(group);
+                Action::Keep(group)
+            }
+            "reopen" => {
+                let group = self.free_group(line)?;
+                // One run may close the files, while the others go on with them.
+                if is_for_all {
+                    self.effects.kept.remove(&group);
+                    self.effects.leave(group);
+                }
+                Action::Reopen(group)
+            }
             "enter" => Action::Enter(self.leaf_cgroup(line)?),
             "reclaim" => Action::Reclaim(self.amount_above_zero(line.expect("the size")?)?),
             known if VERBS.contains(&known) || Call::VARIANTS.contains(&known) => {
@@ -103,7 +120,7 @@ impl<'t> Draft<'t> {
     }
 
     /// Outside an `each` of its group, a step on a file gets one of its own.
-    fn on_files(&mut self, verb: Word, line: &mut Line) -> Parsed<Action> {
+    fn on_files(&mut self, verb: Word<'t>, line: &mut Line) -> Parsed<Action> {
         let (word, group) = (line.peek(), self.group(line)?);
         if verb.text != "stat" && self.pattern.groups[group].size.is_zero() {
             return word.refuse("these files are empty, which suits only `stat`; give them a size");
@@ -129,7 +146,18 @@ impl<'t> Draft<'t> {
             _ => Operation::Mincore,
         };
         let action = Action::OnFile(group, operation);
+        let is_own_each = |block: &&Block| matches!(block.step.action, Action::Each(each, _) if each.group == group);
+        let is_kept = self.effects.kept.contains(&group);
+        let mut while_open = self.open.iter().skip_while(|block| !is_kept && !is_own_each(block));
+        self.effects.see(
+            verb,
+            group,
+            operation,
+            while_open.any(|block| block.verb.text == "repeat"),
+        );
+        self.effects.see_part(verb, &self.pattern.groups[group], part);
         if !self.is_inside_each(group) {
+            self.effects.leave(group);
             let step = Step { roles: Vec::new(), is_counted: false, action };
             return Ok(Action::Each(self.selection(group, &options)?, vec![step]));
         }

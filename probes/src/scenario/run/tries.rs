@@ -72,8 +72,7 @@ fn try_once(
     }
     let Some(control) = run(Role::Control)? else { return spoilt() };
     let sound = rule.sound.map(|sound| rule.count_of(sound, cache, sys::page_bytes()));
-    let is_weak =
-        |&sound: &f64| if rule.counter.more_is_worse() { control > sound } else { control < sound };
+    let is_weak = |&sound: &f64| if rule.more_is_worse { control > sound } else { control < sound };
     if let Some(sound) = sound.filter(is_weak) {
         let [control, sound] = [control, sound].map(figure);
         return Ok(Err(format!(

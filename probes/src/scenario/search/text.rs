@@ -76,7 +76,8 @@ impl Sketch {
             (found.floor() + 1.0) / 100.0,
             clear.floor() / 100.0,
         );
-        Scenario::parse(Path::new(name), &text)
+        Scenario::parse(Path::new(name), &text)?;
+        Scenario::parse(Path::new(name), &crate::scenario::parse::without_idle_steps(text))
     }
 
     pub(super) fn group_name(&self, group: usize) -> &'static str {

@@ -36,6 +36,49 @@ fn every_built_in_scenario_is_named_as_its_file_and_explains_itself() {
 }
 
 #[test]
+fn a_users_step_that_can_have_no_effect_is_refused() {
+    let read = |steps: &str| {
+        let text = format!(
+            "scenario s\nfiles a 2 of 1MiB\n{}\njudge pages-read found=3x clear=2x",
+            steps.replace("; ", "\n")
+        );
+        Scenario::parse_users(Path::new("s"), &text).map(drop).map_err(|error| error.to_string())
+    };
+    for (steps, complaint) in [
+        ("test: madvise a random; count touch a", "ends when the file is closed"),
+        ("keep a; test: fadvise a random; reopen a; count read a", "ends when the file is closed"),
+        ("each a; count read a; test: fadvise a noreuse; end", "ends when the file is closed"),
+        ("keep a; count read a; test: fadvise a random", "no later step uses"),
+        ("test: pread a from=1MiB; count read a", "past the end"),
+        ("test: stat a take=2k; count read a", "or their total size"),
+        ("test: stat a; count read a; judge refaults found=3x clear=2x", "one `judge`"),
+    ] {
+        assert!(read(steps).unwrap_err().contains(complaint), "{steps}");
+    }
+    for steps in [
+        "keep a; test: fadvise a random; count read a",
+        "each a; test: fadvise a random; count read a; end",
+        "keep a; repeat 2; count read a; test: fadvise a random; end",
+        "keep a; fadvise a random; control: reopen a; count read a",
+        "test: fadvise a willneed; count read a from=1020KiB",
+    ] {
+        assert_eq!(read(steps), Ok(()), "{steps}");
+    }
+}
+
+#[test]
+fn a_judge_may_say_which_way_is_worse() {
+    let counts = crate::scenario::outcome::Counts { test: 80.0, control: 10.0 };
+    let cost = |way| {
+        scenario(&SOUND.replace("scenario mine\n", "").replace("found=", &format!("{way} found=")))
+            .cases[0]
+            .rule
+            .cost(counts)
+    };
+    assert_eq!(["", "worse=more", "worse=fewer"].map(cost), [8.0, 8.0, 0.125]);
+}
+
+#[test]
 fn a_mistake_is_shown_with_its_place_and_its_fix() {
     let deep = "repeat 2\n".repeat(7);
     let long = "stat a\n".repeat(100);

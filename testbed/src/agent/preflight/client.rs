@@ -5,7 +5,8 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use fileset::{Recipe, Url};
 use loadgen::{Generator, Load, Order};
@@ -13,9 +14,8 @@ use trial::units::Span;
 use trial::{Error, Result};
 
 use super::locked;
-use super::root::{Root, STAND_IN_BYTES};
+use super::root::{ABSENT, Root, STAND_IN_BYTES};
 use crate::agent::requests::TryServer;
-use crate::spec::server::text::site_names;
 use crate::spec::server::{Site, Unserved};
 use crate::sys;
 use crate::wait::check_stop;
@@ -27,7 +27,10 @@ const LONGEST_BATCH: Span = Span::from_millis(300_000);
 const MOST_IN_A_BATCH: usize = 10_000;
 const MOST_PASSES: usize = 5;
 const MOST_EXPLAINED: usize = 10;
-const USUAL_PORTS: [u16; 2] = [80, 443];
+/// What `limit_req` and its like answer, and how long they get to relent.
+const LIMITED: [u16; 2] = [429, 503];
+const PAUSE: Duration = Duration::from_secs(1);
+const BACKEND_DOWN: u16 = 502;
 
 pub(super) struct Client<'a> {
     pub(super) request: &'a TryServer,
@@ -37,16 +40,17 @@ pub(super) struct Client<'a> {
 
 /// One way to ask the server.
 #[derive(Clone)]
-struct Way {
-    listener: SocketAddr,
-    is_tls: bool,
-    host: Option<String>,
+pub(super) struct Way {
+    pub(super) listener: SocketAddr,
+    pub(super) is_tls: bool,
+    pub(super) host: Option<String>,
 }
 
 #[derive(Default)]
-struct Replies {
+pub(super) struct Replies {
     /// The places of the URLs that were answered with their own stand-ins.
-    served: BTreeSet<usize>,
+    pub(super) served: BTreeSet<usize>,
+    statuses: BTreeSet<u16>,
     /// What became of the first request that failed.
     failure: Option<String>,
 }
@@ -68,37 +72,40 @@ impl Client<'_> {
     ) -> Result<(Site, Vec<Unserved>)> {
         let has_own_ports = self.request.server.has_own_ports();
         let way = match has_own_ports {
-            true => self.choose(self.ways(listeners)?)?,
+            true => self.choose(listeners)?,
             false => Way {
                 listener: placeholder,
                 is_tls: !self.request.server.tls().is_off(),
                 host: None,
             },
         };
+        let mut unserved = self.for_backends(&way)?;
+        let proxied = BTreeSet::from_iter(unserved.iter().flat_map(|group| &group.urls));
+        let mut rest =
+            Vec::from_iter((0..self.request.urls.len()).filter(|at| !proxied.contains(at)));
         // A server may fail for a while, as one does that has run out of descriptors.
-        let mut unserved = Vec::from_iter(0..self.request.urls.len());
+        let mut is_limited = false;
         for _ in 0..MOST_PASSES {
-            let served = self.ask(&way, &unserved)?.served;
-            unserved.retain(|place| !served.contains(place));
-            if served.is_empty() {
+            let replies = self.ask(&way, &rest)?;
+            rest.retain(|place| !replies.served.contains(place));
+            is_limited = replies.is_limited();
+            if replies.served.is_empty() {
                 break;
             }
         }
-        let mut groups = BTreeMap::<String, Vec<usize>>::new();
-        for place in unserved {
-            groups.entry(prefix(&self.request.urls[place])).or_default().push(place);
+        for (rank, (prefix, urls)) in self.groups(rest).into_iter().enumerate() {
+            let again = (rank < MOST_EXPLAINED).then(|| self.ask_patiently(&way, &urls[..1]));
+            // What a limit on the rate refused is no less a file.
+            match again.transpose()? {
+                Some(again) if again.served.is_empty() => {
+                    unserved.push(Unserved { prefix, outcome: again.outcome(), urls });
+                }
+                None if !is_limited => {
+                    unserved.push(Unserved { prefix, outcome: String::new(), urls })
+                }
+                _ => {}
+            }
         }
-        let mut groups = Vec::from_iter(groups);
-        groups.sort_by_key(|(_, urls)| std::cmp::Reverse(urls.len()));
-        let explained = |(rank, (prefix, urls)): (usize, (String, Vec<usize>))| {
-            let outcome = if rank < MOST_EXPLAINED {
-                self.ask(&way, &urls[..1])?.outcome()
-            } else {
-                String::new()
-            };
-            Ok(Unserved { prefix, outcome, urls })
-        };
-        let unserved = groups.into_iter().enumerate().map(explained).collect::<Result<_>>()?;
         let Way { listener, is_tls, host } = way;
         Ok((
             Site { listener: has_own_ports.then_some(listener), is_tls, host, ..Site::default() },
@@ -106,95 +113,58 @@ impl Client<'_> {
         ))
     }
 
-    /// Each listener, with TLS and without, by each of its sites' names if the requests have none.
-    fn ways(&self, mut listeners: Vec<SocketAddr>) -> Result<Vec<Way>> {
-        let TryServer { server, load, urls, port, .. } = self.request;
-        let all = Vec::from_iter(listeners.iter().map(SocketAddr::to_string)).join(", ");
-        listeners.retain(|one| {
-            (one.is_ipv4() || one.ip().is_unspecified())
-                && port.is_none_or(|port| port == one.port())
-        });
-        listeners
-            .sort_by_key(|one| (!USUAL_PORTS.contains(&one.port()), one.port(), one.is_ipv6()));
-        listeners.dedup_by(|later, first| later.port() == first.port() && later.is_ipv6());
-        if listeners.is_empty() {
-            let port = port.map_or(String::new(), |port| format!(" with port {port}"));
-            return Err(Error::input(format!(
-                "the load needs an IPv4 address{port}, and the configuration listens only on {all}"
-            )));
+    /// By prefix, the largest first.
+    fn groups(&self, places: impl IntoIterator<Item = usize>) -> Vec<(String, Vec<usize>)> {
+        let mut groups = BTreeMap::<String, Vec<usize>>::new();
+        for place in places {
+            groups.entry(prefix(&self.request.urls[place])).or_default().push(place);
         }
-        let has_hosts = load.host_header().is_some() || urls.iter().any(|url| url.host().is_some());
-        let names = site_names(&locked(self.root).code).into_iter().filter(|_| !has_hosts);
-        let mut hosts = Vec::from_iter(names.map(Some));
-        hosts.push(None);
-        let schemes = [false, true].into_iter().filter(|&is_tls| is_tls || server.tls().is_off());
-        let sockets = Vec::from_iter(
-            listeners
-                .iter()
-                .flat_map(|&listener| schemes.clone().map(move |is_tls| (listener, is_tls))),
-        );
-        let of_host = |host: Option<String>| {
-            sockets.iter().map(move |&(listener, is_tls)| Way {
-                listener,
-                is_tls,
-                host: host.clone(),
-            })
-        };
-        Ok(hosts.into_iter().flat_map(of_host).collect())
+        let mut groups = Vec::from_iter(groups);
+        groups.sort_by_key(|(_, urls)| std::cmp::Reverse(urls.len()));
+        groups
     }
 
-    /// The one way that leads to files. Where several lead to different sites, it asks.
-    fn choose(&self, ways: Vec<Way>) -> Result<Way> {
-        let (mut working, mut outcomes) = (Vec::<Way>::new(), BTreeMap::new());
-        for way in ways {
-            // A named site comes before the default one, and the usual ports before any other.
-            let gives_way = |first: &Way| {
-                first.host.is_some() && way.host.is_none()
-                    || first.host == way.host
-                        && USUAL_PORTS.contains(&first.listener.port())
-                        && !USUAL_PORTS.contains(&way.listener.port())
-            };
-            if working.iter().any(gives_way) {
-                continue;
-            }
-            let known = locked(self.root).stand_ins.len();
-            let replies = self.ask(&way, &self.request.sample)?;
-            let has_other_files = locked(self.root).stand_ins.len() > known;
-            if replies.served.is_empty() {
-                outcomes
-                    .entry((way.listener.port(), way.is_tls))
-                    .or_insert_with(|| replies.outcome());
-            } else if has_other_files || working.iter().all(|first| first.host != way.host) {
-                working.push(way);
+    /// A server that tries a file and then a backend would send a stand-in for anything. There a URL
+    /// without an extension is the backend's, unless this machine has its file.
+    fn for_backends(&self, way: &Way) -> Result<Vec<Unserved>> {
+        let file = |place: usize| PathBuf::from(self.request.urls[place].file());
+        let is_bare =
+            |&place: &usize| self.request.has_logs_urls && file(place).extension().is_none();
+        let (bare, mut all) = ((0..self.request.urls.len()).filter(is_bare), Vec::new());
+        for (prefix, urls) in self.groups(bare).into_iter().take(MOST_IN_A_BATCH) {
+            let (folders, replies) = self.ask_for_absent(way, urls[0])?;
+            let name = file(urls[0]).file_name().unwrap_or_default().to_owned();
+            if replies.statuses.contains(&BACKEND_DOWN)
+                && !folders.is_empty()
+                && !folders.iter().any(|folder| folder.join(&name).is_file())
+            {
+                let outcome = "has no extension and no file here, and so goes to a backend".into();
+                all.push(Unserved { prefix, outcome, urls });
             }
         }
-        let told = |way: &Way| {
-            format!(
-                "{}port {}",
-                way.host.as_ref().map_or(String::new(), |host| format!("{host} on ")),
-                way.listener.port()
-            )
-        };
-        match &working[..] {
-            [only] => Ok(only.clone()),
-            [] => {
-                let each = outcomes.iter().map(|((port, is_tls), outcome)| {
-                    format!(
-                        "\n  on port {port}{}, a request {outcome}",
-                        if *is_tls { " with TLS" } else { "" }
-                    )
-                });
-                Err(Error::input(format!(
-                    "the configuration sends none of the files that were asked for:{}",
-                    String::from_iter(each)
-                )))
-            }
-            several => Err(Error::input(format!(
-                "which site is to be measured? The configuration sends files as {}. Name one with --host and --port \
-                 (in an experiment, `headers = [\"Host: NAME\"]` in [load], and `port` in [[server]])",
-                Vec::from_iter(several.iter().map(told)).join(", and as ")
-            ))),
-        }
+        Ok(all)
+    }
+
+    /// Asks for a file that is not there, beside this one, and gives the folders in which the server
+    /// looked. The name is new each time, so that no cache of the server's answers.
+    pub(super) fn ask_for_absent(
+        &self,
+        way: &Way,
+        place: usize,
+    ) -> Result<(BTreeSet<PathBuf>, Replies)> {
+        static ASKED: AtomicUsize = AtomicUsize::new(0);
+        let (url, number) = (&self.request.urls[place], ASKED.fetch_add(1, Ordering::Relaxed));
+        let file = PathBuf::from(url.file());
+        let name =
+            format!("{ABSENT}{number}-{}", file.file_name().unwrap_or_default().to_string_lossy());
+        let absent =
+            Url::new(url.host().unwrap_or_default(), &file.with_file_name(name).to_string_lossy());
+        let replies = patiently(|| self.ask_in_batches(way, vec![(place, absent.clone())]))?;
+        Ok((std::mem::take(&mut locked(self.root).searched), replies))
+    }
+
+    pub(super) fn ask_patiently(&self, way: &Way, places: &[usize]) -> Result<Replies> {
+        patiently(|| self.ask(way, places))
     }
 
     fn ask(&self, way: &Way, places: &[usize]) -> Result<Replies> {
@@ -224,7 +194,7 @@ impl Client<'_> {
         for batch in batches.iter().flat_map(|batch| batch.chunks(MOST_IN_A_BATCH)) {
             let named =
                 |(.., file): &(_, _, PathBuf)| Some((file.file_name()?.to_owned(), file.clone()));
-            locked(self.root).wanted = batch.iter().filter_map(named).collect();
+            locked(self.root).want(batch.iter().filter_map(named).collect());
             let load =
                 self.load(way, address, batch.iter().map(|(_, url, _)| url.clone()).collect());
             let report = Generator::new(&load)?.run(self.stop)?;
@@ -240,10 +210,11 @@ impl Client<'_> {
             replies.served.extend(
                 served.filter(|(.., file)| root.found.contains(file)).map(|(place, ..)| place),
             );
+            replies.statuses.extend(report.statuses.keys());
             replies.failure =
                 replies.failure.or(report.failures.into_iter().next().map(|failure| failure.cause));
         }
-        locked(self.root).wanted.clear();
+        locked(self.root).want(HashMap::new());
         Ok(replies)
     }
 
@@ -267,9 +238,27 @@ impl Client<'_> {
     }
 }
 
+fn patiently(ask: impl Fn() -> Result<Replies>) -> Result<Replies> {
+    let replies = ask()?;
+    if !replies.served.is_empty() || !replies.is_limited() {
+        return Ok(replies);
+    }
+    std::thread::sleep(PAUSE);
+    ask()
+}
+
 impl Replies {
+    fn is_limited(&self) -> bool {
+        LIMITED.iter().any(|status| self.statuses.contains(status))
+    }
+
+    /// Whether a site answered, and would not send the files. 400 is for the wrong scheme.
+    pub(super) fn is_refusal(&self) -> bool {
+        self.statuses.iter().any(|&status| status > 400)
+    }
+
     /// Completes "a request …".
-    fn outcome(self) -> String {
+    pub(super) fn outcome(self) -> String {
         self.failure.unwrap_or("got a redirect, or a reply that was not its own file".into())
     }
 }

@@ -7,9 +7,10 @@
 mod client;
 mod root;
 mod roots;
+mod site;
 
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -46,7 +47,10 @@ pub(super) fn observe(
     let (Server::Outside(outside), Some(kit)) = (&request.server, request.server.kit()) else {
         return Err(Error::input("only a user's own server has a preflight"));
     };
-    let address = Ipv4Addr::LOCALHOST.into();
+    let address = match kit.code().contains("[{address}]") {
+        true => Ipv6Addr::LOCALHOST.into(),
+        false => Ipv4Addr::LOCALHOST.into(),
+    };
     sys::network::welcome_server(address)?;
     let place = Place {
         folder: sys::sandbox::private_memory_folder()?.join("no-files"),
@@ -94,7 +98,16 @@ pub(super) fn observe(
     root.check()?;
     let own_files = kit.tree.files.keys().map(|path| home.path("").join(path));
     site.roots = roots::mount_points(&root.stand_ins, own_files.chain(root.occupied()))?;
-    Ok(Observed { paths: root.paths, hosts_file: root.hosts_file, site, unserved })
+    if request.changes_files
+        && let Some(file) = site.roots.keys().find(|path| root.stand_ins.contains_key(*path))
+    {
+        return Err(Error::input(format!(
+            "the load changes files, and {} could not be: its folder also holds an alias or a file of the server's own. Move that out of the root",
+            file.display()
+        )));
+    }
+    let clues = root.clues();
+    Ok(Observed { clues, paths: root.paths, hosts_file: root.hosts_file, site, unserved })
 }
 
 fn await_listeners(

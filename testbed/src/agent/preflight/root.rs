@@ -17,6 +17,8 @@ use crate::sys;
 
 /// The size of every stand-in for a file of the set.
 pub(super) const STAND_IN_BYTES: u64 = 67;
+/// The start of a name for which no stand-in appears.
+pub(super) const ABSENT: &str = "coldserve-absent-";
 /// Each copy is in memory.
 const LARGEST_FILE: u64 = 256 << 20;
 const LARGEST_CONFIGURATION: usize = 1 << 20;
@@ -37,7 +39,11 @@ pub(super) struct Root {
     pub(super) hosts_file: String,
     pub(super) has_started: bool,
     /// The files of the set that are being asked for, by the last parts of their paths.
-    pub(super) wanted: HashMap<OsString, PathBuf>,
+    wanted: HashMap<OsString, PathBuf>,
+    /// The names of their folders.
+    wanted_folders: HashSet<OsString>,
+    /// The folders in which it has looked for a file that is `ABSENT`.
+    pub(super) searched: BTreeSet<PathBuf>,
     /// Where the server has looked for files of the set, and for which.
     pub(super) stand_ins: BTreeMap<PathBuf, PathBuf>,
     pub(super) found: HashSet<PathBuf>,
@@ -58,9 +64,17 @@ impl Root {
             failure: None,
             has_started: false,
             wanted: HashMap::new(),
+            wanted_folders: HashSet::new(),
+            searched: BTreeSet::new(),
             stand_ins: BTreeMap::new(),
             found: HashSet::new(),
         })
+    }
+
+    pub(super) fn want(&mut self, files: HashMap<OsString, PathBuf>) {
+        let folders = files.values().filter_map(|file| file.parent()).flatten();
+        self.wanted_folders = folders.map(OsString::from).collect();
+        self.wanted = files;
     }
 
     /// Makes ready what the call is about to use. Links are followed, so a copy is at the path by which
@@ -74,6 +88,14 @@ impl Root {
             } else {
                 path.push(part);
             }
+        }
+        let name = path.file_name().unwrap_or_default();
+        if name.as_encoded_bytes().starts_with(ABSENT.as_bytes()) {
+            return self.searched.extend(path.parent().map(PathBuf::from));
+        }
+        // A server that refuses links opens each folder on the way.
+        if self.wanted_folders.contains(name) && !self.wanted.contains_key(name) && !path.exists() {
+            let _ = make_folders(&beneath(&self.folder, &path));
         }
         let wanted = path.file_name().and_then(|name| self.wanted.get(name)).cloned();
         let outcome = outcome.and_then(|()| {

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use trial::units::Size;
-use trial::{Benchmark, Measurement, Result};
+use trial::{Benchmark, Measurement, Result, emulation};
 
 use super::{Probe, ProbeBench, UsualSizes, ask};
 use crate::agent::requests::ProbeOps;
@@ -35,7 +35,11 @@ impl Bench for OpsBench {
             // This probe needs 100 MiB, and is not about the page cache.
             host.release_memory()?;
             let place = Place { limits: Limits::default(), ..host.place().clone() };
-            ask(ProbeOps { folder: place.folder.clone() }, place, subject, host, measurement)
+            ask(ProbeOps { folder: place.folder.clone() }, place, subject, host, measurement)?;
+            if emulation::is_emulated(&measurement.environment) {
+                emulation::doubt_times(measurement);
+            }
+            Ok(())
         })
     }
 }

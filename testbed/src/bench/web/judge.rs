@@ -2,7 +2,7 @@
 
 use loadgen::{Failure, Outcome, Report};
 use trial::units::{figure, rounded_size};
-use trial::{Finding, Measurement, Warning, codes, environment, metrics};
+use trial::{Finding, Measurement, Warning, codes, emulation, metrics};
 
 use super::window::Window;
 use crate::spec::counters::{Counter, Readings};
@@ -10,7 +10,6 @@ use crate::spec::counters::{Counter, Readings};
 /// The machine's own background reads are tolerated up to this share of the server's.
 const FOREIGN_READS_TOLERATED: f64 = 0.1;
 const NEGLIGIBLE_KIB_PER_S: f64 = 1024.0;
-const CPU_BOUND_SHARE: f64 = 0.9;
 /// On an idle host, the wait for a CPU is a percent or two.
 const BUSY_HOST_SHARE: f64 = 0.1;
 /// Writes may take this share of the cache, which is less than a kernel's own moods do.
@@ -113,17 +112,7 @@ fn other_disk_reads(readings: &Readings, seconds: f64) -> Option<Warning> {
 }
 
 pub(super) fn emulated_cpu_bound(measurement: &Measurement) -> Option<Warning> {
-    let share = |metric| measurement.get(metric).unwrap_or(0.0);
-    let machine = share(&metrics::CPU_USER) + share(&metrics::CPU_SYSTEM);
-    let is_emulated =
-        measurement.environment.get(environment::EMULATED).is_some_and(|is| is == "yes");
-    (is_emulated && machine.max(share(&metrics::SERVER_CPU)) > CPU_BOUND_SHARE).then(|| {
-        Warning::new(
-            codes::EMULATED_CPU_BOUND,
-            "the emulated CPU was the bottleneck, so this throughput would not hold on a real one",
-            "throttle the disk more, as `disk = \"auto\"` does, or use KVM",
-        )
-    })
+    emulation::of_server(measurement).filter(|_| emulation::is_emulated(&measurement.environment))
 }
 
 /// Sets the server's disk reads against those of the cache model.

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use analysis::{Estimate, RunId};
-use trial::metrics::Role;
 use trial::units::figure;
-use trial::{Error, ErrorKind, Facts, Finding, Measurement, Result, State, Status, codes};
+use trial::{
+    Error, ErrorKind, Facts, Finding, Measurement, Result, State, Status, codes, emulation,
+};
 
 use super::Symptom;
 use super::suspects::Row;
@@ -30,6 +31,7 @@ pub(super) struct Sampler<'a> {
     /// The trials are counted by label, which two kernels share if their images are equal.
     trials_used: HashMap<String, u32>,
     has_seen_a_figure: bool,
+    void_trials: usize,
     /// How many of the trials that gave a figure had each doubt.
     pub(super) doubts: BTreeMap<String, usize>,
 }
@@ -46,6 +48,7 @@ impl<'a> Sampler<'a> {
             skipped,
             trials_used,
             has_seen_a_figure: false,
+            void_trials: 0,
             doubts: BTreeMap::new(),
         }
     }
@@ -56,11 +59,7 @@ impl<'a> Sampler<'a> {
 
     /// Whether the figures were mostly the limit of an emulated CPU, and not the kernels'.
     pub(super) fn is_void(&self) -> bool {
-        let (Symptom::Metric(metric) | Symptom::Spread(metric)) = self.symptom else {
-            return false;
-        };
-        let bound = self.doubts.get(codes::EMULATED_CPU_BOUND);
-        !Role::Cost.is_of(metric) && bound.is_some_and(|&trials| 2 * trials >= self.trials())
+        self.void_trials > 0 && 2 * self.void_trials >= self.trials()
     }
 
     /// Which way it changed, since the "bad" end may be the better one.
@@ -117,12 +116,29 @@ impl<'a> Sampler<'a> {
         run: RunId,
         bench: &dyn Bench,
     ) -> Result<Option<f64>> {
-        let (subject, mut cause) = (self.subject(row, place)?, String::new());
+        let (subject, mut cause) = match self.subject(row, place) {
+            // The ends have shown that all else is sound, so this kernel's file is damaged.
+            Err(error)
+                if error.kind() == ErrorKind::Input
+                    && (1..row.names.len() - 1).contains(&place) =>
+            {
+                self.skipped.insert(row.names[place].clone(), error.to_string());
+                return Ok(None);
+            }
+            subject => (subject?, String::new()),
+        };
         for _ in 0..ATTEMPTS {
             let measurement = self.next_trial(subject, run, bench)?;
             cause = match (measurement.status, self.read(&measurement)) {
                 (Status::Ok, Ok(value)) => {
                     self.has_seen_a_figure = true;
+                    if let Symptom::Metric(name) | Symptom::Spread(name) = self.symptom
+                        && measurement.doubts().contains(codes::EMULATED_CPU_BOUND)
+                    {
+                        let unit = measurement.metrics.get(name).map_or("", |metric| &metric.unit);
+                        self.void_trials +=
+                            usize::from(!emulation::holds(&bench.benchmark(), name, unit));
+                    }
                     for code in measurement.doubts() {
                         *self.doubts.entry(code.into()).or_default() += 1;
                     }

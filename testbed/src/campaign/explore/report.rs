@@ -42,14 +42,9 @@ pub struct Explored {
 }
 
 impl Explored {
-    pub fn passes(&self) -> bool {
-        self.differences.is_empty() && self.doubts.is_empty()
-    }
-
-    /// Whether the last side is the worse in no difference.
-    pub(crate) fn spares_the_last(&self) -> bool {
-        let is_spared = |difference: &Difference| Some(&difference.worse) != self.sides.last();
-        self.differences.iter().all(is_spared) && self.doubts.is_empty()
+    /// Whether the last side is the worse in some difference.
+    pub(crate) fn blames_the_last(&self) -> bool {
+        self.differences.iter().any(|difference| Some(&difference.worse) == self.sides.last())
     }
 }
 

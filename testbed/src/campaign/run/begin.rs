@@ -39,7 +39,7 @@ pub(crate) struct Settled {
     disk: Option<Disk>,
     /// How far a run has got, if its trials do not tell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    checkpoint: Option<Value>,
+    pub(crate) checkpoint: Option<Value>,
 }
 
 impl Runner<'_> {

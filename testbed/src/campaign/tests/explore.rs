@@ -2,10 +2,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use probes::Scenario;
-use trial::units::Share;
 use trial::{ErrorKind, Result};
 
 use super::Lab;
+use super::track::TRACKING;
 use crate::campaign::explore::explore_in;
 use crate::campaign::track::track_in;
 use crate::campaign::{Difference, Exploration, Explored};
@@ -173,16 +173,27 @@ fn track_fails_only_where_a_new_kernel_is_the_worse_and_keeps_its_latest_results
     let (exploration, clock) = (lasting(1), || lab.fakes.clock.get());
     let track = || {
         let exploring = Some((&exploration, &clock as _));
-        lab.campaign("load.rates = [500]", |context| {
-            track_in(context, None, Share(0.05), exploring)
-        })
-        .unwrap()
+        lab.campaign("load.rates = [500]", |context| track_in(context, &TRACKING, exploring))
+            .unwrap()
     };
     let mended = track();
-    assert!(mended.passes() && mended.explored[0].differences.len() == 1, "{mended:?}");
+    assert!(
+        mended.unaccepted.is_empty() && mended.explored[0].differences.len() == 1,
+        "{mended:?}"
+    );
 
     lab.write("1.2", &kernel(&[&["reads-thrice", "touch"]]));
     let broken = track();
-    assert!(!broken.passes() && broken.explored[0].sides == ["1.1", "1.2"], "{broken:?}");
+    assert!(
+        broken.conclusion() == analysis::Conclusion::Regression
+            && broken.explored[0].sides == ["1.1", "1.2"],
+        "{broken:?}"
+    );
     assert_eq!(lab.store().select("1.2").unwrap().run, broken.runs[0]);
+}
+
+impl Explored {
+    fn passes(&self) -> bool {
+        self.differences.is_empty() && self.doubts.is_empty()
+    }
 }

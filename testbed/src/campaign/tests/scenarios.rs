@@ -5,6 +5,7 @@ use trial::units::Share;
 use trial::{Facts, codes};
 
 use super::Lab;
+use super::track::TRACKING;
 use crate::campaign::bisect::bisect_in;
 use crate::campaign::track::track_in;
 use crate::campaign::{Plan, Question, Suspects, Symptom};
@@ -15,6 +16,7 @@ const FAULTY: &str = "scenario_cost = 5";
 const UNASSESSED: &str = "";
 const MINE: &str = "scenario mine
 files a 20*cache of 1MiB
+keep a
 test: fadvise a random
 count read a
 judge disk-requests found=3x clear=2x";
@@ -49,7 +51,11 @@ fn a_fault_is_new_only_where_the_kernel_before_was_clear() {
             && comparison.summary.contains("was not assessed for")
     };
     let regressed = compare(0, 1);
-    assert!(!regressed.passes() && !doubts(&regressed) && !regressed.new_findings.is_empty());
+    assert!(
+        regressed.conclusion == analysis::Conclusion::Regression
+            && !doubts(&regressed)
+            && !regressed.new_findings.is_empty()
+    );
     assert!(
         regressed
             .summary
@@ -68,7 +74,7 @@ fn a_fault_is_new_only_where_the_kernel_before_was_clear() {
 fn a_users_scenario_is_tracked_and_keeps_its_program() {
     let lab = lab_with_my_scenario(&[HEALTHY, FAULTY]);
     let keys = "scenarios = ['mine.scenario']";
-    let tracked = lab.campaign(keys, |context| track_in(context, None, Share(0.05), None)).unwrap();
+    let tracked = lab.campaign(keys, |context| track_in(context, &TRACKING, None)).unwrap();
     assert_eq!(
         Vec::from_iter(&tracked.verdicts[0].regressions),
         ["mine", "scenario/mine fault_cost/mine"]
@@ -111,8 +117,13 @@ fn an_experiment_goes_by_what_its_scenarios_do() {
         );
         Experiment::read(&lab.write("e.toml", &text)).unwrap()
     };
-    assert_eq!(Plan::new(&read("48M")).unwrap().scenarios, ["scenario/mine"]);
-    assert!(Plan::new(&read("400M")).unwrap_err().to_string().contains("the limit is 4 GiB"));
+    assert_eq!(Plan::new(&read("48M"), ".".as_ref()).unwrap().scenarios, ["scenario/mine"]);
+    assert!(
+        Plan::new(&read("400M"), ".".as_ref())
+            .unwrap_err()
+            .to_string()
+            .contains("the limit is 4 GiB")
+    );
 
     let identity = read("48M").identity();
     lab.write("mine.scenario", &format!("{MINE}\nmeans Much. # A comment."));

@@ -114,6 +114,39 @@ fn it_stops_when_it_is_sure_and_its_experiment_can_be_run_again() {
 }
 
 #[test]
+fn a_verdict_on_too_little_of_a_log_is_no_pass() {
+    let line = |file: u32, reply: &str| {
+        format!("::1 - - [05/Mar/2024:10:00:00 +0000] \"GET /{file} HTTP/1.1\" {reply}\n")
+    };
+    for (count, reply, conclusion, words) in [
+        (10, "404 0", Conclusion::Safe, "1.96% of the log's lines"),
+        (500, "404 0", Conclusion::CannotTell, "do not leave out 50% of the log's lines"),
+        (1, "200 100000000", Conclusion::CannotTell, "with 66.7% of their bytes"),
+    ] {
+        let lab = Lab::of(&["", ""]);
+        let log = String::from_iter((0..500).map(|file| line(file, "200 100000")))
+            + &line(500, reply).repeat(count);
+        let upgrade =
+            vet_with(&lab, |proposal| proposal.traffic.logs = vec![lab.write("log", &log)]).upgrade;
+        assert!(
+            upgrade.weighing.conclusion == conclusion && upgrade.summary.contains(words),
+            "{}",
+            upgrade.summary
+        );
+    }
+}
+
+#[test]
+fn every_warning_of_the_trials_is_carried() {
+    let upgrade = vet_with(&Lab::of(&["failed_share = 0.005"; 2]), |_| {}).upgrade;
+    assert!(
+        upgrade.warnings.iter().any(|warning| warning.code == "failed-requests"),
+        "{upgrade:?}"
+    );
+    assert!(upgrade.summary.contains("some requests failed"), "{}", upgrade.summary);
+}
+
+#[test]
 fn too_little_time_is_no_pass() {
     let upgrade =
         vet_with(&Lab::of(&["", ""]), |proposal| proposal.time = Duration::from_secs(50)).upgrade;

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use analysis::{RunId, Sides, Upgrade};
 use serde::Serialize;
 use toml::Table;
-use trial::environment::{self, Setting};
+use trial::environment::Setting;
 use trial::units::{Rate, Share, rounded_size};
-use trial::{Error, ErrorKind, Facts, Measurement, Result, Understood};
+use trial::{Error, ErrorKind, Facts, Measurement, Result, Understood, codes};
 
 pub use tune::{Tried, Tuning};
 
@@ -99,6 +99,11 @@ pub(super) fn vet_in(
     let mut runner = Runner::new(context)?;
     let gauged = runner.gauge(&context.experiment.settings.targets)?.concat();
     let [old, new] = &gauged[..] else { return Err(Error::input("each side must be one kernel")) };
+    if let Some(flaw) =
+        gauged.iter().flat_map(|side| &side.warnings).find(|one| one.code == codes::NOT_A_KERNEL)
+    {
+        return Err(Error::input(&flaw.message));
+    }
     draft.sizes = Some(sizes(old, new)?);
 
     let mut targets = own_targets(proposal)?;
@@ -186,13 +191,14 @@ fn answer(
         .collect::<Result<Vec<_>>>()?;
     let sides = Sides { old: &all[0], new: &all[1], equal: all.get(2) };
     let not_tested = not_tested(proposal, experiment, &gauged.environment);
-    Ok((Upgrade::new(runner.store()?, sides, proposal.threshold, not_tested)?, begun.run))
+    let left_out =
+        Some(experiment.understood().left_out).filter(|_| !proposal.traffic.logs.is_empty());
+    Ok((Upgrade::new(runner.store()?, sides, proposal.threshold, not_tested, left_out)?, begun.run))
 }
 
 fn not_tested(proposal: &Proposal, experiment: &Experiment, environment: &Facts) -> Vec<String> {
-    let is_emulated = environment.get(environment::EMULATED).is_some_and(|is| is == "yes");
+    let is_emulated = trial::emulation::is_emulated(environment);
     let cache = experiment.settings.targets[0].cache.map_or(0, |cache| cache.0);
-    let left_out = experiment.understood().notes.iter().find(|note| note.starts_with("files over"));
     let all = [
         Some(format!("CPU-bound load{}", if is_emulated { " (the CPU was emulated)" } else { "" })),
         Some(format!(
@@ -201,7 +207,6 @@ fn not_tested(proposal: &Proposal, experiment: &Experiment, environment: &Facts)
         )),
         proposal.traffic.logs.is_empty().then(|| "your traffic (--log)".into()),
         proposal.traffic.config.is_none().then(|| "your server (--config)".into()),
-        left_out.map(|note| note.replacen(" are left out:", " (", 1).replacen("( ", "(", 1) + ")"),
     ];
     all.into_iter().flatten().collect()
 }

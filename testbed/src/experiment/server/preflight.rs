@@ -79,7 +79,8 @@ fn try_each(workload: &mut Workload) -> Result<()> {
             && (catalog.recipe().urls().is_none() || left_out.clone().count() == files.len())
         {
             return Err(in_the_file(Error::input(format!(
-                "the configuration does not send these from the file set:{told}"
+                "the configuration does not send these from the file set:{told}\n{}",
+                observed.clues.trim_end()
             ))));
         }
         left_out.for_each(|&place| is_served[files[place]] = false);
@@ -94,6 +95,14 @@ fn try_each(workload: &mut Workload) -> Result<()> {
     }
     workload.servers = servers;
     workload.understood.notes.extend(notes);
+    let share_left_out = |amount: &dyn Fn(usize) -> f64| {
+        let all = 0..is_served.len();
+        all.clone().filter(|&file| !is_served[file]).map(amount).sum::<f64>()
+            / all.map(amount).sum::<f64>().max(f64::MIN_POSITIVE)
+    };
+    let requests = |file: usize| catalog.weights()[file];
+    let bytes = |file: usize| requests(file) * catalog.sizes()[file] as f64;
+    workload.understood.left_out.add(share_left_out(&requests), share_left_out(&bytes));
     match is_served.contains(&false) {
         true => workload.change_files(|load| load.keep_files(&is_served)),
         false => Ok(()),
@@ -129,8 +138,16 @@ fn observe(
     let mut headers_and_protocol = Load::new(&load.url);
     (headers_and_protocol.headers, headers_and_protocol.http2) = (load.headers.clone(), load.http2);
     let longest = TIME_FOR_A_URL * urls.len() as u32;
-    let request =
-        TryServer { server, provisions, load: headers_and_protocol.into(), urls, sample, port };
+    let request = TryServer {
+        server,
+        provisions,
+        load: headers_and_protocol.into(),
+        urls,
+        sample,
+        port,
+        has_logs_urls: catalog.recipe().urls().is_some(),
+        changes_files: load.changes_files(),
+    };
     start_private_network(&NO_STOP)?.call_watching(request, longest, None)
 }
 
@@ -166,7 +183,7 @@ fn pack(
     digest: &mut String,
 ) -> Result<Preflight> {
     let mut preflight = Preflight { site, ..Preflight::default() };
-    let (mut packing, mut read_at_start) = (Packing::new(Path::new("/"))?, BTreeMap::new());
+    let (mut packing, mut read) = (Packing::new(Path::new("/"))?, BTreeMap::new());
     let is_systems = |path: &Path| {
         let is_public = path.metadata().is_ok_and(|file| Access::of(&file).mode & 0o004 != 0);
         let is_users = kit
@@ -193,16 +210,14 @@ fn pack(
             PathUse::Seen => packing.add(path, Carried { access, ..Carried::new("", 0) })?,
             PathUse::ReadLater | PathUse::ReadAtStart => {
                 let file = Packing::read(&path)?;
-                read_at_start.extend(
-                    (used == PathUse::ReadAtStart).then(|| (path.clone(), Digest::of(&file.bytes))),
-                );
+                read.insert(path.clone(), Digest::of(&file.bytes));
                 packing.add(path, file)?;
             }
         }
     }
     packing.add(HOSTS.into(), Carried::new(hosts_file, 0o644))?;
-    if !read_at_start.is_empty() {
-        *digest = Digest::of(&(&digest, Vec::from_iter(read_at_start.values())));
+    if !read.is_empty() {
+        *digest = Digest::of(&(&digest, Vec::from_iter(read.values())));
     }
     Ok(Preflight { tree: packing.kit.tree, ..preflight })
 }

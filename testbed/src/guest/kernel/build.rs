@@ -2,6 +2,7 @@
 //! so a build redoes only what changed since the last.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -36,6 +37,17 @@ const NEEDED: [&str; 21] = [
     "TASK_XACCT",
     "TASK_IO_ACCOUNTING",
     "VM_EVENT_COUNTERS",
+];
+const LONGEST_LOG: u64 = 64 << 20;
+const SIGNS_OF_ERROR: [&str; 8] = [
+    ": error: ",
+    "fatal error: ",
+    ": Error: ",
+    "ERROR: ",
+    "FAILED",
+    "undefined reference",
+    "multiple definition",
+    "No rule to make",
 ];
 /// In the workshop, while make runs.
 const UNFINISHED: &str = "output/.unfinished";
@@ -227,25 +239,63 @@ fn make(
     artifacts: &Artifacts,
 ) -> Result<()> {
     let jobs = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut command = tool::command("make", "make")?;
-    command.current_dir(workshop.join("source"));
+    let logs = artifacts.root.join("build-logs");
+    let log = std::path::absolute(logs.join(format!("{commit:.12}.log")))?;
+    fs_err::create_dir_all(logs)?;
+    // The first error may be followed by more than a pipe's tail keeps.
+    let mut command = tool::command("sh", "dash")?;
+    command.current_dir(workshop.join("source")).args(["-c", r#"exec "$@" 2>"$0""#]).arg(&log);
+    command.arg(tool::command("make", "make")?.get_program());
     command.args(["-s", &format!("-j{jobs}"), "O=../output", "LOCALVERSION="]);
     command.args(toolchain::variables(compiler)).args(["--", target]);
     fs_err::write(workshop.join(UNFINISHED), "")?;
-    let (status, errors) = tool::run_to_its_end(command, artifacts.stop)?;
-    let lack = toolchain::lack_in(&errors);
+    let (status, _) = tool::run_to_its_end(command, artifacts.stop)?;
     if status.code().is_some() {
         fs_err::remove_file(workshop.join(UNFINISHED))?;
     }
-    // make's own last lines tell only which target it gave up on.
-    let complaint =
-        errors.lines().find(|line| line.contains("error")).or(errors.lines().next_back());
-    match (status.code(), lack) {
-        (Some(0), _) => Ok(()),
+    let mut errors = Vec::new();
+    fs_err::File::open(&log)?.take(LONGEST_LOG).read_to_end(&mut errors)?;
+    let errors = String::from_utf8_lossy(&errors);
+    match (status.code(), toolchain::lack_in(&errors)) {
+        (Some(0), _) => Ok(fs_err::remove_file(log)?),
         (Some(_), None) => Err(Error::subject(format!(
-            "{commit:.12} does not build: {:.300}",
-            complaint.unwrap_or_default()
+            "{commit:.12} does not build: {:.300}; the log is {}",
+            first_error(&errors),
+            log.display()
         ))),
-        _ => Err(toolchain::cannot_build(lack.unwrap_or("make was killed"), artifacts.stop)),
+        (_, lack) => {
+            Err(toolchain::cannot_build(lack.unwrap_or("make was killed"), artifacts.stop))
+        }
+    }
+}
+
+/// A warning may have the word in a name, and make's own lines tell only which target it gave up on.
+fn first_error(errors: &str) -> &str {
+    let is_error = |line: &&str| {
+        line.starts_with("error:") || SIGNS_OF_ERROR.iter().any(|sign| line.contains(sign))
+    };
+    let before_giving_up = errors.lines().take_while(|line| !line.contains("***")).last();
+    errors
+        .lines()
+        .find(is_error)
+        .or(before_giving_up)
+        .or(errors.lines().next())
+        .unwrap_or("it says nothing")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_first_real_error_is_told() {
+        let noise = "lib/error-inject.c:3:1: warning: unused 'error_code' [-Wno-error=unused]\n    3 | int error_code;\n";
+        for error in [
+            "mm/a.c:9:2: error: 'x' undeclared",
+            "a.c:(.text+0x5): undefined reference to `f'",
+            "make[2]: *** No rule to make target 'b.o'.  Stop.",
+            "gen-table: bad input",
+        ] {
+            let log = format!("{noise}{error}\nmake[1]: *** [Makefile:1: a] Error 1\n");
+            assert_eq!(super::first_error(&log), error);
+        }
     }
 }

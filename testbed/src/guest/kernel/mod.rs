@@ -40,7 +40,7 @@ pub(crate) struct Kernel {
 }
 
 impl Kernel {
-    /// Fails, as a fault of the subject, if `image` is no kernel.
+    /// Fails if `image` is no kernel.
     fn new(image: PathBuf, module_folders: Vec<PathBuf>, config: Option<PathBuf>) -> Result<Self> {
         let mut bytes = Vec::new();
         fs_err::File::open(&image)?.take(LARGEST_IMAGE).read_to_end(&mut bytes)?;

@@ -33,7 +33,10 @@ pub(super) fn in_load_order(folders: &[PathBuf], wanted: &[&str]) -> Result<Vec<
 fn add(name: &str, unloaded: &mut HashMap<String, PathBuf>, order: &mut Vec<Module>) -> Result<()> {
     let Some((name, path)) = unloaded.remove_entry(&name.replace('-', "_")) else { return Ok(()) };
     let (bytes, dependencies) = read(&path).map_err(|cause| {
-        Error::subject(format!("the module {} is damaged: {cause}", path.display()))
+        Error::input(format!(
+            "the module {} is damaged ({cause}); fetch its kernel again",
+            path.display()
+        ))
     })?;
     dependencies.split(',').try_for_each(|dependency| add(dependency, unloaded, order))?;
     order.push(Module { name, bytes });

@@ -3,7 +3,7 @@
 use std::io::{self, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
 
-use trial::{Error, Result};
+use trial::{Error, ErrorKind, Result};
 
 use super::{Kernel, deb, file_name, files_in};
 use crate::guest::Artifacts;
@@ -66,10 +66,11 @@ pub(super) fn kernel(packages: &[PathBuf], artifacts: &Artifacts) -> Result<Kern
             Some(Format::Pacman) => "name the package linux, or one like linux-lts",
             _ => "a split kernel needs its linux-binary, linux-modules and linux-base packages",
         };
-        Error::subject(format!("{} holds no kernel image; {remedy}", file_name(first)))
+        Error::input(format!("{} holds no kernel image; {remedy}", file_name(first)))
     })?;
     let config = find("config");
     Kernel::new(image, folders, config)
+        .map_err(|error| error.if_of(ErrorKind::Subject, Error::input))
 }
 
 /// Only plain files come out. They are all that is needed, and cannot lead outside the folder.
@@ -88,8 +89,8 @@ fn unpack(package: &Path, artifacts: &Artifacts) -> Result<PathBuf> {
             io::ErrorKind::StorageFull => {
                 Error::environment(format!("no room to unpack {}", package.display()))
             }
-            _ => Error::subject(format!(
-                "{} is not a whole {kind} package: {cause}",
+            _ => Error::input(format!(
+                "{} is not a whole {kind} package ({cause}); fetch it again",
                 package.display()
             )),
         })

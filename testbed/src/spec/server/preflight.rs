@@ -47,6 +47,8 @@ pub(crate) enum PathUse {
 /// An agent's account of a preflight.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Observed {
+    /// What the server logged or was denied, which may explain a failure.
+    pub(crate) clues: String,
     pub(crate) paths: BTreeMap<PathBuf, PathUse>,
     pub(crate) hosts_file: String,
     pub(crate) site: Site,

@@ -62,6 +62,8 @@ pub(super) fn outline(settings: &TargetSettings) -> Outline {
         expects_pressure: settings.pressure.unwrap_or(settings.memory.is_some()),
         hooks: settings.hooks(),
         extra_disk_copies: 0,
+        is_here: false,
+        host_memory_bytes: 0,
         typical_start: Duration::from_secs(2),
         typical_peak_rps: 5000.0,
         typical_bytes_per_s: 1e9,

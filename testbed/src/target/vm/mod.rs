@@ -37,6 +37,7 @@ pub(super) struct Vm {
     programs: Vec<PathBuf>,
     room_to_write: u64,
     generator_inside: bool,
+    is_built: bool,
     cpus: CpuSplit,
     boot_failures: RefCell<Vec<Error>>,
     standby: RefCell<Option<Standby>>,
@@ -110,6 +111,15 @@ impl Target for Vm {
         measurement: &mut Measurement,
         work: &mut Work<'_, 's>,
     ) -> Result<()> {
+        // Only a commit that does not build says anything about a kernel.
+        if let (Err(flaw), false) = (&self.bootable, self.is_built) {
+            measurement.warn(Warning::invalidating(
+                codes::NOT_A_KERNEL,
+                flaw,
+                "name a kernel's image",
+            ));
+            return Ok(());
+        }
         let bootable = self.bootable.as_ref().map_err(Error::clone)?;
         if let Some(error) = self.boot_failures.borrow().get(BOOT_ATTEMPTS - 1) {
             return Err(error.clone());
@@ -199,12 +209,13 @@ impl Vm {
             format!("{} {}", bootable.release, bootable.kernel_digest),
         );
         // Some of coldserve's own boot arguments are for options that a kernel may lack.
-        let append = self.settings.append.as_deref().unwrap_or_default();
+        let plain = |text: &str| text.replace('-', "_");
+        let append = plain(self.settings.append.as_deref().unwrap_or_default());
         let mut unknown = ready.unknown_arguments;
-        unknown.retain(|word| append.contains(word.split('=').next().unwrap_or(word)));
+        unknown.retain(|word| append.contains(&plain(word.split('=').next().unwrap_or(word))));
         if !unknown.is_empty() {
             let message = format!(
-                "the kernel passed on boot arguments that it does not know: {}",
+                "the kernel was given boot arguments that it does not know: {}",
                 trial::redact::boot_arguments(&unknown.join(" "))
             );
             measurement.warn(Warning::new(

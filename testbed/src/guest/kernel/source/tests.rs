@@ -69,7 +69,7 @@ fn packages_are_gathered_into_kernels() {
 }
 
 #[test]
-fn what_is_no_kernel_is_the_subjects_fault_and_what_is_not_there_the_users() {
+fn a_damaged_package_ends_the_run_and_another_file_only_its_trials() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     write_deb(folder, "linux-image-7.3", &[]);
@@ -83,7 +83,9 @@ fn what_is_no_kernel_is_the_subjects_fault_and_what_is_not_there_the_users() {
         ("tree", "build the kernel first"),
     ] {
         let error = fetch_all(folder, name).remove(0).unwrap_err();
-        assert!(error.kind() == ErrorKind::Subject && error.to_string().contains(cause), "{error}");
+        let kind =
+            if ["text", "tree"].contains(&name) { ErrorKind::Subject } else { ErrorKind::Input };
+        assert!(error.kind() == kind && error.to_string().contains(cause), "{error}");
     }
     assert_eq!(Source::find(&["missing*".into()], &[folder]).unwrap_err().kind(), ErrorKind::Input);
 

@@ -1,5 +1,6 @@
 //! A guest's first process: mounts, loads modules, and starts an agent on a serial port.
 
+use std::ffi::CString;
 use std::fs::Permissions;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::process::Command;
@@ -10,7 +11,7 @@ use nix::sys::reboot::{RebootMode, reboot};
 use nix::sys::termios::{self, ControlFlags, SetArg};
 use trial::{Context, Error, Result};
 
-use super::{COMPLAINT, MODULES, mount};
+use super::{COMPLAINT, MODULES, arguments, mount};
 use crate::spec::guest_layout::CGROUP_ROOT;
 
 const SEARCH_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -65,7 +66,9 @@ fn load_modules() -> Result<()> {
         let image = fs_err::read(&path)?;
         // The file would otherwise stay in memory.
         fs_err::remove_file(&path)?;
-        match init_module(&image, c"") {
+        let name = path.to_string_lossy();
+        let parameters = arguments::of_module(name.split_once('-').map_or("", |(_, name)| name));
+        match init_module(&image, &CString::new(parameters).unwrap_or_default()) {
             // The second is a cipher for instructions that this CPU lacks.
             Err(nix::Error::EEXIST | nix::Error::ENODEV) => {}
             result => result

@@ -1,5 +1,6 @@
 //! What runs inside a guest. Only here does coldserve change settings of a whole system.
 
+mod arguments;
 mod init;
 mod memory;
 mod setup;

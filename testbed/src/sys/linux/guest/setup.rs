@@ -8,7 +8,8 @@ use std::time::Duration;
 use nix::mount::MsFlags;
 use trial::{Context, Error, Result};
 
-use super::{Ballast, FILES, INIT, READY, memory, mount, tunables};
+use super::tunables::{self, READ_AHEAD};
+use super::{Ballast, FILES, INIT, READY, arguments, memory, mount};
 use crate::spec::guest_layout::{GUEST_ADDRESS, SCENARIO_DISK, SCRATCH};
 use crate::spec::{FileSystem, GuestReady, GuestSetup};
 use crate::sys::linux::disk::Storage;
@@ -62,7 +63,7 @@ pub(crate) fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
     if setup.cache.is_some() {
         memory::stop_boosting_reclaim();
     }
-    setup.tunables.iter().try_for_each(|(path, value)| tunables::set(path, value))?;
+    tunables::set_keeping_read_ahead(setup.tunables.clone())?;
     if sets_read_ahead(setup) {
         follow_the_disks_read_ahead(FILES, setup)?;
     }
@@ -70,7 +71,7 @@ pub(crate) fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
     let ballast = setup.cache.map(Ballast::new).transpose()?.unwrap_or_default();
 
     eprintln!("{READY}");
-    Ok((GuestReady { unknown_arguments: unknown_arguments(&first_process) }, ballast))
+    Ok((GuestReady { unknown_arguments: arguments::unknown(&first_process) }, ballast))
 }
 
 /// Mounts the scenarios' disk if need be, and empties the cache. The disk waits until now, so that
@@ -81,15 +82,15 @@ pub(crate) fn ready_scenario_disk(setup: &GuestSetup) -> Result<()> {
         let device = format!("/dev/{name}");
         await_device(&device, "the scenarios' disk", "VIRTIO_BLK")?;
         let queue = format!("/sys/block/{name}/queue/");
-        if !setup.has_own_read_ahead {
-            tunables::set(&format!("{queue}read_ahead_kb"), SCENARIO_READ_AHEAD_KIB)?;
-        }
+        let usual = (!setup.has_own_read_ahead).then_some((READ_AHEAD, SCENARIO_READ_AHEAD_KIB));
         // What the user set for the guest's disk is meant for this one too.
-        for (path, value) in &setup.tunables {
-            if let Some(setting) = path.strip_prefix(QUEUE_OF_DISK).or(path.strip_prefix(&queue)) {
-                tunables::set(&format!("{queue}{setting}"), value)?;
-            }
-        }
+        let users = setup.tunables.iter().filter_map(|(path, value)| {
+            Some((path.strip_prefix(QUEUE_OF_DISK).or(path.strip_prefix(&queue))?, &**value))
+        });
+        let settings = usual.into_iter().chain(users);
+        tunables::set_keeping_read_ahead(
+            settings.map(|(name, value)| (format!("{queue}{name}"), value.into())).collect(),
+        )?;
         mount(&device, SCENARIO_DISK, &setup.file_system.to_string(), MsFlags::MS_NOATIME)
             .context("cannot mount the scenarios' disk")?;
         if !setup.has_own_read_ahead || sets_read_ahead(setup) {
@@ -101,7 +102,7 @@ pub(crate) fn ready_scenario_disk(setup: &GuestSetup) -> Result<()> {
 }
 
 fn sets_read_ahead(setup: &GuestSetup) -> bool {
-    setup.tunables.contains_key(&format!("{QUEUE_OF_DISK}read_ahead_kb"))
+    setup.tunables.contains_key(&format!("{QUEUE_OF_DISK}{READ_AHEAD}"))
 }
 
 /// btrfs has a read-ahead of its own, of 4 MiB or more, so setting its disk's would do nothing.
@@ -109,11 +110,10 @@ fn follow_the_disks_read_ahead(mount_point: &str, setup: &GuestSetup) -> Result<
     if setup.file_system != FileSystem::Btrfs {
         return Ok(());
     }
-    let setting = Storage::holding(Path::new(mount_point)).and_then(|storage| {
-        Some((read(storage.queue()?.join("read_ahead_kb"))?, storage.read_ahead))
-    });
+    let setting = Storage::holding(Path::new(mount_point))
+        .and_then(|storage| Some((read(storage.queue()?.join(READ_AHEAD))?, storage.read_ahead)));
     match setting.filter(|(_, own)| own.starts_with("/sys/fs/btrfs") && own.exists()) {
-        Some((kib, own)) => tunables::set(&own.to_string_lossy(), &kib),
+        Some((kib, own)) => tunables::set_all(&[(own.to_string_lossy().into(), kib)].into()),
         None => Err(Error::subject(
             "this kernel does not show btrfs's read-ahead; use Linux 5.9 or later, or leave read-ahead to the kernel",
         )),
@@ -141,16 +141,4 @@ fn check_libraries(program: &PathBuf) -> Result<()> {
         }
         None => Ok(()),
     }
-}
-
-/// The kernel gives boot arguments that it doesn't know to the first process.
-fn unknown_arguments(first_process: &str) -> Vec<String> {
-    // These two are its own, and the others are read before that list is made.
-    const EXPECTED: [&str; 6] = ["HOME", "TERM", "nokaslr", "pti", "nopti", "spectre_v2"];
-    let variables = read("/proc/1/environ").unwrap_or_default();
-    let words = first_process.split('\0').skip(1).chain(variables.split('\0'));
-    let is_unknown = |word: &&str| {
-        !word.is_empty() && !EXPECTED.contains(&word.split('=').next().unwrap_or(word))
-    };
-    words.filter(is_unknown).map(str::to_owned).collect()
 }

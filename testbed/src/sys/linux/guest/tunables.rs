@@ -1,31 +1,50 @@
-//! Writes a sysctl or sysfs value, and checks that it took.
+//! Writes sysctl and sysfs values, and checks that they took.
 
 use std::io::Write;
 
-use trial::{Error, Result};
+use trial::{Error, Facts, Result};
 
 use crate::sys::linux::environment::selected;
 use crate::sys::linux::read;
 
-pub(super) fn set(path: &str, value: &str) -> Result<()> {
-    let refused = |why: String| {
+pub(super) const READ_AHEAD: &str = "read_ahead_kb";
+
+/// Setting one may change another, as `max_sectors_kb` does the read-ahead. So that is written last,
+/// and none is read back until all are written.
+pub(super) fn set_all(settings: &Facts) -> Result<()> {
+    let refused = |path: &str, why: String| {
+        let value = &settings[path];
         Error::input(format!("cannot set {path} to {value:?}: {why}; change or remove it in `set`"))
     };
-    let written = std::fs::File::options()
-        .write(true)
-        .open(path)
-        .and_then(|mut file| file.write_all(format!("{value}\n").as_bytes()));
-    written.map_err(|error| match error.kind() {
-        std::io::ErrorKind::NotFound => refused("this kernel has no such setting".into()),
-        _ => refused(error.to_string()),
-    })?;
+    let (read_ahead, others): (Vec<_>, Vec<_>) =
+        settings.iter().partition(|(path, _)| path.ends_with(READ_AHEAD));
+    for (path, value) in others.into_iter().chain(read_ahead) {
+        let written = std::fs::File::options()
+            .write(true)
+            .open(path)
+            .and_then(|mut file| file.write_all(format!("{value}\n").as_bytes()));
+        written.map_err(|error| match error.kind() {
+            std::io::ErrorKind::NotFound => refused(path, "this kernel has no such setting".into()),
+            _ => refused(path, error.to_string()),
+        })?;
+    }
     // One that cannot be read is an action, and the write's success is all there is to know.
-    match read(path).map(selected) {
+    settings.iter().try_for_each(|(path, value)| match read(path).map(selected) {
         Some(found) if !means_the_same(value, &found) => {
-            Err(refused(format!("it reads back as {found:?}")))
+            Err(refused(path, format!("once all are set, it reads back as {found:?}")))
         }
         _ => Ok(()),
+    })
+}
+
+/// The same, but a disk whose queue is changed keeps the read-ahead that it had, unless that is set too.
+pub(super) fn set_keeping_read_ahead(mut settings: Facts) -> Result<()> {
+    let queues = settings.keys().filter_map(|path| path.split_once("/queue/"));
+    let paths = Vec::from_iter(queues.map(|(disk, _)| format!("{disk}/queue/{READ_AHEAD}")));
+    for (kib, path) in paths.into_iter().filter_map(|path| Some((read(&path)?, path))) {
+        settings.entry(path).or_insert(kib);
     }
+    set_all(&settings)
 }
 
 /// Kernels print values in their own way: `0` as `0x0000` or `N`, spaces as tabs.
