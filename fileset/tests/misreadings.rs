@@ -168,6 +168,7 @@ fn a_log_that_loses_many_lines_is_refused() {
     let log = |good| lines(good, |_| line(1, "/a", "200 5")) + "what\nis this\n";
     assert_eq!(sizes(&log(98), None), [5]);
     assert_refused(&log(48), "2 of its 50 lines cannot be read");
+    assert_refused("url,bytes\n/a,\n/b,\n", "every size is zero");
     assert_eq!(sizes("A title\nand another\nurl,bytes\n/a,5\n", None), [5]);
     let refused = line(1, "/a", "400 0").replace("GET /a HTTP/1.1", "-");
     assert_eq!(sizes(&(line(1, "/a", "200 5") + &refused.repeat(3)), None), [5]);

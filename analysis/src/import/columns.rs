@@ -15,7 +15,7 @@ use super::{ImportOptions, row};
 pub(super) const LABELS: &str =
     "label commit version kernel release revision rev sha tag build name date timestamp time";
 /// These tell what was measured, or where, or how.
-const SERIES: &str = "test testcase test_name case name bench suite scenario workload command \
+pub(super) const SERIES: &str = "test testcase test_name case name bench suite scenario workload command \
     function operation query dataset branch machine host hostname runner node platform os arch \
     compiler config configuration variant profile mode backend threads nthreads num_threads \
     connections concurrency clients workers jobs processes cpus cores n batch_size block_size";

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use trial::sheet::{Decimal, Sheet};
 use trial::{Error, Result, Status, Understood};
 
-use super::columns::{Columns, LABELS, Role};
+use super::columns::{Columns, LABELS, Role, SERIES};
 use super::dates::DateFormat;
 use super::order::{ROWS, ROWS_REVERSED, Reading};
 use super::row::{self, Cells, OF_TRIAL};
@@ -38,7 +38,14 @@ pub(super) fn read(
     let (roles, rows) =
         Columns { sheet: &sheet, text, label: &label, own: &own, is_wide, options }.roles()?;
     let places_of = |role| Vec::from_iter((0..names.len()).filter(|&at| roles[at].0 == role));
-    let (series, metrics) = (places_of(Role::Series), places_of(Role::Metric));
+    let (mut series, metrics) = (places_of(Role::Series), places_of(Role::Metric));
+    // A benchmark's name must not depend on the order of the columns.
+    series.sort_by_key(|&place| {
+        (
+            SERIES.split(' ').position(|known| known == names[place]).unwrap_or(usize::MAX),
+            &names[place],
+        )
+    });
     if is_wide && metrics.is_empty() && rows > 0 {
         return Err(Error::input(
             "no column has numbers; it needs a column for each metric, or else the columns label,benchmark,metric,value",

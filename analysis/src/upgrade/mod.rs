@@ -314,8 +314,9 @@ impl Upgrade {
                 "the web trials pass, but the new kernel failed in the catalogue ({crash}); `coldserve probe cache` shows where"
             ));
         }
-        let too_much = omissions.iter().find(|(_, is_too_much)| *is_too_much);
-        let gap = too_much.map(|(words, _)| format!("trials that do not leave out {words}"));
+        let is_too_much = omissions.iter().any(|&(_, is_too_much)| is_too_much);
+        let gap = is_too_much
+            .then(|| "trials that leave out less of the log, or a log of only the rest".into());
         let gap = gap.or_else(|| {
             let grave = upgrade.caveats.first().filter(|_| caveats.leave_no_pass());
             grave.map(|clause| format!("knowing why {clause}"))

@@ -195,8 +195,8 @@ impl AccessLog {
         log.visits.iter_mut().for_each(|visit| visit.row = files.row_of[visit.row as usize]);
         log.rows = files.rows;
         if log.rows.iter().all(|row| row.size == 0) {
-            let doubt = "every size is zero; if another field has it, give the log's format";
-            log.understood.notes.push(doubt.into());
+            let why = "every size is zero; if another field has it, give the log's format";
+            return Err(source::refuse(paths, why));
         }
         if let Some(largest) = selection.largest {
             let places = recipe::drop_larger(&mut log.rows, largest, &mut log.understood)?;

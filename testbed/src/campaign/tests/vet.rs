@@ -120,7 +120,7 @@ fn a_verdict_on_too_little_of_a_log_is_no_pass() {
     };
     for (count, reply, conclusion, words) in [
         (10, "404 0", Conclusion::Safe, "1.96% of the log's lines"),
-        (500, "404 0", Conclusion::CannotTell, "do not leave out 50% of the log's lines"),
+        (500, "404 0", Conclusion::CannotTell, "50% of the log's lines"),
         (1, "200 100000000", Conclusion::CannotTell, "with 66.7% of their bytes"),
     ] {
         let lab = Lab::of(&["", ""]);
