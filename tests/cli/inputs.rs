@@ -93,10 +93,6 @@ fn a_tables_columns_are_read_by_their_usual_names_or_named_as_ignored() {
     sandbox.write("u.csv", "url,hits,title\n/a,9,A\n/b,0,B\n");
     assert_eq!(requests(&sandbox, "--urls u.csv -n 20"), "/a\n".repeat(20));
     let told = sandbox.run("load http://localhost/ --urls u.csv -n 1 --write-wsesslog sent", &[0]);
-    sandbox.write("gap.csv", "url,hits\n/a,900\n/b,\n");
-    sandbox
-        .run("load http://localhost/ --urls gap.csv", &[2])
-        .complains("line 3: the weight is empty");
     told.complains("hits (as the weight)\n  ignored: title");
 }
 

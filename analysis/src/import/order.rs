@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use indexmap::IndexSet;
 use jiff::Timestamp;
 use regex_lite::Regex;
 use trial::{Error, Result, version_order};
@@ -58,15 +59,18 @@ impl Reading {
 }
 
 pub(super) struct Order {
-    /// Each label's rank, and the version or date that places it among those of other imports.
-    places: HashMap<String, (usize, Option<String>)>,
+    /// From the oldest on: each label's place in the file, and the version or date that places it
+    /// among those of other imports.
+    pub(super) labels: Vec<(usize, Option<Box<str>>)>,
     by: String,
 }
 
+/// As the file first has them.
+type Labels<'a> = IndexSet<&'a str>;
+
 impl Order {
-    /// `labels` are as the file first has them.
     pub(super) fn of(
-        labels: &[&str],
+        labels: &Labels,
         readings: Vec<Reading>,
         options: &ImportOptions,
     ) -> Result<Self> {
@@ -74,16 +78,18 @@ impl Order {
         let unplaced = |_: &str| None;
         if told == Some(ROWS_REVERSED) {
             return Ok(Self::new(
+                labels,
                 labels.iter().rev().copied(),
                 "the rows, from the last",
                 unplaced,
             ));
         }
-        let in_rows = || Self::new(labels.iter().copied(), "the rows, from the first", unplaced);
+        let in_rows =
+            || Self::new(labels, labels.iter().copied(), "the rows, from the first", unplaced);
         let by_version = |key: &dyn Fn(&str) -> Option<String>| {
-            let mut sorted = labels.to_vec();
+            let mut sorted = Vec::from_iter(labels.iter().copied());
             sorted.sort_by(|a, b| version_order(a, b));
-            Self::new(sorted, "the numbers in them", key)
+            Self::new(labels, sorted, "the numbers in them", key)
         };
         match &readings[..] {
             _ if told == Some(ROWS) => return Ok(in_rows()),
@@ -112,30 +118,31 @@ impl Order {
     }
 
     fn new<'a>(
-        labels: impl IntoIterator<Item = &'a str>,
+        labels: &Labels,
+        in_order: impl IntoIterator<Item = &'a str>,
         by: &str,
         key: impl Fn(&str) -> Option<String>,
     ) -> Self {
-        let place = |(rank, label): (usize, &str)| (label.to_owned(), (rank, key(label)));
-        Self { places: labels.into_iter().enumerate().map(place).collect(), by: by.into() }
+        let place = |label| Some((labels.get_index_of(label)?, key(label).map(Into::into)));
+        Self { labels: in_order.into_iter().filter_map(place).collect(), by: by.into() }
     }
 
-    fn by_cells(labels: &[&str], column: &str, first: &HashMap<String, String>) -> Self {
+    fn by_cells(labels: &Labels, column: &str, first: &HashMap<String, String>) -> Self {
         let number = |label: &str| first[label].parse::<f64>().ok();
-        let mut sorted = labels.to_vec();
+        let mut sorted = Vec::from_iter(labels.iter().copied());
         match labels.iter().all(|label| number(label).is_some()) {
             true => {
                 sorted.sort_by(|a, b| number(a).unwrap_or(0.0).total_cmp(&number(b).unwrap_or(0.0)))
             }
             false => sorted.sort_by(|a, b| version_order(&first[*a], &first[*b])),
         }
-        Self::new(sorted, &format!("`{column}`"), |_| None)
+        Self::new(labels, sorted, &format!("`{column}`"), |_| None)
     }
 
     /// Every way to read the dates must give the same order.
-    fn by_dates(labels: &[&str], readings: &[Reading]) -> Result<Option<Self>> {
+    fn by_dates(labels: &Labels, readings: &[Reading]) -> Result<Option<Self>> {
         let sorted = |earliest: &HashMap<String, Timestamp>| {
-            let mut sorted = labels.to_vec();
+            let mut sorted = Vec::from_iter(labels.iter().copied());
             // In a file that starts with its newest day, so do the rows of one day.
             if !sorted.is_sorted_by_key(|label| earliest[*label])
                 && sorted.iter().rev().is_sorted_by_key(|label| earliest[*label])
@@ -168,30 +175,26 @@ impl Order {
                 let is_sure =
                     read.iter().all(|(other, dates, _)| other != column || dates == earliest);
                 let key = |label: &str| is_sure.then(|| format!("{:.0}", earliest[label]));
-                Ok(Some(Self::new(order.clone(), &format!("the dates in `{column}`"), key)))
+                Ok(Some(Self::new(labels, order.clone(), &format!("the dates in `{column}`"), key)))
             }
         }
     }
 
-    pub(super) fn place(&self, label: &str) -> &(usize, Option<String>) {
-        &self.places[label]
-    }
-
     pub(super) fn note(&self) -> Option<String> {
-        (self.places.len() >= FEWEST_TO_ORDER)
+        (self.labels.len() >= FEWEST_TO_ORDER)
             .then(|| format!("the labels are ordered by {}", self.by))
     }
 }
 
 /// Such as `v1.10` and `6.1.0-50-amd64`, with the same words in front.
-fn are_versions(labels: &[&str]) -> bool {
+fn are_versions(labels: &Labels) -> bool {
     let start = |label: &str| Some(VERSION.as_ref()?.captures(label)?.get(1)?.as_str().to_owned());
     let first = labels.first().and_then(|label| start(label));
     first.is_some() && labels.iter().all(|label| start(label) == first)
 }
 
 /// Such as `r9` and `r10`.
-fn are_numbered(labels: &[&str]) -> bool {
+fn are_numbered(labels: &Labels) -> bool {
     let start = |label: &str| {
         let start = label.trim_end_matches(|c: char| c.is_ascii_digit());
         (start != label).then(|| start.to_owned())

@@ -97,13 +97,6 @@ fn table(sheet: &Sheet, parting: Option<UrlWeights>) -> Result<(Vec<Row>, Unders
     if weights.is_none() && parting.is_none() {
         sheet.refuse_lookalikes(&["weight"])?;
     }
-    if let Some(row) =
-        weights.and_then(|column| sheet.rows.iter().find(|row| sheet.cell(row, column).is_empty()))
-    {
-        return Err(
-            row.error(format_args!("the weight is empty; fill it in, or set {SETTLE} to none"))
-        );
-    }
     let amounts = weights.map(|column| sheet.amounts(column, 1.0)).transpose()?;
     let row = |(index, row): (usize, &trial::sheet::Row)| Row {
         line: row.line,
