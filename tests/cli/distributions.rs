@@ -33,7 +33,6 @@ fn a_kernel_boots_from_an_rpm_an_arch_package_its_modules_folder_and_a_vmlinux()
         ("folder", "core/usr/lib/modules/*/vmlinuz"),
         ("elf", "core/usr/lib/modules/*/vmlinux"),
         ("no-entry", "no-entry"),
-        ("cut", "cut-*.rpm"),
     ];
     let targets =
         kernels.map(|(label, kernel)| format!("{ROOMY}; label = '{label}'; kernel = '{kernel}'"));
@@ -42,11 +41,13 @@ fn a_kernel_boots_from_an_rpm_an_arch_package_its_modules_folder_and_a_vmlinux()
     let result = sandbox.run("run e.toml --json", &[1]).json();
     assert_eq!(
         (&result["trials"]["failed"], result["results"].as_array().unwrap().len()),
-        (&2.into(), 6),
+        (&0.into(), 5),
         "{result}"
     );
-    assert!(failure(&result, "no-entry").contains("CONFIG_PVH"), "{result}");
-    assert!(failure(&result, "cut").contains("not a whole rpm package"), "{result}");
+    assert!(result["notes"].to_string().contains("CONFIG_PVH"), "{result}");
+
+    write_experiment(&sandbox, "5M", BRIEFLY, &[&format!("{ROOMY}; kernel = 'cut-*.rpm'")]);
+    sandbox.run("run e.toml", &[2]).complains("not a whole rpm package");
 }
 
 #[test]
