@@ -24,7 +24,6 @@ const LIKELY: f64 = 0.95;
 const CERTAIN: f64 = 0.995;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Culprit {
     /// This end cannot be measured.
     UnusableEnd(usize),

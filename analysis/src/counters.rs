@@ -18,7 +18,6 @@ const FEWEST_TO_CORRELATE: usize = 5;
 
 /// A counter that rises and falls with the result across repeats.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Correlation {
     pub benchmark: String,
     pub counter: String,
@@ -29,7 +28,6 @@ pub struct Correlation {
 
 /// A counter that differs between two labels.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Evidence {
     pub benchmark: String,
     pub counter: String,

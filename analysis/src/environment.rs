@@ -18,7 +18,6 @@ const SUSPECT_OPTIONS: [&str; 8] =
     ["_LRU", "_MEMCG", "_HUGEPAGE", "_PREEMPT", "_HZ", "_SLUB", "_IOSCHED", "_PSI"];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Difference {
     pub key: String,
     /// One for each label; `None` where it is not set.
@@ -71,7 +70,6 @@ impl Difference {
 
 /// A setting of the page cache or the disk that differs between two systems.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct ChangedSetting {
     pub name: String,
     pub path: String,

@@ -39,7 +39,6 @@ pub use history::{Change, History, Outlier, Standing};
 pub use import::{Import, ImportOptions, Imported};
 pub use ranking::Rank;
 pub use report::report;
-#[doc(hidden)]
 pub use report::{failed_requests, report_of_upgrade};
 pub use results::{Counts, Results};
 pub use scorecard::{Score, Scorecard};
@@ -49,7 +48,6 @@ pub use summary::{Note, Summary, SummaryRow};
 pub use sweep::Sweep;
 pub use table::Table;
 pub use upgrade::{Coverage, Figure, Outlook, Upgrade, Weighing};
-#[doc(hidden)]
 pub use upgrade::{FEWEST_ROUNDS, Sides};
 
 /// Not a stored metric: the row in a verdict that tells of failed trials.

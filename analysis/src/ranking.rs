@@ -9,7 +9,6 @@ use crate::table::or_dash;
 use crate::{Comparison, Conclusion, Results, Store, Table, row};
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Rank {
     pub label: String,
     /// Over all headline metrics, where the best has 1. `None` if some trials gave no figure.

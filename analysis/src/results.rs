@@ -22,6 +22,8 @@ pub struct Results {
     pub(crate) is_unfinished: bool,
     /// Whether coldserve ran the trials, and so interleaved them with the rest of the run's.
     pub(crate) is_measured: bool,
+    /// Whether the run judged its trials after each round, and stopped once it was sure.
+    pub(crate) stops_early: bool,
 }
 
 /// The trials of one benchmark: the unit that statistics are taken over.
@@ -40,7 +42,6 @@ pub(crate) struct Repeat {
 
 /// How many trials had each status.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Counts {
     pub valid: usize,
     pub invalid: usize,

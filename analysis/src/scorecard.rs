@@ -11,7 +11,6 @@ use crate::{Results, Table, row};
 
 /// What one label's trials say of one fault.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Score {
     pub label: String,
     /// Found if any trial found it, and otherwise clear if any was. The cost is the median of those.
@@ -25,7 +24,6 @@ pub struct Score {
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(transparent)]
-#[non_exhaustive]
 pub struct Scorecard {
     /// Label by label, and within each in the order of the faults' names.
     pub scores: Vec<Score>,

@@ -16,7 +16,6 @@ use crate::{Counts, Estimate, Results, Sweep, Table, row};
 const MOST_METRICS: usize = 4;
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Summary {
     pub trials: Counts,
     /// Those that were tried again, and so are no trials.
@@ -30,7 +29,6 @@ pub struct Summary {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct SummaryRow {
     pub label: String,
     pub benchmark: String,
@@ -49,7 +47,6 @@ pub struct SummaryRow {
 
 /// A failure or a warning, told once however many trials had it.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Note {
     pub label: String,
     /// A warning's code, or `failed`.

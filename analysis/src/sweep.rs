@@ -19,7 +19,6 @@ const DURATION: &str = "duration";
 const COLLAPSE: f64 = 0.1;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Sweep {
     pub label: String,
     pub benchmark: String,

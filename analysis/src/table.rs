@@ -1,6 +1,5 @@
 /// Cells of plain text, for the terminal, Markdown and HTML to lay out each in its own way.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Table {
     pub header: Vec<String>,
     /// The columns before this one are text, and the rest numbers.

@@ -5,7 +5,6 @@ use trial::Result;
 use crate::{Content, Recipe, Sampler, Url};
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct File {
     /// Relative to the set's folder.
     pub path: String,

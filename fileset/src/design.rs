@@ -19,7 +19,6 @@ const LARGEST_FILE: Size = Size(1 << 30);
 /// At most one of `preset`, `sizes`, `table` and `log`. With none, it is the default preset.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Design {
     pub preset: Option<Preset>,
     pub sizes: Option<Sizes>,
@@ -66,7 +65,7 @@ impl Design {
             (Some(sizes), ..) => (Shape::Drawn(self.drawn(sizes)), Understood::default()),
             (_, Some(table), _) => {
                 let (mut rows, mut understood) =
-                    trial::parse_file(table, LARGEST_TABLE, recipe::read_table)?;
+                    input::parse_file(table, LARGEST_TABLE, recipe::read_table)?;
                 let lines = Lines { read: rows.len() as u64, ..Lines::default() };
                 if let Some(largest) = self.largest {
                     recipe::drop_larger(&mut rows, largest, &mut understood)?;

@@ -40,7 +40,7 @@ impl Manifest {
         {
             return Ok(None);
         }
-        let json = trial::read_text(&path, LONGEST_BYTES)?;
+        let json = input::read_text(&path, LONGEST_BYTES)?;
         let damaged = |cause| {
             Error::input(format!(
                 "{} is damaged ({cause}); remove the folder and create the set again",

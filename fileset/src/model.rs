@@ -9,7 +9,6 @@ use crate::catalog::footprint_bytes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
 #[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
 pub enum Policy {
     /// Evicts what was used longest ago.
     Lru,

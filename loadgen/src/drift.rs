@@ -14,7 +14,6 @@ const CLASSES_PER_E_FOLD: f64 = 10.0;
 
 /// When popularity moves: at once, like `10s`, or little by little, like `10s..20s`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Drift {
     pub start: Span,
     pub end: Span,

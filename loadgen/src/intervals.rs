@@ -12,7 +12,6 @@ use crate::{Nanos, Outcome, Percentiles, SECOND};
 
 /// The requests that got their outcome in one second. The last may lie after the window.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Interval {
     /// Counts from 0.
     pub second: u64,

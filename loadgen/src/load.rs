@@ -45,7 +45,6 @@ const MOST_STREAMS: u32 = 1000;
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
 pub enum Arrivals {
     #[default]
     Constant,
@@ -54,7 +53,6 @@ pub enum Arrivals {
 
 /// How each request's file is chosen from the file set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Order {
     #[default]
     ByPopularity,
@@ -104,7 +102,6 @@ impl std::fmt::Display for Verify {
 /// a long pause, and the next page.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Sessions {
     pub mean_requests: f64,
     pub max_requests: u32,
@@ -140,7 +137,6 @@ impl Sessions {
 
 /// What to send, where, and how fast.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Load {
     /// With a file set, the folder that its paths are added to. With a playlist, only its host counts.
     pub url: String,
@@ -245,7 +241,7 @@ impl Load {
     }
 
     pub fn read_body(&mut self, path: &Path) -> Result<()> {
-        self.body = Some(trial::read_bytes(path, LARGEST_BURST_BYTES as u64)?);
+        self.body = Some(input::read_bytes(path, LARGEST_BURST_BYTES as u64)?);
         Ok(())
     }
 

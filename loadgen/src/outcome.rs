@@ -7,7 +7,6 @@ use strum::{Display, EnumCount, VariantArray};
 /// What became of a request. Every scheduled request has exactly one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumCount, VariantArray)]
 #[strum(serialize_all = "snake_case")]
-#[non_exhaustive]
 pub enum Outcome {
     /// A whole reply with a status below 400.
     Ok,

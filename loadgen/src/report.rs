@@ -11,7 +11,6 @@ use crate::{Load, Outcome, Outcomes, Playlist, SECOND, doubts};
 
 /// In microseconds; `None` without a sample.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Percentiles {
     pub p50: Option<f64>,
     pub p90: Option<f64>,
@@ -46,7 +45,6 @@ impl Percentiles {
 
 /// The requests for files of one size or for one URL, or those due in one step. Latency has two figures.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Part {
     pub name: String,
     pub requests: Outcomes,
@@ -72,7 +70,6 @@ impl Part {
 
 /// The requests that failed for one cause.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Failure {
     pub outcome: String,
     /// Completes "7 requests …".
@@ -115,7 +112,6 @@ impl Failure {
 
 /// What became of a load.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Report {
     /// False if the generator, not the server, spoiled the figures.
     pub valid: bool,

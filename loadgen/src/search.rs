@@ -12,7 +12,6 @@ const MOST_DOUBLINGS: i32 = 12;
 const USUAL_FAILURE_TARGET: &str = "failed<=1%";
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Search {
     /// With what was measured there. `None` if no rate met the target.
     pub highest: Option<(Rate, Measurement)>,

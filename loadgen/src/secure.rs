@@ -18,7 +18,6 @@ use crate::{Load, Nanos, Outcome};
 const PIECE_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[non_exhaustive]
 pub enum TlsVersion {
     #[strum(serialize = "1.2")]
     Tls12,
@@ -39,7 +38,6 @@ impl FromStr for TlsVersion {
 
 /// What an `https` URL is asked with.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct TlsSettings {
     /// Accepts any certificate.
     pub insecure: bool,

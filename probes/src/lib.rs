@@ -12,6 +12,5 @@ pub use file_need::FileNeed;
 pub use gauges::Gauges;
 pub use ops::{probe_ops, probe_ops_within};
 /// What the testbed explores with. It is no part of the public interface, and may change.
-#[doc(hidden)]
 pub use scenario::search;
 pub use scenario::{Outcome, Scenario, Stage};

@@ -10,7 +10,6 @@ macro_rules! choices {
         #[derive(Display, EnumString, VariantArray, VariantNames)]
         #[serde(rename_all = "kebab-case")]
         #[strum(serialize_all = "kebab-case")]
-        #[non_exhaustive]
         $choice
     )*};
 }

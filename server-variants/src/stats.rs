@@ -71,7 +71,6 @@ impl Stopwatch {
 
 /// What a server has done since it started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Stats {
     pub requests: u64,
     pub sendfile_calls: u64,

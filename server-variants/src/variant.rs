@@ -19,7 +19,6 @@ const SOCKET_BUFFERS: std::ops::RangeInclusive<Size> = Size(4 << 10)..=Size(512 
 
 /// One server. A setting that is `None` takes its default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Variant {
     pub arch: Arch,
     pub send: SendMethod,

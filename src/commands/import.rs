@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use analysis::{Import, ImportOptions, Store};
-use trial::sheet::Decimal;
+use input::sheet::Decimal;
 use trial::{Better, Result};
 
 use super::{Exit, StorePath, command_line, one_of};

@@ -28,7 +28,7 @@ impl Identity {
     }
 
     pub fn read(certificate: &Path, key: &Path) -> Result<Self> {
-        let read = |path| trial::read_text(path, LARGEST_FILE);
+        let read = |path| input::read_text(path, LARGEST_FILE);
         Ok(Self { certificate: read(certificate)?, key: read(key)? })
     }
 }

@@ -16,7 +16,6 @@ const COST: &str = "fault_cost/";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
 pub enum State {
     NotAssessed,
     Clear,
@@ -24,7 +23,6 @@ pub enum State {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Assessment {
     /// A finding's code, or `CODE/CASE`.
     pub fault: String,

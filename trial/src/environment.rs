@@ -12,7 +12,6 @@ pub const DISK: &str = "disk";
 
 /// A setting of the page cache or the disk whose default differs between kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[doc(hidden)]
 pub struct Setting {
     /// Its key in an environment.
     pub key: &'static str,
@@ -21,7 +20,6 @@ pub struct Setting {
     pub name: &'static str,
 }
 
-#[doc(hidden)]
 impl Setting {
     pub const MULTI_GEN_LRU: Self =
         Self::new("multi_gen_lru", "/sys/kernel/mm/lru_gen/enabled", "multi-generational LRU");

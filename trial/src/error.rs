@@ -6,7 +6,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Whose fault an error is. The exit code follows from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum ErrorKind {
     /// The user's arguments or files.
     Input,

@@ -6,7 +6,6 @@ use crate::{Benchmark, Facts, Warning, codes};
 
 /// A fault of the system under test, shown by a count and a contrast.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Finding {
     /// Stable, for scripts: `small-file-eviction`.
     pub code: String,

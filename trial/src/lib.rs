@@ -1,11 +1,10 @@
-//! The vocabulary that every part of coldserve shares, and the reading of users' text files.
+//! The vocabulary that every part of coldserve shares.
 //!
 //! A [`Trial`] is one measurement from a known state. Every kind of benchmark yields trials, so
 //! storing, comparing and reporting are written once and know no kind of benchmark.
 
 mod assessment;
 pub mod codes;
-mod compression;
 pub mod emulation;
 pub mod environment;
 mod error;
@@ -13,10 +12,7 @@ mod finding;
 mod measurement;
 mod metric;
 pub mod metrics;
-mod mistake;
 pub mod redact;
-pub mod sheet;
-mod text;
 mod understood;
 pub mod units;
 mod version;
@@ -27,16 +23,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use assessment::{Assessment, State};
-#[doc(hidden)]
-pub use compression::decompressed;
 pub use error::{Context, Error, ErrorKind, Result};
 pub use finding::Finding;
 pub use measurement::{Breakdown, Measurement, Status};
 pub use metric::{Better, Metric, Series};
-#[doc(hidden)]
-pub use mistake::point_in_line;
-pub use mistake::{point_at, unknown_word};
-pub use text::{parse_file, read_bytes, read_text};
 pub use understood::{Layout, LeftOut, Understood};
 pub use version::version_order;
 pub use warning::Warning;
@@ -46,7 +36,6 @@ pub type Facts = BTreeMap<String, String>;
 
 /// What ran. Trials pool only when both the name and the parameters are equal.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Benchmark {
     /// For people, such as `web/event/sendfile-blocking/4000`. Code reads `parameters`.
     pub name: String,
@@ -92,7 +81,6 @@ impl Benchmark {
 
 /// One measurement and its key within a run.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Trial {
     pub label: String,
     pub benchmark: Benchmark,

@@ -24,7 +24,6 @@ use crate::{Facts, Finding, Metric, Series, Warning, codes};
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-#[non_exhaustive]
 pub enum Status {
     #[default]
     Ok,
@@ -36,7 +35,6 @@ pub enum Status {
 
 /// Counts split two ways, such as outcomes (columns) by file size (rows).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Breakdown {
     pub columns: Vec<String>,
     pub rows: Vec<(String, Vec<u64>)>,
@@ -51,7 +49,6 @@ impl Breakdown {
 /// All that one trial yields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Measurement {
     pub status: Status,
     /// Why the status is not `ok`.

@@ -5,7 +5,6 @@ use strum::{Display, EnumString};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumString)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-#[non_exhaustive]
 pub enum Better {
     Higher,
     Lower,
@@ -13,7 +12,6 @@ pub enum Better {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Metric {
     pub value: f64,
     pub unit: String,
@@ -43,7 +41,6 @@ impl Metric {
 
 /// One value for each second of the measured window; `None` where that second has no value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Series {
     pub unit: String,
     pub values: Vec<Option<f64>>,

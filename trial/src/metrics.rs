@@ -28,7 +28,6 @@ pub struct Description {
 
 /// What verdicts and reports do with a metric.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Role {
     /// It decides verdicts.
     Headline,
@@ -62,7 +61,6 @@ pub enum Role {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Topic {
     Throughput,
     Disk,

@@ -9,7 +9,6 @@ const MOST_IGNORED_SHOWN: usize = 40;
 
 /// What a reader made of a user's log, table or list, so that a misreading shows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Understood {
     pub formats: Vec<Layout>,
     /// What was assumed, left out or could not be read.
@@ -38,7 +37,6 @@ impl LeftOut {
 
 /// A format that some lines had.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Layout {
     pub name: String,
     pub lines: u64,

@@ -6,7 +6,6 @@ use crate::Facts;
 
 /// A doubt about a measurement, with what to do about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Warning {
     /// Stable, for scripts: one of [`crate::codes`].
     pub code: String,

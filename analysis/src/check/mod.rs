@@ -27,7 +27,6 @@ const DRIFT_LEVEL: f64 = 0.02;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
 pub enum Stability {
     Stable,
     Unstable,
@@ -35,7 +34,6 @@ pub enum Stability {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct CheckResult {
     pub benchmark: String,
     pub metric: String,
@@ -52,7 +50,6 @@ pub struct CheckResult {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Check {
     /// The verdict, in words.
     pub summary: String,

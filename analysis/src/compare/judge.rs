@@ -34,7 +34,6 @@ const MOST_REPEATS_ADVISED: f64 = 1000.0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Verdict {
     Regression,
     Improvement,
@@ -44,7 +43,6 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Judgement {
     pub benchmark: String,
     pub metric: String,

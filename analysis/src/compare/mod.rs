@@ -23,7 +23,6 @@ use crate::upgrade::{FAILURES_THAT_COUNT, TAIL};
 use crate::{Conclusion, Counts, Results, RunId, Spread, Store, Sweep};
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Side {
     pub label: String,
     pub run: RunId,
@@ -33,7 +32,6 @@ pub struct Side {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Comparison {
     /// The verdict, in words.
     pub summary: String,

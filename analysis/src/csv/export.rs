@@ -23,7 +23,6 @@ pub(crate) const HEADER: [&str; 11] = [
 
 /// One row. A trial without metrics, such as a failed one, has one row without a metric.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Sample<'a> {
     pub label: &'a str,
     pub benchmark: &'a str,

@@ -25,7 +25,6 @@ use crate::{Results, RunId, Store, Table, row};
 const MOST_LABELS: usize = 2000;
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Change {
     pub benchmark: String,
     pub metric: String,
@@ -45,7 +44,6 @@ pub struct Change {
 
 /// A label that stands apart from those on both sides of it.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Outlier {
     pub benchmark: String,
     pub metric: String,
@@ -56,7 +54,6 @@ pub struct Outlier {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Standing {
     pub label: String,
     pub run: RunId,
@@ -65,7 +62,6 @@ pub struct Standing {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct History {
     pub summary: String,
     pub baseline: Option<String>,

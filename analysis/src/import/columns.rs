@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
-use trial::sheet::{Decimal, Row, Sheet};
+use input::sheet::{Decimal, Row, Sheet};
 use trial::{Error, Result};
 
 use super::dates::DateFormat;

@@ -12,8 +12,8 @@ mod table;
 
 use std::path::Path;
 
+use input::sheet::Decimal;
 use serde::Serialize;
-use trial::sheet::Decimal;
 use trial::{Better, Error, Result, Understood, Warning};
 
 use crate::{NewRun, RunId, Store};
@@ -50,7 +50,6 @@ pub struct ImportOptions {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Imported {
     /// Their numbers in the store.
     pub runs: Vec<RunId>,
@@ -62,7 +61,7 @@ pub struct Imported {
 
 impl Import {
     pub fn read(path: &Path, options: &ImportOptions) -> Result<Self> {
-        let text = trial::read_text(path, LARGEST_FILE)?;
+        let text = input::read_text(path, LARGEST_FILE)?;
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Self::parse(name, &text, options).map_err(|error| {
             Error::input(format!("{}: {error}; nothing was imported", path.display()))

@@ -1,7 +1,7 @@
 //! The Phoronix Test Suite's `composite.xml`: each system is a label, and each result a benchmark.
 
+use input::sheet::Decimal;
 use roxmltree::{Document, Node};
-use trial::sheet::Decimal;
 use trial::{Error, Facts, Layout, Result, Status, Understood};
 
 use super::samples::{Description, Place, Samples};

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use trial::sheet::{Decimal, Row, Sheet};
+use input::sheet::{Decimal, Row, Sheet};
 use trial::{Facts, Result, Status};
 
 use super::samples::Place;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use trial::sheet::{Decimal, Sheet};
+use input::sheet::{Decimal, Sheet};
 use trial::{Error, Result, Status, Understood};
 
 use super::columns::{Columns, LABELS, Role, SERIES};

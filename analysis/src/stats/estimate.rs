@@ -7,7 +7,6 @@ use super::{mean, t_critical, variance};
 
 /// A mean over repeats, and how far to trust it. One repeat gives no interval and no variation.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Estimate {
     pub samples: usize,
     pub mean: f64,

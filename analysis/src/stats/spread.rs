@@ -24,7 +24,6 @@ const SHIFT_LEVEL: f64 = 0.01;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
 pub enum Spread {
     Wider,
     Narrower,

@@ -10,7 +10,6 @@ const LONGEST_NAME: usize = 200;
 
 /// A name for one system under test.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Label {
     pub name: String,
     /// What makes it that system and no other. Empty for imported results.

@@ -20,16 +20,23 @@ impl Store {
     pub fn results(&self, run: RunId, label: &str) -> Result<Results> {
         let benchmarks = self.read(|db| select_trials(db, run, label))?;
         let query = format!(
-            "SELECT finished IS NULL, identity != '' AND NOT {IS_BISECTION} FROM runs WHERE id = ?"
+            "SELECT finished IS NULL, identity != '' AND NOT {IS_BISECTION},
+                    plan LIKE '%\"purpose\":\"vet\"%' OR plan LIKE '%\"purpose\":\"confirm a tuning\"%' FROM runs WHERE id = ?"
         );
         let state = self.read(|db| {
             db.prepare_cached(&query)?
-                .query_row([run], |row| Ok((row.get(0)?, row.get(1)?)))
+                .query_row([run], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))
                 .optional()
         })?;
-        let (is_unfinished, is_measured) = state.unwrap_or_default();
-        let mut results =
-            Results { label: label.to_owned(), run, benchmarks, is_unfinished, is_measured };
+        let (is_unfinished, is_measured, stops_early) = state.unwrap_or_default();
+        let mut results = Results {
+            label: label.to_owned(),
+            run,
+            benchmarks,
+            is_unfinished,
+            is_measured,
+            stops_early,
+        };
         // Stored trials may lack this warning.
         let times_work = |repeats: &Repeats| emulation::times_work(&repeats.benchmark);
         if results.benchmarks.iter().any(times_work)

@@ -10,7 +10,6 @@ pub type RunId = u32;
 
 /// What is known of a run when it starts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct NewRun {
     pub name: String,
     /// The command line that repeats it.
@@ -35,7 +34,6 @@ impl NewRun {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Run {
     pub id: RunId,
     #[serde(flatten)]

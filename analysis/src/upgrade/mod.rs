@@ -49,7 +49,6 @@ impl From<LeftOut> for Coverage {
 
 /// One metric of the web trials, on both sides.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Figure {
     pub metric: String,
     pub old: f64,
@@ -65,7 +64,6 @@ pub struct Figure {
 
 /// What the web trials of two systems say so far.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Weighing {
     pub conclusion: Conclusion,
     pub figures: Vec<Figure>,
@@ -86,7 +84,6 @@ pub struct Weighing {
 
 /// The answer, with its reasons.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Upgrade {
     /// The answer in a paragraph.
     pub summary: String,

@@ -26,7 +26,6 @@ pub(crate) struct Tolerance {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Outlook {
     Worse,
     NoWorse,

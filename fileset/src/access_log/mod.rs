@@ -40,7 +40,6 @@ const MOST_VISITS: usize = 30_000_000;
 
 /// How the lines of a log or a table fared.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Lines {
     /// Those skipped are among them, and empty ones are not.
     pub read: u64,
@@ -59,7 +58,6 @@ impl Lines {
 
 /// A log's requests in the order of their times, as files of a set that was made from it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Visits {
     pub files: Vec<u32>,
     /// The start and the length of each range, by place in `files`. The start is 0 where the log lacks it.

@@ -31,7 +31,6 @@ const GIVE_THE_FORMAT: &str =
 
 /// One server's logs, such as a rotated set.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Logs {
     /// `-` is standard input.
     pub paths: Vec<PathBuf>,
@@ -139,8 +138,8 @@ pub(super) fn refuse(paths: &[PathBuf], why: impl Display) -> Error {
 
 fn open(path: &Path) -> io::Result<Box<dyn Read>> {
     match path == Path::new(STANDARD_INPUT) {
-        true => trial::decompressed(io::stdin()),
-        false => trial::decompressed(std::fs::File::open(path)?),
+        true => input::decompressed(io::stdin()),
+        false => input::decompressed(std::fs::File::open(path)?),
     }
 }
 
@@ -172,7 +171,7 @@ impl<T: Take> Walk<T> {
             };
             if let (None, Some((line, stop))) = (&self.unread, &self.reader.unread) {
                 let place =
-                    trial::point_in_line(&trial::redact::log_line(line), stop.offset, &stop.why);
+                    input::point_in_line(&trial::redact::log_line(line), stop.offset, &stop.why);
                 self.unread = Some(format!("{}, line {number}, {place}", name(path)));
             }
             is_at_start &= taken == Err(UNREAD) && !self.reader.is_in_a_table();

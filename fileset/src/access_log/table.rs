@@ -1,6 +1,6 @@
 //! Logs whose header names their columns: W3C's, and tables.
 
-use trial::sheet::Decimal;
+use input::sheet::Decimal;
 
 use super::columns::{Chosen, Columns, Meaning, Role};
 use super::record::{self, Record, Stop};

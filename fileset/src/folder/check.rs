@@ -10,7 +10,6 @@ use crate::manifest;
 
 /// A file that is not what the recipe says.
 #[derive(Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Damage {
     pub path: String,
     pub problem: String,

@@ -16,7 +16,6 @@ use crate::{Catalog, Recipe, sys};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
 pub enum Creation {
     Created,
     Repaired,

@@ -1,7 +1,7 @@
 //! Files that a table or a log lists.
 
+use input::sheet::{self, Decimal, Sheet};
 use serde::{Deserialize, Serialize};
-use trial::sheet::{self, Decimal, Sheet};
 use trial::units::Size;
 use trial::{Error, Result, Understood};
 

@@ -46,7 +46,6 @@ type SizesAndWeights = (Vec<u64>, Vec<f64>);
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
 pub enum Preset {
     #[default]
     Specweb99,

@@ -12,7 +12,6 @@ const FORMS: &str = "uniform, zipf:exponent=0.8 or hot:files=10%,requests=90%";
 
 /// How requests fall on files, from the most popular down.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub enum Popularity {
     #[default]
     Uniform,
@@ -44,7 +43,6 @@ trial::serde_as_text!(Popularity);
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
 pub enum Favour {
     /// Popularity has nothing to do with size.
     #[default]

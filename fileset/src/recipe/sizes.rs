@@ -13,7 +13,6 @@ const FORMS: &str = "fixed:size=8K, uniform:min=1K,max=1M, lognormal:median=8K,s
 
 /// A distribution of file sizes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Sizes {
     Fixed(Size),
     Uniform {

@@ -75,21 +75,21 @@ impl Playlist {
     /// `weights` settles what a list may leave in doubt.
     pub fn read_urls(path: &Path, weights: Option<UrlWeights>) -> Result<(Self, Understood)> {
         let (list, understood) =
-            trial::parse_file(path, LARGEST_FILE, |text| urls::parse(text, weights))?;
+            input::parse_file(path, LARGEST_FILE, |text| urls::parse(text, weights))?;
         Ok((Self(list.into()), understood))
     }
 
     /// httperf's `--wsesslog`. `think` is the pause after a burst that names none.
     pub fn of_wsesslog(path: &Path, think: Span) -> Result<Self> {
         let parse = |text: &str| wsesslog::parse(text, crate::nanos(think));
-        trial::parse_file(path, LARGEST_FILE, parse).map(|list| Self(list.into()))
+        input::parse_file(path, LARGEST_FILE, parse).map(|list| Self(list.into()))
     }
 
     /// httperf's `--wlog`: URIs with a NUL after each, asked for in turn.
     pub fn of_wlog(path: &Path) -> Result<Self> {
         let refuse =
             |why: &dyn std::fmt::Display| Error::input(format!("{}, {why}", path.display()));
-        let bytes = trial::read_bytes(path, LARGEST_FILE)?;
+        let bytes = input::read_bytes(path, LARGEST_FILE)?;
         let (mut calls, mut order) = (Calls::default(), Vec::new());
         let uris =
             bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).split(|&byte| byte == 0);

@@ -1,8 +1,8 @@
 //! Lists of URLs: plain lines with weights or methods, or a spreadsheet's table.
 
+use input::sheet::{Decimal, Sheet};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
-use trial::sheet::{Decimal, Sheet};
 use trial::{Error, Facts, Layout, Result, Understood};
 
 use super::{Call, List, target};
@@ -30,7 +30,6 @@ const SETTLE: &str = "--url-weights (`url_weights` in an experiment)";
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
 pub enum UrlWeights {
     /// Each line is one whole URL.
     None,
@@ -98,7 +97,7 @@ fn table(sheet: &Sheet, parting: Option<UrlWeights>) -> Result<(Vec<Row>, Unders
         sheet.refuse_lookalikes(&["weight"])?;
     }
     let amounts = weights.map(|column| sheet.amounts(column, 1.0)).transpose()?;
-    let row = |(index, row): (usize, &trial::sheet::Row)| Row {
+    let row = |(index, row): (usize, &input::sheet::Row)| Row {
         line: row.line,
         method: Some(sheet.cell(row, "method").to_uppercase()).filter(|one| !one.is_empty()),
         url: sheet.cell(row, "url").to_owned(),

@@ -61,10 +61,10 @@ impl Scenario {
             return Ok(scenario.clone());
         } else if !name.exists() && !text.contains(['/', '.']) {
             let codes: Vec<_> = Self::catalogue().iter().map(Self::code).collect();
-            let complaint = trial::unknown_word("scenario", &text, &codes);
+            let complaint = input::unknown_word("scenario", &text, &codes);
             return Err(Error::input(format!("{complaint}; or give a scenario's file")));
         }
-        Self::parse_users(name, &trial::read_text(name, limits::MOST_TEXT_BYTES)?)
+        Self::parse_users(name, &input::read_text(name, limits::MOST_TEXT_BYTES)?)
     }
 
     /// `origin` is what errors call the text.

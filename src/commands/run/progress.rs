@@ -64,7 +64,6 @@ impl ProgressDisplay {
                     self.bar.suspend(|| tell(line));
                 }
             }
-            _ => {}
         }
     }
 

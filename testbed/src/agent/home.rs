@@ -244,7 +244,7 @@ pub(super) fn last_error_in<'a>(logs: impl Iterator<Item = &'a PathBuf>) -> Opti
         log.file_name().is_some_and(|name| name.to_string_lossy().contains("error"))
     };
     let last_line = |log: &PathBuf| {
-        Some(trial::read_text(log, LONGEST_LOG_READ).ok()?.lines().next_back()?.into())
+        Some(input::read_text(log, LONGEST_LOG_READ).ok()?.lines().next_back()?.into())
     };
     logs.filter(is_of_errors).find_map(last_line)
 }

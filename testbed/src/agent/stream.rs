@@ -16,7 +16,6 @@ use super::{AnyRequest, lines};
 use crate::sys::{self, Hierarchy};
 
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
 pub struct AgentMode {
     /// It will set limits, so it first asks systemd for a control group if it has to.
     pub limits: bool,

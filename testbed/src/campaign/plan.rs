@@ -13,7 +13,6 @@ use crate::sys;
 use crate::target::{self, Outline};
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Plan {
     pub name: String,
     pub servers: Vec<String>,
@@ -37,7 +36,6 @@ pub struct Plan {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct PlannedTarget {
     pub description: String,
     /// The most that the page cache can hold there.

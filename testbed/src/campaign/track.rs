@@ -17,7 +17,6 @@ use crate::experiment::Experiment;
 const CONFIRMATION: &str = "confirmation";
 
 #[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Tracked {
     /// The labels that had no results.
     pub new: Vec<String>,
@@ -84,7 +83,6 @@ impl Tracked {
 
 /// One new kernel against the baseline or its predecessor.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Verdict {
     pub label: String,
     pub against: String,

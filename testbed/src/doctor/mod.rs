@@ -19,7 +19,6 @@ use crate::wait::check_stop;
 use crate::{sys, target};
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Diagnosis {
     pub uses: Vec<Readiness>,
     pub abilities: Vec<Checkup>,
@@ -28,7 +27,6 @@ pub struct Diagnosis {
 
 /// Whether the machine is fit for one use, such as guests.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Readiness {
     pub name: String,
     /// All that it cannot do without works.

@@ -17,7 +17,6 @@ const FILES_PER_CACHE: u64 = 5;
 
 /// A guest to probe, in place of this machine's own kernel.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct ProbeGuest {
     pub kernel: String,
     pub append: Option<String>,
@@ -33,7 +32,6 @@ pub struct ProbeGuest {
 
 /// How a probe is run.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct ProbeOptions {
     pub guest: Option<ProbeGuest>,
     pub repeats: u32,

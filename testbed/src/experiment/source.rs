@@ -32,7 +32,7 @@ impl Source {
     pub(super) fn read(path: &Path) -> Result<Self> {
         Ok(Self {
             is_generated: false,
-            ..Self::generated(path, &trial::read_text(path, LONGEST_BYTES)?)
+            ..Self::generated(path, &input::read_text(path, LONGEST_BYTES)?)
         })
     }
 
@@ -89,7 +89,7 @@ impl Source {
     fn error_at(&self, offset: usize, message: &str) -> Error {
         match self.is_generated {
             true => Error::input(message),
-            false => trial::point_at(
+            false => input::point_at(
                 &self.path,
                 &trial::redact::lines_to_quote(&self.text),
                 offset,
@@ -124,5 +124,5 @@ fn in_plain_words(message: &str) -> String {
         }
     };
     let (found, known) = (quoted.next().unwrap_or_default(), quoted.collect::<Vec<_>>());
-    trial::unknown_word(what, found, &known)
+    input::unknown_word(what, found, &known)
 }

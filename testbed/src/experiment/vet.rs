@@ -31,7 +31,6 @@ const IMAGE_ENDINGS: [&str; 5] = [".qcow2", ".raw", ".img", ".vmdk", ".vhd"];
 
 /// One side of an upgrade.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Candidate {
     /// A kernel, as a guest's `kernel` takes it, or a FreeBSD disk image.
     pub system: String,
@@ -42,7 +41,6 @@ pub struct Candidate {
 
 /// What the servers of an upgrade are asked for.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Traffic {
     pub logs: Vec<PathBuf>,
     pub log_format: Option<String>,
@@ -179,7 +177,7 @@ impl Draft {
 }
 
 fn server_of(config: &Path) -> Result<String> {
-    let code = without_comments(&trial::read_bytes(config, LARGEST_CONFIGURATION)?);
+    let code = without_comments(&input::read_bytes(config, LARGEST_CONFIGURATION)?);
     let question = || {
         Error::input(format!(
             "which server is {} for? Say it with --server nginx, apache or lighttpd",

@@ -5,7 +5,6 @@ use trial::Result;
 
 /// One thing that was tried or read on this machine.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Checkup {
     pub name: String,
     pub fine: bool,

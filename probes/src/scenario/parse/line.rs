@@ -53,7 +53,7 @@ impl<'t> Word<'t> {
     }
 
     pub(super) fn unknown(self, what: &str, known: &[&str]) -> Complaint {
-        self.complaint(trial::unknown_word(what, self.text, known))
+        self.complaint(input::unknown_word(what, self.text, known))
     }
 
     /// Names become parts of file names, metrics and C identifiers, so they are kept plain.

@@ -47,7 +47,7 @@ pub(super) enum IdleSteps {
 
 pub(super) fn parse(origin: &Path, text: &str, idle_steps: IdleSteps) -> Result<Scenario> {
     read(text, idle_steps)
-        .map_err(|mistake| trial::point_at(origin, text, mistake.offset, &mistake.message))
+        .map_err(|mistake| input::point_at(origin, text, mistake.offset, &mistake.message))
 }
 
 fn read(text: &str, idle_steps: IdleSteps) -> Parsed<Scenario> {

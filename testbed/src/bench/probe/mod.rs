@@ -24,7 +24,6 @@ use crate::target::Host;
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
 pub enum Probe {
     Cache,
     Ops,

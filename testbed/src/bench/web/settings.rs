@@ -183,7 +183,7 @@ impl LoadSettings {
         (load.http2, load.streams, load.drift) = (self.http2, self.streams, self.drift);
         (load.tls.insecure, load.tls.version) = (self.insecure, self.tls_version);
         load.tls.no_resumption = self.resumption == Some(false);
-        let read = |path| trial::read_text(path, LARGEST_CACERT);
+        let read = |path| input::read_text(path, LARGEST_CACERT);
         load.tls.cacert = self.cacert.as_deref().map(read).transpose()?;
         if let Some(steps) = &self.steps {
             load.follow(steps.clone());

@@ -24,7 +24,6 @@ use sampler::Sampler;
 use suspects::Row;
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub enum Symptom {
     Metric(String),
     /// That metric's scatter between repeats.
@@ -34,7 +33,6 @@ pub enum Symptom {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Question {
     pub symptom: Symptom,
     pub suspects: Suspects,
@@ -52,7 +50,6 @@ impl Question {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Blame {
     /// The verdict, in words.
     pub summary: String,

@@ -14,7 +14,6 @@ use crate::spec::Bases;
 use crate::target::TargetSettings;
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub enum Suspects {
     Commits {
         good: String,

@@ -35,7 +35,6 @@ use state::State;
 
 /// How targets are explored.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Exploration {
     /// An interrupted run can go on with more or less of this.
     #[serde(skip)]

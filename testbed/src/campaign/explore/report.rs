@@ -21,7 +21,6 @@ use crate::spec::Digest;
 const UNREACHABLE_PAGES: u64 = 1 << 24;
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Explored {
     pub run: RunId,
     /// What was compared.
@@ -49,7 +48,6 @@ impl Explored {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Difference {
     /// The name of its scenario.
     pub code: String,
@@ -74,7 +72,6 @@ pub struct Difference {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct SideCount {
     pub label: String,
     pub pages_read: u64,

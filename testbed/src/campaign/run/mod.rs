@@ -32,7 +32,6 @@ use crate::target::{Brief, Outline, Provider, Target, TargetSettings, ThisMachin
 use crate::wait::check_stop;
 
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct RunOptions {
     pub store: PathBuf,
     /// Where file sets and other large things that can be made again are kept.
@@ -46,7 +45,6 @@ pub struct RunOptions {
 }
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Progress<'a> {
     Note(String),
     /// The run is in the store, and `left` trials of about `typical` length are to come.

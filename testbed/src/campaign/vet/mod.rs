@@ -28,7 +28,6 @@ const LOAD_SHARE: f64 = 0.5;
 
 /// What to vet.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Proposal {
     pub old: Candidate,
     pub new: Candidate,
@@ -47,7 +46,6 @@ impl Proposal {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Vetted {
     #[serde(flatten)]
     pub upgrade: Upgrade,

@@ -21,7 +21,6 @@ const MOST_ROUNDS_TO_CONFIRM: usize = 8;
 
 /// One change, or several together, and how it did in the search.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Tried {
     pub settings: Vec<String>,
     /// Its capacity over that of the new side as it is, less one. `None` if it did not work.
@@ -30,7 +29,6 @@ pub struct Tried {
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Tuning {
     /// The best first.
     pub tried: Vec<Tried>,

@@ -74,7 +74,7 @@ impl Packing {
     }
 
     pub(super) fn read(path: &Path) -> Result<Carried> {
-        let bytes = trial::read_bytes(path, MOST_BYTES)?;
+        let bytes = input::read_bytes(path, MOST_BYTES)?;
         Ok(Carried { bytes, is_template: false, access: Access::of(&fs_err::metadata(path)?) })
     }
 

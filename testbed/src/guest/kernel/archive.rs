@@ -50,7 +50,7 @@ pub(super) fn repository(archive: &Path, artifacts: &Artifacts) -> Result<PathBu
 
 /// Returns the folder that has the top Makefile.
 fn unpack(archive: &Path, folder: &Path) -> io::Result<PathBuf> {
-    let untar = |tar: &mut dyn Read| tar::Archive::new(trial::decompressed(tar)?).unpack(folder);
+    let untar = |tar: &mut dyn Read| tar::Archive::new(input::decompressed(tar)?).unpack(folder);
     if Format::of(archive) == Some(Format::Deb) {
         deb::with_member(archive, "data.tar", |mut package| {
             let is_source = |path: &Path| {

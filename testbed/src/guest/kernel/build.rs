@@ -98,7 +98,7 @@ impl Configuration {
             true => Err(Error::input("which sets no CONFIG_ option")),
             false => Ok(text.into()),
         };
-        trial::parse_file(path, 16 << 20, checked)
+        input::parse_file(path, 16 << 20, checked)
     }
 }
 

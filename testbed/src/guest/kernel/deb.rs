@@ -43,7 +43,7 @@ pub(super) fn with_member<T>(
     while let Some(member) = archive.next_entry().transpose()? {
         let name = String::from_utf8_lossy(member.header().identifier()).into_owned();
         if name.starts_with(stem) {
-            return read(tar::Archive::new(trial::decompressed(member)?));
+            return read(tar::Archive::new(input::decompressed(member)?));
         }
     }
     Err(io::Error::other(format!("it has no {stem}")))

@@ -45,7 +45,7 @@ fn add(name: &str, unloaded: &mut HashMap<String, PathBuf>, order: &mut Vec<Modu
 
 fn read(path: &Path) -> Result<(Vec<u8>, String), Box<dyn std::error::Error>> {
     let mut bytes = Vec::new();
-    trial::decompressed(std::fs::File::open(path)?)?
+    input::decompressed(std::fs::File::open(path)?)?
         .take(LARGEST_MODULE)
         .read_to_end(&mut bytes)?;
     let information = object::File::parse(&*bytes)?

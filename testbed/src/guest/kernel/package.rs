@@ -80,7 +80,7 @@ fn unpack(package: &Path, artifacts: &Artifacts) -> Result<PathBuf> {
         let (unpacked, kind) = match Format::of(package) {
             Some(Format::Rpm) => (open().and_then(|rpm| unpack_rpm(rpm, folder)), "rpm"),
             Some(Format::Pacman) => {
-                let tar = open().and_then(trial::decompressed).map(tar::Archive::new);
+                let tar = open().and_then(input::decompressed).map(tar::Archive::new);
                 (tar.and_then(|tar| unpack_tar(tar, folder)), "Arch")
             }
             _ => (deb::with_member(package, "data.tar", |tar| unpack_tar(tar, folder)), "Debian"),
@@ -122,7 +122,7 @@ fn unpack_rpm(mut rpm: impl Read, folder: &Path) -> io::Result<()> {
         let length = (16 * entries + bytes).next_multiple_of(alignment);
         io::copy(&mut (&mut rpm).take(length), &mut io::sink())?;
     }
-    let mut archive = trial::decompressed(rpm)?;
+    let mut archive = input::decompressed(rpm)?;
     loop {
         let mut member = cpio::NewcReader::new(archive)?;
         let entry = member.entry();

@@ -1,7 +1,7 @@
 //! Which decimal mark some cells have. `1,234` alone could have either, so the others decide.
 
 use super::{Decimal, Row};
-use crate::{Error, Result};
+use trial::{Error, Result};
 
 /// What the cells seen so far show.
 pub struct Marks {

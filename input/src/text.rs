@@ -3,8 +3,8 @@ use std::path::Path;
 
 use encoding_rs::UTF_8;
 
-use crate::units::Size;
-use crate::{Error, Result};
+use trial::units::Size;
+use trial::{Error, Result};
 
 fn unreadable(path: &Path, why: impl std::fmt::Display) -> Error {
     Error::input(format!("cannot read {}: {why}", path.display()))

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::Error;
+use trial::Error;
 
 const WIDEST_SHOWN: usize = 120;
 

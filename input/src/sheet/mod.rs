@@ -5,11 +5,10 @@ mod number;
 
 use std::cmp::Reverse;
 
-#[doc(hidden)]
 pub use marks::{Marks, without_unit};
 pub use number::Decimal;
 
-use crate::{Error, Layout, Result};
+use trial::{Error, Layout, Result};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// Catches `counts` and `wieght`, and spares `comment`.
@@ -36,7 +35,6 @@ impl Row {
     }
 
     /// Empty if the row is too short.
-    #[doc(hidden)]
     pub fn cell(&self, place: usize) -> &str {
         self.cells.get(place).map_or("", trimmed)
     }
@@ -80,7 +78,6 @@ impl Sheet {
     }
 
     /// The sheet without its rows, which [`Self::rows_in`] gives one at a time.
-    #[doc(hidden)]
     pub fn header(text: &str, required: &[&str]) -> Result<Self> {
         let missing = |row: &Row| {
             required
@@ -119,7 +116,6 @@ impl Sheet {
     }
 
     /// `text` is the one that the header was found in.
-    #[doc(hidden)]
     pub fn rows_in(&self, text: &str) -> impl Iterator<Item = Result<Row>> {
         let is_header = |row: &Row| {
             row.cells.len() == self.columns.len()
@@ -147,25 +143,21 @@ impl Sheet {
         Ok(())
     }
 
-    #[doc(hidden)]
     pub fn header_line(&self) -> u64 {
         self.header_line
     }
 
     /// The columns' names in lower case, up to the last that has one.
-    #[doc(hidden)]
     pub fn columns(&self) -> &[String] {
         let last = self.columns.iter().rposition(|name| !name.is_empty());
         &self.columns[..last.map_or(0, |last| last + 1)]
     }
 
-    #[doc(hidden)]
     pub fn first_of<'a>(&self, names: &[&'a str]) -> Option<&'a str> {
         names.iter().copied().find(|name| self.has(name))
     }
 
     /// Names every column as used or ignored. `used` has each thing's column, if there is one.
-    #[doc(hidden)]
     pub fn layout(&self, format: &str, rows: usize, used: &[(&str, Option<&str>)]) -> Layout {
         let is_ignored = |(_, name): &(u32, &String)| used.iter().all(|(_, c)| *c != Some(name));
         let shown = |(number, name): (u32, &String)| match name.is_empty() {
@@ -223,7 +215,6 @@ impl Sheet {
         marks.decimal(remedy)
     }
 
-    #[doc(hidden)]
     pub fn marks(&self) -> Marks {
         Marks::new(self.delimiter)
     }
