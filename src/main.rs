@@ -28,9 +28,9 @@ const EXIT_CODES: &str = "Exit codes: 0 measured and fine; 1 a regression, a fin
                           2 bad usage or input; 3 the environment failed; 4 cannot tell; 130 interrupted.";
 
 fn main() -> ExitCode {
-    testbed::run_if_guest_init();
+    machines::run_if_guest_init();
     let command = Arguments::parse().command;
-    testbed::make_room_for_descriptors();
+    agent::sys::make_room_for_descriptors();
     let code = match command.run() {
         Ok(Exit::Fine) => 0,
         Ok(Exit::Finding) => 1,
@@ -48,10 +48,10 @@ fn main() -> ExitCode {
 }
 
 /// A flag that Ctrl-C sets, for the commands that have something to finish or undo first.
-fn stop_flag() -> Result<Arc<AtomicBool>> {
-    let stop = Arc::new(AtomicBool::new(false));
+fn stop_flag() -> Result<&'static Arc<AtomicBool>> {
+    let stop = &*Box::leak(Box::new(Arc::new(AtomicBool::new(false))));
     for signal in [SIGINT, SIGTERM] {
-        flag::register(signal, Arc::clone(&stop))?;
+        flag::register(signal, Arc::clone(stop))?;
     }
     Ok(stop)
 }

@@ -8,12 +8,14 @@ use std::ops::RangeInclusive;
 
 use trial::Result;
 
-use crate::stats::{Welch, mean, variance};
+use crate::stats::{FEWEST_ROUNDS, Test, mean, variance};
 
-/// Pairs of samples in a test of two candidates, and the p-value at which it ends.
-const PAIRS: RangeInclusive<usize> = 3..=12;
-const ENDS_LEVEL: f64 = 0.01;
-const CONFIRMATION_LEVEL: f64 = 0.02;
+/// The most pairs of samples in a test of two candidates, and its chance of a false alarm. A false
+/// blame takes two of those, at the ends and at the step.
+const MOST_PAIRS: usize = 12;
+const LEVEL: f64 = 0.04;
+/// A test whose p-value is still above this after its second look is given up.
+const FUTILE: f64 = 0.6;
 /// Natural logarithms of odds: the most that one sample counts for, so that an outlier cannot
 /// decide, and what ends a step.
 const MOST_PER_SAMPLE: f64 = 6.0;
@@ -34,7 +36,7 @@ pub enum Culprit {
     Unconfirmed(RangeInclusive<usize>),
 }
 
-/// The first candidate is good and the last is bad. A sample of `None` means that one is unusable.
+/// The first candidate is good and the last is bad.
 pub struct Bisection<F> {
     count: usize,
     sample: F,
@@ -44,7 +46,9 @@ pub struct Bisection<F> {
     split: usize,
 }
 
-impl<F: FnMut(usize) -> Result<Option<f64>>> Bisection<F> {
+impl<F: FnMut(&[usize]) -> Result<Vec<Option<f64>>>> Bisection<F> {
+    /// `sample` gives a fresh figure for each candidate listed, or `None` for one that is unusable.
+    /// What it is asked next depends only on what it has answered.
     pub fn run(count: usize, sample: F) -> Result<Culprit> {
         let last = count.saturating_sub(1);
         let mut search = Self {
@@ -54,7 +58,7 @@ impl<F: FnMut(usize) -> Result<Option<f64>>> Bisection<F> {
             unusable: BTreeSet::new(),
             split: last,
         };
-        if search.shift_between(0, last, ENDS_LEVEL)?.is_none() {
+        if search.shift_between(0, last)?.is_none() {
             return Ok(search
                 .unusable
                 .first()
@@ -70,6 +74,11 @@ impl<F: FnMut(usize) -> Result<Option<f64>>> Bisection<F> {
             let (good, bad) = search.usable_around(search.split);
             if chances[good + 1..=bad].iter().sum::<f64>() < LIKELY {
                 search.step(search.nearest_usable_to_median(&chances))?;
+            } else if let Some(untried) =
+                [good, bad].into_iter().find(|one| !search.samples.contains_key(one))
+            {
+                // If it is unusable, a test would waste the samples of the other.
+                search.step(untried)?;
             } else if search.confirms(good, bad)? {
                 return Ok(Culprit::Among(good + 1..=bad));
             } else if search.usable_around(search.split) == (good, bad) {
@@ -81,32 +90,35 @@ impl<F: FnMut(usize) -> Result<Option<f64>>> Bisection<F> {
         Ok(Culprit::Unconfirmed(quantile(&chances, tail)..=quantile(&chances, 1.0 - tail)))
     }
 
-    fn take(&mut self, candidate: usize) -> Result<Option<f64>> {
-        let value = (self.sample)(candidate)?;
-        match value {
-            Some(value) => self.samples.entry(candidate).or_default().push(value),
-            None => drop(self.unusable.insert(candidate)),
+    /// The figures of those that are usable.
+    fn take(&mut self, candidates: &[usize]) -> Result<Vec<f64>> {
+        let values = (self.sample)(candidates)?;
+        for (&candidate, &value) in candidates.iter().zip(&values) {
+            match value {
+                Some(value) => self.samples.entry(candidate).or_default().push(value),
+                None => drop(self.unusable.insert(candidate)),
+            }
         }
-        Ok(value)
+        Ok(values.into_iter().flatten().collect())
     }
 
     /// Takes fresh samples of both in turn until they surely differ, and returns by how much.
-    fn shift_between(&mut self, good: usize, bad: usize, level: f64) -> Result<Option<f64>> {
+    fn shift_between(&mut self, good: usize, bad: usize) -> Result<Option<f64>> {
         let mut fresh = [Vec::new(), Vec::new()];
-        for pair in 1..=*PAIRS.end() {
+        for pairs in FEWEST_ROUNDS..=MOST_PAIRS {
             // Each goes first in turn, so that drift falls on both alike.
-            for side in [pair % 2, 1 - pair % 2] {
-                let Some(value) = self.take([good, bad][side])? else { return Ok(None) };
-                fresh[side].push(value);
+            let sides = (fresh[0].len() + 1..=pairs).flat_map(|pair| [pair % 2, 1 - pair % 2]);
+            let candidates = Vec::from_iter(sides.clone().map(|side| [good, bad][side]));
+            let values = self.take(&candidates)?;
+            if values.len() < candidates.len() {
+                break;
             }
-            let p_value = Welch::new(&fresh[0], &fresh[1])
-                .filter(|_| PAIRS.contains(&pair))
-                .map(|test| test.p_value);
-            match p_value {
-                Some(p_value) if p_value < level => {
+            sides.zip(values).for_each(|(side, value)| fresh[side].push(value));
+            match Test::new(&fresh[0], &fresh[1], true) {
+                Some(test) if test.is_real(LEVEL) => {
                     return Ok(Some(mean(&fresh[1]) - mean(&fresh[0])));
                 }
-                Some(p_value) if p_value > 0.6 && pair > *PAIRS.start() => break,
+                Some(test) if test.welch.p_value > FUTILE && pairs > FEWEST_ROUNDS => break,
                 _ => {}
             }
         }
@@ -116,15 +128,13 @@ impl<F: FnMut(usize) -> Result<Option<f64>>> Bisection<F> {
     /// The step between the two must be real, and most of the whole change.
     fn confirms(&mut self, good: usize, bad: usize) -> Result<bool> {
         let whole = mean(&self.samples[&(self.count - 1)]) - mean(&self.samples[&0]);
-        Ok(self
-            .shift_between(good, bad, CONFIRMATION_LEVEL)?
-            .is_some_and(|shift| shift / whole > 0.5))
+        Ok(self.shift_between(good, bad)?.is_some_and(|shift| shift / whole > 0.5))
     }
 
     fn step(&mut self, candidate: usize) -> Result<()> {
         let (mut values, odds) = (Vec::new(), self.odds());
         while values.len() < MOST_SAMPLES_PER_STEP && odds(&values).abs() < SURE {
-            let Some(value) = self.take(candidate)? else { break };
+            let Some(value) = self.take(&[candidate])?.pop() else { break };
             values.push(value);
         }
         Ok(())
@@ -193,20 +203,16 @@ fn quantile(chances: &[f64], share: f64) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use rand_pcg::Pcg64;
-    use rand_pcg::rand_core::{RngCore, SeedableRng};
-    use statrs::distribution::{ContinuousCDF, Normal};
-
     use super::*;
+    use crate::stats::noise::Noise;
 
     /// Among 1,000 commits with 3% noise. Returns the answer and the number of trials.
-    fn simulate(seed: u64, level: impl Fn(usize) -> Option<f64>) -> (Culprit, usize) {
-        let (mut random, mut trials) = (Pcg64::seed_from_u64(seed), 0);
-        let sample = |commit| {
-            let noise = Normal::standard()
-                .inverse_cdf((f64::from(random.next_u32()) + 0.5) / 2_f64.powi(32));
-            trials += 1;
-            Ok(level(commit).map(|level| level * (1.0 + 0.03 * noise)))
+    fn simulate(seed: u128, level: impl Fn(usize) -> Option<f64>) -> (Culprit, usize) {
+        let (mut noise, mut trials) = (Noise::new(2 * seed), 0);
+        let sample = |commits: &[usize]| {
+            trials += commits.len();
+            let measure = |&commit| Some(level(commit)? * (1.0 + 0.03 * noise.normal()));
+            Ok(commits.iter().map(measure).collect())
         };
         (Bisection::run(1001, sample).unwrap(), trials)
     }
@@ -233,6 +239,7 @@ mod tests {
         };
         assert_eq!(with(450..=550), Culprit::Among(700..=700));
         assert_eq!(with(698..=703), Culprit::Among(698..=704));
+        assert_eq!(with(200..=900), Culprit::Among(200..=901));
         assert_eq!(with(1000..=1000), Culprit::UnusableEnd(1000));
     }
 
@@ -245,10 +252,15 @@ mod tests {
     }
 
     #[test]
-    fn a_yes_or_no_needs_no_noise() {
+    fn a_yes_or_no_needs_no_noise_and_each_test_asks_for_its_pairs_at_once() {
         for culprit in 1..9 {
-            let found = Bisection::run(9, |n| Ok(Some(f64::from(n >= culprit)))).unwrap();
-            assert_eq!(found, Culprit::Among(culprit..=culprit));
+            let mut asked = Vec::new();
+            let found = Bisection::run(9, |commits: &[usize]| {
+                asked.push(commits.to_vec());
+                Ok(commits.iter().map(|&commit| Some(f64::from(commit >= culprit))).collect())
+            });
+            assert_eq!(found.unwrap(), Culprit::Among(culprit..=culprit));
+            assert_eq!((&asked[0][..], asked.last().unwrap().len()), (&[8, 0, 0, 8, 8, 0][..], 6));
         }
     }
 }

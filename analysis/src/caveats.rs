@@ -44,13 +44,14 @@ impl Caveats {
         for (code, all) in doubts.iter().rev() {
             let places = places(all.iter().map(|&(name, repeats, _)| (name, repeats)));
             let trials: usize = all.iter().map(|(.., doubt)| doubt.trials).sum();
-            let warning = all.iter().find_map(|(.., doubt)| doubt.warning);
-            match (*code, warning) {
+            let warning = all.iter().find_map(|(.., doubt)| doubt.warning());
+            match (*code, &warning) {
                 (codes::NO_GOODPUT, _) => {
                     let is_whole = all.iter().any(|(_, repeats, _)| repeats.served_nothing());
                     let message =
                         format!("nothing was served in {} of {places}", counted(trials, "trial"));
                     let remedy = warning
+                        .as_ref()
                         .map_or("see why in the run's own report", |warning| &warning.remedy);
                     caveats.add(is_whole, Warning::new(code, message, remedy));
                 }

@@ -12,8 +12,8 @@ use crate::stats::mean;
 #[derive(Clone, Debug)]
 pub(crate) struct Doubt<'a> {
     pub(crate) code: &'a str,
-    /// The first trial's words for it, unless the figures told.
-    pub(crate) warning: Option<&'a Warning>,
+    /// The first trial that has it.
+    first: &'a Measurement,
     /// The valid trials that have it.
     pub(crate) trials: usize,
     repeats: &'a Repeats,
@@ -23,16 +23,13 @@ impl Repeats {
     pub(crate) fn doubts(&self) -> Vec<Doubt<'_>> {
         let mut doubts = BTreeMap::new();
         for measurement in self.valid().map(|trial| &trial.measurement) {
-            let warnings = measurement.warnings.iter().filter(|warning| !warning.is_finding());
-            let mut own: BTreeMap<&str, _> =
-                warnings.rev().map(|warning| (&*warning.code, Some(warning))).collect();
+            let mut own = measurement.doubts();
             if served_nothing(measurement) {
-                own.entry(codes::NO_GOODPUT).or_default();
-            } else if measurement.get(&FAILED_SHARE).is_some_and(|share| share > 0.0) {
-                own.entry(codes::FAILED_REQUESTS).or_default();
+                own.remove(codes::FAILED_REQUESTS);
+                own.insert(codes::NO_GOODPUT);
             }
-            for (code, warning) in own {
-                let doubt = Doubt { code, warning, trials: 0, repeats: self };
+            for code in own {
+                let doubt = Doubt { code, first: measurement, trials: 0, repeats: self };
                 doubts.entry(code).or_insert(doubt).trials += 1;
             }
         }
@@ -57,7 +54,7 @@ impl Repeats {
     }
 }
 
-fn served_nothing(measurement: &Measurement) -> bool {
+pub(crate) fn served_nothing(measurement: &Measurement) -> bool {
     // A share may rightly be zero.
     let counts_work = |metric: &&Metric| {
         metric.headline && metric.better == Better::Higher && metric.unit != "share"
@@ -70,6 +67,11 @@ fn served_nothing(measurement: &Measurement) -> bool {
 }
 
 impl Doubt<'_> {
+    /// The first trial's words for it, unless the figures told.
+    pub(crate) fn warning(&self) -> Option<Warning> {
+        self.first.all_warnings().into_iter().find(|warning| warning.code == self.code)
+    }
+
     /// Whether it could make the metric agree where the systems, or the runs, do not.
     pub(crate) fn may_hide(&self, metric: &str) -> bool {
         match self.code {
@@ -93,7 +95,7 @@ impl Doubt<'_> {
     }
 
     /// Whether it could set the metric apart from that of a label with the `others`.
-    pub(crate) fn may_shift(&self, metric: &str, others: &[Doubt]) -> bool {
+    fn may_shift(&self, metric: &str, others: &[Doubt]) -> bool {
         // What falls on both sides of interleaved trials is noise, which the test allows for.
         let is_lopsided = self.is_usual() && others.iter().all(|other| other.code != self.code);
         let changes_the_work =

@@ -11,6 +11,9 @@ use trial::{Facts, environment};
 use crate::stats::{mean, median};
 use crate::{Results, Table};
 
+/// A guest's kernel, as `RELEASE DIGEST`.
+pub(crate) const GUEST_KERNEL: &str = "guest.kernel";
+const GUEST_FILE_SYSTEM: &str = "guest.file system";
 /// Caches that differ by more than this give different disk reads for that reason alone.
 const CACHE_TOLERANCE: f64 = 0.1;
 /// Of the many options that differ between two kernels, those with these in their names come first.
@@ -39,6 +42,9 @@ impl Difference {
         let known = environments.iter().filter(|facts| !facts.is_empty()).count() > 1;
         let mut differences: Vec<_> =
             keys.into_iter().filter(|_| known).filter_map(difference).collect();
+        if differences.iter().any(|difference| difference.key == GUEST_FILE_SYSTEM) {
+            differences.retain(|difference| !difference.is_only_in_kernel_digest());
+        }
         let is_suspect = |key: &str| SUSPECT_OPTIONS.iter().any(|part| key.contains(part));
         differences.sort_by_key(|difference| {
             (
@@ -47,6 +53,13 @@ impl Difference {
             )
         });
         differences
+    }
+
+    /// The digest covers the modules that were loaded, and those depend on the file system.
+    fn is_only_in_kernel_digest(&self) -> bool {
+        let releases = self.values.iter().map(|value| Some(value.as_ref()?.rsplit_once(' ')?.0));
+        let releases: Option<BTreeSet<_>> = releases.collect();
+        self.key == GUEST_KERNEL && releases.is_some_and(|releases| releases.len() == 1)
     }
 
     pub(crate) fn is_configuration(&self) -> bool {
@@ -125,4 +138,20 @@ fn measured_caches(a: &Results, b: &Results) -> Option<String> {
     let (a, b) = (median(&a), median(&b));
     ((b / a - 1.0).abs() > CACHE_TOLERANCE)
         .then(|| format!("{} against {} MiB, as measured", figure(a), figure(b)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernels_digest_is_no_difference_between_file_systems() {
+        let guest = |kernel: &str, file_system: &str| {
+            let facts = [(GUEST_KERNEL, kernel), (GUEST_FILE_SYSTEM, file_system)];
+            Facts::from(facts.map(|(key, value)| (key.into(), value.into())))
+        };
+        let count = |other| Difference::all_between(&[guest("6.1 aa", "ext4"), other]).len();
+        let others = [guest("6.1 bb", "xfs"), guest("6.1 bb", "ext4"), guest("6.12 bb", "xfs")];
+        assert_eq!(others.map(count), [1, 1, 2]);
+    }
 }

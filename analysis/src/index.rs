@@ -1,7 +1,7 @@
 //! One figure for a label: how it does against a baseline over all headline metrics.
 
 use trial::metrics::Role;
-use trial::{Better, Metric};
+use trial::{Better, FaultRecord, Metric};
 
 use crate::results::Repeats;
 use crate::stats::mean;
@@ -36,11 +36,13 @@ impl<'a> Index<'a> {
             |repeats: &Repeats| repeats.metrics().into_keys().any(|name| Role::Work.is_of(name));
         let has_web_trials = baseline.benchmarks.iter().any(does_work);
         // A probe shows a fault at its worst. The web trials show what it costs.
-        let counts = |repeats: &&Repeats| {
-            !has_web_trials
-                || repeats.valid().all(|trial| trial.measurement.assessments().is_empty())
-                || does_work(repeats)
+        let is_probe = |repeats: &Repeats| {
+            // An imported probe has its costs only as metrics.
+            repeats.valid().any(|trial| !trial.measurement.faults.is_empty())
+                || repeats.metrics().keys().any(|name| name.starts_with(FaultRecord::COST_PREFIX))
         };
+        let counts =
+            |repeats: &&Repeats| !has_web_trials || !is_probe(repeats) || does_work(repeats);
         let parts = baseline
             .benchmarks
             .iter()

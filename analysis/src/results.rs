@@ -7,7 +7,7 @@ use std::iter::Sum;
 use serde::Serialize;
 use trial::metrics::{self, INVALID_ATTEMPTS, Role};
 use trial::units::Share;
-use trial::{Benchmark, Better, Error, Finding, Measurement, Metric, Result, Status, Warning};
+use trial::{Benchmark, Better, Error, Finding, Measurement, Metric, Result, Status};
 
 use crate::wording::counted;
 use crate::{Estimate, RunId, unit};
@@ -136,19 +136,6 @@ impl Results {
         let trials = self.benchmarks.iter().flat_map(Repeats::valid);
         let findings = trials.flat_map(|trial| trial.measurement.findings());
         findings.filter(|found| seen.insert((&found.code, &found.about))).collect()
-    }
-
-    /// The same as [`Self::found`], in the form of warnings.
-    pub fn findings(&self) -> Vec<&Warning> {
-        let mut seen = BTreeSet::new();
-        let warnings = self
-            .benchmarks
-            .iter()
-            .flat_map(Repeats::valid)
-            .flat_map(|trial| &trial.measurement.warnings);
-        warnings
-            .filter(|found| found.is_finding() && seen.insert((&found.code, &found.about)))
-            .collect()
     }
 
     pub(crate) fn get(&self, benchmark: &Benchmark) -> Option<&Repeats> {

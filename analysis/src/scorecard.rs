@@ -136,25 +136,25 @@ pub(crate) fn state_in(scores: &[Score], fault: &str) -> Option<State> {
 }
 
 impl Score {
-    fn cost(&self) -> String {
-        self.assessment
-            .cost
-            .map_or(String::new(), |cost| format!("{}x", figure((10.0 * cost).round() / 10.0)))
+    /// The cost of a fault that was found.
+    fn cost(&self) -> Option<String> {
+        let cost = self.assessment.cost.filter(|_| self.assessment.state == State::Found)?;
+        Some(format!("{}x", figure((10.0 * cost).round() / 10.0)))
     }
 
     fn name(&self) -> String {
-        match self.assessment.state {
-            State::Found => format!("{} ({})", self.assessment.fault, self.cost()),
-            _ => self.assessment.fault.clone(),
-        }
+        let fault = &self.assessment.fault;
+        self.cost().map_or(fault.clone(), |cost| format!("{fault} ({cost})"))
     }
 
     pub(crate) fn cell(&self) -> String {
         let state = match self.assessment.state {
-            State::Found => format!("{} {}", if self.new { "NEW" } else { "found" }, self.cost()),
-            State::Clear => "clear".into(),
-            _ => "not assessed".into(),
+            State::Found if self.new => "NEW",
+            State::Found => "found",
+            State::Clear => "clear",
+            State::NotAssessed => "not assessed",
         };
+        let state = self.cost().map_or(state.into(), |cost| format!("{state} {cost}"));
         match self.trials {
             [agreed, looked] if agreed < looked => format!("{state} ({agreed} of {looked})"),
             _ => state,

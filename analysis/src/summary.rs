@@ -226,16 +226,22 @@ fn notes(results: &Results) -> Vec<Note> {
         for measurement in repeats.trials.iter().map(|trial| &trial.measurement) {
             let failure =
                 measurement.cause.clone().filter(|_| measurement.status == Status::Failed);
+            let (warnings, findings) = (measurement.all_warnings(), measurement.findings());
+            let warnings = warnings.iter().map(|one| (&*one.code, &one.message, &one.remedy));
+            let findings = findings.iter().map(|one| (&*one.code, &one.evidence, &one.workaround));
             // A probe gives one finding for each way of sending.
-            let mut seen = std::collections::BTreeSet::new();
-            let warnings = measurement
-                .warnings
-                .iter()
-                .filter(|warning| seen.insert(&warning.code) || warning.code == codes::NOT_ASSESSED)
-                .map(|w| (w.code.as_str(), format!("{}; {}", w.message, w.remedy)));
+            let mut seen = BTreeSet::new();
+            let warnings = findings
+                .chain(warnings)
+                .filter(|&(code, ..)| seen.insert(code) || code == codes::NOT_ASSESSED)
+                .map(|(code, message, remedy)| (code, format!("{message}; {remedy}")));
             let failure = failure
                 .map(|cause| ("failed", cause))
-                .or_else(|| most_requests_failed(measurement));
+                .or_else(|| most_requests_failed(measurement))
+                .or_else(|| {
+                    nothing_served(measurement)
+                        .filter(|(code, _)| !measurement.doubts().contains(code))
+                });
             for (code, text) in failure.into_iter().chain(warnings) {
                 // These differ in kind, so only equal causes are one note.
                 let goes_by_text = ["failed", codes::NOT_ASSESSED].contains(&code);
@@ -262,6 +268,12 @@ fn most_requests_failed(measurement: &Measurement) -> Option<(&'static str, Stri
     let share = measurement.get(&FAILED_SHARE).filter(|&share| share > MOST)?;
     let text = format!("{} of the requests failed; {FAILURES_REMEDY}", percent(share));
     measurement.doubts().contains(codes::FAILED_REQUESTS).then_some((codes::FAILED_REQUESTS, text))
+}
+
+fn nothing_served(measurement: &Measurement) -> Option<(&'static str, String)> {
+    let text = "no work was done within the window; lower the load, or measure for longer";
+    let is_so = measurement.status == Status::Ok && crate::doubts::served_nothing(measurement);
+    is_so.then(|| (codes::NO_GOODPUT, text.into()))
 }
 
 impl std::fmt::Display for Note {

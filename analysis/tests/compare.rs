@@ -1,35 +1,45 @@
 use coldserve_analysis::{Comparison, Conclusion, Label, NewRun, Store};
 use trial::units::Share;
-use trial::{Benchmark, Better, Facts, Finding, Metric, Trial, Warning};
+use trial::{Benchmark, Better, Facts, Finding, Metric, Trial};
 
 fn facts(pairs: &[(&str, &str)]) -> Facts {
     pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
 }
 
-/// A is sound. B's probe loses all the small files that mmap sends from kept descriptors.
-fn compare(server: &[(&str, &str)], goodput_of_b: f64) -> Comparison {
+/// `trials` gives those of one repeat, for A or for B.
+fn compare_trials(trials: impl Fn(usize, u32) -> Vec<Trial>) -> Comparison {
     let file = tempfile::NamedTempFile::new().unwrap();
     let store = Store::open_or_create(file.path()).unwrap();
     let run = store.begin_run(&NewRun::default()).unwrap();
-    let [a, b] = [("a", 100.0, 1.0), ("b", goodput_of_b, 0.0)].map(|(name, goodput, left)| {
-        for repeat in 1..=3 {
-            let mut web = Trial::new("", Benchmark::new("web", facts(server)), repeat);
-            let goodput = goodput * (1.0 + 0.001 * f64::from(repeat));
-            web.measurement.record("goodput", Metric::headline(goodput, "1/s", Better::Higher));
-            let mut probe = Trial::new("", Benchmark::new("probe", Facts::new()), repeat);
-            probe.measurement.record("left", Metric::headline(left, "share", Better::Higher));
-            if left == 0.0 {
-                let mut finding = Warning::new("eviction", "files go", "reopen them");
-                finding.about = facts(&[("send", "mmap"), ("descriptor", "kept")]);
-                probe.measurement.warn(finding);
-            }
-            for trial in [web, probe] {
-                store.save(run, &Label::new(name, Facts::new(), None).unwrap(), &trial).unwrap();
-            }
+    let [a, b] = [(0, "a"), (1, "b")].map(|(side, name)| {
+        for trial in (1..=3).flat_map(|repeat| trials(side, repeat)) {
+            store.save(run, &Label::new(name, Facts::new(), None).unwrap(), &trial).unwrap();
         }
-        store.results(run, name).unwrap()
+        store.results(run, name).unwrap().into_finished()
     });
     Comparison::new(&store, &a, &b, Share(0.05)).unwrap()
+}
+
+/// A is sound. B's probe loses all the small files that mmap sends from kept descriptors.
+fn compare(server: &[(&str, &str)], goodput_of_b: f64) -> Comparison {
+    compare_trials(|side, repeat| {
+        let (goodput, left) = [(100.0, 1.0), (goodput_of_b, 0.0)][side];
+        let mut web = Trial::new("", Benchmark::new("web", facts(server)), repeat);
+        let goodput = goodput * (1.0 + 0.001 * f64::from(repeat));
+        web.measurement.record("goodput", Metric::headline(goodput, "1/s", Better::Higher));
+        let mut probe = Trial::new("", Benchmark::new("probe", Facts::new()), repeat);
+        probe.measurement.record("left", Metric::headline(left, "share", Better::Higher));
+        if left == 0.0 {
+            let about = facts(&[("send", "mmap"), ("descriptor", "kept")]);
+            probe.measurement.add_finding(Finding::new(
+                "eviction",
+                about,
+                "files go",
+                "reopen them",
+            ));
+        }
+        vec![web, probe]
+    })
 }
 
 #[test]
@@ -75,25 +85,14 @@ fn an_emulated_cpus_times_decide_nothing_and_a_commands_counts_do() {
         (&[("kind", "command"), ("run", "x")], "copied", "MB/s", Conclusion::CannotTell),
         (&[("kind", "command"), ("run", "x")], "evicted", "pages", Conclusion::Regression),
     ] {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let store = Store::open_or_create(file.path()).unwrap();
-        let run = store.begin_run(&NewRun::default()).unwrap();
-        let [a, b] = [("a", 100.0), ("b", 200.0)].map(|(name, value)| {
-            for repeat in 1..=3 {
-                let mut trial = Trial::new("", Benchmark::new("work", facts(kind)), repeat);
-                trial.measurement.environment = facts(&[(trial::environment::EMULATED, "yes")]);
-                trial.measurement.record(
-                    metric,
-                    Metric::headline(value + f64::from(repeat), unit, Better::Lower),
-                );
-                store.save(run, &Label::new(name, Facts::new(), None).unwrap(), &trial).unwrap();
-            }
-            store.results(run, name).unwrap().into_finished()
+        let comparison = compare_trials(|side, repeat| {
+            let mut trial = Trial::new("", Benchmark::new("work", facts(kind)), repeat);
+            trial.measurement.environment = facts(&[(trial::environment::EMULATED, "yes")]);
+            trial::emulation::doubt_times(&mut trial.measurement);
+            let value = [100.0, 200.0][side] + f64::from(repeat);
+            trial.measurement.record(metric, Metric::headline(value, unit, Better::Lower));
+            vec![trial]
         });
-        assert_eq!(
-            Comparison::new(&store, &a, &b, Share(0.05)).unwrap().conclusion,
-            conclusion,
-            "{metric}"
-        );
+        assert_eq!(comparison.conclusion, conclusion, "{metric}");
     }
 }

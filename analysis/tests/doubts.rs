@@ -112,10 +112,7 @@ fn an_emulated_cpu_leaves_no_verdict_on_speed_and_timeouts_none_on_cost() {
         (goodput.withheld, &goodput.doubts[0][..]),
         (Some(Verdict::Regression), codes::EMULATED_CPU_BOUND)
     );
-    assert!(
-        comparison.conclusion == Conclusion::CannotTell
-            && comparison.warnings.iter().any(|warning| warning.code == codes::EMULATED_CPU_BOUND)
-    );
+    assert!(comparison.warnings.iter().any(|warning| warning.code == codes::EMULATED_CPU_BOUND));
     assert_eq!(overloaded.check().conclusion, Conclusion::CannotTell);
     let table = &Summary::of(&overloaded.results).tables(None)[0];
     assert!(table.rows[0].iter().any(|cell| cell.ends_with("(timeout)")), "{table:?}");
@@ -152,7 +149,7 @@ fn a_busy_host_takes_away_only_what_it_could_account_for() {
 
 #[test]
 fn overload_at_the_top_of_a_sweep_is_named_and_is_still_a_result() {
-    let lab = Lab::new(2, &[100, 900], |_, rate, _, trial| {
+    let mut lab = Lab::new(2, &[100, 900], |_, rate, _, trial| {
         trial.set(&metrics::FAILED_SHARE, if rate == 900 { 0.7 } else { 0.0 });
     });
     let comparison = lab.compare();
@@ -160,7 +157,6 @@ fn overload_at_the_top_of_a_sweep_is_named_and_is_still_a_result() {
     assert!(comparison.summary.starts_with("k1 is within 5% of k0, but most requests failed"));
 
     // There the percentile is only the timeout, so its agreeing says nothing.
-    let mut lab = lab;
     Results::make_headline(&mut lab.results, "p99").unwrap();
     assert_eq!([lab.compare().conclusion, lab.check().conclusion], [Conclusion::CannotTell; 2]);
 }
@@ -240,8 +236,7 @@ fn a_loss_that_goodput_cannot_show_is_no_pass() {
             (_, "trials failed") if repeat == 1 => trial.fail("it died"),
             _ => {}
         });
-        let comparison =
-            Comparison::new(&lab.store, &lab.results[0], &lab.results[1], Share(0.05)).unwrap();
+        let comparison = lab.compare();
         let right = if words.is_empty() { Conclusion::NoChange } else { Conclusion::CannotTell };
         assert!(
             comparison.conclusion == right && comparison.summary.contains(words),

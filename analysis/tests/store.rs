@@ -1,7 +1,9 @@
 use std::path::Path;
 
-use coldserve_analysis::{Label, NewRun, Store, Summary, export};
-use trial::{Benchmark, Better, ErrorKind, Facts, Metric, Trial};
+use coldserve_analysis::{Label, NewRun, Purpose, Store, Summary, export};
+use serde_json::json;
+use trial::units::Rate;
+use trial::{Benchmark, Better, ErrorKind, Facts, Metric, Shortfall, Trial};
 
 fn label(name: &str, memory: &str, version: Option<&str>) -> Label {
     Label::new(name, Facts::from([("memory".into(), memory.into())]), version.map(Into::into))
@@ -56,6 +58,32 @@ fn a_label_names_one_system_until_its_runs_are_forgotten() {
     save_another().unwrap();
     store.forget(second).unwrap();
     assert_eq!(store.begin_run(&NewRun::default()), Ok(3));
+}
+
+#[test]
+fn a_run_keeps_what_it_settled_and_has_one_claim_at_a_time() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let [store, other] = [(); 2].map(|()| Store::open_or_create(file.path()).unwrap());
+    let about = NewRun {
+        purpose: Purpose::Bisection("ab12".into()),
+        labels: vec!["a".into()],
+        shortfalls: [Shortfall::NoMemoryLimit].into(),
+        rates: vec![Rate(0.1)],
+        disk: Some(json!({"iops": 110})),
+        ..NewRun::default()
+    };
+    let id = store.begin_run(&about).unwrap();
+    store.checkpoint(id, &json!([7])).unwrap();
+    store.save(id, &label("a", "1G", None), &trial(1, "8", 1.0)).unwrap();
+    let run = other.run(id).unwrap();
+    assert_eq!((run.about, run.checkpoint), (about, Some(json!([7]))));
+    assert_eq!(other.benchmarks_of(id), Ok(vec![trial(1, "8", 1.0).benchmark]));
+
+    let claim = store.claim(id).unwrap();
+    assert_eq!(other.claim(id).unwrap_err().kind(), ErrorKind::Input);
+    assert!(other.is_claimed(id).unwrap() && other.forget(id).is_err());
+    drop(claim);
+    assert!(!other.is_claimed(id).unwrap() && other.claim(id).is_ok());
 }
 
 #[test]

@@ -24,51 +24,40 @@ const WRK_SCRIPT: &str = "local all, turn = {}, 0
 function init() for path in io.lines('paths') do all[#all + 1] = wrk.format(nil, path) end end
 function request() turn = turn % #all + 1 return all[turn] end";
 
-/// Each sends for one second, flat out, on one thread and 64 connections.
-struct Tool {
-    name: &'static str,
-    for_one_url: &'static str,
-    for_the_list: &'static str,
-    /// Its count of replies is the number after these words, or with a space first, before them.
-    count_by: &'static str,
-}
-
-const TOOLS: [Tool; 6] = [
-    Tool {
-        name: "coldserve",
-        for_one_url: "coldserve load -d1s URL",
-        for_the_list: "coldserve load -d1s --wlog wlog --fileset files URL",
-        count_by: " ok",
-    },
-    Tool {
-        name: "bare loop",
-        for_one_url: "SELF --bare PORT",
-        for_the_list: "SELF --bare PORT",
-        count_by: " replies",
-    },
-    Tool {
-        name: "wrk",
-        for_one_url: "wrk -d1s -t1 -c64 URL",
-        for_the_list: "wrk -d1s -t1 -c64 -s list.lua URL",
-        count_by: " requests in",
-    },
-    Tool {
-        name: "h2load",
-        for_one_url: "h2load --h1 -D1 -c64 URL",
-        for_the_list: "h2load --h1 -D1 -c64 -i urls",
-        count_by: " succeeded",
-    },
-    Tool { name: "httperf", for_one_url: HTTPERF, for_the_list: HTTPERF, count_by: "2xx=" },
-    Tool {
-        name: "oha",
-        for_one_url: "oha --no-tui -z1s -c64 URL",
-        for_the_list: "oha --no-tui -z1s -c64 --urls-from-file urls",
-        count_by: " responses",
-    },
+/// Each sends for one second, flat out, on one thread and 64 connections. Ours comes first.
+const FOR_ONE_URL: [&str; 6] = [
+    "coldserve load -d1s URL",
+    "SELF --bare PORT",
+    "wrk -d1s -t1 -c64 URL",
+    "h2load --h1 -D1 -c64 URL",
+    HTTPERF,
+    "oha --no-tui -z1s -c64 URL",
+];
+const FOR_THE_LIST: [&str; 6] = [
+    "coldserve load -d1s --wlog wlog --fileset files URL",
+    "SELF --bare PORT",
+    "wrk -d1s -t1 -c64 -s list.lua URL",
+    "h2load --h1 -D1 -c64 -i urls",
+    HTTPERF,
+    "oha --no-tui -z1s -c64 --urls-from-file urls",
 ];
 /// It has no duration of its own.
 const HTTPERF: &str = "timeout -s INT 1 httperf --server 127.0.0.1 --port PORT --wlog y,wlog \
     --rate 10000 --num-conns 64 --num-calls 10000000";
+const BARE_LOOP: &str = "bare loop";
+
+/// The name of the tool that `line` runs. Its count of replies is the number after the words that
+/// come with the name, or if they start with a space, before them.
+fn tool(line: &str) -> (&str, &str) {
+    match line.split(' ').next().unwrap_or_default() {
+        "coldserve" => ("coldserve", " ok"),
+        "SELF" => (BARE_LOOP, " replies"),
+        "wrk" => ("wrk", " requests in"),
+        "h2load" => ("h2load", " succeeded"),
+        "timeout" => ("httperf", "2xx="),
+        _ => ("oha", " responses"),
+    }
+}
 
 fn replies(output: &str, words: &str) -> Option<f64> {
     let (before, after) = output.split_once(words)?;
@@ -102,25 +91,37 @@ fn compare(
     {
         std::fs::write(folder.join(file), text)?;
     }
-    let costs = choice.medians(&TOOLS, |tool| {
-        let (line, path) =
-            if let [path] = paths { (tool.for_one_url, *path) } else { (tool.for_the_list, "/") };
-        let line =
-            line.replace("URL", &[server, path].concat()).replace("PORT", &nginx.port.to_string());
-        let before = children_cpu_us();
-        let output = run(folder, &line.replace("SELF", &own_program()));
-        (children_cpu_us() - before) / replies(&output, tool.count_by).expect(&output)
-    });
-    let each: Vec<_> =
-        TOOLS.iter().zip(&costs).map(|(tool, cost)| format!("{} {cost:.2}", tool.name)).collect();
-    let best_peer = costs[2..].iter().copied().fold(f64::INFINITY, f64::min);
-    println!(
-        "{name}: {}; {:.2} of the bare loop, {:.2} of the best peer",
-        each.join(", "),
-        costs[0] / costs[1],
-        costs[0] / best_peer
-    );
+    let (lines, path) = if let [path] = paths { (FOR_ONE_URL, *path) } else { (FOR_THE_LIST, "/") };
+    print_costs(choice, name, &lines, folder, nginx, path);
     Ok(())
+}
+
+fn print_costs(
+    choice: &Choice,
+    title: &str,
+    lines: &[&str],
+    folder: &Path,
+    nginx: &Nginx,
+    path: &str,
+) {
+    let url = [nginx.url.trim_end_matches('/'), path].concat();
+    let costs = choice.medians(lines, |line| {
+        let command = line.replace("URL", &url).replace("PORT", &nginx.port.to_string());
+        let before = children_cpu_us();
+        let output = run(folder, &command.replace("SELF", &own_program()));
+        (children_cpu_us() - before) / replies(&output, tool(line).1).expect(&output)
+    });
+    let named = || lines.iter().map(|line| tool(line).0).zip(&costs);
+    let each = Vec::from_iter(named().map(|(name, cost)| format!("{name} {cost:.2}"))).join(", ");
+    let (bare, peers): (Vec<_>, Vec<_>) = named().skip(1).partition(|&(name, _)| name == BARE_LOOP);
+    let of_bare =
+        bare.iter().map(|&(_, &cost)| format!("{:.2} of the bare loop, ", costs[0] / cost));
+    let best = peers.iter().map(|&(_, &cost)| cost).fold(f64::INFINITY, f64::min);
+    println!(
+        "{title}: {each}; {}{:.2} of the best peer",
+        String::from_iter(of_bare),
+        costs[0] / best
+    );
 }
 
 fn own_program() -> String {

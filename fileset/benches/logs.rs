@@ -35,8 +35,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let bytes = log.into_inner()?.metadata()?.len();
         paths[1..].iter().try_for_each(|path| std::fs::hard_link(&paths[0], path))?;
 
-        let mut design = Design::default();
-        design.logs = Some(paths.clone());
+        let design = Design { logs: Some(paths.clone()), ..Design::default() };
         let start = Instant::now();
         let recipe = design.recipe(1)?;
         let ours = start.elapsed().as_secs_f64();

@@ -99,7 +99,7 @@ pub(crate) fn footprint_bytes(size: u64) -> u64 {
 
 impl File {
     /// The size in whole pages of 4 KiB, the usual size of both a page and a disk block.
-    pub fn footprint_bytes(&self) -> u64 {
+    pub(crate) fn footprint_bytes(&self) -> u64 {
         footprint_bytes(self.size)
     }
 }

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use trial::units::{Share, Size};
 use trial::{Error, Result, Understood};
 
-use crate::access_log::{Keep, Selection};
-use crate::recipe::{self, Drawn, LARGEST_SET, Shape};
-use crate::{AccessLog, Favour, Lines, Popularity, Preset, Recipe, Sizes, Url, url};
+use crate::access_log::Keep;
+use crate::recipe::{self, Drawn, LARGEST_SET, Selection, Shape};
+use crate::{AccessLog, Favour, Lines, Popularity, Preset, Recipe, Sizes, Url, manifest, url};
 
 const LARGEST_TABLE: u64 = 256 << 20;
 /// Unless it is told otherwise, a heavy tail ends at this share of the total, so that one file
@@ -152,7 +152,8 @@ impl Design {
         // A cache trace has none.
         let urls = (urls.len() == rows.len()).then(|| {
             let counts = rows.iter().map(|row| row.count);
-            url::with_distinct_files(&Vec::from_iter(urls.into_iter().zip(counts))).into()
+            let wanted = Vec::from_iter(urls.into_iter().zip(counts));
+            url::with_distinct_files(&wanted, &[manifest::NAME, manifest::DRAFT_NAME]).into()
         });
         Ok(Shape::Listed { rows: rows.into(), scaled_to: self.size, lines, selection, urls })
     }

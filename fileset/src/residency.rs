@@ -13,26 +13,16 @@ use crate::{FileSet, sys};
 const EVICTION_ATTEMPTS: u32 = 5;
 
 /// Which pages of one file are cached.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug)]
 pub struct Residency {
-    pub(crate) page_bytes: u64,
-    pub(crate) pages: Vec<bool>,
-}
-
-/// Asks the kernel to evict a file, without checking that it did. Dirty pages may stay.
-pub fn drop_from_cache(file: &File) -> io::Result<()> {
-    sys::drop_from_cache(file)
+    page_bytes: u64,
+    pages: Vec<bool>,
 }
 
 impl Residency {
-    /// Looks at a file of that size. Looking does not count as a use.
-    pub fn of(file: &File, size: u64) -> io::Result<Self> {
-        Self::of_part(file, 0..size)
-    }
-
-    /// Looks at a part of a file, which must start on a page.
+    /// Looks at a part of a file, which must start on a page. Looking does not count as a use.
     pub fn of_part(file: &File, part: std::ops::Range<u64>) -> io::Result<Self> {
-        sys::residency(file, part)
+        sys::cached_pages(file, part).map(|(page_bytes, pages)| Self { page_bytes, pages })
     }
 
     pub fn cached_bytes(&self) -> u64 {
@@ -60,7 +50,7 @@ impl FileSet {
     /// Looking does not count as a use. `file` is an index into the catalog.
     pub fn residency(&self, file: usize) -> Result<Residency> {
         let file = &self.catalog().files()[file];
-        Residency::of(fs_err::File::open(self.path(file))?.file(), file.size)
+        Residency::of_part(fs_err::File::open(self.path(file))?.file(), 0..file.size)
             .context(format_args!("cannot see what is cached of {}", file.path))
     }
 

@@ -43,23 +43,3 @@ impl Sampler {
         if ((scaled >> 32) as u32) < column.threshold { index } else { column.alias as usize }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Random;
-
-    #[test]
-    fn picks_in_proportion_to_weight() {
-        let weights = [5.0, 0.0, 1.0, 90.0, 4.0];
-        let sampler = Sampler::new(&weights);
-        let mut counts = [0.0_f64; 5];
-        for draw in 0..1_000_000 {
-            counts[sampler.pick(Random::new(1).bits(draw))] += 1.0;
-        }
-        for (count, weight) in counts.iter().zip(weights) {
-            let expected = weight * 10_000.0;
-            assert!((count - expected).abs() <= 4.0 * expected.sqrt(), "{counts:?}");
-        }
-    }
-}

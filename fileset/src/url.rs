@@ -6,8 +6,6 @@ use std::fmt::{self, Display};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use crate::manifest;
-
 /// What servers send for a URL that ends in a slash.
 const INDEX: &str = "index.html";
 /// File systems allow a name 255 bytes, and a path 4,096. The rest is for a copy's number and a root.
@@ -125,13 +123,13 @@ fn file_name(name: &str) -> String {
 }
 
 /// A URL with a file of its own for each of `count` copies of each URL. The first to want a path gets
-/// it, and the others get a number: `a.mp4`, `a~2.mp4`.
-pub(crate) fn with_distinct_files(wanted: &[(Url, u64)]) -> Vec<Url> {
+/// it, and the others get a number: `a.mp4`, `a~2.mp4`. No file gets a `reserved` path.
+pub(crate) fn with_distinct_files(wanted: &[(Url, u64)], reserved: &[&str]) -> Vec<Url> {
     let folders = wanted.iter().flat_map(|(Url { path, .. }, _)| {
         path.match_indices('/').map(move |(slash, _)| path[..slash].to_owned())
     });
     let mut taken: HashSet<String> =
-        folders.chain([manifest::NAME, manifest::DRAFT_NAME].map(Into::into)).collect();
+        folders.chain(reserved.iter().map(|&path| path.into())).collect();
     let mut last_numbers = HashMap::new();
     let copies = wanted.iter().flat_map(|(url, count)| std::iter::repeat_n(url, *count as usize));
     let distinct = |url: &Url| {
@@ -175,7 +173,7 @@ mod tests {
     #[test]
     fn each_file_gets_a_path_of_its_own() {
         let wanted = [("/a", 1), ("/a/b.js", 3), ("/a/b~3.js", 1), ("/", 1), ("/index.html", 1)];
-        let urls = with_distinct_files(&wanted.map(|(target, count)| (url(target), count)));
+        let urls = with_distinct_files(&wanted.map(|(target, count)| (url(target), count)), &[]);
         assert_eq!(
             Vec::from_iter(urls.iter().map(Url::target)),
             ["a~2", "a/b.js", "a/b~2.js", "a/b~3.js", "a/b~3~2.js", "", "index~2.html"]

@@ -1,6 +1,4 @@
-use std::io::Write;
-
-use coldserve_fileset::{AccessLog, Catalog, Design, Favour, Random, Recipe};
+use coldserve_fileset::{Catalog, Design, Favour, Preset, Random, Recipe};
 use statrs::distribution::{ChiSquared, ContinuousCDF, LogNormal, Pareto};
 use tempfile::NamedTempFile;
 use trial::Result;
@@ -8,19 +6,15 @@ use trial::units::Size;
 
 const SAMPLES: u64 = 1_000_000;
 
-fn catalog(choose: impl FnOnce(&mut Design)) -> Result<Catalog> {
-    let mut design = Design::default();
-    choose(&mut design);
+fn catalog(design: Design) -> Result<Catalog> {
     let recipe = design.recipe(1)?;
     let stored: Recipe = serde_json::from_str(&serde_json::to_string(&recipe).unwrap()).unwrap();
     assert_eq!(stored, recipe);
     Catalog::new(&recipe)
 }
 
-fn file_of(bytes: impl AsRef<[u8]>) -> NamedTempFile {
-    let mut file = NamedTempFile::new().unwrap();
-    file.write_all(bytes.as_ref()).unwrap();
-    file
+fn drawn(sizes: &str, files: u64) -> Design {
+    Design { sizes: sizes.parse().ok(), files: Some(files), ..Design::default() }
 }
 
 fn files(catalog: &Catalog) -> Vec<(u64, f64)> {
@@ -42,9 +36,10 @@ fn a_million_sizes_fit_their_distribution() {
         }),
     ];
     for (sizes, cdf) in cases {
-        let drawn = catalog(|design| {
-            (design.sizes, design.files) = (sizes.parse().ok(), Some(SAMPLES));
-            (design.favour, design.largest) = (Some(Favour::Small), Some(Size(10 << 20)));
+        let drawn = catalog(Design {
+            favour: Some(Favour::Small),
+            largest: Some(Size(10 << 20)),
+            ..drawn(sizes, SAMPLES)
         });
         // Kolmogorov and Smirnov's test at 1%, against the truncated and rounded distribution.
         let (mut below, whole) = (0, cdf((10 << 20) as f64).min(1.0));
@@ -69,10 +64,8 @@ fn a_million_requests_fit_their_popularity() {
         ("hot:files=10%,requests=90%", |rank| if rank < 100 { 81.0 } else { 1.0 }),
     ];
     for (popularity, weight) in cases {
-        let drawn = catalog(|design| {
-            (design.sizes, design.files) = ("fixed:size=1".parse().ok(), Some(1000));
-            design.popularity = popularity.parse().ok();
-        });
+        let drawn =
+            catalog(Design { popularity: popularity.parse().ok(), ..drawn("fixed:size=1", 1000) });
         let (sampler, mut counts) = (drawn.unwrap().sampler(), [0.0; 1000]);
         (0..SAMPLES).for_each(|draw| counts[sampler.pick(Random::new(1).bits(draw))] += 1.0);
         let scale = SAMPLES as f64 / (0..1000).map(weight).sum::<f64>();
@@ -86,8 +79,15 @@ fn a_million_requests_fit_their_popularity() {
 }
 
 fn table(text: &str, total: Option<u64>) -> Result<Catalog> {
-    let file = file_of(text);
-    catalog(|design| (design.table, design.size) = (Some(file.path().into()), total.map(Size)))
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    catalog(Design { table: Some(file.path().into()), size: total.map(Size), ..Design::default() })
+}
+
+#[test]
+fn a_file_without_weight_is_never_asked_for() {
+    let sampler = table("size,weight\n1,5\n1,0\n1,90", None).unwrap().sampler();
+    assert!((0..SAMPLES).all(|draw| sampler.pick(Random::new(1).bits(draw)) != 1));
 }
 
 #[test]
@@ -133,41 +133,12 @@ fn scaling_changes_the_count_and_keeps_the_mix_of_sizes() {
 }
 
 #[test]
-fn a_log_gives_sizes_popularity_and_order_and_its_other_lines_are_counted() {
-    let line = |second: u32, request: &str, reply: &str| {
-        format!("::1 - [x] [17/May/2015:10:05:{second:02} +0200] \"{request}\" {reply}\r\n")
-    };
-    let mut log = [
-        line(9, "GET /../../a?x=1 HTTP/1.1", "200 990 \"-\" \"agent\""),
-        line(3, "GET /../../a HTTP/1.1", "200 1000"),
-        line(3, "GET /b \\\" c HTTP/1.0", "200 -"),
-        line(5, "GET /../../a HTTP/1.1", "206 250"),
-        line(5, "GET /../../a HTTP/1.1", "304 -"),
-        line(5, "POST /a HTTP/1.1", "200 5"),
-        line(5, "GET /missing HTTP/1.1", "404 5"),
-        line(5, "GET /a HTTP/1.1", "200 99999999999999999"),
-        line(5, &"x".repeat(100_000), "414 0"),
-        line(5, "POST /a HTTP/1.1", "200 5").repeat(90),
-        "\n".into(),
-    ]
-    .concat()
-    .into_bytes();
-    log.extend(b"\xff\0 cut sh");
-    let mut gzipped = flate2::write::GzEncoder::new(vec![], flate2::Compression::fast());
-    gzipped.write_all(&log).unwrap();
-    for file in [file_of(&log), file_of(gzipped.finish().unwrap())] {
-        let set = catalog(|design| design.log = Some(file.path().into())).unwrap();
-        assert_eq!(files(&set), [(1000, 2.25), (0, 1.0)]);
-        assert_eq!(set.files()[0].path, "dir00000/file000");
-        let read = || AccessLog::read(file.path(), true).unwrap();
-        let lines = set.recipe().lines().unwrap();
-        assert_eq!(
-            (lines.read, lines.skipped.len(), lines.skipped["not a log line"]),
-            (100, 5, (2, 8))
-        );
-        let visits = read().visits(set.recipe()).unwrap();
-        assert_eq!((visits.files, visits.partial), (vec![0, 1, 0, 0], [(2, (0, 250))].into()));
-        assert_eq!(visits.ticks, [(0, 0), (2, 2), (6, 3)]);
-        assert!(read().visits(table("size\n1000\n0", None).unwrap().recipe()).is_err());
-    }
+fn each_specweb99_directory_has_the_published_sizes_and_mean_reply_and_follows_zipfs_law() {
+    const DIRECTORY_BYTES: u64 = 5_119_484;
+    let size = Size(3 * DIRECTORY_BYTES + 1000);
+    let set = Catalog::new(&Recipe::new(Preset::Specweb99, size, 1)).unwrap();
+    assert_eq!((set.sizes().len(), set.sizes()[0], set.sizes()[35]), (3 * 36, 102, 921_600));
+    assert_eq!(set.bytes(), 3 * DIRECTORY_BYTES);
+    assert!((14_500.0..15_200.0).contains(&set.mean_reply_bytes()));
+    assert_eq!(set.weights()[72], set.weights()[0] / 3.0);
 }

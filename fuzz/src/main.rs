@@ -4,7 +4,7 @@
 
 // These are private to their crates.
 #[allow(dead_code)]
-#[path = "../../testbed/src/target/remote/agentless/columns.rs"]
+#[path = "../../testbed/machines/src/ssh/agentless/columns.rs"]
 mod columns;
 #[allow(dead_code)]
 #[path = "../../loadgen/src/sys/hpack.rs"]
@@ -22,15 +22,6 @@ mod reply;
 /// All that `http2` takes from its crate, besides `reply`.
 mod sys {
     pub(crate) use crate::hpack;
-}
-
-/// All that `columns` takes from its crate.
-mod spec {
-    pub(crate) mod freebsd_counters {
-        pub(crate) fn is_disk(_device: &str) -> bool {
-            true
-        }
-    }
 }
 
 use std::fmt::Display;
@@ -62,18 +53,14 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             let path = file();
             let think = Span::from_millis(5);
             let lists = [
-                Playlist::of_urls(&path),
+                Playlist::read_urls(&path, None).map(|(list, _)| list),
                 Playlist::of_wlog(&path),
                 Playlist::of_wsesslog(&path, think),
             ];
             lists.iter().flatten().for_each(|list| _ = (list.requests(), list.variety()));
         }
-        "log" => {
-            design(None, Some(file()), None);
-            drop(Playlist::read_logs(&Logs::new(vec![file()], None), None));
-        }
-        "log-format" => {
-            let format = text.lines().next().map(String::from);
+        "log" | "log-format" => {
+            let format = text.lines().next().filter(|_| *PARSER == "log-format").map(String::from);
             design(None, Some(file()), format.clone());
             drop(Playlist::read_logs(&Logs::new(vec![file()], format), None));
         }
@@ -81,8 +68,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "table" => design(Some(file()), None, None),
         "import" => drop(analysis::Import::read(&file(), &Default::default())),
         "manifest" => drop(FileSet::open(file().parent().unwrap())),
-        "experiment" => drop(testbed::Experiment::read(&file())),
-        "scenario" => drop(testbed::Scenario::named(&file()).map(|one| one.check_limits(u64::MAX))),
+        "experiment" => drop(campaign::Experiment::read(&file())),
+        "scenario" => drop(probes::Scenario::named(&file()).map(|one| one.check_limits(u64::MAX))),
         other => panic!("there is no parser {other}"),
     }
 });
@@ -170,10 +157,7 @@ fn notations(text: &str) {
 }
 
 fn design(table: Option<PathBuf>, log: Option<PathBuf>, log_format: Option<String>) {
-    let mut design = Design::default();
-    design.table = table;
-    design.log = log;
-    design.log_format = log_format;
+    let mut design = Design { table, log, log_format, ..Design::default() };
     for size in [None, Some(Size(100_000))] {
         design.size = size;
         if let Ok(catalog) = design.recipe(1).and_then(|recipe| Catalog::new(&recipe)) {

@@ -1,5 +1,6 @@
 //! Reads users' text files, tables and compressed streams, and points at the mistakes in them.
 
+mod choices;
 mod compression;
 mod mistake;
 pub mod sheet;

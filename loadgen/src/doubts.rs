@@ -130,7 +130,7 @@ fn books(tally: &Tally) -> Option<Warning> {
 }
 
 fn no_goodput(tally: &Tally) -> Option<Warning> {
-    let mut failures = Failure::all(tally).into_iter().filter(|_| tally.outcomes[Outcome::Ok] == 0);
+    let mut failures = tally.failures().into_iter().filter(|_| tally.outcomes[Outcome::Ok] == 0);
     let Failure { count, cause, .. } =
         failures.find(|failure| failure.outcome != Outcome::Abandoned.to_string())?;
     let remedy = "check the URL, and that the server is up and has the files";

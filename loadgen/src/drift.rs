@@ -7,8 +7,6 @@ use fileset::{Catalog, Random};
 use trial::units::Span;
 use trial::{Error, Result};
 
-use crate::{Load, Order, nanos};
-
 /// Files are alike if their sizes are within about a tenth of each other.
 const CLASSES_PER_E_FOLD: f64 = 10.0;
 
@@ -41,24 +39,6 @@ impl Display for Drift {
             true => self.start.fmt(f),
             false => write!(f, "{}..{}", self.start, self.end),
         }
-    }
-}
-
-impl Drift {
-    pub(crate) fn check(self, load: &Load) -> Result<()> {
-        let rule = if load.fileset.is_none()
-            || load.playlist.is_some()
-            || load.order != Order::ByPopularity
-        {
-            "drift moves a file set's popularity; give a file set, and no list"
-        } else if load.rate.is_none() {
-            "a closed loop has no times to drift at; give a rate"
-        } else if nanos(self.end) >= load.end() {
-            "the drift must end inside the window; start it sooner, or lengthen the duration"
-        } else {
-            return Ok(());
-        };
-        Err(Error::input(rule))
     }
 }
 

@@ -5,73 +5,26 @@ use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
 
-use fileset::Catalog;
 use serde::{Deserialize, Serialize};
 use tls::Connector;
 use trial::{Error, Result};
 
 use crate::destination::Url;
-use crate::engine::{Engine, Exchange, Http1, Http2, Protocol, Workload};
+use crate::engine::{Engine, Exchange, Http1, Http2, Protocol};
 use crate::intervals::{self, Interval, IntervalLog};
-use crate::load::LARGEST_BURST_BYTES;
-use crate::requests::Requests;
 use crate::schedule::Share;
-use crate::script::Script;
 use crate::secure::{self, Secure};
 use crate::sockets::Sockets;
 use crate::tally::Tally;
 use crate::wire::Wire;
+use crate::workload::Workload;
 use crate::{Load, Report, doubts, sys};
-
-/// Sessions under way when the window opens are worked out in advance, and held in memory.
-const MOST_SESSIONS_AT_ONCE: f64 = 5e6;
 
 /// A load with its slow preparation done, so that it starts on cue.
 pub struct Generator {
     workload: Workload,
     address: SocketAddr,
     connector: Option<Connector>,
-}
-
-impl Workload {
-    pub(crate) fn new(load: &Load) -> Result<Self> {
-        Self::build(load, true)
-    }
-
-    /// For a walk through the schedule. Unless a list names the files, their requests are not built.
-    pub(crate) fn for_planning(load: &Load) -> Result<Self> {
-        Self::build(load, load.playlist.as_ref().is_some_and(|list| list.calls().is_some()))
-    }
-
-    fn build(load: &Load, builds_each_file: bool) -> Result<Self> {
-        load.check()?;
-        let catalog = load.fileset.as_ref().map(Catalog::new).transpose()?;
-        let script = Script::new(load, catalog.as_ref());
-        let arrivals = load.rate.map_or(0.0, |rate| rate.0) / script.mean_requests();
-        let opening = load.steps.as_ref().map_or(1.0, |steps| steps.opening_share());
-        if arrivals * opening * (script.longest() as f64 / 1e9) > MOST_SESSIONS_AT_ONCE {
-            return Err(Error::input(
-                "too many sessions would be open at once; lower the rate or shorten the pauses",
-            ));
-        }
-        let requests = Requests::new(
-            &Url::parse(&load.url)?,
-            load,
-            catalog.as_ref().filter(|_| builds_each_file),
-        )?;
-        if script.largest_recorded_burst(|ask| requests.length(ask)) > 2 * LARGEST_BURST_BYTES {
-            return Err(Error::input(
-                "a burst of the session log would take over 128 MiB; split it, or use smaller bodies",
-            ));
-        }
-        Ok(Self {
-            load: load.clone(),
-            catalog,
-            script,
-            requests,
-            is_conditional: load.is_conditional(),
-        })
-    }
 }
 
 impl Generator {

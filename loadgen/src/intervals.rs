@@ -7,8 +7,9 @@ use std::time::{Duration, SystemTime};
 use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::IntervalLogWriterBuilder;
 
-use crate::tally::{Settled, Times};
-use crate::{Nanos, Outcome, Percentiles, SECOND};
+use crate::tally::Settled;
+use crate::times::{Percentiles, Times};
+use crate::{Nanos, Outcome, SECOND};
 
 /// The requests that got their outcome in one second. The last may lie after the window.
 #[derive(Clone, Debug, Default)]

@@ -16,6 +16,7 @@ mod lead;
 mod load;
 mod metrics;
 mod outcome;
+mod planning;
 mod playlist;
 mod reply;
 mod report;
@@ -30,20 +31,23 @@ mod spread;
 mod steps;
 mod sys;
 mod tally;
+mod times;
 mod wire;
+mod workload;
 
 pub use drift::Drift;
 pub use generator::{Generator, Portion};
 pub use intervals::Interval;
-pub use load::{Arrivals, Load, Order, Sessions, Verify};
-pub use outcome::{Outcome, Outcomes};
-pub use playlist::{Playlist, UrlWeights, write_wsesslog, write_wsesslog_with_doubts};
-pub use report::{Failure, Part, Percentiles, Report};
+pub use load::{Arrivals, Load, Order, Sessions, TlsSettings, Verify};
+pub use outcome::{Failure, Outcome, Outcomes};
+pub use planning::{requested_files, write_wsesslog};
+pub use playlist::{Playlist, UrlWeights};
+pub use report::{Part, Report};
 pub use requirement::Requirement;
-pub use schedule::requested_files;
 pub use search::Search;
-pub use secure::{TlsSettings, TlsVersion};
 pub use steps::Steps;
+pub use times::Percentiles;
+pub use tls::Version as TlsVersion;
 
 /// Nanoseconds since the window opened.
 type Nanos = u64;
@@ -53,4 +57,16 @@ const SECOND: Nanos = 1_000_000_000;
 
 fn nanos(span: trial::units::Span) -> Nanos {
     span.0.as_nanos() as Nanos
+}
+
+/// Property tests try the same cases in every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }

@@ -4,13 +4,12 @@ use std::str::FromStr;
 
 use fileset::{Preset, Recipe};
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, VariantNames};
 use trial::units::{Rate, Share, Span};
 use trial::{Error, Result};
 
 use crate::destination::Url;
 use crate::playlist::List;
-use crate::{Drift, Nanos, Playlist, Steps, TlsSettings, nanos};
+use crate::{Drift, Nanos, Playlist, Steps, nanos};
 
 /// Far above what a machine can send, and low enough that merely counting a schedule keeps pace.
 const HIGHEST_RATE: f64 = 1e7;
@@ -28,27 +27,14 @@ const SECONDS_IN_A_YEAR: f64 = 365.0 * 24.0 * 3600.0;
 const CLOSED_LOOP_CONNECTIONS: usize = 64;
 /// The least that RFC 9113 would have a server allow.
 const USUAL_STREAMS: u32 = 100;
-const MOST_STREAMS: u32 = 1000;
+const MOST_STREAMS: usize = 1000;
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumString,
-    VariantNames,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Arrivals {
-    #[default]
-    Constant,
-    Poisson,
+input::choices! {
+    pub enum Arrivals {
+        #[default]
+        Constant,
+        Poisson,
+    }
 }
 
 /// How each request's file is chosen from the file set.
@@ -123,16 +109,27 @@ impl Default for Sessions {
 impl Sessions {
     pub fn check(&self) -> Result<()> {
         let Self { mean_requests, max_requests, .. } = *self;
-        if max_requests > LONGEST_SESSION
-            || !(1.0..=f64::from(max_requests)).contains(&mean_requests)
-        {
-            return Err(Error::input(format!(
+        require(
+            max_requests <= LONGEST_SESSION
+                && (1.0..=f64::from(max_requests)).contains(&mean_requests),
+            &format!(
                 "sessions cannot have a mean of {mean_requests} requests and at most {max_requests}; \
                  keep 1 <= mean_requests <= max_requests <= {LONGEST_SESSION}"
-            )));
-        }
-        Ok(())
+            ),
+        )
     }
+}
+
+/// What an `https` URL is asked with.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TlsSettings {
+    /// Accepts any certificate.
+    pub insecure: bool,
+    /// The certificates to trust in place of the system's, in PEM.
+    pub cacert: Option<String>,
+    /// By default, the server's choice.
+    pub version: Option<tls::Version>,
+    pub no_resumption: bool,
 }
 
 /// What to send, where, and how fast.
@@ -177,20 +174,21 @@ pub struct Load {
     pub lists_served: bool,
     /// Whether the report has an HdrHistogram interval log.
     pub logs_intervals: bool,
-    #[serde(default)]
     pub tls: TlsSettings,
     /// Over TLS by ALPN, and in the clear by prior knowledge.
-    #[serde(default)]
     pub http2: bool,
     /// A cap on the streams of one connection. By default 100, and in a closed loop, one burst's.
-    #[serde(default)]
     pub streams: Option<u32>,
-    #[serde(default)]
     pub drift: Option<Drift>,
 }
 
 fn require(holds: bool, rule: &str) -> Result<()> {
     holds.then_some(()).ok_or_else(|| Error::input(rule))
+}
+
+fn require_up_to(most: usize, things: &str, number: Option<usize>) -> Result<()> {
+    let holds = number.is_none_or(|number| (1..=most).contains(&number));
+    require(holds, &format!("the number of {things} must be from 1 to {most}"))
 }
 
 impl Load {
@@ -247,11 +245,17 @@ impl Load {
 
     /// The same requests in a closed loop, without pauses.
     pub fn flat_out(&self, connections: usize) -> Self {
-        let mut load =
-            Self { rate: None, steps: None, sessions: None, skips_pauses: true, ..self.clone() };
-        (load.connections, load.arrivals) = (Some(connections), Arrivals::Constant);
-        (load.streams, load.drift) = (None, None);
-        load
+        Self {
+            rate: None,
+            steps: None,
+            arrivals: Arrivals::Constant,
+            drift: None,
+            sessions: None,
+            skips_pauses: true,
+            connections: Some(connections),
+            streams: None,
+            ..self.clone()
+        }
     }
 
     /// Whether viewers ask for ranges of the files.
@@ -319,7 +323,7 @@ impl Load {
         self.check_amounts()?;
         self.check_combinations()?;
         self.check_protocol()?;
-        self.drift.map_or(Ok(()), |drift| drift.check(self))?;
+        self.drift.map_or(Ok(()), |drift| self.check_drift(drift))?;
         self.sessions.map_or(Ok(()), |sessions| sessions.check())
     }
 
@@ -336,14 +340,8 @@ impl Load {
             rate > 0.0 && rate <= HIGHEST_RATE,
             &format!("the rate must be above zero and at most {HIGHEST_RATE} a second"),
         )?;
-        require(
-            (1..=MOST_THREADS).contains(&self.threads),
-            &format!("the number of threads must be from 1 to {MOST_THREADS}"),
-        )?;
-        require(
-            self.connections.is_none_or(|cap| (1..=MOST_CONNECTIONS).contains(&cap)),
-            &format!("the number of connections must be from 1 to {MOST_CONNECTIONS}"),
-        )?;
+        require_up_to(MOST_THREADS, "threads", Some(self.threads))?;
+        require_up_to(MOST_CONNECTIONS, "connections", self.connections)?;
         require(
             self.duration.is_some() || self.count.unwrap_or(0) as f64 / rate <= SECONDS_IN_A_YEAR,
             "that would take over a year; lower the count or raise the rate",
@@ -387,13 +385,22 @@ impl Load {
 
     fn check_protocol(&self) -> Result<()> {
         require(self.http2 || self.streams.is_none(), "streams are HTTP/2's; add http2")?;
-        require(
-            self.streams.is_none_or(|cap| (1..=MOST_STREAMS).contains(&cap)),
-            &format!("the number of streams must be from 1 to {MOST_STREAMS}"),
-        )?;
+        require_up_to(MOST_STREAMS, "streams", self.streams.map(|cap| cap as usize))?;
         require(
             !self.tls.insecure || self.tls.cacert.is_none(),
             "insecure checks no certificate, and cacert does; leave one out",
+        )
+    }
+
+    fn check_drift(&self, drift: Drift) -> Result<()> {
+        require(
+            self.fileset.is_some() && self.playlist.is_none() && self.order == Order::ByPopularity,
+            "drift moves a file set's popularity; give a file set, and no list",
+        )?;
+        require(self.rate.is_some(), "a closed loop has no times to drift at; give a rate")?;
+        require(
+            nanos(drift.end) < self.end(),
+            "the drift must end inside the window; start it sooner, or lengthen the duration",
         )
     }
 

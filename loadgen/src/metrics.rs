@@ -1,8 +1,9 @@
 //! The generator's part of a web trial.
 
+use trial::metrics::Description;
 use trial::{Breakdown, Measurement, metrics};
 
-use crate::{Outcome, Report};
+use crate::{Outcome, Part, Report};
 
 impl Report {
     /// The attachment that holds the interval log.
@@ -33,25 +34,18 @@ impl Report {
         ] {
             measurement.set(&metric, value.unwrap_or(f64::NAN));
         }
-        for (prefix, parts) in [("size", &self.by_size), ("step", &self.by_step)] {
-            for (number, part) in (1..).zip(parts) {
-                // Steps may be alike.
-                let name = if prefix == "step" {
-                    format!("{number} {}", part.name)
-                } else {
-                    part.name.clone()
-                };
-                measurement.record(
-                    &format!("{}/{prefix} {name}", metrics::LATENCY_P99.name()),
-                    metrics::LATENCY_P99.with_value(part.latency_us.p99.unwrap_or(f64::NAN)),
-                );
-                if prefix == "step" {
-                    measurement.record(
-                        &format!("{}/{prefix} {name}", metrics::SCHEDULED.name()),
-                        metrics::SCHEDULED.with_value(part.scheduled_rps),
-                    );
-                }
-            }
+        let mut record = |metric: &Description, part: &str, value: f64| {
+            measurement.record(&format!("{}/{part}", metric.name()), metric.with_value(value));
+        };
+        let p99 = |part: &Part| part.latency_us.p99.unwrap_or(f64::NAN);
+        for class in &self.by_size {
+            record(&metrics::LATENCY_P99, &format!("size {}", class.name), p99(class));
+        }
+        for (number, step) in (1..).zip(&self.by_step) {
+            // Steps may be alike.
+            let name = format!("step {number} {}", step.name);
+            record(&metrics::LATENCY_P99, &name, p99(step));
+            record(&metrics::SCHEDULED, &name, step.scheduled_rps);
         }
         measurement
             .attachments

@@ -48,6 +48,15 @@ impl Outcome {
     }
 }
 
+/// The requests that failed for one cause.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub outcome: String,
+    /// Completes "7 requests …".
+    pub cause: String,
+    pub count: u64,
+}
+
 /// Counts of requests. `scheduled` is counted apart from the outcomes, as a check on them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "BTreeMap<String, u64>", from = "BTreeMap<String, u64>")]

@@ -6,42 +6,9 @@ use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
 use serde::{Deserialize, Serialize};
 use trial::{Series, Warning, metrics};
 
-use crate::tally::{MOST_SERVED, Second, Slice, Tally, Times};
-use crate::{Load, Outcome, Outcomes, Playlist, SECOND, doubts};
-
-/// In microseconds; `None` without a sample.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Percentiles {
-    pub p50: Option<f64>,
-    pub p90: Option<f64>,
-    pub p99: Option<f64>,
-    pub p999: Option<f64>,
-    #[serde(default)]
-    pub p9999: Option<f64>,
-    pub max: Option<f64>,
-    #[serde(default)]
-    pub mean: Option<f64>,
-    #[serde(default)]
-    pub stdev: Option<f64>,
-}
-
-impl Percentiles {
-    pub(crate) fn of(Times(times): &Times) -> Self {
-        let micros = |nanos: f64| (!times.is_empty()).then_some(nanos / 1e3);
-        let [p50, p90, p99, p999, p9999, max] = [0.5, 0.9, 0.99, 0.999, 0.9999, 1.0]
-            .map(|quantile| micros(times.value_at_quantile(quantile) as f64));
-        Self {
-            p50,
-            p90,
-            p99,
-            p999,
-            p9999,
-            max,
-            mean: micros(times.mean()),
-            stdev: micros(times.stdev()),
-        }
-    }
-}
+use crate::tally::{MOST_SERVED, Second, Slice, Tally};
+use crate::times::{Percentiles, Times};
+use crate::{Failure, Load, Outcomes, Playlist, SECOND, doubts};
 
 /// The requests for files of one size or for one URL, or those due in one step. Latency has two figures.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,7 +16,6 @@ pub struct Part {
     pub name: String,
     pub requests: Outcomes,
     /// The rate at which they really fell due.
-    #[serde(default)]
     pub scheduled_rps: f64,
     pub latency_us: Percentiles,
 }
@@ -68,50 +34,9 @@ impl Part {
     }
 }
 
-/// The requests that failed for one cause.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Failure {
-    pub outcome: String,
-    /// Completes "7 requests …".
-    pub cause: String,
-    pub count: u64,
-}
-
-impl Failure {
-    /// The most frequent first.
-    pub(crate) fn all(tally: &Tally) -> Vec<Self> {
-        let statuses = tally.bad_statuses.iter().map(|(&status, &count)| {
-            let instead = if status < 400 { " in place of the file" } else { "" };
-            (Outcome::BadStatus, format!("got status {status}{instead}"), count)
-        });
-        let encoded = tally.corrupt_encodings.iter().map(|(encoding, &count)| {
-            let cause =
-                format!("{}, with Content-Encoding: {encoding}", Outcome::Corrupt.in_words());
-            (Outcome::Corrupt, cause, count)
-        });
-        let mut untold = tally.outcomes;
-        untold[Outcome::Corrupt] -= tally.corrupt_encodings.values().sum::<u64>();
-        let told = |outcome: Outcome| {
-            let own = tally.explained.iter().filter(|one| one.outcome == outcome.to_string());
-            own.map(|one| one.count).sum::<u64>()
-        };
-        let untold = untold.iter().map(|(outcome, count)| (outcome, count - told(outcome)));
-        let others = untold.filter(|&(outcome, count)| {
-            count > 0 && !matches!(outcome, Outcome::Ok | Outcome::BadStatus)
-        });
-        let mut failures: Vec<_> = statuses
-            .chain(encoded)
-            .chain(others.map(|(outcome, count)| (outcome, outcome.in_words().into(), count)))
-            .map(|(outcome, cause, count)| Self { outcome: outcome.to_string(), cause, count })
-            .chain(tally.explained.iter().cloned())
-            .collect();
-        failures.sort_by_key(|failure| std::cmp::Reverse(failure.count));
-        failures
-    }
-}
-
 /// What became of a load.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Report {
     /// False if the generator, not the server, spoiled the figures.
     pub valid: bool,
@@ -120,15 +45,12 @@ pub struct Report {
     /// The rate asked for; `None` in a closed loop.
     pub offered_rps: Option<f64>,
     /// The rate at which requests really fell due. Slow replies stretch sessions, which lowers it.
-    #[serde(default)]
     pub scheduled_rps: f64,
     /// What that would have been if every reply had been instant; `None` in a closed loop.
-    #[serde(default)]
     pub planned_rps: Option<f64>,
     /// The window over which rates are taken.
     pub duration_s: f64,
     /// When the last `ok` reply in the window ended.
-    #[serde(default)]
     pub last_ok_s: f64,
     /// `ok` replies completed inside the window.
     pub goodput_rps: f64,
@@ -142,31 +64,23 @@ pub struct Report {
     pub by_size: Vec<Part>,
     pub by_step: Vec<Part>,
     /// Of a list: its 100 most frequent URLs, the most frequent first, and all others together.
-    #[serde(default)]
     pub by_url: Vec<Part>,
     pub failures: Vec<Failure>,
     /// How many whole replies had each status.
-    #[serde(default)]
     pub statuses: BTreeMap<u16, u64>,
     /// How many failed requests count in the latencies at the timeout.
-    #[serde(default)]
     pub counted_at_timeout: u64,
     /// From due time to last byte. A request that the server failed counts at the timeout.
     pub latency_us: Percentiles,
     /// From sending to last byte, of whole replies.
     pub service_us: Percentiles,
     /// From due time to first byte, of `ok` replies.
-    #[serde(default)]
     pub first_byte_us: Percentiles,
     /// Of a TLS handshake that succeeded, from the client's hello to the server's last word.
-    #[serde(default)]
     pub handshake_us: Percentiles,
-    #[serde(default)]
     pub handshakes: u64,
-    #[serde(default)]
     pub handshakes_resumed: u64,
     /// The version and cipher of the first handshake.
-    #[serde(default)]
     pub tls: Option<String>,
     /// From due time until the generator came to it.
     pub send_lag_us: Percentiles,
@@ -179,13 +93,12 @@ pub struct Report {
     pub retries: u64,
     pub generator_cpu_s: f64,
     /// The longest that any one thread waited for a CPU, where the system tells.
-    #[serde(default)]
     pub generator_cpu_wait_s: Option<f64>,
     pub series: BTreeMap<String, Series>,
     /// Nanoseconds, in HdrHistogram's compressed V2 encoding and base64.
     pub histograms: BTreeMap<String, String>,
     /// HdrHistogram's interval log of latency, if the load asked for one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub interval_log: Option<String>,
     /// The files served in the window, in order, if the load asked and there were not too many.
     #[serde(skip)]
@@ -229,7 +142,7 @@ impl Report {
             by_url: Part::all(urls, &tally.by_url),
             statuses: tally.statuses.clone(),
             counted_at_timeout: tally.counted_at_timeout,
-            failures: Failure::all(&tally),
+            failures: tally.failures(),
             interval_log: None,
             latency_us: Percentiles::of(&tally.latency),
             service_us: Percentiles::of(&tally.service),

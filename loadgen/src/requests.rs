@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::io::Write;
 
 use fileset::Catalog;
-use http::Method;
 use trial::{Error, Result};
 
 use crate::destination::Url;
 use crate::heads::Heads;
-use crate::playlist::Call;
+use crate::playlist::{Call, check_method};
 use crate::script::Ask;
 use crate::{Load, Playlist};
 
@@ -213,15 +212,6 @@ impl Requests {
             out.truncate(out.len() - b"\r\n".len());
             // Writing to memory cannot fail.
             let _ = write!(out, "Range: bytes={offset}-{}\r\n\r\n", offset + length - 1);
-        }
-    }
-}
-
-pub(crate) fn check_method(method: &str) -> Result<()> {
-    match Method::from_bytes(method.as_bytes()) {
-        Ok(method) if method != Method::CONNECT => Ok(()),
-        _ => {
-            Err(Error::input(format!("{method:.40?} is not a method; write it like HEAD or POST")))
         }
     }
 }

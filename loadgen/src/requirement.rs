@@ -5,9 +5,9 @@ use trial::metrics::Description;
 use trial::units::{Rate, Share, Span, figure};
 use trial::{Error, Measurement, Result, Warning, codes, metrics};
 
-/// A bound on a result: like `p99<10ms`, `failed<=0.1%` or `goodput>20k`.
 use crate::Report;
 
+/// A bound on a result: like `p99<10ms`, `failed<=0.1%` or `goodput>20k`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Requirement {
     text: String,

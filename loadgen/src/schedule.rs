@@ -1,9 +1,6 @@
 //! When each session starts. The server has no say in it.
 
-use trial::Result;
-
-use crate::engine::Workload;
-use crate::script::{Ask, Script, Session};
+use crate::script::{Script, Session};
 use crate::{Arrivals, Load, Nanos, Steps};
 
 /// One thread's share of the sessions, in the order in which they are due.
@@ -150,30 +147,6 @@ impl Iterator for Schedule<'_> {
     }
 }
 
-/// Visits the requests that `load` makes if every reply is instant, until `visit` returns false.
-/// It gets each one's file, if that is one of the set's, and the end of what is asked of it.
-pub fn requested_files(
-    load: &Load,
-    mut visit: impl FnMut(Option<(usize, u64)>) -> bool,
-) -> Result<()> {
-    let Workload { script, requests, catalog, .. } = &Workload::for_planning(load)?;
-    let is_listed = load.playlist.as_ref().is_some_and(|list| list.calls().is_some());
-    let file = |ask: Ask| match is_listed {
-        true => requests.get(ask).file.map(|(file, size)| (file as usize, size)),
-        false => catalog.as_ref().map(|catalog| (ask.request, catalog.sizes()[ask.request])),
-    };
-    Schedule::new(load, script, Share::WHOLE)
-        .flat_map(|session| script.bursts(session).take_while(|burst| burst.due < load.end()))
-        .flat_map(|burst| {
-            (burst.next..burst.burst_end).map(move |position| script.ask(burst.id, position))
-        })
-        .all(|ask| {
-            let end = |size| ask.range.map_or(size, |(offset, length)| offset + length);
-            visit(file(ask).map(|(file, size)| (file, end(size))))
-        });
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use trial::units::{Rate, Span};
@@ -247,8 +220,8 @@ mod tests {
 
     #[test]
     fn a_count_cuts_the_last_session_short() {
-        let mut load = load(100.0, Arrivals::Constant, Some(Sessions::default()));
-        (load.count, load.duration) = (Some(100), Some(Span::from_millis(60_000)));
+        let load = load(100.0, Arrivals::Constant, Some(Sessions::default()));
+        let load = Load { count: Some(100), duration: Some(Span::from_millis(60_000)), ..load };
         assert_eq!(sessions(&load, 3).iter().map(|session| session.length).sum::<u32>(), 100);
     }
 }

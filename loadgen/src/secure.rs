@@ -1,52 +1,19 @@
 //! TLS, as a [`Wire`] around another.
 
 use std::io::{self, ErrorKind};
-use std::str::FromStr;
 use std::time::Instant;
 
-use serde::{Deserialize, Serialize};
-use tls::{Channel, Connector, Offer, Trust, Version};
+use tls::{Channel, Connector, Offer, Trust};
 use trial::{Error, Result};
 
 use crate::destination::Url;
 use crate::fault::Fault;
 use crate::tally::Handshakes;
 use crate::wire::{Ready, Received, Wire};
-use crate::{Load, Nanos, Outcome};
+use crate::{Load, Nanos, Outcome, TlsSettings};
 
 /// No more is sealed while this much waits for the socket.
 const PIECE_BYTES: usize = 64 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-pub enum TlsVersion {
-    #[strum(serialize = "1.2")]
-    Tls12,
-    #[strum(serialize = "1.3")]
-    Tls13,
-}
-
-trial::serde_as_text!(TlsVersion);
-
-impl FromStr for TlsVersion {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let known = [Self::Tls12, Self::Tls13].into_iter().find(|one| one.to_string() == text);
-        known.ok_or_else(|| Error::input(format!("there is no TLS {text:.20}; write 1.2 or 1.3")))
-    }
-}
-
-/// What an `https` URL is asked with.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct TlsSettings {
-    /// Accepts any certificate.
-    pub insecure: bool,
-    /// The certificates to trust in place of the system's, in PEM.
-    pub cacert: Option<String>,
-    /// By default, the server's choice.
-    pub version: Option<TlsVersion>,
-    pub no_resumption: bool,
-}
 
 /// `None` for a URL without TLS.
 pub(crate) fn connector(load: &Load, url: &Url) -> Result<Option<Connector>> {
@@ -61,10 +28,7 @@ pub(crate) fn connector(load: &Load, url: &Url) -> Result<Option<Connector>> {
     let offer = Offer {
         name: &load.server_name()?,
         trust: if *insecure { Trust::Anyone } else { trust },
-        version: version.map(|version| match version {
-            TlsVersion::Tls12 => Version::Tls12,
-            TlsVersion::Tls13 => Version::Tls13,
-        }),
+        version: *version,
         protocol: if load.http2 { "h2" } else { "http/1.1" },
         resumes: !no_resumption,
     };

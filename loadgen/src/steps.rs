@@ -47,7 +47,7 @@ impl Steps {
         &self.0[self.0.len() - 1]
     }
 
-    pub fn duration(&self) -> Span {
+    pub(crate) fn duration(&self) -> Span {
         Span(Duration::from_nanos(self.last().end()))
     }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fileset::size_class;
-use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
 use crate::sys::Limit;
+use crate::times::Times;
 use crate::{Failure, Nanos, Outcome, Outcomes, SECOND};
 
 /// Bounds the list of files served, at 16 bytes each.
@@ -27,63 +27,6 @@ pub(crate) struct Second {
     /// Also of replies that later failed: the server did the work of sending them.
     pub(crate) body_bytes: u64,
     pub(crate) slowest: Nanos,
-}
-
-/// Durations, by default to three significant figures.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(into = "Bins", from = "Bins")]
-pub(crate) struct Times(pub(crate) Histogram<u64>);
-
-/// The significant figures, and each time that occurred with its count.
-type Bins = (u8, Vec<(Nanos, u64)>);
-
-impl From<Times> for Bins {
-    fn from(times: Times) -> Self {
-        (times.0.sigfig(), times.bins())
-    }
-}
-
-impl From<Bins> for Times {
-    fn from((figures, bins): Bins) -> Self {
-        Self::with_figures(figures.min(3)).and(&bins)
-    }
-}
-
-impl Default for Times {
-    fn default() -> Self {
-        Self::with_figures(3)
-    }
-}
-
-impl Times {
-    fn with_figures(figures: u8) -> Self {
-        // Sized for all of u64 and written once, so that recording never allocates or takes a
-        // page fault, which in a virtual machine can cost a millisecond.
-        let mut times =
-            Histogram::new_with_bounds(1, u64::MAX, figures).expect("the bounds are valid");
-        std::hint::black_box(&mut times).clear();
-        Self(times)
-    }
-
-    pub(crate) fn bins(&self) -> Vec<(Nanos, u64)> {
-        self.0.iter_recorded().map(|bin| (bin.value_iterated_to(), bin.count_at_value())).collect()
-    }
-
-    pub(crate) fn and(mut self, bins: &[(Nanos, u64)]) -> Self {
-        // Every time fits.
-        bins.iter().for_each(|&(time, count)| _ = self.0.record_n(time, count));
-        self
-    }
-
-    /// For what is written out: other HdrHistogram libraries refuse a range beyond i64.
-    pub(crate) fn growing() -> Self {
-        Self(Histogram::new(3).expect("three figures are allowed"))
-    }
-
-    #[inline]
-    pub(crate) fn record(&mut self, time: Nanos) {
-        self.0.saturating_record(time);
-    }
 }
 
 /// The TLS handshakes that succeeded.
@@ -248,6 +191,37 @@ impl Tally {
             Some(old) => old.count += new.count,
             None => self.explained.extend(has_room.then_some(new)),
         }
+    }
+
+    /// The failures by cause, the most frequent first.
+    pub(crate) fn failures(&self) -> Vec<Failure> {
+        let statuses = self.bad_statuses.iter().map(|(&status, &count)| {
+            let instead = if status < 400 { " in place of the file" } else { "" };
+            (Outcome::BadStatus, format!("got status {status}{instead}"), count)
+        });
+        let encoded = self.corrupt_encodings.iter().map(|(encoding, &count)| {
+            let cause =
+                format!("{}, with Content-Encoding: {encoding}", Outcome::Corrupt.in_words());
+            (Outcome::Corrupt, cause, count)
+        });
+        let mut untold = self.outcomes;
+        untold[Outcome::Corrupt] -= self.corrupt_encodings.values().sum::<u64>();
+        let told = |outcome: Outcome| {
+            let own = self.explained.iter().filter(|one| one.outcome == outcome.to_string());
+            own.map(|one| one.count).sum::<u64>()
+        };
+        let untold = untold.iter().map(|(outcome, count)| (outcome, count - told(outcome)));
+        let others = untold.filter(|&(outcome, count)| {
+            count > 0 && !matches!(outcome, Outcome::Ok | Outcome::BadStatus)
+        });
+        let mut failures: Vec<_> = statuses
+            .chain(encoded)
+            .chain(others.map(|(outcome, count)| (outcome, outcome.in_words().into(), count)))
+            .map(|(outcome, cause, count)| Failure { outcome: outcome.to_string(), cause, count })
+            .chain(self.explained.iter().cloned())
+            .collect();
+        failures.sort_by_key(|failure| std::cmp::Reverse(failure.count));
+        failures
     }
 
     pub(crate) fn merge(mut self, other: Self) -> Self {

@@ -1,20 +1,6 @@
 //! The words that a server is described in, and which of them go together.
 
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, VariantArray, VariantNames};
-
-/// Enums that are spelt the same on a command line, in a file and in results.
-macro_rules! choices {
-    ($($choice:item)*) => {$(
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-        #[derive(Display, EnumString, VariantArray, VariantNames)]
-        #[serde(rename_all = "kebab-case")]
-        #[strum(serialize_all = "kebab-case")]
-        $choice
-    )*};
-}
-
-choices! {
+input::choices! {
     pub enum Arch {
         /// Event loops that share a descriptor cache.
         #[default]
@@ -119,7 +105,7 @@ impl Arch {
     }
 
     /// Why the pair makes no sense, if it doesn't.
-    pub fn refuses(self, send: SendMethod) -> Option<&'static str> {
+    pub(crate) fn refuses(self, send: SendMethod) -> Option<&'static str> {
         match (self, send) {
             (_, SendMethod::ReadWrite) => None,
             (Self::Offload, SendMethod::SendfileBlocking) => {

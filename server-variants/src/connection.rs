@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::net::{TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
-use crate::dialogue::{Dialogue, LINGER, Next, PATIENCE, READ_BYTES};
+use crate::dialogue::{Dialogue, LINGER, Next, READ_BYTES};
 use crate::site::{Seat, Site, WAIT_FOR_SEAT};
 use crate::worker::{Role, Worker};
 use crate::{Arch, sys};
@@ -42,13 +42,10 @@ impl Connection {
         let socket = sys::accept(listener, site.variant.sends_block()).map_err(|error| {
             (error.kind() != ErrorKind::WouldBlock).then(|| site.pause_after(&error))
         })?;
-        site.variant
-            .socket_buffer
-            .iter()
-            .for_each(|size| sys::keep_send_buffer(&socket, size.0 as usize));
+        site.keep_send_buffer(&socket);
         Ok(Self {
             socket,
-            deadline: Instant::now() + PATIENCE,
+            deadline: Instant::now() + site.patience,
             dialogue: Dialogue::new(site).map_err(|error| site.pause_after(&error))?,
             may_have_input: false,
             peer_closed: false,
@@ -124,11 +121,11 @@ impl Connection {
         if blocks {
             let began = std::mem::replace(&mut worker.now, Instant::now());
             // A call that sent a little before its timeout reports only that.
-            if worker.now - began >= PATIENCE && !self.dialogue.transfer.is_done() {
+            if worker.now - began >= worker.site.patience && !self.dialogue.transfer.is_done() {
                 return Err(ErrorKind::TimedOut.into());
             }
         }
-        self.deadline = worker.now + PATIENCE;
+        self.deadline = worker.now + worker.site.patience;
         Ok(None)
     }
 

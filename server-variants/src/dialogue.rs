@@ -11,8 +11,6 @@ use crate::site::Site;
 use crate::transfer::Transfer;
 use crate::worker::{Role, Worker};
 
-/// How long a client may take to send a whole request, or to make room for more of a reply.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 /// Closing with input unread resets the connection, which can destroy a reply still on its way.
 pub(crate) const LINGER: Duration = Duration::from_secs(2);
 /// Holds a burst of ordinary requests. The buffer grows for a longer head.

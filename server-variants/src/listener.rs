@@ -6,14 +6,14 @@ use std::net::{SocketAddr, TcpListener};
 use socket2::{Domain, Socket, Type};
 use trial::{Context, Error, Result};
 
-use crate::dialogue::PATIENCE;
-use crate::{Listeners, Variant, sys};
+use crate::site::Site;
+use crate::{Listeners, sys};
 
 /// One for each thread or process that accepts, all on one address.
-pub(crate) fn bind_all(address: SocketAddr, variant: &Variant) -> Result<Vec<TcpListener>> {
-    let failed = format!("cannot listen on {address}");
+pub(crate) fn bind_all(address: SocketAddr, site: &Site) -> Result<Vec<TcpListener>> {
+    let (variant, failed) = (&site.variant, format!("cannot listen on {address}"));
     // Binding alone first finds a free port, and keeps us from sharing one with another server.
-    let alone = bind(address, variant, false).context(&failed)?;
+    let alone = bind(address, site, false).context(&failed)?;
     if let Some(asked) = variant.socket_buffer
         && (alone.send_buffer_size()? as u64) < sys::reported_send_buffer(asked.0)
     {
@@ -31,25 +31,25 @@ pub(crate) fn bind_all(address: SocketAddr, variant: &Variant) -> Result<Vec<Tcp
     // It never listened, so a copy that another thread's fork still holds does not keep the port.
     let address = TcpListener::from(alone).local_addr()?;
     let shared = || {
-        let socket = bind(address, variant, true)?;
+        let socket = bind(address, site, true)?;
         socket.listen(variant.queue_length().into()).map(|()| socket.into())
     };
     (0..variant.acceptors()).map(|_| shared().context(&failed)).collect()
 }
 
-fn bind(address: SocketAddr, variant: &Variant, shared: bool) -> io::Result<Socket> {
+fn bind(address: SocketAddr, site: &Site, shared: bool) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
     if shared {
         sys::share_port(&socket)?;
     }
     socket.set_tcp_nodelay(true)?;
-    socket.set_read_timeout(Some(PATIENCE))?;
-    socket.set_write_timeout(Some(PATIENCE))?;
-    if variant.sends_block() {
-        sys::bound_blocked_sendfile(&socket, PATIENCE)?;
+    socket.set_read_timeout(Some(site.patience))?;
+    socket.set_write_timeout(Some(site.patience))?;
+    if site.variant.sends_block() {
+        sys::bound_blocked_sendfile(&socket, site.patience)?;
     }
-    if let Some(size) = variant.socket_buffer {
+    if let Some(size) = site.variant.socket_buffer {
         // Where too much is refused rather than cut down, the caller's check tells of it all the same.
         let _ = socket.set_send_buffer_size(size.0 as usize);
         sys::suit_segments_to_small_buffer(&socket)?;

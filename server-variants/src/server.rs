@@ -1,5 +1,6 @@
 use std::net::SocketAddr;
 use std::path::Path;
+use std::time::Duration;
 
 use tls::{Acceptor, Identity};
 use trial::{Context, Error, Result};
@@ -7,6 +8,9 @@ use trial::{Context, Error, Result};
 use crate::files::Files;
 use crate::site::Site;
 use crate::{Stats, Tls, Variant, arch, listener, sys};
+
+/// How long a client may take to send a whole request, or to make room for more of a reply.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A running server. Its threads and processes serve until this process ends.
 pub struct Server {
@@ -17,9 +21,19 @@ pub struct Server {
 impl Server {
     /// With TLS, it signs a certificate for itself.
     pub fn start(folder: &Path, address: SocketAddr, variant: &Variant) -> Result<Self> {
+        Self::start_with_patience(folder, address, variant, PATIENCE)
+    }
+
+    /// The same, but it drops a stalled client after `patience`, so that a test need not wait a minute.
+    pub fn start_with_patience(
+        folder: &Path,
+        address: SocketAddr,
+        variant: &Variant,
+        patience: Duration,
+    ) -> Result<Self> {
         let names = ["localhost".into(), address.ip().to_string()];
         let identity = (!variant.tls.is_off()).then(|| Identity::make(&names)).transpose()?;
-        Self::start_as(identity, folder, address, variant)
+        Self::start_as(identity, folder, address, variant, patience)
     }
 
     /// The two files are in PEM.
@@ -33,7 +47,7 @@ impl Server {
         if variant.tls.is_off() {
             return Err(Error::input("a certificate is for TLS; turn that on, or leave it out"));
         }
-        Self::start_as(Some(Identity::read(certificate, key)?), folder, address, variant)
+        Self::start_as(Some(Identity::read(certificate, key)?), folder, address, variant, PATIENCE)
     }
 
     fn start_as(
@@ -41,6 +55,7 @@ impl Server {
         folder: &Path,
         address: SocketAddr,
         variant: &Variant,
+        patience: Duration,
     ) -> Result<Self> {
         variant.check()?;
         let in_kernel = variant.tls == Tls::Kernel;
@@ -59,8 +74,8 @@ impl Server {
                 folder.display()
             ))
         })?;
-        let site = Site::new(variant, files, acceptor, sys::shared_board()?);
-        let listeners = listener::bind_all(address, variant)?;
+        let site = Site::new(variant, files, acceptor, sys::shared_board()?, patience);
+        let listeners = listener::bind_all(address, site)?;
         let address = listeners[0].local_addr()?;
         arch::start(site, folder, listeners)
             .context(format_args!("cannot start `{}`", variant.arch))?;

@@ -31,6 +31,8 @@ pub(crate) struct Site {
     pub(crate) files: Files,
     pub(crate) acceptor: Option<Acceptor>,
     pub(crate) board: &'static Board,
+    /// How long a client may stall.
+    pub(crate) patience: Duration,
     most_connections: usize,
     pub(crate) failure: OnceLock<String>,
 }
@@ -51,6 +53,7 @@ impl Site {
         files: Files,
         acceptor: Option<Acceptor>,
         board: &'static Board,
+        patience: Duration,
     ) -> &'static Self {
         let possible = if variant.arch == Arch::Thread { sys::most_threads() } else { usize::MAX };
         let most_connections = variant.connections.unwrap_or(usize::MAX).min(possible);
@@ -59,6 +62,7 @@ impl Site {
             files,
             acceptor,
             board,
+            patience,
             most_connections,
             failure: OnceLock::new(),
         }))
@@ -72,6 +76,12 @@ impl Site {
         let seats = &self.board.connections;
         let one_more = |taken| (taken < self.most_connections).then(|| taken + 1);
         seats.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).ok().map(|_| Seat(seats))
+    }
+
+    pub(crate) fn keep_send_buffer(&self, socket: &impl std::os::fd::AsFd) {
+        if let Some(size) = self.variant.socket_buffer {
+            sys::keep_send_buffer(socket, size.0 as usize);
+        }
     }
 
     /// How long to wait after `accept` failed, since trying again at once would spin.

@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use testbed::AgentMode;
+use agent::AgentMode;
 use trial::Result;
 
 use super::Exit;
@@ -26,11 +26,11 @@ pub(crate) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     if let Some(sandbox) = &arguments.sandbox {
-        return testbed::run_in_sandbox(sandbox, &arguments.command).map(|()| Exit::Fine);
+        return agent::run_in_sandbox(sandbox, &arguments.command).map(|()| Exit::Fine);
     }
     let mut mode = AgentMode::default();
     (mode.limits, mode.delegated, mode.leased, mode.relay) =
         (arguments.limits, arguments.delegated, arguments.leased, arguments.relay);
-    testbed::run_agent(mode, &crate::stop_flag()?)?;
+    agent::run_agent(mode, crate::stop_flag()?)?;
     Ok(Exit::Fine)
 }

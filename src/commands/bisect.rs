@@ -1,15 +1,14 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use campaign::{Experiment, Guests, Probe, ProbeOptions, Question, Suspects, Symptom};
 use clap::ArgGroup;
 use clap::builder::{NonEmptyStringValueParser, PossibleValue, TypedValueParser};
+use probes::{FINDINGS, Scenario};
 use server_variants::SendMethod;
-use testbed::{
-    Experiment, FINDINGS, Probe, ProbeGuest, ProbeOptions, Question, Scenario, Suspects, Symptom,
-};
 use trial::{Error, Finding, Result};
 
-use super::run::Places;
+use super::run::Workplace;
 use super::{Exit, Strict, one_of};
 use crate::output::Format;
 
@@ -70,7 +69,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "ARGS", conflicts_with = "experiment", allow_hyphen_values = true)]
     append: Option<String>,
     #[command(flatten)]
-    places: Places,
+    workplace: Workplace,
     #[command(flatten)]
     strict: Strict,
     #[command(flatten)]
@@ -127,13 +126,18 @@ impl Arguments {
         if let Some(path) = &self.experiment {
             return Experiment::read(path);
         }
-        let (mut options, mut guest) = (ProbeOptions::default(), ProbeGuest::default());
-        guest.append.clone_from(&self.append);
-        options.guest = Some(guest);
-        options.repeats = 1;
+        // Each suspect takes the place of the kernel.
+        let guests = Guests {
+            kernel: vec![String::new()],
+            append: self.append.clone(),
+            ..Guests::default()
+        };
         let scenario = self.finding.as_deref().filter(|finding| !FINDINGS.contains(finding));
-        options.scenarios.extend(scenario.map(PathBuf::from));
-        Probe::Cache.experiment_with(&options)
+        let scenarios = Vec::from_iter(scenario.map(PathBuf::from));
+        Experiment::of_probe(
+            Probe::Cache,
+            ProbeOptions { guests, repeats: 1, scenarios, cache: None },
+        )
     }
 
     /// `code` is that of the finding, if one is sought.
@@ -159,13 +163,8 @@ impl Arguments {
             (_, Some((good, bad))) => Suspects::Options { good, bad },
             _ => Suspects::Kernels(self.kernels.clone()),
         };
-        let mut question = Question::new(symptom, suspects);
-        (question.benchmark, question.git, question.config) = (
-            self.benchmark.clone(),
-            self.git.as_deref().map(from_here),
-            self.config.as_deref().map(from_here),
-        );
-        question
+        let [git, config] = [&self.git, &self.config].map(|name| name.as_deref().map(from_here));
+        Question { symptom, suspects, benchmark: self.benchmark.clone(), git, config }
     }
 }
 
@@ -177,8 +176,8 @@ fn from_here(name: &str) -> String {
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let code = arguments.finding.as_deref().map(|finding| arguments.code(finding)).transpose()?;
     let experiment = arguments.experiment()?;
-    let blame = arguments.places.show(Some("the same command"), |options, progress, stop| {
-        testbed::bisect(&experiment, &arguments.question(code), &options, progress, stop)
+    let blame = arguments.workplace.show(Some("the same command"), |session| {
+        campaign::bisect(&experiment, &arguments.question(code), &session)
     })?;
     arguments.format.print(&blame, || {
         let skipped = blame.skipped.iter().map(|(name, cause)| {

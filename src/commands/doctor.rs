@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
+use agent::spec::Checkup;
+use campaign::Diagnosis;
 use serde_json::json;
-use testbed::{Checkup, Diagnosis};
 use trial::Result;
 
 use super::{Exit, WORK_DIR};
@@ -27,12 +28,12 @@ pub(crate) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     if arguments.self_test {
-        let checkups = testbed::self_test(&arguments.work_dir, &*crate::stop_flag()?)?;
+        let checkups = campaign::self_test(&arguments.work_dir, crate::stop_flag()?)?;
         arguments.format.print(&json!({ "self_test": checkups }), || lines(&checkups))?;
         return Ok(Exit::fine_if(checkups.iter().all(|checkup| checkup.fine)));
     }
     let diagnosis =
-        testbed::diagnose(&arguments.work_dir, arguments.kernel.as_deref(), &*crate::stop_flag()?)?;
+        campaign::diagnose(&arguments.work_dir, arguments.kernel.as_deref(), crate::stop_flag()?)?;
     arguments.format.print(&diagnosis, || summary(&diagnosis))?;
     Ok(Exit::Fine)
 }

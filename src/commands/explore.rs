@@ -1,14 +1,13 @@
 use std::path::{Path, PathBuf};
 
+use campaign::{Difference, Experiment, Exploration, Explored, Guests};
 use clap::ArgGroup;
 use serde::Serialize;
 use serde_json::Value;
-use testbed::{Difference, Experiment, Exploration, Explored};
 use trial::units::{Span, figure};
 use trial::{Context, Error, Result};
 
-use super::guest_options::GuestOptions;
-use super::run::{Places, path_for_run};
+use super::run::{Workplace, path_for_run};
 use super::{Exit, Strict};
 use crate::output::{Format, paragraph};
 
@@ -27,7 +26,7 @@ pub(crate) struct Arguments {
     #[arg(conflicts_with = "guest")]
     experiment: Option<PathBuf>,
     #[command(flatten)]
-    guests: GuestOptions,
+    guests: Guests,
     /// How long to search, boots included; patterns under eviction need 4m
     #[arg(long, value_name = "T", default_value_t = Span(Exploration::default().time))]
     time: Span,
@@ -47,7 +46,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "DIR")]
     report: Option<PathBuf>,
     #[command(flatten)]
-    places: Places,
+    workplace: Workplace,
     #[command(flatten)]
     strict: Strict,
     #[command(flatten)]
@@ -68,24 +67,21 @@ struct Files {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    let experiment = match (&arguments.experiment, arguments.guests.guest()) {
-        (Some(path), _) => Experiment::to_explore(path, arguments.own_defaults)?,
-        (None, guest) => {
-            Experiment::to_explore_guests(&guest.unwrap_or_default(), arguments.own_defaults)?
-        }
+    let experiment = match &arguments.experiment {
+        Some(path) => Experiment::to_explore(path, arguments.own_defaults)?,
+        None => Experiment::to_explore_guests(&arguments.guests, arguments.own_defaults)?,
     };
-    let mut exploration = Exploration::default();
-    (exploration.time, exploration.seed) = (arguments.time.0, arguments.seed);
-    (exploration.ratio, exploration.uses_catalogue) = (arguments.ratio, !arguments.no_catalogue);
+    let Arguments { time: Span(time), seed, ratio, no_catalogue, .. } = *arguments;
+    let exploration = Exploration { time, seed, ratio, uses_catalogue: !no_catalogue };
     // A folder that cannot be made is found out now, and not after the search.
     arguments
         .report
         .iter()
         .try_for_each(|folder| fs_err::create_dir_all(folder).map_err(Error::input))?;
-    let explored = arguments.places.show(None, |options, progress, stop| {
-        testbed::explore(&experiment, &exploration, &options, progress, stop)
+    let explored = arguments.workplace.show(Some("the same command"), |session| {
+        campaign::explore(&experiment, &exploration, &session)
     })?;
-    let written = Written::new(&explored, arguments.report.as_deref(), &arguments.places)?;
+    let written = Written::new(&explored, arguments.report.as_deref(), &arguments.workplace)?;
     arguments.format.print(&written.document()?, || written.text())?;
     Ok(arguments.strict.exit(match (&explored.differences[..], &explored.doubts[..]) {
         ([], []) => Exit::Fine,
@@ -99,10 +95,10 @@ impl<'a> Written<'a> {
     pub(super) fn new(
         explored: &'a Explored,
         folder: Option<&Path>,
-        places: &Places,
+        workplace: &Workplace,
     ) -> Result<Self> {
-        let folder =
-            folder.map_or_else(|| path_for_run(&places.store.path, explored.run, ""), Into::into);
+        let folder = folder
+            .map_or_else(|| path_for_run(&workplace.store.path, explored.run, ""), Into::into);
         let write_files = |difference: &Difference| {
             fs_err::create_dir_all(&folder)?;
             let write = |extension, text: &str| {

@@ -115,7 +115,7 @@ pub(super) fn run(command: Command) -> Result<Exit> {
         Command::Create { set: Set { dir, format }, choices } => {
             let seed = choices.seed;
             let (recipe, understood) = choices.design().read(seed)?;
-            let (set, creation) = FileSet::create(&dir, &recipe, &*crate::stop_flag()?)?;
+            let (set, creation) = FileSet::create(&dir, &recipe, crate::stop_flag()?)?;
             let document =
                 document(&set, [("action", json!(creation)), ("understood", json!(understood))]);
             format.print(&document, || format!("{creation} {}\n{understood}", sentence(&set)))?;
@@ -128,7 +128,7 @@ pub(super) fn run(command: Command) -> Result<Exit> {
         }
         Command::Verify(Set { dir, format }) => {
             let set = FileSet::open(&dir)?;
-            let damage = set.verify(&*crate::stop_flag()?)?;
+            let damage = set.verify(crate::stop_flag()?)?;
             let extras = [("valid", json!(damage.is_empty())), ("damaged", json!(damage))];
             format.print(&document(&set, extras), || {
                 if damage.is_empty() {

@@ -21,7 +21,7 @@ pub(crate) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     // `cargo install` keeps the source that it fetched.
     let source = arguments.source.clone().unwrap_or(env!("CARGO_MANIFEST_DIR").into());
-    let agent = testbed::build_freebsd_agent(&source)?;
+    let agent = machines::build_freebsd_agent(&source)?;
     crate::output::tell(format_args!("The agent for FreeBSD is {}", agent.display()));
     Ok(Exit::Fine)
 }

@@ -9,7 +9,6 @@ mod export;
 mod fileset;
 mod forget;
 mod freebsd_agent;
-mod guest_options;
 mod history;
 mod import;
 mod init;
@@ -154,8 +153,7 @@ impl StorePath {
     }
 }
 
-const LOG_FORMAT_HELP: &str = "For a log in no usual format: nginx's log_format, Apache's LogFormat, \
-    fields by name like path=req.url,size=len, or oracleGeneral";
+const LOG_FORMAT_HELP: &str = campaign::Traffic::LOG_FORMAT_HELP;
 const WORK_DIR: &str = "coldserve-work";
 const THRESHOLD: Share = Share(0.05);
 

@@ -139,7 +139,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         None => Server::start(dir, arguments.listen, &variant),
     };
     if arguments.supervised {
-        testbed::supervise(&start()?)?;
+        agent::supervise(&start()?)?;
         return Ok(Exit::Fine);
     }
 

@@ -2,12 +2,12 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use analysis::History;
-use testbed::{Experiment, Tracked, Tracking, Unaccepted, Verdict};
+use campaign::{Experiment, Exploration, Tracked, Tracking, Unaccepted, Verdict};
 use trial::units::Span;
 use trial::{Context, Result};
 
 use super::explore::Written;
-use super::run::Places;
+use super::run::Workplace;
 use super::{Exit, Strict, Threshold, create_output};
 use crate::output::{Format, bullets};
 
@@ -39,7 +39,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     strict: Strict,
     #[command(flatten)]
-    places: Places,
+    workplace: Workplace,
     #[command(flatten)]
     format: Format,
 }
@@ -50,14 +50,14 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let tracking = Tracking {
         baseline: arguments.baseline.clone(),
         threshold,
-        explore: arguments.explore.map(|Span(time)| time),
+        explore: arguments.explore.map(|Span(time)| Exploration { time, ..Exploration::default() }),
         accept: arguments.accept.clone(),
     };
-    let tracked = arguments.places.show(Some("the same command"), |options, progress, stop| {
-        testbed::track(&experiment, &tracking, &options, progress, stop)
+    let tracked = arguments.workplace.show(Some("the same command"), |session| {
+        campaign::track(&experiment, &tracking, &session)
     })?;
     let written =
-        tracked.explored.iter().map(|explored| Written::new(explored, None, &arguments.places));
+        tracked.explored.iter().map(|explored| Written::new(explored, None, &arguments.workplace));
     let written = written.collect::<Result<Vec<_>>>()?;
     let mut document = serde_json::to_value(&tracked).context("cannot encode JSON")?;
     document["explored"] = written.iter().map(Written::document).collect::<Result<_>>()?;
@@ -70,9 +70,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
             .join("\n")
     })?;
     if !tracked.new.is_empty() || !arguments.output.exists() {
-        let store = arguments.places.store.open()?;
+        let store = arguments.workplace.store.open()?;
         let page = analysis::report(&store, History::latest_results(&store)?, threshold)?;
-        create_output(&arguments.output, [&arguments.places.store.path, &arguments.experiment])?
+        create_output(&arguments.output, [&arguments.workplace.store.path, &arguments.experiment])?
             .write_all(page.as_bytes())?;
     }
     Ok(arguments.strict.exit(tracked.conclusion()))

@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
 use analysis::{Table, row};
+use campaign::{Candidate, Proposal, Traffic, Tuning, Vetted};
 use serde::Serialize;
-use testbed::{Candidate, Proposal, Tuning, Vetted};
 use trial::Result;
 use trial::units::{Span, figure};
 
-use super::run::{Places, path_for_run};
-use super::{Exit, LOG_FORMAT_HELP, Strict, Threshold};
+use super::run::{Workplace, path_for_run};
+use super::{Exit, Strict, Threshold};
 use crate::output::{Format, paragraph, table};
 
 const USUAL_TIME: Span = Span::from_millis(600_000);
@@ -24,26 +24,11 @@ pub(crate) struct Arguments {
     old: String,
     /// The one to move to
     new: String,
-    /// Take sizes and popularity from this access log; may be repeated [default: a built-in workload]
-    #[arg(long, value_name = "FILE")]
-    log: Vec<PathBuf>,
+    #[command(flatten)]
+    traffic: Traffic,
     /// With --log: more logs, as a shell gives them for access.log*
-    #[arg(value_name = "LOG", requires = "log")]
+    #[arg(value_name = "LOG", requires = "logs")]
     more_logs: Vec<PathBuf>,
-    #[arg(long, value_name = "FORMAT", requires = "log", help = LOG_FORMAT_HELP)]
-    log_format: Option<String>,
-    /// Serve with this configuration of nginx, Apache or lighttpd, as it is
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// The server that the configuration is for [default: by its directives]
-    #[arg(long, value_name = "NAME", requires = "config", value_parser = ["nginx", "apache", "lighttpd"])]
-    server: Option<String>,
-    /// The site to ask for [default: the log's hosts, or the configuration's only site]
-    #[arg(long, value_name = "NAME", requires = "config")]
-    host: Option<String>,
-    /// The port that takes the load [default: the one that sends the files]
-    #[arg(long, requires = "config")]
-    port: Option<u16>,
     /// Stop by then, sure or not [default: 10m, or 20m with --tune]
     #[arg(long, value_name = "T")]
     time: Option<Span>,
@@ -65,7 +50,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     threshold: Threshold,
     #[command(flatten)]
-    places: Places,
+    workplace: Workplace,
     #[command(flatten)]
     strict: Strict,
     #[command(flatten)]
@@ -80,36 +65,34 @@ struct Answer<'a> {
     page: PathBuf,
 }
 
-fn candidate(system: &str, append: &Option<String>, set: &[String]) -> Candidate {
-    let mut candidate = Candidate::default();
-    candidate.system = system.into();
-    candidate.append.clone_from(append);
-    candidate.set = set.into();
-    candidate
-}
-
 impl Arguments {
     fn proposal(&self) -> Proposal {
-        let old = candidate(&self.old, &self.old_append, &self.old_set);
-        let new = candidate(&self.new, &self.new_append, &self.new_set);
-        let time = self.time.map_or(USUAL_TIME.0 * if self.tune { 2 } else { 1 }, |time| time.0);
-        let mut proposal = Proposal::new(old, new, time, self.threshold.share);
-        proposal.tune = self.tune;
-        proposal.traffic.logs = [&self.log[..], &self.more_logs].concat();
-        proposal.traffic.log_format.clone_from(&self.log_format);
-        proposal.traffic.config.clone_from(&self.config);
-        (proposal.traffic.server, proposal.traffic.host) = (self.server.clone(), self.host.clone());
-        proposal.traffic.port = self.port;
-        proposal
+        let mut traffic = self.traffic.clone();
+        traffic.logs.extend_from_slice(&self.more_logs);
+        Proposal {
+            old: Candidate {
+                system: self.old.clone(),
+                append: self.old_append.clone(),
+                set: self.old_set.clone(),
+            },
+            new: Candidate {
+                system: self.new.clone(),
+                append: self.new_append.clone(),
+                set: self.new_set.clone(),
+            },
+            traffic,
+            time: self.time.map_or(USUAL_TIME.0 * if self.tune { 2 } else { 1 }, |time| time.0),
+            tune: self.tune,
+            threshold: self.threshold.share,
+        }
     }
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    let (places, proposal) = (&arguments.places, arguments.proposal());
-    let vetted = places
-        .show(None, |options, progress, stop| testbed::vet(&proposal, &options, progress, stop))?;
+    let (workplace, proposal) = (&arguments.workplace, arguments.proposal());
+    let vetted = workplace.show(None, |session| campaign::vet(&proposal, &session))?;
     let [experiment, page] =
-        [".toml", ".html"].map(|ending| path_for_run(&places.store.path, vetted.run, ending));
+        [".toml", ".html"].map(|ending| path_for_run(&workplace.store.path, vetted.run, ending));
     let (answer, advice) =
         (Answer { vetted: &vetted, experiment, page }, vetted.tuning.as_ref().map(advice));
     arguments.format.print(&answer, || {
@@ -126,7 +109,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
             answer.experiment.display()
         )
     })?;
-    let store = places.store.open()?;
+    let store = workplace.store.open()?;
     fs_err::write(&answer.experiment, store.run(vetted.run)?.about.experiment)?;
     let lines = vetted.tuning.as_ref().map_or(&[][..], |tuning| &tuning.lines);
     let page =

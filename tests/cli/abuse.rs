@@ -6,11 +6,10 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use crate::limits::groups_of;
-use crate::run::wait_until_gone;
-use crate::support::{ON_TIME_OR_NOT, Sandbox, wait_until};
+use crate::support::{ON_TIME_OR_NOT, Sandbox, wait_until, wait_until_gone};
 
 const EXPERIMENT: &str =
-    "repeats = 20\nfileset.size = '50M'\nload = { rates = [200, 400], duration = '300ms' }\n";
+    "repeats = 20\nfileset.size = '20M'\nload = { rates = [200, 400], duration = '200ms' }\n";
 
 /// One row for each trial, which has a value that no second try would repeat.
 fn trials(sandbox: &Sandbox) -> Vec<String> {
@@ -58,17 +57,20 @@ fn a_full_disk_ends_a_run_that_can_then_be_resumed() {
         wait $!; status=$?; cat errors >&2; cp small/s.db coldserve.db; exit $status";
     let (small, sandbox) = (format!("unshare -m sh -c '{script}'"), Sandbox::new());
     std::fs::create_dir(sandbox.path("small")).unwrap();
-    sandbox.write("e.toml", EXPERIMENT.replace("20\n", "8\n"));
+    sandbox.write("e.toml", EXPERIMENT.replace("20\n", "6\n"));
     sandbox.run_by(&small, "", &[3]).complains("check its folder, permissions and free space");
-    assert!((1..16).contains(&trials(&sandbox).len()));
+    assert!((1..12).contains(&trials(&sandbox).len()));
     sandbox.run("run e.toml --resume", ON_TIME_OR_NOT);
-    assert_eq!(trials(&sandbox).len(), 16);
+    assert_eq!(trials(&sandbox).len(), 12);
 }
 
 #[test]
 fn a_damaged_store_is_never_a_crash_and_is_left_untouched() {
-    let (sandbox, whole) =
-        (Sandbox::new(), std::fs::read(crate::formats::fixture("coldserve.db")).unwrap());
+    let sandbox = Sandbox::new();
+    std::fs::copy(crate::formats::fixture("coldserve.db"), sandbox.path("coldserve.db")).unwrap();
+    // The first reader migrates it.
+    sandbox.run("list", &[0]);
+    let whole = std::fs::read(sandbox.path("coldserve.db")).unwrap();
     let mut refusals = 0;
     for start in (0..whole.len()).step_by(4096 + 37) {
         let mut damaged = whole.clone();
@@ -79,6 +81,5 @@ fn a_damaged_store_is_never_a_crash_and_is_left_untouched() {
     }
     assert!(refusals > 5, "{refusals}");
     sandbox.write("coldserve.db", &whole[..whole.len() / 2]);
-    sandbox.write("e.toml", EXPERIMENT);
-    sandbox.run("run e.toml", &[2]).complains("is damaged");
+    sandbox.attempt(EXPERIMENT, &[2]).complains("is damaged");
 }

@@ -2,7 +2,6 @@
 
 use nix::sys::signal::Signal;
 
-use crate::limits::metrics;
 use crate::support::Sandbox;
 
 fn experiment(keys: &str) -> String {
@@ -14,25 +13,12 @@ const FIGURE: &str =
 
 #[test]
 fn a_commands_time_and_figures_are_metrics() {
-    let sandbox = Sandbox::new();
-    sandbox.write(
-        "e.toml",
-        experiment(&format!(
-            "run = 'echo speed 1; sleep 0.2; touch mine; echo speed 4e1 >&2';; {FIGURE}"
-        )),
-    );
+    let run = "run = 'echo speed 1; sleep 0.2; touch mine; echo speed 4e1 >&2'";
+    let sandbox = Sandbox::with(experiment(&format!("{run};; {FIGURE}")));
     let table = sandbox.run("run e.toml", &[0]).out;
-    assert!(
-        table.lines().any(|row| row.split_whitespace().eq([
-            "command/c",
-            "speed",
-            "1/1",
-            "40",
-            "–"
-        ])),
-        "{table}"
-    );
-    let trial = metrics(&sandbox);
+    let row = ["command/c", "speed", "1/1", "40", "–"];
+    assert!(table.lines().any(|line| line.split_whitespace().eq(row)), "{table}");
+    let trial = sandbox.metrics();
     assert!(
         trial["speed"] == 40.0 && trial["wall_s"] >= 0.2 && trial["context_switches_per_s"] > 0.0,
         "{trial:?}"
@@ -51,22 +37,16 @@ fn a_command_that_fails_is_never_a_zero() {
         ("run = 'echo speed nan'", "the output has no speed"),
         ("run = 'sleep 600';; timeout = '100ms'", "did not end in 0.1 s"),
     ] {
-        sandbox.write("e.toml", experiment(&format!("{keys};; {FIGURE}")));
-        sandbox.run("run e.toml", &[1]).complains(cause);
+        sandbox.attempt(experiment(&format!("{keys};; {FIGURE}")), &[1]).complains(cause);
     }
-    assert!(metrics(&sandbox).is_empty());
-    sandbox.write("e.toml", experiment("run = 'absent';; programs.absent = 'its-package'"));
-    sandbox.run("run e.toml", &[3]).complains("install its-package");
-    sandbox.write(
-        "e.toml",
-        experiment("run = 'true';; metrics.a = { pattern = 'a', better = 'lower' }"),
-    );
-    sandbox.run("run e.toml", &[2]).complains("needs (parentheses)");
-    sandbox.write(
-        "e.toml",
-        experiment("run = 'echo 1';; metrics.wall_s = { pattern = '(1)', better = 'lower' }"),
-    );
-    sandbox.run("run e.toml", &[2]).complains("a metric wall_s of its own");
+    assert!(sandbox.metrics().is_empty());
+    for (keys, code, cause) in [
+        ("programs.absent = 'its-package'", 3, "install its-package"),
+        ("metrics.a = { pattern = 'a', better = 'lower' }", 2, "needs (parentheses)"),
+        ("metrics.wall_s = { pattern = '(1)', better = 'lower' }", 2, "a metric wall_s of its own"),
+    ] {
+        sandbox.attempt(experiment(&format!("run = 'echo 1';; {keys}")), &[code]).complains(cause);
+    }
 }
 
 #[test]
@@ -90,11 +70,16 @@ fn a_daemon_does_not_outlive_its_trial() {
         "run = 'setsid sleep 600 & echo $! >\"{}\"; sleep 0.5'",
         sandbox.path("daemon").display()
     );
-    sandbox.write(
-        "e.toml",
+    sandbox.attempt(
         experiment(&format!("{run};; [[target]];; kind = 'local';; memory = '64M'")),
+        &[0],
     );
-    sandbox.run("run e.toml", &[0]);
-    let daemon = std::fs::read_to_string(sandbox.path("daemon")).unwrap();
-    crate::run::wait_until_gone(&[nix::unistd::Pid::from_raw(daemon.trim().parse().unwrap())]);
+    let daemon = sandbox.read("daemon");
+    crate::support::wait_until_gone(&[nix::unistd::Pid::from_raw(daemon.trim().parse().unwrap())]);
+}
+
+#[test]
+fn a_run_that_did_no_work_fails_and_says_why() {
+    let keys = "run = 'echo 0';; metrics.jobs = { pattern = '(\\d+)', better = 'higher' }";
+    Sandbox::new().attempt(experiment(keys), &[1]).says("no-goodput in");
 }

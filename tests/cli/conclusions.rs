@@ -1,9 +1,9 @@
 //! What `compare`, `check` and `history` conclude where little or nothing was measured, or where
 //! the instrument's own schedule could pass for the server's doing.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{ANY_VERDICT, ON_TIME_OR_NOT, Sandbox, codes};
+use crate::support::{ON_TIME_OR_NOT, Sandbox, assert_has, codes, find, items};
 
 /// Each series is the start of its rows, and their values. `rest` is the last columns.
 fn imported(series: &[(&str, &[f64])], rest: &str) -> Sandbox {
@@ -43,25 +43,21 @@ fn a_mistyped_url_passes_nothing() {
     for command in ["compare a b", "check a"] {
         assert!(concludes(&sandbox, command, "cannot-tell", [4, 1]).contains("nothing was served"));
     }
-    assert!(sandbox.run("history", &[0]).out.contains("nothing was served"));
+    sandbox.run("history", &[0]).says("nothing was served");
 }
 
 #[test]
 fn what_was_not_compared_is_cannot_tell() {
     let no_headline = imported(&[("a,web,speed", STEADY), ("b,web,speed", &[7.0, 8.0, 7.0])], "no");
-    assert!(
-        concludes(&no_headline, "compare a b", "cannot-tell", [4, 1])
-            .contains("no headline metric in common")
-    );
+    let why = concludes(&no_headline, "compare a b", "cannot-tell", [4, 1]);
+    assert_has(&why, &["no headline metric in common"]);
     concludes(&no_headline, "check a", "cannot-tell", [4, 1]);
 
     let lacking =
         imported(&[("a,web,speed", STEADY), ("a,disk,speed", STEADY), ("b,web,speed", STEADY)], "");
     for command in ["compare a b", "compare b a"] {
-        assert!(
-            concludes(&lacking, command, "cannot-tell", [4, 1])
-                .contains("b lacks the benchmark disk")
-        );
+        let why = concludes(&lacking, command, "cannot-tell", [4, 1]);
+        assert_has(&why, &["b lacks the benchmark disk"]);
     }
 
     let erratic = imported(&[("a,web,speed", STEADY), ("b,web,speed", &[0.0, 650.0, 0.0])], "");
@@ -72,16 +68,9 @@ fn what_was_not_compared_is_cannot_tell() {
 fn each_sound_comparison_has_its_own_conclusion() {
     let around =
         |mean: f64| [-1.4, -0.7, 0.0, 0.7, 1.4].map(|percent| mean * (1.0 + percent / 100.0));
-    let [a, same, small, slight_loss, better, worse] =
-        [100.0, 100.2, 103.7, 96.0, 120.0, 80.0].map(around);
-    let series: [(&str, &[f64]); 6] = [
-        ("a,w,m", &a),
-        ("same,w,m", &same),
-        ("small,w,m", &small),
-        ("loss,w,m", &slight_loss),
-        ("better,w,m", &better),
-        ("worse,w,m", &worse),
-    ];
+    let keys = ["a,w,m", "same,w,m", "small,w,m", "loss,w,m", "better,w,m", "worse,w,m"];
+    let values = [100.0, 100.2, 103.7, 96.0, 120.0, 80.0].map(around);
+    let series = Vec::from_iter(keys.into_iter().zip(values.iter().map(|values| &values[..])));
     let sandbox = imported(&series, "");
     assert_eq!(
         concludes(&sandbox, "compare a same", "no-change", [0, 0]),
@@ -111,30 +100,24 @@ fn latency_can_be_made_a_headline() {
     sandbox.write("e.toml", "repeats = 1\nheadlines = ['p99']\nfileset.size = '5M'\nload = { rates = [100], duration = '200ms' }");
     sandbox.run("run e.toml --store run.db", ON_TIME_OR_NOT);
     let export = sandbox.run("export --store run.db --json", &[0]).json();
-    let samples = export["samples"].as_array().unwrap();
-    let is_headline = |metric: &str| {
-        samples.iter().find(|sample| sample["metric"] == metric).unwrap()["headline"] == true
-    };
+    let is_headline = |metric| find(&export["samples"], "metric", metric)["headline"] == true;
     assert!(is_headline("latency_p99_us") && !is_headline("latency_p50_us"));
-    sandbox.write("e.toml", "headlines = ['cache_mib']\nfileset.size = '5M'");
-    sandbox.run("run e.toml", &[2]).complains("better direction");
+    sandbox
+        .attempt("headlines = ['cache_mib']\nfileset.size = '5M'", &[2])
+        .complains("better direction");
 }
 
 #[test]
 fn a_ramp_that_repeats_is_stable_and_its_rate_is_shown_rounded() {
-    let sandbox = Sandbox::new();
-    sandbox.write("e.toml", "repeats = 3\nfileset.size = '5M'\nload.steps = '110:1s,100..700:5s'");
+    let sandbox =
+        Sandbox::with("repeats = 3\nfileset.size = '5M'\nload.steps = '110:1s,100..700:5s'");
     let printed = sandbox.run("run e.toml --label ramp", ON_TIME_OR_NOT);
-    let check = sandbox.run("check ramp", ANY_VERDICT).out;
+    // Only late trials may leave no verdict.
+    let is_late = ["generator-", "host-busy"].iter().any(|code| printed.out.contains(code));
+    let check = sandbox.run("check ramp", if is_late { &[0, 4] } else { &[0] }).out;
     assert!(!check.contains("had not settled"), "{check}");
-    // A busy test machine may spoil trials, which leaves no verdict.
-    assert!(
-        check.contains("vary by under 5%")
-            || check.contains("host-busy")
-            || check.contains("generator-lag"),
-        "{check}"
-    );
-    let page = std::fs::read_to_string(sandbox.path("coldserve-run-1.html")).unwrap();
+    assert!(is_late || check.contains("vary by under 5%"), "{check}");
+    let page = sandbox.read("coldserve-run-1.html");
     for text in [printed.out, printed.err, check, page] {
         assert!(text.contains("sendfile-nonblocking/352") && !text.contains("351.66"), "{text}");
     }
@@ -142,54 +125,34 @@ fn a_ramp_that_repeats_is_stable_and_its_rate_is_shown_rounded() {
 
 #[test]
 fn sessions_that_fall_short_of_their_rate_by_chance_are_not_saturated() {
-    let sandbox = Sandbox::new();
-    sandbox.write("e.toml", "seed = 3\nrepeats = 1\nfileset.size = '5M'\nload = { rates = [10, 25], duration = '2s', sessions = true }");
-    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
-    let goodput = &result["results"][0]["metrics"]["goodput_rps"]["mean"];
-    assert!(
-        goodput.as_f64().is_none_or(|goodput| goodput < 9.0),
-        "the seed is meant to fall short: {result}"
+    let sandbox = Sandbox::with(
+        "seed = 3\nrepeats = 1\nfileset.size = '5M'\nload = { rates = [10, 25], duration = '2s', sessions = true }",
     );
+    let result = sandbox.measure();
+    assert!(sandbox.values("goodput_rps")[0] < 9.0, "the seed is meant to fall short: {result}");
     assert!(result["sweeps"][0]["saturation_rate"].is_null(), "{result}");
 }
 
-/// The label of each change, and whether it is recent.
-fn changes(values: impl IntoIterator<Item = f64>) -> Value {
-    let rows: Vec<_> = values
-        .into_iter()
-        .enumerate()
-        .map(|(place, value)| (format!("v{place:02},web,speed"), [value]))
-        .collect();
-    let series: Vec<_> = rows.iter().map(|(key, value)| (key.as_str(), &value[..])).collect();
-    let history = imported(&series, "").run("history --json", &[0]).json();
-    history["changes"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|change| json!([change["label"], change["recent"]]))
-        .collect()
-}
-
 #[test]
-fn history_puts_each_change_on_its_own_label() {
-    let wobble = |place: u32| f64::from(place * place * 5 % 13) / 6.0 - 1.0;
-    let drop_at = |first: u32, labels: u32| {
-        (0..labels)
-            .map(move |place| if place < first { 800.0 } else { 400.0 } + 3.0 * wobble(place))
-    };
-    assert_eq!(changes(drop_at(6, 10)), json!([["v06", true]]));
-    assert_eq!(changes(drop_at(4, 11)), json!([["v04", false]]));
-    let three_levels = (0..60).map(|place| {
-        [20.0, 30.0, 100.0, 100.0][place as usize / 15] * (1.0 + 0.08 * wobble(place))
-    });
-    assert_eq!(changes(three_levels), json!([["v15", false], ["v30", false]]));
+fn history_calls_a_change_recent_only_near_the_end() {
+    for (first, labels, is_recent) in [(6, 10, true), (4, 11, false)] {
+        let sandbox = Sandbox::new();
+        let row = |place: u32| {
+            let level = if place < first { 800.0 } else { 400.0 };
+            format!("v{place:02},web,speed,{}\n", level + f64::from(place * place * 5 % 13) / 2.0)
+        };
+        let rows: String = (0..labels).map(row).collect();
+        sandbox.write("in.csv", format!("label,benchmark,metric,value\n{rows}"));
+        sandbox.run("import in.csv --better higher", &[0]);
+        let history = sandbox.run("history --json", &[0]).json();
+        let changes = items(&history["changes"]).map(|one| json!([one["label"], one["recent"]]));
+        assert_eq!(Vec::from_iter(changes), [json!([format!("v{first:02}"), is_recent])]);
+    }
 }
 
 #[test]
 fn a_running_run_is_unfinished_and_cannot_be_forgotten() {
-    let sandbox = Sandbox::new();
-    sandbox.write(
-        "e.toml",
+    let sandbox = Sandbox::with(
         "repeats = 1000\nfileset.size = '5M'\nload = { rates = [400], duration = '300ms' }",
     );
     let mut run = sandbox.start("run e.toml --label a");
@@ -226,9 +189,6 @@ fn a_plan_takes_any_number_of_rates_and_tells_how_much_of_a_log_is_played() {
     sandbox.write("e.toml", "repeats = 1\nfileset.log = 'access.log'\nload = { replay = true, rates = [100], duration = '200ms' }");
     for command in ["run e.toml --dry-run", "run e.toml"] {
         let text = sandbox.run(command, ON_TIME_OR_NOT).out;
-        assert!(
-            text.contains("only the first 20 of the log's 60 requests") && text.contains("future"),
-            "{text}"
-        );
+        assert_has(&text, &["only the first 20 of the log's 60 requests", "future"]);
     }
 }

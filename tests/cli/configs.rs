@@ -1,13 +1,9 @@
 //! Users' own configurations and scripts.
 
-use std::os::unix::fs::PermissionsExt;
+use crate::guest::roomy_guest;
+use crate::support::{Sandbox, assert_has};
 
-use serde_json::Value;
-
-use crate::guest::debian_kernel;
-use crate::support::{ON_TIME_OR_NOT, Sandbox};
-
-pub(crate) const BRIEFLY: &str = "repeats = 1\nfileset.size = '1'\nload = { rates = [20], duration = '1s', timeout = '20s', warmup = 10 }";
+pub(crate) const BRIEFLY: &str = "repeats = 1\nfileset.size = '1'\nload = { rates = [20], duration = '500ms', timeout = '20s', warmup = 10 }";
 
 pub(crate) const NGINX: &str = "user www-data;
 pid /run/nginx.pid;
@@ -59,21 +55,14 @@ fn tables(archs: &[&str]) -> String {
         .collect()
 }
 
-#[track_caller]
-pub(crate) fn assert_all_served(result: &Value, servers: usize) {
-    let results = result["results"].as_array().unwrap();
-    assert_eq!((results.len(), &result["trials"]["failed"]), (servers, &0.into()), "{result}");
-    let failed = |one: &Value| one["metrics"]["failed_share"]["mean"].as_f64().unwrap_or(0.0);
-    assert!(results.iter().all(|one| failed(one) == 0.0), "{result}");
-}
-
 #[test]
 #[ignore = "needs nginx, lighttpd, Apache and root"]
 fn each_server_runs_its_own_configuration_or_says_what_is_wrong_with_it() {
     let sandbox = configured();
     let archs = ["nginx", "lighttpd", "apache"];
     sandbox.write("e.toml", format!("{BRIEFLY}\n{}", tables(&archs)));
-    assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 3);
+    sandbox.measure();
+    sandbox.assert_all_served(3);
 
     for (arch, site, complaint) in [
         ("nginx", "a.conf", "unknown directive \"nonsense\" in ETC/sites/a.conf:2"),
@@ -82,9 +71,7 @@ fn each_server_runs_its_own_configuration_or_says_what_is_wrong_with_it() {
     ] {
         sandbox.write(&format!("etc/sites/{site}"), "\nnonsense {port};\n");
         sandbox
-            .write("e.toml", format!("{BRIEFLY}\n[[server]]\narch = 'event'\n{}", tables(&[arch])));
-        sandbox
-            .run("run e.toml", &[2])
+            .attempt(format!("{BRIEFLY}\n[[server]]\narch = 'event'\n{}", tables(&[arch])), &[2])
             .complains(&complaint.replace("ETC", sandbox.path("etc").to_str().unwrap()));
     }
     assert_eq!(sandbox.run("list --json", &[0]).json()["runs"].as_array().unwrap().len(), 1);
@@ -98,20 +85,15 @@ fn what_a_configuration_or_a_script_needs_will_come_along() {
         "etc/sites/b.conf",
         "proxy_cache_path /var/cache/only/here keys_zone=z:1m; error_log /only/here/log;",
     );
-    sandbox.write(
-        "start",
-        "#!/bin/sh\nread -r send <more/send\nexec coldserve serve --send $send --listen \"$@\"\n",
-    );
-    std::fs::set_permissions(sandbox.path("start"), PermissionsExt::from_mode(0o755)).unwrap();
+    let start = "read -r send <more/send\nexec coldserve serve --send $send --listen \"$@\"";
+    sandbox.write_program("start", start);
     std::fs::create_dir(sandbox.path("more")).unwrap();
     sandbox.write("more/send", "mmap\n");
     let script = "[[server]]\ncommand = './start {address}:{port} {folder}'\nfiles = ['more']";
-    let target = format!(
-        "[[target]]\nkind = 'vm'\nkernel = '{}'\nmemory = '256M'\npressure = false",
-        debian_kernel("6.1")
-    );
+    let target = roomy_guest(&sandbox);
     sandbox.write("e.toml", format!("{BRIEFLY}\n{}{script}\n{target}", tables(&["nginx"])));
-    assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 2);
+    sandbox.measure();
+    sandbox.assert_all_served(2);
     assert!(["/var/cache/only", "/only"].iter().all(|path| !std::path::Path::new(path).exists()));
 }
 
@@ -130,9 +112,8 @@ fn a_command_may_be_a_script_and_serve_tls_with_the_trials_certificate() {
         "e.toml",
         format!("{BRIEFLY}\n{servers}\n[[target]]\nkind = 'local'\nsandbox = false"),
     );
-    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
-    assert_all_served(&result, 3);
-    assert!(result.to_string().contains("web/script/tls=user/20"), "{result}");
+    assert_has(&sandbox.measure(), &["web/script/tls=user/20"]);
+    sandbox.assert_all_served(3);
 }
 
 #[test]
@@ -141,7 +122,7 @@ fn the_nginx_preset_serves_http2_with_tls_and_without() {
     let sandbox = Sandbox::new();
     let load = BRIEFLY.replace("warmup", "http2 = true, warmup");
     sandbox.write("e.toml", format!("{load}\n[[server]]\narch = 'nginx'\ntls = ['off', 'user']"));
-    assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 2);
-    sandbox.write("e.toml", load);
-    sandbox.run("run e.toml", &[2]).complains("only nginx serves HTTP/2");
+    sandbox.measure();
+    sandbox.assert_all_served(2);
+    sandbox.attempt(load, &[2]).complains("only nginx serves HTTP/2");
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::guest::{BRIEFLY, ROOMY, failure, write_experiment};
-use crate::support::{ON_TIME_OR_NOT, Sandbox};
+use crate::support::{ON_TIME_OR_NOT, Sandbox, assert_has, items};
 
 /// Debian's kernel, packed as Fedora and Arch pack theirs, and bare.
 const REPACK: &str = r#"
@@ -25,12 +25,11 @@ head -c 100000 rpm/RPMS/*/kernel-core-* >cut-1-1.x86_64.rpm
 
 #[test]
 #[ignore = "needs QEMU, a kernel, rpmbuild, zstd and lz4"]
-fn a_kernel_boots_from_an_rpm_an_arch_package_its_modules_folder_and_a_vmlinux() {
+fn a_kernel_boots_from_an_rpm_an_arch_package_and_a_vmlinux_in_its_modules_folder() {
     let sandbox = Sandbox::new();
     let kernels = [
         ("rpm", "rpm/RPMS/*/*.rpm"),
         ("arch", "linux-*.pkg.tar.zst"),
-        ("folder", "core/usr/lib/modules/*/vmlinuz"),
         ("elf", "core/usr/lib/modules/*/vmlinux"),
         ("no-entry", "no-entry"),
     ];
@@ -39,12 +38,9 @@ fn a_kernel_boots_from_an_rpm_an_arch_package_its_modules_folder_and_a_vmlinux()
     write_experiment(&sandbox, "5M", BRIEFLY, &targets.each_ref().map(String::as_str));
     sandbox.shell(REPACK);
     let result = sandbox.run("run e.toml --json", &[1]).json();
-    assert_eq!(
-        (&result["trials"]["failed"], result["results"].as_array().unwrap().len()),
-        (&0.into(), 5),
-        "{result}"
-    );
-    assert!(result["notes"].to_string().contains("CONFIG_PVH"), "{result}");
+    assert_eq!(result["trials"]["failed"], 0, "{result}");
+    sandbox.assert_all_served(3);
+    assert_has(&result["notes"], &["CONFIG_PVH"]);
 
     write_experiment(&sandbox, "5M", BRIEFLY, &[&format!("{ROOMY}; kernel = 'cut-*.rpm'")]);
     sandbox.run("run e.toml", &[2]).complains("not a whole rpm package");
@@ -56,14 +52,14 @@ fn a_named_qemu_is_used_and_its_warning_hides_no_cause() {
     let sandbox = Sandbox::launched_by("env COLDSERVE_QEMU=./qemu-kvm");
     write_experiment(&sandbox, "5M", BRIEFLY, &[&format!("{ROOMY}; label = 'k'; kvm = false")]);
     sandbox.run("run e.toml", &[2]).complains("COLDSERVE_QEMU");
-    sandbox.write(
+    let warning = "echo \"qemu-kvm: warning: Machine type 'pc' is deprecated\" >&2";
+    sandbox.write_program(
         "qemu-kvm",
-        "#!/bin/sh\necho \"qemu-kvm: warning: Machine type 'pc' is deprecated\" >&2\nexec qemu-system-x86_64 \"$@\" -device absent",
+        &format!("{warning}\nexec qemu-system-x86_64 \"$@\" -device absent"),
     );
-    sandbox.shell("chmod +x qemu-kvm");
     let result = sandbox.run("run e.toml --json", &[1]).json();
     assert!(failure(&result, "k").starts_with("qemu-system-x86_64: -device absent"), "{result}");
-    assert!(result["notices"].to_string().contains("`kvm = false`"), "{result}");
+    assert_has(&result["notices"], &["`kvm = false`"]);
 }
 
 #[test]
@@ -82,9 +78,9 @@ fn the_doctor_answers_for_each_use_on_one_screen_and_its_remedy_for_aslr_works()
     let screen = sandbox.run("doctor", &[0]).out;
     assert!(screen.lines().count() <= 40 && screen.contains("Ready for guests: NO"), "{screen}");
     let diagnosis = sandbox.run("doctor --json", &[0]).json();
-    let names = diagnosis["uses"].as_array().unwrap().iter().map(|one| &one["name"]);
+    let names = items(&diagnosis["uses"]).map(|one| &one["name"]);
     assert!(names.eq(&["local trials", "guests", "kernel builds"].map(Value::from)), "{diagnosis}");
-    let mut noise = diagnosis["noise"].as_array().unwrap().iter();
+    let mut noise = items(&diagnosis["noise"]);
     assert_eq!(noise.find(|checkup| checkup["name"] == "ASLR").unwrap()["fine"], true);
 }
 
@@ -108,9 +104,7 @@ fn apache_runs_where_arch_has_it_and_remedies_name_archs_packages() {
             "repeats = 1\nfileset.size = '5M'\nload = {{ {BRIEFLY} }}\n[[server]]\narch = '{arch}'\n[[target]]\nkind = 'local'"
         )
     };
-    sandbox.write("e.toml", experiment("apache"));
-    sandbox.run("run e.toml", ON_TIME_OR_NOT);
-    assert_eq!(crate::limits::metrics(&sandbox)["failed_share"], 0.0);
-    sandbox.write("e.toml", experiment("lighttpd"));
-    sandbox.run("run e.toml", &[3]).complains("sudo pacman -S lighttpd");
+    sandbox.attempt(experiment("apache"), ON_TIME_OR_NOT);
+    assert_eq!(sandbox.metrics()["failed_share"], 0.0);
+    sandbox.attempt(experiment("lighttpd"), &[3]).complains("sudo pacman -S lighttpd");
 }

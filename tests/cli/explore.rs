@@ -1,21 +1,13 @@
 //! `explore`, on this machine's kernel and in guests.
 
-use std::process::Command;
-
 use nix::sys::signal::Signal;
-use serde_json::Value;
 
 use crate::guest::write_experiment;
-use crate::support::{Sandbox, codes};
-
-fn differences(explored: &Value) -> impl Iterator<Item = &Value> {
-    explored["differences"].as_array().unwrap().iter()
-}
+use crate::support::{Sandbox, assert_has, codes, find, items};
 
 #[test]
 fn bad_input_is_refused_before_any_work() {
-    let sandbox = Sandbox::new();
-    sandbox.write("e.toml", "[[target]]\nkind = 'local'");
+    let sandbox = Sandbox::with("[[target]]\nkind = 'local'");
     sandbox.write("bad.toml", "[[target]]\nkind = 'vm'\nkernal = 'k'");
     for (arguments, complaint) in [
         ("", "--kernel"),
@@ -35,8 +27,7 @@ fn bad_input_is_refused_before_any_work() {
 #[test]
 #[ignore = "needs root"]
 fn this_kernels_mappings_differ_from_its_reads_even_after_an_interruption() {
-    let sandbox = Sandbox::new();
-    sandbox.write("e.toml", "[[target]]\nkind = 'local'\nmemory = '256MiB'");
+    let sandbox = Sandbox::with("[[target]]\nkind = 'local'\nmemory = '256MiB'");
     let command = "explore e.toml --no-catalogue --report out --json --time";
     let mut first = sandbox.start(&format!("{command} 3m"));
     first.wait_for_line(" by mmap takes ");
@@ -45,7 +36,8 @@ fn this_kernels_mappings_differ_from_its_reads_even_after_an_interruption() {
 
     let explored = sandbox.run(&format!("{command} 1s"), &[1]).json();
     assert_eq!(explored["run"], 1);
-    let found = differences(&explored).find(|found| found["calls"].to_string().contains("mmap"));
+    let found =
+        items(&explored["differences"]).find(|found| found["calls"].to_string().contains("mmap"));
     let found = found.unwrap_or_else(|| panic!("{explored}"));
     let scenario = found["scenario"].as_str().unwrap();
     let probed = sandbox
@@ -63,23 +55,19 @@ fn a_guest_without_read_ahead_makes_more_requests() {
     let sandbox = Sandbox::new();
     let without = "label = 'without'; set.'/sys/block/vda/queue/read_ahead_kb' = 0";
     write_experiment(&sandbox, "5M", "", &["label = 'with'", without]);
-    let explored = sandbox.run("explore e.toml --time 24s --no-catalogue --json", &[1]).json();
-    let notices = explored["notices"].to_string();
-    assert!(
-        notices.contains("32MiB on each side")
-            && notices.contains("128 KiB on with and 0 KiB on without"),
-        "{notices}"
+    // A fixed time may pass on a busy machine before any pattern differs. A lead is always confirmed.
+    let command = "explore e.toml --no-catalogue --json --time";
+    let mut first = sandbox.start(&format!("{command} 3m"));
+    first.wait_for_line("times the requests of with ");
+    first.signal(Signal::SIGINT);
+    first.finish(&[130]);
+    let explored = sandbox.run(&format!("{command} 1s"), &[1]).json();
+    assert_has(
+        &explored["notices"],
+        &["32MiB on each side", "128 KiB on with and 0 KiB on without"],
     );
-    let found = differences(&explored).find(|found| found["worse"] == "without");
-    let found = found.unwrap_or_else(|| panic!("{explored}"));
+    crate::released::assert_keys_kept("explore", &explored);
+    let found = find(&explored["differences"], "worse", "without");
     assert_eq!([&found["better"], &found["metric"]], ["with", "disk-requests"]);
-    let program = sandbox.path(found["reproducer"].as_str().unwrap());
-    assert!(
-        Command::new("cc")
-            .args(["-Wall", "-Werror", "-fsyntax-only"])
-            .arg(program)
-            .status()
-            .unwrap()
-            .success()
-    );
+    sandbox.shell(&format!("cc -Wall -Werror -fsyntax-only {}", found["reproducer"]));
 }

@@ -54,8 +54,10 @@ fn what_a_freebsd_guest_lacks_is_told_with_the_way_to_get_it() {
 mod booted {
     use std::collections::BTreeMap;
 
+    use serde_json::Value;
+
     use super::*;
-    use crate::support::{ON_TIME_OR_NOT, codes};
+    use crate::support::{ON_TIME_OR_NOT, codes, items};
 
     /// Shared, so that an image is taken over once.
     const WORK_DIR: &str = concat!("--work-dir '", env!("CARGO_TARGET_TMPDIR"), "/freebsd'");
@@ -79,13 +81,10 @@ mod booted {
         cache_mib: f64,
     ) -> Vec<BTreeMap<String, f64>> {
         let result = sandbox.run(&format!("run e.toml --json {WORK_DIR}"), ON_TIME_OR_NOT).json();
-        let means = |result: &serde_json::Value| -> BTreeMap<_, _> {
-            let metrics = result["metrics"].as_object().unwrap().iter();
-            metrics
-                .map(|(name, figures)| (name.clone(), figures["mean"].as_f64().unwrap()))
-                .collect()
-        };
-        let trials: Vec<_> = result["results"].as_array().unwrap().iter().map(means).collect();
+        let mean =
+            |(name, figure): (&String, &Value)| (name.clone(), figure["mean"].as_f64().unwrap());
+        let means = |row: &Value| row["metrics"].as_object().unwrap().iter().map(mean).collect();
+        let trials: Vec<BTreeMap<_, _>> = items(&result["results"]).map(means).collect();
         assert_eq!(trials.len(), count, "{result}");
         for trial in &trials {
             assert!((0.8..1.1).contains(&(trial["cache_mib"] / cache_mib)), "{trial:?}");
@@ -125,7 +124,7 @@ mod booted {
             );
             let result =
                 sandbox.run(&format!("run e.toml --json {WORK_DIR}"), ON_TIME_OR_NOT).json();
-            crate::configs::assert_all_served(&result, 1);
+            sandbox.assert_all_served(1);
             let mean =
                 |name: &str| result["results"][0]["metrics"][name]["mean"].as_f64().expect(name);
             assert!(!codes(&result["notes"]).contains(&"kernel-warning"), "{result}");
@@ -199,19 +198,9 @@ mod booted {
         std::fs::copy(image(), sandbox.path("image")).unwrap();
         let work = "fileset.size = '5M'; load = { rates = [20], duration = '1s' }";
         let common = "memory = '256M'; pressure = false; agent = 'agent'";
-        // Each run sees a /dev/net/tun of its own, with this mode.
         let run = |mode: &str| {
-            let script = format!(
-                "mknod -m {mode} tun{mode} c 10 200 && mount --bind tun{mode} /dev/net/tun && exec \"$@\""
-            );
-            let result = sandbox
-                .run_by(
-                    &format!("unshare --mount sh -c '{script}' sh"),
-                    "run e.toml --json",
-                    ON_TIME_OR_NOT,
-                )
-                .json();
-            assert_eq!(result["trials"]["failed"], 0, "{result}");
+            let prefix = crate::guest::with_tun_of_mode(mode);
+            let result = sandbox.run_by(&prefix, "run e.toml --json", ON_TIME_OR_NOT).json();
             result["notices"].to_string().contains("inside the guest")
         };
         write_experiment(&sandbox, work, &[format!("image = 'image'; {common}")]);

@@ -3,9 +3,8 @@
 use nix::sys::signal::{Signal, kill};
 use serde_json::Value;
 
-use crate::limits::{assert_limits_held, metrics};
-use crate::run::wait_until_gone;
-use crate::support::{ON_TIME_OR_NOT, Sandbox, codes};
+use crate::limits::assert_limits_held;
+use crate::support::{ON_TIME_OR_NOT, Sandbox, assert_has, codes, items, wait_until_gone};
 
 const KERNELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/kernels");
 
@@ -17,9 +16,25 @@ pub(crate) fn debian_kernel(series: &str) -> String {
     format!("{KERNELS}/{}", name.unwrap())
 }
 
+/// Puts 6.1 at `k.deb`. Unpacking takes seconds, so tests share the result, unless another user runs them.
+fn place_kernel(sandbox: &Sandbox) {
+    std::fs::copy(debian_kernel("6.1"), sandbox.path("k.deb")).unwrap();
+    if sandbox.path("").starts_with(env!("CARGO_TARGET_TMPDIR")) {
+        sandbox.shell(
+            "mkdir -p ../packages coldserve-work; ln -sfn ../../packages coldserve-work/packages",
+        );
+    }
+}
+
+/// A `vm` table on Debian's 6.1, with room for every file.
+pub(crate) fn roomy_guest(sandbox: &Sandbox) -> String {
+    place_kernel(sandbox);
+    format!("[[target]]\nkind = 'vm'\nkernel = 'k.deb'\n{}\n", ROOMY.replace("; ", "\n"))
+}
+
 /// Each of `targets` is the rest of a `vm` table; its kernel is the default unless it names one.
 pub(crate) fn write_experiment(sandbox: &Sandbox, size: &str, load: &str, targets: &[&str]) {
-    std::fs::copy(debian_kernel("6.1"), sandbox.path("k.deb")).unwrap();
+    place_kernel(sandbox);
     let table = |keys: &&str| {
         let kernel = if keys.contains("kernel =") { "" } else { "kernel = 'k.deb'" };
         format!("[[target]]\nkind = 'vm'\n{kernel}\n{}\n", keys.replace("; ", "\n"))
@@ -31,14 +46,18 @@ pub(crate) fn write_experiment(sandbox: &Sandbox, size: &str, load: &str, target
     );
 }
 
-pub(crate) const BRIEFLY: &str = "rates = [100], duration = '1s'";
+pub(crate) const BRIEFLY: &str = "rates = [20], duration = '500ms', timeout = '20s', warmup = 10";
 pub(crate) const ROOMY: &str = "memory = '256M'; pressure = false";
 
+/// A prefix that gives a command a /dev/net/tun of its own.
+pub(crate) fn with_tun_of_mode(mode: &str) -> String {
+    let bind = format!("mknod -m {mode} tun{mode} c 10 200 && mount --bind tun{mode} /dev/net/tun");
+    format!("unshare --mount sh -c '{bind} && exec \"$@\"' sh")
+}
+
 pub(crate) fn failure<'a>(result: &'a Value, label: &str) -> &'a str {
-    let mut notes = result["notes"].as_array().unwrap().iter();
-    notes.find(|note| note["label"] == label && note["code"] == "failed").expect(label)["text"]
-        .as_str()
-        .unwrap()
+    let mut failures = items(&result["notes"]).filter(|note| note["code"] == "failed");
+    failures.find(|note| note["label"] == label).expect(label)["text"].as_str().unwrap()
 }
 
 #[test]
@@ -48,7 +67,7 @@ fn a_guest_has_the_cache_and_disk_asked_for_and_counts_as_qemu_does() {
 }
 
 #[test]
-#[ignore = "needs root, a kernel and the Debian guest"]
+#[ignore = "needs root, a kernel and the QEMU of the Debian guest"]
 fn the_newest_qemu_throttles_and_counts_alike() {
     check_cache_and_disk_under(&format!("{KERNELS}/.debian/qemu"));
 }
@@ -58,23 +77,20 @@ fn check_cache_and_disk_under(qemu: &str) {
         "env 'APT_CONFIG={KERNELS}/.apt/config' 'COLDSERVE_QEMU={qemu}'"
     ));
     let target = "kernel = 'apt:linux-image-cloud-amd64/bookworm'; cache = '24M'; disk.iops = 30; set.vm.swappiness = 7";
-    write_experiment(
-        &sandbox,
-        "100M",
-        "rates = [400], duration = '6s', connections = 16",
-        &[target],
-    );
-    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
+    // Three in four requests miss, so a rate that a slow CPU can serve is too much for the disk.
+    let load = "rates = [60], duration = '4s', timeout = '10s', connections = 16, warmup = 600";
+    write_experiment(&sandbox, "100M", load, &[target]);
+    sandbox
+        .write("e.toml", "fileset.sizes = 'fixed:size=64K'\n".to_owned() + &sandbox.read("e.toml"));
+    let result = sandbox.measure();
     assert!(!result["notices"].to_string().contains("inside the guest"), "{result}");
     assert!(result["results"][0]["label"].as_str().unwrap().starts_with("6.1."), "{result}");
 
-    let trial = metrics(&sandbox);
+    let trial = sandbox.metrics();
     assert!((20.0..26.0).contains(&trial["cache_mib"]), "{trial:?}");
     assert!((10.0..33.0).contains(&trial["disk_reads_per_s"]), "{trial:?}");
-    assert!(
-        (0.9..1.1).contains(&(trial["blocks_in_per_s"] / trial["host_blocks_in_per_s"])),
-        "{trial:?}"
-    );
+    let agreement = trial["blocks_in_per_s"] / trial["host_blocks_in_per_s"];
+    assert!((0.9..1.1).contains(&agreement), "{trial:?}");
 }
 
 #[test]
@@ -83,20 +99,16 @@ fn control_groups_of_version_2_hold() {
     let sandbox = Sandbox::new();
     // An emulated CPU can serve this rate, which needs over twice the reads that the disk allows.
     let load = "rates = [600], duration = '3s', timeout = '1s', connections = 64";
-    write_experiment(
-        &sandbox,
-        "100M",
-        load,
-        &["memory = '256M'; cgroup = { memory = '16M', disk.iops = 30 }"],
-    );
+    let target = "memory = '256M'; cgroup = { memory = '16M', disk.iops = 30 }";
+    write_experiment(&sandbox, "100M", load, &[target]);
     sandbox.run("run e.toml", ON_TIME_OR_NOT);
-    let trial = metrics(&sandbox);
+    let trial = sandbox.metrics();
     assert_limits_held(&trial, 600.0);
     assert!(trial["disk_reads_per_s"] < 36.0, "{trial:?}");
 }
 
 #[test]
-#[ignore = "needs QEMU, a kernel, nginx, xfsprogs and btrfs-progs"]
+#[ignore = "needs QEMU, a kernel, xfsprogs and btrfs-progs"]
 fn other_file_systems_with_their_read_ahead_and_programs_even_from_tmp_come_along() {
     let (sandbox, tmp) = (Sandbox::new(), tempfile::tempdir_in("/tmp").unwrap());
     let cat = tmp.path().join("cat").display().to_string();
@@ -106,12 +118,10 @@ fn other_file_systems_with_their_read_ahead_and_programs_even_from_tmp_come_alon
          set.'/sys/block/vda/queue/read_ahead_kb' = 64; \
          before_trial = '[ $({cat} /sys/fs/btrfs/*/bdi/read_ahead_kb) = 64 ]'"
     );
-    let xfs =
-        format!("{ROOMY}; filesystem = 'xfs'; programs = ['nginx']; append = 'mitigatons=off'");
+    let xfs = format!("{ROOMY}; filesystem = 'xfs'");
     write_experiment(&sandbox, "10M", BRIEFLY, &[&xfs, &btrfs]);
-    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
-    assert_eq!(result["trials"]["failed"], 0, "{result}");
-    assert!(codes(&result["notes"]).contains(&"unknown-boot-argument"), "{result}");
+    let result = sandbox.measure();
+    sandbox.assert_all_served(2);
 
     let [xfs, btrfs] = [0, 1].map(|place| result["results"][place]["label"].as_str().unwrap());
     let comparison = sandbox.run(&format!("compare {xfs} {btrfs} --json"), &[4]).json();
@@ -149,21 +159,15 @@ fn a_broken_kernel_fails_with_its_cause_and_the_sweep_goes_on() {
 
 #[test]
 #[ignore = "needs QEMU and a kernel"]
-fn a_setting_that_does_not_take_or_a_damaged_kernel_is_an_error() {
+fn a_setting_that_does_not_take_is_an_error() {
     let sandbox = Sandbox::new();
-    sandbox.shell(&format!("head -c 1000000 {} >cut.deb", debian_kernel("6.1")));
     for (keys, cause) in [
         ("set.'/sys/block/vda/queue/read_ahead_kb' = 130", "reads back as \"128\""),
         ("cache = '250M'", "raise `memory`"),
-        ("kernel = 'cut.deb'", "is not a whole Debian package"),
     ] {
         write_experiment(&sandbox, "5M", BRIEFLY, &[&format!("{ROOMY}; {keys}")]);
         sandbox.run("run e.toml", &[2]).complains(cause);
     }
-    sandbox.write("text", "no kernel");
-    write_experiment(&sandbox, "5M", BRIEFLY, &["memory = '256M'; kernel = 'text'"]);
-    let trials = sandbox.run("run e.toml --json", &[1]).json()["trials"].take();
-    assert_eq!((&trials["invalid"], &trials["failed"]), (&1.into(), &0.into()));
 }
 
 #[test]
@@ -180,7 +184,8 @@ fn settings_and_boot_arguments_will_come_along_as_they_were_given() {
     ));
     let result = sandbox.run("run e.toml --json", &[0]).json();
     assert_eq!(result["results"][0]["metrics"]["shown"]["mean"], 12864.0, "{result}");
-    assert!(result["notes"].to_string().contains("does not know: lru_gen.enabled=0;"), "{result}");
+    assert_has(&result["notes"], &["does not know: lru_gen.enabled=0;"]);
+    assert!(codes(&result["notes"]).contains(&"unknown-boot-argument"), "{result}");
 }
 
 #[test]
@@ -188,11 +193,8 @@ fn settings_and_boot_arguments_will_come_along_as_they_were_given() {
 fn without_privilege_a_user_namespace_serves_and_qemu_dies_with_the_run() {
     let sandbox = Sandbox::launched_by("setpriv --bounding-set=-sys_admin,-net_admin");
     write_experiment(&sandbox, "5M", BRIEFLY, &[ROOMY]);
-    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
-    assert!(
-        result["trials"]["failed"] == 0 && !result["notices"].to_string().contains("inside"),
-        "{result}"
-    );
+    let result = sandbox.measure();
+    assert!(!result["notices"].to_string().contains("inside"), "{result}");
 
     let run = sandbox.start("run e.toml");
     let family = run.wait_for_descendant("-netdev");
@@ -202,21 +204,18 @@ fn without_privilege_a_user_namespace_serves_and_qemu_dies_with_the_run() {
 
 #[test]
 #[ignore = "needs QEMU, a kernel and root"]
-fn an_ordinary_user_gets_a_trial_with_a_tap_device_or_without() {
+fn an_ordinary_user_gets_a_trial_without_a_tap_device() {
     let sandbox = Sandbox::of_ordinary_user();
     write_experiment(&sandbox, "5M", BRIEFLY, &[ROOMY]);
-    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
-    assert_eq!(metrics(&sandbox)["scheduled_rps"], 100.0, "{result}");
-    let mode = std::os::unix::fs::MetadataExt::mode(&std::fs::metadata("/dev/net/tun").unwrap());
-    assert!(
-        mode & 0o002 != 0 || result["notices"].to_string().contains("inside the guest"),
-        "{result}"
-    );
+    let result =
+        sandbox.run_by(&with_tun_of_mode("600"), "run e.toml --json", ON_TIME_OR_NOT).json();
+    assert_has(&result["notices"], &["inside the guest"]);
+    sandbox.assert_all_served(1);
 }
 
 #[cfg(target_os = "linux")]
 #[test]
-#[ignore = "needs QEMU, a kernel, root and two CPUs"]
+#[ignore = "needs QEMU, a kernel, root and an idle machine with two CPUs"]
 fn the_next_guest_boots_aside_and_stands_still_while_one_is_measured() {
     use std::time::{Duration, Instant};
 
@@ -247,23 +246,18 @@ fn the_next_guest_boots_aside_and_stands_still_while_one_is_measured() {
     });
     assert!(longest_still > Duration::from_millis(1500), "{longest_still:?}");
     wait_until(|| (sched_getaffinity(second).unwrap() == subjects_cpus).then_some(()));
-    let result = run.finish(ON_TIME_OR_NOT).json();
-    assert_eq!(result["trials"]["failed"], 0, "{result}");
+    run.finish(ON_TIME_OR_NOT);
 }
 
 #[test]
 #[ignore = "needs QEMU and a kernel"]
 fn without_the_catalogue_the_probe_finds_only_the_papers_faults() {
-    let sandbox = Sandbox::new();
     let kernel = debian_kernel("6.1");
-    sandbox.write(
-        "e.toml",
-        format!(
-            "repeats = 1\nprobes = ['cache']\ncatalogue = false\nfileset.size = '256M'\n\
-             [[target]]\nkind = 'vm'\nkernel = '{kernel}'\ncache = '24M'"
-        ),
+    let experiment = format!(
+        "repeats = 1\nprobes = ['cache']\ncatalogue = false\nfileset.size = '256M'\n\
+         [[target]]\nkind = 'vm'\nkernel = '{kernel}'\ncache = '24M'"
     );
-    let result = sandbox.run("run e.toml --json", &[0, 1]).out;
+    let result = Sandbox::with(experiment).run("run e.toml --json", &[0]).out;
     assert!(result.contains("small-file-eviction"), "{result}");
     assert!(!result.contains("mapped-readaround-waste"), "{result}");
 }

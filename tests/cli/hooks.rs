@@ -3,17 +3,13 @@
 use nix::sys::signal::{Signal, kill};
 
 use crate::guest::write_experiment;
-use crate::run::wait_until_gone;
-use crate::support::{ON_TIME_OR_NOT, Sandbox, codes, wait_until};
+use crate::support::{ON_TIME_OR_NOT, Sandbox, codes, wait_until, wait_until_gone};
 
 fn with_hook(load: &str, during: &str) -> Sandbox {
-    let sandbox = Sandbox::new();
-    let target = format!("[[target]]\nkind = 'local'\nduring_trial = '''{during}'''");
-    sandbox.write(
-        "e.toml",
-        format!("repeats = 1\nfileset.size = '5M'\nload = {{ rates = [50], {load} }}\n{target}"),
-    );
-    sandbox
+    Sandbox::with(format!(
+        "repeats = 1\nfileset.size = '5M'\nload = {{ rates = [50], {load} }}\n\
+         [[target]]\nkind = 'local'\nduring_trial = '''{during}'''"
+    ))
 }
 
 #[test]
@@ -21,8 +17,9 @@ fn a_hook_ends_with_the_window_though_requests_are_still_open() {
     // The server stands still until the hook is interrupted, so the requests can end only after it.
     let pause = "kill -STOP $COLDSERVE_SERVER_PID; sleep 600; kill -CONT $COLDSERVE_SERVER_PID";
     let sandbox = with_hook("duration = '500ms', timeout = '60s'", pause);
-    sandbox.run("run e.toml", ON_TIME_OR_NOT);
-    assert_eq!(crate::limits::metrics(&sandbox)["failed_share"], 0.0);
+    // The exit code is 1 unless a reply comes before the hook starts, since goodput is then zero.
+    sandbox.run("run e.toml", &[0, 1]);
+    sandbox.assert_all_served(1);
 }
 
 #[test]
@@ -60,7 +57,7 @@ fn a_hooks_writes_in_a_guest_are_not_blamed_on_the_kernel() {
     let target =
         "cache = '32M'; programs = ['head']; during_trial = 'head -c 20M /dev/zero > /tmp/log'";
     write_experiment(&sandbox, "100M", "rates = [150], duration = '4s'", &[target]);
-    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
+    let result = sandbox.measure();
     let notes = codes(&result["notes"]);
     assert!(notes.contains(&"cache-taken") && !notes.contains(&"worse-than-lru"), "{result}");
 }

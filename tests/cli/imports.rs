@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, items};
 
 /// The file must be refused with this `question`, unless that is empty, and be read with `flags`.
 #[track_caller]
@@ -32,7 +32,7 @@ fn in_b(label: &str, factor: f64) -> f64 {
 #[track_caller]
 fn regressions(sandbox: &Sandbox) -> Vec<String> {
     let comparison = sandbox.run("compare a b --json", &[1]).json();
-    let all = comparison["results"].as_array().unwrap().iter();
+    let all = items(&comparison["results"]);
     let told = |one: &Value| {
         let [benchmark, metric] = ["benchmark", "metric"].map(|key| one[key].as_str().unwrap());
         format!("{benchmark} {metric} {:+.0}", 100.0 * one["change"].as_f64().unwrap())
@@ -176,18 +176,10 @@ fn a_direction_comes_from_the_file_or_a_name_or_unit_or_the_user() {
 
 #[test]
 fn missing_values_are_counted_and_many_leave_no_pass() {
-    for (header, missing, words) in [
-        ("version,rps,wait_ms", "b,N/A,", "2 of the 6 repeats of imported on b have no value;"),
-        (
-            "version,rps,wait_ms",
-            "b,1,nan",
-            "2 of the 6 repeats of imported on b have no value of wait_ms",
-        ),
-    ] {
-        let text = table(header, |label, noise| format!("{label},{noise},{noise}"))
-            + &format!("{missing}\n").repeat(2);
-        let told = imported(&text, "", "").run("compare a b", &[4]).out;
-        assert!(told.contains(words), "{told}");
+    for (missing, words) in [("b,N/A,\n", ";"), ("b,1,nan\n", " of wait_ms")] {
+        let text = table("version,rps,wait_ms", |label, noise| format!("{label},{noise},{noise}"));
+        let told = imported(&(text + &missing.repeat(2)), "", "").run("compare a b", &[4]);
+        told.says(&format!("2 of the 6 repeats of imported on b have no value{words}"));
     }
     let long =
         table("label,benchmark,metric,value", |label, noise| format!("{label},w,rps,{noise}"))
@@ -217,7 +209,7 @@ fn hyperfines_json_is_read_in_both_forms() {
     let crashed = json!({ "command": "zip", "times": times(0.01), "exit_codes": [1, null, 1] });
     sandbox.write("in", json!({ "results": [crashed] }).to_string());
     sandbox.run("import in --label b", &[0]);
-    assert!(sandbox.run("compare a b", &[1]).out.contains("3 of 6 trials failed"));
+    sandbox.run("compare a b", &[1]).says("3 of 6 trials failed");
 }
 
 #[test]
@@ -276,7 +268,7 @@ fn a_table_with_a_column_for_each_metric_is_a_history_whichever_end_is_newest() 
             imported["understood"]["formats"][0]["ignored_columns"],
             json!(["author", "rss"])
         );
-        let changes = sandbox.run("history --json", &[0, 1]).json()["changes"].clone();
+        let changes = sandbox.run("history --json", &[0]).json()["changes"].clone();
         assert_eq!(changes.as_array().unwrap().len(), 1, "{changes}");
         assert_eq!((&changes[0]["label"], &changes[0]["metric"]), (&json!("c06"), &json!("rps")));
     }

@@ -1,7 +1,5 @@
 //! Users' logs, lists and tables of sizes, through the commands that read them.
 
-use std::process::{Command, Stdio};
-
 use serde_json::json;
 
 use crate::support::{Printed, Sandbox, codes};
@@ -13,7 +11,7 @@ fn line(path: &str, size: u64) -> String {
 /// The requests that a load would make, one on each line.
 fn requests(sandbox: &Sandbox, arguments: &str) -> String {
     sandbox.run(&format!("load http://localhost/ {arguments} --write-wsesslog sent"), &[0]);
-    std::fs::read_to_string(sandbox.path("sent")).unwrap().replace("\n\n", "\n")
+    sandbox.read("sent").replace("\n\n", "\n")
 }
 
 #[test]
@@ -46,13 +44,10 @@ fn each_compressors_streams_are_read_to_the_last() {
     let sandbox = Sandbox::new();
     sandbox.write("log", line("/a", 1).repeat(1000));
     for program in ["gzip", "zstd", "pzstd", "xz", "bzip2"] {
-        let log = std::fs::File::open(sandbox.path("log")).unwrap();
-        let packed =
-            Command::new(program).arg("-c").stdin(Stdio::from(log)).output().unwrap().stdout;
-        sandbox.write("packed", packed.repeat(2));
+        sandbox.shell(&format!("{program} -c <log >one; cat one one >packed"));
         let made = sandbox.run("fileset create set --from-log packed --json", &[0]).json();
         assert_eq!(made["lines_read"], 2000, "{program}");
-        sandbox.write("packed", &packed[..packed.len() - 6]);
+        sandbox.shell("head -c -6 one >packed");
         sandbox.run("fileset create set --from-log packed", &[2]).complains("cut short");
     }
 }

@@ -6,10 +6,10 @@ use std::process::Command;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use serde_json::Value;
 
-use crate::run::wait_until_gone;
-use crate::support::{ON_TIME_OR_NOT, Running, Sandbox, codes, wait_until};
+use crate::support::{
+    ON_TIME_OR_NOT, Running, Sandbox, assert_has, codes, wait_until, wait_until_gone,
+};
 
 pub(crate) fn experiment(size: &str, memory: &str) -> String {
     format!(
@@ -18,19 +18,7 @@ pub(crate) fn experiment(size: &str, memory: &str) -> String {
     )
 }
 
-/// The metrics of the only trial, even if a busy test machine made that trial invalid.
-pub(crate) fn metrics(sandbox: &Sandbox) -> BTreeMap<String, f64> {
-    metrics_in(sandbox, "coldserve.db")
-}
-
-pub(crate) fn metrics_in(sandbox: &Sandbox, store: &str) -> BTreeMap<String, f64> {
-    let export = sandbox.run(&format!("export --json --store {store}"), &[0]).json();
-    let metric =
-        |sample: &Value| Some((sample["metric"].as_str()?.to_owned(), sample["value"].as_f64()?));
-    export["samples"].as_array().unwrap().iter().filter_map(metric).collect()
-}
-
-/// Checks a trial of `experiment("100M", "16M")`.
+/// Checks a trial of 100M of files in 16M of memory, on a disk that is too slow for the rate.
 pub(crate) fn assert_limits_held(trial: &BTreeMap<String, f64>, offered_rps: f64) {
     assert!((4.0..=16.0).contains(&trial["cache_mib"]), "{trial:?}");
     assert!(
@@ -41,7 +29,8 @@ pub(crate) fn assert_limits_held(trial: &BTreeMap<String, f64>, offered_rps: f64
     assert_eq!(trial.contains_key("disk_bytes_per_byte_served"), trial["timeout_share"] <= 0.01);
     // Unthrottled, it would serve all that is offered.
     assert!((1.0..0.7 * offered_rps).contains(&trial["goodput_rps"]), "{trial:?}");
-    assert!(trial["server_blocks_in_per_s"] <= 1.05 * trial["blocks_in_per_s"], "{trial:?}");
+    // The two are read at different moments, and a window may have only 60 reads.
+    assert!(trial["server_blocks_in_per_s"] <= 1.25 * trial["blocks_in_per_s"], "{trial:?}");
 }
 
 pub(crate) fn groups_of(agent: Pid) -> Vec<PathBuf> {
@@ -52,72 +41,56 @@ pub(crate) fn groups_of(agent: Pid) -> Vec<PathBuf> {
 }
 
 #[test]
-#[ignore = "needs root"]
+#[ignore = "needs root and an idle machine"]
 fn the_limits_hold_and_bring_pressure() {
-    let sandbox = Sandbox::new();
-    sandbox.write("e.toml", experiment("100M", "16M"));
-    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
-    assert!(!codes(&result["notes"]).contains(&"no-memory-pressure"));
-    assert_limits_held(&metrics(&sandbox), 3000.0);
+    let sandbox = Sandbox::with(experiment("100M", "16M"));
+    sandbox.measure();
+    assert_limits_held(&sandbox.metrics(), 3000.0);
 }
 
 #[test]
 #[ignore = "needs root"]
 fn too_much_memory_is_invalid_and_too_little_fails() {
-    let sandbox = Sandbox::new();
-    sandbox
-        .write("e.toml", experiment("5M", "128M") + "[[target]]\nkind = 'local'\nmemory = '100K'");
+    let brief = experiment("5M", "128M").replace("'3s'", "'500ms'");
+    let sandbox = Sandbox::with(brief + "[[target]]\nkind = 'local'\nmemory = '100K'");
     let result = sandbox.run("run e.toml --json", &[1]).json();
     assert_eq!(result["trials"], serde_json::json!({ "valid": 0, "invalid": 1, "failed": 1 }));
     assert!(codes(&result["notes"]).contains(&"no-memory-pressure"));
-    assert!(result["notes"].to_string().contains("killed for lack of memory"), "{result}");
+    assert_has(&result["notes"], &["killed for lack of memory"]);
 }
 
 #[test]
 #[ignore = "needs root"]
 fn a_window_too_gentle_to_evict_is_judged_by_the_load_after_it() {
-    for (size, memory, has_pressure) in [("100M", "16M", true), ("5M", "128M", false)] {
-        let sandbox = Sandbox::new();
-        let gentle = "[2], duration = '1s', flat_out = '1s'";
-        sandbox
-            .write("e.toml", experiment(size, memory).replace("[3000], duration = '3s'", gentle));
-        let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
-        assert_eq!(result["trials"]["failed"], 0, "{result}");
-        assert_eq!(
-            codes(&result["notes"]).contains(&"no-memory-pressure"),
-            !has_pressure,
-            "{result}"
-        );
-    }
+    let gentle = |size, memory| {
+        experiment(size, memory)
+            .replace("[3000], duration = '3s'", "[2], duration = '1s', flat_out = '1s'")
+    };
+    Sandbox::with(gentle("100M", "16M")).measure();
+    Sandbox::new().attempt(gentle("5M", "128M"), &[1]).says("no-memory-pressure");
 }
 
 #[test]
-#[ignore = "needs root"]
+#[ignore = "needs root and an idle machine"]
 fn an_overloaded_thread_server_gives_a_result_beside_other_work() {
-    let sandbox = Sandbox::new();
-    let target = "[[target]]\nkind = 'local'\nmemory = '24MiB'\ndisk.iops = 50";
-    let load = "load = { rates = [4000], duration = '4s' }";
-    sandbox.write(
-        "e.toml",
-        format!(
-            "repeats = 1\nfileset.size = '200MiB'\n{load}\n[[server]]\narch = 'thread'\n{target}"
-        ),
+    let sandbox = Sandbox::with(
+        "repeats = 1\nfileset.size = '200MiB'\nload = { rates = [4000], duration = '4s' }\n\
+         [[server]]\narch = 'thread'\n[[target]]\nkind = 'local'\nmemory = '24MiB'\ndisk.iops = 50",
     );
     let mut hog = Command::new("taskset");
     hog.args(["-c", "0", "sh", "-c", "while :; do :; done"]);
     let _hog = Running::start(hog);
     let result = sandbox.run("run e.toml --json", &[1]).json();
-    assert!(result["notes"].to_string().contains("killed for lack of memory"), "{result}");
+    assert_has(&result["notes"], &["killed for lack of memory"]);
     let figures = &result["results"][0]["until_failure"];
     assert!(figures["goodput_rps"]["mean"].as_f64() > Some(0.0), "{result}");
     assert!(figures["served_for_s"]["mean"].as_f64() > Some(0.0), "{result}");
 }
 
 #[test]
-#[ignore = "needs root"]
+#[ignore = "needs root and an idle machine"]
 fn groups_are_removed_at_once_or_by_the_next_run() {
-    let sandbox = Sandbox::new();
-    sandbox.write("e.toml", experiment("100M", "16M"));
+    let sandbox = Sandbox::with(experiment("100M", "16M"));
     for kill_the_agent_too in [false, true] {
         let run = sandbox.start("run e.toml");
         let family = run.wait_for_descendant("serve");
@@ -138,8 +111,7 @@ fn groups_are_removed_at_once_or_by_the_next_run() {
 #[ignore = "needs root"]
 fn without_the_right_to_limit_only_the_built_in_experiment_goes_on() {
     let sandbox = Sandbox::of_ordinary_user();
-    sandbox.write("e.toml", experiment("5M", "16M"));
-    sandbox.run("run e.toml", &[3]).complains("as root");
+    sandbox.attempt(experiment("5M", "16M"), &[3]).complains("as root");
     let mut built_in = sandbox.start("run");
     built_in.wait_for_line("NO MEMORY LIMIT");
     built_in.wait_for_line("making the file set");

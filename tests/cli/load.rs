@@ -1,4 +1,5 @@
 use std::io::Write;
+use std::net::{TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::mpsc::channel;
 
 use nix::sys::signal::Signal;
@@ -22,14 +23,8 @@ fn both_sides_count_the_same_and_the_bytes_are_right() {
             "-n 1000 -c 7 -t 2",
             "-R 5k -n 1000 --sessions --short-pause 1ms --long-pause 5ms",
         ] {
-            let report = sandbox
-                .run(&format!("load {url} --fileset files {pace} --json"), ON_TIME_OR_NOT)
-                .json();
-            assert_eq!(
-                (count(&report, "scheduled"), count(&report, "ok")),
-                (1000, 1000),
-                "{report}"
-            );
+            let report = sandbox.load(&format!("{url} --fileset files {pace}"));
+            assert_eq!(["scheduled", "ok"].map(|key| count(&report, key)), [1000; 2], "{report}");
             assert!(report["bodies_verified"].as_u64() > Some(0));
         }
         server.signal(Signal::SIGINT);
@@ -42,8 +37,7 @@ fn another_seeds_files_are_corrupt() {
     let sandbox = Sandbox::new();
     let (_server, url) = sandbox.serve("");
     sandbox.run("fileset create other --size 5M --seed 2", &[0]);
-    let report =
-        sandbox.run(&format!("load {url} --fileset other -n 1000 --json"), ON_TIME_OR_NOT).json();
+    let report = sandbox.run(&format!("load {url} --fileset other -n 1000 --json"), &[1]).json();
     assert!(count(&report, "corrupt") > 0 && report["bodies_verified"] == 0, "{report}");
 }
 
@@ -55,11 +49,8 @@ fn when_nothing_listens_it_says_so() {
     holder.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
     let address = holder.local_addr().unwrap().as_socket().unwrap();
     let printed = sandbox.run(&format!("load http://{address}/ -R 100 -n 20"), &[1]);
-    assert!(
-        printed.out.contains("20 had their connection refused") && !printed.out.contains("NaN"),
-        "{}",
-        printed.out
-    );
+    printed.says("20 had their connection refused");
+    assert!(!printed.out.contains("NaN"), "{}", printed.out);
 }
 
 #[test]
@@ -84,7 +75,7 @@ fn a_stopped_generator_is_invalid_and_an_interrupted_one_reports() {
 
 #[test]
 fn running_out_of_descriptors_names_the_limit() {
-    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let sandbox = Sandbox::launched_by(r#"sh -c 'ulimit -n 30; exec "$0" "$@"'"#);
     let load =
         format!("load http://{}/ -R 1k -n 60 --timeout 2s --json", silent.local_addr().unwrap());
@@ -95,27 +86,15 @@ fn running_out_of_descriptors_names_the_limit() {
 
 #[test]
 fn a_name_reaches_a_server_on_either_ip_version() {
-    let resolved: Vec<_> =
-        std::net::ToSocketAddrs::to_socket_addrs("localhost:0").unwrap().collect();
-    let sandbox = Sandbox::new();
-    for address in
-        resolved.into_iter().filter(|address| std::net::TcpListener::bind(address).is_ok())
-    {
-        let port = mock::serve(&address.ip().to_string(), |_, stream| {
-            stream.write_all(EMPTY_REPLY).unwrap()
-        });
-        for host in
-            [format!("localhost:{port}"), std::net::SocketAddr::new(address.ip(), port).to_string()]
-        {
-            assert_eq!(
-                count(
-                    &sandbox
-                        .run(&format!("load http://{host}/ -n 5 --json"), ON_TIME_OR_NOT)
-                        .json(),
-                    "ok"
-                ),
-                5
-            );
+    let mut resolved = Vec::from_iter(("localhost", 0).to_socket_addrs().unwrap());
+    // A container may have a name for ::1, and no IPv6.
+    resolved.retain(|address| address.is_ipv4() || TcpListener::bind(address).is_ok());
+    assert!(!resolved.is_empty());
+    for mut address in resolved {
+        let reply = |_: &str, stream: &mut TcpStream| stream.write_all(EMPTY_REPLY).unwrap();
+        address.set_port(mock::serve(&address.ip().to_string(), reply));
+        for host in [format!("localhost:{}", address.port()), address.to_string()] {
+            assert_eq!(count(&Sandbox::new().load(&format!("http://{host}/ -n 5")), "ok"), 5);
         }
     }
 }
@@ -169,6 +148,8 @@ fn memory_does_not_grow_with_requests_or_with_a_body_of_5_gib() {
 
 #[test]
 fn each_second_is_shown_and_logged_and_requirements_set_the_exit_code() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use hdrhistogram::serialization::Deserializer;
     use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
 
     let sandbox = Sandbox::new();
@@ -185,15 +166,8 @@ fn each_second_is_shown_and_logged_and_requirements_set_the_exit_code() {
     let log = std::fs::read(sandbox.path("l.hlog")).unwrap();
     let samples = IntervalLogIterator::new(&log).map(|entry| match entry.unwrap() {
         LogEntry::Interval(second) => {
-            let bytes = base64::Engine::decode(
-                &base64::prelude::BASE64_STANDARD,
-                second.encoded_histogram(),
-            )
-            .unwrap();
-            hdrhistogram::serialization::Deserializer::new()
-                .deserialize::<u64, _>(&mut &bytes[..])
-                .unwrap()
-                .len()
+            let bytes = BASE64_STANDARD.decode(second.encoded_histogram()).unwrap();
+            Deserializer::new().deserialize::<u64, _>(&mut &bytes[..]).unwrap().len()
         }
         _ => 0,
     });

@@ -1,14 +1,14 @@
 //! Probes, the cache model, tracing, users' commands and `doctor`.
 
 use crate::guest::write_experiment;
-use crate::limits::{experiment, metrics};
-use crate::support::{ON_TIME_OR_NOT, Sandbox, codes};
+use crate::limits::experiment;
+use crate::support::{ON_TIME_OR_NOT, Sandbox, assert_has, codes, items};
 
 #[test]
 fn core_operations_are_timed_and_larger_ones_take_longer() {
     let sandbox = Sandbox::new();
     sandbox.run("probe ops", &[0]);
-    let trial = metrics(&sandbox);
+    let trial = sandbox.metrics();
     for (small, large) in [
         ("getpid", "fork_0_pages"),
         ("read_1_pages", "read_10000_pages"),
@@ -38,18 +38,16 @@ fn users_commands_run_around_a_trial_and_their_output_is_kept() {
         "e.toml",
         with(&format!("before_trial = 'echo $((6 * 7))nd >&2'\nduring_trial = '''{during}'''")),
     );
-    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
+    let result = sandbox.measure();
     assert_eq!(result["results"][0]["benchmark"], "trace/event/sendfile-nonblocking/200");
     assert!(result["results"][0]["metrics"]["goodput_rps"].is_null(), "{result}");
-    let page = std::fs::read_to_string(sandbox.path("coldserve-run-1.html")).unwrap();
-    assert!(
-        page.contains("42nd")
-            && page.contains("SERVE --SUPERVISED")
-            && page.contains("server waits") == is_linux
-    );
+    let page = sandbox.read("coldserve-run-1.html");
+    assert_has(&page, &["42nd", "SERVE --SUPERVISED"]);
+    assert_eq!(page.contains("server waits"), is_linux);
 
-    sandbox.write("e.toml", with("before_trial = 'echo no disk; exit 9'"));
-    sandbox.run("run e.toml", &[2]).complains("`before_trial` failed (exit status: 9): no disk");
+    sandbox
+        .attempt(with("before_trial = 'echo no disk; exit 9'"), &[2])
+        .complains("`before_trial` failed (exit status: 9): no disk");
 }
 
 #[test]
@@ -63,29 +61,19 @@ fn the_doctor_gives_a_remedy_for_all_noise_that_it_finds() {
     );
     let aslr = noise.iter().find(|checkup| checkup["name"] == "ASLR").unwrap();
     let is_linux = cfg!(target_os = "linux");
-    let read = if is_linux {
-        "cat /proc/sys/kernel/randomize_va_space"
-    } else {
-        "sysctl -n kern.elf64.aslr.enable"
-    };
-    assert_eq!(
-        aslr["fine"],
-        std::process::Command::new("sh").args(["-c", read]).output().unwrap().stdout == b"0\n"
-    );
+    let read = "cat /proc/sys/kernel/randomize_va_space || sysctl -n kern.elf64.aslr.enable";
+    assert_eq!(aslr["fine"], sandbox.shell(read) == "0");
     assert_eq!(diagnosis["abilities"].to_string().contains("KVM"), is_linux);
     assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 0);
 }
 
 #[test]
-#[ignore = "needs root"]
+#[ignore = "needs root and an idle machine"]
 fn a_trial_under_pressure_is_set_against_the_cache_model() {
-    let sandbox = Sandbox::new();
-    sandbox.write(
-        "e.toml",
-        experiment("100M", "16M").replace("disk.iops = 100", "").replace("'1s'", "'20s'"),
-    );
+    let unthrottled = experiment("100M", "16M").replace("disk.iops = 100", "");
+    let sandbox = Sandbox::with(unthrottled.replace("'1s'", "'20s'"));
     sandbox.run("run e.toml", ON_TIME_OR_NOT);
-    let trial = metrics(&sandbox);
+    let trial = sandbox.metrics();
     let [optimal, lru, fifo] =
         ["optimal", "lru", "fifo"].map(|policy| trial[&format!("model_{policy}_blocks_in_per_s")]);
     assert!(
@@ -95,27 +83,20 @@ fn a_trial_under_pressure_is_set_against_the_cache_model() {
 }
 
 #[test]
-#[ignore = "needs QEMU and a kernel"]
+#[ignore = "needs QEMU, a kernel and an idle machine"]
 fn a_guest_is_traced() {
     let sandbox = Sandbox::new();
-    write_experiment(
-        &sandbox,
-        "48M",
-        "rates = [200], duration = '4s'",
-        &["cache = '16M'; before_trial = 'echo hello'"],
-    );
+    let target = "cache = '16M'; before_trial = 'echo hello'";
+    write_experiment(&sandbox, "48M", "rates = [200], duration = '4s'", &[target]);
     // Equally popular files turn the cache over twice in the window, so some must be read again.
     let additions = "trace = true\nfileset.sizes = 'fixed:size=64K'";
-    let experiment = std::fs::read_to_string(sandbox.path("e.toml")).unwrap();
+    let experiment = sandbox.read("e.toml");
     sandbox.write("e.toml", format!("{additions}\n{experiment}"));
-    let result = sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json();
-    assert_eq!(result["trials"]["failed"], 0, "{result}");
+    let result = sandbox.measure();
     assert!(!codes(&result["notes"]).contains(&"no-tracefs"), "{result}");
-    let trial = metrics(&sandbox);
-    assert!(
-        (0.5..2.0).contains(&(trial["traced_read_ahead_kib"] / trial["avg_read_kib"])),
-        "{trial:?}"
-    );
+    let trial = sandbox.metrics();
+    let agreement = trial["traced_read_ahead_kib"] / trial["avg_read_kib"];
+    assert!((0.5..2.0).contains(&agreement), "{trial:?}");
     assert!(trial["traced_read_again_share"] > 0.1, "{trial:?}");
 }
 
@@ -123,27 +104,25 @@ fn a_guest_is_traced() {
 #[ignore = "needs an idle machine"]
 fn the_self_test_passes_on_a_disk_and_fails_in_memory() {
     let sandbox = Sandbox::new();
-    let failed = |options: &str| {
-        let result = sandbox.run(&format!("doctor --self-test --json {options}"), &[0, 1]).json();
-        let checkups = result["self_test"].as_array().unwrap().clone();
-        assert!(checkups.len() > 20);
-        let failed = checkups.into_iter().filter(|checkup| checkup["fine"] == false);
+    let failed = |options: &str, codes: &[i32]| {
+        let result = sandbox.run(&format!("doctor --self-test --json {options}"), codes).json();
+        assert!(items(&result["self_test"]).len() > 20);
+        crate::released::assert_keys_kept("doctor --self-test", &result);
+        let failed = items(&result["self_test"]).filter(|checkup| checkup["fine"] == false);
         failed.map(|checkup| checkup["name"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
     };
-    // Other work on a test machine may spoil the rest.
-    let on_disk = failed("");
-    assert!(
-        on_disk.iter().all(|name| !name.contains('/')
-            && !["count", "counters", "server's blocks-in"].contains(&&**name)),
-        "{on_disk:?}"
-    );
-    assert!(failed("--work-dir /dev/shm").contains(&"counters".into()));
+    // Other work on a test machine may spoil the checkups of timing.
+    for name in failed("", &[0, 1]) {
+        let is_exact =
+            name.contains('/') || ["count", "counters", "server's blocks-in"].contains(&&*name);
+        assert!(!is_exact, "{name}");
+    }
+    assert!(failed("--work-dir /dev/shm", &[1]).contains(&"counters".into()));
 }
 
 #[test]
 fn a_plan_of_probes_alone_has_no_load() {
-    let sandbox = Sandbox::new();
-    sandbox.write("e.toml", "probes = ['ops']\n[[target]]\nkind = 'local'");
+    let sandbox = Sandbox::with("probes = ['ops']\n[[target]]\nkind = 'local'");
     let plan = sandbox.run("run e.toml --dry-run", &[0]).out;
     assert!(plan.contains("probe/ops") && !plan.contains("warm-up") && !plan.contains("rates"));
     let plan = sandbox.run("run e.toml --dry-run --json", &[0]).json();

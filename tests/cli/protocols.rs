@@ -8,12 +8,13 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
-use server_variants::{Arch, SendMethod};
+use server_variants::Arch;
 use strum::VariantArray;
 
-use crate::guest::{debian_kernel, write_experiment};
+use crate::guest::{ROOMY, debian_kernel, write_experiment};
+use crate::servers::runnable_architectures;
 use crate::support::nginx::{Nginx, make_certificate};
-use crate::support::{ON_TIME_OR_NOT, Running, Sandbox, wait_until};
+use crate::support::{Running, Sandbox, assert_has, wait_until};
 
 const OWN_CERTIFICATE: &str = "--tls user --certificate certificate.pem --key key.pem";
 
@@ -24,35 +25,25 @@ fn site(size: &str) -> Sandbox {
     sandbox
 }
 
+fn nginx(sandbox: &Sandbox, protocols: &str, directives: &str) -> Nginx {
+    Nginx::speaking(protocols, "user root;", Command::new("nginx"), &sandbox.path(""), directives)
+}
+
 /// Sends a load of which every request must succeed.
 #[track_caller]
 fn all_ok(sandbox: &Sandbox, arguments: &str) -> Value {
-    let report = sandbox
-        .run(&format!("load --cacert certificate.pem --json {arguments}"), ON_TIME_OR_NOT)
-        .json();
-    assert_eq!(
-        report["requests"]["ok"], report["requests"]["scheduled"],
-        "{arguments}: {}",
-        report["failures"]
-    );
+    let report = sandbox.load(&format!("--cacert certificate.pem {arguments}"));
+    let requests = &report["requests"];
+    assert_eq!(requests["ok"], requests["scheduled"], "{arguments}: {}", report["failures"]);
     report
-}
-
-fn architectures() -> impl Iterator<Item = Arch> {
-    // Container runtimes often forbid io_uring.
-    let has_ring = || {
-        let variant = server_variants::Variant::new(Arch::Uring, SendMethod::ReadWrite);
-        server_variants::Server::start(".".as_ref(), ([127, 0, 0, 1], 0).into(), &variant).is_ok()
-    };
-    Arch::VARIANTS.iter().copied().filter(move |&arch| arch != Arch::Uring || has_ring())
 }
 
 #[test]
 fn every_architecture_serves_right_bytes_over_both_versions_of_tls() {
     let sandbox = site("5M");
-    for arch in architectures() {
-        let (_server, url) =
-            sandbox.serve_files(&format!("--arch {arch} --socket-buffer 16K {OWN_CERTIFICATE}"));
+    for arch in runnable_architectures(&sandbox) {
+        let options = format!("--arch {arch} --socket-buffer 16K {OWN_CERTIFICATE}");
+        let (_server, url) = sandbox.serve_files(&options);
         for version in ["1.2", "1.3"] {
             let load =
                 format!("{url} --fileset files --verify all -n 400 -c 2 --tls-version {version}");
@@ -113,10 +104,7 @@ fn each_mismatch_has_an_outcome_and_a_cause() {
     ] {
         let report = sandbox.run(&format!("load {arguments} -n 3 --json"), &[1]).json();
         assert_eq!(report["requests"][outcome], 3, "{arguments}: {report}");
-        assert!(
-            report["failures"][0]["cause"].as_str().unwrap().contains(cause),
-            "{arguments}: {report}"
-        );
+        assert_has(&report["failures"][0]["cause"], &[cause]);
     }
 }
 
@@ -156,7 +144,7 @@ fn a_body_without_a_length_is_whole_only_if_tls_says_goodbye() {
 }
 
 #[test]
-#[ignore = "needs OpenSSL and nginx"]
+#[ignore = "needs root, OpenSSL and nginx"]
 fn a_certificate_that_cannot_be_checked_is_named_for_what_it_is() {
     for (make, why) in [
         ("req -x509 -key key.pem -subj /CN=localhost", "has no subjectAltName"),
@@ -171,13 +159,7 @@ fn a_certificate_that_cannot_be_checked_is_named_for_what_it_is() {
         sandbox.shell(&format!(
             "openssl ecparam -genkey -name {curve} >key.pem; openssl {make} >certificate.pem"
         ));
-        let nginx = Nginx::speaking(
-            "ssl",
-            "master_process off;",
-            Command::new("nginx"),
-            &sandbox.path(""),
-            "access_log off;",
-        );
+        let nginx = nginx(&sandbox, "ssl", "access_log off;");
         let url = &nginx.url;
         sandbox.run(&format!("load {url} -n 1 --fileset files -k"), &[0]);
         let told = sandbox.run(&format!("load {url} -n 1 --cacert certificate.pem"), &[1, 2]);
@@ -229,22 +211,13 @@ fn kernel_tls_is_served_or_refused_and_never_faked() {
 }
 
 #[test]
-#[ignore = "needs curl and h2load"]
+#[ignore = "needs curl, h2load and io_uring"]
 fn curl_and_h2load_get_right_bytes_from_every_architecture() {
     let sandbox = site("5M");
     let large = Vec::from_iter((0..3_000_001_u32).map(|index| (index % 251) as u8));
     sandbox.write("files/large", &large);
-    let output = |line: String| {
-        let words = shlex::split(&line).unwrap();
-        let output = Command::new(&words[0])
-            .args(&words[1..])
-            .current_dir(sandbox.path(""))
-            .output()
-            .unwrap();
-        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
-        output.stdout
-    };
-    for arch in architectures() {
+    sandbox.write("twice", large.repeat(2));
+    for arch in Arch::VARIANTS {
         let (_server, url) = sandbox.serve_files(&format!("--arch {arch} {OWN_CERTIFICATE}"));
         for options in [
             "--tls13-ciphers TLS_AES_128_GCM_SHA256",
@@ -252,17 +225,12 @@ fn curl_and_h2load_get_right_bytes_from_every_architecture() {
             "--tls-max 1.2 --ignore-content-length -H 'Connection: close'",
             "--tls-max 1.2 --ciphers ECDHE-ECDSA-CHACHA20-POLY1305",
         ] {
-            let got = output(format!(
-                "curl -sS --noproxy '*' --cacert certificate.pem {options} {url}large {url}large"
-            ));
-            assert!(got == large.repeat(2), "{arch} {options}");
+            println!("{arch} {options}");
+            let curl = format!("curl -sS --noproxy '*' --cacert certificate.pem {options}");
+            sandbox.shell(&format!("{curl} {url}large {url}large >got; cmp got twice"));
         }
-        let summary =
-            String::from_utf8(output(format!("h2load --h1 -n 20 -c 2 -m 2 {url}large"))).unwrap();
-        assert!(
-            summary.contains("20 succeeded") && summary.contains("(60000020) data"),
-            "{arch}: {summary}"
-        );
+        let summary = sandbox.shell(&format!("h2load --h1 -n 20 -c 2 -m 2 {url}large"));
+        assert_has(&summary, &["20 succeeded", "(60000020) data"]);
     }
 }
 
@@ -280,19 +248,13 @@ fn nginx_logs_what_was_counted_under_every_protocol_across_its_cap_and_reloads()
         sandbox.write("access.log", "");
         let directives =
             "access_log access.log; keepalive_requests 37; http2_max_concurrent_streams 8;";
-        let nginx = Nginx::speaking(
-            protocols,
-            "user root;",
-            Command::new("nginx"),
-            &sandbox.path(""),
-            directives,
-        );
+        let nginx = nginx(&sandbox, protocols, directives);
         let (mut requests, mut bytes) = (0, 0);
         // The kernel discards bodies that are not verified, and their bytes must count too.
         for pace in [
-            "-R 2k -d 1s --verify all",
+            "-R 2k -d 600ms --verify all",
             "-n 3000 -c 4 --verify all",
-            "-R 500 -d 1s --arrivals poisson --sessions -t 2 --verify all",
+            "-R 500 -d 600ms --arrivals poisson --sessions -t 2 --verify all",
             "-d 400ms",
         ] {
             let pace =
@@ -343,10 +305,8 @@ fn nghttpd_finds_no_fault_with_the_client() {
             ("large -n 30 -c 1", 30 * (40_u64 << 20)),
             (" --body-file body -n 8 -c 1 -m 4", 2_400_000),
         ] {
-            assert_eq!(
-                all_ok(&sandbox, &format!("{url}{what} --http2 --timeout 60s"))["body_bytes"],
-                bytes
-            );
+            let report = all_ok(&sandbox, &format!("{url}{what} --http2 --timeout 60s"));
+            assert_eq!(report["body_bytes"], bytes);
         }
     }
 }
@@ -355,30 +315,18 @@ fn nghttpd_finds_no_fault_with_the_client() {
 #[ignore = "needs QEMU, a kernel, nginx and root"]
 fn in_a_guest_kernel_tls_is_used_and_a_server_that_does_without_is_caught() {
     let sandbox = Sandbox::new();
-    let target = format!("kernel = '{}'; memory = '256M'; pressure = false", debian_kernel("6.12"));
-    write_experiment(
-        &sandbox,
-        "1",
-        "rates = [10], duration = '1s', warmup = 20, verify = 'all', timeout = '20s'",
-        &[&target],
-    );
+    let load = "rates = [10], duration = '1s', warmup = 20, verify = 'all', timeout = '20s'";
     let servers = "[[server]]\narch = ['event', 'nginx']\ntls = 'kernel'\n\
         [[server]]\narch = 'nginx'\nconfig = 'n.conf'\ntls = 'kernel'";
-    sandbox.write("e.toml", std::fs::read_to_string(sandbox.path("e.toml")).unwrap() + servers);
+    let target = format!("kernel = '{}'; {ROOMY}\n{servers}", debian_kernel("6.12"));
+    write_experiment(&sandbox, "1", load, &[&target]);
     sandbox.write(
         "n.conf",
         "events {} http { ssl_certificate {certificate}; ssl_certificate_key {key}; server { listen {port} ssl; root {folder}; } }",
     );
     let result = sandbox.run("run e.toml --json", &[1]).json();
     assert_eq!(result["trials"]["failed"], 1, "{result}");
-    assert!(
-        result["notes"]
-            .to_string()
-            .contains("the server did not use kernel TLS: the kernel took 0 of"),
-        "{result}"
-    );
-    let results = result["results"].as_array().unwrap().iter();
-    let used = results
-        .filter(|one| one["metrics"]["kernel_tls_connections"]["mean"].as_f64() >= Some(1.0));
-    assert_eq!(used.count(), 2, "{result}");
+    assert_has(&result["notes"], &["the server did not use kernel TLS: the kernel took 0 of"]);
+    let used = sandbox.values("kernel_tls_connections");
+    assert_eq!(used.iter().filter(|&&count| count >= 1.0).count(), 2, "{result}");
 }

@@ -2,25 +2,14 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command};
+use std::process::Command;
 
 use fileset::FileSet;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 
 use crate::support::nginx::Nginx;
-use crate::support::{Sandbox, wait_until};
+use crate::support::{Running, Sandbox, wait_until};
 
 const FILES: [(&str, u64, usize); 3] = [("a.html", 1000, 3), ("b%20c.png", 70_000, 2), ("d", 5, 1)];
-
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = kill(Pid::from_raw(self.0.id() as i32), Signal::SIGTERM);
-        let _ = self.0.wait();
-    }
-}
 
 fn site() -> Sandbox {
     let sandbox = Sandbox::in_the_open();
@@ -32,18 +21,19 @@ fn site() -> Sandbox {
 }
 
 /// `PORT` and `HERE` are filled in. Standard output goes to `out.log`.
-fn start(sandbox: &Sandbox, command: &str, configuration: &str) -> (Server, u16) {
+fn start(sandbox: &Sandbox, command: &str, configuration: &str) -> (Running, u16) {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let here = sandbox.path("");
     let fill = |text: &str| {
         text.replace("PORT", &port.to_string()).replace("HERE/", here.to_str().unwrap())
     };
     sandbox.write("conf", fill(configuration));
-    let words = shlex::split(&fill(command)).unwrap();
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).current_dir(&here).env("HOME", &here);
-    command.stdout(std::fs::File::create(sandbox.path("out.log")).unwrap());
-    let server = Server(command.spawn().expect("it is installed"));
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-c", &format!("exec {} >out.log", fill(command))])
+        .current_dir(&here)
+        .env("HOME", &here);
+    let server = Running::start(shell);
     wait_until(|| TcpStream::connect(("127.0.0.1", port)).ok());
     (server, port)
 }

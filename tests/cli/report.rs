@@ -1,8 +1,6 @@
 //! Verdicts and pages of whole web runs.
 
-use std::process::Command;
-
-use crate::support::{Printed, Sandbox, synthetic};
+use crate::support::{Sandbox, assert_has, synthetic};
 
 const HOSTILE: &str = "</svg><img src=x onerror=alert(1)>";
 
@@ -20,10 +18,7 @@ fn a_comparison_leads_with_the_mismatch_and_reads_the_sweeps() {
     let comparison =
         sandbox.run(&format!("compare 6.1.0-cloud-amd64 '{HOSTILE}' --json"), &[1]).json();
     let first_sentence = comparison["summary"].as_str().unwrap().split(". ").next().unwrap();
-    assert!(
-        first_sentence.contains("cache size (96MiB against 48MiB)")
-            && first_sentence.contains("regressed")
-    );
+    assert_has(first_sentence, &["cache size (96MiB against 48MiB)", "regressed"]);
     assert_eq!(
         comparison["environment"][1],
         serde_json::json!({ "key": "CONFIG_LRU_GEN", "values": [null, "y"] })
@@ -33,11 +28,7 @@ fn a_comparison_leads_with_the_mismatch_and_reads_the_sweeps() {
     assert!((0.22..0.28).contains(&sweep["collapse"].as_f64().unwrap()), "{sweep}");
 
     let check = sandbox.run("check 6.1.0-cloud-amd64", &[1]).out;
-    assert!(
-        check.contains("1 unstable")
-            && check.contains("web/server0/1000: goodput_rps had not settled"),
-        "{check}"
-    );
+    assert_has(&check, &["1 unstable", "web/server0/1000: goodput_rps had not settled"]);
     sandbox.run("report -o ./coldserve.db", &[2]).complains("would overwrite");
 }
 
@@ -46,41 +37,22 @@ fn a_page_opens_with_the_conclusion_its_figures_and_the_failures() {
     let sandbox = sandbox(3);
     sandbox.run("compare 6. 6.2", &[2]).complains("type more of it");
     sandbox.run("report 6.1 6.2@1 -o page.html", &[0]);
-    let page = std::fs::read_to_string(sandbox.path("page.html")).unwrap();
+    let page = sandbox.read("page.html");
     let (brief, rest) = page.split_once("<nav>").unwrap();
-    for part in ["class=\"conclusion\"", "Requests served", " → ", "Requests failed in"] {
-        assert!(brief.contains(part), "{part}");
-    }
+    assert_has(brief, &["class=\"conclusion\"", "Requests served", " → ", "Requests failed in"]);
     assert!(rest.contains(">6.2.0</text>") && !rest.contains("amd64</text>"));
 }
 
 /// The page as a browser holds it, and what its console said.
 fn open_in_chromium(sandbox: &Sandbox, page: &str) -> (String, Vec<String>) {
-    let mut chromium = Command::new("timeout");
-    chromium.args([
-        "120",
-        "chromium",
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-sync",
-    ]);
-    chromium.args([
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--enable-logging=stderr",
-        "--dump-dom",
-    ]);
-    chromium.args(nix::unistd::geteuid().is_root().then_some("--no-sandbox"));
-    chromium
-        .arg(format!("--user-data-dir={}", sandbox.path("profile").display()))
-        .arg(sandbox.path(page));
-    let printed = Printed::expecting(chromium.output().unwrap(), &[0]);
-    (
-        printed.out,
-        printed.err.lines().filter(|line| line.contains(":CONSOLE")).map(Into::into).collect(),
-    )
+    let as_root = if nix::unistd::geteuid().is_root() { "--no-sandbox" } else { "" };
+    let shown = sandbox.shell(&format!(
+        "timeout 120 chromium --headless --disable-gpu --disable-quic --no-first-run --disable-sync \
+            --disable-background-networking --disable-component-update --enable-logging=stderr \
+            --dump-dom {as_root} --user-data-dir=\"$PWD/profile\" \"$PWD/{page}\" 2>log"
+    ));
+    let log = sandbox.read("log");
+    (shown, log.lines().filter(|line| line.contains(":CONSOLE")).map(Into::into).collect())
 }
 
 #[test]

@@ -1,9 +1,8 @@
 //! Whole runs on this machine, without limits, so that any user can run them.
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 
-use crate::support::{ON_TIME_OR_NOT, Sandbox, wait_until};
+use crate::support::{ON_TIME_OR_NOT, Sandbox, assert_has, wait_until_gone};
 
 const EXPERIMENT: &str = r#"
 name = "<script>"
@@ -11,17 +10,6 @@ repeats = 2
 fileset = { size = "5M" }
 load = { rates = [200, 400], duration = "500ms" }
 "#;
-
-fn sandbox() -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.write("e.toml", EXPERIMENT);
-    sandbox
-}
-
-pub(crate) fn wait_until_gone(processes: &[Pid]) {
-    let is_gone = |&id: &Pid| crate::support::process::arguments(id).is_empty();
-    wait_until(|| processes.iter().all(is_gone).then_some(()));
-}
 
 /// The benchmark and repeat of each stored trial.
 fn stored_trials(sandbox: &Sandbox) -> Vec<String> {
@@ -42,11 +30,11 @@ const ALL_TRIALS: [&str; 4] = [
 
 #[test]
 fn a_run_ends_with_a_table_a_page_and_a_store() {
-    let sandbox = sandbox();
+    let sandbox = Sandbox::with(EXPERIMENT);
     let printed = sandbox.run("run e.toml --label 'a <b>'", ON_TIME_OR_NOT);
     assert!(printed.out.contains("web/event/sendfile-nonblocking/400"), "{}", printed.out);
     assert_eq!(stored_trials(&sandbox), ALL_TRIALS);
-    let page = std::fs::read_to_string(sandbox.path("coldserve-run-1.html")).unwrap();
+    let page = sandbox.read("coldserve-run-1.html");
     assert!(page.contains("a &lt;b&gt;") && !page.contains("<script"));
 
     assert_eq!(sandbox.run("list --json", &[0]).json()["labels"][0]["name"], "a <b>");
@@ -58,7 +46,7 @@ fn a_run_ends_with_a_table_a_page_and_a_store() {
 #[test]
 fn a_stopped_run_leaves_no_server_and_resumes_without_loss_or_doubles() {
     for (signal, code) in [(Signal::SIGINT, 130), (Signal::SIGKILL, -1)] {
-        let sandbox = sandbox();
+        let sandbox = Sandbox::with(EXPERIMENT);
         let mut run = sandbox.start("run e.toml");
         run.wait_for_line("[1/4");
         let server_and_ancestors = run.wait_for_descendant("serve");
@@ -74,16 +62,13 @@ fn a_stopped_run_leaves_no_server_and_resumes_without_loss_or_doubles() {
 
 #[test]
 fn a_server_that_dies_fails_its_trial_and_the_run_goes_on() {
-    let sandbox = sandbox();
+    let sandbox = Sandbox::with(EXPERIMENT);
     let run = sandbox.start("run e.toml --json");
     kill(run.wait_for_descendant("serve")[0], Signal::SIGKILL).unwrap();
     let result = run.finish(&[1]).json();
     assert_eq!(result["trials"]["failed"], 1);
-    assert!(result["notes"].to_string().contains("the server was killed by SIGKILL"), "{result}");
-    assert_eq!(
-        result["trials"]["valid"].as_u64().unwrap() + result["trials"]["invalid"].as_u64().unwrap(),
-        3
-    );
+    assert_has(&result["notes"], &["the server was killed by SIGKILL"]);
+    assert_eq!(stored_trials(&sandbox).len(), 3);
 }
 
 #[test]
@@ -92,8 +77,8 @@ fn a_server_that_dies_in_the_window_keeps_its_figures_up_to_then() {
     let target =
         "[[target]]\nkind = 'local'\nduring_trial = 'sleep 1; kill -9 $COLDSERVE_SERVER_PID'";
     sandbox.write("e.toml", format!("repeats = 1\nfileset.size = '5M'\nload = {{ rates = [200], duration = '4s' }}\n{target}"));
-    assert!(sandbox.run("run e.toml", &[1]).out.contains("1 until it died"));
-    let trial = crate::limits::metrics(&sandbox);
+    sandbox.run("run e.toml", &[1]).says("1 until it died");
+    let trial = sandbox.metrics();
     // Over the whole window, the goodput would be a quarter of the rate.
     assert!(trial["served_for_s"] < 4.0 && trial["goodput_rps"] > 150.0, "{trial:?}");
     assert!(!trial.contains_key("latency_p99_us"));
@@ -110,9 +95,8 @@ fn a_dry_run_foresees_a_lack_of_pressure_and_touches_nothing() {
         let plan = sandbox.run("run e.toml --dry-run --json", &[0]).json();
         assert_eq!(plan["warnings"].as_array().unwrap().len(), expected, "{plan}");
     }
-    sandbox.write("e.toml", "repeat = 3");
     sandbox
-        .run("run e.toml", &[2])
+        .attempt("repeat = 3", &[2])
         .complains("line 1, column 1: unknown key `repeat`; the nearest is `repeats`");
     assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 1);
 }

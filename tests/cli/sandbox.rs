@@ -1,12 +1,11 @@
 //! A user's own server runs as it is, and reaches nothing of the machine's.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::configs::{BRIEFLY, assert_all_served};
-use crate::guest::debian_kernel;
-use crate::support::{ON_TIME_OR_NOT, Printed, Sandbox};
+use crate::configs::BRIEFLY;
+use crate::guest::roomy_guest;
+use crate::support::{ON_TIME_OR_NOT, Printed, Sandbox, assert_has};
 
 const STOCK: &str = "
 [[server]]\narch = 'nginx'\nconfig = '/etc/nginx/nginx.conf'
@@ -26,44 +25,30 @@ fn servers_files(sandbox: &Sandbox) -> BTreeSet<String> {
 /// Runs e.toml in an empty network namespace, where no other test listens. No socket may listen
 /// there either, and no file of the servers' may change.
 #[track_caller]
-fn run_unseen(sandbox: &Sandbox) -> Printed {
+fn run_unseen(sandbox: &Sandbox, codes: &[i32]) -> Printed {
     let before = servers_files(sandbox);
     assert!(before.iter().any(|line| line.starts_with("/var/log/nginx")));
     let run = sandbox.start_by("unshare --net", "run e.toml --json");
-    let (process, has_ended) = (run.id(), AtomicBool::new(false));
-    let table =
-        |name| std::fs::read_to_string(format!("/proc/{process}/net/{name}")).unwrap_or_default();
+    let process = run.id();
     let own = std::fs::read_link("/proc/self/ns/net").unwrap();
-    let printed = std::thread::scope(|scope| {
-        let watcher = scope.spawn(|| {
-            let (mut looks, mut sockets) = (0, BTreeSet::new());
-            while !has_ended.load(Ordering::Relaxed) {
-                if std::fs::read_link(format!("/proc/{process}/ns/net")).is_ok_and(|its| its != own)
-                {
-                    looks += 1;
-                    sockets.extend(["tcp", "tcp6"].iter().flat_map(|name| {
-                        Vec::from_iter(table(name).lines().skip(1).map(String::from))
-                    }));
-                }
-                std::thread::sleep(Duration::from_millis(50));
+    // The link goes when the process ends.
+    let watcher = std::thread::spawn(move || {
+        let (mut looks, mut sockets) = (0, BTreeSet::new());
+        while let Ok(namespace) = std::fs::read_link(format!("/proc/{process}/ns/net")) {
+            for name in ["tcp", "tcp6"].iter().filter(|_| namespace != own) {
+                let table = std::fs::read_to_string(format!("/proc/{process}/net/{name}"));
+                sockets.extend(table.unwrap_or_default().lines().skip(1).map(String::from));
+                looks += 1;
             }
-            (looks, sockets)
-        });
-        let printed =
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run.finish(ON_TIME_OR_NOT)));
-        has_ended.store(true, Ordering::Relaxed);
-        let (looks, sockets) = watcher.join().unwrap();
-        let printed = printed.unwrap();
-        assert!(looks > 10 && sockets.is_empty(), "{looks} {sockets:?}");
-        printed
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        (looks, sockets)
     });
+    let printed = run.finish(codes);
+    let (looks, sockets) = watcher.join().unwrap();
+    assert!(looks > 10 && sockets.is_empty(), "{looks} {sockets:?}");
     assert_eq!(Vec::from_iter(servers_files(sandbox).symmetric_difference(&before)), [""; 0]);
     printed
-}
-
-fn guest(sandbox: &Sandbox) -> String {
-    sandbox.shell(&format!("cp {} kernel.deb", debian_kernel("6.1")));
-    "[[target]]\nkind = 'vm'\nkernel = 'kernel.deb'\nmemory = '256M'\npressure = false\n".into()
 }
 
 #[test]
@@ -71,16 +56,22 @@ fn guest(sandbox: &Sandbox) -> String {
 fn debians_configurations_run_as_they_are_and_leave_no_trace() {
     for sandbox in [Sandbox::new(), Sandbox::of_ordinary_user()] {
         sandbox.write("e.toml", format!("{BRIEFLY}{STOCK}"));
-        assert_all_served(&run_unseen(&sandbox).json(), 3);
+        run_unseen(&sandbox, ON_TIME_OR_NOT);
+        sandbox.assert_all_served(3);
     }
 }
 
 #[test]
 #[ignore = "needs root, QEMU, a kernel, nginx, Apache and lighttpd"]
 fn debians_configurations_will_come_along_to_a_guest() {
-    for sandbox in [Sandbox::new(), Sandbox::of_ordinary_user()] {
-        sandbox.write("e.toml", format!("{BRIEFLY}{STOCK}{}", guest(&sandbox)));
-        assert_all_served(&run_unseen(&sandbox).json(), 3);
+    // The test above has an ordinary user run all three; one shows that a user's guest gets its files.
+    let nginx = STOCK.lines().take(4).collect::<Vec<_>>().join("\n");
+    for (sandbox, servers, count) in
+        [(Sandbox::new(), STOCK, 3), (Sandbox::of_ordinary_user(), &nginx, 1)]
+    {
+        sandbox.write("e.toml", format!("{BRIEFLY}{servers}\n{}", roomy_guest(&sandbox)));
+        run_unseen(&sandbox, ON_TIME_OR_NOT);
+        sandbox.assert_all_served(count);
     }
 }
 
@@ -111,7 +102,8 @@ END"#,
         "e.toml",
         format!("{BRIEFLY}\n[[server]]\narch = 'apache'\nconfig = 'etc/httpd/conf/httpd.conf'"),
     );
-    assert_all_served(&run_unseen(&sandbox).json(), 1);
+    run_unseen(&sandbox, ON_TIME_OR_NOT);
+    sandbox.assert_all_served(1);
     assert_eq!(sandbox.shell("ls var/log/httpd"), "");
 }
 
@@ -171,18 +163,13 @@ fn experiment_on_sites(load: &str) -> String {
 
 /// nginx takes 2 s over 250 kB at 100 KiB a second, and only in `/vod/`.
 #[track_caller]
-fn assert_each_location_got_its_requests(printed: &Printed) {
-    let result = printed.json();
-    assert_all_served(&result, 1);
-    let micros =
-        |name: &str| result["results"][0]["metrics"][name]["mean"].as_f64().expect(&printed.out);
-    assert!(micros("latency_p50_us") < 1e6 && micros("latency_p90_us") > 1.4e6, "{result}");
-    for told in [
-        "port 443, with TLS",
-        "films.example/api/*, with 16.7% of the requests: the first got status 502",
-    ] {
-        printed.complains(told);
-    }
+fn assert_each_location_got_its_requests(sandbox: &Sandbox) {
+    let printed = run_unseen(sandbox, ON_TIME_OR_NOT);
+    sandbox.assert_all_served(1);
+    let trial = sandbox.metrics();
+    assert!(trial["latency_p50_us"] < 1e6 && trial["latency_p90_us"] > 1.4e6, "{trial:?}");
+    printed.complains("port 443, with TLS");
+    printed.complains("films.example/api/*, with 16.7% of the requests: the first got status 502");
 }
 
 #[test]
@@ -190,15 +177,15 @@ fn assert_each_location_got_its_requests(printed: &Printed) {
 fn a_logs_files_are_at_their_own_hosts_and_locations() {
     let sandbox = with_sites(true);
     sandbox.write("e.toml", experiment_on_sites(""));
-    assert_each_location_got_its_requests(&run_unseen(&sandbox));
+    assert_each_location_got_its_requests(&sandbox);
 }
 
 #[test]
 #[ignore = "needs root, QEMU, a kernel and nginx"]
 fn a_logs_hosts_and_locations_will_come_along_to_a_guest() {
     let sandbox = with_sites(true);
-    sandbox.write("e.toml", experiment_on_sites(&guest(&sandbox)));
-    assert_each_location_got_its_requests(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT));
+    sandbox.write("e.toml", experiment_on_sites(&roomy_guest(&sandbox)));
+    assert_each_location_got_its_requests(&sandbox);
     // Neither the initramfs nor any other cached file has the key.
     assert_eq!(sandbox.shell(r#"grep -rlF -e "$(sed -n 2p tls/key.pem)" ."#), "./tls/key.pem");
 }
@@ -252,12 +239,7 @@ fn the_preflight_keeps_the_right_site_and_files_or_asks() {
         sandbox.write("e.toml", experiment_on_sites(""));
         let plan = sandbox.run("run e.toml --dry-run --json", &[if files == 0 { 2 } else { 0 }]);
         assert!(files == 0 || plan.json()["files"] == files, "{sites}: {}", plan.out);
-        assert!(
-            plan.out.contains(words) || plan.err.contains(words),
-            "{sites}: {}{}",
-            plan.out,
-            plan.err
-        );
+        assert_has(&(plan.out + &plan.err), &[words]);
     }
 }
 
@@ -266,17 +248,11 @@ fn the_preflight_keeps_the_right_site_and_files_or_asks() {
 fn a_wrapper_of_the_program_never_runs_outside_the_sandbox() {
     let sandbox = Sandbox::new();
     let trace = sandbox.path("trace");
-    sandbox.write(
-        "wrapper",
-        format!("#!/bin/sh\necho \"$@\" >>{}\nexec nginx \"$@\"", trace.display()),
-    );
-    sandbox.shell("chmod +x wrapper");
-    let server = format!(
-        "arch = 'nginx'\nconfig = '/etc/nginx/nginx.conf'\nprogram = {:?}",
-        sandbox.path("wrapper")
-    );
-    sandbox.write("e.toml", format!("{BRIEFLY}\n[[server]]\n{server}"));
-    assert_all_served(&sandbox.run("run e.toml --json", ON_TIME_OR_NOT).json(), 1);
+    sandbox.write_program("wrapper", &format!("echo \"$@\" >>{trace:?}\nexec nginx \"$@\""));
+    let server = "[[server]]\narch = 'nginx'\nconfig = '/etc/nginx/nginx.conf'";
+    let wrapper = sandbox.path("wrapper");
+    sandbox.attempt(format!("{BRIEFLY}\n{server}\nprogram = {wrapper:?}"), ON_TIME_OR_NOT);
+    sandbox.assert_all_served(1);
     assert!(!trace.exists() && sandbox.facts_in("coldserve.db").to_string().contains("nginx/1."));
 }
 
@@ -294,15 +270,11 @@ fn what_a_server_writes_is_thrown_away() {
             "[[server]]\narch = 'nginx'\nconfig = 'nginx.conf'\n[[server]]\ncommand = {writer:?}"
         );
         sandbox.write("e.toml", format!("{load}\n{servers}").replace("repeats = 1", "repeats = 2"));
-        let result = run_unseen(&sandbox).json();
-        // nginx took each PUT, and both servers' second warm-ups found the files whole.
-        let of_nginx = result["results"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|one| one.to_string().contains("web/nginx"));
-        assert_eq!(of_nginx.unwrap()["metrics"]["failed_share"]["mean"], 0.0, "{result}");
-        assert_eq!(result["trials"]["failed"], 0, "{result}");
+        // nginx takes each PUT, and the script's server none, which gives exit code 1.
+        assert_eq!(run_unseen(&sandbox, &[1]).json()["trials"]["failed"], 0);
+        let mut failed = sandbox.values("failed_share");
+        failed.sort_by(f64::total_cmp);
+        assert_eq!(failed, [0.0, 0.0, 1.0, 1.0]);
         let set = sandbox.shell("echo coldserve-work/filesets/*");
         sandbox.run(&format!("fileset verify {set}"), &[0]);
         assert_eq!(sandbox.shell(&format!("ls -d here /var/tmp/from-a-sandbox {set}/new coldserve-work/filesets/.[a-z]* 2>&- || true")), "");
@@ -347,9 +319,8 @@ fn without_a_sandbox_a_server_runs_only_if_that_is_allowed() {
     let confined = format!("unshare -Ur sh -c '{limits}; exec \"$@\"' sh");
     sandbox.write("e.toml", format!("{BRIEFLY}\n{command}"));
     sandbox.run_by(&confined, "run e.toml", &[3]).complains("`sandbox = false`");
-    sandbox.write(
-        "e.toml",
-        format!("{BRIEFLY}\n{command}\n[[target]]\nkind = 'local'\nsandbox = false"),
-    );
-    assert_all_served(&sandbox.run_by(&confined, "run e.toml --json", ON_TIME_OR_NOT).json(), 1);
+    let target = "[[target]]\nkind = 'local'\nsandbox = false";
+    sandbox.write("e.toml", format!("{BRIEFLY}\n{command}\n{target}"));
+    sandbox.run_by(&confined, "run e.toml", ON_TIME_OR_NOT);
+    sandbox.assert_all_served(1);
 }

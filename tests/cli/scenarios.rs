@@ -2,10 +2,13 @@
 
 use std::process::Command;
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::guest::{debian_kernel, write_experiment};
-use crate::support::{Sandbox, codes};
+use crate::support::{
+    Running, Sandbox, assert_has, codes, items, process, wait_until, wait_until_gone,
+};
 
 /// Every kernel has this fault: without read-ahead, each block is a request of its own.
 const MINE: &str = "scenario no-read-ahead
@@ -57,18 +60,12 @@ fn a_users_scenario_counts_only_its_own_reads_and_leaves_no_file() {
     let sandbox = Sandbox::new();
     sandbox.write("mine.scenario", MINE);
     sandbox.write("other", vec![1; 8 << 20]);
-    let mut reader = Command::new("timeout");
-    reader.args([
-        "60",
-        "sh",
-        "-c",
-        "while dd if=other of=/dev/null bs=4k iflag=direct status=none; do :; done",
-    ]);
-    let mut reader = reader.current_dir(sandbox.path("")).spawn().unwrap();
+    let reads = "while dd if=other of=/dev/null bs=4k iflag=direct status=none; do :; done";
+    let mut reader = Command::new("sh");
+    reader.args(["-c", reads]).current_dir(sandbox.path(""));
+    let _reader = Running::start(reader);
     let probed =
         sandbox.run("probe cache --scenario mine.scenario --report out --json", &[1]).json();
-    std::fs::remove_file(sandbox.path("other")).unwrap();
-    reader.wait().unwrap();
 
     let requests = &probed["results"][0]["metrics"]["test_count/no-read-ahead"]["mean"];
     assert!((1024.0..1040.0).contains(&requests.as_f64().unwrap_or(0.0)), "{probed}");
@@ -118,14 +115,11 @@ fn debians_6_1_has_its_known_faults_and_no_others() {
     ] {
         assert!(probed["clear"].as_array().unwrap().contains(&code.into()), "{code}: {probed}");
     }
-    let mail = std::fs::read_to_string(sandbox.path("out/mapped-readaround-waste.txt")).unwrap();
-    for fact in
-        ["kernel.release = 6.1.", "disk.read_ahead_kb = 128", "CONFIG_MEMCG = y", "against 8"]
-    {
-        assert!(mail.contains(fact), "{fact}: {mail}");
-    }
+    let mail = sandbox.read("out/mapped-readaround-waste.txt");
+    assert_has(&mail, &["kernel.release = 6.1.", "disk.read_ahead_kb = 128"]);
+    assert_has(&mail, &["CONFIG_MEMCG = y", "against 8"]);
     assert!(sandbox.path("out/small-file-eviction.c").exists());
-    crate::released::assert_probe_keys_kept(probed);
+    crate::released::assert_keys_kept("probe", &probed);
 }
 
 #[test]
@@ -137,15 +131,13 @@ fn a_fault_that_6_12_has_and_6_1_had_not_is_new_and_its_program_tells_the_two_ap
     let probed = sandbox
         .run(&format!("probe cache --kernel '{old}' --kernel '{new}' {options}"), &[1])
         .json();
-    let scores = probed["scorecard"].as_array().unwrap().iter();
+    let scores = items(&probed["scorecard"]);
     let scores: Value = scores.map(|score| json!([score["state"], score["new"]])).collect();
     assert_eq!(scores, json!([["clear", false], ["found", true]]), "{probed}");
 
     let program = sandbox.path("out/memory-min-ignored");
-    let mut cc = Command::new("cc");
-    cc.args(["-Wall", "-Werror", "-o"]).args([&program, &program.with_extension("c")]);
-    assert!(cc.status().unwrap().success());
     let program = program.display();
+    sandbox.shell(&format!("cc -Wall -Werror -o '{program}' '{program}.c'"));
     sandbox.write(
         "e.toml",
         format!(
@@ -165,4 +157,31 @@ fn a_fault_that_6_12_has_and_6_1_had_not_is_new_and_its_program_tells_the_two_ap
     let result = sandbox.run("run e.toml --json", &[0]).json();
     let exits = [0, 1].map(|kernel| result["results"][kernel]["metrics"]["exit"]["mean"].as_f64());
     assert_eq!(exits, [Some(0.0), Some(1.0)], "{result}");
+}
+
+#[test]
+#[ignore = "needs QEMU and a kernel"]
+fn guests_count_side_by_side_without_a_turn_and_end_with_their_run() {
+    let sandbox = Sandbox::new();
+    let turn = std::fs::File::create(sandbox.path(".lock")).unwrap();
+    turn.lock().unwrap();
+    let target = format!("kind = 'vm'\ncache = '32M'\nkernel = '{}'", debian_kernel("6.1"));
+    sandbox.write(
+        "e.toml",
+        format!("repeats = 99\nscenarios = ['willneed-cut-short']\n[[target]]\n{target}"),
+    );
+    let saved = || sandbox.run("list --json", &[0]).json()["runs"][0]["trials"]["valid"].as_u64();
+    for (signal, code) in [(Signal::SIGINT, 130), (Signal::SIGKILL, -1)] {
+        let mut run = sandbox.start("run e.toml --resume --jobs 2");
+        run.wait_for_line(": ok");
+        let before = saved().unwrap();
+        let family = wait_until(|| {
+            let is_guest = |&&one: &&_| process::arguments(one).contains(&"-kernel".into());
+            Some(run.family()).filter(|family| family.iter().filter(is_guest).count() == 2)
+        });
+        run.signal(signal);
+        run.finish(&[code]);
+        wait_until_gone(&family);
+        assert!(before > u64::from(signal == Signal::SIGKILL) && saved() >= Some(before));
+    }
 }

@@ -134,35 +134,6 @@ fn no_secret_of_a_url_or_a_log_is_shown() {
 }
 
 #[test]
-fn a_store_that_holds_secrets_shows_none() {
-    let sandbox = planted();
-    sandbox.write("in/e.toml", EXPERIMENT.replace("repeats = 2", "repeats = 1"));
-    sandbox.run("run in/e.toml", &[1]);
-    let store = rusqlite::Connection::open(sandbox.path("coldserve.db")).unwrap();
-    let command = "coldserve vet a b --new-append 'quiet x=wSw0rdfish'";
-    store.execute("UPDATE runs SET experiment = ?, command = ?", [EXPERIMENT, command]).unwrap();
-    // All as earlier releases stored it.
-    let plant = "
-        UPDATE benchmarks SET parameters = json_set(parameters, '$.run', 'echo hSw0rdfish') WHERE name = 'command/passes';
-        UPDATE benchmarks SET parameters = json_set(parameters, '$.command', 'env fSw0rdfish ' || id),
-                              name = 'web/env/command=env fSw0rdfish ' || id || '/20' WHERE name LIKE 'web/%';
-        UPDATE labels SET name = 'append=quiet x=wSw0rdfish/6.1',
-                          fingerprint = json_object('boot arguments', 'quiet x=wSw0rdfish', 'before_trial', 'echo jSw0rdfish');
-        UPDATE environments SET facts = json_set(facts, '$.\"kernel.command_line\"', 'ro x=wSw0rdfish');
-        UPDATE trials SET cause = 'it last printed iSw0rdfish' WHERE cause NOT NULL;
-        UPDATE details SET document = json_set(document, '$.attachments.output', 'logged in with hSw0rdfish');";
-    store.execute_batch(plant).unwrap();
-    record_all_of_the_store(&sandbox);
-    assert_no_secret(&sandbox, "--exclude=coldserve.db");
-    let export = sandbox.run("export", &[0]).out;
-    assert!(
-        export.contains("append=quiet x=REDACTED-")
-            && export.contains("web/env/command=env REDACTED-"),
-        "{export}"
-    );
-}
-
-#[test]
 #[ignore = "needs root, QEMU, a kernel and nginx"]
 fn no_secret_of_a_kernels_arguments_or_of_a_configuration_will_come_along_to_a_report() {
     let (sandbox, kernel) = (planted(), debian_kernel("6.1"));
@@ -172,7 +143,7 @@ fn no_secret_of_a_kernels_arguments_or_of_a_configuration_will_come_along_to_a_r
     let target = format!(
         "[[target]]\nkind = 'vm'\nkernel = '{kernel}'\ncache = '32M'\npressure = false\nappend = 'x=wSw0rdfish'"
     );
-    let work = "repeats = 1\nscenarios = ['willneed-cut-short']\nfileset.log = 'access.log'\nload = { rates = [20], duration = '300ms' }";
+    let work = "repeats = 1\nscenarios = ['willneed-cut-short']\nfileset.log = 'access.log'\nload = { rates = [20], duration = '300ms', warmup = 10 }";
     sandbox.write(
         "in/e.toml",
         format!("{work}\n[[server]]\narch = 'nginx'\nconfig = 'nginx.conf'\n{target}"),

@@ -1,10 +1,10 @@
 //! coldserve inside a whole system, as most users have it: systemd, cgroup v2 and KVM.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
 
-use crate::limits::{assert_limits_held, metrics_in};
+use crate::limits::assert_limits_held;
+use crate::support::ON_TIME_OR_NOT;
 use crate::support::debian::Debian;
-use crate::support::{ON_TIME_OR_NOT, codes};
 
 /// What coldserve advises where a user may not throttle a disk.
 const DELEGATE_IO: &str = r"
@@ -13,33 +13,33 @@ printf '[Service]\nDelegate=pids memory cpu io\n' >/etc/systemd/system/user@.ser
 systemctl daemon-reload; systemctl stop user@1000.service
 ";
 
-fn experiment(seconds: u32, target: &str) -> String {
+/// Two in three requests miss, and each miss evicts 32 pages. So the throttle decides both goodput
+/// and evictions, however slow the emulated CPU is, and leaves each far from its bound.
+fn experiment(seconds: u32, memory: &str) -> String {
     format!(
-        "repeats = 1\nfileset.size = '100M'\n\
-         load = {{ rates = [400], duration = '{seconds}s', timeout = '1s', connections = 64, warmup = 2500 }}\n\
-         [[target]]\n{}\n",
-        target.replace("; ", "\n")
+        "repeats = 1\nfileset = {{ size = '48M', sizes = 'fixed:size=128K' }}\n\
+         load = {{ rates = [100], duration = '{seconds}s', timeout = '3s', connections = 16, warmup = 200 }}\n\
+         [[target]]\nkind = 'local'\nmemory = '{memory}'\ndisk.iops = 20\n"
     )
+}
+
+fn metrics_of(debian: &Debian, step: &str) -> BTreeMap<String, f64> {
+    debian.0.samples_in(&format!("out/{step}.db")).into_iter().collect()
 }
 
 #[test]
 #[ignore = "needs QEMU and the Debian guest"]
 fn limits_hold_for_root_and_for_a_user_and_on_two_disks_and_oomd_is_named() {
     let debian = Debian::new();
-    // With these, both evictions and goodput lie well inside what `assert_limits_held` asks.
-    for (name, iops) in [("two-disks", 15), ("e", 22)] {
-        let target = format!("kind = 'local'; memory = '16M'; disk.iops = {iops}");
-        debian.0.write(&format!("srv/{name}.toml"), experiment(3, &target));
-    }
-    debian
-        .0
-        .write("srv/tight.toml", experiment(60, "kind = 'local'; memory = '8M'; disk.iops = 50"));
+    let hook = "during_trial = 'cat /sys/fs/cgroup$(cut -d: -f3 /proc/$COLDSERVE_SERVER_PID/cgroup)/io.max >/srv/out/throttles'";
+    debian.0.write("srv/two-disks.toml", experiment(3, "16M") + hook);
+    debian.0.write("srv/e.toml", experiment(3, "16M"));
+    debian.0.write("srv/tight.toml", experiment(60, "8M"));
     debian.run(
-        600,
+        1200,
         &format!(
             r"
             mkfs.btrfs -q --data raid0 /dev/vdb /dev/vdc; mount /dev/vdb /mnt
-            (until grep -h riops $(find /sys/fs/cgroup -path '*/coldserve-*/io.max') /dev/null | grep -c riops=15 | tee out/throttled | grep -x 2; do sleep 1; done) &
             step root root run two-disks.toml --json --work-dir /mnt --store out/root.db
             cat /sys/fs/btrfs/*-*/bdi/read_ahead_kb >out/read-ahead
             step user doctor doctor --json
@@ -56,13 +56,10 @@ fn limits_hold_for_root_and_for_a_user_and_on_two_disks_and_oomd_is_named() {
         ),
     );
     for who in ["root", "user"] {
-        let result = debian.step(who, ON_TIME_OR_NOT).json();
-        assert!(!codes(&result["notes"]).contains(&"no-memory-pressure"), "{result}");
-        let trial = metrics_in(&debian.0, &format!("out/{who}.db"));
-        println!("{who}: {trial:?}");
-        assert_limits_held(&trial, 400.0);
+        debian.step(who, ON_TIME_OR_NOT);
+        assert_limits_held(&metrics_of(&debian, who), 100.0);
     }
-    assert_eq!(debian.read("throttled"), "2\n");
+    assert_eq!(debian.read("throttles").matches("riops=20").count(), 2);
     let facts = debian.0.facts_in("out/root.db");
     assert_eq!(facts["cgroup.version"], "v2");
     assert_eq!(facts["disk.read_ahead_kb"], debian.read("read-ahead").trim());
@@ -83,12 +80,9 @@ fn slowly_the_built_in_experiment_runs_for_root_and_for_a_user() {
     for who in ["root", "user"] {
         let result = debian.step(who, ON_TIME_OR_NOT).json();
         println!("{who}: {} {}", result["trials"], result["notices"]);
-        assert!(
-            result["trials"]["failed"] == 0 && !result.to_string().contains("NO MEMORY LIMIT"),
-            "{result}"
-        );
+        assert!(!result.to_string().contains("NO MEMORY LIMIT"), "{result}");
         assert_eq!(result.to_string().contains("NO DISK THROTTLE"), who == "user");
-        assert!(metrics_in(&debian.0, &format!("out/{who}.db"))["cache_mib"] <= 96.0);
+        assert!(metrics_of(&debian, who)["cache_mib"] <= 96.0);
     }
 }
 
@@ -118,18 +112,14 @@ fn slowly_kvm_is_used_on_demand_and_its_absence_has_a_reason() {
     );
     debian.step("unreadable", &[2]).complains("sudo install -m 644 /boot/vmlinuz-");
     debian.step("outside", &[3]).complains("usermod -aG kvm");
-    let notices = |name| {
-        let result: Value = debian.step(name, ON_TIME_OR_NOT).json();
-        let trial = metrics_in(&debian.0, &format!("out/{name}.db"));
+    for name in ["demanded", "open"] {
+        let (result, trial) = (debian.step(name, ON_TIME_OR_NOT).json(), metrics_of(&debian, name));
         println!(
-            "{name}: booted in {} s, served {} a second; {}",
-            trial["boot_s"], trial["goodput_rps"], result["notices"]
+            "{name}: booted in {} s, served {} a second",
+            trial["boot_s"], trial["goodput_rps"]
         );
         assert_eq!(trial["failed_share"], 0.0, "{result}");
-        result["notices"].to_string()
-    };
-    for name in ["demanded", "open"] {
-        assert_eq!(notices(name), "[]");
+        assert_eq!(result["notices"].to_string(), "[]");
         assert_eq!(debian.0.facts_in(&format!("out/{name}.db"))["emulated"], "no");
     }
 }

@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::guest::write_experiment;
-use crate::support::Sandbox;
+use crate::support::{Sandbox, assert_has};
 
 /// A figure that falls from Linux 5 to Linux 6.
 const COMMAND: &str = r#"[[command]]
@@ -34,11 +34,9 @@ fn track_runs_only_what_is_new_and_confirms_a_regression() {
     assert_eq!(tracked["verdicts"][0]["regressions"], json!(["command/c score"]));
     let runs = sandbox.run("list --json", &[0]).json()["runs"].take();
     assert_eq!([0, 1, 2].map(|run| runs[run]["trials"]["valid"].as_u64()), [2, 2, 4].map(Some));
-    assert!(
-        std::fs::read_to_string(sandbox.path("coldserve-report.html")).unwrap().contains("6.1.")
-    );
+    assert!(sandbox.read("coldserve-report.html").contains("6.1."));
 
-    assert!(sandbox.run("track e.toml", &[1]).out.contains("--accept"));
+    sandbox.run("track e.toml", &[1]).says("--accept");
     sandbox.run(&format!("track e.toml --accept {}", tracked["new"][0]), &[0]);
 
     sandbox.shell("echo >k/broken.deb");
@@ -71,7 +69,7 @@ fn bisect_skips_what_does_not_build_enters_a_merge_and_resumes() {
     first.finish(&[130]);
     let blame = sandbox.run(bisect, &[0]).json();
     assert_eq!((&blame["first_bad"], &blame["run"]), (&json!(culprit), &json!(1)), "{blame}");
-    assert!(blame["skipped"].to_string().contains("does not build"), "{blame}");
+    assert_has(&blame["skipped"], &["does not build"]);
     assert_eq!(sandbox.shell("cd linux; git status --short; cat series"), "M series\nunsaved");
 }
 

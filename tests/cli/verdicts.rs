@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{ANY_VERDICT, ON_TIME_OR_NOT, Sandbox, codes};
+use crate::support::{ON_TIME_OR_NOT, Sandbox, codes, items};
 
 const HEADER: &str = "label,benchmark,metric,value,better,headline,status\n";
 
@@ -22,7 +22,7 @@ fn store_of(parts: &[String]) -> Sandbox {
 }
 
 fn result<'a>(document: &'a Value, benchmark: &str, metric: &str) -> &'a Value {
-    let mut results = document["results"].as_array().unwrap().iter();
+    let mut results = items(&document["results"]);
     results
         .find(|result| result["benchmark"] == benchmark && result["metric"] == metric)
         .expect(metric)
@@ -85,14 +85,8 @@ fn failed_and_invalid_trials_never_pass() {
         ("dead", "speed", "regression", [1, 4]),
         ("spoiled", "speed", "inconclusive", [4, 4]),
     ] {
-        assert_eq!(
-            result(
-                &sandbox.run(&format!("compare good {label} --json"), &[compared]).json(),
-                "web",
-                metric
-            )["verdict"],
-            verdict
-        );
+        let comparison = sandbox.run(&format!("compare good {label} --json"), &[compared]).json();
+        assert_eq!(result(&comparison, "web", metric)["verdict"], verdict);
         sandbox.run(&format!("check {label}"), &[checked]);
     }
     sandbox.run("compare spoiled spoiled", &[4]);
@@ -117,13 +111,8 @@ fn scatter_and_groups_are_unstable_and_a_wider_spread_is_a_finding() {
         rows("split,web,speed", 97.0, 0.002, 5, "") + &rows("split,web,speed", 103.0, 0.002, 5, ""),
     ]);
     assert_eq!(sandbox.run("check steady --json", &[0]).json()["results"][0]["verdict"], "stable");
-    assert!(
-        sandbox
-            .run("check loose", &[1])
-            .out
-            .contains("Moving with speed across repeats: merges (r = -1.00)")
-    );
-    assert!(sandbox.run("check split", &[1]).out.contains("two groups, 5 near 97 and 5 near 103"));
+    sandbox.run("check loose", &[1]).says("Moving with speed across repeats: merges (r = -1.00)");
+    sandbox.run("check split", &[1]).says("two groups, 5 near 97 and 5 near 103");
     assert_eq!(
         sandbox.run("compare steady loose --json", &[1]).json()["results"][0]["spread"],
         "wider"
@@ -216,16 +205,12 @@ fn repeats_stop_once_precise_and_separate_runs_are_warned_of() {
     let experiment = "repeats = { min = 3, max = 30, precision = '90%' }\nfileset.size = '5M'\nload = { rates = [200], duration = '300ms' }";
     sandbox.write("e.toml", experiment);
     for _ in 0..2 {
-        let trials =
-            sandbox.run("run e.toml --label a --json", ON_TIME_OR_NOT).json()["trials"].take();
-        assert!(
-            (3..30).contains(
-                &(trials["valid"].as_u64().unwrap() + trials["invalid"].as_u64().unwrap())
-            ),
-            "{trials}"
-        );
+        let trials = &sandbox.run("run e.toml --label a --json", ON_TIME_OR_NOT).json()["trials"];
+        let count = trials["valid"].as_u64().unwrap() + trials["invalid"].as_u64().unwrap();
+        assert!((3..30).contains(&count), "{trials}");
     }
-    let comparison = sandbox.run("compare a@1 a --json", ANY_VERDICT).json();
+    // Late trials may leave too few for a verdict.
+    let comparison = sandbox.run("compare a@1 a --threshold 90% --json", &[0, 4]).json();
     assert_eq!(
         (codes(&comparison["warnings"]), &comparison["b"]["run"]),
         (vec!["not-interleaved"], &2.into())

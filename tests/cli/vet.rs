@@ -1,7 +1,7 @@
 //! `vet`, on Debian's kernels.
 
 use crate::guest::debian_kernel;
-use crate::support::Sandbox;
+use crate::support::{Running, Sandbox, assert_has, items};
 
 #[test]
 fn a_mistake_is_refused_before_any_guest_boots() {
@@ -21,33 +21,47 @@ fn a_mistake_is_refused_before_any_guest_boots() {
     assert!(!sandbox.path("coldserve.db").exists());
 }
 
-/// Without read-ahead the loss is far beyond any noise, but one round is no proof of it.
+/// Vets 6.1 against itself.
+fn start(sandbox: &Sandbox, options: &str) -> Running {
+    let kernel = debian_kernel("6.1");
+    sandbox.start(&format!("vet {kernel} {kernel} {options} --time 30m --json"))
+}
+
+/// Without read-ahead each page is a request of its own, which loses far more than any noise.
 #[test]
 #[ignore = "needs QEMU, a kernel and root"]
-fn one_round_gives_figures_a_page_and_an_experiment_but_no_verdict() {
-    let (sandbox, kernel) = (Sandbox::new(), debian_kernel("6.1"));
-    let setting = "--new-set /sys/block/vda/queue/read_ahead_kb=0";
-    let answer =
-        sandbox.run(&format!("vet {kernel} {kernel} {setting} --time 1s --json"), &[4]).json();
-    assert_eq!(
-        (&answer["conclusion"], &answer["rounds"]),
-        (&"cannot-tell".into(), &1.into()),
-        "{answer}"
-    );
+fn a_loss_of_read_ahead_is_a_regression_with_a_page_and_an_experiment() {
+    let sandbox = Sandbox::launched_by("env COLDSERVE_QEMU=./qemu");
+    sandbox.write_program("qemu", "test ! -e broken && exec qemu-system-x86_64 \"$@\"");
+    let mut vet = start(&sandbox, "--new-set /sys/block/vda/queue/read_ahead_kb=0");
+    // A regression stands even if the catalogue's guests cannot start, which also saves a minute.
+    vet.wait_for_line("looking for known faults");
+    sandbox.write("broken", "");
+    let answer = vet.finish(&[1]).json();
+    assert_eq!(answer["conclusion"], "regression");
+    assert_eq!(answer["figures"][0]["outlook"], "worse", "{answer}");
     assert_eq!(answer["changed_settings"][0]["new"], "0 B", "{answer}");
-    let change = |figure: &serde_json::Value| figure["change"].as_f64().unwrap();
-    assert!(
-        change(&answer["figures"][0]) < change(&answer["with_equal_settings"]) - 0.2,
-        "{answer}"
-    );
+    let [as_given, with_old_setting] = [&answer["figures"][0], &answer["with_equal_settings"]]
+        .map(|capacity| capacity["new"].as_f64().unwrap());
+    assert!(as_given < with_old_setting, "{answer}");
 
-    let page = std::fs::read_to_string(sandbox.path(answer["page"].as_str().unwrap())).unwrap();
+    crate::released::assert_keys_kept("vet", &answer);
+
+    let page = sandbox.read(answer["page"].as_str().unwrap());
     let brief = page.split("<nav>").next().unwrap();
-    assert!(
-        [">Cannot tell<", "Capacity", "Tail latency", "read-ahead goes"]
-            .iter()
-            .all(|part| brief.contains(part))
-    );
+    assert_has(brief, &[">Regression<", "Capacity", "Tail latency", "read-ahead goes"]);
     let again = format!("run {} --dry-run --json", answer["experiment"]);
-    assert_eq!(sandbox.run(&again, &[0]).json()["targets"].as_array().unwrap().len(), 3);
+    assert_eq!(items(&sandbox.run(&again, &[0]).json()["targets"]).len(), 3);
+}
+
+/// The threshold is so wide that the fewest rounds rule out a loss of capacity.
+#[test]
+#[ignore = "needs QEMU, a kernel and root"]
+fn a_kernel_is_safe_against_itself() {
+    let sandbox = Sandbox::new();
+    let answer = start(&sandbox, "--threshold 45%").finish(&[0]).json();
+    assert_eq!(answer["conclusion"], "safe");
+    for list in ["changed_settings", "suspects"] {
+        assert_eq!(items(&answer[list]).len(), 0, "{answer}");
+    }
 }

@@ -5,10 +5,9 @@ use std::io::Write;
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use crate::limits::metrics;
 use crate::load::count;
 use crate::support::nginx::Nginx;
-use crate::support::{ON_TIME_OR_NOT, Sandbox, codes, wait_until};
+use crate::support::{ON_TIME_OR_NOT, Sandbox, assert_has, codes, wait_until};
 
 /// 200 requests for 20 paths over 100 s, out of order, and a broken line.
 fn access_log() -> String {
@@ -64,7 +63,7 @@ fn an_experiment_file_takes_the_same_workloads() {
         );
         let _ = std::fs::remove_file(sandbox.path("coldserve.db"));
         sandbox.run("run e.toml", ON_TIME_OR_NOT);
-        let trial = metrics(&sandbox);
+        let trial = sandbox.metrics();
         // A session's second request is due at its first reply, which may come after the window.
         let least = if load.contains("wsesslog") { 180.0 } else { 200.0 };
         assert!((least..=200.0).contains(&trial["scheduled_rps"]), "{load}: {trial:?}");
@@ -100,7 +99,7 @@ fn httperf_asks_for_the_same_from_one_session_log() {
     let sessions = sandbox.run(&format!("load {} {write}", nginx.url), &[0]).json()["sessions"]
         .as_u64()
         .unwrap();
-    let written = std::fs::read_to_string(sandbox.path("log")).unwrap();
+    let written = sandbox.read("log");
     sandbox.write(
         "log",
         written + "# more\n/missing\n /a method=HEAD\n/b method=POST contents='x y'\n/c\n",
@@ -118,12 +117,9 @@ fn httperf_asks_for_the_same_from_one_session_log() {
     };
     sandbox.run(&format!("load {} --wsesslog log", nginx.url), ON_TIME_OR_NOT);
     let own = asked(1004);
-    let mut httperf = Command::new("httperf");
-    httperf
-        .args(["--server=127.0.0.1", "--rate=500", "--timeout=30"])
-        .current_dir(sandbox.path(""));
-    httperf.args([format!("--port={}", nginx.port), format!("--wsesslog={},0,log", sessions + 1)]);
-    assert!(httperf.output().unwrap().status.success());
+    let (port, log) = (nginx.port, format!("--wsesslog={},0,log", sessions + 1));
+    sandbox
+        .shell(&format!("httperf --server=127.0.0.1 --port={port} --rate=500 --timeout=30 {log}"));
     assert!(own.len() > 50 && own["POST /b HTTP/1.1"] == 1 && own == asked(2008));
 }
 
@@ -168,10 +164,5 @@ fn a_log_is_replayed_by_its_own_paths_and_each_has_its_results() {
         4,
         "{text}"
     );
-    assert!(
-        ["first byte", "p99.99", "stdev", "75.00000%", "HEAD /gone"]
-            .iter()
-            .all(|part| text.contains(part)),
-        "{text}"
-    );
+    assert_has(&text, &["first byte", "p99.99", "stdev", "75.00000%", "HEAD /gone"]);
 }

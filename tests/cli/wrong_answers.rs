@@ -5,7 +5,7 @@ use std::io::Write;
 use serde_json::json;
 
 use crate::load::count;
-use crate::support::{ON_TIME_OR_NOT, Sandbox, codes, mock};
+use crate::support::{LATE, ON_TIME_OR_NOT, Sandbox, assert_has, codes, mock};
 
 fn always(reply: &'static str) -> String {
     let port = mock::serve("127.0.0.1", move |_, stream| drop(stream.write_all(reply.as_bytes())));
@@ -17,16 +17,9 @@ fn a_redirect_is_not_a_file_served() {
     let sandbox = Sandbox::new();
     sandbox.run("fileset create files --size 5M", &[0]);
     let url = always("HTTP/1.1 301 Moved\r\nLocation: /elsewhere\r\nContent-Length: 0\r\n\r\n");
-    let text = sandbox
-        .run(
-            &format!("load {url} -n 50 --fileset files --verify all --require 'failed<=0.1%'"),
-            &[1],
-        )
-        .out;
-    assert!(
-        text.contains("50 got status 301 in place of the file") && text.contains("* the timeout"),
-        "{text}"
-    );
+    let load = format!("load {url} -n 50 --fileset files --verify all --require 'failed<=0.1%'");
+    let text = sandbox.run(&load, &[1]).out;
+    assert_has(&text, &["50 got status 301 in place of the file", "* the timeout"]);
 
     let report = sandbox.run(&format!("load {url} -n 50 --json"), &[0]).json();
     assert_eq!((count(&report, "ok"), &report["statuses"]), (50, &json!({ "301": 50 })));
@@ -48,13 +41,8 @@ fn an_encoding_that_changes_the_bodies_is_named() {
     let sandbox = Sandbox::new();
     sandbox.run("fileset create files --size 5M", &[0]);
     let url = always("HTTP/1.1 200 OK\r\nContent-Encoding: GZIP\r\nContent-Length: 3\r\n\r\nzip");
-    let text = sandbox.run(&format!("load {url} -n 20 --fileset files"), &[1]).out;
-    assert!(
-        text.contains(
-            "20 bodies differ from their files because they came with Content-Encoding: gzip"
-        ),
-        "{text}"
-    );
+    let printed = sandbox.run(&format!("load {url} -n 20 --fileset files"), &[1]);
+    printed.says("20 bodies differ from their files because they came with Content-Encoding: gzip");
 }
 
 #[test]
@@ -74,8 +62,7 @@ fn the_rate_told_is_the_one_that_was_offered() {
 fn a_thousand_threads_fit_in_little_memory() {
     let url = always("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
     let sandbox = Sandbox::launched_by(r#"sh -c 'ulimit -v 1500000; exec "$@"' sh"#);
-    let report =
-        sandbox.run(&format!("load {url} -t 1000 -R 1000 -n 100 --json"), ON_TIME_OR_NOT).json();
+    let report = sandbox.load(&format!("{url} -t 1000 -R 1000 -n 100"));
     assert!(
         count(&report, "ok") == 100 && codes(&report["warnings"]).contains(&"threads-capped"),
         "{report}"
@@ -93,7 +80,7 @@ fn a_percentile_that_is_only_the_timeout_meets_no_requirement() {
     let load = format!(
         "load http://127.0.0.1:{port}/ --urls urls.txt -n 100 --timeout 5s --require 'p99<60s'"
     );
-    assert!(sandbox.run(&load, &[1]).out.contains("the timeout at which failed requests count"));
+    sandbox.run(&load, &[1]).says("the timeout at which failed requests count");
 }
 
 #[test]
@@ -111,8 +98,7 @@ fn a_malformed_reply_among_good_ones_is_no_pass() {
 fn a_bound_on_latency_needs_a_rate_and_enough_requests() {
     let url = always("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
     for options in ["-n 200 --require p99<60s", "-R 200 -n 20 --require p99<60s"] {
-        // A busy test machine may make the result invalid.
-        let report = Sandbox::new().run(&format!("load {url} {options} --json"), &[1, 4]).json();
+        let report = Sandbox::new().run(&format!("load {url} {options} --json"), &[4, LATE]).json();
         assert!(codes(&report["warnings"]).contains(&"requirement-unproven"), "{report}");
     }
 }

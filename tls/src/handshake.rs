@@ -40,13 +40,9 @@ impl Terms {
 
 impl fmt::Display for Terms {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let version = if self.version == Version::Tls13 { "1.3" } else { "1.2" };
         let suite = self.suite.and_then(|suite| suite.as_str()).unwrap_or_default();
-        write!(
-            f,
-            "TLS {version}, {}",
-            suite.trim_start_matches("TLS13_").trim_start_matches("TLS_")
-        )
+        let cipher = suite.trim_start_matches("TLS13_").trim_start_matches("TLS_");
+        write!(f, "TLS {}, {cipher}", self.version)
     }
 }
 

@@ -1,9 +1,8 @@
-//! TLS that owns no socket, for coldserve's other crates. It promises nothing to anyone else.
+//! TLS that owns no socket.
 //!
 //! rustls shakes hands, and then gives up the keys. From there a [`Channel`] has ring seal and open
 //! records in the caller's own buffers, which spares a copy and an allocation for each; or the
 //! kernel seals them.
-#![doc(hidden)]
 
 mod channel;
 mod client;
@@ -17,6 +16,8 @@ mod sys;
 #[cfg(test)]
 mod tests;
 
+use trial::{Error, Result};
+
 pub use channel::{Channel, Opened};
 pub use client::{Connector, Offer, Trust};
 pub use failure::Failure;
@@ -24,10 +25,23 @@ pub use handshake::Terms;
 pub use identity::Identity;
 pub use server::Acceptor;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Version {
+    #[strum(serialize = "1.2")]
     Tls12,
+    #[strum(serialize = "1.3")]
     Tls13,
+}
+
+trial::serde_as_text!(Version);
+
+impl std::str::FromStr for Version {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let known = [Self::Tls12, Self::Tls13].into_iter().find(|one| one.to_string() == text);
+        known.ok_or_else(|| Error::input(format!("there is no TLS {text:.20}; write 1.2 or 1.3")))
+    }
 }
 
 /// ring has no post-quantum key exchange, for which rustls frowns on it. But aws-lc, which has,

@@ -42,8 +42,8 @@ pub const TRACE_LOST: &str = "trace-lost";
 pub const WORSE_THAN_LRU: &str = "worse-than-lru";
 pub const WRITEBACK_NOT_THROTTLED: &str = "writeback-not-throttled";
 
-/// The findings that the cache probe of format 1 looked for. It kept no record of those it ruled out.
-pub const FIRST_FINDINGS: [&str; 3] =
+/// The faults that the cache probe tests for itself, without a scenario.
+pub const CACHE_PROBE_FINDINGS: [&str; 3] =
     ["small-file-eviction", "readahead-lost", "accesses-not-recorded"];
 
 // A target's.

@@ -28,12 +28,7 @@ pub fn of_server(measurement: &Measurement) -> Option<Warning> {
     })
 }
 
-/// Whether the benchmark times a piece of work, as a command and `probe ops` do.
-pub fn times_work(benchmark: &Benchmark) -> bool {
-    benchmark.parameters.get("kind").is_some_and(|kind| kind == "command" || kind == "probe-ops")
-}
-
-/// Gives such a trial on an emulated CPU its warning, unless it mostly waited.
+/// Warns a trial that timed a piece of work on an emulated CPU, unless the trial mostly waited.
 pub fn doubt_times(measurement: &mut Measurement) {
     if cpu_share(measurement).is_none_or(|share| share > MUCH)
         && !measurement.doubts().contains(codes::EMULATED_CPU_BOUND)

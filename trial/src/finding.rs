@@ -2,7 +2,7 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Benchmark, Facts, Warning, codes};
+use crate::{Benchmark, Facts, codes};
 
 /// A fault of the system under test, shown by a count and a contrast.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,7 +76,7 @@ impl Finding {
             "hot-set-lost-to-scan" | "vnode-limit-drops-small-files" | codes::WORSE_THAN_LRU => {
                 true
             }
-            code if codes::FIRST_FINDINGS.contains(&code) => true,
+            code if codes::CACHE_PROBE_FINDINGS.contains(&code) => true,
             // Any other must say which servers it is about.
             _ => self.about.iter().any(|(key, value)| key != Self::CASE && value != Self::ANY),
         }
@@ -94,28 +94,5 @@ impl Finding {
                     .is_none_or(|kept| (kept != "0") == (value == "kept")),
                 _ => parameters.get(key) == Some(value),
             })
-    }
-
-    /// The form that format 1 gives a finding, in JSON documents and among a trial's warnings.
-    pub fn to_warning(&self) -> Warning {
-        Warning {
-            about: self.about.clone(),
-            reproduce: self.reproduce.clone(),
-            cost: self.cost,
-            hits: self.hits.clone(),
-            look_at: self.look_at.clone(),
-            ..Warning::new(&self.code, &self.evidence, &self.workaround)
-        }
-    }
-
-    /// Reads that form. A warning that is a mere doubt gives `None`.
-    pub fn from_warning(warning: &Warning) -> Option<Self> {
-        warning.is_finding().then(|| Self {
-            reproduce: warning.reproduce.clone(),
-            cost: warning.cost,
-            hits: warning.hits.clone(),
-            look_at: warning.look_at.clone(),
-            ..Self::new(&warning.code, warning.about.clone(), &warning.message, &warning.remedy)
-        })
     }
 }

@@ -13,6 +13,7 @@ mod measurement;
 mod metric;
 pub mod metrics;
 pub mod redact;
+mod shortfall;
 mod understood;
 pub mod units;
 mod version;
@@ -22,11 +23,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use assessment::{Assessment, State};
+pub use assessment::{Assessment, FaultRecord, State};
 pub use error::{Context, Error, ErrorKind, Result};
 pub use finding::Finding;
 pub use measurement::{Breakdown, Measurement, Status};
 pub use metric::{Better, Metric, Series};
+pub use shortfall::Shortfall;
 pub use understood::{Layout, LeftOut, Understood};
 pub use version::version_order;
 pub use warning::Warning;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
 use crate::metrics::{Description, FAILED_SHARE};
-use crate::{Facts, Finding, Metric, Series, Warning, codes};
+use crate::{Facts, FaultRecord, Finding, Metric, Series, Warning, codes};
 
 /// Ordered from best to worst.
 #[derive(
@@ -60,9 +60,10 @@ pub struct Measurement {
     pub breakdowns: BTreeMap<String, Breakdown>,
     /// Text kept as evidence, such as the end of a console.
     pub attachments: Facts,
-    /// Doubts, and a copy of each finding for readers of format 1.
     pub warnings: Vec<Warning>,
-    findings: Vec<Finding>,
+    pub findings: Vec<Finding>,
+    /// The faults that the trial looked for, each by its code or as `CODE/CASE`.
+    pub faults: BTreeMap<String, FaultRecord>,
     pub environment: Facts,
 }
 
@@ -74,8 +75,10 @@ impl Measurement {
         }
     }
 
+    /// A metric's value, or a fault's cost.
     pub fn value(&self, metric: &str) -> Option<f64> {
-        self.metrics.get(metric).map(|metric| metric.value)
+        let cost = || self.faults.get(metric.strip_prefix(FaultRecord::COST_PREFIX)?)?.cost();
+        self.metrics.get(metric).map(|metric| metric.value).or_else(|| Some(cost()?.value))
     }
 
     /// Records one of the shared [`crate::metrics`].
@@ -89,8 +92,8 @@ impl Measurement {
 
     /// The codes of all that is amiss with it, findings apart.
     pub fn doubts(&self) -> BTreeSet<&str> {
-        let warnings = self.warnings.iter().filter(|warning| !warning.is_finding());
-        let mut doubts: BTreeSet<_> = warnings.map(|warning| warning.code.as_str()).collect();
+        let mut doubts: BTreeSet<_> = self.warnings.iter().map(|warning| &*warning.code).collect();
+        doubts.extend(self.faults.values().flat_map(FaultRecord::doubts).map(|(code, ..)| code));
         if self.get(&FAILED_SHARE).is_some_and(|share| share > 0.0)
             && !doubts.contains(codes::NO_GOODPUT)
         {
@@ -104,30 +107,35 @@ impl Measurement {
     }
 
     pub fn add_finding(&mut self, finding: Finding) {
-        self.warnings.push(finding.to_warning());
         self.findings.push(finding);
     }
 
     /// Gives every finding the command that makes it again.
     pub fn set_reproduce(&mut self, command: impl Fn(&Finding) -> String) {
-        self.warnings.retain(|warning| !warning.is_finding());
-        for mut finding in std::mem::take(&mut self.findings) {
-            finding.reproduce = Some(command(&finding));
-            self.add_finding(finding);
+        for finding in &mut self.findings {
+            finding.reproduce = Some(command(finding));
         }
     }
 
-    /// Changes the texts of its warnings and findings that may quote the user or a program.
+    /// Changes each text that may quote the user or a program, attachments apart.
     pub(crate) fn reword(&mut self, change: impl Fn(&str) -> String) {
-        for warning in &mut self.warnings {
-            (warning.message, warning.reproduce) =
-                (change(&warning.message), warning.reproduce.as_deref().map(&change));
+        let mut texts = Vec::from_iter(&mut self.cause);
+        texts.extend(self.warnings.iter_mut().map(|warning| &mut warning.message));
+        for finding in &mut self.findings {
+            texts.extend([&mut finding.evidence].into_iter().chain(&mut finding.reproduce));
         }
-        self.findings = self.warnings.iter().filter_map(Finding::from_warning).collect();
+        for record in self.faults.values_mut() {
+            match record {
+                FaultRecord::NotAssessed(reason) => texts.push(reason),
+                FaultRecord::Assessed { open_under, .. } => {
+                    texts.extend(open_under.iter_mut().map(|(_, reason)| reason));
+                }
+            }
+        }
+        texts.into_iter().for_each(|text| *text = change(text));
     }
 
     pub fn warn(&mut self, warning: Warning) {
-        self.findings.extend(Finding::from_warning(&warning));
         if warning.invalidates {
             self.worsen(Status::Invalid, &warning);
         }
@@ -144,6 +152,7 @@ impl Measurement {
         self.environment.extend(part.environment);
         self.warnings.extend(part.warnings);
         self.findings.extend(part.findings);
+        part.faults.into_iter().for_each(|(fault, record)| self.add_fault(fault, record));
         self.worsen(part.status, part.cause.unwrap_or_default());
     }
 

@@ -1,5 +1,7 @@
 //! The probes' findings that set B apart from A, and which of them could explain a regression.
 
+use serde::{Serialize, Serializer};
+use serde_json::json;
 use trial::{Assessment, Finding, State, Warning, codes};
 
 use super::{Judgement, Verdict};
@@ -7,16 +9,27 @@ use crate::Results;
 use crate::scorecard::state_in;
 use crate::wording::listed;
 
+/// Writes findings with the keys that `new_findings` is documented to have.
+pub(super) fn serialize<S: Serializer>(findings: &[Finding], to: S) -> Result<S::Ok, S::Error> {
+    let document = |found: &Finding| {
+        let mut keys = json!({
+            "code": found.code, "message": found.evidence, "remedy": found.workaround,
+            "invalidates": false, "about": found.about, "reproduce": found.reproduce,
+            "cost": found.cost, "hits": found.hits, "look_at": found.look_at,
+        });
+        keys.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+        keys
+    };
+    Vec::from_iter(findings.iter().map(document)).serialize(to)
+}
+
 /// Only where A looked for a fault does its silence mean anything.
 pub(crate) fn only_in_second(a: &Results, b: &Results) -> Vec<Finding> {
     let shared = shared_with(a, b);
     let (known, in_a, in_b) = (a.found(), a.scores(), b.scores());
     let was_sought = |found: &Finding| match state_in(&in_a, &found.fault()) {
         Some(state) => state != State::NotAssessed,
-        None => {
-            state_in(&in_b, &found.fault()).is_none()
-                || codes::FIRST_FINDINGS.contains(&&*found.code)
-        }
+        None => state_in(&in_b, &found.fault()).is_none(),
     };
     let is_new =
         |found: &&Finding| was_sought(found) && !known.iter().any(|old| old.is_same_as(found));
@@ -44,14 +57,11 @@ pub(super) fn new_faults(a: &Results, b: &Results) -> Vec<String> {
 /// to have them, or B has them and A was not assessed.
 pub(super) fn unassessed(a: &Results, b: &Results) -> Option<Warning> {
     let in_a = a.scores();
-    let is_open =
-        |assessment: &Assessment| match (state_in(&in_a, &assessment.fault), assessment.state) {
-            (Some(State::Found), _) | (_, State::Clear) | (Some(State::Clear), State::Found) => {
-                false
-            }
-            (None, State::Found) => !codes::FIRST_FINDINGS.contains(&assessment.code()),
-            _ => true,
-        };
+    let is_open = |assessment: &Assessment| match assessment.state {
+        State::Clear => false,
+        State::Found => state_in(&in_a, &assessment.fault) < Some(State::Clear),
+        State::NotAssessed => state_in(&in_a, &assessment.fault) != Some(State::Found),
+    };
     let shared = b.in_common_with(a).map(|(b, _)| b.clone()).collect();
     let shared = Results { benchmarks: shared, ..Results::default() };
     let assessments = shared.scores().into_iter().map(|score| score.assessment);

@@ -7,20 +7,19 @@ mod text;
 
 use serde::Serialize;
 use trial::emulation::is_emulated;
-use trial::metrics::LATENCY_P99;
 use trial::units::{Share, figure};
 use trial::{Benchmark, Error, Finding, Result, Warning, codes};
 
 pub(crate) use findings::only_in_second;
-pub use judge::{Judgement, Verdict};
+pub use judge::Judgement;
+pub(crate) use judge::{FAILURES_THAT_COUNT, Judge, TAIL_THRESHOLD};
 
 use crate::caveats::Caveats;
 use crate::counters::{self, Evidence};
 use crate::environment::{self, Difference};
 use crate::index::Index;
 use crate::results::Repeats;
-use crate::upgrade::{FAILURES_THAT_COUNT, TAIL};
-use crate::{Conclusion, Counts, Results, RunId, Spread, Store, Sweep};
+use crate::{Conclusion, Counts, Results, RunId, Store, Sweep, Verdict};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Side {
@@ -49,11 +48,12 @@ pub struct Comparison {
     pub results: Vec<Judgement>,
     pub evidence: Vec<Evidence>,
     /// Findings about B that were not made about A.
-    pub new_findings: Vec<Warning>,
+    #[serde(serialize_with = "findings::serialize")]
+    pub new_findings: Vec<Finding>,
     pub sweeps: Vec<Sweep>,
     pub environment: Vec<Difference>,
     #[serde(skip)]
-    likely_causes: Vec<Warning>,
+    likely_causes: Vec<Finding>,
     #[serde(skip)]
     new_faults: Vec<String>,
     #[serde(skip)]
@@ -71,9 +71,8 @@ impl Comparison {
         }
         a.in_common_with(b).try_for_each(|(a, b)| require_same_meanings(a, b))?;
         let environment = Difference::all_between(&[store.environment(a)?, store.environment(b)?]);
-        let results = judge::judge(a, b, threshold.0);
+        let results = Judge::new(a, b, threshold.0).metrics(&pairs(a, b));
         let new_findings = findings::only_in_second(a, b);
-        let as_warnings = |findings: &[Finding]| findings.iter().map(Finding::to_warning).collect();
         let mut comparison = Self {
             summary: String::new(),
             conclusion: Conclusion::CannotTell,
@@ -86,13 +85,13 @@ impl Comparison {
             warnings: warnings(store, a, b)?,
             remarks: Vec::new(),
             index: Index::new(a, [b]).of(b),
-            likely_causes: as_warnings(&findings::likely_causes(&new_findings, b, &results)),
+            likely_causes: findings::likely_causes(&new_findings, b, &results),
             results,
             evidence: a
                 .in_common_with(b)
                 .flat_map(|(a, b)| counters::evidence(a, b, threshold.0))
                 .collect(),
-            new_findings: as_warnings(&new_findings),
+            new_findings,
             new_faults: findings::new_faults(a, b),
             sweeps: [a, b].into_iter().flat_map(Sweep::all_of).collect(),
             environment,
@@ -117,17 +116,12 @@ impl Comparison {
 
     /// Whether a headline metric looks worse, and a doubt kept that from being its verdict.
     pub fn withholds_a_loss(&self) -> bool {
-        let is_told = |result: &Judgement| {
-            result.verdict == Verdict::Regression || result.spread == Spread::Wider
-        };
-        self.headlines().any(|result| result.looks_worse && !is_told(result))
+        self.headlines().any(|result| result.looks_worse && !result.is_worse())
     }
 
     fn conclude(&self) -> Conclusion {
         let any = |test: fn(&Judgement) -> bool| self.headlines().any(test);
-        if !self.new_faults.is_empty()
-            || any(|result| result.verdict == Verdict::Regression || result.spread == Spread::Wider)
-        {
+        if !self.new_faults.is_empty() || any(Judgement::is_worse) {
             Conclusion::Regression
         } else if !self.is_judged()
             || self.caveats.leave_no_pass()
@@ -164,13 +158,29 @@ impl Comparison {
         if a.in_common_with(b).any(|(a, b)| failing(a) == 0 && failing(b) >= FAILURES_THAT_COUNT) {
             caveats.aggravate(codes::FAILED_REQUESTS);
         }
-        if let Some(longer) = self.results.iter().find_map(longer_tail) {
+        if let Some(longer) = self.longer_tail(a, b) {
             caveats.add(true, longer);
         }
         for &side in sides {
             caveats.add_missing_trials(side, &store.full_counts(side.1)?);
         }
         Ok(caveats)
+    }
+
+    /// Below saturation goodput is the offered rate, and cannot show this loss.
+    fn longer_tail(&self, a: &Results, b: &Results) -> Option<Warning> {
+        let tails = Judge::new(a, b, self.threshold).tails(&pairs(a, b));
+        let mut longer = tails.iter().filter(|tail| tail.verdict == Verdict::Regression);
+        let result = longer.find_map(|tail| {
+            let mut counters = self.results.iter().filter(|result| !result.headline);
+            counters.find(|one| one.benchmark == tail.benchmark && one.metric == tail.metric)
+        })?;
+        let [a, b] = [result.a?.mean, result.b?.mean].map(|micros| figure(micros / 1000.0));
+        let message = format!(
+            "the p99 latency of {} rose from {a} to {b} ms",
+            Benchmark::shown(&result.benchmark)
+        );
+        Some(Warning::new(codes::LONGER_TAIL, message, "let it decide, with --headline p99"))
     }
 
     fn headlines(&self) -> impl Iterator<Item = &Judgement> {
@@ -191,18 +201,8 @@ impl Side {
     }
 }
 
-/// Below saturation goodput is the offered rate, and cannot show this loss.
-fn longer_tail(result: &Judgement) -> Option<Warning> {
-    let [a, b] = [result.a?.mean, result.b?.mean];
-    let has_grown = result.metric == LATENCY_P99.name() && b > TAIL.matters * a.max(TAIL.floor);
-    (has_grown && !result.headline && result.verdict == Verdict::Regression).then(|| {
-        let [a, b] = [a, b].map(|micros| figure(micros / 1000.0));
-        let message = format!(
-            "the p99 latency of {} rose from {a} to {b} ms",
-            Benchmark::shown(&result.benchmark)
-        );
-        Warning::new(codes::LONGER_TAIL, message, "let it decide, with --headline p99")
-    })
+fn pairs<'a>(a: &'a Results, b: &'a Results) -> Vec<[&'a Repeats; 2]> {
+    a.in_common_with(b).map(Into::into).collect()
 }
 
 fn require_same_meanings(a: &Repeats, b: &Repeats) -> Result<()> {

@@ -4,10 +4,10 @@
 use trial::units::Share;
 use trial::{Benchmark, Better, Metric};
 
-use super::judge::{Judgement, Verdict, judge};
+use super::judge::{Judge, Judgement};
 use crate::results::{Repeat, Repeats};
 use crate::stats::noise::{Noise, share};
-use crate::{Results, Spread};
+use crate::{Spread, Verdict};
 
 const COMPARISONS: u32 = 1000;
 const METRICS: usize = 20;
@@ -20,8 +20,7 @@ fn simulate(
 ) -> Vec<Vec<Judgement>> {
     let mut noise = Noise::new(7);
     let comparison = |_| {
-        let mut sides = [Results::default(), Results::default()];
-        for metric in 0..METRICS {
+        let pair = |metric| {
             let benchmark = Benchmark::new(format!("{metric:02}"), Default::default());
             let mut pair =
                 [0, 1].map(|_| Repeats { benchmark: benchmark.clone(), trials: Vec::new() });
@@ -33,9 +32,11 @@ fn simulate(
                     repeats.trials.push(trial);
                 }
             }
-            sides.iter_mut().zip(pair).for_each(|(side, repeats)| side.benchmarks.push(repeats));
-        }
-        judge(&sides[0], &sides[1], 0.05)
+            pair
+        };
+        let pairs = Vec::from_iter((0..METRICS).map(pair));
+        let judge = Judge { threshold: 0.05, stops_early: false };
+        judge.metrics(&Vec::from_iter(pairs.iter().map(<[_; 2]>::each_ref)))
     };
     (0..COMPARISONS).map(comparison).collect()
 }

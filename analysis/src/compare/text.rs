@@ -146,8 +146,8 @@ impl Comparison {
                     "{lead} only in {}: {}; {}. Remedy: {}.",
                     self.names()[1],
                     found.code,
-                    found.message,
-                    found.remedy
+                    found.evidence,
+                    found.workaround
                 ));
             }
         }

@@ -7,7 +7,7 @@ use super::points::{
 };
 use super::strays::{is_like_a_stray, place_among, stray_places};
 use crate::stats::{
-    Welch, mean, median, noise_between_neighbours, partition_by_means, t_critical, t_p_value,
+    Test, mean, median, noise_between_neighbours, partition_by_means, t_critical, t_p_value,
     variance,
 };
 
@@ -67,8 +67,8 @@ impl Search {
         // A history that surely moves can afford the closer look that `compare` would take.
         if self.is_interleaved && !starts.is_empty() {
             let differs = |at: usize| {
-                Welch::new(&labels[kept[at - 1].place], &labels[kept[at].place])
-                    .is_some_and(|test| test.p_value < NEIGHBOUR_LEVEL)
+                Test::new(&labels[kept[at - 1].place], &labels[kept[at].place], false)
+                    .is_some_and(|test| test.is_real(NEIGHBOUR_LEVEL))
                     && matters(kept[at - 1].plain, kept[at].plain)
             };
             starts = (1..kept.len()).filter(|&at| starts.contains(&at) || differs(at)).collect();

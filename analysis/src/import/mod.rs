@@ -16,7 +16,7 @@ use input::sheet::Decimal;
 use serde::Serialize;
 use trial::{Better, Error, Result, Understood, Warning};
 
-use crate::{NewRun, RunId, Store};
+use crate::{NewRun, Purpose, RunId, Store};
 use order::Order;
 use samples::Samples;
 
@@ -88,7 +88,7 @@ impl Import {
 
     /// Adds every trial, or none. Each run in the file becomes a new one.
     pub fn save(&self, store: &Store, command: &str) -> Result<Imported> {
-        let run = NewRun::new(&self.name, command);
+        let run = NewRun { purpose: Purpose::Import, ..NewRun::new(&self.name, command) };
         let (trials, samples) = self.samples.counts();
         let in_order = self.samples.trials(&self.order);
         Ok(Imported {

@@ -188,17 +188,17 @@ impl Order {
 
 /// Such as `v1.10` and `6.1.0-50-amd64`, with the same words in front.
 fn are_versions(labels: &Labels) -> bool {
-    let start = |label: &str| Some(VERSION.as_ref()?.captures(label)?.get(1)?.as_str().to_owned());
-    let first = labels.first().and_then(|label| start(label));
-    first.is_some() && labels.iter().all(|label| start(label) == first)
+    start_alike(labels, |label| Some(VERSION.as_ref()?.captures(label)?.get(1)?.as_str()))
 }
 
 /// Such as `r9` and `r10`.
 fn are_numbered(labels: &Labels) -> bool {
-    let start = |label: &str| {
-        let start = label.trim_end_matches(|c: char| c.is_ascii_digit());
-        (start != label).then(|| start.to_owned())
-    };
+    start_alike(labels, |label| {
+        Some(label.trim_end_matches(|c: char| c.is_ascii_digit())).filter(|&start| start != label)
+    })
+}
+
+fn start_alike(labels: &Labels, start: fn(&str) -> Option<&str>) -> bool {
     let first = labels.first().and_then(|label| start(label));
     first.is_some() && labels.iter().all(|label| start(label) == first)
 }

@@ -7,6 +7,7 @@ pub(crate) mod noise;
 mod spread;
 #[cfg(test)]
 mod tests;
+mod verdict;
 mod welch;
 
 use statrs::distribution::{ChiSquared, ContinuousCDF, StudentsT};
@@ -16,6 +17,8 @@ pub(crate) use change_points::{
 };
 pub use estimate::Estimate;
 pub use spread::Spread;
+pub(crate) use verdict::Test;
+pub use verdict::{FEWEST_ROUNDS, Verdict};
 pub(crate) use welch::{Welch, holm_cutoff};
 
 pub(crate) fn mean(values: &[f64]) -> f64 {

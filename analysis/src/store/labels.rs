@@ -1,6 +1,5 @@
 use std::collections::BTreeSet;
 
-use rusqlite::{Connection, OptionalExtension};
 use serde::Serialize;
 use trial::{Error, Facts, Result, redact, version_order};
 
@@ -21,15 +20,11 @@ pub struct Label {
 }
 
 impl Label {
-    pub fn new(name: &str, fingerprint: Facts, version: Option<String>) -> Result<Self> {
+    pub fn new(name: &str, mut fingerprint: Facts, version: Option<String>) -> Result<Self> {
         Self::check_name(name)?;
-        Ok(Self { name: name.to_owned(), fingerprint, version, runs: Vec::new() }.redacted())
-    }
-
-    /// A sweep over boot arguments puts them in the name too.
-    pub(super) fn redacted(mut self) -> Self {
-        self.name = redact::facts_and_name(&mut self.fingerprint, self.name);
-        self
+        // A sweep over boot arguments puts them in the name too.
+        let name = redact::facts_and_name(&mut fingerprint, name.to_owned());
+        Ok(Self { name, fingerprint, version, runs: Vec::new() })
     }
 
     pub fn check_name(name: &str) -> Result<()> {
@@ -59,27 +54,6 @@ impl Label {
     }
 }
 
-/// The id of the label with this name. An earlier release may have stored the name with a secret in it.
-pub(super) fn id_of(db: &Connection, name: &str) -> rusqlite::Result<Option<i64>> {
-    let id = db
-        .prepare_cached("SELECT id FROM labels WHERE name = ?")?
-        .query_row([name], |row| row.get(0))
-        .optional()?;
-    if id.is_some() || !name.contains('=') {
-        return Ok(id);
-    }
-    let mut select =
-        db.prepare_cached("SELECT id, name, fingerprint FROM labels WHERE instr(name, '=')")?;
-    let label = |row: &rusqlite::Row| {
-        Ok((
-            row.get(0)?,
-            Label { name: row.get(1)?, fingerprint: from_json(row, 2)?, ..Label::default() },
-        ))
-    };
-    let all: Vec<(i64, Label)> = select.query_map([], label)?.collect::<rusqlite::Result<_>>()?;
-    Ok(all.into_iter().find_map(|(id, label)| (label.redacted().name == name).then_some(id)))
-}
-
 impl Store {
     /// By version, each kernel before its variants. One that has none follows all seen before it.
     pub fn labels(&self) -> Result<Vec<Label>> {
@@ -92,8 +66,7 @@ impl Store {
                 fingerprint: from_json(row, 1)?,
                 version: row.get(2)?,
                 runs: from_json(row, 3)?,
-            }
-            .redacted())
+            })
         };
         let as_seen: Vec<Label> =
             self.read(|db| db.prepare(query)?.query_map([], label)?.collect())?;

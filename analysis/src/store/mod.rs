@@ -2,6 +2,7 @@
 
 mod claim;
 mod labels;
+mod migration;
 mod read;
 mod runs;
 mod write;
@@ -10,24 +11,30 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::types::Type;
-use rusqlite::{Connection, ErrorCode, OpenFlags, Row, Transaction, TransactionBehavior};
+use rusqlite::{
+    Connection, ErrorCode, MAIN_DB, OpenFlags, Row, Transaction, TransactionBehavior, ffi,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use trial::{Error, Result};
 
 pub use claim::Claim;
 pub use labels::Label;
-pub use runs::{NewRun, Run, RunId};
+pub use runs::{NewRun, Purpose, Run, RunId};
 
 /// "cold" in ASCII. It tells a store from another program's database.
 const APPLICATION_ID: i64 = 0x636f_6c64;
-/// Migration n takes a store from version n to n + 1. Released ones never change.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+/// The version of `schema.sql`.
+const VERSION: usize = 2;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// Another process may be migrating a large store.
+const BUSY_TIMEOUT_AT_OPENING: Duration = Duration::from_secs(300);
 
 pub struct Store {
     db: Connection,
     path: PathBuf,
+    /// Why the file could not be migrated, if `db` is only a copy of it in memory.
+    unwritable: Option<Error>,
 }
 
 impl Store {
@@ -46,26 +53,94 @@ impl Store {
         // The prefix keeps SQLite from reading `:memory:` or `file:` as anything but a file name.
         let db = Connection::open_with_flags(Path::new(".").join(path), flags)
             .map_err(|error| explain(path, &error))?;
-        let store = Self { db, path: path.to_owned() };
+        let store = Self { db, path: path.to_owned(), unwritable: None };
         let version = store.read(|db| {
-            db.busy_timeout(BUSY_TIMEOUT)?;
-            db.set_prepared_statement_cache_capacity(32);
-            db.pragma_update(None, "foreign_keys", true)?;
-            schema_version(db)
+            db.busy_timeout(BUSY_TIMEOUT_AT_OPENING).and_then(|()| schema_version(db))
         })?;
-        match version {
+        let store = match version {
             None => Err(Error::input(format!(
                 "{} is another program's database; name another file with --store",
                 path.display()
             ))),
-            Some(version) if version > MIGRATIONS.len() => Err(Error::input(format!(
-                "{} has schema version {version}, and this coldserve reads up to {}; upgrade coldserve",
+            Some(version) if version > VERSION => Err(Error::input(format!(
+                "{} has schema version {version}, and this coldserve reads up to {VERSION}; upgrade coldserve",
                 path.display(),
-                MIGRATIONS.len()
             ))),
-            Some(version) if version < MIGRATIONS.len() => store.write(migrate).map(|()| store),
-            Some(_) => Ok(store),
+            Some(VERSION) => Ok(store),
+            Some(version) => match store.migrate() {
+                Err(cause) if version > 0 => Self::migrate_in_memory(path, cause),
+                migrated => migrated.map(|()| store),
+            },
+        }?;
+        store.db.set_prepared_statement_cache_capacity(32);
+        store.read(|db| db.busy_timeout(BUSY_TIMEOUT))?;
+        store.read(|db| db.pragma_update(None, "foreign_keys", true)).map(|()| store)
+    }
+
+    /// Brings an empty database or an older store to [`VERSION`], in one transaction.
+    fn migrate(&self) -> Result<()> {
+        // Checking foreign keys would scan the trials for each row that the migration deletes.
+        self.read(|db| db.execute_batch("PRAGMA foreign_keys = OFF; PRAGMA secure_delete = ON"))?;
+        // Only a copy in memory has no file name.
+        let is_file = self.db.path() != Some("");
+        let was_old = self.write(|db| {
+            // Read again under the lock: another process may have migrated meanwhile.
+            let version = schema_version(db)?;
+            match version {
+                Some(0) => db.execute_batch(include_str!("schema.sql"))?,
+                Some(1) => {
+                    if is_file {
+                        self.require_safe_to_migrate().map_err(refuse)?;
+                    }
+                    migration::from_version_1(db)?;
+                }
+                _ => return Ok(false),
+            }
+            db.pragma_update(None, "application_id", APPLICATION_ID)?;
+            db.pragma_update(None, "user_version", VERSION).map(|()| version == Some(1))
+        })?;
+        if was_old && is_file {
+            // Secrets in rows that version 1 moved or deleted may linger in free space.
+            // The store is whole even if there is no room to rewrite it.
+            let _ = self.db.execute_batch("VACUUM");
         }
+        Ok(())
+    }
+
+    /// A store that cannot be migrated in place can still be read.
+    fn migrate_in_memory(path: &Path, cause: Error) -> Result<Self> {
+        let copy = Connection::open_in_memory().and_then(|mut db| {
+            db.restore(MAIN_DB, Path::new(".").join(path), None::<fn(_)>).map(|()| db)
+        });
+        let db = copy.map_err(|error| explain(path, &error))?;
+        let store = Self { db, path: path.to_owned(), unwritable: None };
+        store.migrate().map(|()| Self { unwritable: Some(cause), ..store })
+    }
+
+    /// A migration could worsen damage, and would break a run that an older coldserve is still writing.
+    fn require_safe_to_migrate(&self) -> Result<()> {
+        self.read(|db| {
+            let found: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+            let code = ffi::Error::new(ffi::SQLITE_CORRUPT);
+            let damage = rusqlite::Error::SqliteFailure(code, Some(found.replace('\n', " ")));
+            if found == "ok" { Ok(()) } else { Err(damage) }
+        })?;
+        let query = "SELECT id FROM runs WHERE finished IS NULL";
+        let unfinished: Vec<RunId> =
+            self.read(|db| db.prepare(query)?.query_map([], |row| row.get(0))?.collect())?;
+        for run in unfinished {
+            if self.is_claimed(run)? {
+                return Err(Error::environment(format!(
+                    "an older coldserve is working on run {run} of {}; wait for it, or name another store with --store",
+                    self.path.display()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn require_writable(&self) -> Result<()> {
+        self.unwritable.clone().map_or(Ok(()), Err)
     }
 
     fn read<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
@@ -74,6 +149,7 @@ impl Store {
 
     /// All of `change`, or none of it.
     fn write<T>(&self, change: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        self.require_writable()?;
         self.read(|db| {
             let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
             let result = change(&transaction)?;
@@ -93,14 +169,6 @@ fn schema_version(db: &Connection) -> rusqlite::Result<Option<usize>> {
             _ => None,
         })
     })
-}
-
-fn migrate(db: &Connection) -> rusqlite::Result<()> {
-    // Read again under the lock: another process may have migrated meanwhile.
-    let version = schema_version(db)?.unwrap_or(0);
-    MIGRATIONS.iter().skip(version).try_for_each(|migration| db.execute_batch(migration))?;
-    db.pragma_update(None, "application_id", APPLICATION_ID)?;
-    db.pragma_update(None, "user_version", MIGRATIONS.len())
 }
 
 /// Carries an error of ours out of a transaction, which is then rolled back.

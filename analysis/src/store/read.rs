@@ -1,69 +1,60 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
-use rusqlite::{Connection, OptionalExtension, params};
-use trial::redact::{self, Secrets};
-use trial::{Benchmark, Error, Facts, Measurement, Metric, Result, emulation};
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use trial::{Benchmark, Error, Facts, Measurement, Metric, Result};
 
-use super::labels::id_of;
-use super::{RunId, Store, decode, from_json};
+use super::{Purpose, RunId, Store, decode, from_json};
 use crate::Results;
 use crate::labels::starting_with;
 use crate::results::{Repeat, Repeats};
 use crate::wording::listed;
 
-/// A bisection measures its labels one after another, each as often as it needs to.
-const IS_BISECTION: &str = r#"(plan LIKE '%"purpose":"bisect %')"#;
-
 impl Store {
-    /// One label's trials in one run, without their bulky details.
+    /// One label's trials in one run, without their bulky details. Faults' costs are among the metrics.
     pub fn results(&self, run: RunId, label: &str) -> Result<Results> {
         let benchmarks = self.read(|db| select_trials(db, run, label))?;
-        let query = format!(
-            "SELECT finished IS NULL, identity != '' AND NOT {IS_BISECTION},
-                    plan LIKE '%\"purpose\":\"vet\"%' OR plan LIKE '%\"purpose\":\"confirm a tuning\"%' FROM runs WHERE id = ?"
-        );
-        let state = self.read(|db| {
-            db.prepare_cached(&query)?
-                .query_row([run], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))
-                .optional()
-        })?;
-        let (is_unfinished, is_measured, stops_early) = state.unwrap_or_default();
-        let mut results = Results {
+        let (purpose, is_unfinished) = self.purpose_and_state(run)?;
+        Ok(Results {
             label: label.to_owned(),
             run,
             benchmarks,
             is_unfinished,
-            is_measured,
-            stops_early,
-        };
-        // Stored trials may lack this warning.
-        let times_work = |repeats: &Repeats| emulation::times_work(&repeats.benchmark);
-        if results.benchmarks.iter().any(times_work)
-            && emulation::is_emulated(&self.environment(&results)?)
-        {
-            let timed = results.benchmarks.iter_mut().filter(|repeats| times_work(repeats));
-            let trials = timed.flat_map(|repeats| &mut repeats.trials);
-            trials.for_each(|trial| emulation::doubt_times(&mut trial.measurement));
-        }
-        Ok(results)
+            is_measured: !matches!(purpose, Purpose::Import | Purpose::Bisection(_)),
+            stops_early: matches!(purpose, Purpose::Vet | Purpose::TuningConfirmation),
+        })
+    }
+
+    /// A run's purpose, and whether the run is unfinished.
+    fn purpose_and_state(&self, run: RunId) -> Result<(Purpose, bool)> {
+        let query = "SELECT purpose, finished IS NULL FROM runs WHERE id = ?";
+        let both = |row: &Row| Ok((from_json(row, 0)?, row.get(1)?));
+        let found = self.read(|db| db.prepare_cached(query)?.query_row([run], both).optional())?;
+        Ok(found.unwrap_or_default())
+    }
+
+    /// The benchmarks that a run has trials of.
+    pub fn benchmarks_of(&self, run: RunId) -> Result<Vec<Benchmark>> {
+        let query = "SELECT name, parameters FROM benchmarks
+                     WHERE id IN (SELECT benchmark FROM trials WHERE run = ?) ORDER BY id";
+        self.read(|db| db.prepare_cached(query)?.query_map([run], benchmark)?.collect())
     }
 
     /// The trials that the label would have of each benchmark, to go by the labels that it shared
     /// work with in its run. The repeats of a measured run are numbered without gaps.
     pub(crate) fn full_counts(&self, results: &Results) -> Result<BTreeMap<Benchmark, usize>> {
-        let query = format!("WITH counts AS (SELECT label, benchmark, max(count(*), iif(?3, max(repeat), 0)) AS count
-                                     FROM trials JOIN runs ON runs.id = run
-                                     WHERE run = ?1 AND NOT {IS_BISECTION} GROUP BY label, benchmark),
-                          own AS (SELECT benchmark FROM counts WHERE label = ?2)
+        // A bisection measures its labels one after another, each as often as it needs to.
+        if let (Purpose::Bisection(_), _) = self.purpose_and_state(results.run)? {
+            return Ok(BTreeMap::new());
+        }
+        let query = "WITH counts AS (SELECT label, benchmark, max(count(*), iif(?3, max(repeat), 0)) AS count
+                                     FROM trials WHERE run = ?1 GROUP BY label, benchmark),
+                          own AS (SELECT benchmark FROM counts WHERE label = (SELECT id FROM labels WHERE name = ?2))
                      SELECT name, parameters, max(count) FROM counts JOIN benchmarks ON benchmarks.id = benchmark
-                     WHERE label IN (SELECT label FROM counts WHERE benchmark IN own) GROUP BY benchmark");
-        let count = |row: &rusqlite::Row| {
-            Ok((Benchmark::new(row.get::<_, String>(0)?, from_json(row, 1)?), row.get(2)?))
-        };
-        let key =
-            params![results.run, self.read(|db| id_of(db, &results.label))?, results.is_measured];
-        self.read(|db| db.prepare_cached(&query)?.query_map(key, count)?.collect())
+                     WHERE label IN (SELECT label FROM counts WHERE benchmark IN own) GROUP BY benchmark";
+        let count = |row: &Row| Ok((benchmark(row)?, row.get(2)?));
+        let key = params![results.run, results.label, results.is_measured];
+        self.read(|db| db.prepare_cached(query)?.query_map(key, count)?.collect())
     }
 
     /// `LABEL` is the label's latest run, and `LABEL@3` its run 3. A start that only one label has
@@ -123,62 +114,50 @@ impl Store {
 
     /// A trial's series, histograms, breakdowns and attachments.
     pub(crate) fn details(&self, repeat: &Repeat) -> Result<Measurement> {
-        self.read(|db| {
-            let mut select = db.prepare_cached(
-                "SELECT document, run FROM details JOIN trials ON id = trial WHERE trial = ?",
-            )?;
-            let (mut details, run) =
-                select.query_row([repeat.id], |row| Ok((from_json(row, 0)?, row.get(1)?)))?;
-            secrets_of(db, run).map(|secrets| secrets.redact(&mut details)).map(|()| details)
-        })
+        let query = "SELECT document FROM details WHERE trial = ?";
+        self.read(|db| db.prepare_cached(query)?.query_row([repeat.id], |row| from_json(row, 0)))
     }
 
     /// The environment of the label's first trial in the run that got far enough to have one.
     pub(crate) fn environment(&self, results: &Results) -> Result<Facts> {
         let query = "SELECT facts FROM trials JOIN environments ON environments.id = environment
-                     WHERE run = ? AND label = ?
+                     WHERE run = ? AND label = (SELECT id FROM labels WHERE name = ?)
                        AND environment NOT IN (SELECT id FROM environments WHERE facts = '{}')
                      ORDER BY trials.id LIMIT 1";
-        let key = params![results.run, self.read(|db| id_of(db, &results.label))?];
-        let mut facts = self
-            .read(|db| db.query_row(query, key, |row| from_json(row, 0)).optional())?
-            .unwrap_or_default();
-        redact::facts(&mut facts);
-        Ok(facts)
+        let key = params![results.run, results.label];
+        let facts = self.read(|db| db.query_row(query, key, |row| from_json(row, 0)).optional())?;
+        Ok(facts.unwrap_or_default())
     }
 }
 
-/// There are none, unless an earlier release stored the run.
-fn secrets_of(db: &Connection, run: RunId) -> rusqlite::Result<Secrets> {
-    let mut select = db.prepare_cached("SELECT experiment FROM runs WHERE id = ?")?;
-    Ok(select
-        .query_row([run], |row| Ok(Secrets::of(row.get_ref(0)?.as_str()?)))
-        .optional()?
-        .unwrap_or_default())
+/// Reads a row that starts with a benchmark's name and parameters.
+fn benchmark(row: &Row) -> rusqlite::Result<Benchmark> {
+    Ok(Benchmark { name: row.get(0)?, parameters: from_json(row, 1)? })
 }
 
 fn select_trials(db: &Connection, run: RunId, label: &str) -> rusqlite::Result<Vec<Repeats>> {
     let mut trials = db.prepare_cached(
-        "SELECT trials.id, benchmark, repeat, status, cause, warnings, benchmarks.name, parameters
+        "SELECT name, parameters, benchmark, trials.id, repeat, status, cause, doubts, findings, faults
          FROM trials JOIN benchmarks ON benchmarks.id = benchmark
-         WHERE run = ? AND label = ? ORDER BY benchmark, repeat",
+         WHERE run = ? AND label = (SELECT id FROM labels WHERE name = ?) ORDER BY benchmark, repeat",
     )?;
     let mut samples = db.prepare_cached("SELECT metric, value FROM samples WHERE trial = ?")?;
     let mut kinds = HashMap::new();
-    let (mut benchmarks, secrets) = (BTreeMap::<i64, Repeats>::new(), secrets_of(db, run)?);
+    let mut benchmarks = BTreeMap::<i64, Repeats>::new();
 
-    let mut rows = trials.query(params![run, id_of(db, label)?])?;
+    let mut rows = trials.query(params![run, label])?;
     while let Some(row) = rows.next()? {
-        let mut repeat =
-            Repeat { id: row.get(0)?, number: row.get(2)?, measurement: Measurement::default() };
-        let measurement = &mut repeat.measurement;
-        for warning in from_json::<Vec<_>>(row, 5)? {
-            measurement.warn(warning);
-        }
-        measurement.status = decode(row, 3, str::parse)?;
-        measurement.cause = row.get(4)?;
-        secrets.redact(measurement);
-        for sample in samples.query_map([repeat.id], |row| Ok((row.get(0)?, row.get(1)?)))? {
+        let id = row.get(3)?;
+        let mut measurement = Measurement {
+            status: decode(row, 5, str::parse)?,
+            cause: row.get(6)?,
+            warnings: from_json(row, 7)?,
+            findings: from_json(row, 8)?,
+            faults: from_json(row, 9)?,
+            ..Measurement::default()
+        };
+        measurement.metrics = measurement.costs().collect();
+        for sample in samples.query_map([id], |row| Ok((row.get(0)?, row.get(1)?)))? {
             let (kind, value) = sample?;
             let (name, metric) = match kinds.entry(kind) {
                 Entry::Occupied(known) => known.into_mut(),
@@ -187,20 +166,14 @@ fn select_trials(db: &Connection, run: RunId, label: &str) -> rusqlite::Result<V
             measurement
                 .record(name, Metric::new(value, &metric.unit, metric.better, metric.headline));
         }
-        let repeats = benchmarks.entry(row.get(1)?).or_default();
+        let repeats = benchmarks.entry(row.get(2)?).or_default();
         if repeats.trials.is_empty() {
-            repeats.benchmark = Benchmark::new(row.get::<_, String>(6)?, from_json(row, 7)?);
+            repeats.benchmark = benchmark(row)?;
         }
-        repeats.trials.push(repeat);
+        repeats.trials.push(Repeat { id, number: row.get(4)?, measurement });
     }
     let mut benchmarks: Vec<_> = benchmarks.into_values().collect();
     benchmarks.sort_by(|a, b| Results::order(&a.benchmark, &b.benchmark));
-    // A run that an earlier release began has a command's benchmark once as it was, and once redacted.
-    benchmarks.dedup_by(|later, first| {
-        let is_same = later.benchmark == first.benchmark;
-        first.trials.extend(later.trials.drain(..if is_same { later.trials.len() } else { 0 }));
-        is_same
-    });
     Ok(benchmarks)
 }
 

@@ -1,12 +1,35 @@
+use std::collections::BTreeSet;
+
 use rusqlite::{Connection, params};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use trial::metrics::INVALID_ATTEMPTS;
-use trial::{Error, Result, redact};
+use trial::units::Rate;
+use trial::{Error, Result, Shortfall, redact};
 
 use super::{Store, from_json, to_json};
 use crate::Counts;
 
 pub type RunId = u32;
+
+/// Why a run was made.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    Import,
+    /// The experiment as it is written.
+    #[default]
+    Run,
+    /// A second look at a change that `track` saw.
+    Confirmation,
+    /// With a digest of the question that the bisection answers.
+    Bisection(String),
+    /// With a digest of the exploration's settings.
+    Exploration(String),
+    Vet,
+    Tuning,
+    TuningConfirmation,
+}
 
 /// What is known of a run when it starts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -17,14 +40,21 @@ pub struct NewRun {
     /// The experiment file's text.
     #[serde(skip)]
     pub experiment: String,
-    /// Equal for runs of the same experiment.
-    #[serde(skip)]
-    pub identity: String,
-    /// Whatever the runner needs to resume.
-    #[serde(skip)]
-    pub plan: String,
     /// What a reader must know before any figure.
     pub notices: Vec<String>,
+    #[serde(skip)]
+    pub purpose: Purpose,
+    /// The labels that the run sets out to measure.
+    #[serde(skip)]
+    pub labels: Vec<String>,
+    /// Rates suit only targets that fall short alike.
+    #[serde(skip)]
+    pub shortfalls: BTreeSet<Shortfall>,
+    #[serde(skip)]
+    pub rates: Vec<Rate>,
+    /// What `disk = "auto"` stood for.
+    #[serde(skip)]
+    pub disk: Option<Value>,
 }
 
 impl NewRun {
@@ -42,6 +72,9 @@ pub struct Run {
     /// `None` while it runs, and if it was interrupted.
     pub finished: Option<String>,
     pub trials: Counts,
+    /// How far the run has got, if its trials do not tell.
+    #[serde(skip)]
+    pub checkpoint: Option<Value>,
 }
 
 fn now() -> String {
@@ -50,16 +83,19 @@ fn now() -> String {
 
 pub(super) fn insert(db: &Connection, run: &NewRun) -> rusqlite::Result<RunId> {
     db.query_row(
-        "INSERT INTO runs (name, started, command, experiment, identity, plan, notices)
-         VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
+        "INSERT INTO runs (name, started, command, experiment, notices, purpose, labels, shortfalls, rates, disk)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
         params![
             run.name,
             now(),
             redact::text(&run.command),
             redact::experiment(&run.experiment),
-            run.identity,
-            run.plan,
-            to_json(&run.notices)?
+            to_json(&run.notices)?,
+            to_json(&run.purpose)?,
+            to_json(&run.labels)?,
+            to_json(&run.shortfalls)?,
+            to_json(&run.rates)?,
+            to_json(&run.disk)?,
         ],
         |row| row.get(0),
     )
@@ -78,11 +114,10 @@ impl Store {
         self.write(|db| insert(db, run))
     }
 
-    /// Replaces what the runner needs to resume.
-    pub fn revise_plan(&self, run: RunId, plan: &str) -> Result<()> {
-        self.write(|db| {
-            db.execute("UPDATE runs SET plan = ? WHERE id = ?", params![plan, run]).map(drop)
-        })
+    /// Replaces the run's [`Run::checkpoint`].
+    pub fn checkpoint(&self, run: RunId, state: &Value) -> Result<()> {
+        let update = "UPDATE runs SET checkpoint = ? WHERE id = ?";
+        self.write(|db| db.execute(update, params![to_json(state)?, run]).map(drop))
     }
 
     pub fn finish_run(&self, run: RunId) -> Result<()> {
@@ -124,7 +159,8 @@ impl Store {
 
     fn select_runs(&self, first: RunId, last: RunId) -> Result<Vec<Run>> {
         let query =
-            "SELECT runs.id, name, command, experiment, identity, plan, notices, started, finished,
+            "SELECT runs.id, name, command, experiment, notices, purpose, labels, shortfalls, rates, disk,
+                            checkpoint, started, finished,
                             count(*) FILTER (WHERE status = 'ok'),
                             count(*) FILTER (WHERE status = 'invalid'),
                             count(*) FILTER (WHERE status = 'failed'),
@@ -137,19 +173,23 @@ impl Store {
                 id: row.get(0)?,
                 about: NewRun {
                     name: row.get(1)?,
-                    command: redact::text(row.get_ref(2)?.as_str()?),
-                    experiment: redact::experiment(row.get_ref(3)?.as_str()?),
-                    identity: row.get(4)?,
-                    plan: row.get(5)?,
-                    notices: from_json(row, 6)?,
+                    command: row.get(2)?,
+                    experiment: row.get(3)?,
+                    notices: from_json(row, 4)?,
+                    purpose: from_json(row, 5)?,
+                    labels: from_json(row, 6)?,
+                    shortfalls: from_json(row, 7)?,
+                    rates: from_json(row, 8)?,
+                    disk: from_json(row, 9)?,
                 },
-                started: row.get(7)?,
-                finished: row.get(8)?,
+                checkpoint: from_json(row, 10)?,
+                started: row.get(11)?,
+                finished: row.get(12)?,
                 trials: Counts {
-                    valid: row.get(9)?,
-                    invalid: row.get(10)?,
-                    failed: row.get(11)?,
-                    repeated: row.get::<_, f64>(12)? as usize,
+                    valid: row.get(13)?,
+                    invalid: row.get(14)?,
+                    failed: row.get(15)?,
+                    repeated: row.get::<_, f64>(16)? as usize,
                 },
             })
         };

@@ -1,4 +1,4 @@
--- Version 1. Columns marked JSON hold objects of strings unless they say otherwise.
+-- Version 2. Columns marked JSON hold objects of strings unless they say otherwise.
 
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT, -- a forgotten run's number is never used again
@@ -7,9 +7,13 @@ CREATE TABLE runs (
     finished TEXT,
     command TEXT NOT NULL,
     experiment TEXT NOT NULL,             -- the file, as written
-    identity TEXT NOT NULL,               -- equal for runs of the same experiment
-    plan TEXT NOT NULL,                   -- what the runner needs to resume
-    notices TEXT NOT NULL                 -- JSON array: what a reader must know first
+    notices TEXT NOT NULL,                -- JSON array: what a reader must know first
+    purpose TEXT NOT NULL DEFAULT '"run"', -- JSON: a `Purpose`
+    labels TEXT NOT NULL DEFAULT '[]',    -- JSON array: the labels that the run set out to measure
+    shortfalls TEXT NOT NULL DEFAULT '[]', -- JSON array: how the targets fell short of the experiment
+    rates TEXT NOT NULL DEFAULT '[]',     -- JSON array: requests a second
+    disk TEXT NOT NULL DEFAULT 'null',    -- JSON: what `disk = "auto"` stood for
+    checkpoint TEXT NOT NULL DEFAULT 'null' -- JSON: how far the run has got, if its trials do not tell
 ) STRICT;
 
 CREATE TABLE labels (
@@ -41,8 +45,10 @@ CREATE TABLE trials (
     repeat INTEGER NOT NULL,
     status TEXT NOT NULL,
     cause TEXT,
-    warnings TEXT NOT NULL,               -- JSON array of objects
+    doubts TEXT NOT NULL,                 -- JSON array: each a `Warning`
     environment INTEGER NOT NULL REFERENCES environments,
+    findings TEXT NOT NULL DEFAULT '[]',  -- JSON array: each a `Finding`
+    faults TEXT NOT NULL DEFAULT '{}',    -- JSON: a `FaultRecord` for each fault that was looked for
     UNIQUE (run, label, benchmark, repeat)
 ) STRICT;
 

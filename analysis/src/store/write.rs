@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 
 use rusqlite::{Connection, OptionalExtension, Params, params};
-use trial::{Error, Result, Trial};
+use trial::redact::Secrets;
+use trial::{Error, Facts, Result, Trial};
 
-use super::{Label, NewRun, RunId, Store, labels, refuse, runs, to_json};
+use super::{Label, NewRun, RunId, Store, from_json, refuse, runs, to_json};
 
 impl Store {
     /// Saves a trial for good. `label` is the system that `trial.label` names.
@@ -58,17 +59,25 @@ fn intern(
     }
 }
 
+pub(super) fn intern_environment(db: &Connection, facts: &Facts) -> rusqlite::Result<i64> {
+    let facts = to_json(facts)?;
+    intern(
+        db,
+        "SELECT id FROM environments WHERE digest = ?1 AND ?2 NOT NULL",
+        "INSERT INTO environments (digest, facts) VALUES (?1, ?2)",
+        [blake3::hash(facts.as_bytes()).to_hex().as_str(), &facts],
+    )
+}
+
 fn insert_trial(db: &Connection, run: RunId, label: &Label, trial: &Trial) -> rusqlite::Result<()> {
-    let Trial { benchmark, repeat, measurement, .. } = trial;
+    let Trial { benchmark, repeat, mut measurement, .. } = trial.clone();
+    Secrets::default().redact(&mut measurement);
     let stored = db
-        .prepare_cached("SELECT id, fingerprint FROM labels WHERE id = ?")?
-        .query_row([labels::id_of(db, &label.name)?], |row| {
-            Ok((row.get::<_, i64>(0)?, super::from_json(row, 1)?))
-        })
+        .prepare_cached("SELECT id, fingerprint FROM labels WHERE name = ?")?
+        .query_row([&label.name], |row| Ok((row.get::<_, i64>(0)?, from_json(row, 1)?)))
         .optional()?;
     let label_id = match stored {
         Some((id, fingerprint)) => Label { fingerprint, ..label.clone() }
-            .redacted()
             .require_same_system(label)
             .map(|()| id)
             .map_err(refuse)?,
@@ -89,20 +98,23 @@ fn insert_trial(db: &Connection, run: RunId, label: &Label, trial: &Trial) -> ru
             benchmark.name
         ))));
     }
-    let facts = to_json(&measurement.environment)?;
-    let environment_id = intern(
-        db,
-        "SELECT id FROM environments WHERE digest = ?1 AND ?2 NOT NULL",
-        "INSERT INTO environments (digest, facts) VALUES (?1, ?2)",
-        [blake3::hash(facts.as_bytes()).to_hex().as_str(), &facts],
-    )?;
-    let (status, warnings) = (measurement.status.to_string(), to_json(&measurement.warnings)?);
     let trial_id = db
         .prepare_cached(
-            "INSERT INTO trials (run, label, benchmark, repeat, status, cause, warnings, environment)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO trials (run, label, benchmark, repeat, status, cause, doubts, findings, faults, environment)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         )?
-        .insert(params![run, label_id, benchmark_id, repeat, status, measurement.cause, warnings, environment_id])?;
+        .insert(params![
+            run,
+            label_id,
+            benchmark_id,
+            repeat,
+            measurement.status.to_string(),
+            measurement.cause,
+            to_json(&measurement.warnings)?,
+            to_json(&measurement.findings)?,
+            to_json(&measurement.faults)?,
+            intern_environment(db, &measurement.environment)?,
+        ])?;
 
     for (name, metric) in &measurement.metrics {
         let metric_id = intern(

@@ -1,30 +1,27 @@
 //! Is an upgrade safe? Capacity and tail latency decide, and the rest says why.
 
 mod cause;
-mod sequential;
+#[cfg(test)]
+mod simulations;
 mod text;
 
 use serde::Serialize;
 use trial::metrics::{self, Description};
 use trial::units::Share;
-use trial::{LeftOut, Result, Warning, codes};
-
-pub use sequential::{FEWEST_ROUNDS, Outlook};
+use trial::{Better, LeftOut, Result, Warning, codes};
 
 use crate::caveats::Caveats;
+use crate::compare::{FAILURES_THAT_COUNT, Judge, TAIL_THRESHOLD};
 use crate::doubts::Doubt;
 use crate::environment::ChangedSetting;
 use crate::results::Repeats;
-use crate::stats::{Welch, mean};
-use crate::wording::{percent, relative_change};
-use crate::{Conclusion, Results, Store, doubts};
-use sequential::Tolerance;
+use crate::wording::{percent, signed_percent};
+use crate::{Conclusion, FAILED_TRIALS, FEWEST_ROUNDS, Judgement, Results, Store, Verdict, doubts};
 
-/// A tail moves by tens of percent between identical trials, and users notice it by multiples.
-/// Under 50 ms it is mostly the emulator's and the host's doing.
-pub(crate) const TAIL: Tolerance = Tolerance { matters: 1.5, ruled_out: 3.0, floor: 50_000.0 };
-/// One failure may be the host's doing.
-pub(crate) const FAILURES_THAT_COUNT: usize = 2;
+/// The chance, over all looks, of passing a loss that a pass claims to rule out.
+const FALSE_PASS: f64 = 0.05;
+/// A pass rules out a tail three times as long.
+const TAIL_RULED_OUT: f64 = 2.0;
 
 /// The share of a log's requests for files, or of their bytes, that a safe verdict may leave out.
 const MOST_LEFT_OUT: f64 = 0.05;
@@ -45,6 +42,14 @@ impl From<LeftOut> for Coverage {
     fn from(LeftOut { lines, requests, bytes }: LeftOut) -> Self {
         Self { lines: 1.0 - lines, requests: 1.0 - requests, bytes: 1.0 - bytes }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outlook {
+    Worse,
+    NoWorse,
+    Open,
 }
 
 /// One metric of the web trials, on both sides.
@@ -72,6 +77,9 @@ pub struct Weighing {
     /// Why the new side's trials failed, if that decided.
     pub failure: Option<String>,
     pub threshold: f64,
+    /// A headline metric that got worse, in words.
+    #[serde(skip)]
+    loss: Option<String>,
     /// Why trials were not valid, or were doubted.
     #[serde(skip)]
     trouble: Option<String>,
@@ -133,78 +141,86 @@ fn web_trials(results: &Results) -> Option<&Repeats> {
     results.benchmarks.iter().find(|repeats| repeats.benchmark.rate().is_some())
 }
 
+/// The loss of capacity that a pass rules out. If it were the threshold itself, a loss just under
+/// that could never be settled.
+fn ruled_out(threshold: f64) -> f64 {
+    (2.0 * threshold).min(0.99)
+}
+
 impl Figure {
-    fn new(
-        metric: &Description,
-        pair: [&Repeats; 2],
-        tolerance: Option<Tolerance>,
-    ) -> Option<Self> {
-        let name = metric.name();
-        let [old, new] = pair.map(|side| side.values(name));
-        let [own, others] = pair.map(Repeats::doubts);
-        let better = metric.with_value(0.0).better;
-        let outlook = tolerance.map(|tolerance| sequential::outlook(&old, &new, better, tolerance));
-        // A tail that only the new side has at the timeout is no less a loss for that.
-        let doubts = match outlook {
-            None => Vec::new(),
-            Some(Outlook::Worse) => doubts::that_may_shift(name, [&own, &others]),
-            _ => doubts::codes_of(own.iter().chain(&others).filter(|doubt| doubt.may_hide(name))),
-        };
-        (!old.is_empty() && !new.is_empty()).then(|| Self {
-            metric: name.into(),
-            old: mean(&old),
-            new: mean(&new),
-            change: relative_change(mean(&old), mean(&new)),
-            interval: Welch::new(&old, &new).map(|test| test.interval()),
-            outlook: outlook.map(|outlook| if doubts.is_empty() { outlook } else { Outlook::Open }),
-            doubts,
+    fn new(result: &Judgement) -> Option<Self> {
+        Some(Self {
+            metric: result.metric.clone(),
+            old: result.a?.mean,
+            new: result.b?.mean,
+            change: result.change,
+            interval: result.interval,
+            outlook: None,
+            doubts: Vec::new(),
         })
     }
 
-    fn of_capacity(pair: [&Repeats; 2], Share(threshold): Share) -> Option<Self> {
-        let [matters, ruled_out] =
-            [threshold, (2.0 * threshold).min(0.99)].map(|loss| 1.0 / (1.0 - loss));
-        Self::new(&metrics::CAPACITY, pair, Some(Tolerance { matters, ruled_out, floor: 0.0 }))
+    /// A regression is the judge's verdict. A pass takes an estimated loss under `matters`, and
+    /// that a loss of `most` is ruled out.
+    fn deciding(self, result: &Judgement, pair: [&Repeats; 2], [matters, most]: [f64; 2]) -> Self {
+        if result.verdict == Verdict::Regression {
+            return Self { outlook: Some(Outlook::Worse), ..self };
+        }
+        let all = pair.map(Repeats::doubts).concat();
+        let doubts = doubts::codes_of(all.iter().filter(|doubt| {
+            doubt.may_hide(&self.metric) || result.doubts.iter().any(|code| code == doubt.code)
+        }));
+        let passes = result.test.is_some_and(|test| {
+            let loss = if result.better == Better::Higher { -test.change } else { test.change };
+            loss < matters && test.rules_out(result.better, most, FALSE_PASS)
+        });
+        let outlook = if passes && doubts.is_empty() { Outlook::NoWorse } else { Outlook::Open };
+        Self { outlook: Some(outlook), doubts, ..self }
     }
 }
 
 impl Weighing {
-    /// `threshold` is the loss of capacity that matters.
-    pub fn new(old: &Results, new: &Results, threshold: Share) -> Self {
+    /// `threshold` is the loss of capacity that matters. The verdicts are those of `compare`: the
+    /// catalogue has a single trial, so it takes no share of the chance of error there.
+    pub fn new(old: &Results, new: &Results, Share(threshold): Share) -> Self {
         let none = Repeats::default();
         let pair = [old, new].map(|results| web_trials(results).unwrap_or(&none));
+        let judge = Judge::new(old, new, threshold);
+        let (results, tail) = (judge.metrics(&[pair]), &judge.tails(&[pair])[0]);
+        let result = |name: &str| results.iter().find(|result| result.metric == name);
+        let figure = |metric: Description| result(metric.name()).and_then(Figure::new);
+        let capacity = result(metrics::CAPACITY.name());
         let deciding = [
-            Figure::of_capacity(pair, threshold),
-            Figure::new(&metrics::LATENCY_P99, pair, Some(TAIL)),
+            figure(metrics::CAPACITY).zip(capacity).map(|(figure, result)| {
+                figure.deciding(result, pair, [threshold, ruled_out(threshold)])
+            }),
+            figure(metrics::LATENCY_P99)
+                .map(|figure| figure.deciding(tail, pair, [TAIL_THRESHOLD, TAIL_RULED_OUT])),
         ];
-        let all_are = |wanted| {
-            deciding.iter().all(|one| one.as_ref().is_some_and(|one| one.outlook == Some(wanted)))
-        };
-        let is_worse =
-            deciding.iter().flatten().any(|figure| figure.outlook == Some(Outlook::Worse));
-        let [of_old, of_new] = pair.map(Repeats::counts);
-        let fails = of_new.failed >= FAILURES_THAT_COUNT
-            && of_old.failed == 0
-            && of_old.valid >= FAILURES_THAT_COUNT;
-        let worry = worry(pair).filter(|_| all_are(Outlook::NoWorse));
+        let passes = deciding
+            .iter()
+            .all(|one| one.as_ref().and_then(|one| one.outlook) == Some(Outlook::NoWorse));
+        let loss = results.iter().find(|result| result.headline && result.is_worse());
+        let worry = worry(pair).filter(|_| passes);
         let conclusion = match () {
-            () if is_worse || fails => Conclusion::Regression,
-            () if all_are(Outlook::NoWorse) && worry.is_none() => Conclusion::Safe,
+            () if loss.is_some() || tail.verdict == Verdict::Regression => Conclusion::Regression,
+            () if passes && worry.is_none() => Conclusion::Safe,
             () => Conclusion::CannotTell,
         };
-        let [capacities, others] = pair.map(|side| side.values(metrics::CAPACITY.name()));
-        let explaining = [metrics::CAPACITY_READS, metrics::CAPACITY_READ_KIB];
-        let explaining = explaining.iter().map(|metric| Figure::new(metric, pair, None));
+        let explaining = [metrics::CAPACITY_READS, metrics::CAPACITY_READ_KIB].map(figure);
         Self {
             conclusion,
             figures: deciding.into_iter().chain(explaining).flatten().collect(),
-            rounds: of_old.valid.min(of_new.valid),
-            failure: first_cause(pair[1]).filter(|_| fails),
-            threshold: threshold.0,
+            rounds: pair[0].counts().valid.min(pair[1].counts().valid),
+            failure: first_cause(pair[1])
+                .filter(|_| result(FAILED_TRIALS).is_some_and(Judgement::is_worse)),
+            threshold,
+            loss: loss.map(loss_in_words),
             worry,
             trouble: pair.into_iter().find_map(first_cause),
-            rounds_needed: Welch::new(&capacities, &others)
-                .map(|test| test.repeats_to_settle(2.0 * threshold.0, 0.002)),
+            rounds_needed: capacity
+                .and_then(|result| result.test)
+                .map(|test| test.welch.repeats_to_settle(ruled_out(threshold), 0.002)),
         }
     }
 
@@ -219,6 +235,14 @@ impl Weighing {
             |figure: &Figure| figure.doubts.iter().any(|code| code == codes::EMULATED_CPU_BOUND);
         rounds_tried >= FEWEST_ROUNDS
             && (self.rounds == 0 || self.worry.is_some() || self.figures.iter().any(is_cpu_bound))
+    }
+}
+
+fn loss_in_words(Judgement { metric, verdict, change, .. }: &Judgement) -> String {
+    let size = change.map_or(String::new(), |change| format!(" ({})", signed_percent(change)));
+    match verdict {
+        Verdict::Regression => format!("a worse {metric}{size}"),
+        _ => format!("a wider spread of {metric}"),
     }
 }
 
@@ -267,7 +291,6 @@ impl Upgrade {
     ) -> Result<Self> {
         let Sides { old, new, equal } = sides;
         let environments = [store.environment(old)?, store.environment(new)?];
-        let pair = web_trials(old).zip(equal.and_then(web_trials));
         let (suspects, other_new_faults) = cause::new_faults(old, new);
         not_tested.extend(cause::unassessed(old, new));
         let changed_settings = ChangedSetting::all_between(environments.each_ref());
@@ -291,7 +314,9 @@ impl Upgrade {
             weighing: Weighing::new(old, new, threshold),
             old: old.label.clone(),
             new: new.label.clone(),
-            with_equal_settings: pair.and_then(|pair| Figure::of_capacity(pair.into(), threshold)),
+            with_equal_settings: equal.and_then(|equal| {
+                Weighing::new(old, equal, threshold).figure(&metrics::CAPACITY).cloned()
+            }),
             suspects,
             other_new_faults,
             cause: None,
@@ -303,29 +328,20 @@ impl Upgrade {
             unequal_settings,
             sentences: Vec::new(),
         };
-        if let Some(crash) =
-            cause::crash(old, new).filter(|_| upgrade.weighing.conclusion == Conclusion::Safe)
-        {
-            upgrade.weighing.conclusion = Conclusion::CannotTell;
-            upgrade.would_settle = Some(format!(
+        let crash = cause::crash(old, new).map(|crash| {
+            format!(
                 "the web trials pass, but the new kernel failed in the catalogue ({crash}); `coldserve probe cache` shows where"
-            ));
-        }
-        let is_too_much = omissions.iter().any(|&(_, is_too_much)| is_too_much);
-        let gap = is_too_much
-            .then(|| "trials that leave out less of the log, or a log of only the rest".into());
-        let gap = gap.or_else(|| {
-            let grave = upgrade.caveats.first().filter(|_| caveats.leave_no_pass());
-            grave.map(|clause| format!("knowing why {clause}"))
+            )
         });
-        if let (Some(gap), Conclusion::Safe) = (gap, upgrade.weighing.conclusion) {
-            (upgrade.weighing.conclusion, upgrade.would_settle) =
-                (Conclusion::CannotTell, Some(gap));
-        }
+        let omission = (omissions.iter().any(|&(_, is_too_much)| is_too_much))
+            .then(|| "trials that leave out less of the log, or a log of only the rest".into());
+        let grave = upgrade.caveats.first().filter(|_| caveats.leave_no_pass());
+        let gap = crash.or(omission).or(grave.map(|clause| format!("knowing why {clause}")));
         match upgrade.weighing.conclusion {
             Conclusion::Regression => upgrade.cause = Some(upgrade.cause_in_words()),
-            Conclusion::CannotTell => {
-                _ = upgrade.would_settle.get_or_insert(upgrade.weighing.remedy())
+            Conclusion::CannotTell => upgrade.would_settle = Some(upgrade.weighing.remedy()),
+            _ if gap.is_some() => {
+                (upgrade.weighing.conclusion, upgrade.would_settle) = (Conclusion::CannotTell, gap)
             }
             _ => {}
         }

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use trial::metrics::{CAPACITY, CAPACITY_READ_KIB, CAPACITY_READS, LATENCY_P99};
 use trial::units::{Share, figure};
 
-use super::{FEWEST_ROUNDS, Figure, Outlook, Upgrade, Weighing};
-use crate::Conclusion;
+use super::{Figure, Outlook, Upgrade, Weighing, ruled_out};
 use crate::labels::short_names;
 use crate::wording::{counted, listed, signed_percent};
+use crate::{Conclusion, FEWEST_ROUNDS};
 
 /// Advice beyond this is of no use.
 const MOST_ROUNDS_ADVISED: f64 = 200.0;
@@ -93,7 +93,7 @@ impl Upgrade {
         let first = match weighing.conclusion {
             Conclusion::Safe => format!(
                 "Safe: {new} is no worse than {old} for this workload. A loss of {} in capacity is ruled out.",
-                Share((2.0 * weighing.threshold).min(0.99)),
+                Share(ruled_out(weighing.threshold)),
             ),
             Conclusion::Regression if weighing.failure.is_some() => {
                 format!("Regression: {new} fails where {old} works.")
@@ -102,7 +102,8 @@ impl Upgrade {
                 format!("Regression: {new} serves less than {old} from the same cache and disk.")
             }
             Conclusion::Regression => {
-                format!("Regression: {new} has a longer tail of latency than {old}.")
+                let loss = weighing.loss.as_deref().unwrap_or("a longer tail of latency");
+                format!("Regression: {new} has {loss} than {old}.")
             }
             _ => format!("Cannot tell whether {new} is as good as {old}."),
         };

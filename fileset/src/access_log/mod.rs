@@ -20,15 +20,14 @@ mod time;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
-use std::path::Path;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use trial::{Error, Result, Understood};
 
-pub(crate) use naming::Selection;
 pub use source::Logs;
 
-use crate::recipe::{self, MOST_FILES, Row, Shape};
+use crate::recipe::{self, Lines, MOST_FILES, Row, Selection, Shape};
 use crate::{Random, Recipe, Url};
 use naming::Namer;
 use plausibility::Signs;
@@ -38,25 +37,9 @@ use tally::Tally;
 /// A replay holds 32 bytes for each while it is read, and 4 afterwards.
 const MOST_VISITS: usize = 30_000_000;
 
-/// How the lines of a log or a table fared.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Lines {
-    /// Those skipped are among them, and empty ones are not.
-    pub read: u64,
-    /// By reason: how many, and the number of the first.
-    pub skipped: BTreeMap<String, (u64, u64)>,
-}
-
-impl Lines {
-    /// A sentence for each reason for which lines were skipped.
-    pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.skipped.iter().map(|(reason, (count, first))| {
-            format!("skipped {count}, from line {first} on: {reason}")
-        })
-    }
-}
-
 /// A log's requests in the order of their times, as files of a set that was made from it.
+///
+/// Its JSON is part of an experiment's identity, so the keys may not change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Visits {
     pub files: Vec<u32>,
@@ -134,17 +117,7 @@ pub struct AccessLog {
 }
 
 impl AccessLog {
-    /// Reads one file in a known format. `keeps_visits` is for [`Self::visits`].
-    pub fn read(path: &Path, keeps_visits: bool) -> Result<Self> {
-        let keep = if keeps_visits { Keep::Visits } else { Keep::Nothing };
-        Self::select(&[path.into()], &Selection::default(), keep)
-    }
-
-    pub(crate) fn select(
-        paths: &[std::path::PathBuf],
-        selection: &Selection,
-        keep: Keep,
-    ) -> Result<Self> {
+    pub(crate) fn select(paths: &[PathBuf], selection: &Selection, keep: Keep) -> Result<Self> {
         let (mut log, mut namer) = (Self::default(), Namer::new(selection));
         let (mut tally, mut signs, mut urls) = (Tally::default(), Signs::default(), Vec::new());
         let logs = Logs::new(paths.into(), selection.format.clone());
@@ -254,7 +227,7 @@ impl AccessLog {
     }
 
     /// Fails unless `recipe` was made from this log.
-    pub fn visits(mut self, recipe: &Recipe) -> Result<Visits> {
+    fn visits(mut self, recipe: &Recipe) -> Result<Visits> {
         let foreign = || {
             Error::input(
                 "the file set was not made from this log; make one with `fileset create --from-log`",

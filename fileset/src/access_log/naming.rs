@@ -1,34 +1,13 @@
 //! Which requests are for a file, and which of them for the same one.
 
-use serde::{Deserialize, Serialize};
-use trial::units::Size;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::record::{Range, Request, split};
 use super::source::{Event, NO_SIZE, OUTSIDE_SAMPLE};
+use crate::recipe::Selection;
 
 /// Behind these, a query is more likely to choose the reply than to sign or to date it.
 const SCRIPTS: [&[u8]; 8] = [b"php", b"asp", b"aspx", b"ashx", b"jsp", b"cgi", b"pl", b"do"];
-
-/// How a set's files were taken from a log. Its recipe keeps this, so that a replay takes the same.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Selection {
-    pub(crate) format: Option<String>,
-    pub(crate) keeps_query: bool,
-    /// Whether a query never makes another file, whatever the sizes say.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) drops_query: bool,
-    /// The share of the files that are kept, chosen by the hashes of their names.
-    pub(crate) sample: Option<f64>,
-    pub(crate) largest: Option<Size>,
-    /// Stored sets may be from before sizes were estimated and files told apart by their queries.
-    #[serde(skip)]
-    pub(crate) takes_lines_as_they_are: bool,
-    /// Format 1 named a file by its target as it was logged, and knew no hosts.
-    #[serde(skip)]
-    pub(crate) is_of_format_1: bool,
-}
 
 /// A request whose reply carried some or all of a file.
 pub(super) struct Transfer {

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use trial::{Error, Layout, Result, Understood};
 
+use super::MOST_VISITS;
 use super::formats::{Format, ORACLE_GENERAL};
 use super::oracle_general::{self, Access};
 use super::reader::{Line, Reader};
 use super::record::Request;
-use super::{Lines, MOST_VISITS};
-use crate::recipe::MOST_FILES;
+use crate::recipe::{Lines, MOST_FILES};
 
 /// Eight times what Apache and nginx allow a request line.
 const LONGEST_LINE: usize = 64 << 10;

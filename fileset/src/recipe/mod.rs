@@ -3,6 +3,7 @@
 mod drawn;
 mod listed;
 mod notation;
+mod origin;
 mod popularity;
 mod sizes;
 mod specweb99;
@@ -12,17 +13,17 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, VariantNames};
 use trial::units::Size;
 use trial::{Error, Result};
 
 pub(crate) use drawn::Drawn;
 pub(crate) use listed::{Row, check as check_rows, drop_larger, read_table, scale};
+pub use origin::Lines;
+pub(crate) use origin::Selection;
 pub use popularity::{Favour, Popularity};
 pub use sizes::Sizes;
 
-use crate::access_log::Selection;
-use crate::{Lines, Url};
+use crate::Url;
 
 pub(crate) const LARGEST_SET: Size = Size(1 << 40);
 /// Their catalog takes about a gigabyte of memory.
@@ -31,26 +32,13 @@ const FILES_IN_A_DIRECTORY: usize = 1000;
 
 type SizesAndWeights = (Vec<u64>, Vec<f64>);
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumString,
-    VariantNames,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Preset {
-    #[default]
-    Specweb99,
-    /// Large files, which a generator asks for in paced ranges.
-    Video,
+input::choices! {
+    pub enum Preset {
+        #[default]
+        Specweb99,
+        /// Large files, which a generator asks for in paced ranges.
+        Video,
+    }
 }
 
 /// All that determines a file set. [`crate::Design`] makes those that are not presets.

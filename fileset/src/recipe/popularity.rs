@@ -1,8 +1,6 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, VariantNames};
 use trial::units::Share;
 use trial::{Error, Result};
 
@@ -27,28 +25,15 @@ pub enum Popularity {
 
 trial::serde_as_text!(Popularity);
 
-/// Which files are the popular ones.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumString,
-    VariantNames,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Favour {
-    /// Popularity has nothing to do with size.
-    #[default]
-    None,
-    Small,
-    Large,
+input::choices! {
+    /// Which files are the popular ones.
+    pub enum Favour {
+        /// Popularity has nothing to do with size.
+        #[default]
+        None,
+        Small,
+        Large,
+    }
 }
 
 impl Popularity {

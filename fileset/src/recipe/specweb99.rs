@@ -2,7 +2,7 @@
 
 use super::SizesAndWeights;
 
-pub(crate) const DIRECTORY_BYTES: u64 = 5_119_484;
+const DIRECTORY_BYTES: u64 = 5_119_484;
 
 const CLASS_PERCENT: [f64; 4] = [35.0, 50.0, 14.0, 1.0];
 const FILE_PERCENT: [f64; 9] = [3.9, 5.9, 8.8, 17.7, 35.3, 11.8, 7.1, 5.0, 4.4];
@@ -27,32 +27,4 @@ pub(crate) fn path(file: usize) -> String {
     let (classes, number) = (file / FILE_PERCENT.len(), file % FILE_PERCENT.len());
     let (directory, class) = (classes / CLASS_PERCENT.len(), classes % CLASS_PERCENT.len());
     format!("dir{directory:05}/class{class}_{number}")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::DIRECTORY_BYTES;
-    use crate::{Catalog, File, Preset, Recipe};
-
-    fn files(bytes: u64) -> Vec<File> {
-        let recipe = Recipe::new(Preset::Specweb99, trial::units::Size(bytes), 1);
-        Catalog::new(&recipe).unwrap().files().into()
-    }
-
-    #[test]
-    fn a_directory_has_the_published_sizes_and_mean_reply() {
-        let files = files(1);
-        assert_eq!((files.len(), files[0].size, files[35].size), (36, 102, 921_600));
-        assert_eq!(files.iter().map(|file| file.size).sum::<u64>(), DIRECTORY_BYTES);
-        let weights: f64 = files.iter().map(|file| file.weight).sum();
-        let mean = files.iter().map(|file| file.weight * file.size as f64).sum::<f64>() / weights;
-        assert!((14_500.0..15_200.0).contains(&mean), "{mean}");
-    }
-
-    #[test]
-    fn the_third_directory_is_a_third_as_popular() {
-        let files = files(3 * DIRECTORY_BYTES + 1000);
-        assert_eq!(files.len(), 108);
-        assert_eq!(files[72].weight, files[0].weight / 3.0);
-    }
 }

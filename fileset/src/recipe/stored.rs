@@ -3,9 +3,8 @@
 use serde::Deserialize;
 use trial::units::Size;
 
-use super::{Drawn, Favour, Popularity, Preset, Recipe, Row, Shape, Sizes};
-use crate::access_log::Selection;
-use crate::{Lines, Url};
+use super::{Drawn, Favour, Lines, Popularity, Preset, Recipe, Row, Selection, Shape, Sizes};
+use crate::Url;
 
 /// The keys of every shape together. Trying each shape in turn would first copy a log's rows, at
 /// eight times their size.

@@ -16,7 +16,7 @@ pub(crate) fn sync_file_system(any_file_on_it: &File) -> io::Result<()> {
 }
 
 /// The advice only lets go of the file's buffers and ages its pages. Invalidating frees them.
-pub(crate) fn drop_from_cache(file: &File) -> io::Result<()> {
+pub fn drop_from_cache(file: &File) -> io::Result<()> {
     let Some(length) = NonZeroUsize::new(file.metadata()?.len() as usize) else { return Ok(()) };
     file.sync_all()?;
     posix_fadvise(file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?;

@@ -13,7 +13,8 @@ pub(crate) fn sync_file_system(any_file_on_it: &File) -> io::Result<()> {
     Ok(nix::unistd::syncfs(any_file_on_it)?)
 }
 
-pub(crate) fn drop_from_cache(file: &File) -> io::Result<()> {
+/// Asks the kernel to evict a file, without checking that it did. Dirty pages may stay.
+pub fn drop_from_cache(file: &File) -> io::Result<()> {
     Ok(posix_fadvise(file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?)
 }
 

@@ -18,11 +18,9 @@ use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use nix::unistd::{SysconfVar, sysconf};
 
 #[cfg(target_os = "freebsd")]
-pub(crate) use freebsd::*;
+pub use freebsd::*;
 #[cfg(target_os = "linux")]
-pub(crate) use linux::*;
-
-use crate::Residency;
+pub use linux::*;
 
 /// Hands `use_it` the start of a mapping that lasts for the call, and must not be read.
 fn with_mapping<T>(
@@ -39,10 +37,12 @@ fn with_mapping<T>(
     }
 }
 
+/// The size of a page, and whether each page of `part` is cached.
+///
 /// Linux reports every page as cached unless the caller owns the file or may write to it.
-pub(crate) fn residency(file: &File, part: Range<u64>) -> io::Result<Residency> {
+pub(crate) fn cached_pages(file: &File, part: Range<u64>) -> io::Result<(u64, Vec<bool>)> {
     let Some(length) = NonZeroUsize::new(part.end as usize) else {
-        return Ok(Residency::default());
+        return Ok(Default::default());
     };
     let skipped = length.get().min(part.start as usize);
     let page_bytes = sysconf(SysconfVar::PAGE_SIZE)?.ok_or(Errno::EINVAL)? as usize;
@@ -58,8 +58,5 @@ pub(crate) fn residency(file: &File, part: Range<u64>) -> io::Result<Residency> 
             )
         })
     })??;
-    Ok(Residency {
-        page_bytes: page_bytes as u64,
-        pages: pages.iter().map(|page| page & 1 == 1).collect(),
-    })
+    Ok((page_bytes as u64, pages.iter().map(|page| page & 1 == 1).collect()))
 }

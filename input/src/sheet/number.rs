@@ -35,7 +35,7 @@ impl Decimal {
     }
 
     /// The only way to read `text`, if just one makes sense of it.
-    pub fn shown_by(text: &str) -> Option<Self> {
+    pub(super) fn shown_by(text: &str) -> Option<Self> {
         match (Self::Point.read(text), Self::Comma.read(text)) {
             (Some(_), None) => Some(Self::Point),
             (None, Some(_)) => Some(Self::Comma),

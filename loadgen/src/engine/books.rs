@@ -2,11 +2,12 @@
 
 use std::io;
 
-use super::{Engine, Workload};
+use super::Engine;
 use crate::fault::Fault;
 use crate::script::{Ask, Session};
 use crate::sys::Limit;
 use crate::tally::Settled;
+use crate::workload::Workload;
 use crate::{Nanos, Outcome};
 
 impl<W, P> Engine<'_, W, P> {

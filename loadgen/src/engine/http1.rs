@@ -3,13 +3,14 @@
 use std::io::{self, ErrorKind};
 
 use super::verdict::Awaited;
-use super::{Engine, Exchange, Protocol, READS_PER_TURN, Workload};
+use super::{Engine, Exchange, Protocol, READS_PER_TURN};
 use crate::fault::Fault;
 use crate::reply::ReplyParser;
 use crate::requests::Kind;
 use crate::script::Session;
 use crate::sys::LARGEST_DISCARD;
 use crate::wire::{Ready, Received, Wire};
+use crate::workload::Workload;
 use crate::{Nanos, Outcome};
 
 /// Of a body that is looked at. It stays in the second-level cache.

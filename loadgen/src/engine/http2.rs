@@ -5,12 +5,13 @@ use std::io::ErrorKind;
 
 use super::pool::{Pool, Request};
 use super::verdict::Awaited;
-use super::{Engine, Exchange, Protocol, READS_PER_TURN, Workload};
+use super::{Engine, Exchange, Protocol, READS_PER_TURN};
 use crate::fault::Fault;
 use crate::http2::{End, Violation, error_name};
 use crate::requests::Kind;
 use crate::script::Session;
 use crate::wire::{Ready, Received, Wire};
+use crate::workload::Workload;
 use crate::{Nanos, Outcome};
 
 /// How often a request that the server refuses is sent again.

@@ -16,16 +16,16 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
 
-use fileset::{Catalog, SIZE_CLASSES};
+use fileset::SIZE_CLASSES;
 
 use crate::intervals::{Interval, Recorder};
-use crate::requests::Requests;
 use crate::schedule::{Schedule, Share};
-use crate::script::{Script, Session};
+use crate::script::Session;
 use crate::sys::Limit;
 use crate::tally::{Slice, Tally};
 use crate::wire::{Ready, Wire};
-use crate::{Load, MILLISECOND, Nanos, Outcome, SECOND, nanos};
+use crate::workload::Workload;
+use crate::{MILLISECOND, Nanos, Outcome, SECOND, nanos};
 pub(crate) use http1::Http1;
 pub(crate) use http2::Http2;
 
@@ -57,16 +57,6 @@ const LONGEST_QUEUE: usize = 1 << 20;
 
 /// How long requests in flight may take to finish after an interruption.
 const GRACE: Nanos = SECOND;
-
-/// What all threads read and none changes.
-pub(crate) struct Workload {
-    pub(crate) load: Load,
-    pub(crate) catalog: Option<Catalog>,
-    pub(crate) script: Script,
-    pub(crate) requests: Requests,
-    /// Whether the user's headers make 304 a right answer for a file.
-    pub(crate) is_conditional: bool,
-}
 
 /// What a protocol keeps of its connections.
 pub(crate) trait Protocol<'a>: Sized {

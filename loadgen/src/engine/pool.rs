@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::Workload;
 use super::verdict::Awaited;
 use crate::Nanos;
 use crate::fault::Fault;
 use crate::http2::Connection;
+use crate::workload::Workload;
 
 /// Half of the numbers that there are for streams.
 const MOST_REQUESTS_PER_CONNECTION: u32 = 1 << 29;

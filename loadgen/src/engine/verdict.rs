@@ -1,10 +1,11 @@
 //! Judging a whole reply, whatever protocol brought it.
 
-use super::{Engine, Workload};
+use super::Engine;
 use crate::reply::Reply;
 use crate::requests::Kind;
 use crate::script::{Ask, Session};
 use crate::tally::MOST_SERVED;
+use crate::workload::Workload;
 use crate::{Nanos, Outcome};
 
 /// A request that awaits its reply.

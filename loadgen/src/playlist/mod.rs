@@ -11,13 +11,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fileset::{AccessLog, Logs, Recipe, Visits};
+use http::Method;
 use percent_encoding::{CONTROLS, percent_encode};
 use serde::{Deserialize, Serialize};
 use trial::units::{Rate, Span};
 use trial::{Error, Result, Understood};
 
 pub use urls::UrlWeights;
-pub use wsesslog::{write_wsesslog, write_wsesslog_with_doubts};
 
 use crate::Nanos;
 
@@ -68,10 +68,6 @@ pub(crate) struct Step {
 
 impl Playlist {
     /// A URL or a path on each line, with a weight after it or not.
-    pub fn of_urls(path: &Path) -> Result<Self> {
-        Ok(Self::read_urls(path, None)?.0)
-    }
-
     /// `weights` settles what a list may leave in doubt.
     pub fn read_urls(path: &Path, weights: Option<UrlWeights>) -> Result<(Self, Understood)> {
         let (list, understood) =
@@ -103,11 +99,6 @@ impl Playlist {
             return Err(refuse(&"which has no URI"));
         }
         Ok(Self(List::InTurn { calls: calls.into_list(), order }.into()))
-    }
-
-    /// An access log's order and timing, on the file set that was made from it.
-    pub fn of_log(path: &Path, recipe: &Recipe) -> Result<Self> {
-        Ok(Self::read_logs(&Logs::new(vec![path.into()], None), Some(recipe))?.0)
     }
 
     /// The order and timing of access logs: on the file set that was made from them, or else with
@@ -205,5 +196,14 @@ fn target(url: &[u8]) -> Result<String, String> {
             Ok(format!("/{}", rest.strip_prefix('/').unwrap_or(rest)))
         }
         _ => Err(format!("{} starts with neither / nor http://", shown())),
+    }
+}
+
+pub(crate) fn check_method(method: &str) -> Result<()> {
+    match Method::from_bytes(method.as_bytes()) {
+        Ok(method) if method != Method::CONNECT => Ok(()),
+        _ => {
+            Err(Error::input(format!("{method:.40?} is not a method; write it like HEAD or POST")))
+        }
     }
 }

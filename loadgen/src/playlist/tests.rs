@@ -1,7 +1,5 @@
-use trial::units::Rate;
-
 use super::*;
-use crate::{Load, SECOND, Sessions};
+use crate::SECOND;
 
 fn call(uri: &str, method: Option<&str>, body: Option<&str>) -> Call {
     Call { uri: uri.into(), method: method.map(Into::into), body: body.map(Into::into) }
@@ -42,21 +40,6 @@ fn a_mistake_in_a_session_log_is_told_with_its_line() {
         let error = wsesslog::parse(text, 0).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
-}
-
-#[test]
-fn a_written_session_log_reads_back() {
-    let mut load = Load::new("http://server/a?b");
-    (load.sessions, load.count, load.rate) =
-        (Some(Sessions::default()), Some(100), Some(Rate(50.0)));
-    load.body = Some(b"\"a\\b\"\r\n".into());
-    let mut text = Vec::new();
-    let written = write_wsesslog(&load, &mut text).unwrap();
-    let list = wsesslog::parse(str::from_utf8(&text).unwrap(), 0).unwrap();
-    let List::Sessions { calls, sessions } = &list else { panic!() };
-    assert_eq!(calls[..], [call("/a?b", Some("POST"), Some("\"a\\b\"\r\n"))]);
-    assert_eq!((sessions.len() as u64, sessions[0][1].pause), (written, Some(343_000_000)));
-    assert_eq!(Playlist(list.into()).requests(), Some(100));
 }
 
 #[test]

@@ -1,12 +1,9 @@
 //! Lists of URLs: plain lines with weights or methods, or a spreadsheet's table.
 
 use input::sheet::{Decimal, Sheet};
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, VariantNames};
 use trial::{Error, Facts, Layout, Result, Understood};
 
-use super::{Call, List, target};
-use crate::requests::check_method;
+use super::{Call, List, check_method, target};
 
 /// What a table may call its weights, best first.
 const WEIGHTS: [&str; 9] = [
@@ -24,19 +21,17 @@ const WEIGHTS: [&str; 9] = [
 const DOUBTFUL_WEIGHT: f64 = 100.0;
 const SETTLE: &str = "--url-weights (`url_weights` in an experiment)";
 
-/// What parts a URL from its weight, in a list of plain lines.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum UrlWeights {
-    /// Each line is one whole URL.
-    None,
-    /// A tab does too.
-    Space,
-    Comma,
-    Semicolon,
+input::choices! {
+    /// What parts a URL from its weight, in a list of plain lines.
+    pub enum UrlWeights {
+        /// Each line is one whole URL.
+        #[default]
+        None,
+        /// A tab does too.
+        Space,
+        Comma,
+        Semicolon,
+    }
 }
 
 struct Row {

@@ -1,26 +1,16 @@
-//! httperf's session logs, read and written.
+//! httperf's session logs.
 //!
 //! An unindented URI goes out alone. The indented ones under it go out together once its reply is
 //! in, and its `think` is the pause after their replies.
 
-use std::io::Write;
 use std::iter::Peekable;
 use std::str::Chars;
 
 use trial::units::Span;
-use trial::{Error, Result, Warning, codes};
+use trial::{Error, Result};
 
-use super::{Call, Calls, List, Step, target};
-use crate::engine::Workload;
-use crate::requests::check_method;
-use crate::schedule::{Schedule, Share};
-use crate::{Load, Nanos, nanos};
-
-/// httperf's own limits, from its source: it stops at more sessions or another method, and takes
-/// the rest of a longer line for a new one.
-const HTTPERF_SESSIONS: u64 = 1000;
-const HTTPERF_LINE_BYTES: usize = 9998;
-const HTTPERF_METHODS: [&str; 7] = ["DELETE", "GET", "HEAD", "OPTIONS", "POST", "PUT", "TRACE"];
+use super::{Call, Calls, List, Step, check_method, target};
+use crate::{Nanos, nanos};
 
 struct Reader<'a> {
     rest: Peekable<Chars<'a>>,
@@ -117,94 +107,4 @@ impl Reader<'_> {
             }
         }
     }
-}
-
-/// Writes the sessions that `load` would start, and returns how many.
-///
-/// The format has no pause before a burst of several, so there the first request goes ahead alone.
-pub fn write_wsesslog(load: &Load, out: impl Write) -> Result<u64> {
-    Ok(write_wsesslog_with_doubts(load, out)?.0)
-}
-
-/// It also warns of what httperf would refuse in the file.
-pub fn write_wsesslog_with_doubts(load: &Load, mut out: impl Write) -> Result<(u64, Vec<Warning>)> {
-    if load.count.is_none() && load.rate.is_none() {
-        return Err(Error::input(
-            "give a count, or a rate and a duration, to say how much to write",
-        ));
-    }
-    let Workload { script, requests, .. } =
-        &Workload::new(&Load { http2: false, streams: None, ..load.clone() })?;
-    let (mut sessions, mut longest, mut odd_method) = (0, 0, None);
-    for session in Schedule::new(load, script, Share::WHOLE).filter(|session| session.id >= 0) {
-        let mut bursts = script.bursts(session).peekable();
-        while let Some(burst) = bursts.next() {
-            for request in burst.next..burst.burst_end {
-                let ask = script.ask(session.id, request);
-                if ask.range.is_some() {
-                    return Err(Error::input(
-                        "a wsesslog cannot ask for ranges, and this workload does",
-                    ));
-                }
-                let leads = request == burst.next;
-                let mut bytes = Vec::new();
-                requests.write(ask, &mut bytes);
-                let (method, line) = line_for(&bytes)?;
-                let think =
-                    bursts.peek().filter(|_| leads).map(|next| (next.due - burst.due) as f64 / 1e9);
-                let think = think.map_or(String::new(), |seconds| format!(" think={seconds}"));
-                let line = format!("{}{line}{think}", if leads { "" } else { "\t" });
-                writeln!(out, "{line}")?;
-                longest = longest.max(line.len());
-                if !HTTPERF_METHODS.contains(&method) {
-                    odd_method = Some(method.to_owned());
-                }
-            }
-        }
-        writeln!(out)?;
-        sessions += 1;
-    }
-    out.flush()?;
-    Ok((sessions, httperfs_objections(sessions, longest, odd_method)))
-}
-
-fn httperfs_objections(
-    sessions: u64,
-    longest_line: usize,
-    odd_method: Option<String>,
-) -> Vec<Warning> {
-    let objections = [
-        (sessions > HTTPERF_SESSIONS).then(|| {
-            let message = format!("httperf refuses over {HTTPERF_SESSIONS} sessions, and the file has {sessions}");
-            (message, "write fewer, since httperf goes through them as often as it needs")
-        }),
-        (longest_line > HTTPERF_LINE_BYTES).then(|| {
-            let message = format!("httperf misreads a line of over {HTTPERF_LINE_BYTES} bytes, and one has {longest_line}");
-            (message, "use a shorter URL or body")
-        }),
-        odd_method.map(|method| (format!("httperf refuses the method {method}"), "use another")),
-    ];
-    let warning = |(message, remedy)| Warning::new(codes::TOO_MUCH_FOR_HTTPERF, message, remedy);
-    objections.into_iter().flatten().map(warning).collect()
-}
-
-/// The request's method, and its line.
-fn line_for(request: &[u8]) -> Result<(&str, String)> {
-    let text = str::from_utf8(request).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or_else(|| Error::input("a wsesslog can hold only bodies that are text"))?;
-    let (head, body) = text.split_once("\r\n\r\n").unwrap_or((text, ""));
-    let mut words = head.split(' ');
-    let (method, mut line) =
-        (words.next().unwrap_or_default(), words.next().unwrap_or_default().to_owned());
-    if method != "GET" {
-        line += &format!(" method={method}");
-    }
-    if !body.is_empty() {
-        let escapes = [("\\", "\\\\"), ("\"", "\\\""), ("\n", "\\n"), ("\r", "\\r"), ("\t", "\\t")];
-        let body = escapes
-            .iter()
-            .fold(body.to_owned(), |body, (plain, escape)| body.replace(plain, escape));
-        line += &format!(" contents=\"{body}\"");
-    }
-    Ok((method, line))
 }

@@ -1,5 +1,4 @@
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::parser::*;
 
@@ -77,11 +76,7 @@ fn what_is_not_http_is_malformed() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::with_cases(2000)
-    })]
+    #![proptest_config(crate::seeded(2000))]
 
     #[test]
     fn the_answer_is_the_same_wherever_the_bytes_are_split(

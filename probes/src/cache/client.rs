@@ -21,14 +21,14 @@ pub(super) struct Client {
 
 impl Client {
     pub(super) fn start(folder: &Path, send: SendMethod, keeps_descriptors: bool) -> Result<Self> {
-        let mut variant = Variant::new(Arch::Event, send);
-        variant.workers = Some(1);
-        variant.open_files = (!keeps_descriptors).then_some(0);
-        variant.socket_buffer = Some(Size(BUFFER_BYTES as u64));
-        Ok(Self {
-            address: Server::start(folder, ([127, 0, 0, 1], 0).into(), &variant)?.address(),
-            connection: None,
-        })
+        let variant = Variant {
+            workers: Some(1),
+            open_files: (!keeps_descriptors).then_some(0),
+            socket_buffer: Some(Size(BUFFER_BYTES as u64)),
+            ..Variant::new(Arch::Event, send)
+        };
+        let server = Server::start(folder, ([127, 0, 0, 1], 0).into(), &variant)?;
+        Ok(Self { address: server.address(), connection: None })
     }
 
     /// Asks for a file, and hangs up if it is longer than `most` bytes.

@@ -9,7 +9,7 @@ use super::Observation;
 use crate::Scenario;
 
 /// The codes of the findings that [`crate::CacheProbe`] can make.
-pub const FINDINGS: [&str; 3] = trial::codes::FIRST_FINDINGS;
+pub const FINDINGS: [&str; 3] = trial::codes::CACHE_PROBE_FINDINGS;
 
 /// A hot set that works keeps nearly all, and one that doesn't nearly none.
 const KEPT: f64 = 0.75;

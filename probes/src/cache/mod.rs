@@ -9,7 +9,7 @@ mod findings;
 use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fileset::{Catalog, FileSet};
+use fileset::FileSet;
 use server_variants::SendMethod;
 use strum::VariantArray;
 use trial::units::rounded_size;
@@ -97,25 +97,16 @@ impl<'a> CacheProbe<'a> {
         ]
     }
 
-    /// Whether a file set and a cache of this size suit the probe.
-    pub fn check(catalog: &Catalog, cache_bytes: u64) -> Result<()> {
-        Self::choose_files(catalog, cache_bytes).map(drop)
-    }
-
-    fn choose_files(catalog: &Catalog, cache_bytes: u64) -> Result<Vec<Vec<usize>>> {
+    /// The cache must be cold.
+    pub fn run(&self) -> Result<Measurement> {
+        let (catalog, cache_bytes) = (self.files.catalog(), self.cache_bytes);
         if cache_bytes < Self::LEAST_CACHE_BYTES {
             return Err(Error::input(format!(
                 "the cache probe needs a cache of {} or more",
                 rounded_size(Self::LEAST_CACHE_BYTES)
             )));
         }
-        FileNeed::allot(&Self::file_needs(cache_bytes), catalog, "the cache probe")
-    }
-
-    /// The cache must be cold.
-    pub fn run(&self) -> Result<Measurement> {
-        let catalog = self.files.catalog();
-        let chosen = Self::choose_files(catalog, self.cache_bytes)?;
+        let chosen = FileNeed::allot(&Self::file_needs(cache_bytes), catalog, "the cache probe")?;
         let (cold, small, large, scanned) = (&chosen[0], &chosen[1], &chosen[2], &chosen[3]);
         let ways = SendMethod::VARIANTS
             .iter()

@@ -35,13 +35,9 @@ const COPIES: usize = 2;
 const SPARE_BYTES: u64 = 16 << 20;
 
 /// The caller must be pinned to one CPU, so that a switch is a switch and not a wake-up elsewhere.
-/// It needs about 100 MiB of memory. `folder` is any that can be entered and opened.
-pub fn probe_ops(folder: &Path, stop: &AtomicBool) -> Result<Measurement> {
-    probe_ops_within(u64::MAX, folder, stop)
-}
-
-/// The same, without the sizes that would take more than `room` bytes of memory.
-pub fn probe_ops_within(room: u64, folder: &Path, stop: &AtomicBool) -> Result<Measurement> {
+/// Sizes that would take more than `room` bytes of memory are left out; all need about 100 MiB.
+/// `folder` is any that can be entered and opened.
+pub fn probe_ops(room: u64, folder: &Path, stop: &AtomicBool) -> Result<Measurement> {
     let most_pages =
         (room.saturating_sub(SPARE_BYTES) / PAGE as u64).try_into().unwrap_or(usize::MAX);
     let mut timer = Timer::new(stop);

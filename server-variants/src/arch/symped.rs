@@ -48,6 +48,7 @@ pub(super) fn start(
 
 fn serve(parent: &Site, folder: &Path, listener: TcpListener, number: usize) -> io::Result<()> {
     let files = Files::new(folder, &parent.variant)?;
-    let site = Site::new(&parent.variant, files, parent.acceptor.clone(), parent.board);
+    let site =
+        Site::new(&parent.variant, files, parent.acceptor.clone(), parent.board, parent.patience);
     Err(EventLoop::new(Some(listener), None)?.run(Worker::new(site, Role::Whole, number)))
 }

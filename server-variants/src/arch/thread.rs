@@ -8,7 +8,6 @@ use std::{io, thread};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::connection::{Connection, Need};
-use crate::dialogue::PATIENCE;
 use crate::site::Site;
 use crate::worker::{Role, Worker};
 
@@ -40,7 +39,7 @@ fn serve(mut connection: Connection, mut worker: Worker) {
             Need::Input => {
                 // A blocking socket waits in the read itself, but for a whole new term of patience.
                 if !worker.site.variant.sends_block()
-                    || connection.deadline != worker.now + PATIENCE
+                    || connection.deadline != worker.now + worker.site.patience
                 {
                     wait(&connection, PollFlags::POLLIN, &mut worker);
                 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 
-use crate::dialogue::{Dialogue, LINGER, Next, PATIENCE, READ_BYTES};
+use crate::dialogue::{Dialogue, LINGER, Next, READ_BYTES};
 use crate::site::{Seat, Site, WAIT_FOR_SEAT};
 use crate::sys::{Done, Ring};
 use crate::transfer::COPY_BYTES;
@@ -100,7 +100,7 @@ impl Loop {
                 if let Some(_seat) = self.next_seat.take()
                     && let Ok(dialogue) = Dialogue::new(self.worker.site)
                 {
-                    let deadline = self.worker.now + PATIENCE;
+                    let deadline = self.worker.now + self.worker.site.patience;
                     let key = self.clients.insert(Client { socket, dialogue, deadline, _seat });
                     self.go_on(key);
                 }
@@ -171,7 +171,7 @@ impl Loop {
     fn after_send(&mut self, key: usize, mut piece: Vec<u8>, sent: usize) {
         let client = &mut self.clients[key];
         self.worker.stopwatch.counters.note_send(&Ok(sent), piece.len());
-        client.deadline = self.worker.now + PATIENCE;
+        client.deadline = self.worker.now + self.worker.site.patience;
         piece.drain(..sent);
         let transfer = &mut client.dialogue.transfer;
         if !transfer.has_tls() && transfer.note_sent(sent).is_err() {

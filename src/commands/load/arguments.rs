@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
+use campaign::LoadSettings;
 use fileset::{FileSet, Logs};
 use loadgen::{Arrivals, Load, Playlist, Sessions};
-use testbed::LoadSettings;
 use trial::units::{Rate, Span};
 use trial::{Error, Result, Understood};
 

@@ -20,8 +20,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let create = |path: &Path| create_output(path, arguments.inputs());
     if let Some(path) = &results.write_wsesslog {
         load.check()?;
-        let (sessions, doubts) =
-            loadgen::write_wsesslog_with_doubts(&load, BufWriter::new(create(path)?))?;
+        let (sessions, doubts) = loadgen::write_wsesslog(&load, BufWriter::new(create(path)?))?;
         warnings(&doubts).lines().for_each(tell);
         results.format.print(&json!({ "sessions": sessions, "warnings": doubts }), || {
             format!(
@@ -36,7 +35,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
             &load,
             arguments.settings.requirements(),
             results.format,
-            &*crate::stop_flag()?,
+            crate::stop_flag()?,
         );
     }
 
@@ -44,7 +43,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let hdr_log = results.hdr_log.as_deref().map(create).transpose()?;
     let show = |interval: &Interval| tell(text::second(interval));
     let watcher = (results.live || std::io::stderr().is_terminal()).then_some(&show as _);
-    let mut report = generator.run_watched(&*crate::stop_flag()?, watcher)?;
+    let mut report = generator.run_watched(crate::stop_flag()?, watcher)?;
     let (measurement, intervals) = (measurement(&report), report.interval_log.take());
     let requirements = arguments.settings.requirements();
     let missed = Vec::from_iter(requirements.iter().filter_map(|bound| bound.check(&measurement)));

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use probes::Scenario;
 use serde::Serialize;
-use testbed::Scenario;
 use trial::Result;
 
 use crate::commands::Exit;

@@ -6,12 +6,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use analysis::{Results, Score, Scorecard, Summary};
+use campaign::{Experiment, Guests, Probe, ProbeOptions};
 use serde::Serialize;
-use testbed::{Probe, ProbeOptions};
 use trial::units::Size;
 use trial::{Error, Result, State};
 
-use super::guest_options::GuestOptions;
 use super::run::Running;
 use super::{Exit, Strict, one_of};
 use crate::output::Format;
@@ -44,7 +43,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "SIZE")]
     cache: Option<Size>,
     #[command(flatten)]
-    guests: GuestOptions,
+    guests: Guests,
     /// `compare` needs 2 or more
     #[arg(long, value_name = "N", default_value_t = 1)]
     repeats: u32,
@@ -96,17 +95,6 @@ struct Probed {
     summary: Summary,
 }
 
-impl Arguments {
-    fn options(&self) -> ProbeOptions {
-        let mut options = ProbeOptions::default();
-        options.guest = self.guests.guest();
-        options.repeats = self.repeats;
-        options.scenarios.clone_from(&self.scenario);
-        options.cache = self.cache;
-        options
-    }
-}
-
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let seeks_faults = arguments.probe == Probe::Cache;
     if !seeks_faults && (arguments.list || arguments.report.is_some()) {
@@ -116,7 +104,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     } else if arguments.list {
         return list::print(&arguments.scenario, arguments.format);
     }
-    let experiment = arguments.probe.experiment_with(&arguments.options())?;
+    let (guests, scenarios) = (arguments.guests.clone(), arguments.scenario.clone());
+    let options =
+        ProbeOptions { guests, repeats: arguments.repeats, scenarios, cache: arguments.cache };
+    let experiment = Experiment::of_probe(arguments.probe, options)?;
     // A folder that cannot be made is found out now, and not after the run.
     arguments
         .report

@@ -1,13 +1,13 @@
 mod progress;
 mod text;
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
 
 use analysis::{Rank, Results, RunId, Store, Summary};
+use campaign::{Experiment, Plan, Session};
 use loadgen::Requirement;
 use serde::Serialize;
-use testbed::{Experiment, Plan, Progress, RunOptions};
 use trial::{Error, ErrorKind, Result};
 
 use super::{Exit, StorePath, THRESHOLD, WORK_DIR, command_line};
@@ -40,35 +40,40 @@ pub(super) struct Running {
     #[arg(long, value_name = "L")]
     label: Option<String>,
     #[command(flatten)]
-    places: Places,
+    workplace: Workplace,
 }
 
-/// Where a command that runs trials keeps things.
+/// The options of every command that runs trials.
 #[derive(clap::Args)]
-pub(super) struct Places {
+pub(super) struct Workplace {
     /// Where file sets, kernels and guests' disks are kept between runs; it must be on a disk
     #[arg(long, value_name = "DIR", default_value = WORK_DIR)]
     work_dir: PathBuf,
     #[command(flatten)]
     pub(super) store: StorePath,
+    /// How many counting trials, such as scenarios, run at once in guests [default: what the cores and memory allow]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
 }
 
-impl Places {
+impl Workplace {
     /// Does `work` with its progress on show. `how_to_go_on` is for when it is cut short.
     pub(super) fn show<T>(
         &self,
         how_to_go_on: Option<&str>,
-        work: impl FnOnce(RunOptions, &dyn Fn(Progress), &AtomicBool) -> Result<T>,
+        work: impl FnOnce(Session) -> Result<T>,
     ) -> Result<T> {
-        let mut options = RunOptions::default();
-        options.store.clone_from(&self.store.path);
-        options.work_dir.clone_from(&self.work_dir);
-        options.command = command_line();
         let display = ProgressDisplay::new();
-        match (
-            work(options, &|event| display.show(event), &*crate::stop_flag()?),
-            display.finish().zip(how_to_go_on),
-        ) {
+        let outcome = work(Session {
+            store: self.store.path.clone(),
+            work_dir: self.work_dir.clone(),
+            label: None,
+            command: command_line(),
+            jobs: self.jobs,
+            progress: &|event| display.show(event),
+            stop: crate::stop_flag()?,
+        });
+        match (outcome, display.finish().zip(how_to_go_on)) {
             (Err(error), Some((run, how_to_go_on))) if error.kind() != ErrorKind::Input => {
                 Err(Error::new(
                     error.kind(),
@@ -89,12 +94,14 @@ impl Running {
         experiment: &Experiment,
         resume: Option<bool>,
     ) -> Result<(Store, RunId)> {
-        let run =
-            self.places.show(resume.map(|_| "`run --resume`"), |mut options, progress, stop| {
-                (options.label, options.resume) = (self.label.clone(), resume == Some(true));
-                testbed::run(experiment, &options, progress, stop)
-            })?;
-        Ok((self.places.store.open()?, run))
+        let run = self.workplace.show(resume.map(|_| "`run --resume`"), |session| {
+            campaign::run(
+                experiment,
+                resume == Some(true),
+                &Session { label: self.label.clone(), ..session },
+            )
+        })?;
+        Ok((self.workplace.store.open()?, run))
     }
 }
 
@@ -116,15 +123,17 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let experiment =
         arguments.experiment.as_deref().map_or_else(Experiment::built_in, Experiment::read)?;
     if arguments.dry_run {
-        let plan = Plan::new(&experiment, &arguments.running.places.work_dir)?;
+        let plan = Plan::new(&experiment, &arguments.running.workplace.work_dir)?;
         arguments.format.print(&plan, || text::plan(&plan))?;
         return Ok(Exit::Fine);
     }
 
     tell_understood(experiment.understood());
     let (store, run) = arguments.running.run(&experiment, Some(arguments.resume))?;
-    let (about, page) =
-        (store.run(run)?.about, path_for_run(&arguments.running.places.store.path, run, ".html"));
+    let (about, page) = (
+        store.run(run)?.about,
+        path_for_run(&arguments.running.workplace.store.path, run, ".html"),
+    );
     let mut results = store.results_of_run(run)?;
     let summary = Summary::of(&results);
     let mut ranking = Vec::new();

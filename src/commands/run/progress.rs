@@ -1,88 +1,75 @@
 //! A bar on a terminal; a line for each trial anywhere.
 
-use std::cell::Cell;
-use std::time::{Duration, Instant};
-
 use analysis::RunId;
+use campaign::Progress;
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
-use testbed::Progress;
-use trial::{Benchmark, Measurement, Status};
+use parking_lot::Mutex;
+use trial::{Benchmark, Measurement, Status, Trial};
 
 use crate::output::tell;
 
-pub(super) struct ProgressDisplay {
-    bar: ProgressBar,
-    begun: Cell<Option<(RunId, Instant, Duration)>>,
-    /// When the run should end, where it can tell.
-    end: Cell<Option<Instant>>,
+pub(super) struct ProgressDisplay(Mutex<Shown>);
+
+#[derive(Default)]
+struct Shown {
+    run: Option<RunId>,
+    /// There is none until a trial is expected. It is redrawn only as trials start and end, so that it takes no CPU from one.
+    bar: Option<ProgressBar>,
+    running: Vec<String>,
 }
 
 impl ProgressDisplay {
-    /// The bar is redrawn only between trials, so that it takes no CPU from one.
     pub(super) fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:24} {pos}/{len}, {prefix} left  {wide_msg}");
-        let bar =
-            ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-        Self { bar, begun: Cell::new(None), end: Cell::new(None) }
+        Self(Mutex::default())
     }
 
     pub(super) fn show(&self, event: Progress) {
-        match event {
-            Progress::Note(text) if self.begun.get().is_none() => tell(text),
-            Progress::Note(text) => self.bar.suspend(|| tell(text)),
-            Progress::Begun { run, left, typical } => {
-                self.begun.set(Some((run, Instant::now(), typical)));
-                self.end.set(None);
-                self.bar.set_length(left as u64);
-                self.bar.set_position(0);
+        let Shown { run, bar, running } = &mut *self.0.lock();
+        let name =
+            |trial: &Trial| format!("{} {}", trial.label, Benchmark::shown(&trial.benchmark.name));
+        match (event, &bar) {
+            (Progress::Note(text), None) => tell(text),
+            (Progress::Note(text), Some(bar)) => bar.suspend(|| tell(text)),
+            (Progress::Begun(begun), _) => *run = Some(begun),
+            (Progress::Forecast { done, left, time }, _) => {
+                let bar = bar.get_or_insert_with(new_bar);
+                bar.set_length((done + left) as u64);
+                bar.set_position(done as u64);
+                bar.set_prefix(format!("{:#}", HumanDuration(time)));
             }
-            Progress::Extended { by } => self.bar.inc_length(by as u64),
-            Progress::TimeLeft(left) => self.end.set(Instant::now().checked_add(left)),
-            Progress::Starting(trial) => {
-                self.bar.set_prefix(self.time_left());
-                self.bar.set_message(format!(
-                    "{} {}",
-                    trial.label,
-                    Benchmark::shown(&trial.benchmark.name)
-                ));
-            }
-            Progress::Saved(trial) => {
-                self.bar.inc(1);
-                let (name, outcome) =
-                    (Benchmark::shown(&trial.benchmark.name), outcome(&trial.measurement));
-                if self.bar.is_hidden() || outcome != Status::Ok.to_string() {
+            (Progress::Starting(trial), _) => running.push(name(trial)),
+            (Progress::Saved(trial), bar) => {
+                let (name, outcome) = (name(trial), outcome(&trial.measurement));
+                running.iter().position(|one| *one == name).map(|place| running.remove(place));
+                if let Some(bar) =
+                    bar.as_ref().filter(|bar| bar.is_hidden() || outcome != Status::Ok.to_string())
+                {
                     let count = format!(
                         "{}/{}, {} left",
-                        self.bar.position(),
-                        self.bar.length().unwrap_or(0),
-                        self.time_left()
+                        bar.position(),
+                        bar.length().unwrap_or(0),
+                        bar.prefix()
                     );
-                    let line = format!(
-                        "[{count}] {} {name} repeat {}: {outcome}",
-                        trial.label, trial.repeat
-                    );
-                    self.bar.suspend(|| tell(line));
+                    bar.suspend(|| {
+                        tell(format_args!("[{count}] {name} repeat {}: {outcome}", trial.repeat))
+                    });
                 }
             }
         }
-    }
-
-    fn time_left(&self) -> String {
-        let Some((_, start, typical)) = self.begun.get() else { return String::new() };
-        let done = self.bar.position();
-        let each = start.elapsed().checked_div(done as u32).unwrap_or(typical);
-        let by_count =
-            each.saturating_mul(self.bar.length().unwrap_or(0).saturating_sub(done) as u32);
-        let left =
-            self.end.get().map_or(by_count, |end| end.saturating_duration_since(Instant::now()));
-        format!("{:#}", HumanDuration(left))
+        bar.iter().for_each(|bar| bar.set_message(running.join(", ")));
     }
 
     /// Returns the run, if one was begun.
     pub(super) fn finish(self) -> Option<RunId> {
-        self.bar.finish_and_clear();
-        self.begun.get().map(|(run, ..)| run)
+        let Shown { run, bar, .. } = self.0.into_inner();
+        bar.iter().for_each(ProgressBar::finish_and_clear);
+        run
     }
+}
+
+fn new_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:24} {pos}/{len}, {prefix} left  {wide_msg}");
+    ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }
 
 /// The status, with its cause or the doubts about it.

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use analysis::{Rank, Sweep, Table, row};
+use campaign::{Plan, PlannedTarget};
 use indicatif::HumanDuration;
-use testbed::{Plan, PlannedTarget};
 use trial::units::{figure, rounded_size};
 
 use super::Finished;

@@ -51,12 +51,3 @@ fn doctor_keeps_its_keys() {
     add_keys("doctor", &rig::sandbox().run("doctor --json", &[0]).json(), &mut listing);
     assert_kept("json-doctor", &listing);
 }
-
-#[test]
-#[ignore = "loads the machine for some seconds"]
-fn the_self_test_keeps_its_keys() {
-    let mut listing = Listing::new();
-    let checkups = rig::sandbox().run("doctor --self-test --json", &[0, 1]).json();
-    add_keys("doctor --self-test", &checkups, &mut listing);
-    assert_kept("json-self-test", &listing);
-}

@@ -9,7 +9,6 @@ use trial::{Benchmark, Better, Measurement, Metric, Trial, Warning};
 use super::json_keys::add_keys;
 use super::listing::{Listing, assert_kept};
 use super::rig;
-use crate::guest::write_experiment;
 use crate::support::{Printed, Sandbox};
 
 /// Makes `valid.db`, with an unfinished copy of the last run of `coldserve.db`, and valid trials in
@@ -89,22 +88,4 @@ fn track_keeps_its_keys() {
     let output = track.env("STATE", sandbox.path("")).output().unwrap();
     add_keys("track", &Printed::expecting(output, &[1]).json(), &mut listing);
     assert_kept("json-track", &listing);
-}
-
-#[test]
-#[ignore = "needs QEMU and a kernel"]
-fn probe_keeps_its_keys() {
-    let sandbox = rig::sandbox();
-    // Debian's 6.1 has this finding. The test of its whole catalogue checks the keys too.
-    write_experiment(&sandbox, "5M", "", &[]);
-    let command = "probe cache --kernel k.deb --scenario small-file-eviction --json";
-    assert_probe_keys_kept(sandbox.run(command, &[1]).json());
-}
-
-pub(crate) fn assert_probe_keys_kept(mut probed: Value) {
-    let mut listing = Listing::new();
-    // Only an emulated guest has notices.
-    probed["notices"].as_array_mut().unwrap().clear();
-    add_keys("probe", &probed, &mut listing);
-    assert_kept("json-probe", &listing);
 }

@@ -4,6 +4,7 @@
 //! release's listing is missing. "What must not break" in ARCHITECTURE.md says how to record one.
 
 mod flags;
+mod going_on;
 mod json_keys;
 mod json_of_tools;
 mod json_of_trials;
@@ -12,4 +13,4 @@ mod listing;
 mod rig;
 mod stored;
 
-pub(crate) use json_of_trials::assert_probe_keys_kept;
+pub(crate) use json_keys::assert_keys_kept;

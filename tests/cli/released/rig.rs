@@ -20,7 +20,7 @@ const MODULES: [(&str, &str); 9] = [
     ("btrfs", ""),
 ];
 
-/// Runs this build, or the binary at `COLDSERVE_RELEASED`, with the machine's real programs.
+/// Has the machine's real programs on its path.
 pub(super) fn sandbox() -> Sandbox {
     sandbox_with_path(&std::env::var("PATH").unwrap())
 }
@@ -46,13 +46,9 @@ pub(super) fn sandbox_with_stand_ins() -> Sandbox {
 
 fn sandbox_with_path(path: &str) -> Sandbox {
     // The width keeps `--help` from wrapping its lines.
-    let mut words = vec!["env".to_owned(), format!("PATH={path}"), "COLUMNS=10000".to_owned()];
-    if let Ok(released) = std::env::var("COLDSERVE_RELEASED") {
-        // The shell drops this build's path, which the sandbox puts next.
-        words.extend(["sh", "-c", r#"shift; exec "$0" "$@""#].map(String::from));
-        words.push(fs::canonicalize(released).unwrap().display().to_string());
-    }
-    Sandbox::launched_by(&shlex::try_join(words.iter().map(String::as_str)).unwrap())
+    Sandbox::launched_by(
+        &shlex::try_join(["env", &format!("PATH={path}"), "COLUMNS=10000"]).unwrap(),
+    )
 }
 
 /// Only the x86 boot protocol's magic number, and its pointer to the release.

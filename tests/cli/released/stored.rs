@@ -1,11 +1,12 @@
-//! What joins old runs to new: an experiment's identity and plan, each benchmark's name and
-//! parameters, and each label's fingerprint. Each is one line, so an added key fails too.
+//! What joins old runs to new: a run's labels and rates, each benchmark's name and parameters, and
+//! each label's fingerprint. Each is one line, so an added key fails too.
 
 use std::fs;
 use std::path::Path;
 
-use analysis::{Label, Store};
+use analysis::{Label, NewRun, Purpose, Store};
 use serde_json::{Value, json};
+use trial::Shortfall;
 
 use super::listing::{Listing, assert_kept};
 use super::rig;
@@ -71,28 +72,29 @@ fn add_store(sandbox: &Sandbox, case: &str, listing: &mut Listing) {
     let mut add = |subject: &str, value: &Value| {
         listing.insert(without_this_kernel(&format!("{case} {subject}: {value}")));
     };
+    // This comes first, because a release cannot read its store once this build has migrated it.
+    let export = sandbox.run(&format!("export --store {case}.db --json"), &[0]).json();
     let store = Store::open(&sandbox.path(format!("{case}.db"))).unwrap();
-    let about = store.run(1).unwrap().about;
-    add("identity", &json!(about.identity));
-
-    // A run is resumed only if these three are equal. Its rates are then taken over.
-    let mut plan: Value = serde_json::from_str(&about.plan).unwrap();
-    plan["shortfalls"].as_array_mut().unwrap().retain(|text| !is_about_tap_device(text));
-    for key in ["purpose", "labels", "shortfalls", "rates"] {
-        add(key, &plan[key]);
+    // A run is resumed only if its purpose, labels and shortfalls are equal. Its rates are then taken over.
+    let NewRun { purpose, labels, mut shortfalls, rates, .. } = store.run(1).unwrap().about;
+    // Whether a guest can have a tap device depends on the machine and the user.
+    shortfalls.remove(&Shortfall::GeneratorInside);
+    for (key, value) in
+        [("labels", json!(labels)), ("shortfalls", json!(shortfalls)), ("rates", json!(rates))]
+    {
+        if value != json!([]) {
+            add(key, &value);
+        }
+    }
+    if let Purpose::Bisection(question) = purpose {
+        add("question", &json!(question));
     }
     for label in store.labels().unwrap() {
         add(&format!("label {}", label.name), &json!([label.version, fingerprint(&label)]));
     }
-    let export = sandbox.run(&format!("export --store {case}.db --json"), &[0]).json();
     for sample in export["samples"].as_array().unwrap() {
         add(&format!("benchmark {}", sample["benchmark"].as_str().unwrap()), &sample["parameters"]);
     }
-}
-
-/// Whether a guest can have a tap device depends on the machine and the user.
-fn is_about_tap_device(shortfall: &Value) -> bool {
-    shortfall.as_str().unwrap().contains("tap device")
 }
 
 fn fingerprint(label: &Label) -> trial::Facts {
@@ -102,11 +104,11 @@ fn fingerprint(label: &Label) -> trial::Facts {
     if has("generator", "inside the guest") {
         facts.remove("generator");
     }
-    // The first release had two faults, whose corrections are no break: it left a disk image's
-    // CPUs out, and gave one kernel another digest on each file system. That on ext4 stays.
+    // The first release left a disk image's CPUs out, which the store's migration adds.
     if facts.contains_key("image") && !has("cpus", "1") {
         facts.remove("cpus");
     }
+    // The first release gave one kernel another digest on each file system. That on ext4 stays.
     if has("file system", "xfs") || has("file system", "btrfs") {
         let kernel = facts.get_mut("kernel").unwrap();
         *kernel = format!("{} <digest>", kernel.split_once(' ').unwrap().0);

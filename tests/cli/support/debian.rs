@@ -1,6 +1,8 @@
 //! A guest of Debian 13, with systemd, cgroup v2 and KVM of its own. `scripts/make-debian-guest` makes it.
 
-use std::fs::{create_dir, read_to_string};
+use std::fs::create_dir;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Output};
 
 use serde_json::Value;
 
@@ -32,11 +34,14 @@ impl Debian {
         let disks = ["srv", "b", "c"]
             .map(|name| format!("-drive file={name}.raw,format=raw,if=virtio"))
             .join(" ");
-        // Its kernel has NVMe built in, and so needs no initramfs.
+        // Virtual CPUs that share a real one keep each other waiting.
+        let cpus = std::thread::available_parallelism().unwrap().get().min(2);
+        // Its kernel has NVMe built in, and so needs no initramfs. On a busy machine, udev may take
+        // longer over a disk than systemd would wait.
         self.0.shell(&format!(
             "cp '{COLDSERVE}' srv; mke2fs -qF -t ext4 -d srv srv.raw 4G; truncate -s 1G b.raw c.raw
-            TMPDIR=. timeout {seconds} qemu-system-x86_64 -nodefaults -no-reboot -display none -accel tcg -cpu max -smp 2 -m 2G \
-                -kernel '{GUEST}/vmlinuz' -append 'root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests' \
+            TMPDIR=. timeout {seconds} qemu-system-x86_64 -nodefaults -no-reboot -display none -accel tcg -cpu max -smp {cpus} -m 2G \
+                -kernel '{GUEST}/vmlinuz' -append 'root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests systemd.default_device_timeout_sec={seconds}' \
                 -drive 'file={GUEST}/root.raw,format=raw,if=none,id=root,snapshot=on' -device nvme,drive=root,serial=0 \
                 {disks} -serial file:/dev/stderr </dev/null
             debugfs -R 'rdump out .' srv.raw; test -e out/ended"
@@ -44,15 +49,15 @@ impl Debian {
     }
 
     pub(crate) fn read(&self, name: &str) -> String {
-        read_to_string(self.0.path("out").join(name)).expect(name)
+        self.0.read(&format!("out/{name}"))
     }
 
     #[track_caller]
     pub(crate) fn step(&self, name: &str, codes: &[i32]) -> Printed {
         let [out, err, code] =
             ["out", "err", "code"].map(|ending| self.read(&format!("{name}.{ending}")));
-        assert!(codes.contains(&code.trim().parse().unwrap()), "{name} gave {code}{out}\n{err}");
-        Printed { out, err }
+        let status = ExitStatus::from_raw(code.trim().parse::<i32>().unwrap() << 8);
+        Printed::expecting(Output { status, stdout: out.into(), stderr: err.into() }, codes)
     }
 
     /// What a step of `doctor --json` found about one thing.

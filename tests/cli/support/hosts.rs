@@ -24,12 +24,14 @@ fn start(script: &str) -> Running {
     running
 }
 
-fn inside(owner: &Running, script: &str) -> bool {
-    Command::new("nsenter")
-        .args(["-n", "-t", &owner.id().to_string(), "sh", "-ec", script])
-        .status()
-        .unwrap()
-        .success()
+fn succeeds_inside(owner: &Running, script: &str) -> bool {
+    let arguments = ["-n", "-t", &owner.id().to_string(), "sh", "-ec", script];
+    Command::new("nsenter").args(arguments).status().unwrap().success()
+}
+
+#[track_caller]
+fn inside(owner: &Running, script: &str) {
+    assert!(succeeds_inside(owner, script), "{script}");
 }
 
 impl Hosts {
@@ -37,12 +39,7 @@ impl Hosts {
         let hub = start("exec sleep 900");
         let sandbox = Sandbox::launched_by(&format!("nsenter -n -t {}", hub.id()));
         let folder = sandbox.path("").display().to_string();
-        assert!(inside(
-            &hub,
-            &format!(
-                "cd '{folder}'; ssh-keygen -q -t ed25519 -N '' -f key; echo \"* $(cat key.pub)\" >known_hosts; mkdir home"
-            )
-        ));
+        sandbox.shell("ssh-keygen -q -t ed25519 -N '' -f key; echo \"* $(cat key.pub)\" >known_hosts; mkdir home");
         let mut configuration = format!(
             "IdentityFile {folder}key\nUserKnownHostsFile {folder}known_hosts\nStrictHostKeyChecking yes\n\
              KexAlgorithms curve25519-sha256\n"
@@ -56,52 +53,44 @@ impl Hosts {
                  exec /usr/sbin/sshd -D -f /dev/null -h \"$PWD/key\" -o AuthorizedKeysFile=\"$PWD/key.pub\" -o StrictModes=no \
                  -o UsePAM=no -o ForceCommand=\"cd '$PWD/home' && eval \\\"\\$SSH_ORIGINAL_COMMAND\\\"\""
             ));
+            let (far, near_end, far_end) = (daemon.id(), 4 * number + 1, 4 * number + 2);
             let link = |near: &Running, network: &str, device: &str| {
-                let far = daemon.id();
-                assert!(inside(
+                let up = |end, device: &str| {
+                    format!(
+                        "ip address add {network}.{end}/30 dev {device}; ip link set {device} up"
+                    )
+                };
+                let own = format!("far{number}");
+                inside(
                     near,
-                    &format!(
-                        "ip link add far{number} type veth peer name {device} netns {far}; ip address add {network}.{}/30 dev far{number}; ip link set far{number} up",
-                        4 * number + 1
-                    )
-                ));
-                assert!(inside(
-                    &daemon,
-                    &format!(
-                        "ip address add {network}.{}/30 dev {device}; ip link set {device} up",
-                        4 * number + 2
-                    )
-                ));
+                    &format!("ip link add {own} type veth peer name {device} netns {far}"),
+                );
+                inside(near, &up(near_end, &own));
+                inside(&daemon, &up(far_end, device));
             };
             link(&hub, "192.0.2", "login");
-            match daemons.first() {
-                None => assert!(inside(
+            if let Some(server) = daemons.first() {
+                link(server, "203.0.113", "load");
+                inside(&daemon, &format!("ip route add {LOAD_ADDRESS} via 203.0.113.{near_end}"));
+            } else {
+                inside(
                     &daemon,
-                    &format!("ip link set lo up; ip address add {LOAD_ADDRESS} dev lo")
-                )),
-                Some(server) => {
-                    link(server, "203.0.113", "load");
-                    assert!(inside(
-                        &daemon,
-                        &format!("ip route add {LOAD_ADDRESS} via 203.0.113.{}", 4 * number + 1)
-                    ));
-                }
+                    &format!("ip link set lo up; ip address add {LOAD_ADDRESS} dev lo"),
+                );
             }
-            configuration += &format!("Host {}\nHostName 192.0.2.{}\n", name, 4 * number + 2);
+            configuration += &format!("Host {name}\nHostName 192.0.2.{far_end}\n");
             daemons.push(daemon);
         }
         sandbox.write("ssh_config", configuration);
         for name in NAMES {
-            wait_until(|| {
-                inside(&hub, &format!("ssh -qn -F '{folder}ssh_config' \"{name}\" true"))
-                    .then_some(())
-            });
+            let login = format!("ssh -qn -F '{folder}ssh_config' {name} true");
+            wait_until(|| succeeds_inside(&hub, &login).then_some(()));
         }
         Self { sandbox, daemons, hub }
     }
 
     /// Takes a machine off the network without a word to either side, or puts it back.
     pub(crate) fn set_link(&self, number: usize, state: &str) {
-        assert!(inside(&self.hub, &format!("ip link set far{number} {state}")));
+        inside(&self.hub, &format!("ip link set far{number} {state}"));
     }
 }

@@ -4,15 +4,18 @@ pub(crate) mod debian;
 pub(crate) mod hosts;
 pub(crate) mod mock;
 pub(crate) mod nginx;
+mod printed;
 pub(crate) mod process;
 mod running;
 pub(crate) mod synthetic;
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Stdio};
 
-pub(crate) use running::{Running, wait_until};
+pub(crate) use printed::*;
+pub(crate) use running::{Running, wait_until, wait_until_gone};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -30,10 +33,19 @@ impl Sandbox {
         Self::launched_by("")
     }
 
+    /// One whose e.toml is this experiment.
+    pub(crate) fn with(experiment: impl AsRef<[u8]>) -> Self {
+        let sandbox = Self::new();
+        sandbox.write("e.toml", experiment);
+        sandbox
+    }
+
     /// `prefix` is a command that runs another, such as `env A=b`.
     pub(crate) fn launched_by(prefix: &str) -> Self {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        Self { folder, launcher: format!("{prefix} {}", shlex::try_quote(COLDSERVE).unwrap()) }
+        // A release's promises are recorded from its own binary.
+        let program = std::env::var("COLDSERVE_RELEASED").unwrap_or(COLDSERVE.into());
+        Self { folder, launcher: format!("{prefix} {}", shlex::try_quote(&program).unwrap()) }
     }
 
     /// One that other users can enter.
@@ -61,6 +73,16 @@ impl Sandbox {
 
     pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub(crate) fn write_program(&self, name: &str, script: &str) {
+        self.write(name, format!("#!/bin/sh\n{script}"));
+        std::fs::set_permissions(self.path(name), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+
+    #[track_caller]
+    pub(crate) fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).expect(name)
     }
 
     /// Returns what the script printed. It finds Debian's kernels in `$KERNELS`.
@@ -103,6 +125,48 @@ impl Sandbox {
         Printed::expecting(self.command_by(prefix, arguments).output().unwrap(), codes)
     }
 
+    /// The result of e.toml, of whose trials none may fail, or be invalid but for lateness.
+    #[track_caller]
+    pub(crate) fn measure(&self) -> Value {
+        self.run("run e.toml --json", ON_TIME_OR_NOT).json()
+    }
+
+    /// The report of a load that may be late.
+    #[track_caller]
+    pub(crate) fn load(&self, arguments: &str) -> Value {
+        self.run(&format!("load {arguments} --json"), ON_TIME_OR_NOT).json()
+    }
+
+    /// Writes e.toml and runs it.
+    #[track_caller]
+    pub(crate) fn attempt(&self, experiment: impl AsRef<[u8]>, codes: &[i32]) -> Printed {
+        self.write("e.toml", experiment);
+        self.run("run e.toml", codes)
+    }
+
+    /// Each metric's value in the only trial, even if lateness made that trial invalid.
+    pub(crate) fn metrics(&self) -> BTreeMap<String, f64> {
+        self.samples_in("coldserve.db").into_iter().collect()
+    }
+
+    /// A metric's value in each trial, valid or not.
+    pub(crate) fn values(&self, metric: &str) -> Vec<f64> {
+        let samples = self.samples_in("coldserve.db").into_iter();
+        samples.filter(|(name, _)| name == metric).map(|(_, value)| value).collect()
+    }
+
+    pub(crate) fn samples_in(&self, store: &str) -> Vec<(String, f64)> {
+        let export = self.run(&format!("export --json --store {store}"), &[0]).json();
+        let pair = |one: &Value| Some((one["metric"].as_str()?.into(), one["value"].as_f64()?));
+        items(&export["samples"]).filter_map(pair).collect()
+    }
+
+    /// The store must have so many web trials, and no request of theirs may have failed.
+    #[track_caller]
+    pub(crate) fn assert_all_served(&self, trials: usize) {
+        assert_eq!(self.values("failed_share"), vec![0.0; trials]);
+    }
+
     pub(crate) fn start(&self, arguments: &str) -> Running {
         self.start_by("", arguments)
     }
@@ -127,41 +191,4 @@ impl Sandbox {
         let line = server.wait_for_line("://");
         (server, line.split(' ').find(|word| word.contains("://")).unwrap().to_owned())
     }
-}
-
-/// A test machine may be too busy for the generator to keep time, which rightly gives exit code 1.
-pub(crate) const ON_TIME_OR_NOT: &[i32] = &[0, 1];
-pub(crate) const ANY_VERDICT: &[i32] = &[0, 1, 4];
-
-pub(crate) struct Printed {
-    pub(crate) out: String,
-    pub(crate) err: String,
-}
-
-impl Printed {
-    #[track_caller]
-    pub(crate) fn expecting(output: Output, codes: &[i32]) -> Self {
-        let [out, err] = [output.stdout, output.stderr]
-            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let code = output.status.code().unwrap_or(-1);
-        assert!(codes.contains(&code), "{}, not {codes:?}\n{out}\n{err}", output.status);
-        Self { out, err }
-    }
-
-    #[track_caller]
-    pub(crate) fn json(&self) -> Value {
-        let document: Value = serde_json::from_str(&self.out).expect(&self.err);
-        assert_eq!(document["format"], 1);
-        document
-    }
-
-    #[track_caller]
-    pub(crate) fn complains(&self, words: &str) {
-        assert!(self.err.contains(words), "{words:?} is not in {:?}", self.err);
-    }
-}
-
-/// The codes of a JSON list of warnings or notes.
-pub(crate) fn codes(list: &Value) -> Vec<&str> {
-    list.as_array().unwrap().iter().map(|item| item["code"].as_str().unwrap()).collect()
 }

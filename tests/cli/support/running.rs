@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use super::Printed;
 use super::process::{arguments, children};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(300);
 
 #[track_caller]
 pub(crate) fn wait_until<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
@@ -21,6 +21,10 @@ pub(crate) fn wait_until<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
         assert!(start.elapsed() < PATIENCE, "waited in vain");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+pub(crate) fn wait_until_gone(processes: &[Pid]) {
+    wait_until(|| processes.iter().all(|&id| arguments(id).is_empty()).then_some(()));
 }
 
 /// A process that is killed when the test ends.

@@ -143,7 +143,6 @@ impl Secrets {
                 *own = text(own);
             }
         }
-        measurement.cause = measurement.cause.as_deref().map(|cause| self.redact_text(cause));
         measurement.reword(|own| self.redact_text(own));
     }
 }

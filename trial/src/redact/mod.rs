@@ -2,8 +2,7 @@
 //!
 //! A value that may be secret gives way to a short digest, which still tells two runs apart. Where a
 //! value's place is known, such as a header's or a command's, it is shown only if it is known to be
-//! harmless. Other text is searched for the usual shapes of secrets. Redacting twice changes nothing,
-//! so the store does it both when it writes and when it reads what an earlier release wrote.
+//! harmless. Other text is searched for the usual shapes of secrets. Redacting twice changes nothing.
 
 mod experiment;
 #[cfg(test)]

@@ -9,12 +9,13 @@ use std::time::Instant;
 
 use tls::{Acceptor, Identity};
 
-use super::{Engine, Http1, Http2, Workload};
+use super::{Engine, Http1, Http2};
 use crate::destination::Url;
 use crate::schedule::Share;
 use crate::secure::{self, Secure};
 use crate::tally::Tally;
 use crate::wire::{Ready, Received, Wire};
+use crate::workload::Workload;
 use crate::{Load, Nanos, Report};
 use listener::Listener;
 

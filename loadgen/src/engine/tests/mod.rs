@@ -2,12 +2,13 @@ mod protocols;
 
 use fileset::{Catalog, Preset, Random, Recipe, Visits};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use trial::units::{Rate, Size, Span};
 
 use super::simulation::{Answer, Conditions, Seen, simulate};
 use crate::playlist::List;
-use crate::{Load, MILLISECOND, Nanos, Outcome, Playlist, Report, SECOND, Sessions};
+use crate::{
+    Load, MILLISECOND, Nanos, Outcome, Playlist, Report, SECOND, Sessions, Verify, seeded,
+};
 
 const CLOSE: Vec<u8> = Vec::new();
 
@@ -29,8 +30,18 @@ fn ok_after(delay: Nanos) -> Answer {
     vec![(delay, reply(200, b"hello"))]
 }
 
+/// The report, and the requests that the server saw.
+fn watch(load: &Load, server: impl FnMut(&Seen) -> Answer) -> (Report, Vec<Seen>) {
+    simulate(load, Conditions::default(), server)
+}
+
 fn run(load: &Load, server: impl FnMut(&Seen) -> Answer) -> Report {
-    simulate(load, Conditions::default(), server).0
+    watch(load, server).0
+}
+
+fn with_files(preset: Preset, bytes: u64, load: Load) -> (Load, Catalog) {
+    let recipe = Recipe::new(preset, Size(bytes), 1);
+    (Load { fileset: Some(recipe.clone()), ..load }, Catalog::new(&recipe).unwrap())
 }
 
 fn outcomes(report: &Report) -> Vec<(Outcome, u64)> {
@@ -50,9 +61,8 @@ fn assert_near(microseconds: Option<f64>, expected: Nanos) {
 #[test]
 fn a_stall_shows_in_the_latency_of_every_request_that_it_held_back() {
     let load = Load { connections: Some(1), ..load(1000.0, 10) };
-    let (report, seen) = simulate(&load, Conditions::default(), |seen| {
-        ok_after(if seen.number == 5000 { SECOND } else { 10_000 })
-    });
+    let (report, seen) =
+        watch(&load, |seen| ok_after(if seen.number == 5000 { SECOND } else { 10_000 }));
     assert_eq!((seen.len(), outcomes(&report)), (10_000, vec![(Outcome::Ok, 10_000)]));
     assert_near(report.latency_us.p99, 900 * MILLISECOND);
     assert_near(report.service_us.p99, 10_000);
@@ -96,7 +106,7 @@ fn a_count_fills_the_time_that_its_rate_implies() {
 fn the_connection_cap_does_not_change_arrivals() {
     let times = |cap| {
         let load = Load { connections: Some(cap), ..load(1000.0, 1) };
-        let (_, seen) = simulate(&load, Conditions::default(), |_| ok_after(5 * MILLISECOND));
+        let (_, seen) = watch(&load, |_| ok_after(5 * MILLISECOND));
         seen.iter().map(|seen| seen.at).collect::<Vec<_>>()
     };
     assert_eq!(times(10), (0..1000).map(|n| n * MILLISECOND).collect::<Vec<_>>());
@@ -190,7 +200,7 @@ fn one_session(requests: u32) -> Load {
 
 #[test]
 fn a_burst_is_due_at_the_previous_reply_plus_the_pause() {
-    let (report, seen) = simulate(&one_session(15), Conditions::default(), |_| ok_after(SECOND));
+    let (report, seen) = watch(&one_session(15), |_| ok_after(SECOND));
     assert_eq!((outcomes(&report), report.connections), (vec![(Outcome::Ok, 15)], 1));
     let mut bursts: Vec<_> = seen.iter().map(|seen| seen.at / MILLISECOND).collect();
     bursts.dedup();
@@ -210,10 +220,9 @@ fn the_rest_of_a_failed_session_is_abandoned() {
 
 #[test]
 fn every_length_is_checked_and_a_sample_of_bodies() {
-    let recipe = Recipe::new(Preset::Specweb99, Size(1), 3);
-    let catalog = Catalog::new(&recipe).unwrap();
+    let (load, catalog) = with_files(Preset::Specweb99, 1, load(2000.0, 1));
     let with = |spoil: fn(&mut Vec<u8>)| {
-        run(&Load { fileset: Some(recipe.clone()), ..load(2000.0, 1) }, |seen| {
+        run(&load, |seen| {
             let mut body = file_server(&catalog, seen);
             spoil(&mut body);
             vec![(1000, reply(200, &body))]
@@ -239,9 +248,8 @@ fn every_length_is_checked_and_a_sample_of_bodies() {
 fn a_last_burst_need_not_be_full_and_an_error_does_not_cut_one_short() {
     for (count, duration) in [(Some(10), None), (None, Some(Span::from_millis(1000)))] {
         let load = Load { pipeline: 4, count, duration, ..load(10.0, 0) };
-        let (report, seen) = simulate(&load, Conditions::default(), |seen| {
-            vec![(1000, reply(if seen.number == 1 { 404 } else { 200 }, b""))]
-        });
+        let (report, seen) =
+            watch(&load, |seen| vec![(1000, reply(if seen.number == 1 { 404 } else { 200 }, b""))]);
         let times: Vec<_> = seen.iter().map(|seen| seen.at / MILLISECOND).collect();
         assert_eq!(times, [0, 0, 0, 0, 400, 400, 400, 400, 800, 800]);
         assert_eq!(outcomes(&report), [(Outcome::Ok, 9), (Outcome::BadStatus, 1)]);
@@ -302,14 +310,14 @@ fn a_connection_ends_after_its_requests_and_outlasts_steps() {
 #[test]
 fn a_post_is_never_sent_twice() {
     let load = Load { method: Some("POST".into()), ..load(2.0, 1) };
-    let (report, seen) = simulate(&load, Conditions::default(), |seen| match seen.number {
+    let (report, seen) = watch(&load, |seen| match seen.number {
         0 => ok_after(1000),
         _ => vec![(1000, CLOSE)],
     });
     assert_eq!((outcomes(&report), seen.len()), (vec![(Outcome::Ok, 1), (Outcome::Reset, 1)], 2));
 }
 
-/// Answers with the file, or the range of it, that was asked for.
+/// The file, or the range of it, that was asked for.
 fn file_server(catalog: &Catalog, seen: &Seen) -> Vec<u8> {
     let file = catalog.files().iter().position(|file| file.path == seen.path[1..]).unwrap();
     let range =
@@ -322,19 +330,32 @@ fn file_server(catalog: &Catalog, seen: &Seen) -> Vec<u8> {
     body
 }
 
+fn send_file(catalog: &Catalog, seen: &Seen) -> Answer {
+    let status = if seen.head.contains("Range") { 206 } else { 200 };
+    vec![(0, reply(status, &file_server(catalog, seen)))]
+}
+
+/// The files that the load asks for, if every reply is instant.
+fn planned_files(load: &Load) -> Vec<usize> {
+    let mut files = Vec::new();
+    let note = |file: Option<(usize, u64)>| {
+        files.extend(file.map(|(file, _)| file));
+        true
+    };
+    crate::requested_files(load, note).unwrap();
+    files
+}
+
 #[test]
 fn viewers_fetch_three_ranges_at_once_and_then_one_every_ten_seconds() {
-    let recipe = Recipe::new(Preset::Video, Size(200 << 20), 1);
-    let catalog = Catalog::new(&recipe).unwrap();
+    let (steady, catalog) = with_files(Preset::Video, 200 << 20, load(1000.0, 100));
     let load = Load {
-        fileset: Some(recipe),
-        verify: "all".parse().unwrap(),
+        fileset: steady.fileset.clone(),
+        verify: Verify(1.0),
         count: Some(300),
         ..load(10.0, 6000)
     };
-    let (report, seen) = simulate(&load, Conditions::default(), |seen| {
-        vec![(0, reply(206, &file_server(&catalog, seen)))]
-    });
+    let (report, seen) = watch(&load, |seen| send_file(&catalog, seen));
     assert_eq!((outcomes(&report), report.bodies_verified), (vec![(Outcome::Ok, 300)], 300));
     let of_viewer = |viewer| seen.iter().filter(move |seen| seen.connection == viewer);
     let keen: Vec<_> =
@@ -347,38 +368,18 @@ fn viewers_fetch_three_ranges_at_once_and_then_one_every_ten_seconds() {
         keen[1].head.contains("Range: bytes=524288-1048575\r\n") && keen[4].path == keen[0].path
     );
 
-    let mut requests = 0_u32;
-    let steady = Load {
-        count: None,
-        ..Load { rate: Some(Rate(1000.0)), duration: Some(Span::from_millis(100_000)), ..load }
-    };
-    crate::requested_files(&steady, |_| {
-        requests += 1;
-        true
-    })
-    .unwrap();
+    let requests = planned_files(&steady).len();
     assert!(requests.abs_diff(100_000) < 2000, "{requests}");
 }
 
 #[test]
 fn a_replay_keeps_the_logs_order_and_timing_at_any_speed() {
-    let recipe = Recipe::new(Preset::Specweb99, Size(1), 1);
-    let catalog = Catalog::new(&recipe).unwrap();
-    let mut visits = Visits::default();
-    (visits.files, visits.partial, visits.ticks) =
-        (vec![3, 1, 2, 1], [(2, (0, 10))].into(), vec![(0, 0), (7, 2)]);
-    let playlist = Playlist(List::Log(visits).into());
+    let (load, catalog) = with_files(Preset::Specweb99, 1, load(1.0, 5));
+    let (files, partial, ticks) = (vec![3, 1, 2, 1], [(2, (0, 10))].into(), vec![(0, 0), (7, 2)]);
+    let playlist = Playlist(List::Log(Visits { files, partial, ticks, is_fine: false }).into());
     let rate = playlist.own_rate().map(|rate| Rate(2.0 * rate.0));
-    let load = Load { rate, fileset: Some(recipe), playlist: Some(playlist), ..load(1.0, 5) };
-    let (report, seen) = simulate(&load, Conditions::default(), |seen| {
-        vec![(
-            0,
-            reply(
-                if seen.head.contains("Range") { 206 } else { 200 },
-                &file_server(&catalog, seen),
-            ),
-        )]
-    });
+    let load = Load { rate, playlist: Some(playlist), ..load };
+    let (report, seen) = watch(&load, |seen| send_file(&catalog, seen));
     let asked: Vec<_> = seen.iter().map(|seen| (seen.at / MILLISECOND, &seen.path[17..])).collect();
     assert_eq!(asked, [(0, "3"), (250, "1"), (3500, "2"), (3750, "1"), (4000, "3"), (4250, "1")]);
     assert_eq!(report.body_bytes, 2 * 409 + 3 * 204 + 10);
@@ -386,15 +387,9 @@ fn a_replay_keeps_the_logs_order_and_timing_at_any_speed() {
 
 #[test]
 fn failures_that_fall_on_large_files_are_pointed_out() {
-    let recipe = Recipe::new(Preset::Specweb99, Size(1), 1);
-    let catalog = Catalog::new(&recipe).unwrap();
+    let (load, catalog) = with_files(Preset::Specweb99, 1, load(3000.0, 1));
     let with = |starves: fn(&Seen) -> bool| {
-        run(&Load { fileset: Some(recipe.clone()), ..load(3000.0, 1) }, |seen| {
-            match starves(seen) {
-                true => vec![],
-                false => vec![(1000, reply(200, &file_server(&catalog, seen)))],
-            }
-        })
+        run(&load, |seen| if starves(seen) { vec![] } else { send_file(&catalog, seen) })
     };
     assert!(
         warning(&with(|seen| seen.path.contains("class3")), "size-bias")
@@ -404,12 +399,9 @@ fn failures_that_fall_on_large_files_are_pointed_out() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::with_cases(200)
-    })]
+    #![proptest_config(seeded(200))]
 
+    /// `simulate` itself holds the outcomes to the schedule.
     #[test]
     fn outcomes_add_up_whatever_the_server_does(
         seed: u64,
@@ -444,7 +436,6 @@ proptest! {
                 _ => ok_after(delay),
             }
         });
-        prop_assert_eq!(report.requests.scheduled, report.requests.iter().map(|(_, count)| count).sum::<u64>());
         if open_loop && !sessions && interrupt_at.is_none() {
             prop_assert_eq!(report.requests.scheduled, 300);
         }

@@ -1,10 +1,10 @@
 //! The same engine under TLS and HTTP/2.
 
 use super::*;
+use crate::TlsVersion;
 use crate::engine::simulation::ROUND_TRIP;
 use crate::http2::frames::{self, *};
 use crate::sys::hpack::Encoder;
-use crate::{Drift, TlsVersion, Verify};
 
 fn secure(mut load: Load) -> Load {
     (load.url, load.tls.insecure) = ("https://server/".into(), true);
@@ -63,27 +63,15 @@ fn causes(report: &Report) -> String {
     report.failures.iter().map(|failure| format!("{} {}; ", failure.count, failure.cause)).collect()
 }
 
-fn with_files(load: Load) -> (Load, Catalog) {
-    let recipe = Recipe::new(Preset::Specweb99, Size(1 << 20), 1);
-    let catalog = Catalog::new(&recipe).unwrap();
-    (Load { fileset: Some(recipe), verify: Verify(1.0), ..load }, catalog)
-}
-
-fn content(catalog: &Catalog, path: &str) -> Vec<u8> {
-    let file = catalog.files().iter().position(|file| file.path == path[1..]).unwrap();
-    let mut body = vec![0; catalog.files()[file].size as usize];
-    catalog.content(file).fill(0, &mut body);
-    body
-}
-
 #[test]
 fn every_protocol_sends_the_same_requests_and_finds_the_one_wrong_byte() {
-    let (plain, catalog) = with_files(load(200.0, 1));
+    let (plain, catalog) =
+        with_files(Preset::Specweb99, 1, Load { verify: Verify(1.0), ..load(200.0, 1) });
     let paths = [plain.clone(), secure(plain.clone()), http2(plain.clone()), secure(http2(plain))]
         .map(|load| {
             let conditions = Conditions { send_limit: Some(50), ..Conditions::default() };
             let (report, seen) = simulate(&load, conditions, |seen| {
-                let mut body = content(&catalog, &seen.path);
+                let mut body = file_server(&catalog, seen);
                 body[77] ^= u8::from(seen.number == 100);
                 let bytes = answer(seen, &body);
                 bytes.chunks(1009).map(|piece| (MILLISECOND, piece.into())).collect()
@@ -125,7 +113,7 @@ fn handshakes_are_paced_unless_there_is_a_cap() {
     // Each request finds all connections busy, and fifty fall due during one handshake.
     let load = secure(Load { count: Some(100), ..load(250_000.0, 1) });
     let first_at_once = |load: &Load| {
-        let (report, seen) = simulate(load, Conditions::default(), |_| ok_after(SECOND));
+        let (report, seen) = watch(load, |_| ok_after(SECOND));
         assert_eq!(outcomes(&report), [(Outcome::Ok, 100)]);
         let is_told = report.warnings.iter().any(|warning| warning.code == "held-for-handshakes");
         (seen.iter().filter(|seen| seen.at < 2 * ROUND_TRIP).count(), is_told)
@@ -139,7 +127,7 @@ fn a_strangers_certificate_fails_each_request_with_its_cause() {
     let mut load = secure(load(10.0, 1));
     let stranger = tls::Identity::make(&["server".into()]).unwrap();
     (load.tls.insecure, load.tls.cacert) = (false, Some(stranger.certificate));
-    let (report, seen) = simulate(&load, Conditions::default(), |_| ok_after(0));
+    let (report, seen) = watch(&load, |_| ok_after(0));
     assert_eq!((outcomes(&report), seen.len()), (vec![(Outcome::Handshake, 10)], 0));
     assert!(
         causes(&report)
@@ -162,7 +150,7 @@ fn the_first_byte_is_timed_from_when_the_request_was_due() {
 
 #[test]
 fn a_slow_stream_holds_up_no_other_and_its_timeout_spares_the_connection() {
-    let (report, seen) = simulate(&http2(load(100.0, 5)), Conditions::default(), |seen| {
+    let (report, seen) = watch(&http2(load(100.0, 5)), |seen| {
         after(if seen.number == 50 { 3 * SECOND } else { MILLISECOND }, seen)
     });
     assert_eq!(outcomes(&report), [(Outcome::Ok, 499), (Outcome::Timeout, 1)]);
@@ -225,7 +213,7 @@ fn a_refused_stream_is_sent_again_but_not_for_ever() {
         run(&load, |seen| if seen.number % 2 == 0 { refusal(seen) } else { after(0, seen) });
     assert_eq!((outcomes(&report), report.retries), (vec![(Outcome::Ok, 10)], 10));
     for server in [refusal, |_: &Seen| vec![(0, goaway(0, 0))]] {
-        let (report, seen) = simulate(&load, Conditions::default(), server);
+        let (report, seen) = watch(&load, server);
         assert_eq!((outcomes(&report), seen.len()), (vec![(Outcome::Refused, 10)], 40));
     }
     assert!(causes(&run(&load, |_| vec![(0, goaway(0, 9))])).contains("with COMPRESSION_ERROR"));
@@ -308,18 +296,9 @@ fn padding_priority_interim_heads_trailers_and_extensions_are_all_in_order() {
 
 #[test]
 fn drift_moves_the_hot_set_on_time_and_keeps_the_bytes() {
-    let recipe = Recipe::new(Preset::Specweb99, Size(200 << 20), 1);
-    let catalog = Catalog::new(&recipe).unwrap();
+    let (load, catalog) = with_files(Preset::Specweb99, 200 << 20, load(1000.0, 10));
     let asked = |drift: Option<&str>| {
-        let drift: Option<Drift> = drift.map(|text| text.parse().unwrap());
-        let load = Load { fileset: Some(recipe.clone()), drift, ..load(1000.0, 10) };
-        let mut files = Vec::new();
-        crate::requested_files(&load, |file| {
-            files.extend(file.map(|(file, _)| file));
-            true
-        })
-        .unwrap();
-        files
+        planned_files(&Load { drift: drift.map(|text| text.parse().unwrap()), ..load.clone() })
     };
     let (steady, sudden, slow) = (asked(None), asked(Some("4s")), asked(Some("2s..8s")));
     let moved = |files: &[usize], second: usize| {
@@ -333,9 +312,8 @@ fn drift_moves_the_hot_set_on_time_and_keeps_the_bytes() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded(200))]
 
-    /// `simulate` itself holds the outcomes to the schedule.
     #[test]
     fn whatever_an_http2_server_does_each_request_has_one_outcome(
         seed: u64,

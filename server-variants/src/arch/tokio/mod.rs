@@ -23,12 +23,11 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use crate::dialogue::{LINGER, PATIENCE};
+use crate::dialogue::LINGER;
 use crate::files::OpenFile;
 use crate::http::{Head, LONGEST_HEAD, Request, Status};
 use crate::site::{Seat, Site, WAIT_FOR_SEAT};
 use crate::stats::Stopwatch;
-use crate::sys;
 use crate::transfer::COPY_BYTES;
 use socket::Socket;
 
@@ -57,11 +56,8 @@ async fn accept(site: &'static Site, listener: TcpListener) -> io::Result<Infall
         };
         match listener.accept().await {
             Ok((stream, _)) => {
-                site.variant
-                    .socket_buffer
-                    .iter()
-                    .for_each(|size| sys::keep_send_buffer(&stream, size.0 as usize));
-                tokio::spawn(serve(site, Socket::new(stream, site.counters(0)), seat));
+                site.keep_send_buffer(&stream);
+                tokio::spawn(serve(site, Socket::new(stream, site), seat));
             }
             Err(error) => sleep(site.pause_after(&error)).await,
         }
@@ -71,14 +67,14 @@ async fn accept(site: &'static Site, listener: TcpListener) -> io::Result<Infall
 async fn serve(site: &'static Site, socket: Socket, _seat: Seat) {
     let Some(acceptor) = &site.acceptor else { return converse(site, socket).await };
     let handshake = TlsAcceptor::from(acceptor.config()).accept(socket);
-    if let Ok(Ok(channel)) = timeout(PATIENCE, handshake).await {
+    if let Ok(Ok(channel)) = timeout(site.patience, handshake).await {
         converse(site, channel).await;
     }
 }
 
 async fn converse(site: &'static Site, mut socket: impl AsyncRead + AsyncWrite + Unpin) {
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LONGEST_HEAD);
+    builder.timer(TokioTimer::new()).header_read_timeout(site.patience).max_buf_size(LONGEST_HEAD);
     builder.half_close(true).title_case_headers(true);
     let served = builder
         .serve_connection(TokioIo::new(&mut socket), service_fn(|request| answer(site, request)));

@@ -8,19 +8,18 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
-use crate::dialogue::PATIENCE;
-use crate::stats::Counters;
+use crate::site::Site;
 
 pub(super) struct Socket {
     stream: TcpStream,
-    counters: &'static Counters,
+    site: &'static Site,
     /// Runs while the client makes no room.
     stall: Option<Pin<Box<Sleep>>>,
 }
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream, counters: &'static Counters) -> Self {
-        Self { stream, counters, stall: None }
+    pub(super) fn new(stream: TcpStream, site: &'static Site) -> Self {
+        Self { stream, site, stall: None }
     }
 }
 
@@ -50,11 +49,12 @@ impl AsyncWrite for Socket {
     ) -> Poll<io::Result<usize>> {
         let Poll::Ready(result) = Pin::new(&mut self.stream).poll_write_vectored(context, parts)
         else {
-            let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(PATIENCE)));
+            let patience = self.site.patience;
+            let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(patience)));
             return stall.as_mut().poll(context).map(|()| Err(ErrorKind::TimedOut.into()));
         };
         self.stall = None;
-        self.counters.note_send(&result, parts.iter().map(|part| part.len()).sum());
+        self.site.counters(0).note_send(&result, parts.iter().map(|part| part.len()).sum());
         Poll::Ready(result)
     }
 

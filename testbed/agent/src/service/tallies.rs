@@ -1,0 +1,67 @@
+//! Requests to count one pattern after another.
+
+use std::time::Duration;
+
+use probes::Stage;
+use probes::search::{System, Tallier, Tally, parse_bare};
+use trial::{Error, ErrorKind, Facts, Result};
+
+use super::Service;
+use super::probes::ConfinedAgent;
+use super::scenarios::Folder;
+use crate::protocol::Request;
+use crate::protocol::requests::*;
+use crate::sys;
+
+/// A pattern looks at the clock between calls. If it runs this much over its time, a call has hung.
+const HANG: Duration = Duration::from_secs(15);
+
+/// The agent that runs the patterns, and its folder, which must outlast it.
+pub(super) struct Tallying {
+    child: ConfinedAgent,
+    folder: Folder,
+}
+
+impl Service {
+    pub(super) fn start_tallying(&mut self, request: StartTallying) -> Result<(System, Facts)> {
+        let StartTallying { mut place, side } = request;
+        self.tallying = None;
+        let (folder, settings) = self.make_folder(&mut place, &format!(".patterns-{side}"))?;
+        if sys::hides_its_cache(&folder.path) {
+            return Err(Error::input(
+                "ZFS's own cache cannot be emptied; explore another file system",
+            ));
+        }
+        self.tallying = Some(Tallying { child: self.start_confined(&place)?, folder });
+        Ok((System::THIS, settings))
+    }
+
+    pub(super) fn tally_pattern(
+        &self,
+        TallyPattern { text, seconds }: TallyPattern,
+    ) -> Result<Result<Tally, String>> {
+        let Tallying { child, folder } =
+            self.tallying.as_ref().ok_or_else(|| Error::environment("no tallying was started"))?;
+        child.agent.ask(&RunPattern { text, seconds, folder: folder.path.clone() }.into())?;
+        RunPattern::decode(child.agent.await_within(Duration::from_secs(seconds) + HANG, None)?)
+    }
+
+    pub(super) fn run_pattern(
+        &mut self,
+        RunPattern { text, seconds, folder }: RunPattern,
+    ) -> Result<Result<Tally, String>> {
+        let (tallier, gauges) = self.tallier.get_or_insert_with(|| {
+            sys::kill_first_for_memory(std::process::id());
+            (Tallier::default(), sys::Gauges::new(&folder))
+        });
+        let scenario = parse_bare(&text)?;
+        match tallier.tally(
+            &scenario,
+            Stage::new(&folder, gauges, self.stop),
+            Duration::from_secs(seconds),
+        ) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+            tally => Ok(tally.map_err(|reason| reason.to_string())),
+        }
+    }
+}

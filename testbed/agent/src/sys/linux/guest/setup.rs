@@ -1,0 +1,144 @@
+//! Brings a booted guest to the known state in which a trial starts.
+
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use nix::mount::MsFlags;
+use trial::{Context, Error, Result};
+
+use super::tunables::{self, READ_AHEAD};
+use super::{Ballast, FILES, INIT, READY, arguments, memory, mount};
+use crate::spec::guest_layout::{GUEST_ADDRESS, SCENARIO_DISK, SCRATCH};
+use crate::spec::{FileSystem, GuestReady, GuestSetup};
+use crate::sys::linux::disk::Storage;
+use crate::sys::linux::{network, read};
+use crate::wait::poll_until;
+
+const DISK: &str = "/dev/vda";
+const SCRATCH_DISK: &str = "/dev/vdb";
+const QUEUE_OF_DISK: &str = "/sys/block/vda/queue/";
+/// Most disks' default, which virtio disks had too until Linux 6.17 made theirs 8 MiB.
+const SCENARIO_READ_AHEAD_KIB: &str = "128";
+const INTERFACE: &str = "eth0";
+/// Drivers may find their devices a moment after they are loaded.
+const DEVICE_TIMEOUT: Duration = Duration::from_secs(3);
+/// The console shows messages more urgent than this: warnings and worse.
+const CONSOLE_LEVEL: &str = "5";
+
+pub fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
+    let first_process = read("/proc/1/cmdline").unwrap_or_default();
+    if !first_process.starts_with(INIT) {
+        return Err(Error::environment(
+            "this is not a guest of coldserve's, so its settings are left alone",
+        ));
+    }
+    await_device(DISK, "its disk", "VIRTIO_BLK")?;
+    let file_system = setup.file_system.to_string();
+    let flags = if setup.has_writable_files { MsFlags::MS_NOATIME } else { MsFlags::MS_RDONLY };
+    mount(DISK, FILES, &file_system, flags).context(format_args!(
+        "cannot mount {file_system}; the kernel needs CONFIG_{}_FS, built in or as a module",
+        file_system.to_uppercase()
+    ))?;
+
+    if setup.has_scratch {
+        await_device(SCRATCH_DISK, "its scratch disk", "VIRTIO_BLK")?;
+        mount(SCRATCH_DISK, SCRATCH, "ext4", MsFlags::empty())
+            .context("cannot mount the scratch disk")?;
+    }
+    network::bring_up("lo", Ipv4Addr::LOCALHOST).context("the kernel needs CONFIG_INET")?;
+    if setup.has_network {
+        await_device(&format!("/sys/class/net/{INTERFACE}"), "its network", "VIRTIO_NET")?;
+        network::bring_up(INTERFACE, GUEST_ADDRESS).context("cannot bring up the network")?;
+    } else {
+        network::spare_ports();
+    }
+    // For `cgroup =`, which says what is missing if this fails.
+    for controller in ["memory", "io"].iter().filter(|_| setup.has_cgroup) {
+        let _ = std::fs::write("/sys/fs/cgroup/cgroup.subtree_control", format!("+{controller}"));
+    }
+    setup.programs.iter().try_for_each(check_libraries)?;
+    let _ = std::fs::write("/proc/sys/kernel/printk", CONSOLE_LEVEL);
+    if setup.cache.is_some() {
+        memory::stop_boosting_reclaim();
+    }
+    tunables::set_keeping_read_ahead(setup.tunables.clone())?;
+    if sets_read_ahead(setup) {
+        follow_the_disks_read_ahead(FILES, setup)?;
+    }
+    memory::empty_cache()?;
+    let ballast = setup.cache.map(Ballast::new).transpose()?.unwrap_or_default();
+
+    eprintln!("{READY}");
+    Ok((GuestReady { unknown_arguments: arguments::unknown(&first_process) }, ballast))
+}
+
+/// Mounts the scenarios' disk if need be, and empties the cache. The disk waits until now, so that
+/// other trials' guests are as they would be without it.
+pub fn ready_scenario_disk(setup: &GuestSetup) -> Result<()> {
+    if !Path::new(SCENARIO_DISK).exists() {
+        let name = if setup.has_scratch { "vdc" } else { "vdb" };
+        let device = format!("/dev/{name}");
+        await_device(&device, "the scenarios' disk", "VIRTIO_BLK")?;
+        let queue = format!("/sys/block/{name}/queue/");
+        let usual = (!setup.has_own_read_ahead).then_some((READ_AHEAD, SCENARIO_READ_AHEAD_KIB));
+        // What the user set for the guest's disk is meant for this one too.
+        let users = setup.tunables.iter().filter_map(|(path, value)| {
+            Some((path.strip_prefix(QUEUE_OF_DISK).or(path.strip_prefix(&queue))?, &**value))
+        });
+        let settings = usual.into_iter().chain(users);
+        tunables::set_keeping_read_ahead(
+            settings.map(|(name, value)| (format!("{queue}{name}"), value.into())).collect(),
+        )?;
+        mount(&device, SCENARIO_DISK, &setup.file_system.to_string(), MsFlags::MS_NOATIME)
+            .context("cannot mount the scenarios' disk")?;
+        if !setup.has_own_read_ahead || sets_read_ahead(setup) {
+            follow_the_disks_read_ahead(SCENARIO_DISK, setup)?;
+        }
+    }
+    nix::unistd::sync();
+    Ok(fs_err::write("/proc/sys/vm/drop_caches", "3")?)
+}
+
+fn sets_read_ahead(setup: &GuestSetup) -> bool {
+    setup.tunables.contains_key(&format!("{QUEUE_OF_DISK}{READ_AHEAD}"))
+}
+
+/// btrfs has a read-ahead of its own, of 4 MiB or more, so setting its disk's would do nothing.
+fn follow_the_disks_read_ahead(mount_point: &str, setup: &GuestSetup) -> Result<()> {
+    if setup.file_system != FileSystem::Btrfs {
+        return Ok(());
+    }
+    let setting = Storage::holding(Path::new(mount_point))
+        .and_then(|storage| Some((read(storage.queue()?.join(READ_AHEAD))?, storage.read_ahead)));
+    match setting.filter(|(_, own)| own.starts_with("/sys/fs/btrfs") && own.exists()) {
+        Some((kib, own)) => tunables::set_all(&[(own.to_string_lossy().into(), kib)].into()),
+        None => Err(Error::subject(
+            "this kernel does not show btrfs's read-ahead; use Linux 5.9 or later, or leave read-ahead to the kernel",
+        )),
+    }
+}
+
+fn await_device(path: &str, what: &str, option: &str) -> Result<()> {
+    poll_until(DEVICE_TIMEOUT, || Path::new(path).exists().then_some(())).ok_or_else(|| {
+        Error::subject(format!(
+            "the kernel lacks a driver for {what}; build in CONFIG_VIRTIO_PCI and CONFIG_{option}, or give its `modules`"
+        ))
+    })
+}
+
+/// Has the loader find a program's libraries without running it.
+fn check_libraries(program: &PathBuf) -> Result<()> {
+    if !crate::sys::elf::is_dynamic(program)? {
+        return Ok(());
+    }
+    let listing = Command::new(program).env("LD_TRACE_LOADED_OBJECTS", "1").output();
+    let listing = listing.context(format_args!("cannot start {}", program.display()))?.stdout;
+    match String::from_utf8_lossy(&listing).lines().find(|line| line.contains("not found")) {
+        Some(line) => {
+            Err(Error::input(format!("{} lacks a library: {}", program.display(), line.trim())))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,61 @@
+//! The experiment that `coldserve probe` stands for.
+
+use std::path::PathBuf;
+
+use machines::{TargetSettings, USUAL_CACHE};
+use trial::units::Size;
+use trial::{Error, Result};
+
+use super::{Experiment, Guests, Repeats, Settings};
+use crate::bench::Probe;
+
+/// The memory of a guest whose cache does not matter.
+const ROOMY_GUEST: Size = Size(384 << 20);
+const FILES_FOR_OPS: Size = Size(5 << 20);
+/// The cache probe's file set has at least this size, and this many times the cache.
+const FILES_FOR_CACHE: Size = Size(256 << 20);
+const FILES_PER_CACHE: u64 = 5;
+
+/// How a probe is run.
+#[derive(Clone, Debug, Default)]
+pub struct ProbeOptions {
+    /// With none, this machine's own kernel is probed.
+    pub guests: Guests,
+    pub repeats: u32,
+    /// These two are for the cache probe. Scenarios, by name or by file, take the place of all else.
+    pub scenarios: Vec<PathBuf>,
+    pub cache: Option<Size>,
+}
+
+impl Experiment {
+    /// One probe alone, with targets that suit it.
+    pub fn of_probe(
+        probe: Probe,
+        ProbeOptions { guests, repeats, scenarios, cache }: ProbeOptions,
+    ) -> Result<Self> {
+        if probe != Probe::Cache && (cache.is_some() || !scenarios.is_empty()) {
+            return Err(Error::input(
+                "only `probe cache` has scenarios and a cache; leave those options out",
+            ));
+        }
+        let cache = (probe == Probe::Cache).then(|| cache.unwrap_or(USUAL_CACHE));
+        let guest = TargetSettings {
+            cache,
+            memory: cache.is_none().then_some(ROOMY_GUEST),
+            ..Default::default()
+        };
+        let mut targets = guests.targets(&guest, false)?;
+        if targets.is_empty() {
+            targets.push(TargetSettings { memory: cache, ..TargetSettings::default() });
+        }
+        let (name, repeats) = (Some(format!("probe-{probe}")), Repeats::exactly(repeats));
+        let mut settings = Settings { name, repeats, scenarios, targets, ..Settings::default() };
+        if settings.scenarios.is_empty() {
+            let files =
+                |Size(cache)| FILES_FOR_CACHE.max(Size(cache.saturating_mul(FILES_PER_CACHE)));
+            (settings.probes, settings.fileset.size) =
+                (vec![probe], Some(cache.map_or(FILES_FOR_OPS, files)));
+        }
+        Self::of(settings)
+    }
+}

@@ -1,0 +1,109 @@
+//! Making targets ready for trials: their kernels, their files and their labels.
+
+use agent::spec::server::Server;
+use analysis::Label;
+use fileset::FileSet;
+use machines::kernel::KernelChoice;
+use machines::{Target, TargetSettings};
+use trial::Result;
+
+use super::{Context, Scheduler, labels};
+use crate::bench;
+
+pub(crate) struct Labelled<'a> {
+    pub(super) target: Box<dyn Target + 'a>,
+    pub(crate) label: Label,
+    /// The place of its `[[target]]` among those that were added together.
+    pub(crate) table: usize,
+}
+
+impl<'a> Scheduler<'a> {
+    /// Makes the tables' targets ready, and returns their places among the subjects.
+    pub(crate) fn add(&mut self, tables: &[TargetSettings]) -> Result<Vec<usize>> {
+        let Context { experiment, provider, session } = self.context;
+        let (mut targets, mut their_tables) = (Vec::new(), Vec::new());
+        if self.subjects.is_empty() {
+            self.note("preparing the targets");
+        }
+        for (table, settings) in self.with_disks_sized(tables)?.iter().enumerate() {
+            if let Some(KernelChoice::Git(source)) = &settings.kernel {
+                let name = settings.label.as_ref().unwrap_or(&source.git);
+                self.note(format!("building {name} from source, unless that was done before"));
+            }
+            targets.extend(provider.prepare(settings, &self.brief, &self.artifacts)?);
+            their_tables.resize(targets.len(), table);
+        }
+        for bench in experiment.planned_benches() {
+            for target in &targets {
+                bench::check_needs(&*bench, self.brief.catalog, target.outline())?;
+            }
+        }
+        let identities: Vec<_> = targets.iter().map(|target| target.identity()).collect();
+        let mut taken = self.store()?.labels()?;
+        taken.extend(self.subjects.iter().map(|subject| subject.label.clone()));
+        let claim = |name: &str| {
+            let claim = self.store()?.claim_label(name)?;
+            Ok(claim.map(|claim| self.claims.borrow_mut().push(claim)).is_some())
+        };
+        let labels = labels::choose(&identities, session.label.as_deref(), &taken, claim)?;
+        for shortfall in identities.iter().flat_map(|identity| &identity.shortfalls) {
+            if !self.shortfalls.contains(shortfall) {
+                self.note(&shortfall.1);
+                self.shortfalls.push(shortfall.clone());
+            }
+        }
+        let first = self.subjects.len();
+        for ((mut target, label), table) in targets.into_iter().zip(labels).zip(their_tables) {
+            self.install(&mut *target)?;
+            self.subjects.push(Labelled { target, label, table });
+        }
+        if !std::mem::replace(&mut self.are_servers_checked, true) {
+            self.check_servers()?;
+        }
+        Ok((first..self.subjects.len()).collect())
+    }
+
+    /// A table's targets, for trials that are not stored.
+    pub(crate) fn ready(&mut self, table: &TargetSettings) -> Result<Vec<Box<dyn Target + 'a>>> {
+        let mut targets = self.context.provider.prepare(table, &self.brief, &self.artifacts)?;
+        targets.iter_mut().try_for_each(|target| self.install(&mut **target))?;
+        Ok(targets)
+    }
+
+    /// Gives a target the file set, which is made for the first that needs it here.
+    fn install(&mut self, target: &mut dyn Target) -> Result<()> {
+        if self.files.is_none() && target.needs_files_here() {
+            let folder = self.artifacts.root.join(self.brief.file_set_folder());
+            // A coldserve that only counts may be making the same set.
+            let _lock = self.artifacts.lock(folder.parent().unwrap_or(&folder))?;
+            if !folder.exists() {
+                self.note(format!("making the file set in {}", folder.display()));
+            }
+            FileSet::create(&folder, self.brief.catalog.recipe(), self.artifacts.stop)?;
+            self.files = Some(FileSet::open(&folder)?);
+        }
+        self.files.as_ref().map_or(Ok(()), |files| target.install(files, &self.artifacts))
+    }
+
+    /// A target that takes a reboot to reach is left to its first trial, which checks the same.
+    fn check_servers(&self) -> Result<()> {
+        let workload = &self.context.experiment.workload;
+        if !workload.servers.iter().any(Server::is_worth_checking) {
+            return Ok(());
+        }
+        self.note("checking the servers");
+        let near =
+            (0..self.subjects.len()).filter(|&one| !self.subjects[one].target.is_slow_to_reach());
+        near.into_iter().try_for_each(|subject| workload.check_servers(self.take_turn(subject)?))
+    }
+
+    /// Begins the subject's turn, unless it was the last to be measured.
+    pub(super) fn take_turn(&self, subject: usize) -> Result<&dyn Target> {
+        let target = &*self.subjects[subject].target;
+        if self.turn.replace(Some(subject)) != Some(subject) {
+            agent::wait::check_stop(self.artifacts.stop)?;
+            target.begin_turn()?;
+        }
+        Ok(target)
+    }
+}

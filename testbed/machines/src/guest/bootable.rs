@@ -1,0 +1,83 @@
+//! A kernel with all that it needs to boot.
+
+use std::path::Path;
+
+use agent::spec::{Digest, FileSystem};
+use trial::units::Size;
+use trial::{Facts, Result};
+
+use super::linux::Vm;
+use super::{Payload, disk_image, initramfs};
+use crate::artifacts::Artifacts;
+use crate::kernel::Source;
+use crate::platform::PLATFORM;
+
+/// File systems ask the crypto layer for their checksum by name, which no module lists as a
+/// dependency.
+const DRIVERS: [&str; 5] =
+    ["virtio_pci", "virtio_blk", "virtio_net", "crc32c_generic", "crc32c_cryptoapi"];
+/// The kernel's TLS asks for its cipher by name too.
+const TLS: [&str; 7] =
+    ["tls", "gcm", "ctr", "ghash_generic", "aes_generic", "aesni_intel", "ghash_clmulni_intel"];
+
+/// The guest that a kernel is to boot in.
+pub(crate) struct Hardware {
+    pub memory: Size,
+    pub cpus: u32,
+    pub file_system: FileSystem,
+    pub boot_arguments: String,
+}
+
+pub(crate) struct Bootable {
+    pub vm: Vm,
+    pub release: String,
+    /// The digest of the image and of the modules that this guest loads, which labels go by.
+    pub digest: String,
+    pub configuration: Facts,
+}
+
+impl Bootable {
+    /// `modules` replaces the folders that would be searched for modules.
+    pub(crate) fn new(
+        source: &Source,
+        modules: Option<&Path>,
+        hardware: &Hardware,
+        payload: &Payload,
+        artifacts: &Artifacts,
+    ) -> Result<Self> {
+        let kernel = source.fetch(modules, artifacts)?;
+        let scratch = payload.writable_disk.then_some(FileSystem::Ext4);
+        let file_systems = [hardware.file_system].into_iter().chain(scratch);
+        let file_systems = Vec::from_iter(file_systems.map(|kind| kind.to_string()));
+        let names = DRIVERS.into_iter().chain(file_systems.iter().map(String::as_str));
+        let (mut modules, image) =
+            (kernel.modules(&Vec::from_iter(names))?, fs_err::read(&kernel.image)?);
+        let mut digest = Digest::default();
+        let image_key = digest.add(&image).key();
+        let digest =
+            modules.iter().fold(&mut digest, |digest, module| digest.add(&module.bytes)).key();
+        // These stay out of the digest, so that a kernel has one label with TLS and without.
+        for module in kernel.modules(if payload.kernel_tls { &TLS } else { &[] })? {
+            if modules.iter().all(|loaded| loaded.name != module.name) {
+                modules.push(module);
+            }
+        }
+        // A copy is booted, so that a rebuild in the middle of a run cannot change the kernel.
+        let copy = |folder: &Path| Ok(fs_err::write(folder.join(PLATFORM.image_name), &image)?);
+        let vm = Vm {
+            kernel: artifacts.folder("images", &image_key, copy)?.join(PLATFORM.image_name),
+            initramfs: initramfs::build(modules, payload, artifacts)?,
+            disk: None,
+            is_disk_writable: false,
+            scratch: scratch.map(|_| disk_image::scratch(artifacts)).transpose()?,
+            scenario_disk: (payload.scenario_disk)
+                .then(|| disk_image::for_scenarios(hardware.file_system, artifacts))
+                .transpose()?,
+            memory: hardware.memory,
+            cpus: hardware.cpus,
+            append: hardware.boot_arguments.clone(),
+            emulated: true,
+        };
+        Ok(Self { vm, digest, configuration: kernel.configuration(), release: kernel.release })
+    }
+}

@@ -1,0 +1,89 @@
+//! FreeBSD guests, from an image that no one has prepared.
+//!
+//! One boot takes the image over, in an overlay. From then on `init` runs a script of ours in place
+//! of rc, so that a guest has no daemon but sshd, and no swap.
+
+mod settings;
+mod takeover;
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use agent::Stop;
+use agent::spec::guest_layout::PRIVATE_SSH_PORT;
+use agent::wait::{check_stop, poll_until};
+use trial::units::Size;
+use trial::{Error, Result};
+
+pub(crate) use settings::Settings;
+pub(crate) use takeover::System;
+
+use super::{Guest, qemu};
+
+/// What `rc.sh` prints once sshd is started.
+const BOOTED: &str = "coldserve: sshd is up";
+
+/// A disk besides the system's. The guest numbers them in order, from `vtbd1`.
+#[derive(Clone, Debug)]
+pub(crate) enum Drive {
+    Files {
+        image: PathBuf,
+        is_writable: bool,
+    },
+    Written(PathBuf),
+    /// What the guest writes to it is thrown away.
+    Snapshot(PathBuf),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Vm {
+    pub system: System,
+    pub drives: Vec<Drive>,
+    pub memory: Size,
+    pub cpus: u32,
+    pub emulated: bool,
+    pub boot_timeout: Duration,
+}
+
+impl Vm {
+    /// Also returns the port at which sshd will answer, on the loopback that QEMU sees.
+    pub(crate) fn start(
+        &self,
+        has_tap: bool,
+        host_cpus: &[usize],
+        stop: Stop,
+    ) -> Result<(Guest, u16)> {
+        let (mut command, monitor) = qemu::bare_machine(self.emulated, self.memory, self.cpus)?;
+        let folder = &self.system.folder;
+        qemu::add_snapshot(&mut command, qemu::SYSTEM_DRIVE, &self.system.disk(), "qcow2", folder);
+        for (index, drive) in self.drives.iter().enumerate() {
+            let name = &format!("drive{index}");
+            match drive {
+                Drive::Files { image, is_writable } => {
+                    qemu::add_files(&mut command, name, image, *is_writable)
+                }
+                Drive::Written(image) => qemu::add_written(&mut command, name, image, "raw"),
+                Drive::Snapshot(image) => {
+                    qemu::add_snapshot(&mut command, name, image, "raw", folder)
+                }
+            }
+        }
+        let ssh_port = match has_tap {
+            true => PRIVATE_SSH_PORT,
+            false => TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port(),
+        };
+        qemu::add_login(&mut command, ssh_port);
+        Ok((Guest::start((command, monitor), has_tap, host_cpus, stop)?, ssh_port))
+    }
+
+    pub(crate) fn await_sshd(&self, guest: &Guest, stop: Stop) -> Result<()> {
+        let failed = |how: &str| Err(Error::subject(format!("the guest did not boot: {how}")));
+        let ended = poll_until(self.boot_timeout, || match guest.has_ended() {
+            true => Some(failed("it shut down")),
+            false if guest.console_so_far().contains(BOOTED) => Some(Ok(())),
+            false => check_stop(stop).err().map(Err),
+        });
+        ended.unwrap_or_else(|| failed(&format!("it took over {} s", self.boot_timeout.as_secs())))
+    }
+}

@@ -1,0 +1,129 @@
+//! QEMU's command line.
+
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::Command;
+
+use agent::process::tool;
+use agent::spec::guest_layout::TAP;
+use agent::sys;
+use serde_json::json;
+use trial::units::Size;
+use trial::{Error, Result};
+
+use crate::platform::PLATFORM;
+
+/// Names a QEMU other than the system's.
+const PROGRAM_VARIABLE: &str = "COLDSERVE_QEMU";
+
+pub(crate) const TAP_GUEST_MAC: &str = "52:54:00:c0:1d:02";
+
+/// The drive that a guest of an image boots from.
+pub(super) const SYSTEM_DRIVE: &str = "system";
+
+/// Any kernel boots in this much memory.
+pub(crate) const ROOMY_MEMORY: Size = Size(512 << 20);
+
+pub(crate) fn program() -> Result<Command> {
+    sys::require_linux("guests")?;
+    match std::env::var(PROGRAM_VARIABLE) {
+        Ok(name) if !name.is_empty() => tool::command(&name, PLATFORM.qemu_package).map_err(|_| {
+            Error::input(format!(
+                "{PROGRAM_VARIABLE} is {name:?}, which is no program; correct or unset it"
+            ))
+        }),
+        _ => tool::command(PLATFORM.qemu, PLATFORM.qemu_package),
+    }
+}
+
+/// A machine without devices.
+pub(super) fn machine(emulated: bool, memory: Size, cpus: u32) -> Result<Command> {
+    let mut command = program()?;
+    command.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"]);
+    command.args(["-machine", PLATFORM.machine]);
+    command.args(if emulated {
+        ["-accel", "tcg", "-cpu", PLATFORM.emulated_cpu]
+    } else {
+        ["-accel", "kvm", "-cpu", "host"]
+    });
+    command.args(["-m", &format!("{}k", memory.0 / 1024), "-smp", &cpus.to_string()]);
+    Ok(command)
+}
+
+/// A machine with only a console, which joins QEMU's own complaints, and a monitor.
+pub(crate) fn bare_machine(
+    emulated: bool,
+    memory: Size,
+    cpus: u32,
+) -> Result<(Command, UnixStream)> {
+    let (mut command, (monitor, qemus_end)) =
+        (machine(emulated, memory, cpus)?, UnixStream::pair()?);
+    command.args(["-serial", "file:/dev/stderr"]);
+    command.args([
+        "-chardev",
+        &format!("socket,id=monitor,fd={}", qemus_end.as_raw_fd()),
+        "-qmp",
+        "chardev:monitor",
+    ]);
+    sys::pass_on(&mut command, qemus_end.into());
+    Ok((command, monitor))
+}
+
+/// Merging in QEMU would hide a kernel's small reads from the throttle.
+fn disk_device(drive: &str) -> String {
+    format!("virtio-blk-pci,drive={drive},request-merging=off")
+}
+
+/// Adds a drive whose changes are kept in `folder` until QEMU ends. Options may follow its `format`.
+pub(crate) fn add_snapshot(
+    command: &mut Command,
+    name: &str,
+    image: &Path,
+    format: &str,
+    folder: &Path,
+) {
+    let path = image.to_string_lossy().replace(',', ",,");
+    command.args([
+        "-drive",
+        &format!("id={name},if=none,snapshot=on,driver={format},file.filename={path}"),
+    ]);
+    command.args(["-device", &disk_device(name)]).env("TMPDIR", folder);
+}
+
+/// Adds a drive that the guest changes for good.
+pub(super) fn add_written(command: &mut Command, name: &str, image: &Path, format: &str) {
+    let file = json!({ "driver": "file", "filename": image.to_string_lossy() });
+    let drive = json!({ "node-name": name, "driver": format, "file": file });
+    command.args(["-blockdev", &drive.to_string(), "-device", &disk_device(name)]);
+}
+
+/// Adds the file set's drive, which the host does not cache. What is written to it is thrown away.
+pub(super) fn add_files(command: &mut Command, name: &str, image: &Path, is_writable: bool) {
+    if is_writable {
+        return add_snapshot(
+            command,
+            name,
+            image,
+            "raw,cache.direct=on",
+            image.parent().unwrap_or(image),
+        );
+    }
+    let file = json!({ "driver": "file", "filename": image.to_string_lossy() });
+    let drive = json!({ "node-name": name, "driver": "raw", "read-only": true, "cache": { "direct": true }, "file": file });
+    command.args(["-blockdev", &drive.to_string(), "-device", &disk_device(name)]);
+}
+
+/// Adds a network card that leads nowhere, but brings `port` of QEMU's loopback to the guest's sshd.
+pub(crate) fn add_login(command: &mut Command, port: u16) {
+    command
+        .args(["-netdev", &format!("user,id=login,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22")]);
+    command.args(["-device", "virtio-net-pci,netdev=login,romfile="]);
+}
+
+/// Adds a network card. `owner` is a process in the namespace that holds the tap device.
+pub(crate) fn add_tap(command: &mut Command, owner: u32) -> Result<()> {
+    command.args(["-netdev", &format!("tap,id=net,ifname={TAP},script=no,downscript=no")]);
+    command.args(["-device", &format!("virtio-net-pci,netdev=net,mac={TAP_GUEST_MAC},romfile=")]);
+    Ok(sys::network::join(command, owner)?)
+}

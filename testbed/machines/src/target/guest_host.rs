@@ -1,0 +1,177 @@
+//! What the targets of Linux kernels and of FreeBSD images share: each boots a fresh guest for every trial.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent::requests::Pin;
+use agent::spec::guest_layout::{FILES, GUEST_ADDRESS};
+use agent::spec::{Isolation, Place};
+use agent::sys::{self, CpuSplit};
+use agent::{Call, Peer};
+use trial::units::Size;
+use trial::{Error, Facts, Measurement, Result, Shortfall, environment, metrics};
+
+use super::{Identity, MOST_GENERATOR_THREADS, Outline, Start, TargetSettings};
+use crate::guest::{Guest, NoKvm};
+use crate::machine::{Host, Machine};
+
+/// What a guest gets beyond the cache asked for. Debian's 7.3 and the initramfs take about 100 MiB.
+const MEMORY_BESIDE_CACHE: u64 = 160 << 20;
+/// What a kernel and its initramfs take at least, which only lengthens the warm-up if it is too low.
+const LEAST_KERNEL_BYTES: u64 = 48 << 20;
+
+/// How a table's guests run on this machine.
+pub(super) struct Hosting {
+    pub(super) settings: TargetSettings,
+    pub(super) cpus: CpuSplit,
+    /// Without a tap device, the load comes from an extra CPU of the guest's.
+    pub(super) has_tap: bool,
+}
+
+impl Hosting {
+    /// Adds to `identity` what this machine makes of the guest.
+    pub(super) fn new(
+        settings: &TargetSettings,
+        no_kvm: Option<&NoKvm>,
+        no_tap: Option<&Error>,
+        identity: &mut Identity,
+    ) -> Result<Self> {
+        identity.fingerprint.extend(fingerprint(settings));
+        if identity.fingerprint.contains_key("kernel") {
+            no_kvm.inspect(|reason| identity.add_emulation(reason));
+            if let Some(reason) = no_tap {
+                identity.fingerprint.insert("generator".into(), "inside the guest".into());
+                let notice = format!(
+                    "The load generator runs inside the guest, on an extra CPU and in the guest's memory, \
+                     because there can be no private tap device ({reason})."
+                );
+                identity.shortfalls.push((Shortfall::GeneratorInside, notice));
+            }
+        }
+        Ok(Self { settings: settings.clone(), cpus: sys::split_cpus()?, has_tap: no_tap.is_none() })
+    }
+
+    /// The host's CPUs that QEMU may use; empty for all.
+    pub(super) fn host_cpus(&self, start: &Start) -> &[usize] {
+        if self.has_tap && !matches!(start, Start::Counting) { &self.cpus.subject } else { &[] }
+    }
+
+    /// Completes a guest whose `server` has set it up.
+    pub(super) fn machine<H: Host + 'static>(
+        &self,
+        guest: Guest,
+        server: Arc<dyn Peer>,
+        measurement: &mut Measurement,
+        host: impl FnOnce(Guest) -> H,
+    ) -> Result<Machine> {
+        let Self { settings, cpus, .. } = self;
+        let mut place = Place {
+            folder: FILES.into(),
+            address: GUEST_ADDRESS.into(),
+            port: settings.port.unwrap_or(0),
+            cpus: Vec::new(),
+            limits: settings.cgroup.unwrap_or_default(),
+            isolation: Isolation::Guest,
+        };
+        let (generator, generator_cpus) = match guest.tap_owner.clone() {
+            Some(outside) => (outside as Arc<dyn Peer>, cpus.instrument.clone()),
+            None => {
+                place.address = Ipv4Addr::LOCALHOST.into();
+                place.cpus = (1..=settings.cpus.unwrap_or(1) as usize).collect();
+                (Arc::clone(&server), vec![0])
+            }
+        };
+        let generator_threads = generator_cpus.len().min(MOST_GENERATOR_THREADS);
+        generator.call(Pin { cpus: generator_cpus })?;
+        measurement.set(&metrics::BOOT_TIME, guest.boot_time().as_secs_f64());
+        Ok(Machine { server, generator, generator_threads, place, host: Box::new(host(guest)) })
+    }
+
+    /// Adds what the guest's fingerprint and its CPUs say of a trial.
+    pub(super) fn describe(
+        &self,
+        fingerprint: &Facts,
+        is_timed: bool,
+        measurement: &mut Measurement,
+    ) {
+        let given = |key| fingerprint.get(key).cloned();
+        let memory = given("memory").unwrap_or_default();
+        let cache = given("cgroup memory").or(given("cache"));
+        let known = [
+            (environment::MACHINE, sys::machine()),
+            (environment::EMULATED, given("emulated").unwrap_or("no".into())),
+            (environment::CACHE, cache.unwrap_or(format!("what {memory} of memory leaves"))),
+            (environment::DISK, given("disk").unwrap_or_default()),
+        ];
+        let own = fingerprint.iter().map(|(key, value)| (format!("guest.{key}"), value.clone()));
+        measurement.environment.extend(own.chain(known.map(|(key, value)| (key.into(), value))));
+        if is_timed {
+            self.cpus.warn_if_shared(measurement);
+        }
+    }
+}
+
+impl Identity {
+    pub(super) fn add_emulation(&mut self, reason: &NoKvm) {
+        self.fingerprint.insert("emulated".into(), "yes".into());
+        self.shortfalls.push((Shortfall::Emulated, reason.notice()));
+    }
+}
+
+pub(super) fn memory(settings: &TargetSettings) -> Size {
+    settings.memory.unwrap_or(Size(
+        settings.cache.map_or(0, |cache| cache.0).saturating_add(MEMORY_BESIDE_CACHE),
+    ))
+}
+
+pub(super) fn outline(settings: &TargetSettings, name: &str) -> Outline {
+    let memory = memory(settings);
+    let cache = settings
+        .cache
+        .map_or(memory.0.saturating_sub(LEAST_KERNEL_BYTES).max(memory.0 / 4), |cache| cache.0);
+    let size =
+        settings.cache.map_or(format!("{memory} of memory"), |cache| format!("{cache} of cache"));
+    let label = settings.label.as_ref().map_or(String::new(), |label| format!("{label}: "));
+    Outline {
+        description: format!("{label}{name} (a guest with {size}; disk {})", settings.disk),
+        cache_bytes: settings
+            .cgroup
+            .and_then(|limits| limits.memory)
+            .map_or(cache, |limit| limit.0.min(cache)),
+        disk: settings.disk,
+        expects_pressure: settings.pressure.unwrap_or(true),
+        hooks: settings.hooks(),
+        extra_disk_copies: 1,
+        is_here: true,
+        host_memory_bytes: memory.0,
+        isolated_cpus: Some(settings.cpus.unwrap_or(1)),
+        typical_start: Duration::from_secs(5),
+        typical_peak_rps: 3000.0,
+        typical_bytes_per_s: 2e8,
+    }
+}
+
+/// Settings are left out unless given, so that adding one to coldserve changes no stored label.
+fn fingerprint(settings: &TargetSettings) -> Facts {
+    let group = settings.cgroup.unwrap_or_default();
+    let facts = [
+        ("memory", Some(memory(settings).to_string())),
+        ("disk", Some(settings.disk.to_string())),
+        ("cpus", Some(settings.cpus.unwrap_or(1).to_string())),
+        ("file system", Some(settings.filesystem.unwrap_or_default().to_string())),
+        ("cache", settings.cache.map(|cache| cache.to_string())),
+        ("boot arguments", settings.append.clone()),
+        (
+            "read-ahead",
+            settings.own_read_ahead.filter(|&own| own).map(|_| "the kernel's own".into()),
+        ),
+        ("cgroup memory", group.memory.map(|memory| memory.to_string())),
+        ("cgroup disk", group.disk.is_throttled().then(|| group.disk.to_string())),
+    ];
+    let given = facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+    given
+        .chain(settings.hooks().facts())
+        .chain(settings.set.clone().unwrap_or_default().0)
+        .collect()
+}

@@ -1,0 +1,117 @@
+//! From a `vm` table to one target for each of its kernels.
+
+use agent::spec::{Bases, Program, SHELL};
+use trial::{Error, ErrorKind, Result, version_order};
+
+use super::{BOOT_TIMEOUT, Linux};
+use crate::artifacts::Artifacts;
+use crate::guest::{Abilities, Bootable, Hardware, Payload, qemu};
+use crate::kernel::Source;
+use crate::target::guest_host::{Hosting, memory, outline};
+use crate::target::{Brief, Hooks, Identity, Outline, TargetSettings, probe_options};
+
+fn sources(settings: &TargetSettings, bases: &Bases) -> Result<Vec<Source>> {
+    let mut sources =
+        settings.kernel.as_ref().map_or(Ok(Vec::new()), |choice| choice.sources(bases))?;
+    for source in &mut sources {
+        if let (Source::Git(build), Some(_)) = (source, settings.cgroup) {
+            build.add_control_groups();
+        }
+    }
+    Ok(sources)
+}
+
+pub(crate) fn outlines(settings: &TargetSettings, bases: &Bases) -> Result<Vec<Outline>> {
+    let mut names: Vec<_> = sources(settings, bases)?.iter().map(Source::name).collect();
+    names.sort_by(|a, b| version_order(a, b));
+    Ok(names.iter().map(|name| outline(settings, name)).collect())
+}
+
+/// The targets come in version order. A kernel that cannot be used still gives a target, whose trials fail.
+pub(crate) fn prepare(
+    settings: &TargetSettings,
+    brief: &Brief,
+    abilities: &Abilities,
+    artifacts: &Artifacts,
+) -> Result<Vec<Linux>> {
+    qemu::program()?;
+    let sources = sources(settings, brief.bases)?;
+    let payload = payload(settings, brief)?;
+    let hardware = Hardware {
+        memory: memory(settings),
+        cpus: settings.cpus.unwrap_or(1),
+        file_system: settings.filesystem.unwrap_or_default(),
+        boot_arguments: settings.append.clone().unwrap_or_default(),
+    };
+    let modules = settings.modules.as_ref().map(|folder| {
+        brief
+            .bases
+            .find(folder)
+            .ok_or_else(|| Error::input(format!("there is no modules folder {}", folder.display())))
+    });
+    let modules = modules.transpose()?;
+    let no_tap = abilities.no_tap(artifacts.stop);
+
+    let mut bootables = Vec::new();
+    for source in &sources {
+        bootables.push(
+            match Bootable::new(source, modules.as_deref(), &hardware, &payload, artifacts) {
+                Err(error) if error.kind() != ErrorKind::Subject => return Err(error),
+                bootable => bootable,
+            },
+        );
+    }
+    let boot_timeout = settings.boot_timeout.map_or(BOOT_TIMEOUT, |span| span.0);
+    let no_kvm = abilities.settle_kvm(
+        settings.kvm,
+        boot_timeout,
+        bootables.iter().flatten(),
+        artifacts.stop,
+    )?;
+    let mut targets = Vec::new();
+    for (source, mut bootable) in sources.iter().zip(bootables) {
+        let release = bootable.as_ref().map_or_else(
+            |_| source.exact_name(artifacts),
+            |bootable| Ok(bootable.release.clone()),
+        )?;
+        let (label, family) =
+            settings.label_and_family(sources.len() == 1 && !brief.has_many_kernels);
+        let probe_options = probe_options::of_guest(source, modules.as_deref(), settings);
+        let mut identity =
+            Identity { label, family, release, probe_options, ..Identity::default() };
+        match &mut bootable {
+            Ok(Bootable { vm, release, digest, .. }) => {
+                (vm.emulated, vm.cpus) = (no_kvm.is_some(), vm.cpus + u32::from(no_tap.is_some()));
+                identity.fingerprint.insert("kernel".into(), format!("{release} {digest}"));
+            }
+            // Only a commit that does not build says anything about a kernel.
+            Err(flaw) if !matches!(source, Source::Git(_)) => identity.flaw = Some(flaw.clone()),
+            Err(_) => {}
+        }
+        targets.push(Linux {
+            outline: outline(settings, &identity.release),
+            hosting: Hosting::new(settings, no_kvm.as_ref(), no_tap, &mut identity)?,
+            identity,
+            bootable,
+            programs: payload.programs.clone(),
+            room_to_write: brief.equipment.room_to_write,
+            boot_failures: Default::default(),
+            stop: artifacts.stop,
+        });
+    }
+    // One that is unusable goes by its file's or its tag's name, which has words before the version.
+    let version = |target: &Linux| {
+        target.identity.release.trim_start_matches(|c: char| !c.is_ascii_digit()).to_owned()
+    };
+    targets.sort_by(|a, b| version_order(&version(a), &version(b)));
+    Ok(targets)
+}
+
+fn payload(settings: &TargetSettings, brief: &Brief) -> Result<Payload> {
+    let mut equipment = brief.equipment.clone();
+    equipment.programs.extend(settings.programs.iter().flatten().map(Program::named));
+    if settings.hooks() != Hooks::default() {
+        equipment.programs.push(Program::named(SHELL));
+    }
+    Payload::new(equipment)
+}
