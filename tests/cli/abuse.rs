@@ -11,6 +11,9 @@ use crate::support::{ON_TIME_OR_NOT, Sandbox, wait_until, wait_until_gone};
 const EXPERIMENT: &str =
     "repeats = 20\nfileset.size = '20M'\nload = { rates = [200, 400], duration = '200ms' }\n";
 
+/// Only the line of a saved trial has this. An attempt that is tried again has a line too.
+const SAVED: &str = " left] ";
+
 /// One row for each trial, which has a value that no second try would repeat.
 fn trials(sandbox: &Sandbox) -> Vec<String> {
     let export = sandbox.run("export", &[0, 2]).out;
@@ -31,11 +34,11 @@ fn twenty_kills_lose_no_trial_double_none_and_leave_nothing() {
         let mut run = sandbox.start("run e.toml --resume");
         // The first fall while the files and the store are made, and the rest anywhere in a trial.
         let waits = kill > 5 && kill % 2 == 0;
-        waits.then(|| run.wait_for_line(" repeat "));
+        waits.then(|| run.wait_for_line(SAVED));
         std::thread::sleep(Duration::from_millis(kill * 7919 % (kill * 30)));
         let family = run.family();
         run.signal(Signal::SIGKILL);
-        let reported = run.finish(&[-1]).err.matches(" repeat ").count() + usize::from(waits);
+        let reported = run.finish(&[-1]).err.matches(SAVED).count() + usize::from(waits);
         wait_until_gone(&family);
         wait_until(|| family.iter().all(|&process| groups_of(process).is_empty()).then_some(()));
         let now = BTreeSet::from_iter(trials(&sandbox));
@@ -52,9 +55,11 @@ fn twenty_kills_lose_no_trial_double_none_and_leave_nothing() {
 #[test]
 #[ignore = "needs root"]
 fn a_full_disk_ends_a_run_that_can_then_be_resumed() {
-    let script = "mount -t tmpfs -o size=4m small small; \"$0\" run e.toml --store small/s.db 2>errors & \
-        for try in $(seq 999); do grep -q repeat errors && break; sleep 0.1; done; cat /dev/zero >small/filler; \
-        wait $!; status=$?; cat errors >&2; cp small/s.db coldserve.db; exit $status";
+    let script = format!(
+        "mount -t tmpfs -o size=4m small small; \"$0\" run e.toml --store small/s.db 2>errors & \
+        for try in $(seq 999); do grep -qF \"{SAVED}\" errors && break; sleep 0.1; done; cat /dev/zero >small/filler; \
+        wait $!; status=$?; cat errors >&2; cp small/s.db coldserve.db; exit $status"
+    );
     let (small, sandbox) = (format!("unshare -m sh -c '{script}'"), Sandbox::new());
     std::fs::create_dir(sandbox.path("small")).unwrap();
     sandbox.write("e.toml", EXPERIMENT.replace("20\n", "6\n"));
