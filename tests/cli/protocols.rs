@@ -238,17 +238,22 @@ fn curl_and_h2load_get_right_bytes_from_every_architecture() {
 #[ignore = "needs nginx and root"]
 fn nginx_logs_what_was_counted_under_every_protocol_across_its_cap_and_reloads() {
     let sandbox = site("20M");
-    for (protocols, option) in [
-        ("", ""),
-        ("ssl", ""),
-        ("ssl", "--tls-version 1.2"),
-        ("http2", "--http2"),
-        ("ssl http2", "--http2"),
+    // HTTP/2 meets the cap and reloads apart. A reload makes nginx close a connection that is over its
+    // cap at once, and requests still on their way then reset it, which really does cut replies short.
+    for (protocols, option, cap, reloads) in [
+        ("", "", 37, true),
+        ("ssl", "", 37, true),
+        ("ssl", "--tls-version 1.2", 37, true),
+        ("http2", "--http2", 37, false),
+        ("http2", "--http2", u32::MAX, true),
+        ("ssl http2", "--http2", 37, false),
+        ("ssl http2", "--http2", u32::MAX, true),
     ] {
         sandbox.write("access.log", "");
-        let directives =
-            "access_log access.log; keepalive_requests 37; http2_max_concurrent_streams 8;";
-        let nginx = nginx(&sandbox, protocols, directives);
+        let directives = format!(
+            "access_log access.log; keepalive_requests {cap}; http2_max_concurrent_streams 8;"
+        );
+        let nginx = nginx(&sandbox, protocols, &directives);
         let (mut requests, mut bytes) = (0, 0);
         // The kernel discards bodies that are not verified, and their bytes must count too.
         for pace in [
@@ -260,10 +265,12 @@ fn nginx_logs_what_was_counted_under_every_protocol_across_its_cap_and_reloads()
             let pace =
                 if option == "--http2" { format!("{pace} --streams 20") } else { pace.into() };
             let report = std::thread::scope(|scope| {
-                scope.spawn(|| {
-                    std::thread::sleep(Duration::from_millis(300));
-                    kill(Pid::from_raw(nginx.process.id() as i32), Signal::SIGHUP).unwrap();
-                });
+                if reloads {
+                    scope.spawn(|| {
+                        std::thread::sleep(Duration::from_millis(300));
+                        kill(Pid::from_raw(nginx.process.id() as i32), Signal::SIGHUP).unwrap();
+                    });
+                }
                 all_ok(&sandbox, &format!("{} --fileset files {option} {pace}", nginx.url))
             });
             requests += report["requests"]["ok"].as_u64().unwrap();
