@@ -116,9 +116,15 @@ pub(crate) fn mismatches(differences: &[Difference], a: &Results, b: &Results) -
         [Some(a), Some(b)] => Some(format!("{a} against {b}")),
         _ => None,
     };
+    let clocks = differences.iter().find(|difference| difference.key == environment::CLOCK);
+    let clocks = clocks.map(|clocks| {
+        Vec::from_iter(clocks.values.iter().map(|clock| clock.as_deref().unwrap_or("time")))
+            .join(" against ")
+    });
     [
         ("machine", stated(environment::MACHINE)),
         ("emulation", stated(environment::EMULATED)),
+        ("clock", clocks),
         ("cache size", stated(environment::CACHE).or_else(|| measured_caches(a, b))),
         ("disk", stated(environment::DISK)),
     ]

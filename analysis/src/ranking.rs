@@ -18,7 +18,7 @@ pub struct Rank {
 }
 
 impl Rank {
-    pub fn all_of(store: &Store, all: &[Results], threshold: Share) -> Result<Vec<Self>> {
+    pub fn all_of(store: &Store, all: &[Results], threshold: Option<Share>) -> Result<Vec<Self>> {
         // A baseline that failed would leave no label an index.
         let baseline = all.iter().rev().max_by_key(|results| results.counts().valid);
         let index = baseline.map(|baseline| Index::new(baseline, all));

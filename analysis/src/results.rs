@@ -51,7 +51,25 @@ pub struct Counts {
     pub repeated: usize,
 }
 
+/// The smallest change that matters, unless the user gives another.
+pub const THRESHOLD: Share = Share(0.05);
+/// Counts repeat within 0.2%, and kernels mostly get slower in steps of a percent or less.
+pub const INSTRUCTIONS_THRESHOLD: Share = Share(0.005);
+
 impl Results {
+    /// Counts have a threshold of their own where no other metric, such as a disk's, is judged with them.
+    pub(crate) fn usual_threshold(&self) -> Share {
+        let metrics = self.benchmarks.iter().flat_map(|repeats| repeats.metrics().into_values());
+        let is_count = metrics
+            .filter(|metric| metric.headline)
+            .map(|metric| metrics::counts_instructions(&metric.unit));
+        if is_count.min() == Some(true) { INSTRUCTIONS_THRESHOLD } else { THRESHOLD }
+    }
+
+    pub(crate) fn counts_instructions(&self) -> bool {
+        self.benchmarks.iter().any(Repeats::counts_instructions)
+    }
+
     pub fn has(&self, benchmark: &Benchmark, repeat: u32) -> bool {
         self.measurement(benchmark, repeat).is_some()
     }
@@ -176,6 +194,10 @@ impl Results {
 }
 
 impl Repeats {
+    pub(crate) fn counts_instructions(&self) -> bool {
+        self.metrics().values().any(|metric| metrics::counts_instructions(&metric.unit))
+    }
+
     pub(crate) fn valid(&self) -> impl Iterator<Item = &Repeat> {
         self.trials.iter().filter(|trial| trial.measurement.status == Status::Ok)
     }

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use trial::metrics::{Description, FAILED_SHARE, Role, SERVED_FOR};
+use trial::metrics::{
+    Description, FAILED_SHARE, REQUEST_KERNEL_INSTRUCTIONS, REQUEST_SERVER_INSTRUCTIONS, Role,
+    SERVED_FOR,
+};
 use trial::units::figure;
 use trial::{Benchmark, Facts, Measurement, Metric, Status, codes};
 
@@ -120,7 +123,12 @@ impl Summary {
         let long = others.iter().map(|result| {
             let metrics = match result.headlines.len() {
                 0 => vec!["counters only".into()],
-                1..=MOST_METRICS => result.headlines.clone(),
+                1..=MOST_METRICS => {
+                    let parts = [REQUEST_KERNEL_INSTRUCTIONS, REQUEST_SERVER_INSTRUCTIONS];
+                    let parts = parts.map(|part| part.name().to_owned()).into_iter();
+                    let parts = parts.filter(|part| result.metrics.contains_key(part));
+                    result.headlines.iter().cloned().chain(parts).collect()
+                }
                 count => vec![counted(count, "headline metric")],
             };
             (result, metrics)

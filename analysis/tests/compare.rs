@@ -1,5 +1,4 @@
 use coldserve_analysis::{Comparison, Conclusion, Label, NewRun, Store};
-use trial::units::Share;
 use trial::{Benchmark, Better, Facts, Finding, Metric, Trial};
 
 fn facts(pairs: &[(&str, &str)]) -> Facts {
@@ -17,7 +16,7 @@ fn compare_trials(trials: impl Fn(usize, u32) -> Vec<Trial>) -> Comparison {
         }
         store.results(run, name).unwrap().into_finished()
     });
-    Comparison::new(&store, &a, &b, Share(0.05)).unwrap()
+    Comparison::new(&store, &a, &b, None).unwrap()
 }
 
 /// A is sound. B's probe loses all the small files that mmap sends from kept descriptors.

@@ -3,11 +3,9 @@
 use coldserve_analysis::{Check, Comparison, Conclusion, Label, NewRun, Store};
 use rand_pcg::Pcg64Mcg;
 use rand_pcg::rand_core::{RngCore, SeedableRng};
-use trial::units::Share;
 use trial::{Benchmark, Facts, Trial, Warning, codes, metrics};
 
 const REPEATS: u32 = 4;
-const THRESHOLD: Share = Share(0.05);
 
 #[derive(Clone, Copy, Debug)]
 enum Damage {
@@ -101,8 +99,8 @@ fn store_run(store: &Store, damages: &[(Damage, &str, u32, u32)], random: &mut P
 /// The conclusion and the first sentence of the comparison, and then of each label's check.
 fn verdicts(store: &Store) -> [(Conclusion, String); 3] {
     let [a, b] = ["a", "b"].map(|label| store.select(label).unwrap());
-    let comparison = Comparison::new(store, &a, &b, THRESHOLD).unwrap();
-    let [of_a, of_b] = [a, b].map(|results| Check::new(store, &results, THRESHOLD).unwrap());
+    let comparison = Comparison::new(store, &a, &b, None).unwrap();
+    let [of_a, of_b] = [a, b].map(|results| Check::new(store, &results, None).unwrap());
     [
         (comparison.conclusion, comparison.summary),
         (of_a.conclusion, of_a.summary),

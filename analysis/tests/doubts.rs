@@ -5,7 +5,6 @@ use coldserve_analysis::{
 };
 use tempfile::NamedTempFile;
 use trial::metrics::{self, Description};
-use trial::units::Share;
 use trial::{Benchmark, Facts, Measurement, Trial, Warning, codes};
 
 struct Lab {
@@ -55,11 +54,11 @@ impl Lab {
     }
 
     fn compare(&self) -> Comparison {
-        Comparison::new(&self.store, &self.results[0], &self.results[1], Share(0.05)).unwrap()
+        Comparison::new(&self.store, &self.results[0], &self.results[1], None).unwrap()
     }
 
     fn check(&self) -> Check {
-        Check::new(&self.store, &self.results[0], Share(0.05)).unwrap()
+        Check::new(&self.store, &self.results[0], None).unwrap()
     }
 }
 
@@ -202,8 +201,7 @@ fn the_servers_own_reads_lead_where_every_trial_has_them() {
             Vec::from_iter(table.header.iter().filter(|name| name.contains("blocks_in"))),
             [column.name()]
         );
-        let page =
-            coldserve_analysis::report(&lab.store, lab.results.clone(), Share(0.05)).unwrap();
+        let page = coldserve_analysis::report(&lab.store, lab.results.clone(), None).unwrap();
         assert_eq!(page.contains("machine's blocks-in"), labels_with_own == 1);
     }
 }

@@ -10,7 +10,7 @@ use coldserve_analysis::{Comparison, NewRun, Purpose, Scorecard, Store, export};
 use rusqlite::Connection;
 use serde_json::json;
 use tempfile::TempDir;
-use trial::units::{Rate, Share};
+use trial::units::Rate;
 use trial::{ErrorKind, Measurement, Shortfall, State, codes, redact};
 
 const SECRET: &str = "Hunter2secret";
@@ -141,7 +141,7 @@ fn the_first_probe_is_clear_only_of_what_it_could_see() {
     assert_eq!(states(&old, "faulty"), [State::Found, State::Clear, State::Found]);
     let store = old.open();
     let [a, b] = ["healthy", "faulty"].map(|label| store.select(label).unwrap());
-    let comparison = json!(Comparison::new(&store, &a, &b, Share(0.05)).unwrap());
+    let comparison = json!(Comparison::new(&store, &a, &b, None).unwrap());
     let found = comparison["new_findings"][0].as_object().unwrap();
     assert_eq!(found["code"], "accesses-not-recorded");
     let keys = ["about", "code", "invalidates", "message", "remedy", "reproduce"];

@@ -1,7 +1,7 @@
 use std::net::SocketAddr;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, thread};
 
@@ -14,6 +14,7 @@ use crate::engine::{Engine, Exchange, Http1, Http2, Protocol};
 use crate::intervals::{self, Interval, IntervalLog};
 use crate::schedule::Share;
 use crate::secure::{self, Secure};
+use crate::socket_calls::{Meter, SocketCalls};
 use crate::sockets::Sockets;
 use crate::tally::Tally;
 use crate::wire::Wire;
@@ -25,13 +26,36 @@ pub struct Generator {
     workload: Workload,
     address: SocketAddr,
     connector: Option<Connector>,
+    meter: Meter,
 }
 
 impl Generator {
     pub fn new(load: &Load) -> Result<Self> {
         let (workload, url) = (Workload::new(load)?, Url::parse(&load.url)?);
         let connector = secure::connector(load, &url)?;
-        Ok(Self { workload, connector, address: url.resolve(&load.sources)? })
+        Ok(Self {
+            workload,
+            connector,
+            address: url.resolve(&load.sources)?,
+            meter: Meter::default(),
+        })
+    }
+
+    /// Sends the load from beside the server, on a guest's only CPU, and adds to `calls`.
+    ///
+    /// It runs only when nothing else wants to. So every kernel's scheduler gives the two the same
+    /// turns, and the server sleeps and wakes as it would for distant clients.
+    pub fn run_beside_server(
+        mut self,
+        calls: &Arc<Mutex<SocketCalls>>,
+        stop: &AtomicBool,
+    ) -> Result<Report> {
+        self.meter = Meter(Some(Arc::clone(calls)));
+        let run = || sys::run_only_when_idle().map(|()| self.run(stop))?;
+        thread::scope(|scope| {
+            thread::Builder::new().spawn_scoped(scope, run).map(|run| run.join())
+        })?
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
     /// Sends the load. Setting `stop` ends it early, with a report of the part that was sent.
@@ -85,7 +109,8 @@ impl Generator {
         let engine = |thread| {
             let share =
                 Share { index: machine.index + thread * machine.of, of: threads * machine.of };
-            let (sockets, sender) = (Sockets::new(self.address, &load.sources)?, sender.clone());
+            let (sockets, sender) =
+                (Sockets::new(self.address, &load.sources, self.meter.clone())?, sender.clone());
             Ok(match &self.connector {
                 Some(tls) => self.engine_on(Secure::new(sockets, tls, load), share, sender),
                 None => self.engine_on(sockets, share, sender),

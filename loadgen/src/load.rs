@@ -43,6 +43,8 @@ pub enum Order {
     #[default]
     ByPopularity,
     InTurn,
+    /// The smallest, again and again.
+    Smallest,
 }
 
 /// The share of bodies that are compared with the file byte for byte: `none`, `all`, or like `10%`.

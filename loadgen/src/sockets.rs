@@ -10,6 +10,7 @@ use mio::{Events, Interest, Poll, Token};
 use socket2::{Domain, Socket, Type};
 
 use crate::lead::Lead;
+use crate::socket_calls::Meter;
 use crate::wire::{Ready, Received, Wire};
 use crate::{Nanos, sys};
 
@@ -34,10 +35,11 @@ pub(crate) struct Sockets {
     lead: Lead,
     streams: Vec<Option<TcpStream>>,
     sink: sys::Sink,
+    meter: Meter,
 }
 
 impl Sockets {
-    pub(crate) fn new(address: SocketAddr, sources: &[IpAddr]) -> io::Result<Self> {
+    pub(crate) fn new(address: SocketAddr, sources: &[IpAddr], meter: Meter) -> io::Result<Self> {
         let poll = Poll::new()?;
         Ok(Self {
             address,
@@ -50,6 +52,7 @@ impl Sockets {
             events: Events::with_capacity(EVENTS_PER_WAIT),
             streams: Vec::new(),
             sink: sys::Sink::new()?,
+            meter,
         })
     }
 
@@ -66,9 +69,6 @@ impl Sockets {
 
     fn open(&mut self) -> io::Result<TcpStream> {
         let has_many = self.streams.len() > MANY_CONNECTIONS;
-        if self.sources.is_empty() && !has_many {
-            return TcpStream::connect(self.address);
-        }
         let socket =
             Socket::new(Domain::for_address(self.address), Type::STREAM.nonblocking(), None)?;
         if has_many {
@@ -79,7 +79,7 @@ impl Sockets {
             sys::choose_port_on_connecting(&socket)?;
             socket.bind(&SocketAddr::new(source, 0).into())?;
         }
-        match socket.connect(&self.address.into()) {
+        match self.meter.around(|| socket.connect(&self.address.into())) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
             _ => Ok(TcpStream::from_std(socket.into())),
         }
@@ -115,24 +115,30 @@ impl Wire for Sockets {
     #[inline]
     fn send(&mut self, slot: usize, bytes: &[u8]) -> io::Result<usize> {
         let mut stream = stream(&self.streams, slot)?;
-        stream.write(bytes).map_err(|error| sys::cause_of_failed_send(stream, error))
+        self.meter
+            .around(|| stream.write(bytes))
+            .map_err(|error| sys::cause_of_failed_send(stream, error))
     }
 
     #[inline]
     fn receive(&mut self, slot: usize, buffer: &mut [u8]) -> io::Result<Received> {
-        Ok(Received::of_read(stream(&self.streams, slot)?.read(buffer)?, buffer.len()))
+        let mut stream = stream(&self.streams, slot)?;
+        Ok(Received::of_read(self.meter.around(|| stream.read(buffer))?, buffer.len()))
     }
 
     #[inline]
     fn discard(&mut self, slot: usize, most: usize) -> io::Result<Received> {
-        Ok(Received::of_read(self.sink.discard(stream(&self.streams, slot)?, most)?, most))
+        let stream = stream(&self.streams, slot)?;
+        Ok(Received::of_read(self.meter.around(|| self.sink.discard(stream, most))?, most))
     }
 
     fn close(&mut self, slot: usize, abort: bool) {
-        if let Some(stream) = self.streams[slot].take().filter(|_| abort) {
+        let Some(stream) = self.streams[slot].take() else { return };
+        if abort {
             // If this fails, the close is merely an orderly one.
             let _ = socket2::SockRef::from(&stream).set_linger(Some(Duration::ZERO));
         }
+        self.meter.around(|| drop(stream));
     }
 
     fn wait(&mut self, until: Option<Nanos>, ready: &mut Vec<Ready>) -> io::Result<()> {

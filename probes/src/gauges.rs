@@ -9,6 +9,11 @@ pub trait Gauges {
         None
     }
 
+    /// The CPU time that the kernel's own threads have had, as for reclaim and writeback.
+    fn kernel_threads_time(&self) -> std::time::Duration {
+        std::time::Duration::ZERO
+    }
+
     /// Pages that were read again soon after their eviction.
     fn refaults(&self) -> Option<f64> {
         None

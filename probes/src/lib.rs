@@ -4,6 +4,7 @@ mod cache;
 mod file_need;
 mod gauges;
 mod ops;
+mod profiler;
 mod scenario;
 mod sys;
 
@@ -11,4 +12,5 @@ pub use cache::{CacheProbe, FINDINGS};
 pub use file_need::FileNeed;
 pub use gauges::Gauges;
 pub use ops::probe_ops;
-pub use scenario::{Outcome, Scenario, Stage, search};
+pub use profiler::{Profiler, Sample};
+pub use scenario::{Counting, Outcome, Scenario, Stage, search};

@@ -9,27 +9,30 @@ use server_variants::SendMethod;
 use trial::{Error, Finding, Result};
 
 use super::run::Workplace;
-use super::{Exit, Strict, one_of};
-use crate::output::Format;
+use super::{Count, Exit, Strict, one_of};
+use crate::output::{Format, table};
 
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("symptom").required(true), group = ArgGroup::new("suspects").required(true))]
+#[command(group = ArgGroup::new("symptom"), group = ArgGroup::new("suspects").required(true))]
 #[command(
     after_help = "Exits 4 unless it can name one culprit. After an interruption, the same command goes on.
 
 Examples:
   coldserve bisect e.toml --metric goodput_rps --good v6.1 --bad v6.2
+  coldserve bisect --count --git linux --good v6.18 --bad v7.2
   coldserve bisect --finding small-file-eviction --kernels 'kernels/*.deb'
   coldserve bisect --finding mine.scenario --git linux --good v6.18 --bad v7.2
   coldserve bisect e.toml --metric wall_s --good-config old.config --bad-config new.config"
 )]
 pub(crate) struct Arguments {
-    /// Its first `vm` target gets each kernel in turn [default: the cache probe]
-    #[arg(required_unless_present = "finding")]
+    /// Its first `vm` target gets each kernel in turn [default: the cache probe, or with --count, cached requests]
+    #[arg(required_unless_present_any = ["finding", "count"])]
     experiment: Option<PathBuf>,
-    /// The metric that changed
-    #[arg(long, value_name = "M", group = "symptom")]
+    /// The metric that changed [default: with --count, the count that differs most]
+    #[arg(long, value_name = "M", group = "symptom", required_unless_present_any = ["finding", "count"])]
     metric: Option<String>,
+    #[command(flatten)]
+    count: Count,
     /// Where the metric's scatter changed, not its mean
     #[arg(long, requires = "metric")]
     spread: bool,
@@ -132,6 +135,9 @@ impl Arguments {
             append: self.append.clone(),
             ..Guests::default()
         };
+        if self.finding.is_none() {
+            return Experiment::of_cached_requests(&guests);
+        }
         let scenario = self.finding.as_deref().filter(|finding| !FINDINGS.contains(finding));
         let scenarios = Vec::from_iter(scenario.map(PathBuf::from));
         Experiment::of_probe(
@@ -147,13 +153,14 @@ impl Arguments {
             ("descriptor", self.descriptor.clone()),
             ("case", self.case.clone()),
         ];
-        let symptom = match (code, self.metric.clone().unwrap_or_default()) {
+        let symptom = match (code, self.metric.clone()) {
             (Some(code), _) => Symptom::Finding(
                 code,
                 about.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect(),
             ),
-            (None, metric) if self.spread => Symptom::Spread(metric),
-            (None, metric) => Symptom::Metric(metric),
+            (None, Some(metric)) if self.spread => Symptom::Spread(metric),
+            (None, Some(metric)) => Symptom::Metric(metric),
+            (None, None) => Symptom::Instructions,
         };
         let suspects = match (
             self.good.clone().zip(self.bad.clone()),
@@ -175,7 +182,7 @@ fn from_here(name: &str) -> String {
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let code = arguments.finding.as_deref().map(|finding| arguments.code(finding)).transpose()?;
-    let experiment = arguments.experiment()?;
+    let experiment = arguments.experiment()?.counting_if(arguments.count.count)?;
     let blame = arguments.workplace.show(Some("the same command"), |session| {
         campaign::bisect(&experiment, &arguments.question(code), &session)
     })?;
@@ -183,12 +190,17 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         let skipped = blame.skipped.iter().map(|(name, cause)| {
             format!("Skipped {name}: {}\n", cause.lines().next().unwrap_or_default())
         });
+        let profile = blame.profile.iter().map(|profile| {
+            let body = table(&profile.table(["before", "after"]));
+            format!("\n\n{}\n\n{}\n{body}", profile.sentence(), profile.title())
+        });
         format!(
-            "{}\n{}It took {} trials, which are run {}.",
+            "{}\n{}It took {} trials, which are run {}.{}",
             blame.summary,
             skipped.collect::<String>(),
             blame.trials,
-            blame.run
+            blame.run,
+            profile.collect::<String>()
         )
     })?;
     Ok(arguments.strict.exit(blame.first_bad.map_or(Exit::CannotTell, |_| Exit::Fine)))

@@ -8,7 +8,7 @@ use trial::units::{Span, figure};
 use trial::{Context, Error, Result};
 
 use super::run::{Workplace, path_for_run};
-use super::{Exit, Strict};
+use super::{Count, Exit, Strict};
 use crate::output::{Format, paragraph};
 
 #[derive(clap::Args)]
@@ -27,6 +27,8 @@ pub(crate) struct Arguments {
     experiment: Option<PathBuf>,
     #[command(flatten)]
     guests: Guests,
+    #[command(flatten)]
+    count: Count,
     /// How long to search, boots included; patterns under eviction need 4m
     #[arg(long, value_name = "T", default_value_t = Span(Exploration::default().time))]
     time: Span,
@@ -71,6 +73,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         Some(path) => Experiment::to_explore(path, arguments.own_defaults)?,
         None => Experiment::to_explore_guests(&arguments.guests, arguments.own_defaults)?,
     };
+    let experiment = experiment.counting_if(arguments.count.count)?;
     let Arguments { time: Span(time), seed, ratio, no_catalogue, .. } = *arguments;
     let exploration = Exploration { time, seed, ratio, uses_catalogue: !no_catalogue };
     // A folder that cannot be made is found out now, and not after the search.

@@ -72,7 +72,7 @@ pub(crate) enum Command {
     Forget(forget::Arguments),
     /// Add results from CSV, hyperfine or the Phoronix Test Suite to the store
     Import(import::Arguments),
-    /// Write every sample in the store as CSV
+    /// Write every sample in the store as CSV, or a label's profiles as folded stacks
     Export(export::Arguments),
     /// Print a shell's completions
     Completions(completions::Arguments),
@@ -155,13 +155,12 @@ impl StorePath {
 
 const LOG_FORMAT_HELP: &str = campaign::Traffic::LOG_FORMAT_HELP;
 const WORK_DIR: &str = "coldserve-work";
-const THRESHOLD: Share = Share(0.05);
 
 #[derive(clap::Args)]
 struct Threshold {
-    /// The smallest change, or variation between repeats, that matters
-    #[arg(long = "threshold", value_name = "SHARE", default_value_t = THRESHOLD)]
-    share: Share,
+    /// The smallest change, or variation between repeats, that matters; for instructions alone it is 0.5% [default: 5%]
+    #[arg(long = "threshold", value_name = "SHARE")]
+    share: Option<Share>,
 }
 
 #[derive(clap::Args)]
@@ -175,6 +174,13 @@ impl Headlines {
     fn apply(&self, all: &mut [Results]) -> Result<()> {
         self.metrics.iter().try_for_each(|metric| Results::make_headline(all, metric))
     }
+}
+
+#[derive(clap::Args)]
+struct Count {
+    /// Count instructions in emulated guests, as `clock = "instructions"` does
+    #[arg(long)]
+    count: bool,
 }
 
 #[derive(clap::Args)]

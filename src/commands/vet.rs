@@ -83,7 +83,7 @@ impl Arguments {
             traffic,
             time: self.time.map_or(USUAL_TIME.0 * if self.tune { 2 } else { 1 }, |time| time.0),
             tune: self.tune,
-            threshold: self.threshold.share,
+            threshold: self.threshold.share.unwrap_or(analysis::THRESHOLD),
         }
     }
 }

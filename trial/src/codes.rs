@@ -25,6 +25,7 @@ pub const DOES_NOT_FIT: &str = "does-not-fit";
 pub const EMULATED_CPU_BOUND: &str = "emulated-cpu-bound";
 pub const FILES_TOO_LARGE: &str = "files-too-large";
 pub const FILL_BEHIND: &str = "fill-behind";
+pub const GUEST_BUSY: &str = "guest-busy";
 pub const NOT_ASSESSED: &str = "not-assessed";
 pub const NOTHING_ASSESSED: &str = "nothing-assessed";
 pub const NOT_RECOVERED: &str = "not-recovered";
@@ -56,6 +57,7 @@ pub const SHARED_CPU: &str = "shared-cpu";
 pub const UNKNOWN_BOOT_ARGUMENT: &str = "unknown-boot-argument";
 
 // A verdict's, and an import's.
+pub const COPY_ROUTINE: &str = "copy-routine";
 pub const EMULATED: &str = "emulated";
 pub const FAILED_REQUESTS: &str = "failed-requests";
 pub const FAILED_TRIALS: &str = "failed-trials";

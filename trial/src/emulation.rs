@@ -1,7 +1,7 @@
 //! Which figures are an emulator's doing.
 
 use crate::environment::EMULATED;
-use crate::metrics::{CPU_SYSTEM, CPU_USER, Description, Role, SERVER_CPU};
+use crate::metrics::{CPU_SYSTEM, CPU_USER, Description, Role, SERVER_CPU, counts_instructions};
 use crate::{Benchmark, Facts, Measurement, Warning, codes};
 
 /// A server is held to its rate, so it is the CPU's only once that is full.
@@ -47,7 +47,7 @@ pub fn holds(benchmark: &Benchmark, metric: &str, unit: &str) -> bool {
     let mut words =
         [metric, unit].into_iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric()));
     let is_of_time = |word: &str| OF_TIME.split(' ').any(|known| known.eq_ignore_ascii_case(word));
-    Role::Cost.is_of(metric) || is_commands && !words.any(is_of_time)
+    Role::Cost.is_of(metric) || counts_instructions(unit) || is_commands && !words.any(is_of_time)
 }
 
 fn cpu_share(measurement: &Measurement) -> Option<f64> {

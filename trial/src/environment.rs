@@ -5,6 +5,8 @@
 pub const MACHINE: &str = "machine";
 /// `yes` where the CPU was emulated, so that CPU-bound times do not hold.
 pub const EMULATED: &str = "emulated";
+/// `instructions` in a guest whose clock counted those.
+pub const CLOCK: &str = "guest.clock";
 /// What bounded the page cache.
 pub const CACHE: &str = "cache";
 /// The disk's throttle.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
 use crate::metrics::{Description, FAILED_SHARE};
-use crate::{Facts, FaultRecord, Finding, Metric, Series, Warning, codes};
+use crate::{Facts, FaultRecord, Finding, Metric, Profile, Series, Warning, codes};
 
 /// Ordered from best to worst.
 #[derive(
@@ -58,6 +58,8 @@ pub struct Measurement {
     /// HdrHistogram's compressed V2 encoding, in base64.
     pub histograms: BTreeMap<String, String>,
     pub breakdowns: BTreeMap<String, Breakdown>,
+    /// By the metric that each accounts for.
+    pub profiles: BTreeMap<String, Profile>,
     /// Text kept as evidence, such as the end of a console.
     pub attachments: Facts,
     pub warnings: Vec<Warning>,
@@ -148,6 +150,7 @@ impl Measurement {
         self.series.extend(part.series);
         self.histograms.extend(part.histograms);
         self.breakdowns.extend(part.breakdowns);
+        self.profiles.extend(part.profiles);
         self.attachments.extend(part.attachments);
         self.environment.extend(part.environment);
         self.warnings.extend(part.warnings);

@@ -154,6 +154,15 @@ describe! {
     HOST_BLOCKS_IN = "host_blocks_in_per_s", "KiB/s", None, [NoCause];
     QEMU_CPU_WAIT = "qemu_cpu_wait_share", "", None, [NoCause];
 
+    // Those of a guest whose clock counts instructions.
+    REQUEST_INSTRUCTIONS = "instructions_per_request", "instructions", Lower, [Headline];
+    REQUEST_KERNEL_INSTRUCTIONS = "kernel_instructions_per_request", "instructions", Lower, [NoCause];
+    REQUEST_SERVER_INSTRUCTIONS = "server_instructions_per_request", "instructions", Lower, [NoCause];
+    CONNECTION_INSTRUCTIONS = "instructions_per_connection", "instructions", Lower, [Headline];
+    CONNECTION_KERNEL_INSTRUCTIONS = "kernel_instructions_per_connection", "instructions", Lower, [NoCause];
+    CONNECTION_SERVER_INSTRUCTIONS = "server_instructions_per_connection", "instructions", Lower, [NoCause];
+    INSTRUCTIONS = "instructions", "instructions", Lower, [Headline];
+
     // Those of a trial that went wrong.
     SERVED_FOR = "served_for_s", "s", None, [NoCause];
     INVALID_ATTEMPTS = "invalid_attempts", "", None, [NoCause];
@@ -220,6 +229,11 @@ pub fn costs_hold(measurement: &Measurement) -> bool {
 /// Whether these are all costs so near zero that a stray read would pass for a great change.
 pub fn are_negligible<'a>(metric: &str, values: impl IntoIterator<Item = &'a f64>) -> bool {
     Cost.is_of(metric) && values.into_iter().all(|&value| value < NEGLIGIBLE_COST)
+}
+
+/// Whether a metric with this unit counts an emulated CPU's instructions.
+pub fn counts_instructions(unit: &str) -> bool {
+    unit == INSTRUCTIONS.unit
 }
 
 pub fn is_latency(metric: &str) -> bool {

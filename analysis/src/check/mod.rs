@@ -71,7 +71,8 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn new(store: &Store, results: &Results, threshold: Share) -> Result<Self> {
+    pub fn new(store: &Store, results: &Results, threshold: Option<Share>) -> Result<Self> {
+        let threshold = threshold.unwrap_or_else(|| results.usual_threshold());
         let mut check = Self {
             summary: String::new(),
             conclusion: Conclusion::CannotTell,

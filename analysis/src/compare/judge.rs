@@ -100,6 +100,15 @@ impl Judgement {
     pub(crate) fn is_worse(&self) -> bool {
         self.verdict == Verdict::Regression || self.spread == Spread::Wider
     }
+
+    /// Takes away the verdict on its mean, for the doubt with this code.
+    pub(super) fn withhold(&mut self, code: &str) {
+        self.withheld =
+            self.withheld.or(Some(self.verdict).filter(|&old| old != Verdict::Inconclusive));
+        (self.verdict, self.repeats_needed) = (Verdict::Inconclusive, None);
+        (self.changed, self.small, self.may_be_worse) = (false, false, true);
+        self.doubts.push(code.into());
+    }
 }
 
 impl Judge {
@@ -280,12 +289,7 @@ impl Case<'_> {
             _ => Vec::new(),
         };
         judgement.looks_worse = judgement.is_worse();
-        if !of_mean.is_empty() {
-            judgement.withheld =
-                Some(judgement.verdict).filter(|&verdict| verdict != Verdict::Inconclusive);
-            (judgement.verdict, judgement.repeats_needed) = (Verdict::Inconclusive, None);
-            (judgement.changed, judgement.small, judgement.may_be_worse) = (false, false, true);
-        }
+        of_mean.iter().for_each(|code| judgement.withhold(code));
         if !of_spread.is_empty() {
             judgement.may_be_worse |= judgement.spread == Spread::Wider;
             judgement.spread = Spread::Inconclusive;

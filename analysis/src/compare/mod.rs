@@ -1,12 +1,14 @@
 //! Did B change from A?
 
 mod findings;
+mod instructions;
 mod judge;
 mod markdown;
 mod text;
 
 use serde::Serialize;
 use trial::emulation::is_emulated;
+use trial::environment::CLOCK;
 use trial::units::{Share, figure};
 use trial::{Benchmark, Error, Finding, Result, Warning, codes};
 
@@ -18,6 +20,7 @@ use crate::caveats::Caveats;
 use crate::counters::{self, Evidence};
 use crate::environment::{self, Difference};
 use crate::index::Index;
+use crate::profile::{Cost, ProfileDifference};
 use crate::results::Repeats;
 use crate::{Conclusion, Counts, Results, RunId, Store, Sweep, Verdict};
 
@@ -50,6 +53,11 @@ pub struct Comparison {
     /// Findings about B that were not made about A.
     #[serde(serialize_with = "findings::serialize")]
     pub new_findings: Vec<Finding>,
+    /// Where counts of instructions differ, the most telling first; and the functions of that first one.
+    pub profiles: Vec<ProfileDifference>,
+    pub functions: Vec<Cost>,
+    /// Where instructions were counted, the mitigations and hardening that differ.
+    pub hardening: Vec<Difference>,
     pub sweeps: Vec<Sweep>,
     pub environment: Vec<Difference>,
     #[serde(skip)]
@@ -63,15 +71,19 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    pub fn new(store: &Store, a: &Results, b: &Results, threshold: Share) -> Result<Self> {
+    pub fn new(store: &Store, a: &Results, b: &Results, threshold: Option<Share>) -> Result<Self> {
+        let threshold = threshold.unwrap_or_else(|| a.usual_threshold());
         let both = Results::in_like_units([a, b]);
         let (a, b) = (&*both[0], &*both[1]);
         if a.in_common_with(b).next().is_none() {
             return Err(nothing_in_common(a, b));
         }
         a.in_common_with(b).try_for_each(|(a, b)| require_same_meanings(a, b))?;
-        let environment = Difference::all_between(&[store.environment(a)?, store.environment(b)?]);
-        let results = Judge::new(a, b, threshold.0).metrics(&pairs(a, b));
+        let environments = [store.environment(a)?, store.environment(b)?];
+        let environment = Difference::all_between(&environments);
+        let mut results = Judge::new(a, b, threshold.0).metrics(&pairs(a, b));
+        let profiles = instructions::profile_differences(store, [a, b], &mut results, threshold.0)?;
+        let counts = a.counts_instructions() && b.counts_instructions();
         let new_findings = findings::only_in_second(a, b);
         let mut comparison = Self {
             summary: String::new(),
@@ -93,6 +105,9 @@ impl Comparison {
                 .collect(),
             new_findings,
             new_faults: findings::new_faults(a, b),
+            functions: profiles.first().map(|first| first.functions.clone()).unwrap_or_default(),
+            profiles,
+            hardening: if counts { instructions::hardening(&environments) } else { Vec::new() },
             sweeps: [a, b].into_iter().flat_map(Sweep::all_of).collect(),
             environment,
         };
@@ -160,6 +175,9 @@ impl Comparison {
         }
         if let Some(longer) = self.longer_tail(a, b) {
             caveats.add(true, longer);
+        }
+        if let Some(copying) = instructions::copying_caveat(&self.results, &self.profiles) {
+            caveats.add(false, copying);
         }
         for &side in sides {
             caveats.add_missing_trials(side, &store.full_counts(side.1)?);
@@ -233,7 +251,15 @@ fn warnings(store: &Store, a: &Results, b: &Results) -> Result<Vec<Warning>> {
             "confirm with both as targets of one experiment",
         ));
     }
-    if is_emulated(&store.environment(a)?) || is_emulated(&store.environment(b)?) {
+    let environments = [store.environment(a)?, store.environment(b)?];
+    if environments.iter().all(|facts| facts.contains_key(CLOCK)) {
+        let message = "instructions are not time: they leave out cache misses, contention, and most of what mitigations cost";
+        warnings.push(Warning::new(
+            codes::EMULATED,
+            message,
+            "use KVM or a real machine for those",
+        ));
+    } else if environments.iter().any(is_emulated) {
         let message = "the CPU was emulated: page-cache counts and disk-bound throughput hold, but CPU-bound times do not";
         warnings.push(Warning::new(
             codes::EMULATED,

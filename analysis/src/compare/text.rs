@@ -10,12 +10,14 @@ use super::{Comparison, Judgement, Verdict};
 use crate::caveats::{qualified, remark};
 use crate::counters::Evidence;
 use crate::environment::Difference;
+use crate::profile::ProfileDifference;
 use crate::table::{marked, or_dash};
 use crate::wording::{counted, listed, signed_percent};
 use crate::{Conclusion, FAILED_TRIALS, Spread, Sweep, Table, row};
 
 const MOST_BENCHMARKS_TOLD: usize = 8;
 const MOST_COUNTERS_TOLD: usize = 5;
+const MOST_PROFILES_SHOWN: usize = 3;
 const MOST_OPTIONS_SHOWN: usize = 20;
 
 impl Comparison {
@@ -138,6 +140,16 @@ impl Comparison {
             (untold > 0).then(|| format!("{} changed too.", counted(untold, "more benchmark"))),
         );
 
+        sentences.extend(
+            self.profiles.iter().take(MOST_PROFILES_SHOWN).map(ProfileDifference::sentence),
+        );
+        if !self.hardening.is_empty() {
+            let names = listed(self.hardening.iter().map(|difference| difference.key.clone()), 3);
+            sentences.push(format!(
+                "The two differ in hardening, which costs more than a count shows: {names}."
+            ));
+        }
+
         let causes = self.likely_causes.iter().map(|found| ("A likely cause, found", found));
         let mut told = BTreeSet::new();
         for (lead, found) in causes.chain(self.new_findings.iter().map(|found| ("Found", found))) {
@@ -234,7 +246,7 @@ impl Comparison {
         Table::new(header, 4, self.results.iter().filter(is_shown).map(cells))
     }
 
-    /// The results, the sweeps and the environments, each under its title; those with rows only.
+    /// The results, the profiles, the sweeps and the environments, each under its title; those with rows only.
     pub fn tables(&self, all: bool) -> Vec<(String, Table)> {
         let options =
             self.environment.iter().filter(|difference| difference.is_configuration()).count();
@@ -247,12 +259,22 @@ impl Comparison {
         };
         let [a, b] = self.names();
         let differences = &self.environment[..self.environment.len() - left_out];
-        let tables = [
-            ("Results (metrics in brackets only explain)".into(), self.results_table(all)),
+        let results =
+            ("Results (metrics in brackets only explain)".into(), self.results_table(all));
+        let profiles =
+            self.profiles.iter().take(if all { usize::MAX } else { MOST_PROFILES_SHOWN });
+        let profiles = profiles.map(|difference| (difference.title(), difference.table([&a, &b])));
+        let others = [
+            ("Mitigations and hardening".into(), Difference::table(&[&a, &b], &self.hardening)),
             ("Rate sweeps".into(), Sweep::table(&self.sweeps)),
             (environment, Difference::table(&[&a, &b], differences)),
         ];
-        tables.into_iter().filter(|(_, table)| !table.rows.is_empty()).collect()
+        [results]
+            .into_iter()
+            .chain(profiles)
+            .chain(others)
+            .filter(|(_, table)| !table.rows.is_empty())
+            .collect()
     }
 }
 

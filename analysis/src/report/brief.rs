@@ -81,7 +81,11 @@ impl Brief {
     }
 
     /// Of several labels, it tells of the one that stands worst against the first.
-    pub(super) fn of(store: &Store, all: &[Results], threshold: Share) -> Result<Option<Self>> {
+    pub(super) fn of(
+        store: &Store,
+        all: &[Results],
+        threshold: Option<Share>,
+    ) -> Result<Option<Self>> {
         let Some(first) = all.first() else { return Ok(None) };
         let mut compared = Vec::new();
         for results in &all[1..] {

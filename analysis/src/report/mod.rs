@@ -4,6 +4,7 @@ mod brief;
 mod causes;
 mod chart;
 mod courses;
+mod flame;
 mod scale;
 mod scorecard;
 mod sections;
@@ -53,7 +54,7 @@ fn plots_of(all: &[Results], topic: Topic) -> Vec<Plot> {
 }
 
 /// The page for these labels, of which the first is the baseline.
-pub fn report(store: &Store, all: Vec<Results>, threshold: Share) -> Result<String> {
+pub fn report(store: &Store, all: Vec<Results>, threshold: Option<Share>) -> Result<String> {
     page(store, all, threshold, None)
 }
 
@@ -70,7 +71,7 @@ pub fn report_of_upgrade(
     page(
         store,
         all,
-        Share(upgrade.weighing.threshold),
+        Some(Share(upgrade.weighing.threshold)),
         Some(Brief::of_upgrade(upgrade, advice, lines)),
     )
 }
@@ -78,7 +79,7 @@ pub fn report_of_upgrade(
 fn page(
     store: &Store,
     mut all: Vec<Results>,
-    threshold: Share,
+    threshold: Option<Share>,
     answer: Option<Brief>,
 ) -> Result<String> {
     let history = History::new(&all, None);
@@ -112,6 +113,7 @@ fn page(
         ("Ranking", table(&Rank::table(&ranks))),
         ("Scorecard", scorecard::scorecard(&all)),
         verdicts,
+        ("Instructions", flame::profiles(store, &all, threshold)?),
         ("Throughput", throughput(&all, &summary, &panels)),
         ("Disk", panels.against_rate(&plots_of(&all, Topic::Disk))),
         ("Cache", causes::causes(store, &all)?),

@@ -58,7 +58,7 @@ fn told(warnings: &[Warning]) -> Vec<String> {
 }
 
 /// Each label against the first, and then each against itself.
-pub(super) fn verdicts(store: &Store, all: &[Results], threshold: Share) -> Result<Markup> {
+pub(super) fn verdicts(store: &Store, all: &[Results], threshold: Option<Share>) -> Result<Markup> {
     let few = all.len() <= 2;
     let mut comparisons = Vec::new();
     for results in all.iter().skip(1) {
@@ -120,7 +120,7 @@ pub(super) fn verdicts(store: &Store, all: &[Results], threshold: Share) -> Resu
 }
 
 /// Every result of the old side against each other one, for a page whose brief has the verdict.
-pub(super) fn all_figures(store: &Store, all: &[Results], threshold: Share) -> Markup {
+pub(super) fn all_figures(store: &Store, all: &[Results], threshold: Option<Share>) -> Markup {
     let comparisons =
         all.iter().skip(1).filter_map(|one| Comparison::new(store, &all[0], one, threshold).ok());
     html! {

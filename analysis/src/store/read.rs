@@ -112,7 +112,7 @@ impl Store {
         Ok(all)
     }
 
-    /// A trial's series, histograms, breakdowns and attachments.
+    /// A trial's series, histograms, breakdowns, profiles and attachments.
     pub(crate) fn details(&self, repeat: &Repeat) -> Result<Measurement> {
         let query = "SELECT document FROM details WHERE trial = ?";
         self.read(|db| db.prepare_cached(query)?.query_row([repeat.id], |row| from_json(row, 0)))

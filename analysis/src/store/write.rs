@@ -133,6 +133,7 @@ fn insert_trial(db: &Connection, run: RunId, label: &Label, trial: &Trial) -> ru
         "series": measurement.series,
         "histograms": measurement.histograms,
         "breakdowns": measurement.breakdowns,
+        "profiles": measurement.profiles,
         "attachments": measurement.attachments,
     });
     db.prepare_cached("INSERT INTO details VALUES (?, ?)")?

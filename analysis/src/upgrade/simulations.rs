@@ -97,7 +97,7 @@ fn vet_and_compare_agree_after_every_round() {
         },
     ];
     let agree = |[old, new]: &[Results; 2], weighing: &Weighing| {
-        let comparison = Comparison::new(&store, old, new, THRESHOLD).unwrap();
+        let comparison = Comparison::new(&store, old, new, Some(THRESHOLD)).unwrap();
         let has_regressed = comparison.conclusion == Conclusion::Regression;
         let has_longer_tail = comparison.warnings.iter().any(|one| one.code == codes::LONGER_TAIL);
         assert_eq!(weighing.conclusion == Conclusion::Regression, has_regressed || has_longer_tail);

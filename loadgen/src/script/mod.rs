@@ -60,6 +60,7 @@ pub(crate) struct Script {
     sampler: Option<Sampler>,
     moves: Option<Moves>,
     files: usize,
+    only_file: Option<usize>,
     arrivals: Arrivals,
     skips_pauses: bool,
     /// Out of 2^16.
@@ -88,12 +89,15 @@ impl Script {
             None if load.order == Order::ByPopularity => catalog.map(Catalog::sampler),
             _ => None,
         };
+        let sizes = catalog.map_or(&[0][..], Catalog::sizes);
+        let is_one = sizes.len() == 1 || load.order == Order::Smallest;
         let mut script = Self {
             shape,
             playlist: load.playlist.clone(),
             sampler,
             moves: None,
-            files: catalog.map_or(1, |catalog| catalog.sizes().len()),
+            files: sizes.len(),
+            only_file: (0..sizes.len()).filter(|_| is_one).min_by_key(|&file| sizes[file]),
             arrivals: load.arrivals,
             skips_pauses: load.skips_pauses,
             verified: (load.verify.0 * 65_536.0).ceil() as u64,
@@ -257,8 +261,7 @@ impl Script {
             (.., Some(List::Log(visits) | List::Paths { visits, .. })) => {
                 replay::ask(visits, turn(visits.files.len()))
             }
-            _ if self.files == 1 => (0, None),
-            _ => (turn(self.files), None),
+            _ => (self.only_file.unwrap_or_else(|| turn(self.files)), None),
         };
         // The sampler's choice rests on the high bits, so the low ones are independent of it.
         Ask { request, range, verify: bits & 0xffff < self.verified }

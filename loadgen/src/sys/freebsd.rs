@@ -72,3 +72,11 @@ pub(crate) fn cause_of_failed_send(stream: &TcpStream, error: io::Error) -> io::
         _ => error,
     }
 }
+
+/// For the calling thread, and those that it starts.
+pub(crate) fn run_only_when_idle() -> io::Result<()> {
+    let mut priority = libc::rtprio { type_: libc::RTP_PRIO_IDLE, prio: 0 };
+    // SAFETY: the call only reads `priority`.
+    let result = unsafe { libc::rtprio_thread(libc::RTP_SET, 0, &raw mut priority) };
+    Ok(nix::errno::Errno::result(result).map(drop)?)
+}

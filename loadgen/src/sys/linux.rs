@@ -80,3 +80,12 @@ pub(crate) fn thread_cpu_wait() -> Option<Duration> {
 pub(crate) fn cause_of_failed_send(_: &TcpStream, error: io::Error) -> io::Error {
     error
 }
+
+/// For the calling thread, and those that it starts.
+pub(crate) fn run_only_when_idle() -> io::Result<()> {
+    // SAFETY: `sched_param` is plain data, and all zeros is the priority that this policy takes.
+    let priority = unsafe { std::mem::zeroed() };
+    // SAFETY: the call only reads `priority`.
+    let result = unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &raw const priority) };
+    Ok(nix::errno::Errno::result(result).map(drop)?)
+}

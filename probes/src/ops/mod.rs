@@ -36,11 +36,11 @@ const SPARE_BYTES: u64 = 16 << 20;
 
 /// The caller must be pinned to one CPU, so that a switch is a switch and not a wake-up elsewhere.
 /// Sizes that would take more than `room` bytes of memory are left out; all need about 100 MiB.
-/// `folder` is any that can be entered and opened.
-pub fn probe_ops(room: u64, folder: &Path, stop: &AtomicBool) -> Result<Measurement> {
+/// `folder` is any that can be entered and opened. With `counts`, the clock counts instructions.
+pub fn probe_ops(room: u64, folder: &Path, counts: bool, stop: &AtomicBool) -> Result<Measurement> {
     let most_pages =
         (room.saturating_sub(SPARE_BYTES) / PAGE as u64).try_into().unwrap_or(usize::MAX);
-    let mut timer = Timer::new(stop);
+    let mut timer = Timer::new(counts, stop);
     timer.time("getpid", || Ok(nix::unistd::getpid()))?;
     // What `perf bench syscall` times.
     timer.time("getppid", || Ok(nix::unistd::getppid()))?;
@@ -64,7 +64,7 @@ pub fn probe_ops(room: u64, folder: &Path, stop: &AtomicBool) -> Result<Measurem
             "give the system 256 MiB or more",
         ));
     }
-    Ok(timer.measurement)
+    Ok(timer.finish())
 }
 
 /// Times sending a byte to a thread that sends it back.
@@ -87,9 +87,7 @@ fn round_trip(
 fn tasks(timer: &mut Timer, most_pages: usize) -> Result<()> {
     let ((from_far, to_near), (from_near, to_far)) = (io::pipe()?, io::pipe()?);
     let both_ways = round_trip(timer, "pipe_round_trip", (from_far, to_far), (from_near, to_near))?;
-    timer
-        .measurement
-        .record("context_switch_ns", Metric::explaining(both_ways / 2.0, "ns", Better::Lower));
+    timer.record("context_switch", both_ways / 2.0, false);
     timer.time("thread_create", || {
         thread::Builder::new().spawn(|| ()).map(|thread| thread.join())
     })?;
@@ -195,8 +193,9 @@ fn loopback(timer: &mut Timer) -> Result<()> {
         timer.time("tcp_send_8_mib", || (0..PIECES).try_for_each(|_| near.write_all(&piece)))
     })?;
     let megabits = (PIECES * STREAM_BYTES * 8) as f64 / nanoseconds * 1e3;
-    timer
-        .measurement
-        .record("tcp_throughput_mbps", Metric::explaining(megabits, "Mbit/s", Better::Higher));
+    if !timer.counts {
+        let throughput = Metric::explaining(megabits, "Mbit/s", Better::Higher);
+        timer.measurement.record("tcp_throughput_mbps", throughput);
+    }
     Ok(())
 }

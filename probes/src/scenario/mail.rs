@@ -3,8 +3,9 @@
 use trial::Facts;
 use trial::units::{figure, rounded_size};
 
+use super::c::{PERF_COMMAND, what_to_compare};
 use super::outcome::{System, Verdict};
-use super::pattern::Case;
+use super::pattern::{Case, Counter};
 
 const WIDTH: usize = 72;
 const COMMANDS: &str = "\n  cc -O2 -o repro repro.c && ./repro /var/tmp\n";
@@ -105,10 +106,13 @@ fn table(settings: &Facts) -> String {
 }
 
 fn instructions(case: &Case, cache: u64, system: System) -> String {
-    let mut text = String::from(
-        "To run it, save what follows as repro.c, and name a folder on a local disk. It exits 1 if \
-         the fault shows, 0 if not, and 2 if it cannot tell.",
-    );
+    let mut text =
+        String::from("To run it, save what follows as repro.c, and name a folder on a local disk.");
+    let needs_perf = case.rule.counter == Counter::Instructions;
+    text += match needs_perf {
+        true => " The counts above are from QEMU's -icount.",
+        false => " It exits 1 if the fault shows, 0 if not, and 2 if it cannot tell.",
+    };
     if case.pattern.needs_cache {
         let way = match system {
             System::Linux => {
@@ -122,6 +126,10 @@ fn instructions(case: &Case, cache: u64, system: System) -> String {
     }
     if case.pattern.uses_cgroups() {
         text += " It needs root, and makes control groups in /sys/fs/cgroup.";
+    }
+    if needs_perf {
+        let text = textwrap::fill(&format!("{text} {}", what_to_compare(case)), WIDTH);
+        return format!("{text}\n\n  cc -O2 -o repro repro.c\n  {PERF_COMMAND}\n");
     }
     format!("{}\n{COMMANDS}", textwrap::fill(&text, WIDTH))
 }

@@ -21,7 +21,7 @@ use trial::{Error, Facts, Finding, Result};
 
 pub use outcome::Outcome;
 pub(crate) use pattern::Advice;
-pub use run::Stage;
+pub use run::{Counting, Stage};
 
 use parse::IdleSteps;
 use pattern::{Case, Habitat};

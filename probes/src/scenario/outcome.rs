@@ -13,6 +13,9 @@ pub struct Outcome {
     system: System,
     /// One for each case, or a single one for them all.
     cases: Vec<CaseOutcome>,
+    /// Each case's count and profile, where the clock counts instructions.
+    #[serde(default)]
+    pub(super) instructions: Measurement,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
@@ -55,7 +58,7 @@ impl Outcome {
     }
 
     pub(super) fn on(system: System, cases: Vec<CaseOutcome>) -> Self {
-        Self { system, cases }
+        Self { system, cases, instructions: Measurement::default() }
     }
 
     /// The size of the cache, if the scenario had it measured.
@@ -87,6 +90,7 @@ impl Scenario {
     /// Where the trial has already assessed a fault in another way, the scenario can only confirm
     /// it, or find what that left open.
     pub fn record(&self, outcome: &Outcome, settings: &Facts, measurement: &mut Measurement) {
+        measurement.absorb(outcome.instructions.clone());
         for (case, case_outcome) in self.cases.iter().zip(outcome.cases.iter().cycle()) {
             let case = &self.as_told_on(outcome.system, case);
             let fault = self.fault(case);

@@ -239,6 +239,7 @@ pub(super) enum Counter {
     PagesCached,
     /// The same pages, on a file system that has them in a cache of its own too.
     PagesCopied,
+    Instructions,
 }
 
 impl Counter {
@@ -262,6 +263,7 @@ impl Counter {
             Self::Refaults => "refaults",
             Self::PagesCached => "pages cached",
             Self::PagesCopied => "pages copied to the page cache",
+            Self::Instructions => "instructions",
         }
     }
 }
@@ -274,7 +276,7 @@ pub(super) struct Rule {
     pub(super) found_from: f64,
     pub(super) clear_up_to: f64,
     /// A control that counts worse than this suffers too, and so shows nothing. It is in bytes, or
-    /// for `disk-requests` a plain number.
+    /// for `disk-requests` and `instructions` a plain number.
     pub(super) sound: Option<Amount>,
     /// What another system counted, in the same units. It stands in for the control.
     pub(super) against: Option<Amount>,
@@ -284,12 +286,13 @@ impl Rule {
     /// A count that is held against another system's is taken as that was: with reads landing
     /// between counted steps.
     pub(super) fn counts_exactly(&self) -> bool {
-        self.against.is_some() && matches!(self.counter, Counter::PagesRead | Counter::DiskRequests)
+        use Counter::{DiskRequests, Instructions, PagesRead};
+        self.against.is_some() && matches!(self.counter, PagesRead | DiskRequests | Instructions)
     }
     /// The count that `sound` or `against` stands for.
     pub(super) fn count_of(&self, amount: Amount, cache: u64, page_bytes: u64) -> f64 {
         let unit = match self.counter {
-            Counter::DiskRequests => 1,
+            Counter::DiskRequests | Counter::Instructions => 1,
             Counter::RequestKib => 1024,
             _ => page_bytes,
         };

@@ -92,3 +92,24 @@ impl LevelPoll {
         Ok(self.0.kevent(&[], &mut self.1, AT_ONCE)?)
     }
 }
+
+/// FreeBSD samples stacks only with hardware counters, which an emulated CPU lacks.
+pub(crate) enum StackSampler {}
+
+impl StackSampler {
+    pub(crate) fn open(_period: u64, _buffer_bytes: usize) -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(crate) fn enable(&mut self) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub(crate) fn disable(&mut self) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub(crate) fn drain(self, _visit: impl FnMut(crate::Sample)) {
+        match self {}
+    }
+}

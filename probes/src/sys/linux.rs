@@ -1,11 +1,15 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
+use std::time::Duration;
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::mman::MapFlags;
-use perf_event::events::{Event, Hardware};
+use perf_event::events::{Event, Hardware, Software};
+use perf_event::{Clock, SampleFlag};
+
+use crate::Sample;
 
 pub(crate) const PAGES_MAPPED_AT_ONCE: usize = 0;
 /// A file in memory has small pages unless huge ones are asked for.
@@ -40,19 +44,58 @@ pub(crate) struct CycleCounter(perf_event::Counter);
 impl CycleCounter {
     /// `None` in most virtual machines, and where the user may not count the kernel's cycles.
     pub(crate) fn open() -> Option<Self> {
-        Self::of(Hardware::CPU_CYCLES.into())
+        Self::of(Hardware::CPU_CYCLES)
     }
 
-    fn of(event: Event) -> Option<Self> {
-        let mut builder = perf_event::Builder::new().kind(event);
-        builder.include_kernel();
-        let mut counter = builder.build().ok()?;
+    fn of(event: impl Event) -> Option<Self> {
+        let mut counter = perf_event::Builder::new(event).include_kernel().build().ok()?;
         counter.enable().ok().map(|()| Self(counter))
     }
 
     pub(crate) fn read(&mut self) -> Option<u64> {
         // One that is scheduled on no hardware counter stays at zero.
         self.0.read().ok().filter(|&count| count > 0)
+    }
+}
+
+/// Samples whatever the first CPU runs, but for its idle loop.
+pub(crate) struct StackSampler(perf_event::Sampler);
+
+impl StackSampler {
+    /// `PERF_RECORD_SAMPLE`.
+    const SAMPLE: u32 = 9;
+    /// Entries of a call chain from this one up are no addresses; they mark whose part follows.
+    const FIRST_MARK: u64 = -4095_i64 as u64;
+
+    /// `period` is in nanoseconds. Samples beyond `buffer_bytes` are lost.
+    pub(crate) fn open(period: u64, buffer_bytes: usize) -> io::Result<Self> {
+        let mut builder = perf_event::Builder::new(Software::CPU_CLOCK);
+        builder.any_pid().one_cpu(0).include_kernel().exclude_idle(true);
+        builder.sample(SampleFlag::TID | SampleFlag::TIME | SampleFlag::CALLCHAIN);
+        builder.sample_period(period).clockid(Clock::MONOTONIC).exclude_callchain_user(true);
+        builder.build()?.sampled(buffer_bytes).map(Self)
+    }
+
+    pub(crate) fn enable(&mut self) -> io::Result<()> {
+        self.0.enable()
+    }
+
+    pub(crate) fn disable(&mut self) -> io::Result<()> {
+        self.0.disable()
+    }
+
+    pub(crate) fn drain(mut self, mut visit: impl FnMut(Sample)) {
+        while let Some(record) = self.0.next_record() {
+            // The crate's parser takes the empty call chain of a sample in user space for a cut record.
+            let bytes = record.to_contiguous();
+            let words =
+                Vec::from_iter(bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)));
+            if let (Self::SAMPLE, [ids, time, _length, chain @ ..]) = (record.ty(), &words[..]) {
+                let marks = chain.iter().take_while(|&&entry| entry >= Self::FIRST_MARK).count();
+                let time = Duration::from_nanos(*time);
+                visit(Sample { process: *ids as u32, time, stack: &chain[marks..] });
+            }
+        }
     }
 }
 
@@ -77,15 +120,13 @@ impl LevelPoll {
 
 #[cfg(test)]
 mod tests {
-    use perf_event::events::Software;
-
     use super::*;
 
     #[test]
     #[ignore = "needs root"]
     fn a_counter_counts() {
         // The kernel's own clock stands in for cycles, which a virtual machine may not have.
-        let mut counter = CycleCounter::of(Software::TASK_CLOCK.into()).unwrap();
+        let mut counter = CycleCounter::of(Software::TASK_CLOCK).unwrap();
         assert!(counter.read() < counter.read());
     }
 }

@@ -12,7 +12,7 @@ use trial::units::Size;
 use trial::{Error, Result, State};
 
 use super::run::Running;
-use super::{Exit, Strict, one_of};
+use super::{Count, Exit, Strict, one_of};
 use crate::output::Format;
 
 #[derive(clap::Args)]
@@ -21,6 +21,7 @@ use crate::output::Format;
 
 Examples:
   coldserve probe ops
+  coldserve probe ops --count --kernel old.deb --kernel new.deb --repeats 2
   coldserve probe cache --kernel 'kernels/linux-image-6.1.*.deb' --set /sys/kernel/mm/lru_gen/enabled=y
   coldserve probe cache --kernel old.deb --kernel new.deb --report findings
   coldserve probe cache --image FreeBSD-15.1-RELEASE-amd64-ufs.qcow2
@@ -44,6 +45,8 @@ pub(crate) struct Arguments {
     cache: Option<Size>,
     #[command(flatten)]
     guests: Guests,
+    #[command(flatten)]
+    count: Count,
     /// `compare` needs 2 or more
     #[arg(long, value_name = "N", default_value_t = 1)]
     repeats: u32,
@@ -107,7 +110,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let (guests, scenarios) = (arguments.guests.clone(), arguments.scenario.clone());
     let options =
         ProbeOptions { guests, repeats: arguments.repeats, scenarios, cache: arguments.cache };
-    let experiment = Experiment::of_probe(arguments.probe, options)?;
+    let experiment =
+        Experiment::of_probe(arguments.probe, options)?.counting_if(arguments.count.count)?;
     // A folder that cannot be made is found out now, and not after the run.
     arguments
         .report

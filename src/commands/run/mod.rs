@@ -10,7 +10,7 @@ use loadgen::Requirement;
 use serde::Serialize;
 use trial::{Error, ErrorKind, Result};
 
-use super::{Exit, StorePath, THRESHOLD, WORK_DIR, command_line};
+use super::{Count, Exit, StorePath, WORK_DIR, command_line};
 use crate::output::{Format, tell_understood};
 use progress::ProgressDisplay;
 
@@ -27,6 +27,8 @@ pub(crate) struct Arguments {
     /// Go on with the latest run of the same experiment
     #[arg(long)]
     resume: bool,
+    #[command(flatten)]
+    count: Count,
     #[command(flatten)]
     running: Running,
     #[command(flatten)]
@@ -120,8 +122,11 @@ struct Finished<'a> {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    let experiment =
-        arguments.experiment.as_deref().map_or_else(Experiment::built_in, Experiment::read)?;
+    let experiment = arguments
+        .experiment
+        .as_deref()
+        .map_or_else(Experiment::built_in, Experiment::read)?
+        .counting_if(arguments.count.count)?;
     if arguments.dry_run {
         let plan = Plan::new(&experiment, &arguments.running.workplace.work_dir)?;
         arguments.format.print(&plan, || text::plan(&plan))?;
@@ -138,7 +143,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let summary = Summary::of(&results);
     let mut ranking = Vec::new();
     if experiment.is_swept() {
-        ranking = Rank::all_of(&store, &results, THRESHOLD)?;
+        ranking = Rank::all_of(&store, &results, None)?;
         // A sweep has no baseline of its own, so the page sets the others against the best.
         results.sort_by_key(|one| ranking.iter().position(|rank| rank.label == one.label));
     }
@@ -153,7 +158,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         page: page.display().to_string(),
     };
     arguments.format.print(&finished, || text::finished(&finished))?;
-    fs_err::write(&page, analysis::report(&store, results, THRESHOLD)?)?;
+    fs_err::write(&page, analysis::report(&store, results, None)?)?;
     let Summary { trials, notes, .. } = &finished.summary;
     let meets_requirements = notes.iter().all(|note| note.code != Requirement::MISSED);
     Ok(Exit::fine_if(trials.valid == trials.total() && meets_requirements && !served_nothing))

@@ -1,6 +1,8 @@
 //! Things that are slow to make, kept in the work folder under the digest of what they come from.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use agent::Stop;
 use trial::Result;
@@ -9,9 +11,15 @@ use trial::Result;
 pub struct Artifacts {
     pub root: PathBuf,
     pub stop: Stop,
+    /// Builds of kernels add to this, so that another thread can show their progress.
+    pub files_compiled: Arc<AtomicUsize>,
 }
 
 impl Artifacts {
+    pub fn new(root: PathBuf, stop: Stop) -> Self {
+        Self { root, stop, files_compiled: Arc::default() }
+    }
+
     /// The folder `kind/key`, which `fill` makes if it is not there. A folder that was only
     /// partly filled is never returned.
     pub fn folder(

@@ -5,6 +5,7 @@
 
 mod artifacts;
 mod guest;
+mod instructions;
 pub mod kernel;
 mod machine;
 mod platform;

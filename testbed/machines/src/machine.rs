@@ -7,7 +7,7 @@ use std::time::Duration;
 use agent::requests::{Evict, Throttle};
 use agent::spec::{Disk, Place};
 use agent::{Call, Peer};
-use trial::{Measurement, Result, Warning, codes};
+use trial::{Error, Measurement, Result, Warning, codes};
 
 use crate::guest::{Guest, Window};
 
@@ -27,6 +27,12 @@ pub trait Host: Send {
     /// The guest that it is, and the limits that QEMU puts on its disks.
     fn guest(&self) -> Option<(&Guest, Disk)> {
         None
+    }
+
+    /// All that it has executed, if it is a guest whose clock counts instructions.
+    fn instructions(&self) -> Result<u64> {
+        let guest = self.guest().ok_or_else(|| Error::input("only a guest counts instructions"));
+        guest?.0.instructions()
     }
 
     /// Readies a private network for a user's own server, if the target has one, and returns any

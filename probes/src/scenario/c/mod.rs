@@ -17,6 +17,10 @@ const COMMENT_WIDTH: usize = 100;
 /// The runtime writes files, and empties sockets, in pieces of this size.
 const LEAST_BUFFER_BYTES: u64 = 256 << 10;
 
+/// How to run a program that judges instructions. It turns perf's counter on for its counted steps.
+pub(super) const PERF_COMMAND: &str = "mkfifo ctl ack && perf stat -e instructions -D -1 \
+                                       --control fd:8,9 ./repro /var/tmp 8<>ctl 9<>ack";
+
 /// `cache` is the size with which the fault was seen. The program measures its own.
 pub(super) fn program(fault: &str, case: &Case, cache: u64, system: System) -> String {
     let pattern = &case.pattern;
@@ -37,7 +41,7 @@ fn parts(case: &Case, system: System) -> BTreeSet<String> {
     let mut add = |wanted: bool, names: &[&str]| {
         parts.extend(names.iter().filter(|_| wanted).map(|&name| name.to_owned()));
     };
-    add(!matches!(meter, "refaults" | "pages-cached"), &["usage"]);
+    add(!matches!(meter, "refaults" | "pages-cached" | "perf"), &["usage"]);
     add(pattern.needs_cache, &["cache"]);
     add(pattern.uses_cgroups(), &["cgroups"]);
     add(pattern.has_twins(), &["twin"]);
@@ -85,6 +89,7 @@ fn total(case: &Case, system: System) -> (&'static str, String) {
 
 fn meter_part(case: &Case, system: System) -> &'static str {
     match (case.rule.counter, system) {
+        (Counter::Instructions, _) => "perf",
         (Counter::PagesRead, System::Linux) if case.rule.counts_exactly() => "landed-pages",
         _ if case.rule.counts_exactly() => "disk",
         (Counter::PagesRead, System::Linux) => "own-pages",
@@ -107,12 +112,17 @@ fn runtime(parts: &BTreeSet<String>, system: System) -> String {
 }
 
 fn heading(fault: &str, case: &Case, cache: u64) -> String {
-    let mut text = format!(
-        "{fault}. {} Give this program a folder on a local disk. It exits 1 if the fault shows, \
-         0 if not, and 2 if it cannot tell.",
-        case.notes.means
-    );
-    if case.rule.against.is_some() && !case.notes.control.is_empty() {
+    let mut text =
+        format!("{fault}. {} Give this program a folder on a local disk. ", case.notes.means);
+    if case.rule.counter == Counter::Instructions {
+        text += &format!("{} {PERF_COMMAND}", what_to_compare(case));
+    } else {
+        text += "It exits 1 if the fault shows, 0 if not, and 2 if it cannot tell.";
+    }
+    if case.rule.against.is_some()
+        && case.rule.counter != Counter::Instructions
+        && !case.notes.control.is_empty()
+    {
         text += &format!(
             " The control is a fixed count: {}.",
             case.notes.control.trim_end_matches('.')
@@ -125,6 +135,14 @@ fn heading(fault: &str, case: &Case, cache: u64) -> String {
     let options =
         textwrap::Options::new(COMMENT_WIDTH).initial_indent("/* ").subsequent_indent(" * ");
     format!("{} */\n", textwrap::fill(&harmless(&text), options))
+}
+
+/// A real CPU counts otherwise than an emulated one, so no fixed count can judge a program's instructions.
+pub(super) fn what_to_compare(case: &Case) -> &'static str {
+    match case.rule.against {
+        Some(_) => "Run it under perf on both kernels, and compare the instructions:",
+        None => "Compare its instructions with those of a run with `control` after the folder:",
+    }
 }
 
 /// Keeps a user's words from ending a comment, opening one, or joining lines, as a trigraph can.
@@ -166,6 +184,19 @@ fn main_function(Case { pattern, rule, .. }: &Case) -> String {
     );
     let set_up: String = set_up.iter().map(|line| format!("\t{line}\n")).collect();
 
+    if rule.counter == Counter::Instructions {
+        return format!(
+            "int main(int argc, char **argv) {{
+	struct stat control;
+	if (fstat(8, &control) || !S_ISFIFO(control.st_mode)) errx(2, \"run it under perf, as its first comment says\");
+	if (argc < 2 || chdir(argv[1]) || !mkdtemp(folder) || chdir(folder)) errx(2, \"give a writable folder\");
+	atexit(clean_up);
+{set_up}	run(argc > 2 ? CONTROL : TEST);
+	return 0;
+}}
+"
+        );
+    }
     let (worse, better, weak) = match rule.more_is_worse {
         true => ("test", "control", '>'),
         false => ("control", "test", '<'),

@@ -222,6 +222,9 @@ static void meter(int sign) {
 		if (!strcmp(key, "workingset_refault_file") || !strcmp(key, "workingset_refault")) total += sign * n;
 	if (in) fclose(in);
 }
+//: perf
+static double total; /* perf keeps the count. It is told when to, and answers. The pause lets read-ahead land. */
+static void meter(int sign) { char answer[8]; if (sign < 0) usleep(50000); dprintf(8, sign < 0 ? "enable\n" : "disable\n"); MUST(read(9, answer, 8)); }
 //: pages-cached
 static double total, counting;
 static void meter(int sign) { counting = sign < 0; }

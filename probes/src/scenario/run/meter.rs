@@ -6,10 +6,12 @@
 
 use std::time::Duration;
 
+use nix::time::ClockId;
 use trial::{Error, Result};
 
+use super::{Counting, Stage};
 use crate::scenario::pattern::Counter;
-use crate::{Gauges, sys};
+use crate::{Gauges, Profiler, sys};
 
 /// The disk may differ from the process by this share, plus a few blocks of metadata.
 const FOREIGN_SHARE: f64 = 0.05;
@@ -44,32 +46,42 @@ pub(super) struct Meter<'a> {
     disk_was_restless: bool,
     /// By how many KiB the disk's count leads the process's when no read is under way.
     disk_lead: Option<f64>,
+    /// Those of this process and of the kernel's threads, where the clock counts them.
+    pub(super) instructions: Option<f64>,
+    /// It samples the counted steps.
+    pub(super) profiler: Option<&'a mut Profiler>,
 }
 
 impl<'a> Meter<'a> {
-    pub(super) fn new(counter: Counter, sends: bool, gauges: &'a dyn Gauges) -> Self {
+    pub(super) fn new(counter: Counter, sends: bool, stage: &Stage<'a>) -> Self {
         Self {
             counter,
-            gauges,
+            gauges: stage.gauges,
             sum: Reading::default(),
             cached_bytes: 0,
             is_running: false,
             has_own_requests: !sends || sys::COUNTS_SENT_READS,
             disk_was_restless: false,
             disk_lead: None,
+            instructions: (stage.counting != Counting::Nothing).then_some(0.0),
+            profiler: None,
         }
     }
 
     /// A meter of both pages and requests, under which a counted step's reads land before the next
     /// step begins. That makes counts repeat. No read may be under way yet.
-    pub(super) fn exact(sends: bool, gauges: &'a dyn Gauges) -> Result<Self> {
-        let counts = gauges.disk_reads().zip(sys::usage()?.read_kib);
+    pub(super) fn exact(sends: bool, stage: &Stage<'a>) -> Result<Self> {
+        let counts = stage.gauges.disk_reads().zip(sys::usage()?.read_kib);
         let disk_lead = counts.map(|((_, disk_kib), own_kib)| disk_kib - own_kib);
-        Ok(Self { disk_lead, ..Self::new(Counter::RequestKib, sends, gauges) })
+        Ok(Self { disk_lead, ..Self::new(Counter::RequestKib, sends, stage) })
     }
 
     /// Starts the meter, or stops it.
     pub(super) fn toggle(&mut self) -> Result<()> {
+        // The meter's own work stays out of the instructions.
+        if self.is_running {
+            self.count_instructions()?;
+        }
         let (now, sum) = (self.read()?, &mut self.sum);
         let sign = if self.is_running { 1.0 } else { -1.0 };
         sum.own_kib += sign * now.own_kib;
@@ -78,7 +90,23 @@ impl<'a> Meter<'a> {
         sum.disk_requests += sign * now.disk_requests;
         sum.major_faults += sign * now.major_faults;
         sum.refaults += sign * now.refaults;
+        if !self.is_running {
+            self.count_instructions()?;
+        }
         self.is_running = !self.is_running;
+        Ok(())
+    }
+
+    fn count_instructions(&mut self) -> std::io::Result<()> {
+        let Some(sum) = &mut self.instructions else { return Ok(()) };
+        let own = || ClockId::CLOCK_PROCESS_CPUTIME_ID.now().map(Duration::from);
+        if self.is_running {
+            self.profiler.iter_mut().try_for_each(|profiler| profiler.pause())?;
+            *sum += (own()? + self.gauges.kernel_threads_time()).as_nanos() as f64;
+        } else {
+            *sum -= (self.gauges.kernel_threads_time() + own()?).as_nanos() as f64;
+            self.profiler.iter_mut().try_for_each(|profiler| profiler.resume())?;
+        }
         Ok(())
     }
 
@@ -153,6 +181,7 @@ impl<'a> Meter<'a> {
             Counter::MajorFaults => self.sum.major_faults,
             Counter::Refaults => self.sum.refaults,
             Counter::PagesCached | Counter::PagesCopied => self.cached_bytes as f64 / page_bytes,
+            Counter::Instructions => self.instructions.unwrap_or(f64::NAN),
         };
         if count.is_nan() {
             return Err(Error::environment(format!("this system cannot count {counter}")));

@@ -12,12 +12,14 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use trial::{Error, ErrorKind, Result};
+use serde::{Deserialize, Serialize};
+use trial::metrics::INSTRUCTIONS;
+use trial::{Better, Error, ErrorKind, Measurement, Metric, Result};
 
 use super::Scenario;
 use super::outcome::{CaseOutcome, Outcome};
 use super::pattern::{Case, Counter, Role};
-use crate::{Gauges, sys};
+use crate::{Gauges, Profiler, sys};
 use files::Stock;
 use meter::Meter;
 pub use tally::{Tallier, Tally};
@@ -28,6 +30,18 @@ const TIME_LIMIT: Duration = Duration::from_secs(300);
 const HIDDEN_BY_ZFS: &str =
     "ZFS has a cache of its own, which cannot be seen; use another file system";
 
+/// A profile of a case takes about this many stacks.
+const STACKS: u32 = 3000;
+
+/// What is taken of a scenario's instructions. Only a guest whose clock counts them has any.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Counting {
+    Nothing,
+    Totals,
+    /// The totals, and a profile from one more run.
+    Profiles,
+}
+
 /// Where a scenario runs.
 pub struct Stage<'a> {
     folder: &'a Path,
@@ -36,6 +50,7 @@ pub struct Stage<'a> {
     cgroup_root: Option<&'a Path>,
     cache_bytes: Option<u64>,
     is_on_zfs: bool,
+    counting: Counting,
     start: Instant,
     time_limit: Duration,
 }
@@ -50,6 +65,7 @@ impl<'a> Stage<'a> {
             cgroup_root: None,
             cache_bytes: None,
             is_on_zfs: false,
+            counting: Counting::Nothing,
             start: Instant::now(),
             time_limit: TIME_LIMIT,
         }
@@ -69,6 +85,10 @@ impl<'a> Stage<'a> {
     /// Tells that the folder's file system has a cache of its own, which cannot be seen or emptied.
     pub fn with_zfs(self, is_on_zfs: bool) -> Self {
         Self { is_on_zfs, ..self }
+    }
+
+    pub fn with_counting(self, counting: Counting) -> Self {
+        Self { counting, ..self }
     }
 
     fn check_time(&self) -> Result<()> {
@@ -92,20 +112,34 @@ impl Scenario {
             Some(known) => Ok(known),
             None => files::measure_cache(stage),
         });
+        let (mut counted, mut profiler) = (Measurement::default(), Profiler::default());
         let run = |case: &Case| {
+            let metric = format!("{}/{}", INSTRUCTIONS.name(), self.fault(case));
+            let record = (&*metric, &mut counted, &mut profiler);
             let cache = cache.clone().filter(|_| case.pattern.needs_cache).transpose();
-            match cache.and_then(|cache| run_case(case, cache.unwrap_or(0), stage)) {
+            match cache.and_then(|cache| run_case(case, cache.unwrap_or(0), stage, record)) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
                 Err(error) => Ok(CaseOutcome::NotAssessed(error.to_string())),
                 outcome => outcome,
             }
         };
-        Ok(Outcome::here(self.cases.iter().map(run).collect::<Result<_>>()?))
+        let mut outcome = Outcome::here(self.cases.iter().map(run).collect::<Result<_>>()?);
+        outcome.instructions = Measurement { profiles: profiler.finish(), ..counted };
+        Ok(outcome)
     }
 }
 
-fn run_case(case: &Case, cache: u64, stage: &Stage) -> Result<CaseOutcome> {
+/// The instructions of the case's test go into `counted` and `profiler`, as `metric`.
+fn run_case(
+    case: &Case,
+    cache: u64,
+    stage: &Stage,
+    (metric, counted, profiler): (&str, &mut Measurement, &mut Profiler),
+) -> Result<CaseOutcome> {
     case.pattern.check_limits(cache)?;
+    if case.rule.counter == Counter::Instructions && stage.counting == Counting::Nothing {
+        return Err(Error::environment("it counts instructions; give a --kernel, and --count"));
+    }
     match (stage.is_on_zfs, case.rule.counter == Counter::PagesCopied) {
         (true, false) => return Err(Error::environment(HIDDEN_BY_ZFS)),
         (false, true) => return Err(Error::environment("only ZFS copies files to the page cache")),
@@ -123,16 +157,32 @@ fn run_case(case: &Case, cache: u64, stage: &Stage) -> Result<CaseOutcome> {
         // A new inode is dirty for up to half a minute, and until then reclaim passes it by.
         nix::unistd::sync();
     }
-    tries::until_sure(case, cache, |role| {
+    let mut run = |role, profiler: Option<&mut Profiler>| {
+        files.make_cold(stage)?;
+        let mut meter = match rule.counts_exactly() {
+            true => Meter::exact(pattern.sends(), stage)?,
+            false => Meter::new(rule.counter, pattern.sends(), stage),
+        };
+        meter.profiler = profiler;
+        interpreter::run(pattern, role, cache, &mut files, &mut meter, stage)?;
+        meter.total(rule.counter).map(|total| (total, meter.instructions))
+    };
+    let mut tests = Vec::new();
+    let outcome = tries::until_sure(case, cache, |role| {
         if let (Role::Control, Some(against)) = (role, rule.against) {
             return Ok(Some(rule.count_of(against, cache, sys::page_bytes())));
         }
-        files.make_cold(stage)?;
-        let mut meter = match rule.counts_exactly() {
-            true => Meter::exact(pattern.sends(), stage.gauges)?,
-            false => Meter::new(rule.counter, pattern.sends(), stage.gauges),
-        };
-        interpreter::run(pattern, role, cache, &mut files, &mut meter, stage)?;
-        meter.total(rule.counter)
-    })
+        let (total, instructions) = run(role, None)?;
+        tests.extend(instructions.filter(|_| role == Role::Test));
+        Ok(total)
+    })?;
+    // The first run also pays for what is set up only once.
+    if let Some(least) = tests.into_iter().reduce(f64::min) {
+        counted.record(metric, Metric::explaining(least, INSTRUCTIONS.unit(), Better::Lower));
+        if stage.counting == Counting::Profiles && profiler.begin(least as u64, STACKS).is_ok() {
+            run(Role::Test, Some(profiler))?;
+            profiler.end(metric, least, |_| true);
+        }
+    }
+    Ok(outcome)
 }

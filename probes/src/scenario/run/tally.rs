@@ -12,7 +12,7 @@ use crate::scenario::Scenario;
 use crate::scenario::pattern::{Counter, Role};
 use crate::sys;
 
-/// What the counted steps of one run cost the disk.
+/// What the counted steps of one run cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     /// These are of [`Tally::PAGE_BYTES`], whatever the system's own pages are.
@@ -20,6 +20,9 @@ pub struct Tally {
     pub requests: u64,
     /// The cache's measured size, or 0 if the pattern does not depend on it.
     pub cache: u64,
+    /// These are 0 unless the clock counts them.
+    #[serde(default)]
+    pub instructions: u64,
 }
 
 impl Tally {
@@ -49,7 +52,7 @@ impl Tallier {
         };
         pattern.check_limits(cache)?;
         let mut files = self.stock.take(pattern, cache, stage)?;
-        let mut meter = Meter::exact(pattern.sends(), stage.gauges)?;
+        let mut meter = Meter::exact(pattern.sends(), stage)?;
         interpreter::run(pattern, Role::Test, cache, &mut files, &mut meter, stage)?;
         // Files that stay in the cache are removed, which also empties it of them.
         if files.make_cold(stage).is_ok() {
@@ -59,6 +62,7 @@ impl Tallier {
             |counter| meter.total(counter)?.ok_or_else(|| Error::environment(tries::SPOILT));
         let bytes = total(Counter::PagesRead)? * sys::page_bytes() as f64;
         let requests = total(Counter::DiskRequests)? as u64;
-        Ok(Tally { pages: bytes as u64 / Tally::PAGE_BYTES, requests, cache })
+        let instructions = meter.instructions.unwrap_or(0.0) as u64;
+        Ok(Tally { pages: bytes as u64 / Tally::PAGE_BYTES, requests, cache, instructions })
     }
 }

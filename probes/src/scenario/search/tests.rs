@@ -67,7 +67,12 @@ fn a_differences_scenario_tells_its_two_sides_apart_and_its_program_compiles() {
         let is_relative = sketch.class() == Class::Eviction;
         let count =
             if is_relative || turn % 2 == 0 { Count::PagesRead } else { Count::DiskRequests };
-        let better = Tally { pages: 130, requests: 7, cache: u64::from(is_relative) * 32_768_000 };
+        let better = Tally {
+            pages: 130,
+            requests: 7,
+            cache: u64::from(is_relative) * 32_768_000,
+            instructions: 0,
+        };
         let (means, control_is) = (sketch.words() + "\nend */", "another".into());
         let contrast = Contrast { count, ratio: 1.5, better, control, means, control_is };
         if control.is_some_and(|way| sketch.by(way) == sketch) {

@@ -23,11 +23,16 @@ const FOUND_SHARE: f64 = 0.55;
 pub enum Count {
     PagesRead,
     DiskRequests,
+    Instructions,
 }
 
 impl Count {
     pub fn of(self, tally: Tally) -> u64 {
-        if self == Self::PagesRead { tally.pages } else { tally.requests }
+        match self {
+            Self::PagesRead => tally.pages,
+            Self::DiskRequests => tally.requests,
+            Self::Instructions => tally.instructions,
+        }
     }
 }
 
@@ -197,11 +202,12 @@ impl Contrast {
     /// The rule's option, and the better count over the figure in that. Where a pattern grows with
     /// the cache, so must that figure, and the language has only hundredths of the cache.
     fn against(&self) -> (String, f64) {
-        let Tally { pages, requests, cache } = self.better;
+        let Tally { pages, requests, cache, instructions } = self.better;
         let bytes = pages.max(1) * Tally::PAGE_BYTES;
         let (figure, rounding) = match self.count {
             _ if self.control.is_some() => return (String::new(), 1.0),
             Count::DiskRequests => (requests.max(1).to_string(), 1.0),
+            Count::Instructions => (instructions.max(1).to_string(), 1.0),
             Count::PagesRead if cache == 0 || 100 * bytes < cache => (Size(bytes).to_string(), 1.0),
             Count::PagesRead => {
                 let hundredths = 100.0 * bytes as f64 / cache as f64;

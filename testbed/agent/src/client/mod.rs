@@ -34,6 +34,7 @@ pub struct Agent {
     messages: Mutex<Receiver<Message>>,
     first_heard: Arc<OnceLock<Instant>>,
     silence: Mutex<Duration>,
+    longest_silence: Duration,
     /// Whose fault it is if the agent is lost or its machine fails it.
     blame: ErrorKind,
     /// What errors call it.
@@ -112,9 +113,15 @@ impl Agent {
             messages: messages.into(),
             first_heard,
             silence: Mutex::default(),
+            longest_silence: LONGEST_SILENCE,
             blame,
             stop,
         })
+    }
+
+    /// For an agent whose clock, and so its heartbeat, may run this many times slower than ours.
+    pub fn slowed(self, factor: u32) -> Self {
+        Self { longest_silence: factor * LONGEST_SILENCE, ..self }
     }
 
     pub fn first_heard(&self) -> Option<Instant> {
@@ -152,7 +159,7 @@ impl Agent {
     pub fn await_within(&self, longest: Duration, watched: Option<&dyn Peer>) -> Result<Value> {
         let mut waited = Duration::ZERO;
         while waited < longest {
-            match self.poll(POLL, LONGEST_SILENCE)? {
+            match self.poll(POLL, self.longest_silence)? {
                 Some(Message::Reply(Err(error))) if error.kind() == ErrorKind::Environment => {
                     return Err(Error::new(self.blame, error));
                 }
@@ -210,7 +217,7 @@ impl Peer for Agent {
 
     fn check_alive(&self, waited: Duration) -> Result<()> {
         *self.silence.lock() += waited;
-        while self.poll(Duration::ZERO, LONGEST_SILENCE)?.is_some() {}
+        while self.poll(Duration::ZERO, self.longest_silence)?.is_some() {}
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Other programs that coldserve runs to completion.
 
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -73,6 +74,21 @@ pub fn run_to_its_end(command: Command, stop: &AtomicBool) -> Result<(ExitStatus
     Ok((await_end(&mut process, &name, LONGEST, stop)?, process.final_errors()))
 }
 
+/// Shows `watch` each line of its output as it comes, and returns how it ended.
+pub fn run_following(
+    mut command: Command,
+    stop: &AtomicBool,
+    mut watch: impl FnMut(&str) + Send + 'static,
+) -> Result<ExitStatus> {
+    let name = name_of(&command);
+    sys::confine(&mut command, Vec::new(), &[]);
+    let (mut process, _, output) = Process::spawn(command)?;
+    let lines = BufReader::new(output).split(b'\n').map_while(Result::ok);
+    let follow = move || lines.for_each(|line| watch(&String::from_utf8_lossy(&line)));
+    std::thread::Builder::new().name("output".into()).spawn(follow)?;
+    await_end(&mut process, &name, LONGEST, stop)
+}
+
 /// Waits for a process to succeed, and returns its output and its errors.
 pub fn finish(
     mut process: Process,
@@ -87,10 +103,13 @@ pub fn finish(
     }
 }
 
+fn name_of(command: &Command) -> String {
+    Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string()
+}
+
 /// Returns its output and its name too.
 fn start(mut command: Command) -> Result<(Process, Tail, String)> {
-    let name =
-        Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
+    let name = name_of(&command);
     sys::confine(&mut command, Vec::new(), &[]);
     let (process, _, output) = Process::spawn(command)?;
     Ok((process, Tail::follow(output, OUTPUT_BYTES_KEPT)?, name))

@@ -3,17 +3,18 @@
 //! A request that starts something replies with an id, which the requests that follow must give.
 //! So the compiler, and not the agent, keeps them in order.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use fileset::{Recipe, Url};
 use loadgen::{Load, Portion, Report};
-use probes::Outcome;
 use probes::search::{System, Tally};
+use probes::{Counting, Outcome};
 use serde::{Deserialize, Serialize};
 use server_variants::Stats;
-use trial::{Facts, Measurement, Result};
+use trial::{Facts, Measurement, Profile, Result};
 
 use super::Request;
 use crate::spec::counters::Readings;
@@ -123,22 +124,33 @@ requests! {
     /// With the count of its replies in `each_second`, it asks for LRU's series too.
     ReplayServed { recipe: Recipe, cache_mib: f64, seconds: f64, each_second: Vec<usize> } -> Measurement = replay_served;
 
+    // These are for a guest whose clock counts instructions.
+    /// Sends a load from beside the server. The report has the outcomes, and no latencies.
+    CountLoad { load: LoadId } -> Report = count_load;
+    /// Sleeps, and then asks for the agent's own instructions so far, which no count is to include.
+    OwnInstructions { after: Duration } -> u64 = own_instructions;
+    /// Takes about so many samples of so many instructions. It asks whether the kernel can.
+    StartProfile { instructions: u64, samples: u32 } -> bool = start_profile;
+    /// Keeps the samples as the profile of a metric with that value.
+    EndProfile { metric: String, value: f64 } -> () = end_profile;
+    TakeProfiles {} -> BTreeMap<String, Profile> = take_profiles;
+
     /// Runs a scenario file's text in a folder of its own, by a fresh agent under the place's limits.
     /// It also asks for the settings of the disk that was used.
-    StageScenario { text: String, place: Place } -> (Outcome, Facts) = stage_scenario;
+    StageScenario { text: String, place: Place, counting: Counting } -> (Outcome, Facts) = stage_scenario;
 
     /// Starts an agent under the place's limits that keeps its files from one pattern to the next.
     /// It asks for the system and its disk's settings. `side` parts targets that share a folder.
     StartTallying { place: Place, side: usize } -> (System, Facts) = start_tallying;
     /// Has that agent run a pattern once, within so many seconds. The reply is the counts,
     /// or why there are none.
-    TallyPattern { text: String, seconds: u64 } -> Result<Tally, String> = tally_pattern;
+    TallyPattern { text: String, seconds: u64, counting: Counting } -> Result<Tally, String> = tally_pattern;
 
     // Each of these leaves the agent unfit for more, so it is asked as [`Confined`].
     ProbeCache { folder: PathBuf, cache_bytes: u64 } -> Measurement = probe_cache;
-    ProbeOps { folder: PathBuf } -> Measurement = probe_ops;
-    RunScenario { text: String, folder: PathBuf, cgroup_root: Option<PathBuf>, cache_bytes: Option<u64> } -> Outcome = run_scenario;
-    RunPattern { text: String, seconds: u64, folder: PathBuf } -> Result<Tally, String> = run_pattern;
+    ProbeOps { folder: PathBuf, counts: bool } -> Measurement = probe_ops;
+    RunScenario { text: String, folder: PathBuf, cgroup_root: Option<PathBuf>, cache_bytes: Option<u64>, counting: Counting } -> Outcome = run_scenario;
+    RunPattern { text: String, seconds: u64, folder: PathBuf, counting: Counting } -> Result<Tally, String> = run_pattern;
 }
 
 /// Passes `request` on to a fresh agent under the place's limits.

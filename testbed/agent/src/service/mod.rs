@@ -1,6 +1,7 @@
 //! What an agent does for each request. Here are those about the machine itself.
 
 mod fill;
+mod instructions;
 mod load;
 mod probes;
 mod relay;
@@ -40,6 +41,7 @@ struct Service {
     tallier: Option<(::probes::search::Tallier, sys::Gauges)>,
     /// The files that each load sent so far got, if it listed them.
     served: Vec<Option<Vec<u32>>>,
+    instructions: instructions::Instructions,
     /// In a guest whose cache has a stated size, what holds it to that.
     ballast: Ballast,
     /// How this system was set up, if it is a guest of coldserve's.
@@ -73,6 +75,7 @@ impl Service {
             tallying: None,
             tallier: None,
             served: Vec::new(),
+            instructions: Default::default(),
             ballast: Ballast::default(),
             guest: None,
             cache_bytes: None,

@@ -35,9 +35,9 @@ impl Service {
         Ok(ConfinedAgent { agent: Agent::spawn(command, self.stop)?, _group: group })
     }
 
-    pub(super) fn probe_ops(&self, ProbeOps { folder }: ProbeOps) -> Result<Measurement> {
+    pub(super) fn probe_ops(&self, ProbeOps { folder, counts }: ProbeOps) -> Result<Measurement> {
         sys::pin(&sys::split_cpus()?.subject[..1])?;
-        probes::probe_ops(sys::available_bytes().unwrap_or(u64::MAX), &folder, self.stop)
+        probes::probe_ops(sys::available_bytes().unwrap_or(u64::MAX), &folder, counts, self.stop)
     }
 
     pub(super) fn probe_cache(

@@ -67,7 +67,7 @@ impl Service {
 
     fn try_scenario(
         &mut self,
-        StageScenario { text, mut place }: StageScenario,
+        StageScenario { text, mut place, counting }: StageScenario,
     ) -> Result<(Outcome, Facts)> {
         let (folder, settings) = self.make_folder(&mut place, FOLDER)?;
         // A scenario's control groups would take it out of the one that the user asked for.
@@ -78,7 +78,8 @@ impl Service {
             .map(|_| CGROUP_ROOT.into());
         let cache_bytes = self.cache_bytes;
         let request =
-            RunScenario { text, folder: folder.path.clone(), cgroup_root, cache_bytes }.into();
+            RunScenario { text, folder: folder.path.clone(), cgroup_root, cache_bytes, counting }
+                .into();
         let outcome: Outcome = serde_json::from_value(self.pass_on(Confined { place, request })?)
             .context("cannot read the scenario's outcome")?;
         self.cache_bytes = cache_bytes.or(outcome.cache_bytes());
@@ -90,6 +91,7 @@ impl Service {
         let gauges = sys::Gauges::new(&request.folder);
         let stage = Stage::new(&request.folder, &gauges, self.stop)
             .with_cache(request.cache_bytes)
+            .with_counting(request.counting)
             .with_zfs(sys::hides_its_cache(&request.folder));
         Scenario::parse(Path::new("the scenario"), &request.text)?
             .run(&stage.with_cgroups(request.cgroup_root.as_deref()))

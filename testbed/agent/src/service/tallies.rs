@@ -38,17 +38,19 @@ impl Service {
 
     pub(super) fn tally_pattern(
         &self,
-        TallyPattern { text, seconds }: TallyPattern,
+        TallyPattern { text, seconds, counting }: TallyPattern,
     ) -> Result<Result<Tally, String>> {
         let Tallying { child, folder } =
             self.tallying.as_ref().ok_or_else(|| Error::environment("no tallying was started"))?;
-        child.agent.ask(&RunPattern { text, seconds, folder: folder.path.clone() }.into())?;
+        child
+            .agent
+            .ask(&RunPattern { text, seconds, folder: folder.path.clone(), counting }.into())?;
         RunPattern::decode(child.agent.await_within(Duration::from_secs(seconds) + HANG, None)?)
     }
 
     pub(super) fn run_pattern(
         &mut self,
-        RunPattern { text, seconds, folder }: RunPattern,
+        RunPattern { text, seconds, folder, counting }: RunPattern,
     ) -> Result<Result<Tally, String>> {
         let (tallier, gauges) = self.tallier.get_or_insert_with(|| {
             sys::kill_first_for_memory(std::process::id());
@@ -57,7 +59,7 @@ impl Service {
         let scenario = parse_bare(&text)?;
         match tallier.tally(
             &scenario,
-            Stage::new(&folder, gauges, self.stop),
+            Stage::new(&folder, gauges, self.stop).with_counting(counting),
             Duration::from_secs(seconds),
         ) {
             Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),

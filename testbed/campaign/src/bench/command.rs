@@ -6,19 +6,21 @@ use std::time::Duration;
 
 use agent::Call;
 use agent::process::tool;
-use agent::requests::{PrepareCommand, RunCommand};
+use agent::requests::{PrepareCommand, Prepared, RunCommand};
 use agent::spec::{Equipment, Program, Ran, SHELL, ShellCommand};
-use machines::Outline;
+use machines::{Machine, Outline};
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use trial::units::Span;
-use trial::{Benchmark, Better, Error, Facts, Measurement, Metric, Result, metrics};
+use trial::{Benchmark, Better, Error, Facts, Measurement, Metric, Result, emulation, metrics};
 
 use super::{Bench, Needs, Subject};
 
 const TIMEOUT: Span = Span::from_millis(600_000);
 /// Nothing tells how long a command takes until it has run.
 const TYPICAL_TIME: Duration = Duration::from_secs(10);
+/// For a profile.
+const SAMPLES: u32 = 10_000;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
@@ -92,37 +94,60 @@ impl CommandBench {
         listed.chain(first_word.into_iter().chain([SHELL]).map(Program::named)).collect()
     }
 
-    fn record(&self, ran: Ran, measurement: &mut Measurement) -> Result<()> {
+    /// Returns its shell's process, where that is known, and what runs it.
+    fn prepare<'a>(
+        &self,
+        machine: &'a Machine,
+    ) -> Result<(Option<u32>, impl FnOnce() -> Result<Ran> + use<'a>)> {
+        let timeout = self.timeout.unwrap_or(TIMEOUT).0;
+        let command =
+            ShellCommand { run: self.run.clone(), programs: self.programs.clone(), timeout };
+        let Prepared { command, pid } =
+            machine.server.call(PrepareCommand { command, place: machine.place.clone() })?;
+        Ok((pid, move || machine.server.call_watching(RunCommand { command }, timeout, None)))
+    }
+
+    /// Keeps its output, and reads the figures from that, unless it failed.
+    fn figures(&self, ran: &Ran, measurement: &mut Measurement) -> Result<Vec<(String, Metric)>> {
         let last_line =
             format!("{:.300}", ran.output.trim().lines().next_back().unwrap_or("nothing"));
-        let output = &*measurement.attachments.entry("output".into()).or_insert(ran.output);
-        if let Some(how) = ran.failure {
+        measurement.attachments.insert("output".into(), ran.output.clone());
+        if let Some(how) = &ran.failure {
             return Err(Error::subject(format!("the command {how}; it last printed {last_line}")));
         }
-        let read = |(name, figure): (&String, &Figure)| match figure.read(output) {
+        let read = |(name, figure): (&String, &Figure)| match figure.read(&ran.output) {
             Some(value) => Ok((name.clone(), Metric::headline(value, &figure.unit, figure.better))),
             None => Err(Error::subject(format!(
                 "the output has no {name} like {:?}; it ends with {last_line}",
                 figure.pattern
             ))),
         };
-        let figures = self.metrics.iter().map(read).collect::<Result<Vec<_>>>()?;
-        ran.readings.record_in(measurement, ran.wall.as_secs() as usize);
-        let mut wall = metrics::WALL_TIME.with_value(ran.wall.as_secs_f64());
-        wall.headline = figures.is_empty();
-        measurement.record(metrics::WALL_TIME.name(), wall);
-        if let Some((name, _)) =
-            figures.iter().find(|(name, _)| measurement.metrics.contains_key(name))
-        {
-            return Err(Error::input(format!(
-                "coldserve has a metric {name} of its own; give the command's another name"
-            )));
+        self.metrics.iter().map(read).collect()
+    }
+
+    /// The profile takes a second boot, because a second run would find the cache as the first left it.
+    fn count(&self, subject: &Subject) -> Result<Measurement> {
+        let mut measurement = subject.trial(|machine, measurement| {
+            let (ran, instructions) = machine.count(self.prepare(machine)?.1)?;
+            let mut figures = self.figures(&ran, measurement)?;
+            // The command's own clock counted instructions too, so its times are none.
+            figures
+                .retain(|(name, figure)| emulation::holds(&self.benchmark(), name, &figure.unit));
+            measurement.set(&metrics::INSTRUCTIONS, instructions);
+            add_figures(figures, measurement)
+        })?;
+        if let Some(instructions) = measurement.get(&metrics::INSTRUCTIONS) {
+            let profiled = subject.trial(|machine, profiled| {
+                let (run, value) =
+                    (self.prepare(machine)?.1, (metrics::INSTRUCTIONS.name(), instructions));
+                machine.profile(value, instructions, SAMPLES, || {
+                    self.figures(&run()?, profiled).map(drop)
+                })?;
+                machine.collect_profiles(profiled)
+            })?;
+            measurement.profiles = profiled.profiles;
         }
-        measurement.metrics.extend(figures);
-        if trial::emulation::is_emulated(&measurement.environment) {
-            trial::emulation::doubt_times(measurement);
-        }
-        Ok(())
+        Ok(measurement)
     }
 }
 
@@ -153,18 +178,35 @@ impl Bench for CommandBench {
     }
 
     fn measure(&self, subject: &Subject) -> Result<Measurement> {
-        let timeout = self.timeout.unwrap_or(TIMEOUT).0;
+        if subject.outline().counts_instructions {
+            return self.count(subject);
+        }
         subject.trial(|machine, measurement| {
-            let agent = machine.server.clone();
-            let command =
-                ShellCommand { run: self.run.clone(), programs: self.programs.clone(), timeout };
-            let prepared = agent.call(PrepareCommand { command, place: machine.place.clone() })?;
+            let (pid, run) = self.prepare(machine)?;
             machine.throttle(true)?;
-            let ran = subject.outline().hooks.around(&*agent, prepared.pid, measurement, || {
-                agent.call_watching(RunCommand { command: prepared.command }, timeout, None)
-            })?;
+            let ran = subject.outline().hooks.around(&*machine.server, pid, measurement, run)?;
             machine.throttle(false)?;
-            self.record(ran, measurement)
+            let figures = self.figures(&ran, measurement)?;
+            ran.readings.record_in(measurement, ran.wall.as_secs() as usize);
+            let mut wall = metrics::WALL_TIME.with_value(ran.wall.as_secs_f64());
+            wall.headline = figures.is_empty();
+            measurement.record(metrics::WALL_TIME.name(), wall);
+            add_figures(figures, measurement)?;
+            if emulation::is_emulated(&measurement.environment) {
+                emulation::doubt_times(measurement);
+            }
+            Ok(())
         })
     }
+}
+
+fn add_figures(figures: Vec<(String, Metric)>, measurement: &mut Measurement) -> Result<()> {
+    if let Some((name, _)) = figures.iter().find(|(name, _)| measurement.metrics.contains_key(name))
+    {
+        return Err(Error::input(format!(
+            "coldserve has a metric {name} of its own; give the command's another name"
+        )));
+    }
+    measurement.metrics.extend(figures);
+    Ok(())
 }

@@ -12,7 +12,7 @@ use agent::spec::Equipment;
 use agent::wait::check_stop;
 use fileset::Catalog;
 use machines::{Guest, Machine, Outline, Start, Target};
-use probes::{FileNeed, Scenario};
+use probes::{Counting, FileNeed, Scenario};
 use trial::units::rounded_size;
 use trial::{Benchmark, Error, Measurement, Result};
 
@@ -107,6 +107,11 @@ impl<'a> Subject<'a> {
 
     fn outline(&self) -> &Outline {
         self.target.outline()
+    }
+
+    /// What a scenario gives of its instructions: `most`, if the target counts them.
+    fn counting(&self, most: Counting) -> Counting {
+        if self.outline().counts_instructions { most } else { Counting::Nothing }
     }
 
     /// Does `work` on a machine in the known state.

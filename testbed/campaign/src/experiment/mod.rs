@@ -16,7 +16,7 @@ use std::path::Path;
 
 use agent::spec::server::Server;
 use agent::spec::{Bases, Equipment};
-use machines::{AgentChoice, Brief, TargetSettings};
+use machines::{AgentChoice, Brief, Clock, Kind, TargetSettings};
 use trial::metrics::CAPACITY;
 use trial::units::{Rate, Size};
 use trial::{Error, Measurement, Result, Understood, metrics, redact};
@@ -61,6 +61,37 @@ impl Experiment {
     /// It also runs each configuration of the user's once, in a sandbox, to learn what that needs.
     pub fn read(path: &Path) -> Result<Self> {
         Self::parse(Source::read(path)?)?.with_servers_tried()
+    }
+
+    /// With `clock = "instructions"` in each of its targets, if `counts`.
+    pub fn counting_if(mut self, counts: bool) -> Result<Self> {
+        for target in self.settings.targets.iter_mut().filter(|_| counts) {
+            if target.kind != Kind::Vm {
+                return Err(Error::input(
+                    "only a guest counts instructions; name a kernel, or use `kind = \"vm\"`",
+                ));
+            }
+            target.clock = Some(Clock::Instructions);
+            target.check()?;
+        }
+        self.with_clock_settled()
+    }
+
+    pub(crate) fn counts_instructions(&self) -> bool {
+        self.settings.targets.iter().any(TargetSettings::counts_instructions)
+    }
+
+    fn with_clock_settled(mut self) -> Result<Self> {
+        if !self.counts_instructions() {
+            return Ok(self);
+        } else if !self.settings.targets.iter().all(TargetSettings::counts_instructions) {
+            return Err(Error::input(
+                "counts cannot be compared with times; give every target the same `clock`",
+            ));
+        }
+        // A slower disk adds only idle time.
+        self.settings.targets.iter_mut().for_each(|target| target.disk.is_auto = false);
+        self.workload.count_instructions().map(|()| self)
     }
 
     /// The targets of an experiment file, to explore. With `own_defaults`, guests are not made equal.
@@ -130,7 +161,7 @@ impl Experiment {
             let path = ["target", &index.to_string()];
             experiment.check_work_suits(target).map_err(|error| source.locate(&path, &error))?;
         }
-        Ok(experiment)
+        experiment.with_clock_settled().map_err(|error| source.locate(&["target", "0"], &error))
     }
 
     /// Whether a list in a target's settings makes several targets, which are then to be ranked.
@@ -157,8 +188,9 @@ impl Experiment {
 
     /// Whether all its trials count, in guests, so that it needs no quiet.
     pub(crate) fn only_counts(&self) -> bool {
-        self.settings.targets.iter().all(TargetSettings::is_isolated)
-            && self.planned_benches().iter().all(|bench| bench.only_counts())
+        self.counts_instructions()
+            || self.settings.targets.iter().all(TargetSettings::is_isolated)
+                && self.planned_benches().iter().all(|bench| bench.only_counts())
     }
 
     /// As many benchmarks as a run will have, and with the same needs, before its rates are known.

@@ -27,7 +27,19 @@ pub struct ProbeOptions {
     pub cache: Option<Size>,
 }
 
+/// Every file fits in the cache of that guest, and each of the preset's sizes is there.
+const FILES_TO_COUNT: Size = Size(5 << 20);
+
 impl Experiment {
+    /// Cached requests to the built-in server, in guests that count instructions.
+    pub fn of_cached_requests(guests: &Guests) -> Result<Self> {
+        let guest = TargetSettings { memory: Some(ROOMY_GUEST), ..Default::default() };
+        let (name, targets) = (Some("cached-requests".into()), guests.targets(&guest, false)?);
+        let mut settings = Settings { name, targets, ..Settings::default() };
+        settings.fileset.size = Some(FILES_TO_COUNT);
+        Self::of(settings)?.counting_if(true)
+    }
+
     /// One probe alone, with targets that suit it.
     pub fn of_probe(
         probe: Probe,

@@ -41,7 +41,7 @@ pub struct Unaccepted {
 pub struct Tracking {
     /// Without it, the first kernel of each `[[target]]` table that works.
     pub baseline: Option<String>,
-    pub threshold: Share,
+    pub threshold: Option<Share>,
     /// How each new kernel is explored against its predecessor, if it is.
     pub explore: Option<Exploration>,
     /// Labels whose verdicts are no longer to count.

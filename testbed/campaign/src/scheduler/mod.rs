@@ -127,10 +127,7 @@ impl<'a> Scheduler<'a> {
             brief: experiment.brief(),
             budget: Budget::ENDLESS,
             are_servers_checked: false,
-            artifacts: Artifacts {
-                root: std::path::absolute(&session.work_dir)?,
-                stop: session.stop,
-            },
+            artifacts: Artifacts::new(std::path::absolute(&session.work_dir)?, session.stop),
             subjects: Vec::new(),
             secrets: Secrets::of(&experiment.text),
             store: OnceCell::new(),

@@ -1,5 +1,9 @@
 //! Making targets ready for trials: their kernels, their files and their labels.
 
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
 use agent::spec::server::Server;
 use analysis::Label;
 use fileset::FileSet;
@@ -9,6 +13,8 @@ use trial::Result;
 
 use super::{Context, Scheduler, labels};
 use crate::bench;
+
+const BUILD_NOTE_INTERVAL: Duration = Duration::from_secs(20);
 
 pub(crate) struct Labelled<'a> {
     pub(super) target: Box<dyn Target + 'a>,
@@ -30,7 +36,8 @@ impl<'a> Scheduler<'a> {
                 let name = settings.label.as_ref().unwrap_or(&source.git);
                 self.note(format!("building {name} from source, unless that was done before"));
             }
-            targets.extend(provider.prepare(settings, &self.brief, &self.artifacts)?);
+            let prepare = || provider.prepare(settings, &self.brief, &self.artifacts);
+            targets.extend(self.showing_builds(prepare)?);
             their_tables.resize(targets.len(), table);
         }
         for bench in experiment.planned_benches() {
@@ -61,6 +68,26 @@ impl<'a> Scheduler<'a> {
             self.check_servers()?;
         }
         Ok((first..self.subjects.len()).collect())
+    }
+
+    /// Tells how far a kernel's build has got, for as long as `work` has one under way.
+    fn showing_builds<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (session, compiled) = (self.context.session, &self.artifacts.files_compiled);
+        let ((working, ended), start) = (mpsc::channel::<()>(), Instant::now());
+        compiled.store(0, Ordering::Relaxed);
+        let show = move || {
+            while ended.recv_timeout(BUILD_NOTE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                if let files @ 1.. = compiled.load(Ordering::Relaxed) {
+                    session
+                        .note(format!("compiled {files} files in {} s", start.elapsed().as_secs()));
+                }
+            }
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(show);
+            let _working = working;
+            work()
+        })
     }
 
     /// A table's targets, for trials that are not stored.

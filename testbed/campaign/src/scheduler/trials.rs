@@ -134,7 +134,8 @@ impl Scheduler<'_> {
 
     /// Only a guest can count beside other work: elsewhere the cache and the disk's counters are shared.
     pub(super) fn counts(&self, Arm { subject, bench }: Arm) -> bool {
-        bench.only_counts() && self.outline(subject).isolated_cpus.is_some()
+        let outline = self.outline(subject);
+        outline.counts_instructions || bench.only_counts() && outline.isolated_cpus.is_some()
     }
 
     /// The guest of `next` may boot during the part of this trial that is not timed.

@@ -32,8 +32,7 @@ fn a_metric_is_traced_past_a_kernel_that_does_not_boot() {
     assert_blames(&among_kernels(&lab, SATURATED, Symptom::Metric(goodput())).unwrap(), "1.5");
     // Its kernels get unequal numbers of trials, and none of those is missing.
     for results in lab.store().results_of_run(1).unwrap() {
-        let check =
-            analysis::Check::new(&lab.store(), &results, trial::units::Share(0.05)).unwrap();
+        let check = analysis::Check::new(&lab.store(), &results, None).unwrap();
         assert!(!check.summary.contains("missing"), "{}", check.summary);
     }
 

@@ -1,7 +1,6 @@
 //! Scenarios' findings in runs, comparisons, tracking and bisecting.
 
 use analysis::{Comparison, Scorecard};
-use trial::units::Share;
 use trial::{Facts, codes};
 
 use super::Lab;
@@ -47,7 +46,7 @@ fn a_fault_is_new_only_where_the_kernel_before_was_clear() {
     );
 
     let compare =
-        |a: usize, b: usize| Comparison::new(&lab.store(), &all[a], &all[b], Share(0.05)).unwrap();
+        |a: usize, b: usize| Comparison::new(&lab.store(), &all[a], &all[b], None).unwrap();
     let doubts = |comparison: &Comparison| {
         comparison.warnings.iter().any(|w| w.code == codes::NOT_ASSESSED)
             && comparison.summary.contains("was not assessed for")
@@ -68,7 +67,7 @@ fn a_fault_is_new_only_where_the_kernel_before_was_clear() {
         assert!(comparison.new_findings.is_empty() && doubts(&comparison) == is_open, "{a} {b}");
     }
 
-    let page = analysis::report(&lab.store(), all, Share(0.05)).unwrap();
+    let page = analysis::report(&lab.store(), all, None).unwrap();
     assert!(page.contains("<h2>Scorecard</h2>") && page.contains(r#"class="found new""#));
 }
 

@@ -1,5 +1,4 @@
 use analysis::Conclusion::{CannotTell, NoChange, Regression};
-use trial::units::Share;
 
 use super::Lab;
 use crate::policy::track::track_in;
@@ -7,7 +6,7 @@ use crate::{Tracked, Tracking};
 
 const SATURATED: &str = "load.rates = [2000]";
 pub(super) const TRACKING: Tracking =
-    Tracking { baseline: None, threshold: Share(0.05), explore: None, accept: Vec::new() };
+    Tracking { baseline: None, threshold: None, explore: None, accept: Vec::new() };
 
 fn track(lab: &Lab, keys: &str) -> Tracked {
     lab.campaign(keys, |context| track_in(context, &TRACKING)).unwrap()

@@ -2,7 +2,6 @@
 
 use analysis::{Conclusion, Rank, Summary};
 use trial::codes;
-use trial::units::Share;
 
 use super::Lab;
 use crate::experiment::Experiment;
@@ -68,7 +67,7 @@ fn the_report_draws_the_miss_curve_wherever_the_model_holds() {
     for (failed_share, is_drawn) in [(0.0, true), (0.005, true), (0.02, false)] {
         let lab = Lab::of(&[&format!("failed_share = {failed_share}")]);
         let results = lab.run("repeats = 1\nload.rates = [100]").unwrap();
-        let page = analysis::report(&lab.store(), results, Share(0.05)).unwrap();
+        let page = analysis::report(&lab.store(), results, None).unwrap();
         assert_eq!(page.contains("What ideal caches"), is_drawn, "{failed_share}");
     }
 }
@@ -137,7 +136,7 @@ fn lists_in_a_target_are_swept_and_ranked() {
         .with(&experiment, |context| run_in(context, false))
         .and_then(|run| lab.store().results_of_run(run))
         .unwrap();
-    let ranks = Rank::all_of(&lab.store(), &all, Share(0.05)).unwrap();
+    let ranks = Rank::all_of(&lab.store(), &all, None).unwrap();
     assert!(
         experiment.is_swept()
             && ranks[..2].iter().all(|rank| rank.label.ends_with("M,lru_gen=n/1.0")),

@@ -85,7 +85,7 @@ pub fn try_kvm(kernel: &str, work_dir: &Path, stop: Stop) -> Result<Option<NoKvm
         file_system: Default::default(),
         boot_arguments: String::new(),
     };
-    let artifacts = Artifacts { root: work_dir.into(), stop };
+    let artifacts = Artifacts::new(work_dir.into(), stop);
     let bootable = Bootable::new(source, None, &hardware, &Payload::default(), &artifacts)?;
     Abilities::default().settle_kvm(None, KVM_BOOT_TIMEOUT, [&bootable].into_iter(), stop)
 }

@@ -77,6 +77,7 @@ impl Bootable {
             cpus: hardware.cpus,
             append: hardware.boot_arguments.clone(),
             emulated: true,
+            counts_instructions: false,
         };
         Ok(Self { vm, digest, configuration: kernel.configuration(), release: kernel.release })
     }

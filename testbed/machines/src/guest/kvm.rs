@@ -10,6 +10,8 @@ use trial::Error;
 #[derive(Clone, Debug, PartialEq)]
 pub enum NoKvm {
     Forbidden,
+    /// Only emulation counts instructions.
+    Counting,
     /// A /dev/kvm on such a CPU is made in software, as PVM is. It runs no stock kernel at speed,
     /// and a try is a risk to the host.
     NoVirtualisation,
@@ -69,7 +71,7 @@ impl NoKvm {
 
     pub fn remedy(&self) -> &'static str {
         match self {
-            Self::Forbidden => "leave that out to try KVM",
+            Self::Forbidden | Self::Counting => "leave that out to try KVM",
             Self::NoVirtualisation => {
                 "turn it on in the firmware, or in a virtual machine ask for nested virtualisation"
             }
@@ -84,6 +86,11 @@ impl NoKvm {
 
     /// What a reader of the results must know first.
     pub fn notice(&self) -> String {
+        if *self == Self::Counting {
+            return "Instructions are counted on an emulated CPU. A count is not a time: it leaves out \
+                    cache misses, contention, and most of what mitigations cost."
+                .into();
+        }
         format!(
             "Emulated: {self}; {}. Page-cache counts and disk-bound throughput hold; CPU-bound times do not.",
             self.remedy()
@@ -107,6 +114,7 @@ impl fmt::Display for NoKvm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Forbidden => f.write_str("the target has `kvm = false`"),
+            Self::Counting => f.write_str("the target counts instructions"),
             Self::NoVirtualisation => f.write_str("the CPU offers neither VT-x nor AMD-V for KVM"),
             Self::NoDevice => f.write_str("there is no /dev/kvm"),
             Self::NoPermission => f.write_str("this user may not open /dev/kvm"),

@@ -23,6 +23,7 @@ pub(crate) struct Vm {
     pub cpus: u32,
     pub append: String,
     pub emulated: bool,
+    pub counts_instructions: bool,
 }
 
 impl Vm {
@@ -49,7 +50,7 @@ impl Vm {
                 );
             }
         }
-        Guest::start((command, monitor), has_tap, host_cpus, stop)
+        Guest::start((command, monitor), has_tap, self.counts_instructions, host_cpus, stop)
     }
 
     /// Boots it, and returns the reason if that fails.

@@ -26,6 +26,7 @@ pub(crate) use bootable::{Bootable, Hardware};
 pub(crate) use image::Image;
 pub use kvm::NoKvm;
 pub(crate) use payload::Payload;
+pub(crate) use running::COUNTING_SLOWDOWN;
 pub use running::Guest;
 pub(crate) use window::Window;
 

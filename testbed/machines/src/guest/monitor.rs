@@ -1,4 +1,4 @@
-//! QEMU's machine protocol, for pausing a guest and for its disk.
+//! QEMU's machine protocol, for pausing a guest, for its disk and for its count of instructions.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixStream;
@@ -54,6 +54,11 @@ impl Monitor {
             disks.as_array().into_iter().flatten().map(|disk| disk["stats"]["rd_bytes"].as_u64());
         each.sum::<Option<u64>>()
             .ok_or_else(|| Error::environment("QEMU counts no reads for the disk"))
+    }
+
+    pub(super) fn instructions(&mut self) -> Result<u64> {
+        let count = self.execute("query-replay", &json!({}))?["icount"].as_u64();
+        count.ok_or_else(|| Error::environment("QEMU counts no instructions; use 5.2 or later"))
     }
 
     fn execute(&mut self, command: &str, arguments: &Value) -> Result<Value> {

@@ -70,6 +70,12 @@ pub(crate) fn bare_machine(
     Ok((command, monitor))
 }
 
+/// Makes an emulated guest's clock advance a nanosecond for each instruction. While the guest is
+/// idle, the clock follows the host's, or a wait for the disk would race through every timer.
+pub(super) fn count_instructions(command: &mut Command) {
+    command.args(["-icount", "shift=0,sleep=on"]);
+}
+
 /// Merging in QEMU would hide a kernel's small reads from the throttle.
 fn disk_device(drive: &str) -> String {
     format!("virtio-blk-pci,drive={drive},request-merging=off")

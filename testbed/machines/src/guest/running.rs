@@ -15,6 +15,9 @@ use trial::{Error, ErrorKind, Measurement, Result};
 use super::monitor::Monitor;
 use super::{Window, console, qemu};
 
+/// A second of a busy counting guest is a billion instructions, which a loaded host takes minutes over.
+pub(crate) const COUNTING_SLOWDOWN: u32 = 6;
+
 /// QEMU is killed when this is dropped, and when this process ends, however it does.
 pub struct Guest {
     qemu: Mutex<Process>,
@@ -45,6 +48,7 @@ impl Guest {
     pub(crate) fn start(
         (mut command, monitor): (Command, UnixStream),
         has_tap: bool,
+        counts_instructions: bool,
         cpus: &[usize],
         stop: Stop,
     ) -> Result<Self> {
@@ -52,12 +56,16 @@ impl Guest {
         if let Some(owner) = tap_owner.as_deref().and_then(Agent::process_id) {
             qemu::add_tap(&mut command, owner)?;
         }
+        if counts_instructions {
+            qemu::count_instructions(&mut command);
+        }
+        let slowdown = if counts_instructions { COUNTING_SLOWDOWN } else { 1 };
         sys::confine(&mut command, Vec::new(), cpus);
         let (qemu, input, output) = Process::spawn_lasting(command)?;
         Ok(Self {
             qemu: qemu.into(),
             monitor: Arc::new(Monitor::new(monitor)?.into()),
-            serial: Agent::new(output, input, ErrorKind::Subject, stop)?.into(),
+            serial: Agent::new(output, input, ErrorKind::Subject, stop)?.slowed(slowdown).into(),
             tap_owner,
             start: Instant::now(),
             booting_before: Duration::ZERO,
@@ -90,6 +98,11 @@ impl Guest {
 
     pub(crate) fn throttle(&self, disk: Disk) -> Result<()> {
         self.monitor.lock().throttle(disk)
+    }
+
+    /// All that a counting guest has executed.
+    pub(crate) fn instructions(&self) -> Result<u64> {
+        self.monitor.lock().instructions()
     }
 
     pub(crate) fn watch(&self, length: Duration) -> Result<Window> {

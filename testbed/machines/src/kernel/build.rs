@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 
 use agent::process::tool;
 use agent::spec::Digest;
@@ -11,7 +12,7 @@ use serde::Serialize;
 use trial::{Error, ErrorKind, Result};
 
 use super::git::{Repository, git};
-use super::{Kernel, toolchain};
+use super::{Kernel, leftovers, toolchain};
 use crate::artifacts::Artifacts;
 use crate::platform::PLATFORM;
 
@@ -199,9 +200,8 @@ impl Build {
     }
 
     fn compile(&self, workshop: &Path, commit: &str, artifacts: &Artifacts) -> Result<()> {
-        // A make that was killed may have left half an object file, which would pass for up to date.
-        if workshop.join(UNFINISHED).exists() {
-            fs_err::remove_dir_all(workshop.join("output"))?;
+        if let Ok(start) = workshop.join(UNFINISHED).metadata().and_then(|mark| mark.modified()) {
+            leftovers::remove_unfinished(&workshop.join("output"), start)?;
         }
         let make =
             |target: &str| make(target, self.compiler.as_deref(), workshop, commit, artifacts);
@@ -247,10 +247,14 @@ fn make(
     let mut command = tool::command("sh", "dash")?;
     command.current_dir(workshop.join("source")).args(["-c", r#"exec "$@" 2>"$0""#]).arg(&log);
     command.arg(tool::command("make", "make")?.get_program());
-    command.args(["-s", &format!("-j{jobs}"), "O=../output", "LOCALVERSION="]);
+    command.args([&format!("-j{jobs}"), "--no-print-directory", "O=../output", "LOCALVERSION="]);
     command.args(toolchain::variables(compiler)).args(["--", target]);
     fs_err::write(workshop.join(UNFINISHED), "")?;
-    let (status, _) = tool::run_to_its_end(command, artifacts.stop)?;
+    let compiled = artifacts.files_compiled.clone();
+    let status = tool::run_following(command, artifacts.stop, move |line| {
+        let step = line.split_whitespace().next();
+        compiled.fetch_add(matches!(step, Some("CC" | "AS")).into(), Ordering::Relaxed);
+    })?;
     if status.code().is_some() {
         fs_err::remove_file(workshop.join(UNFINISHED))?;
     }

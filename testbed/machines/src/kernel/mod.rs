@@ -7,6 +7,7 @@ mod choice;
 mod deb;
 mod git;
 mod installed;
+mod leftovers;
 mod modules;
 mod package;
 mod source;

@@ -25,7 +25,7 @@ const LEAST_KERNEL_BYTES: u64 = 48 << 20;
 pub(super) struct Hosting {
     pub(super) settings: TargetSettings,
     pub(super) cpus: CpuSplit,
-    /// Without a tap device, the load comes from an extra CPU of the guest's.
+    /// Without a tap device, the load comes from an extra CPU of the guest's, or from a counting guest's only one.
     pub(super) has_tap: bool,
 }
 
@@ -40,7 +40,7 @@ impl Hosting {
         identity.fingerprint.extend(fingerprint(settings));
         if identity.fingerprint.contains_key("kernel") {
             no_kvm.inspect(|reason| identity.add_emulation(reason));
-            if let Some(reason) = no_tap {
+            if let Some(reason) = no_tap.filter(|_| !settings.counts_instructions()) {
                 identity.fingerprint.insert("generator".into(), "inside the guest".into());
                 let notice = format!(
                     "The load generator runs inside the guest, on an extra CPU and in the guest's memory, \
@@ -49,7 +49,10 @@ impl Hosting {
                 identity.shortfalls.push((Shortfall::GeneratorInside, notice));
             }
         }
-        Ok(Self { settings: settings.clone(), cpus: sys::split_cpus()?, has_tap: no_tap.is_none() })
+        // The host's timing would reach a count through the network. FreeBSD may have no agent to send from.
+        let has_tap =
+            no_tap.is_none() && (settings.image.is_some() || !settings.counts_instructions());
+        Ok(Self { settings: settings.clone(), cpus: sys::split_cpus()?, has_tap })
     }
 
     /// The host's CPUs that QEMU may use; empty for all.
@@ -78,14 +81,23 @@ impl Hosting {
             Some(outside) => (outside as Arc<dyn Peer>, cpus.instrument.clone()),
             None => {
                 place.address = Ipv4Addr::LOCALHOST.into();
-                place.cpus = (1..=settings.cpus.unwrap_or(1) as usize).collect();
+                if !settings.counts_instructions() {
+                    place.cpus = (1..=settings.cpus.unwrap_or(1) as usize).collect();
+                }
                 (Arc::clone(&server), vec![0])
             }
         };
         let generator_threads = generator_cpus.len().min(MOST_GENERATOR_THREADS);
-        generator.call(Pin { cpus: generator_cpus })?;
+        if !settings.counts_instructions() {
+            generator.call(Pin { cpus: generator_cpus })?;
+        }
         measurement.set(&metrics::BOOT_TIME, guest.boot_time().as_secs_f64());
-        Ok(Machine { server, generator, generator_threads, place, host: Box::new(host(guest)) })
+        let host = Box::new(host(guest));
+        let machine = Machine { server, generator, generator_threads, place, host };
+        if settings.counts_instructions() {
+            machine.await_idle(measurement)?;
+        }
+        Ok(machine)
     }
 
     /// Adds what the guest's fingerprint and its CPUs say of a trial.
@@ -146,6 +158,7 @@ pub(super) fn outline(settings: &TargetSettings, name: &str) -> Outline {
         is_here: true,
         host_memory_bytes: memory.0,
         isolated_cpus: Some(settings.cpus.unwrap_or(1)),
+        counts_instructions: settings.counts_instructions(),
         typical_start: Duration::from_secs(5),
         typical_peak_rps: 3000.0,
         typical_bytes_per_s: 2e8,
@@ -161,6 +174,7 @@ fn fingerprint(settings: &TargetSettings) -> Facts {
         ("cpus", Some(settings.cpus.unwrap_or(1).to_string())),
         ("file system", Some(settings.filesystem.unwrap_or_default().to_string())),
         ("cache", settings.cache.map(|cache| cache.to_string())),
+        ("clock", settings.counts_instructions().then(|| "instructions".into())),
         ("boot arguments", settings.append.clone()),
         (
             "read-ahead",

@@ -45,6 +45,7 @@ pub(super) fn outline(settings: &TargetSettings) -> Result<Outline> {
         is_here: true,
         host_memory_bytes: settings.memory.map_or(0, |memory| memory.0),
         isolated_cpus: None,
+        counts_instructions: false,
         typical_start: Duration::from_millis(200),
         typical_peak_rps: 30_000.0,
         typical_bytes_per_s: 2e9,

@@ -21,7 +21,7 @@ pub use life::{Booted, boot, measure};
 pub use local::{start_private_network, try_limits};
 pub use probe_options::USUAL_CACHE;
 pub use provider::{Brief, Capacity, Provider, ThisMachine, file_set_folder, outlines};
-pub use settings::{AgentChoice, Hooks, Kind, TargetSettings};
+pub use settings::{AgentChoice, Clock, Hooks, Kind, TargetSettings};
 
 use crate::artifacts::Artifacts;
 use crate::guest::Guest;
@@ -48,6 +48,7 @@ pub struct Outline {
     /// The CPUs of a guest that shares no cache and no disk's counters with anything, and so can count
     /// beside other work. `None` for any other target.
     pub isolated_cpus: Option<u32>,
+    pub counts_instructions: bool,
     /// These three serve only to estimate how long a run, or a reply, takes.
     pub typical_start: Duration,
     pub typical_peak_rps: f64,

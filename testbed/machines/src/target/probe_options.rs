@@ -47,10 +47,13 @@ fn with_tunables(
     covered: &[&str],
     flags: impl IntoIterator<Item = (&'static str, Option<String>)>,
 ) -> Option<Vec<String>> {
+    let counts = settings.counts_instructions().then(|| "--count".to_owned());
     let tunables = settings.set.iter().flat_map(|tunables| &tunables.0);
     let flags = (flags.into_iter().filter_map(|(flag, value)| Some((flag, value?))))
         .chain(tunables.map(|(path, value)| ("--set", format!("{path}={value}"))));
-    options(settings, covered, settings.cache?, flags.collect())
+    let options =
+        options(settings, &[covered, &["clock"]].concat(), settings.cache?, flags.collect())?;
+    Some(options.into_iter().chain(counts).collect())
 }
 
 /// Gives `None` if the table has a key besides `covered`, so that a later key is never dropped in silence.

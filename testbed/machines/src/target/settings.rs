@@ -32,6 +32,14 @@ pub enum Launcher {
     Srun,
 }
 
+/// What a guest's clock follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Clock {
+    Time,
+    Instructions,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum AgentChoice {
     /// This very program.
@@ -55,8 +63,9 @@ impl<'de> Deserialize<'de> for AgentChoice {
 const COMMON_KEYS: [&str; 7] =
     ["kind", "label", "memory", "disk", "pressure", "before_trial", "during_trial"];
 // The keys of each kind of target, besides those.
-const KERNEL_KEYS: [&str; 12] = [
+const KERNEL_KEYS: [&str; 13] = [
     "kernel",
+    "clock",
     "modules",
     "cache",
     "cpus",
@@ -72,8 +81,9 @@ const KERNEL_KEYS: [&str; 12] = [
 const LOGIN_KEYS: [&str; 7] =
     ["ssh_options", "agent", "dir", "port", "remount", "release", "boot_timeout"];
 const IMAGE_KEYS: [&str; 4] = ["image", "cpus", "user", "kvm"];
-/// Those of a FreeBSD image that coldserve takes over, of which the first four ask for that.
-const TAKEOVER_KEYS: [&str; 10] = [
+/// Those of a FreeBSD image that coldserve takes over, of which the first five ask for that.
+const TAKEOVER_KEYS: [&str; 11] = [
+    "clock",
     "cache",
     "filesystem",
     "set",
@@ -124,6 +134,7 @@ pub struct TargetSettings {
     pub modules: Option<PathBuf>,
     pub cache: Option<Size>,
     pub cpus: Option<u32>,
+    pub clock: Option<Clock>,
     pub filesystem: Option<FileSystem>,
     pub append: Option<String>,
     pub set: Option<Tunables>,
@@ -172,6 +183,10 @@ impl TargetSettings {
         Hooks { before: self.before_trial.clone(), during: self.during_trial.clone() }
     }
 
+    pub fn counts_instructions(&self) -> bool {
+        self.clock == Some(Clock::Instructions)
+    }
+
     /// How a user's own server is confined, on a target that is not thrown away after each trial.
     pub fn isolation(&self) -> Isolation {
         if self.sandbox == Some(false) { Isolation::None } else { Isolation::Sandbox }
@@ -217,6 +232,7 @@ impl TargetSettings {
     /// Whether an image's table asks for what only a FreeBSD that coldserve takes over can give.
     pub(super) fn needs_takeover(&self) -> bool {
         self.cache.is_some()
+            || self.clock.is_some()
             || self.filesystem.is_some()
             || self.set.is_some()
             || self.programs.is_some()
@@ -333,6 +349,12 @@ impl TargetSettings {
             return refuse(
                 "a guest needs an `image`, or a `kernel`: \"running\", an image, a build tree, a package or \"apt:PACKAGE\"",
             );
+        }
+        if self.counts_instructions() && (self.kvm == Some(true) || self.cpus > Some(1)) {
+            return refuse("instructions are counted on one emulated CPU; remove `kvm` and `cpus`");
+        }
+        if self.counts_instructions() && self.during_trial.is_some() {
+            return refuse("the instructions of `during_trial` would count; remove it");
         }
         match (self.memory, self.cache) {
             (None, None) => return refuse("a guest needs `memory` or `cache`, such as \"192MiB\""),

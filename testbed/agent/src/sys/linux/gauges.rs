@@ -1,6 +1,12 @@
 //! The counts that a probe asks for.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
+
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
 
 use super::cgroup::{Node, Version};
 use super::counters::refaulted_pages;
@@ -13,6 +19,8 @@ pub struct Gauges {
     watch: Option<DiskWatch>,
     io: Option<Node>,
     memory: Option<Node>,
+    /// The last CPU time of each, which stays when it ends. They are listed when first asked for.
+    kernel_threads: RefCell<Option<BTreeMap<i32, Duration>>>,
 }
 
 impl Gauges {
@@ -23,6 +31,7 @@ impl Gauges {
             disk,
             io: Node::made_for_this_process("blkio"),
             memory: Node::made_for_this_process("memory"),
+            kernel_threads: RefCell::default(),
         }
     }
 }
@@ -48,10 +57,28 @@ impl probes::Gauges for Gauges {
         Some(requests as f64)
     }
 
+    fn kernel_threads_time(&self) -> Duration {
+        let mut threads = self.kernel_threads.borrow_mut();
+        let read = |(&id, time): (&i32, &mut Duration)| {
+            let now = clock_getcpuclockid(Pid::from_raw(id)).and_then(|clock| clock.now());
+            *time = now.map_or(*time, Duration::from);
+            *time
+        };
+        threads.get_or_insert_with(kernel_threads).iter_mut().map(read).sum()
+    }
+
     fn refaults(&self) -> Option<f64> {
         let own = self.memory.as_ref().and_then(|group| group.read("memory.stat"));
         refaulted_pages(&own.or_else(|| read("/proc/vmstat"))?)
     }
+}
+
+fn kernel_threads() -> BTreeMap<i32, Duration> {
+    /// The parent of them all.
+    const KTHREADD: i32 = 2;
+    let all = procfs::process::all_processes().into_iter().flatten();
+    let all = all.filter_map(|process| process.and_then(|process| process.stat()).ok());
+    all.filter(|stat| stat.ppid == KTHREADD).map(|stat| (stat.pid, Duration::ZERO)).collect()
 }
 
 fn read_requests(io_stat: &str, device: &str) -> Option<u64> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use agent::requests::ProbeCache;
 use agent::spec::Equipment;
 use machines::Outline;
-use probes::{CacheProbe, FINDINGS, Outcome, Scenario};
+use probes::{CacheProbe, Counting, FINDINGS, Outcome, Scenario};
 use trial::{Benchmark, Facts, Measurement, Result, State, Status};
 
 use super::{Probe, ask, scenario};
@@ -89,7 +89,9 @@ impl Bench for CacheBench {
                 let is_clear = measurement.state_of(scenario.code()) == Some(State::Clear);
                 if measurement.status == Status::Ok && !is_clear {
                     let reply = match Self::fits_in((subject.time_left)()) {
-                        true => scenario::ask(scenario, machine)?,
+                        true => {
+                            scenario::ask(scenario, machine, subject.counting(Counting::Totals))?
+                        }
                         false => (Outcome::not_run("the time ran out"), Facts::new()),
                     };
                     scenario::record(scenario, reply, measurement);

@@ -28,8 +28,9 @@ impl Bench for OpsBench {
             // This probe needs 100 MiB, and is not about the page cache.
             machine.host.release_memory()?;
             let place = Place { limits: Limits::default(), ..machine.place.clone() };
-            ask(ProbeOps { folder: place.folder.clone() }, place, subject, machine, measurement)?;
-            if emulation::is_emulated(&measurement.environment) {
+            let (folder, counts) = (place.folder.clone(), subject.outline().counts_instructions);
+            ask(ProbeOps { folder, counts }, place, subject, machine, measurement)?;
+            if !counts && emulation::is_emulated(&measurement.environment) {
                 emulation::doubt_times(measurement);
             }
             Ok(())

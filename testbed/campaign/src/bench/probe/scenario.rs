@@ -6,7 +6,8 @@ use agent::Call;
 use agent::requests::StageScenario;
 use agent::spec::{Digest, Equipment};
 use machines::{Machine, Outline};
-use probes::{Outcome, Scenario};
+use probes::{Counting, Outcome, Scenario};
+use trial::metrics::INSTRUCTIONS;
 use trial::{Benchmark, Facts, Measurement, Result, State, Status, Warning, codes};
 
 use crate::bench::{Bench, Needs, Subject};
@@ -53,9 +54,10 @@ impl Bench for ScenarioBench {
         let mut measurement = subject.trial(|machine, measurement| {
             let agent = machine.server.clone();
             let hooks = &subject.outline().hooks;
-            let reply =
-                hooks.around(&*agent, None, measurement, || ask(&self.scenario, machine))?;
+            let ask = || ask(&self.scenario, machine, subject.counting(Counting::Profiles));
+            let reply = hooks.around(&*agent, None, measurement, ask)?;
             record(&self.scenario, reply, measurement);
+            add_up_instructions(&self.scenario, measurement);
             Ok(())
         })?;
         account_for(&self.scenario, &mut measurement);
@@ -76,10 +78,29 @@ impl Bench for ScenarioBench {
     }
 }
 
-pub(super) fn ask(scenario: &Scenario, machine: &Machine) -> Result<(Outcome, Facts)> {
-    machine
-        .server
-        .call(StageScenario { text: scenario.text().into(), place: machine.place.clone() })
+/// Makes the instructions of all its cases a headline. An only case's profile goes with that.
+fn add_up_instructions(scenario: &Scenario, measurement: &mut Measurement) {
+    let parts = scenario.faults().map(|fault| format!("{}/{fault}", INSTRUCTIONS.name()));
+    let parts = Vec::from_iter(parts);
+    let sum: Option<f64> = parts.iter().map(|part| measurement.value(part)).sum();
+    measurement.set(&INSTRUCTIONS, sum.unwrap_or(f64::NAN));
+    if let [only] = &parts[..] {
+        measurement.metrics.remove(only);
+        let profile = measurement.profiles.remove(only);
+        measurement.profiles.extend(profile.map(|profile| (INSTRUCTIONS.name().into(), profile)));
+    }
+}
+
+pub(super) fn ask(
+    scenario: &Scenario,
+    machine: &Machine,
+    counting: Counting,
+) -> Result<(Outcome, Facts)> {
+    machine.server.call(StageScenario {
+        text: scenario.text().into(),
+        place: machine.place.clone(),
+        counting,
+    })
 }
 
 pub(super) fn record(

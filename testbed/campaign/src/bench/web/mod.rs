@@ -1,6 +1,7 @@
 //! Web trials: a server under load, at one rate or in a search for its highest.
 
 mod capacity;
+mod instructions;
 mod judge;
 mod kernel_tls;
 mod ladder;
@@ -35,6 +36,7 @@ pub use settings::LoadSettings;
 pub(crate) use workload::{SHUFFLE_BRANCH, Workload};
 
 use super::{Bench, Needs, Subject};
+use instructions::InstructionCount;
 use window::WebTrial;
 use workload::FLAT_OUT_BRANCH;
 
@@ -43,6 +45,10 @@ const TRIES_IN_A_SEARCH: u32 = 12;
 impl Workload {
     /// The benchmarks of one round, once the rates are known.
     pub(crate) fn benches(&self, rates: &[Rate]) -> Vec<Box<dyn Bench + '_>> {
+        if self.counts_instructions {
+            let count = |server| Box::new(InstructionCount { workload: self, server }) as _;
+            return self.servers.iter().map(count).collect();
+        }
         let mut benches: Vec<Box<dyn Bench>> = Vec::new();
         if self.settings.rates == Rates::Search {
             benches.extend(

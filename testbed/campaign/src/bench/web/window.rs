@@ -101,7 +101,7 @@ impl WebTrial<'_, '_> {
         measurement: &mut Measurement,
     ) -> Result<Readings> {
         let (agent, generator) = (machine.server.clone(), machine.generator.clone());
-        let mut aimed = self.aimed(load, address);
+        let mut aimed = aimed(load, self.server, self.provisions, address);
         aimed.threads = self.threads.unwrap_or(machine.generator_threads);
         let request = SendLoad { load: generator.call(PrepareLoad { load: aimed.into() })? };
         machine.throttle(true)?;
@@ -118,46 +118,22 @@ impl WebTrial<'_, '_> {
         self.provisions.room_to_write > 0
     }
 
-    /// The load, for the server at that address.
-    fn aimed(&self, load: &Load, address: SocketAddr) -> Load {
-        let mut load = load.clone();
-        let host = self.server.preflight().and_then(|preflight| preflight.site.host.as_ref());
-        load.headers.extend(host.map(|host| format!("Host: {host}")));
-        let Some(identity) = &self.provisions.identity else {
-            (load.url, load.tls) = (format!("http://{address}/"), Default::default());
-            return load;
-        };
-        load.url = format!("https://{address}/");
-        if self.server.shows_our_certificate() {
-            (load.tls.cacert, load.tls.insecure) = (Some(identity.certificate.clone()), false);
-        }
-        // A user's own certificate is for a name that a target does not have.
-        load.tls.insecure |= load.tls.cacert.is_none();
-        load
-    }
-
     /// Starts the server, warms it up, and sends the load. Only what the target and the hooks
     /// have to say goes into `measurement`.
     fn measure(&self, machine: &mut Machine, measurement: &mut Measurement) -> Result<Window> {
         let (agent, generator) = (machine.server.clone(), machine.generator.clone());
-        let (place, provisions) = (machine.place.clone(), self.provisions.clone());
-        let Started { server, address, pid, version, lets_writeback_pass } =
-            agent.call(StartServer { server: self.server.clone(), place, provisions })?;
+        let Started { server, address, pid, lets_writeback_pass, .. } =
+            start_server(self.server, self.provisions, machine, measurement)?;
         measurement.warnings.extend(lets_writeback_pass.then(writes::unthrottled_writeback));
         self.fill.map(|_| agent.call(PrepareFill { server })).transpose()?;
         // Each network namespace has its own count.
         let is_beside = matches!(machine.place.isolation, Isolation::SandboxBeside(_));
         let mut kernel_tls =
             KernelTls::watch(self.server, if is_beside { &*generator } else { &*agent })?;
-        if let Some(version) = version {
-            measurement
-                .environment
-                .insert(format!("server.{}", self.server.parameters()["arch"]), version);
-        }
         let programs_mib = machine.host.make_room_for_server()?;
         let threads = self.threads.unwrap_or(machine.generator_threads);
         let prepare = |load: &Load| {
-            let mut load = self.aimed(load, address);
+            let mut load = aimed(load, self.server, self.provisions, address);
             load.threads = threads;
             // The cache model knows only whole files.
             load.lists_served = self.outline.expects_pressure && !load.is_video();
@@ -274,6 +250,43 @@ impl WebTrial<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// Adds an outside server's version to the environment.
+pub(super) fn start_server(
+    server: &Server,
+    provisions: &Provisions,
+    machine: &Machine,
+    measurement: &mut Measurement,
+) -> Result<Started> {
+    let (place, provisions) = (machine.place.clone(), provisions.clone());
+    let started = machine.server.call(StartServer { server: server.clone(), place, provisions })?;
+    let key = format!("server.{}", server.parameters()["arch"]);
+    measurement.environment.extend(started.version.clone().map(|version| (key, version)));
+    Ok(started)
+}
+
+/// The load, for the server at that address.
+pub(super) fn aimed(
+    load: &Load,
+    server: &Server,
+    provisions: &Provisions,
+    address: SocketAddr,
+) -> Load {
+    let mut load = load.clone();
+    let host = server.preflight().and_then(|preflight| preflight.site.host.as_ref());
+    load.headers.extend(host.map(|host| format!("Host: {host}")));
+    let Some(identity) = &provisions.identity else {
+        (load.url, load.tls) = (format!("http://{address}/"), Default::default());
+        return load;
+    };
+    load.url = format!("https://{address}/");
+    if server.shows_our_certificate() {
+        (load.tls.cacert, load.tls.insecure) = (Some(identity.certificate.clone()), false);
+    }
+    // A user's own certificate is for a name that a target does not have.
+    load.tls.insecure |= load.tls.cacert.is_none();
+    load
 }
 
 fn check_warmup(report: &Report, warmup: &Load) -> Result<()> {

@@ -9,7 +9,7 @@ use agent::spec::server::Server;
 use fileset::{Catalog, Logs, Random};
 use loadgen::{Load, Order, Playlist, requested_files};
 use trial::units::{Rate, Span, figure};
-use trial::{Facts, Result, Understood, Warning, codes};
+use trial::{Error, Facts, Result, Understood, Warning, codes};
 
 use super::LoadSettings;
 use super::rates::Rates;
@@ -40,6 +40,7 @@ pub(crate) struct Workload {
     pub(super) settings: LoadSettings,
     /// Whether each trial has a traced one beside it.
     pub(super) traces: bool,
+    pub(super) counts_instructions: bool,
     pub(super) load_parameters: Facts,
     seed: u64,
     /// The warm-ups worked out so far, by the size of the cache. Each takes a replay to find.
@@ -86,10 +87,28 @@ impl Workload {
             understood,
             settings,
             traces,
+            counts_instructions: false,
             load_parameters,
             seed,
             warmups: Arc::default(),
         })
+    }
+
+    /// Has its trials count the instructions of fixed requests, which have no rate and no window.
+    pub(crate) fn count_instructions(&mut self) -> Result<()> {
+        let timed = [
+            ("require", !self.settings.requirements().is_empty()),
+            ("fill", self.settings.fill.is_some()),
+            ("drift", self.load.drift.is_some()),
+            ("trace", self.traces),
+        ];
+        if let Some((key, _)) = timed.into_iter().find(|&(_, is_given)| is_given) {
+            return Err(Error::input(format!(
+                "`{key}` needs a timed trial, and these count instructions; remove one or the other"
+            )));
+        }
+        (self.counts_instructions, self.settings.rates) = (true, Rates::Fixed(Vec::new()));
+        Ok(())
     }
 
     /// Changes the load's file set.

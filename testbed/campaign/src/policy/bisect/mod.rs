@@ -7,7 +7,7 @@ mod sampler;
 mod suspects;
 
 use agent::spec::Digest;
-use analysis::{Bisection, Culprit, Purpose, RunId};
+use analysis::{Bisection, Cost, Culprit, ProfileDifference, Purpose, RunId, bisect_counts};
 use machines::Artifacts;
 use serde::Serialize;
 use trial::{Benchmark, Error, Facts, Result, codes};
@@ -23,6 +23,8 @@ use suspects::Row;
 #[derive(Clone, Debug, Serialize)]
 pub enum Symptom {
     Metric(String),
+    /// The count of instructions that differs most between the ends.
+    Instructions,
     /// That metric's scatter between repeats.
     Spread(String),
     /// A finding with this code, and about at least these things.
@@ -51,6 +53,9 @@ pub struct Blame {
     pub skipped: Facts,
     /// The codes of the warnings on the trials that it rests on.
     pub doubts: Vec<String>,
+    /// Where a count of instructions differs across the first bad one; and that difference's functions.
+    pub profile: Option<ProfileDifference>,
+    pub functions: Vec<Cost>,
     pub run: RunId,
     pub trials: usize,
 }
@@ -71,14 +76,21 @@ pub(crate) fn bisect_in(context: Context, question: &Question) -> Result<Blame> 
     scheduler.brief.has_many_kernels = true;
     let artifacts = scheduler.artifacts.clone();
     let mut row = Row::new(question, &table, &experiment.bases, &artifacts)?;
-    let mut sampler = Sampler::new(scheduler, table, &question.symptom);
+    let mut sampler = Sampler::new(scheduler, table, question.symptom.clone());
     let (good, purpose) =
         (sampler.subject(&row, 0)?, Purpose::Bisection(Digest::of(&(question, &row.names))));
     let begun = sampler.scheduler.begin(purpose, &[good], Resume::Unfinished)?;
     let (run, bench) = (begun.id, choose_bench(experiment.benches(&begun.about.rates), question)?);
 
+    sampler.settle_symptom(&row, run, &*bench)?;
+    let is_count = experiment.counts_instructions() && sampler.samples_instructions();
     let mut search = |row: &Row| {
-        Bisection::run(row.names.len(), |places| sampler.samples(row, places, run, &*bench))
+        let sample = |places: &[usize]| sampler.samples(row, places, run, &*bench);
+        if is_count {
+            bisect_counts(row.names.len(), sample)
+        } else {
+            Bisection::run(row.names.len(), sample)
+        }
     };
     let mut culprit = search(&row)?;
     // A merge is to blame itself only if its branch is not.
@@ -107,7 +119,13 @@ pub(crate) fn bisect_in(context: Context, question: &Question) -> Result<Blame> 
         );
     }
     summary += &sampler.ends_in_words(&row);
+    let profile = match culprit {
+        Culprit::Among(range) if is_count => sampler.profile_across(&row, range, run)?,
+        _ => None,
+    };
     Ok(Blame {
+        functions: profile.as_ref().map(|profile| profile.functions.clone()).unwrap_or_default(),
+        profile,
         summary,
         doubts,
         first_bad,

@@ -1,10 +1,12 @@
 //! Kernels' next samples, and what becomes of a kernel that gives none.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::RangeInclusive;
 
-use analysis::{Estimate, RunId};
+use analysis::{Estimate, ProfileDifference, RunId};
 use machines::TargetSettings;
 use machines::kernel::KernelChoice;
+use trial::metrics::{INSTRUCTIONS, REQUEST_INSTRUCTIONS, counts_instructions};
 use trial::units::figure;
 use trial::{
     Error, ErrorKind, Facts, Finding, Measurement, Result, State, Status, codes, emulation,
@@ -23,7 +25,7 @@ const ATTEMPTS: usize = 3;
 pub(super) struct Sampler<'a> {
     pub(super) scheduler: Scheduler<'a>,
     table: TargetSettings,
-    symptom: &'a Symptom,
+    symptom: Symptom,
     /// These three go by a kernel's name in its row.
     subjects: HashMap<String, usize>,
     samples: HashMap<String, Vec<f64>>,
@@ -37,11 +39,7 @@ pub(super) struct Sampler<'a> {
 }
 
 impl<'a> Sampler<'a> {
-    pub(super) fn new(
-        scheduler: Scheduler<'a>,
-        table: TargetSettings,
-        symptom: &'a Symptom,
-    ) -> Self {
+    pub(super) fn new(scheduler: Scheduler<'a>, table: TargetSettings, symptom: Symptom) -> Self {
         let (subjects, samples, skipped, trials_used) = Default::default();
         Self {
             scheduler,
@@ -55,6 +53,53 @@ impl<'a> Sampler<'a> {
             void_trials: 0,
             doubts: BTreeSet::new(),
         }
+    }
+
+    /// Chooses a count by the ends' first trials, which the search then finds in the store.
+    pub(super) fn settle_symptom(
+        &mut self,
+        row: &Row,
+        run: RunId,
+        bench: &dyn Bench,
+    ) -> Result<()> {
+        if !matches!(self.symptom, Symptom::Instructions) {
+            return Ok(());
+        }
+        let ends = [self.subject(row, 0)?, self.subject(row, row.names.len() - 1)?];
+        let orders = ends.map(|subject| Order { arm: Arm { subject, bench }, repeat: 1 });
+        let trials = self.scheduler.trials(run, &orders)?;
+        let counts = trials[0]
+            .metrics
+            .iter()
+            .filter(|(_, good)| good.headline && counts_instructions(&good.unit));
+        let changes = counts.filter_map(|(name, good)| {
+            Some((name, (trials[1].value(name)? / good.value - 1.0).abs()))
+        });
+        if let Some((name, _)) = changes.max_by(|a, b| a.1.total_cmp(&b.1)) {
+            self.symptom = Symptom::Metric(name.clone());
+        }
+        Ok(())
+    }
+
+    /// Whether the symptom is a count of instructions, such as `instructions_per_request` or `open_instructions`.
+    pub(super) fn samples_instructions(&self) -> bool {
+        matches!(&self.symptom, Symptom::Metric(name) if name.contains(INSTRUCTIONS.name()))
+    }
+
+    /// From the last good kernel to the last of `suspects`.
+    pub(super) fn profile_across(
+        &mut self,
+        row: &Row,
+        suspects: RangeInclusive<usize>,
+        run: RunId,
+    ) -> Result<Option<ProfileDifference>> {
+        let [good, bad] =
+            [self.subject(row, suspects.start() - 1)?, self.subject(row, *suspects.end())?];
+        let Self { scheduler, symptom: Symptom::Metric(metric), .. } = self else {
+            return Ok(None);
+        };
+        let both = [&scheduler.results(run, good)?, &scheduler.results(run, bad)?];
+        ProfileDifference::between(scheduler.store()?, both, metric)
     }
 
     pub(super) fn trials(&self) -> usize {
@@ -73,7 +118,8 @@ impl<'a> Sampler<'a> {
         let Some((first, last)) = mean(row.names.first()).zip(mean(row.names.last())) else {
             return String::new();
         };
-        let what = match self.symptom {
+        let what = match &self.symptom {
+            Symptom::Instructions => return String::new(),
             Symptom::Metric(metric) => metric.clone(),
             Symptom::Spread(metric) => format!("the variation of {metric}"),
             Symptom::Finding(code, _) => format!("the share of trials with {code}"),
@@ -203,7 +249,7 @@ impl<'a> Sampler<'a> {
 
     fn note_doubts(&mut self, measurement: &Measurement, bench: &dyn Bench) {
         self.has_seen_a_figure = true;
-        if let Symptom::Metric(name) | Symptom::Spread(name) = self.symptom
+        if let Symptom::Metric(name) | Symptom::Spread(name) = &self.symptom
             && measurement.doubts().contains(codes::EMULATED_CPU_BOUND)
         {
             let unit = measurement.metrics.get(name).map_or("", |metric| &metric.unit);
@@ -213,7 +259,15 @@ impl<'a> Sampler<'a> {
     }
 
     fn read(&self, measurement: &Measurement) -> Result<f64> {
-        match self.symptom {
+        match &self.symptom {
+            Symptom::Instructions => measurement
+                .get(&INSTRUCTIONS)
+                .or(measurement.get(&REQUEST_INSTRUCTIONS))
+                .ok_or_else(|| {
+                    Error::input(
+                        "the benchmark has no headline count of instructions; give a --metric",
+                    )
+                }),
             Symptom::Metric(metric) | Symptom::Spread(metric) => {
                 measurement.value(metric).ok_or_else(|| {
                     let costs = measurement.costs().map(|(name, _)| name);

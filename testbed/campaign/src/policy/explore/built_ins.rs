@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use agent::requests::StageScenario;
 use probes::search::Class;
-use probes::{Outcome, Scenario};
+use probes::{Counting, Outcome, Scenario};
 use trial::{ErrorKind, Facts, Measurement, Result, State as Assessed};
 
 use super::Expedition;
@@ -35,6 +35,7 @@ impl Round<'_> {
         let stage = |member: &Member| StageScenario {
             text: scenario.text().into(),
             place: member.place.clone(),
+            counting: Counting::Nothing,
         };
         let requests = first_crew.map(|(place, member)| (place, stage(member))).collect();
         let trial = |reply: Result<(Outcome, Facts)>| {

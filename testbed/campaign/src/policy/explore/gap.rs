@@ -10,6 +10,10 @@ use super::sides::Pair;
 /// Smaller gaps come and go with a file system's metadata and layout.
 const LEAST_PAGES: f64 = 24.0;
 const LEAST_REQUESTS: f64 = 6.0;
+/// A timer tick or a disk's interrupt may fall into one run and not another.
+const LEAST_INSTRUCTIONS: f64 = 200_000.0;
+/// Instructions are compared only where the disk's counts are within this ratio, or they would follow those.
+const SAME_DISK_WORK: f64 = 1.1;
 /// A common cloud volume, for targets that state no disk.
 const USUAL_IOPS: u32 = 3000;
 const USUAL_BANDWIDTH: Bandwidth = Bandwidth(125_000_000);
@@ -50,7 +54,12 @@ pub(super) fn scale(tally: Tally, other: Tally) -> f64 {
 /// By how much the first count exceeds the second, where 1 is the least that can be a difference.
 pub(super) fn solidity(count: Count, [worse, better]: [Tally; 2]) -> f64 {
     let excess = count.of(worse) as f64 - scale(better, worse) * count.of(better) as f64;
-    excess / if count == Count::PagesRead { LEAST_PAGES } else { LEAST_REQUESTS }
+    excess
+        / match count {
+            Count::PagesRead => LEAST_PAGES,
+            Count::DiskRequests => LEAST_REQUESTS,
+            Count::Instructions => LEAST_INSTRUCTIONS,
+        }
 }
 
 impl Yardstick {
@@ -73,7 +82,7 @@ impl Yardstick {
     }
 
     /// How many times the first tally's count is the second's. It is `None` unless the first is
-    /// the worse, both in that count and for the disk. A gap of a few blocks is never large, but it
+    /// the worse, both in that count and, unless that is instructions, for the disk. A gap of a few blocks is never large, but it
     /// is a hint, so its ratio is only played down.
     pub(super) fn ratio(&self, count: Count, [worse, better]: [Tally; 2]) -> Option<f64> {
         let scale = scale(better, worse);
@@ -85,21 +94,31 @@ impl Yardstick {
         let (ratio, solidity) = (more / fewer.max(1.0), solidity(count, [worse, better]));
         let ratio =
             if solidity < 1.0 { 1.0 + solidity * (ratio.min(self.large) - 1.0) } else { ratio };
-        (more > fewer && self.seconds(worse) > scale * self.seconds(better)).then_some(ratio)
+        let is_alike = |count: Count| {
+            let [a, b] = [count.of(worse) as f64, scale * count.of(better) as f64];
+            a.max(b) <= SAME_DISK_WORK * a.min(b)
+        };
+        let is_worse = match count {
+            Count::Instructions => is_alike(Count::PagesRead) && is_alike(Count::DiskRequests),
+            _ => self.seconds(worse) > scale * self.seconds(better),
+        };
+        (more > fewer && is_worse).then_some(ratio)
     }
 
     /// The widest gap between two sides, large or not.
     pub(super) fn gap(&self, [a, b]: Pair, [of_a, of_b]: [Tally; 2]) -> Option<Gap> {
-        let gaps = [Count::PagesRead, Count::DiskRequests].into_iter().flat_map(|count| {
-            [(a, b, [of_a, of_b]), (b, a, [of_b, of_a])].into_iter().filter_map(
-                move |(worse, better, tallies)| {
-                    Some(Gap {
-                        sign: Sign { worse, better, count },
-                        ratio: self.ratio(count, tallies)?,
-                    })
-                },
-            )
-        });
+        let gaps = [Count::PagesRead, Count::DiskRequests, Count::Instructions]
+            .into_iter()
+            .flat_map(|count| {
+                [(a, b, [of_a, of_b]), (b, a, [of_b, of_a])].into_iter().filter_map(
+                    move |(worse, better, tallies)| {
+                        Some(Gap {
+                            sign: Sign { worse, better, count },
+                            ratio: self.ratio(count, tallies)?,
+                        })
+                    },
+                )
+            });
         gaps.max_by(|a, b| a.ratio.total_cmp(&b.ratio))
     }
 }
@@ -110,7 +129,12 @@ mod tests {
     use agent::spec::shorthand::Shorthand;
 
     fn gap(disk: Disk, tallies: [(u64, u64, u64); 2]) -> Option<(usize, Count, f64)> {
-        let tallies = tallies.map(|(pages, requests, cache)| Tally { pages, requests, cache });
+        let tallies = tallies.map(|(pages, requests, cache)| Tally {
+            pages,
+            requests,
+            cache,
+            instructions: 0,
+        });
         let gap = Yardstick::new(1.5, disk).gap([0, 1], tallies)?;
         Some((gap.sign.worse, gap.sign.count, gap.ratio))
     }
@@ -120,6 +144,21 @@ mod tests {
         let (hdd, trade) = (Disk::from_word("hdd").unwrap(), [(100, 50, 0), (800, 25, 0)]);
         assert_eq!(gap(Disk::default(), trade), Some((1, Count::PagesRead, 8.0)));
         assert_eq!(gap(hdd, trade), Some((0, Count::DiskRequests, 2.0)));
+    }
+
+    #[test]
+    fn instructions_differ_only_for_the_same_disk_work() {
+        let tally = |pages, instructions| Tally { pages, requests: 4, cache: 0, instructions };
+        let gap = |tallies| Yardstick::new(1.5, Disk::default()).gap([0, 1], tallies).unwrap();
+        let alone = gap([tally(100, 1_000_000), tally(100, 3_000_000)]);
+        assert_eq!(
+            (alone.sign.worse, alone.sign.count, alone.ratio),
+            (1, Count::Instructions, 3.0)
+        );
+        assert_eq!(
+            gap([tally(100, 1_000_000), tally(200, 3_000_000)]).sign.count,
+            Count::PagesRead
+        );
     }
 
     #[test]

@@ -20,6 +20,7 @@ use std::time::Duration;
 use agent::spec::{Digest, Disk};
 use analysis::Purpose;
 use machines::{Booted, TargetSettings};
+use probes::Counting;
 use serde::Serialize;
 use trial::{
     Benchmark, Better, Error, ErrorKind, Facts, Measurement, Metric, Result, Status, Trial,
@@ -99,6 +100,7 @@ struct Expedition<'a> {
     subjects: &'a [usize],
     sides: Sides,
     yardstick: Yardstick,
+    counting: Counting,
     seed: u64,
     /// The clock's reading when this process took the run up, and the time spent before that.
     resumed: (Duration, Duration),
@@ -141,7 +143,14 @@ impl Explorer<'_> {
         }
         let mut state = State { targets: Some(targets), ..checkpoint.unwrap_or_default() };
         let disk = tables().map(|table| table.disk).find(|disk| disk.is_throttled());
+        let counts = scheduler.context.experiment.counts_instructions();
+        if counts && subjects.len() == 1 {
+            return Err(Error::input(
+                "ways of reading differ in instructions by design; to compare those, name two kernels",
+            ));
+        }
         let expedition = Expedition {
+            counting: if counts { Counting::Totals } else { Counting::Nothing },
             explorer: self,
             run: begun.id,
             subjects,

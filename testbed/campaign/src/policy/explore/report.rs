@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use agent::spec::Digest;
 use analysis::RunId;
-use probes::Scenario;
 use probes::search::{self, Class, Contrast, Count, Sketch, Tally};
+use probes::{Counting, Scenario};
 use serde::Serialize;
 use trial::units::{Span, figure, rounded_size};
 use trial::{Error, Measurement, Result, environment};
@@ -78,6 +78,8 @@ pub struct SideCount {
     pub disk_requests: u64,
     /// How long the stated disk would take.
     pub disk_ms: f64,
+    /// Absent unless they were counted.
+    pub instructions: Option<u64>,
 }
 
 fn in_words(tally: Tally) -> String {
@@ -97,7 +99,11 @@ fn capitalised(text: &str) -> String {
 impl Expedition<'_> {
     pub(super) fn gist(&self, lead: &Lead) -> String {
         let [worse, better] = lead.sign.pair().map(|side| self.sides.name(side));
-        let what = if lead.sign.count == Count::PagesRead { "pages" } else { "requests" };
+        let what = match lead.sign.count {
+            Count::PagesRead => "pages",
+            Count::DiskRequests => "requests",
+            Count::Instructions => "instructions",
+        };
         let words = self.sides.version(&lead.sketch, lead.sign.worse).words();
         format!("{worse} takes {} times the {what} of {better} {words}", figure(lead.ratio))
     }
@@ -168,6 +174,9 @@ impl Expedition<'_> {
                 self.yardstick.disk()
             ),
         ];
+        if self.counting != Counting::Nothing {
+            notices.push("Instructions are compared where both sides read alike from disk.".into());
+        }
         if eviction_patterns == 0 {
             let least = Span(LEAST_TIME_FOR_EVICTION);
             let is_short = self.explorer.exploration.time < least.0;
@@ -209,6 +218,7 @@ impl Expedition<'_> {
             pages_read: tally.pages,
             disk_requests: tally.requests,
             disk_ms,
+            instructions: Some(tally.instructions).filter(|&count| count > 0),
         }
     }
 
@@ -223,7 +233,13 @@ impl Expedition<'_> {
             in_words(worse),
             in_words(better)
         );
-        if worse.cache == 0 && (worse.pages < better.pages || worse.requests < better.requests) {
+        if sign.count == Count::Instructions {
+            let [more, fewer] = [worse, better].map(|tally| figure(tally.instructions as f64));
+            description +=
+                &format!(" The first takes {more} instructions, and the second {fewer}.");
+        } else if worse.cache == 0
+            && (worse.pages < better.pages || worse.requests < better.requests)
+        {
             let [slower, faster] =
                 [worse, better].map(|tally| figure(1000.0 * self.yardstick.seconds(tally)));
             description += &format!(

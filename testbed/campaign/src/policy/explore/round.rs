@@ -121,7 +121,10 @@ impl<'a> Round<'a> {
             requests.extend(asked.iter().map(|&(side, host)| {
                 let (text, seconds) =
                     (sides.version(sketch, side).bare_text(), seconds_allowed(sketch.class()));
-                (crew * crew_size + host, TallyPattern { text, seconds })
+                (
+                    crew * crew_size + host,
+                    TallyPattern { text, seconds, counting: self.expedition.counting },
+                )
             }));
         }
         let members = Vec::from_iter(requests.iter().map(|&(member, _)| member));

@@ -43,6 +43,7 @@ pub(crate) struct Vm {
     pub memory: Size,
     pub cpus: u32,
     pub emulated: bool,
+    pub counts_instructions: bool,
     pub boot_timeout: Duration,
 }
 
@@ -74,7 +75,10 @@ impl Vm {
             false => TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port(),
         };
         qemu::add_login(&mut command, ssh_port);
-        Ok((Guest::start((command, monitor), has_tap, host_cpus, stop)?, ssh_port))
+        Ok((
+            Guest::start((command, monitor), has_tap, self.counts_instructions, host_cpus, stop)?,
+            ssh_port,
+        ))
     }
 
     pub(crate) fn await_sshd(&self, guest: &Guest, stop: Stop) -> Result<()> {

@@ -34,7 +34,7 @@ fn write_deb(folder: &Path, package: &str, files: &[(&str, &[u8])]) {
 }
 
 fn fetch_all(folder: &Path, name: &str) -> Vec<Result<Kernel>> {
-    let artifacts = Artifacts { root: folder.join("work"), stop: &agent::NEVER };
+    let artifacts = Artifacts::new(folder.join("work"), &agent::NEVER);
     let sources = Source::find(&[name.into()], &[folder]).unwrap();
     sources.iter().map(|source| source.fetch(None, &artifacts)).collect()
 }

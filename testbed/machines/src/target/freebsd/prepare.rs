@@ -10,7 +10,7 @@ use super::booted::Booted;
 use super::{FreeBsd, disks};
 use crate::artifacts::Artifacts;
 use crate::guest::freebsd::{Drive, Settings, System, Vm};
-use crate::guest::{Abilities, Image, NoKvm, qemu};
+use crate::guest::{Abilities, COUNTING_SLOWDOWN, Image, NoKvm, qemu};
 use crate::ssh::{Survey, freebsd_agent};
 use crate::target::guest_host::{self, Hosting};
 use crate::target::{AgentChoice, Brief, Identity, TargetSettings, probe_options};
@@ -83,7 +83,12 @@ pub(in crate::target) fn prepare(
             "without an agent, the load needs a private tap device; allow /dev/net/tun and user namespaces: {reason}"
         )));
     }
-    vm.cpus += u32::from(no_tap.is_some());
+    vm.counts_instructions = settings.counts_instructions();
+    match vm.counts_instructions {
+        true if settings.boot_timeout.is_none() => vm.boot_timeout *= COUNTING_SLOWDOWN,
+        true => {}
+        false => vm.cpus += u32::from(no_tap.is_some()),
+    }
     Ok(Some(FreeBsd {
         outline: guest_host::outline(&settings, &image.name()),
         image_key: image.key()?,
@@ -114,6 +119,7 @@ fn first_boot(
             memory: guest_host::memory(settings),
             cpus: settings.cpus.unwrap_or(1),
             emulated,
+            counts_instructions: false,
             boot_timeout,
         };
         let booted = Booted::new(&vm, false, &[], artifacts.stop);
@@ -121,6 +127,9 @@ fn first_boot(
             booted.map_err(|error| error.if_of(ErrorKind::Subject, Error::environment))?.survey;
         Ok((vm, survey))
     };
+    if settings.counts_instructions() {
+        return boot(true).map(|(vm, survey)| (vm, survey, Some(NoKvm::Counting)));
+    }
     let settled = abilities.no_kvm.get().filter(|_| settings.kvm.is_none());
     let ((vm, survey), no_kvm) = match settled {
         Some(no_kvm) => (boot(no_kvm.is_some())?, no_kvm.clone()),

@@ -20,7 +20,7 @@ pub(super) use prepare::{outlines, prepare};
 use super::guest_host::Hosting;
 use super::{Identity, Outline, Start, Target};
 use crate::artifacts::Artifacts;
-use crate::guest::{Bootable, Guest, disk_image};
+use crate::guest::{Bootable, COUNTING_SLOWDOWN, Guest, disk_image};
 use crate::machine::{Host, Machine};
 
 const BOOT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -99,7 +99,9 @@ impl Linux {
         measurement: &mut Measurement,
     ) -> Result<()> {
         let (settings, agent) = (&self.hosting.settings, &guest.serial);
-        let hello = agent.await_hello(settings.boot_timeout.map_or(BOOT_TIMEOUT, |span| span.0));
+        let usual =
+            BOOT_TIMEOUT * if settings.counts_instructions() { COUNTING_SLOWDOWN } else { 1 };
+        let hello = agent.await_hello(settings.boot_timeout.map_or(usual, |span| span.0));
         hello.map_err(|error| {
             Error::new(error.kind(), format!("the guest did not boot: {error}"))
         })?;

@@ -5,7 +5,7 @@ use trial::{Error, ErrorKind, Result, version_order};
 
 use super::{BOOT_TIMEOUT, Linux};
 use crate::artifacts::Artifacts;
-use crate::guest::{Abilities, Bootable, Hardware, Payload, qemu};
+use crate::guest::{Abilities, Bootable, Hardware, NoKvm, Payload, qemu};
 use crate::kernel::Source;
 use crate::target::guest_host::{Hosting, memory, outline};
 use crate::target::{Brief, Hooks, Identity, Outline, TargetSettings, probe_options};
@@ -62,12 +62,11 @@ pub(crate) fn prepare(
         );
     }
     let boot_timeout = settings.boot_timeout.map_or(BOOT_TIMEOUT, |span| span.0);
-    let no_kvm = abilities.settle_kvm(
-        settings.kvm,
-        boot_timeout,
-        bootables.iter().flatten(),
-        artifacts.stop,
-    )?;
+    let (counts, usable) = (settings.counts_instructions(), bootables.iter().flatten());
+    let no_kvm = match counts {
+        true => Some(NoKvm::Counting),
+        false => abilities.settle_kvm(settings.kvm, boot_timeout, usable, artifacts.stop)?,
+    };
     let mut targets = Vec::new();
     for (source, mut bootable) in sources.iter().zip(bootables) {
         let release = bootable.as_ref().map_or_else(
@@ -81,7 +80,8 @@ pub(crate) fn prepare(
             Identity { label, family, release, probe_options, ..Identity::default() };
         match &mut bootable {
             Ok(Bootable { vm, release, digest, .. }) => {
-                (vm.emulated, vm.cpus) = (no_kvm.is_some(), vm.cpus + u32::from(no_tap.is_some()));
+                (vm.emulated, vm.counts_instructions) = (no_kvm.is_some(), counts);
+                vm.cpus += u32::from(no_tap.is_some() && !counts);
                 identity.fingerprint.insert("kernel".into(), format!("{release} {digest}"));
             }
             // Only a commit that does not build says anything about a kernel.

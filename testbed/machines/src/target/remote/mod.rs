@@ -59,6 +59,7 @@ pub(super) fn outline(settings: &TargetSettings) -> Outline {
         is_here: false,
         host_memory_bytes: 0,
         isolated_cpus: None,
+        counts_instructions: false,
         typical_start: Duration::from_secs(2),
         typical_peak_rps: 5000.0,
         typical_bytes_per_s: 1e9,

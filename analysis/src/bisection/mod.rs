@@ -3,10 +3,14 @@
 //! Every sample so far gives each place a likelihood, and the next step goes to their median. So a
 //! wrong step is outvoted later, where plain bisection would never look back.
 
+mod counts;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use trial::Result;
+
+pub use counts::bisect_counts;
 
 use crate::stats::{FEWEST_ROUNDS, Test, mean, variance};
 

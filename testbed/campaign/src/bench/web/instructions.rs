@@ -1,0 +1,224 @@
+//! A web trial in a guest whose clock counts instructions: fixed requests, one after another.
+
+use std::time::Duration;
+
+use agent::Call;
+use agent::requests::{CountLoad, SendLoad};
+use agent::requests::{FinishSampling, PrepareLoad, ServerStats, StartSampling, Started};
+use agent::spec::counters::{Counter, Readings};
+use agent::spec::server::Server;
+use loadgen::{Load, Order, Outcome, Report, requested_files};
+use machines::{Machine, Outline};
+use trial::metrics::{self, Description};
+use trial::units::Span;
+use trial::{Benchmark, Error, Measurement, Result};
+
+use super::kernel_tls::KernelTls;
+use super::window::{aimed, start_server};
+use super::{Workload, judge, pressure};
+use crate::bench::{Bench, Needs, Subject};
+
+/// So many requests make the edges of a count a thousandth of it. Large files need fewer.
+const REQUESTS: u64 = 2000;
+const ENOUGH_BYTES: u64 = 128 << 20;
+const FEWEST_REQUESTS: u64 = 200;
+const CONNECTIONS: u64 = 400;
+/// The guest's clock follows the host's while it waits for its disk, however busy the host is.
+const TIMEOUT: Span = Span::from_millis(60_000);
+const LONGEST_PASS: Span = Span::from_millis(3_600_000);
+/// With these, a function that grows by 1% of a request stands out from the noise in one trial.
+const REQUEST_SAMPLES: u32 = 10_000;
+const CONNECTION_SAMPLES: u32 = 4000;
+/// What is subtracted from a connection's count is sampled only for the server's share of it.
+const BASELINE: &str = "baseline";
+const TYPICAL_REQUEST_TIME: Duration = Duration::from_millis(2);
+
+pub(super) struct InstructionCount<'a> {
+    pub(super) workload: &'a Workload,
+    pub(super) server: &'a Server,
+}
+
+/// What a trial sends.
+struct Passes {
+    warmup: Load,
+    requests: Load,
+    /// The same few requests on one connection, and on a connection each.
+    connections: Option<[Load; 2]>,
+    is_under_pressure: bool,
+}
+
+impl Passes {
+    fn new(workload: &Workload, outline: &Outline) -> Result<Self> {
+        let mut warmup = workload.warmup(outline.cache_bytes)?;
+        warmup.timeout = TIMEOUT;
+        let mut requests = workload.load.flat_out(workload.load.connections.unwrap_or(1));
+        (requests.duration, requests.timeout) = (Some(LONGEST_PASS), TIMEOUT);
+        (requests.count, requests.fail_fast) = (Some(REQUESTS), true);
+        let (mut count, mut bytes) = (0, 0);
+        requested_files(&requests, |asked| {
+            (count, bytes) = (count + 1, bytes + asked.map_or(0, |(_, end)| end));
+            count < FEWEST_REQUESTS || bytes < ENOUGH_BYTES
+        })?;
+        let fits = workload.catalog.footprint_bytes() <= outline.cache_bytes;
+        // Reclaim comes in waves, so the count has to turn the cache over as the warm-up did.
+        requests.count = Some(count.max(warmup.count.filter(|_| !fits).unwrap_or(0)));
+
+        let mut kept = requests.flat_out(1);
+        (kept.count, kept.pipeline, kept.order) = (Some(CONNECTIONS), 1, Order::Smallest);
+        // A list may name URLs that are no files of the set.
+        kept.playlist.take_if(|_| !workload.settings.has_list());
+        kept.requests_per_connection = None;
+        let mut fresh = kept.clone();
+        fresh.requests_per_connection = Some(1);
+        // Recorded sessions have their own connections, which are part of their requests' count.
+        let connections = fresh.check().is_ok().then_some([kept, fresh]);
+        let is_under_pressure = outline.expects_pressure && !fits;
+        Ok(Self { warmup, requests, connections, is_under_pressure })
+    }
+}
+
+impl Bench for InstructionCount<'_> {
+    fn benchmark(&self) -> Benchmark {
+        self.workload.benchmark("web", self.server, ("clock", "instructions".into()))
+    }
+
+    fn needs(&self, _cache_bytes: u64) -> Needs {
+        self.workload.needs(self.server, false)
+    }
+
+    fn typical_time(&self, outline: &Outline) -> Result<Duration> {
+        let Passes { warmup, requests, .. } = Passes::new(self.workload, outline)?;
+        let sent = warmup.count.unwrap_or(0) + 2 * requests.count.unwrap_or(0);
+        Ok(2 * outline.typical_start + TYPICAL_REQUEST_TIME.mul_f64(sent as f64))
+    }
+
+    fn measure(&self, subject: &Subject) -> Result<Measurement> {
+        let passes = Passes::new(self.workload, subject.outline())?;
+        subject.trial(|machine, measurement| {
+            let provisions = self.workload.provisions(self.server, machine)?;
+            let started = start_server(self.server, &provisions, machine, measurement)?;
+            machine.host.make_room_for_server()?;
+            let aim = |load: &Load| aimed(load, self.server, &provisions, started.address);
+            let sender = Sender { machine, started: &started, aim: &aim };
+            sender.run(self.server, &passes, measurement)
+        })
+    }
+}
+
+/// Sends loads to a server that has started.
+struct Sender<'a> {
+    machine: &'a Machine,
+    started: &'a Started,
+    aim: &'a dyn Fn(&Load) -> Load,
+}
+
+/// What one load took.
+struct Counted {
+    report: Report,
+    instructions: f64,
+}
+
+impl Counted {
+    fn per_request(&self) -> f64 {
+        self.instructions / self.report.requests[Outcome::Ok] as f64
+    }
+}
+
+impl Sender<'_> {
+    /// Every count comes before any profile, since sampling takes instructions and memory.
+    fn run(&self, server: &Server, passes: &Passes, measurement: &mut Measurement) -> Result<()> {
+        let Passes { warmup, requests, connections, is_under_pressure } = passes;
+        let mut kernel_tls = KernelTls::watch(server, &*self.machine.server)?;
+        if warmup.count != Some(0) {
+            kernel_tls.check(&self.count(warmup)?.report)?;
+            if !is_under_pressure {
+                // A page's second use moves it to another list, and a server fills its own caches.
+                self.count(requests)?;
+            }
+        }
+        measurement.set(&metrics::WARMUP_REQUESTS, warmup.count.unwrap_or(0) as f64);
+        self.machine.await_idle(measurement)?;
+
+        let (before, counted, after) = (self.reading()?, self.count(requests)?, self.reading()?);
+        kernel_tls.check(&counted.report)?;
+        measurement.set(&metrics::REQUEST_INSTRUCTIONS, counted.per_request());
+        if *is_under_pressure {
+            let readings = Readings([before.0, after.0].concat());
+            pressure::judge(&readings, measurement);
+            let read = readings.growth(Counter::BlocksIn).map_or(f64::NAN, |kib| 1024.0 * kib);
+            let served = counted.report.body_bytes as f64;
+            measurement.set(&metrics::DISK_BYTES_PER_BYTE_SERVED, read / served);
+        }
+        let mut to_profile =
+            vec![(metrics::REQUEST_INSTRUCTIONS.name(), requests, counted, REQUEST_SAMPLES)];
+        if let Some([kept, fresh]) = connections {
+            self.count(kept)?;
+            let (baseline, counted) = (self.count(kept)?, self.count(fresh)?);
+            let more = counted.report.connections.saturating_sub(baseline.report.connections);
+            let each = (counted.instructions - baseline.instructions) / more as f64;
+            measurement.set(&metrics::CONNECTION_INSTRUCTIONS, each);
+            let name = metrics::CONNECTION_INSTRUCTIONS.name();
+            to_profile.push((name, fresh, counted, CONNECTION_SAMPLES));
+            to_profile.push((BASELINE, kept, baseline, CONNECTION_SAMPLES / 4));
+        }
+
+        for (metric, load, counted, samples) in to_profile {
+            let send = self.prepare(load)?;
+            let value = (metric, counted.per_request());
+            self.machine.profile(value, counted.instructions, samples, || send().map(drop))?;
+        }
+        self.machine.collect_profiles(measurement)?;
+        split_by_mode(measurement);
+        Ok(())
+    }
+
+    fn count(&self, load: &Load) -> Result<Counted> {
+        let (report, instructions) = self.machine.count(self.prepare(load)?)?;
+        Ok(Counted { report, instructions })
+    }
+
+    /// Returns what sends the load. That fails unless every request succeeds, since an error is cheap.
+    fn prepare(&self, load: &Load) -> Result<impl FnOnce() -> Result<Report>> {
+        let Machine { server: agent, generator, .. } = self.machine;
+        let load = generator.call(PrepareLoad { load: (self.aim)(load).into() })?;
+        Ok(move || {
+            let report = match self.machine.has_generator_inside() {
+                true => generator.call_watching(CountLoad { load }, LONGEST_PASS.0, None)?,
+                false => {
+                    generator.call_watching(SendLoad { load }, LONGEST_PASS.0, Some(&**agent))?
+                }
+            };
+            if report.requests[Outcome::Ok] < report.requests.scheduled {
+                // If the server died, that is the cause to tell.
+                agent.call(ServerStats { server: self.started.server })?;
+                let failures = judge::told(&report.failures);
+                return Err(Error::subject(format!("not every request succeeded: {failures}")));
+            }
+            Ok(report)
+        })
+    }
+
+    fn reading(&self) -> Result<Readings> {
+        let (agent, server) = (&self.machine.server, self.started.server);
+        let sampler = agent.call(StartSampling { server, window: Duration::ZERO })?;
+        agent.call(FinishSampling { sampler })
+    }
+}
+
+/// Parts each count into the server's own code and the kernel's, as the profiles have it.
+fn split_by_mode(measurement: &mut Measurement) {
+    let baseline = measurement.profiles.remove(BASELINE).map(|profile| profile.user_instructions());
+    let mut split =
+        |whole: &Description, less: Option<f64>, [kernel, server]: [&Description; 2]| {
+            let own = measurement.profiles.get(whole.name())?.user_instructions() - less?;
+            measurement.set(kernel, measurement.get(whole)? - own);
+            measurement.set(server, own);
+            Some(())
+        };
+    let of_requests =
+        [&metrics::REQUEST_KERNEL_INSTRUCTIONS, &metrics::REQUEST_SERVER_INSTRUCTIONS];
+    split(&metrics::REQUEST_INSTRUCTIONS, Some(0.0), of_requests);
+    let of_connections =
+        [&metrics::CONNECTION_KERNEL_INSTRUCTIONS, &metrics::CONNECTION_SERVER_INSTRUCTIONS];
+    split(&metrics::CONNECTION_INSTRUCTIONS, baseline, of_connections);
+}
