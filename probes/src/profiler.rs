@@ -9,10 +9,11 @@ use trial::Profile;
 
 use crate::sys::StackSampler;
 
-/// Taking a sample costs up to about this many instructions, which the period has to leave room for.
-const SAMPLING_COST: u64 = 20_000;
-/// A record of 35 functions, which few stacks exceed.
-const BYTES_PER_SAMPLE: usize = 320;
+/// Requests repeat exactly, and one timer falls into step with them: it gave one server from 4% to 8%
+/// of a request. Together, so many timers of unrelated periods ring as if at random.
+const TIMERS: usize = 8;
+/// A record of 25 functions, and room for the samples that are left out.
+const BYTES_PER_SAMPLE: usize = 600;
 /// The calls that start and stop sampling go through this function.
 const OWN_CALL: &str = "perf_ioctl";
 const UNKNOWN: &str = "[unknown]";
@@ -36,13 +37,16 @@ pub struct Profiler {
 }
 
 impl Profiler {
+    /// The fewest instructions between samples, on average. Taking one costs about 20,000.
+    pub const LEAST_PERIOD: u64 = 50_000;
+
     /// Gets ready to take about so many samples of so many instructions, once it is resumed. It
     /// fails on a system without `perf_event`.
     pub fn begin(&mut self, instructions: u64, samples: u32) -> io::Result<()> {
-        let period = SAMPLING_COST + instructions / u64::from(samples);
-        // Requests repeat exactly, so one period would meet the same places in every boot.
-        let period = period + RandomState::new().hash_one(0) % (period / 8);
-        self.sampler = Some(StackSampler::open(period, samples as usize * BYTES_PER_SAMPLE)?);
+        let each = TIMERS as u64 * Self::LEAST_PERIOD.max(instructions / u64::from(samples));
+        let period = |timer| each * 3 / 4 + RandomState::new().hash_one(timer) % (each / 2);
+        let periods: [u64; TIMERS] = std::array::from_fn(period);
+        self.sampler = Some(StackSampler::open(&periods, samples as usize * BYTES_PER_SAMPLE)?);
         Ok(())
     }
 

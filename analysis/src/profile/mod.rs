@@ -79,6 +79,7 @@ impl ProfileDifference {
         let subsystems =
             subsystems.into_iter().map(|(name, both)| cost(name.to_string(), None, both));
         let functions = functions::costs(&profiles)
+            .filter(|&(name, ..)| name != Profile::USER)
             .map(|(name, subsystem, both)| cost(name.into(), Some(subsystem), both));
         Self {
             benchmark: benchmark.into(),

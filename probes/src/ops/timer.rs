@@ -17,7 +17,7 @@ const FEWEST_SAMPLES: usize = 7;
 const COUNTING_BUDGET: Duration = Duration::from_millis(10);
 /// A profile takes about this many stacks, in at least this time.
 const STACKS: u32 = 1000;
-const PROFILING_BUDGET: Duration = Duration::from_millis(20);
+const PROFILING_BUDGET: Duration = Duration::from_millis(40);
 
 pub(super) struct Timer<'a> {
     pub(super) measurement: Measurement,

@@ -97,7 +97,7 @@ impl LevelPoll {
 pub(crate) enum StackSampler {}
 
 impl StackSampler {
-    pub(crate) fn open(_period: u64, _buffer_bytes: usize) -> io::Result<Self> {
+    pub(crate) fn open(_periods: &[u64], _buffer_bytes: usize) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

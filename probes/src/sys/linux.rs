@@ -58,39 +58,63 @@ impl CycleCounter {
     }
 }
 
-/// Samples whatever the first CPU runs, but for its idle loop.
-pub(crate) struct StackSampler(perf_event::Sampler);
+/// Samples whatever the first CPU runs, but for its idle loop. The first timer leads the others.
+pub(crate) struct StackSampler(Vec<perf_event::Sampler>);
 
 impl StackSampler {
     /// `PERF_RECORD_SAMPLE`.
     const SAMPLE: u32 = 9;
     /// Entries of a call chain from this one up are no addresses; they mark whose part follows.
     const FIRST_MARK: u64 = -4095_i64 as u64;
+    /// A loop changes one of the first six.
+    const REGISTERS: u64 = 0b11_1111;
 
-    /// `period` is in nanoseconds. Samples beyond `buffer_bytes` are lost.
-    pub(crate) fn open(period: u64, buffer_bytes: usize) -> io::Result<Self> {
+    /// A timer for each period, in nanoseconds. Samples beyond `buffer_bytes` in all are lost.
+    pub(crate) fn open(periods: &[u64], buffer_bytes: usize) -> io::Result<Self> {
         let mut builder = perf_event::Builder::new(Software::CPU_CLOCK);
-        builder.any_pid().one_cpu(0).include_kernel().exclude_idle(true);
+        builder.any_pid().one_cpu(0).include_kernel().exclude_idle(true).clockid(Clock::MONOTONIC);
         builder.sample(SampleFlag::TID | SampleFlag::TIME | SampleFlag::CALLCHAIN);
-        builder.sample_period(period).clockid(Clock::MONOTONIC).exclude_callchain_user(true);
-        builder.build()?.sampled(buffer_bytes).map(Self)
+        builder.exclude_callchain_user(true);
+        // The crate's own setter writes the mask of user registers.
+        builder.sample(SampleFlag::REGS_INTR).attrs_mut().sample_regs_intr = Self::REGISTERS;
+        let mut timers = Vec::<perf_event::Sampler>::new();
+        for &period in periods {
+            builder.sample_period(period).enabled(!timers.is_empty());
+            let timer = match timers.first_mut() {
+                Some(leader) => builder.build_with_group(leader),
+                None => builder.build(),
+            };
+            timers.push(timer?.sampled(buffer_bytes / periods.len())?);
+        }
+        Ok(Self(timers))
     }
 
     pub(crate) fn enable(&mut self) -> io::Result<()> {
-        self.0.enable()
+        self.0[0].enable()
     }
 
     pub(crate) fn disable(&mut self) -> io::Result<()> {
-        self.0.disable()
+        self.0[0].disable()
     }
 
-    pub(crate) fn drain(mut self, mut visit: impl FnMut(Sample)) {
-        while let Some(record) = self.0.next_record() {
-            // The crate's parser takes the empty call chain of a sample in user space for a cut record.
-            let bytes = record.to_contiguous();
-            let words =
-                Vec::from_iter(bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)));
-            if let (Self::SAMPLE, [ids, time, _length, chain @ ..]) = (record.ty(), &words[..]) {
+    /// Visits the samples in their order. A timer that rang while a sample was being taken saw the
+    /// same moment again. That would favour deep stacks, which take longer, so it is left out.
+    pub(crate) fn drain(self, mut visit: impl FnMut(Sample)) {
+        let mut records = Vec::<Vec<u64>>::new();
+        for mut timer in self.0 {
+            while let Some(record) = timer.next_record() {
+                // The crate's parser takes the empty call chain of user space for a cut record.
+                let bytes = record.to_contiguous();
+                let words = bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word));
+                records.extend((record.ty() == Self::SAMPLE).then(|| words.collect()));
+            }
+        }
+        records.sort_by_key(|record| record.get(1).copied());
+        records.dedup_by(|later, earlier| later.get(2..) == earlier.get(2..));
+        for record in &records {
+            if let [ids, time, length, rest @ ..] = &record[..]
+                && let Some(chain) = rest.get(..*length as usize)
+            {
                 let marks = chain.iter().take_while(|&&entry| entry >= Self::FIRST_MARK).count();
                 let time = Duration::from_nanos(*time);
                 visit(Sample { process: *ids as u32, time, stack: &chain[marks..] });

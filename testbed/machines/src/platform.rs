@@ -8,6 +8,8 @@ pub(crate) struct Platform {
     pub(crate) machine: &'static str,
     pub(crate) emulated_cpu: &'static str,
     pub(crate) boot_arguments: &'static str,
+    /// For a guest whose clock counts instructions, besides those.
+    pub(crate) counting_boot_arguments: &'static str,
     /// The second serial port, as the guest names it. The first is the console.
     pub(crate) agent_port: &'static str,
     /// The kernel's image: its name, which is also make's target, and its place in a build tree.
@@ -27,6 +29,8 @@ pub(crate) const PLATFORM: Platform = Platform {
     // A panic reboots at once, which ends QEMU. The timer checks misfire on a busy or emulated CPU.
     // The ciphers' self-tests take a tenth of an emulated boot.
     boot_arguments: "console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable psi=1 cryptomgr.notests",
+    // Calibrating that timer is a busy wait, which takes half of such a boot. The HPET serves as well.
+    counting_boot_arguments: " nolapic_timer",
     agent_port: "/dev/ttyS1",
     image_name: "bzImage",
     image_in_tree: "arch/x86/boot/bzImage",

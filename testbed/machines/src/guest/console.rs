@@ -5,6 +5,8 @@ use trial::{Error, Measurement, Warning, codes};
 
 const LINES_SHOWN: usize = 12;
 
+/// A kernel says this when the samples of a profile come one straight after another.
+const SLOW_SAMPLE: &str = "hrtimer: interrupt took";
 /// The most telling first.
 const FATAL_SIGNS: [&str; 4] = [COMPLAINT, "Kernel panic", "panic: ", "Out of memory"];
 /// How the lines begin in which QEMU itself gives up. It is qemu-kvm on RHEL.
@@ -45,7 +47,9 @@ pub(crate) fn explain(error: &Error, console: &str) -> Error {
 pub(crate) fn attach_warnings(console: &str, measurement: &mut Measurement) {
     // A flood of warnings may have pushed the mark out of what is kept.
     let during = console.rsplit_once(READY).map_or(console, |(_, during)| during).trim();
-    let Some(first) = during.lines().next() else { return };
+    let is_counted = measurement.environment.contains_key(trial::environment::CLOCK);
+    let is_telling = |line: &&str| !(is_counted && line.contains(SLOW_SAMPLE));
+    let Some(first) = during.lines().find(is_telling) else { return };
     let kill = first_line_from(during, "Killed process").or(freebsd_kill(during));
     let (code, line, remedy) = match kill {
         Some(line) => {

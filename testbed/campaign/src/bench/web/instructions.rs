@@ -9,6 +9,7 @@ use agent::spec::counters::{Counter, Readings};
 use agent::spec::server::Server;
 use loadgen::{Load, Order, Outcome, Report, requested_files};
 use machines::{Machine, Outline};
+use probes::Profiler;
 use trial::metrics::{self, Description};
 use trial::units::Span;
 use trial::{Benchmark, Error, Measurement, Result};
@@ -22,13 +23,13 @@ use crate::bench::{Bench, Needs, Subject};
 const REQUESTS: u64 = 2000;
 const ENOUGH_BYTES: u64 = 128 << 20;
 const FEWEST_REQUESTS: u64 = 200;
-const CONNECTIONS: u64 = 400;
+const CONNECTIONS: u64 = 800;
 /// The guest's clock follows the host's while it waits for its disk, however busy the host is.
 const TIMEOUT: Span = Span::from_millis(60_000);
 const LONGEST_PASS: Span = Span::from_millis(3_600_000);
-/// With these, a function that grows by 1% of a request stands out from the noise in one trial.
-const REQUEST_SAMPLES: u32 = 10_000;
-const CONNECTION_SAMPLES: u32 = 4000;
+/// With these, a function that grows by 1% of a request stands out from the noise in three trials.
+const REQUEST_SAMPLES: u32 = 5000;
+const CONNECTION_SAMPLES: u32 = 3000;
 /// What is subtracted from a connection's count is sampled only for the server's share of it.
 const BASELINE: &str = "baseline";
 const TYPICAL_REQUEST_TIME: Duration = Duration::from_millis(2);
@@ -159,13 +160,18 @@ impl Sender<'_> {
             measurement.set(&metrics::CONNECTION_INSTRUCTIONS, each);
             let name = metrics::CONNECTION_INSTRUCTIONS.name();
             to_profile.push((name, fresh, counted, CONNECTION_SAMPLES));
-            to_profile.push((BASELINE, kept, baseline, CONNECTION_SAMPLES / 4));
+            to_profile.push((BASELINE, kept, baseline, CONNECTION_SAMPLES / 5));
         }
 
         for (metric, load, counted, samples) in to_profile {
-            let send = self.prepare(load)?;
-            let value = (metric, counted.per_request());
-            self.machine.profile(value, counted.instructions, samples, || send().map(drop))?;
+            let (mut load, each) = (load.clone(), counted.per_request());
+            // Under pressure, a part of the requests could fall between two waves of reclaim.
+            let least = if *is_under_pressure { counted.instructions } else { 0.0 };
+            let instructions = least.max(f64::from(samples) * Profiler::LEAST_PERIOD as f64);
+            load.count = Some(((instructions / each) as u64).max(FEWEST_REQUESTS));
+            let (instructions, send) =
+                (each * load.count.unwrap_or(0) as f64, self.prepare(&load)?);
+            self.machine.profile((metric, each), instructions, samples, || send().map(drop))?;
         }
         self.machine.collect_profiles(measurement)?;
         split_by_mode(measurement);
