@@ -23,7 +23,9 @@ pub(crate) enum Subsystem {
 }
 
 /// How names begin, after any underscores. The first subsystem that fits has the function.
-const PREFIXES: [(Subsystem, &str); 7] = [
+const PREFIXES: [(Subsystem, &str); 8] = [
+    // These wake a task, with interrupts off.
+    (Subsystem::Scheduler, "sock_def_"),
     (
         Subsystem::Security,
         "security_ apparmor_ aa_ selinux_ avc_ smack_ tomoyo_ bpf_lsm ima_ evm_ cap_ audit_ seccomp \
@@ -36,7 +38,7 @@ const PREFIXES: [(Subsystem, &str); 7] = [
          loopback_ process_backlog unix_ nf_ tls_ virtnet_ alloc_skb kfree_skb consume_skb \
          sys_send sys_recv sys_accept sys_connect sys_socket splice_to_socket",
     ),
-    (Subsystem::Disk, "blk bio_ submit_bio virtblk_ virtio_queue_rq"),
+    (Subsystem::Disk, "blk_ blkdev_ bio_ submit_bio virtblk_ virtio_queue_rq"),
     (
         Subsystem::Memory,
         "kmem_cache kmalloc kfree kvmalloc vmalloc vfree slab_ alloc_page free_page free_unref \

@@ -1,6 +1,6 @@
 //! Flame graphs of where instructions went, coloured by how two labels differ.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use maud::{Markup, html};
 use trial::units::{Share, figure};
@@ -47,7 +47,49 @@ impl<'a> Frame<'a> {
                 }
             }
         }
+        root.align();
         root
+    }
+
+    /// The functions beneath it on one side.
+    fn descendants(&self, side: usize) -> HashSet<&'a str> {
+        let callees = self.callees.iter().filter(|(_, callee)| callee.instructions[side] > 0.0);
+        callees
+            .flat_map(|(&name, callee)| callee.descendants(side).into_iter().chain([name]))
+            .collect()
+    }
+
+    /// Takes out each function that only one side has between two that both have. Otherwise one
+    /// that was inlined or renamed would split all beneath it into an old copy and a new one.
+    fn align(&mut self) {
+        let known = [0, 1].map(|side| self.descendants(side));
+        let is_in_the_way = |name: &str, callee: &Self| {
+            (0..2).any(|side| {
+                !known[1 - side].contains(name)
+                    && !callee.descendants(side).is_disjoint(&known[1 - side])
+            })
+        };
+        while let Some((&name, _)) =
+            self.callees.iter().find(|(name, callee)| is_in_the_way(name, callee))
+        {
+            let Some(mut callee) = self.callees.remove(name) else { break };
+            let lifted = std::mem::take(&mut callee.callees);
+            for side in 0..2 {
+                callee.instructions[side] -=
+                    lifted.values().map(|frame| frame.instructions[side]).sum::<f64>();
+            }
+            lifted
+                .into_iter()
+                .chain([(name, callee)])
+                .for_each(|(name, frame)| self.adopt(name, frame));
+        }
+        self.callees.values_mut().for_each(Self::align);
+    }
+
+    fn adopt(&mut self, name: &'a str, frame: Self) {
+        let own = self.callees.entry(name).or_default();
+        (0..2).for_each(|side| own.instructions[side] += frame.instructions[side]);
+        frame.callees.into_iter().for_each(|(name, callee)| own.adopt(name, callee));
     }
 
     /// A width is the sum of both sides', so that what only one side has shows too.
@@ -132,4 +174,26 @@ pub(super) fn profiles(store: &Store, all: &[Results], threshold: Option<Share>)
             @for (place, (label, difference)) in parts.iter().take(MOST_GRAPHS).enumerate() { (part(label, difference, place == 0)) }
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_inlined_function_does_not_split_the_graph() {
+        let profiles =
+            [[("send;wrapper", 1), ("send;wrapper;tcp", 9)], [("send;new", 5), ("send;tcp", 15)]];
+        let profiles = profiles.map(|stacks| Profile {
+            instructions: stacks.iter().map(|&(_, samples)| samples as f64).sum(),
+            stacks: stacks.map(|(stack, samples)| (stack.into(), samples)).into(),
+        });
+        let frames = Frame::of(&profiles).place().into_iter().filter(|frame| frame.depth >= 2);
+        let frames =
+            Vec::from_iter(frames.map(|frame| (frame.name, frame.depth, frame.instructions)));
+        assert_eq!(
+            frames,
+            [("wrapper", 2, [1.0, 0.0]), ("tcp", 2, [9.0, 15.0]), ("new", 2, [0.0, 5.0])]
+        );
+    }
 }

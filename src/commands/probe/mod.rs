@@ -21,7 +21,7 @@ use crate::output::Format;
 
 Examples:
   coldserve probe ops
-  coldserve probe ops --count --kernel old.deb --kernel new.deb --repeats 2
+  coldserve probe ops --count --kernel old.deb --kernel new.deb --repeats 3
   coldserve probe cache --kernel 'kernels/linux-image-6.1.*.deb' --set /sys/kernel/mm/lru_gen/enabled=y
   coldserve probe cache --kernel old.deb --kernel new.deb --report findings
   coldserve probe cache --image FreeBSD-15.1-RELEASE-amd64-ufs.qcow2

@@ -8,7 +8,8 @@ pub(crate) struct Platform {
     pub(crate) machine: &'static str,
     pub(crate) emulated_cpu: &'static str,
     pub(crate) boot_arguments: &'static str,
-    /// For a guest whose clock counts instructions, besides those.
+    /// What a guest whose clock counts instructions has besides.
+    pub(crate) counting_cpu_features: &'static str,
     pub(crate) counting_boot_arguments: &'static str,
     /// The second serial port, as the guest names it. The first is the console.
     pub(crate) agent_port: &'static str,
@@ -29,6 +30,8 @@ pub(crate) const PLATFORM: Platform = Platform {
     // A panic reboots at once, which ends QEMU. The timer checks misfire on a busy or emulated CPU.
     // The ciphers' self-tests take a tenth of an emulated boot.
     boot_arguments: "console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable psi=1 cryptomgr.notests",
+    // A cipher in software would be nearly all of the count of a request over TLS.
+    counting_cpu_features: "+aes,+pclmulqdq",
     // Calibrating that timer is a busy wait, which takes half of such a boot. The HPET serves as well.
     counting_boot_arguments: " nolapic_timer",
     agent_port: "/dev/ttyS1",

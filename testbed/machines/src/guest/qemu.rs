@@ -74,6 +74,8 @@ pub(crate) fn bare_machine(
 /// idle, the clock follows the host's, or a wait for the disk would race through every timer.
 pub(super) fn count_instructions(command: &mut Command) {
     command.args(["-icount", "shift=0,sleep=on"]);
+    // QEMU takes the last CPU that it is given.
+    command.arg("-cpu").arg([PLATFORM.emulated_cpu, PLATFORM.counting_cpu_features].join(","));
 }
 
 /// Merging in QEMU would hide a kernel's small reads from the throttle.

@@ -114,24 +114,66 @@ struct Sender<'a> {
 }
 
 /// What one load took.
-struct Counted {
+struct Counted<'l> {
+    load: &'l Load,
     report: Report,
     instructions: f64,
 }
 
-impl Counted {
+impl Counted<'_> {
     fn per_request(&self) -> f64 {
         self.instructions / self.report.requests[Outcome::Ok] as f64
     }
 }
 
 impl Sender<'_> {
-    /// Every count comes before any profile, since sampling takes instructions and memory.
+    /// Connections come first, while memory is plentiful. Profiles come last, since sampling takes
+    /// instructions and memory.
     fn run(&self, server: &Server, passes: &Passes, measurement: &mut Measurement) -> Result<()> {
-        let Passes { warmup, requests, connections, is_under_pressure } = passes;
         let mut kernel_tls = KernelTls::watch(server, &*self.machine.server)?;
+        let connections = passes.connections.as_ref();
+        let connections = connections.map(|both| self.count_connections(both, measurement));
+        let connections = connections.transpose()?.flatten();
+        let requests = self.count_requests(passes, measurement)?;
+        kernel_tls.check(&requests.report)?;
+
+        // Under pressure, a part of the requests could fall between two waves of reclaim.
+        let least = if passes.is_under_pressure { requests.report.requests.scheduled } else { 0 };
+        self.profile(metrics::REQUEST_INSTRUCTIONS.name(), &requests, REQUEST_SAMPLES, least)?;
+        if let Some([kept, fresh]) = connections {
+            self.machine.host.release_memory()?;
+            self.profile(metrics::CONNECTION_INSTRUCTIONS.name(), &fresh, CONNECTION_SAMPLES, 0)?;
+            self.profile(BASELINE, &kept, CONNECTION_SAMPLES / 5, 0)?;
+        }
+        self.machine.collect_profiles(measurement)?;
+        split_by_mode(measurement);
+        Ok(())
+    }
+
+    /// It gives `None` for a server that keeps no connection open, whose requests include theirs.
+    fn count_connections<'l>(
+        &self,
+        [kept, fresh]: &'l [Load; 2],
+        measurement: &mut Measurement,
+    ) -> Result<Option<[Counted<'l>; 2]>> {
+        self.count(kept)?;
+        let (kept, fresh) = (self.count(kept)?, self.count(fresh)?);
+        let more = fresh.report.connections.saturating_sub(kept.report.connections);
+        Ok((more > CONNECTIONS / 2).then(|| {
+            let each = (fresh.instructions - kept.instructions) / more as f64;
+            measurement.set(&metrics::CONNECTION_INSTRUCTIONS, each);
+            [kept, fresh]
+        }))
+    }
+
+    fn count_requests<'l>(
+        &self,
+        passes: &'l Passes,
+        measurement: &mut Measurement,
+    ) -> Result<Counted<'l>> {
+        let Passes { warmup, requests, is_under_pressure, .. } = passes;
         if warmup.count != Some(0) {
-            kernel_tls.check(&self.count(warmup)?.report)?;
+            self.count(warmup)?;
             if !is_under_pressure {
                 // A page's second use moves it to another list, and a server fills its own caches.
                 self.count(requests)?;
@@ -141,7 +183,6 @@ impl Sender<'_> {
         self.machine.await_idle(measurement)?;
 
         let (before, counted, after) = (self.reading()?, self.count(requests)?, self.reading()?);
-        kernel_tls.check(&counted.report)?;
         measurement.set(&metrics::REQUEST_INSTRUCTIONS, counted.per_request());
         if *is_under_pressure {
             let readings = Readings([before.0, after.0].concat());
@@ -150,37 +191,22 @@ impl Sender<'_> {
             let served = counted.report.body_bytes as f64;
             measurement.set(&metrics::DISK_BYTES_PER_BYTE_SERVED, read / served);
         }
-        let mut to_profile =
-            vec![(metrics::REQUEST_INSTRUCTIONS.name(), requests, counted, REQUEST_SAMPLES)];
-        if let Some([kept, fresh]) = connections {
-            self.count(kept)?;
-            let (baseline, counted) = (self.count(kept)?, self.count(fresh)?);
-            let more = counted.report.connections.saturating_sub(baseline.report.connections);
-            let each = (counted.instructions - baseline.instructions) / more as f64;
-            measurement.set(&metrics::CONNECTION_INSTRUCTIONS, each);
-            let name = metrics::CONNECTION_INSTRUCTIONS.name();
-            to_profile.push((name, fresh, counted, CONNECTION_SAMPLES));
-            to_profile.push((BASELINE, kept, baseline, CONNECTION_SAMPLES / 5));
-        }
-
-        for (metric, load, counted, samples) in to_profile {
-            let (mut load, each) = (load.clone(), counted.per_request());
-            // Under pressure, a part of the requests could fall between two waves of reclaim.
-            let least = if *is_under_pressure { counted.instructions } else { 0.0 };
-            let instructions = least.max(f64::from(samples) * Profiler::LEAST_PERIOD as f64);
-            load.count = Some(((instructions / each) as u64).max(FEWEST_REQUESTS));
-            let (instructions, send) =
-                (each * load.count.unwrap_or(0) as f64, self.prepare(&load)?);
-            self.machine.profile((metric, each), instructions, samples, || send().map(drop))?;
-        }
-        self.machine.collect_profiles(measurement)?;
-        split_by_mode(measurement);
-        Ok(())
+        Ok(counted)
     }
 
-    fn count(&self, load: &Load) -> Result<Counted> {
+    /// Sends a counted load again, for as many requests as the samples take, and at least `least`.
+    fn profile(&self, metric: &str, counted: &Counted, samples: u32, least: u64) -> Result<()> {
+        let (mut load, each) = (counted.load.clone(), counted.per_request());
+        let needed = (u64::from(samples) * Profiler::LEAST_PERIOD) as f64 / each;
+        let count = (needed as u64).max(least).max(FEWEST_REQUESTS);
+        load.count = Some(count);
+        let send = self.prepare(&load)?;
+        self.machine.profile((metric, each), each * count as f64, samples, || send().map(drop))
+    }
+
+    fn count<'l>(&self, load: &'l Load) -> Result<Counted<'l>> {
         let (report, instructions) = self.machine.count(self.prepare(load)?)?;
-        Ok(Counted { report, instructions })
+        Ok(Counted { load, report, instructions })
     }
 
     /// Returns what sends the load. That fails unless every request succeeds, since an error is cheap.
