@@ -2,7 +2,8 @@
 //! architecture comes out of a minute's overload.
 //!
 //! `cargo bench --bench servers [-- ROUNDS 1KiB 1MiB specweb99 tls overload]`. Needs nginx, lighttpd,
-//! taskset and two idle CPUs.
+//! taskset and two idle CPUs. With a kernel in `COLDSERVE_KERNEL`, the part `counts` sets its
+//! instructions beside this machine's CPU time.
 
 mod support;
 
@@ -137,6 +138,73 @@ fn costs(choice: &Choice, folder: &Path) {
     }
 }
 
+/// The instructions for each request in a guest of `kernel`, for each server.
+fn instructions(folder: &Path, kernel: &str, files: &str, servers: &[[&str; 2]]) -> Vec<f64> {
+    let table = |[arch, send]: &[&str; 2]| {
+        let like_the_hosts = if *arch == "nginx" { "open_files = 0" } else { "" };
+        format!("[[server]]\narch = '{arch}'\nsend = '{send}'\n{like_the_hosts}\n")
+    };
+    let tables: String = servers.iter().map(table).collect();
+    let target = format!("[[target]]\nkind = 'vm'\nmemory = '384M'\nkernel = {kernel:?}");
+    let experiment = format!("repeats = 1\nfileset = {{ {files} }}\n{tables}{target}");
+    std::fs::write(folder.join("counts.toml"), experiment).expect("there is room");
+    let run = support::run(folder, "coldserve run counts.toml --count --json");
+    let run: Value = serde_json::from_str(&run).expect("it prints JSON");
+    let count = |&[arch, send]: &[&str; 2]| {
+        let is_its =
+            |one: &&Value| one["parameters"]["arch"] == arch && one["parameters"]["send"] == send;
+        let result = run["results"].as_array().into_iter().flatten().find(is_its);
+        number(result.expect("it ran"), "/metrics/instructions_per_request/mean")
+    };
+    servers.iter().map(count).collect()
+}
+
+/// How well the ratio of two counts tells the ratio of two busy servers' CPU times.
+fn against_counts(choice: &Choice, folder: &Path, kernel: &str) {
+    let names = [
+        ["event", "sendfile-nonblocking"],
+        ["event", "read-write"],
+        ["thread", "sendfile-blocking"],
+        ["thread", "read-write"],
+        ["nginx", "sendfile-nonblocking"],
+        ["nginx", "read-write"],
+    ];
+    let own =
+        |[arch, send]: &[&str; 2]| Server::own(folder, &format!("--arch {arch} --send {send}"));
+    let own = Vec::from_iter(names[..4].iter().map(own));
+    let nginx = ["sendfile on; tcp_nopush on;", "sendfile off;"].map(|way| {
+        Nginx::with(pinned(SERVER_CPU, folder, "nginx"), folder, &format!("access_log off; {way}"))
+    });
+    let servers = own.iter().map(|own| (&own.process, &own.url));
+    let servers = Vec::from_iter(servers.chain(nginx.iter().map(|one| (&one.process, &one.url))));
+    for (name, what, files) in [
+        ("1KiB", "1KiB", "size = '4K', sizes = 'fixed:size=1KiB'"),
+        ("specweb99", " --fileset files", "size = '100M'"),
+        ("1MiB", "1MiB", "size = '4M', sizes = 'fixed:size=1MiB'"),
+    ] {
+        let times = choice
+            .medians(&servers, |&(process, url)| cost(folder, process, &format!("{url}{what}")));
+        let both =
+            Vec::from_iter(instructions(folder, kernel, files, &names).into_iter().zip(times));
+        for ([arch, send], (count, time)) in names.iter().zip(&both) {
+            println!("{name}, {arch}, {send}: {count:.0} instructions, {time:.2} µs");
+        }
+        let pairs = (0..both.len()).flat_map(|a| (0..a).map(move |b| (a, b)));
+        let ratios =
+            Vec::from_iter(pairs.map(|(a, b)| (both[a].0 / both[b].0, both[a].1 / both[b].1)));
+        let agreeing =
+            ratios.iter().filter(|&&(count, time)| (count > 1.0) == (time > 1.0)).count();
+        let errors =
+            Vec::from_iter(ratios.iter().map(|(count, time)| (count / time).max(time / count)));
+        println!(
+            "{name}: {agreeing} of {} pairs agree on the cheaper; the ratios differ by {:.2} at the median, and {:.2} at worst",
+            ratios.len(),
+            support::median(errors.clone()),
+            errors.into_iter().fold(1.0, f64::max)
+        );
+    }
+}
+
 /// nginx reads files for TLS too. It is also tried with buffers as large as ours.
 fn costs_over_tls(choice: &Choice, folder: &Path) {
     let [usual, tuned] = ["", "output_buffers 1 64k; ssl_buffer_size 64k;"].map(|more| {
@@ -200,6 +268,9 @@ fn main() {
     costs(&choice, site.path());
     if choice.has("tls") {
         costs_over_tls(&choice, site.path());
+    }
+    if let Some(kernel) = std::env::var("COLDSERVE_KERNEL").ok().filter(|_| choice.has("counts")) {
+        against_counts(&choice, site.path(), &kernel);
     }
     Arch::VARIANTS
         .iter()

@@ -13,6 +13,7 @@ mod guest;
 mod hooks;
 mod imports;
 mod inputs;
+mod instructions;
 mod layers;
 mod limits;
 mod load;

@@ -115,7 +115,7 @@ fn heading(fault: &str, case: &Case, cache: u64) -> String {
     let mut text =
         format!("{fault}. {} Give this program a folder on a local disk. ", case.notes.means);
     if case.rule.counter == Counter::Instructions {
-        text += &format!("{} {PERF_COMMAND}", what_to_compare(case));
+        text += what_to_compare(case);
     } else {
         text += "It exits 1 if the fault shows, 0 if not, and 2 if it cannot tell.";
     }
@@ -134,7 +134,9 @@ fn heading(fault: &str, case: &Case, cache: u64) -> String {
     }
     let options =
         textwrap::Options::new(COMMENT_WIDTH).initial_indent("/* ").subsequent_indent(" * ");
-    format!("{} */\n", textwrap::fill(&harmless(&text), options))
+    let command =
+        (case.rule.counter == Counter::Instructions).then(|| format!("\n * {PERF_COMMAND}\n"));
+    format!("{}{} */\n", textwrap::fill(&harmless(&text), options), command.unwrap_or_default())
 }
 
 /// A real CPU counts otherwise than an emulated one, so no fixed count can judge a program's instructions.

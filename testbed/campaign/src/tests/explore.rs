@@ -206,3 +206,19 @@ impl Explored {
         self.differences.is_empty() && self.doubts.is_empty()
     }
 }
+
+#[test]
+fn a_pattern_that_costs_only_instructions_is_shrunk_and_told_with_perf() {
+    let lab = Lab::of(&["", &kernel(&[&["takes-thrice-the-instructions", "sendfile"]])]);
+    let file = lab
+        .write("counted.toml", "[[target]]\nkind = 'vm'\nkernel = '1.*'\nclock = 'instructions'");
+    let experiment = Experiment::to_explore(&file, false).unwrap();
+    let explored = lab.with(&experiment, |context| explore_in(context, &lasting(2))).unwrap();
+    assert_eq!(outline(&explored), [r#"1.1 instructions {"sendfile"} 1"#]);
+    let Difference { scenario, program, mail, .. } = &explored.differences[0];
+    assert!(scenario.contains("judge instructions"), "{scenario}");
+    assert!(
+        [program, mail].iter().all(|text| text.contains("perf stat -e instructions")),
+        "{mail}"
+    );
+}

@@ -341,7 +341,7 @@ impl Peer for FakeAgent {
                 request.answer(|_| Ok((probes::search::System::Linux, Facts::new())))
             }
             AnyRequest::TallyPattern(request) => {
-                request.answer(|request| self.counting.tally(&request.text, &self.shared))
+                request.answer(|request| self.counting.tally(&request, &self.shared))
             }
             request => panic!("{request:?}"),
         }
