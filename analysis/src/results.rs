@@ -5,9 +5,10 @@ use std::fmt;
 use std::iter::Sum;
 
 use serde::Serialize;
+use trial::environment::CLOCK;
 use trial::metrics::{self, INVALID_ATTEMPTS, Role};
 use trial::units::Share;
-use trial::{Benchmark, Better, Error, Finding, Measurement, Metric, Result, Status};
+use trial::{Benchmark, Better, Error, Facts, Finding, Measurement, Metric, Result, Status};
 
 use crate::wording::counted;
 use crate::{Estimate, RunId, unit};
@@ -57,13 +58,17 @@ pub const THRESHOLD: Share = Share(0.05);
 pub const INSTRUCTIONS_THRESHOLD: Share = Share(0.005);
 
 impl Results {
-    /// Counts have a threshold of their own where no other metric, such as a disk's, is judged with them.
-    pub(crate) fn usual_threshold(&self) -> Share {
+    /// A guest's counts have a threshold of their own where no other metric, such as a disk's, is judged with them.
+    pub(crate) fn usual_threshold(&self, environment: &Facts) -> Share {
         let metrics = self.benchmarks.iter().flat_map(|repeats| repeats.metrics().into_values());
         let is_count = metrics
             .filter(|metric| metric.headline)
             .map(|metric| metrics::counts_instructions(&metric.unit));
-        if is_count.min() == Some(true) { INSTRUCTIONS_THRESHOLD } else { THRESHOLD }
+        if environment.contains_key(CLOCK) && is_count.min() == Some(true) {
+            INSTRUCTIONS_THRESHOLD
+        } else {
+            THRESHOLD
+        }
     }
 
     pub(crate) fn counts_instructions(&self) -> bool {

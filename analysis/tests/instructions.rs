@@ -1,6 +1,7 @@
 //! Verdicts on counts of instructions, with their profiles, through the store.
 
 use coldserve_analysis::{Comparison, Conclusion, Label, NewRun, Results, Store, report};
+use trial::environment::CLOCK;
 use trial::metrics::REQUEST_INSTRUCTIONS;
 use trial::units::Share;
 use trial::{Benchmark, Facts, Profile, Trial};
@@ -27,6 +28,7 @@ fn lab(more: &[(&str, u64)]) -> Lab {
         for repeat in 1..=3 {
             profile.instructions = (profile.samples() + 5 * u64::from(repeat) - 10) as f64;
             let mut trial = Trial::new(name, Benchmark::new("web", Facts::new()), repeat);
+            trial.measurement.environment.insert(CLOCK.into(), "instructions".into());
             trial.measurement.set(&REQUEST_INSTRUCTIONS, profile.instructions);
             trial.measurement.profiles.insert(REQUEST_INSTRUCTIONS.name().into(), profile.clone());
             store.save(run, &Label::new(name, Facts::new(), None).unwrap(), &trial).unwrap();

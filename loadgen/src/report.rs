@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use fileset::SIZE_CLASSES;
 use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
 use serde::{Deserialize, Serialize};
-use trial::{Series, Warning, metrics};
+use trial::{Series, Warning, codes, metrics};
 
 use crate::tally::{MOST_SERVED, Second, Slice, Tally};
 use crate::times::{Percentiles, Times};
@@ -106,6 +106,9 @@ pub struct Report {
 }
 
 impl Report {
+    /// The codes of the warnings that hold whatever the clock counts.
+    pub const ABOUT_REPLIES: [&str; 2] = [codes::MOSTLY_REDIRECTS, codes::CONTENT_ENCODING];
+
     pub(crate) fn new(load: &Load, mut tally: Tally) -> Self {
         tally.end = tally.end.max(1);
         tally.served.sort();

@@ -16,7 +16,6 @@ const TIMERS: usize = 8;
 const BYTES_PER_SAMPLE: usize = 600;
 /// The calls that start and stop sampling go through this function.
 const OWN_CALL: &str = "perf_ioctl";
-const UNKNOWN: &str = "[unknown]";
 
 pub struct Sample<'a> {
     pub process: u32,
@@ -95,7 +94,7 @@ fn calls(stack: &[u64]) -> impl DoubleEndedIterator<Item = u64> {
 fn folded(stacks: &Stacks, names: &HashMap<u64, String>) -> BTreeMap<String, u64> {
     let mut folded = BTreeMap::new();
     for (stack, samples) in stacks {
-        let name = |address| names.get(&address).map_or(UNKNOWN, String::as_str);
+        let name = |address| names.get(&address).map_or(Profile::UNKNOWN, String::as_str);
         let mut functions = Vec::from_iter(calls(stack).rev().map(name));
         functions.extend(stack.is_empty().then_some(Profile::USER));
         if !functions.contains(&OWN_CALL) {
@@ -122,7 +121,7 @@ fn names_of(mut addresses: Vec<u64>, mut symbols: impl BufRead) -> HashMap<u64, 
         }
         line.clear();
     }
-    let mut name = UNKNOWN.to_owned();
+    let mut name = Profile::UNKNOWN.to_owned();
     let named = addresses.into_iter().zip(nearest).map(|(address, (start, nearer))| {
         if start > 0 {
             // Compilers add such endings as `.isra.0` and `.cold`, and Linux 6.10 added `_noprof`.

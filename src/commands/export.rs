@@ -25,7 +25,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     if let Some(label) = &arguments.folded {
         if store.export_folded(&store.select(label)?, BufWriter::new(Stdout))? == 0 {
             return Err(Error::input(format!(
-                "{label} has no profile; run it with --count, on a Linux kernel that has perf_event"
+                "{label} has no profile; run it with --count, on a Linux kernel that has perf_event and kallsyms"
             )));
         }
     } else if arguments.format.json {

@@ -17,6 +17,15 @@ pub struct Profile {
 impl Profile {
     /// The stack of every sample that fell outside the kernel.
     pub const USER: &str = "[user space]";
+    /// A function that the kernel has no symbol for.
+    pub const UNKNOWN: &str = "[unknown]";
+
+    /// Without symbols, a profile tells only the kernel from user space.
+    pub fn lacks_symbols(&self) -> bool {
+        let mut functions = self.stacks.keys().flat_map(|stack| stack.split(';'));
+        self.stacks.keys().any(|stack| stack != Self::USER)
+            && functions.all(|function| [Self::USER, Self::UNKNOWN].contains(&function))
+    }
 
     pub fn samples(&self) -> u64 {
         self.stacks.values().sum()

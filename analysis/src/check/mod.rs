@@ -72,7 +72,7 @@ pub struct Check {
 
 impl Check {
     pub fn new(store: &Store, results: &Results, threshold: Option<Share>) -> Result<Self> {
-        let threshold = threshold.unwrap_or_else(|| results.usual_threshold());
+        let threshold = threshold.unwrap_or(results.usual_threshold(&store.environment(results)?));
         let mut check = Self {
             summary: String::new(),
             conclusion: Conclusion::CannotTell,

@@ -10,7 +10,7 @@ use serde::Serialize;
 use trial::emulation::is_emulated;
 use trial::environment::CLOCK;
 use trial::units::{Share, figure};
-use trial::{Benchmark, Error, Finding, Result, Warning, codes};
+use trial::{Benchmark, Error, Facts, Finding, Result, Warning, codes};
 
 pub(crate) use findings::only_in_second;
 pub use judge::Judgement;
@@ -68,11 +68,13 @@ pub struct Comparison {
     caveats: Caveats,
     #[serde(skip)]
     served_nothing: bool,
+    /// Whether both are guests whose clock counted instructions.
+    #[serde(skip)]
+    is_counted: bool,
 }
 
 impl Comparison {
     pub fn new(store: &Store, a: &Results, b: &Results, threshold: Option<Share>) -> Result<Self> {
-        let threshold = threshold.unwrap_or_else(|| a.usual_threshold());
         let both = Results::in_like_units([a, b]);
         let (a, b) = (&*both[0], &*both[1]);
         if a.in_common_with(b).next().is_none() {
@@ -80,21 +82,23 @@ impl Comparison {
         }
         a.in_common_with(b).try_for_each(|(a, b)| require_same_meanings(a, b))?;
         let environments = [store.environment(a)?, store.environment(b)?];
+        let threshold = threshold.unwrap_or_else(|| a.usual_threshold(&environments[0]));
         let environment = Difference::all_between(&environments);
         let mut results = Judge::new(a, b, threshold.0).metrics(&pairs(a, b));
         let profiles = instructions::profile_differences(store, [a, b], &mut results, threshold.0)?;
-        let counts = a.counts_instructions() && b.counts_instructions();
+        let counts = environments.iter().all(|facts| facts.contains_key(CLOCK));
         let new_findings = findings::only_in_second(a, b);
         let mut comparison = Self {
             summary: String::new(),
             conclusion: Conclusion::CannotTell,
             caveats: Caveats::default(),
             served_nothing: a.served_nothing() || b.served_nothing(),
+            is_counted: counts,
             a: Side::new(a, b),
             b: Side::new(b, a),
             threshold: threshold.0,
             mismatches: environment::mismatches(&environment, a, b),
-            warnings: warnings(store, a, b)?,
+            warnings: warnings(&environments, a, b),
             remarks: Vec::new(),
             index: Index::new(a, [b]).of(b),
             likely_causes: findings::likely_causes(&new_findings, b, &results),
@@ -238,7 +242,7 @@ fn require_same_meanings(a: &Repeats, b: &Repeats) -> Result<()> {
     })
 }
 
-fn warnings(store: &Store, a: &Results, b: &Results) -> Result<Vec<Warning>> {
+fn warnings(environments: &[Facts; 2], a: &Results, b: &Results) -> Vec<Warning> {
     let mut warnings = Vec::new();
     if a.run != b.run {
         let message = format!(
@@ -251,7 +255,6 @@ fn warnings(store: &Store, a: &Results, b: &Results) -> Result<Vec<Warning>> {
             "confirm with both as targets of one experiment",
         ));
     }
-    let environments = [store.environment(a)?, store.environment(b)?];
     if environments.iter().all(|facts| facts.contains_key(CLOCK)) {
         let message = "instructions are not time: they leave out cache misses, contention, and most of what mitigations cost";
         warnings.push(Warning::new(
@@ -267,7 +270,7 @@ fn warnings(store: &Store, a: &Results, b: &Results) -> Result<Vec<Warning>> {
             "use KVM or a real machine for those",
         ));
     }
-    Ok(warnings)
+    warnings
 }
 
 fn nothing_in_common(a: &Results, b: &Results) -> Error {

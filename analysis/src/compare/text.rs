@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use trial::Benchmark;
-use trial::metrics::{Role, counts_instructions};
+use trial::metrics::Role;
 use trial::units::{Share, figure};
 
 use super::{Comparison, Judgement, Verdict};
@@ -143,9 +143,7 @@ impl Comparison {
         sentences.extend(
             self.profiles.iter().take(MOST_PROFILES_SHOWN).map(ProfileDifference::sentence),
         );
-        if self.profiles.is_empty()
-            && self.headlines().any(|result| counts_instructions(&result.unit))
-        {
+        if self.is_counted && self.profiles.is_empty() {
             sentences.push("No profile tells where the instructions went, or whether only a copy routine changed.".into());
         }
         if !self.hardening.is_empty() {

@@ -165,12 +165,14 @@ impl Store {
     /// For each metric that has any, the profiles of a benchmark's valid trials as one.
     pub(crate) fn profiles(&self, repeats: &Repeats) -> Result<BTreeMap<String, Profile>> {
         let mut all = BTreeMap::<_, Vec<_>>::new();
-        for trial in repeats.valid().filter(|_| repeats.counts_instructions()) {
+        let counts = repeats.counts_instructions();
+        for trial in repeats.valid().filter(|_| counts) {
             for (metric, profile) in self.details(trial)?.profiles {
                 all.entry(metric).or_default().push(profile);
             }
         }
-        Ok(all.into_iter().map(|(metric, each)| (metric, Profile::pooled(each))).collect())
+        let pooled = all.into_iter().map(|(metric, each)| (metric, Profile::pooled(each)));
+        Ok(pooled.filter(|(_, profile)| !profile.lacks_symbols()).collect())
     }
 
     /// Writes a label's profiles as folded stacks under their benchmark and metric, and returns how

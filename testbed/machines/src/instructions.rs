@@ -25,9 +25,10 @@ impl Machine {
     }
 
     /// Returns the instructions that the guest executed during `work`, but for its agent's own.
+    /// A rest follows it, for what the kernel defers, such as freeing sockets after a grace period.
     pub fn count<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
         let (before, outcome) = (self.instructions_after(Duration::ZERO)?, work()?);
-        Ok((outcome, (self.instructions_after(Duration::ZERO)? - before).max(0.0)))
+        Ok((outcome, (self.instructions_after(REST)? - before).max(0.0)))
     }
 
     fn instructions_after(&self, rest: Duration) -> Result<f64> {

@@ -34,8 +34,27 @@ impl Service {
             SocketCalls::Total(total) => state.in_socket_calls = *total,
         }
         // Each byte on the serial port costs the kernel instructions, which would count.
-        let Report { requests, failures, body_bytes, connections, handshakes, .. } = report;
-        Ok(Report { requests, failures, body_bytes, connections, handshakes, ..Report::default() })
+        let Report {
+            requests,
+            failures,
+            body_bytes,
+            connections,
+            handshakes,
+            retries,
+            mut warnings,
+            ..
+        } = report;
+        warnings.retain(|warning| Report::ABOUT_REPLIES.contains(&&*warning.code));
+        Ok(Report {
+            requests,
+            failures,
+            body_bytes,
+            connections,
+            handshakes,
+            retries,
+            warnings,
+            ..Report::default()
+        })
     }
 
     pub(super) fn own_instructions(&self, request: OwnInstructions) -> Result<u64> {

@@ -136,6 +136,10 @@ impl Sender<'_> {
         let connections = connections.transpose()?.flatten();
         let requests = self.count_requests(passes, measurement)?;
         kernel_tls.check(&requests.report)?;
+        let warnings = requests.report.warnings.iter().cloned();
+        measurement
+            .warnings
+            .extend(warnings.filter(|warning| Report::ABOUT_REPLIES.contains(&&*warning.code)));
 
         // Under pressure, a part of the requests could fall between two waves of reclaim.
         let least = if passes.is_under_pressure { requests.report.requests.scheduled } else { 0 };
