@@ -10,7 +10,8 @@ pub(crate) struct Platform {
     pub(crate) boot_arguments: &'static str,
     /// What a guest whose clock counts instructions has besides.
     pub(crate) counting_cpu_features: &'static str,
-    pub(crate) counting_boot_arguments: &'static str,
+    /// These are only for a kernel that has this option.
+    pub(crate) counting_boot_arguments: (&'static str, &'static str),
     /// The second serial port, as the guest names it. The first is the console.
     pub(crate) agent_port: &'static str,
     /// The kernel's image: its name, which is also make's target, and its place in a build tree.
@@ -32,8 +33,9 @@ pub(crate) const PLATFORM: Platform = Platform {
     boot_arguments: "console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable psi=1 cryptomgr.notests",
     // A cipher in software would be nearly all of the count of a request over TLS.
     counting_cpu_features: "+aes,+pclmulqdq",
-    // Calibrating that timer is a busy wait, which takes half of such a boot. The HPET serves as well.
-    counting_boot_arguments: " nolapic_timer",
+    // Calibrating that timer is a busy wait, which takes half of such a boot. The HPET serves as well,
+    // but a kernel finds it by ACPI. Without that there is only the PIT, which is too coarse for a profile.
+    counting_boot_arguments: ("CONFIG_ACPI", "nolapic_timer"),
     agent_port: "/dev/ttyS1",
     image_name: "bzImage",
     image_in_tree: "arch/x86/boot/bzImage",

@@ -37,6 +37,14 @@ pub(crate) struct Bootable {
 }
 
 impl Bootable {
+    pub(crate) fn count_instructions(&mut self) {
+        let (option, arguments) = PLATFORM.counting_boot_arguments;
+        self.vm.counts_instructions = true;
+        if self.configuration.get(option).is_some_and(|value| value == "y") {
+            self.vm.append.insert_str(0, &format!("{arguments} "));
+        }
+    }
+
     /// `modules` replaces the folders that would be searched for modules.
     pub(crate) fn new(
         source: &Source,

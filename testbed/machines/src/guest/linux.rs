@@ -30,10 +30,10 @@ impl Vm {
     pub(crate) fn start(&self, has_tap: bool, host_cpus: &[usize], stop: Stop) -> Result<Guest> {
         let (mut command, monitor) = qemu::bare_machine(self.emulated, self.memory, self.cpus)?;
         command.arg("-kernel").arg(&self.kernel).arg("-initrd").arg(&self.initramfs);
-        let counting = if self.counts_instructions { PLATFORM.counting_boot_arguments } else { "" };
-        let arguments =
-            format!("{}{counting} rdinit={INIT} {}", PLATFORM.boot_arguments, self.append);
-        command.args(["-append", arguments.trim_end()]);
+        command.args([
+            "-append",
+            format!("{} rdinit={INIT} {}", PLATFORM.boot_arguments, self.append).trim_end(),
+        ]);
         // The second serial port is the agent's.
         command.args(["-chardev", "stdio,id=agent,signal=off", "-serial", "chardev:agent"]);
         if let Some(image) = &self.disk {

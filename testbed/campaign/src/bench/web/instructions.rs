@@ -19,8 +19,8 @@ use super::window::{aimed, start_server};
 use super::{Workload, judge, pressure};
 use crate::bench::{Bench, Needs, Subject};
 
-/// So many requests make the edges of a count a thousandth of it. Large files need fewer.
-const REQUESTS: u64 = 2000;
+/// So many requests keep a stray timer under a thousandth of a count. Large files need fewer.
+const REQUESTS: u64 = 4000;
 const ENOUGH_BYTES: u64 = 128 << 20;
 const FEWEST_REQUESTS: u64 = 200;
 const CONNECTIONS: u64 = 800;
@@ -180,7 +180,9 @@ impl Sender<'_> {
             self.count(warmup)?;
             if !is_under_pressure {
                 // A page's second use moves it to another list, and a server fills its own caches.
-                self.count(requests)?;
+                let mut rehearsal = requests.clone();
+                rehearsal.count = requests.count.map(|count| count.div_ceil(4));
+                self.count(&rehearsal)?;
             }
         }
         measurement.set(&metrics::WARMUP_REQUESTS, warmup.count.unwrap_or(0) as f64);

@@ -78,9 +78,10 @@ pub(crate) fn prepare(
         let probe_options = probe_options::of_guest(source, modules.as_deref(), settings);
         let mut identity =
             Identity { label, family, release, probe_options, ..Identity::default() };
+        bootable.iter_mut().filter(|_| counts).for_each(Bootable::count_instructions);
         match &mut bootable {
             Ok(Bootable { vm, release, digest, .. }) => {
-                (vm.emulated, vm.counts_instructions) = (no_kvm.is_some(), counts);
+                vm.emulated = no_kvm.is_some();
                 vm.cpus += u32::from(no_tap.is_some() && !counts);
                 identity.fingerprint.insert("kernel".into(), format!("{release} {digest}"));
             }
