@@ -36,7 +36,17 @@ pub(crate) struct Bootable {
     pub configuration: Facts,
 }
 
+/// The most that a kernel takes for itself at boot.
+const KERNEL_BYTES: u64 = 64 << 20;
+
 impl Bootable {
+    /// Raises its memory if need be. A kernel unpacks its initramfs into half of what that leaves free.
+    pub(crate) fn make_room_for_initramfs(&mut self) -> Result<()> {
+        let needed = KERNEL_BYTES + 3 * fs_err::metadata(&self.vm.initramfs)?.len();
+        self.vm.memory = self.vm.memory.max(Size(needed.next_multiple_of(1 << 20)));
+        Ok(())
+    }
+
     pub(crate) fn count_instructions(&mut self) {
         let (option, arguments) = PLATFORM.counting_boot_arguments;
         self.vm.counts_instructions = true;

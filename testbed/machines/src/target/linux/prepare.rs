@@ -61,6 +61,9 @@ pub(crate) fn prepare(
             },
         );
     }
+    // With only a `cache`, the ballast takes up any memory that is added.
+    let mut open = bootables.iter_mut().flatten().filter(|_| settings.memory.is_none());
+    open.try_for_each(Bootable::make_room_for_initramfs)?;
     let boot_timeout = settings.boot_timeout.map_or(BOOT_TIMEOUT, |span| span.0);
     let (counts, usable) = (settings.counts_instructions(), bootables.iter().flatten());
     let no_kvm = match counts {
