@@ -81,6 +81,15 @@ impl Catalog {
         self.sizes().iter().copied().map(footprint_bytes).sum()
     }
 
+    /// What it takes of this machine's disk. Without contents, that is an inode and a name for each file.
+    pub fn disk_bytes(&self) -> u64 {
+        const METADATA_BYTES: u64 = 1024;
+        match self.recipe.has_contents() {
+            true => self.footprint_bytes(),
+            false => METADATA_BYTES * self.sizes().len() as u64,
+        }
+    }
+
     pub fn mean_reply_bytes(&self) -> f64 {
         let files = self.sizes().iter().zip(self.weights());
         let weighted: f64 = files.map(|(&size, weight)| weight * size as f64).sum();

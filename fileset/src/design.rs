@@ -8,7 +8,11 @@ use trial::{Error, Result, Understood};
 
 use crate::access_log::Keep;
 use crate::recipe::{self, Drawn, LARGEST_SET, Selection, Shape};
-use crate::{AccessLog, Favour, Lines, Popularity, Preset, Recipe, Sizes, Url, manifest, url};
+use crate::scaled::{self, Scale, Scaled};
+use crate::{
+    AccessLog, Contents, Favour, Lines, Popularity, Preset, Recipe, Sequence, Sizes, Url, manifest,
+    url,
+};
 
 const LARGEST_TABLE: u64 = 256 << 20;
 /// Unless it is told otherwise, a heavy tail ends at this share of the total, so that one file
@@ -37,6 +41,9 @@ pub struct Design {
     pub largest: Option<Size>,
     /// The total. A table or a log is scaled to it.
     pub size: Option<Size>,
+    pub contents: Option<Contents>,
+    /// The page cache of the server that wrote the log, for [`Self::scale_log`].
+    pub server_cache: Option<Size>,
     // The rest go with `sizes`.
     pub files: Option<u64>,
     pub popularity: Option<Popularity>,
@@ -51,12 +58,12 @@ impl Design {
 
     /// The recipe, and what was made of the table or log.
     pub fn read(&self, seed: u64) -> Result<(Recipe, Understood)> {
-        self.read_keeping(seed, Keep::Nothing)
+        self.read_keeping(seed, Keep::default())
     }
 
     /// The same, but a log's files keep their URLs.
     pub fn read_with_urls(&self, seed: u64) -> Result<(Recipe, Understood)> {
-        self.read_keeping(seed, Keep::Urls)
+        self.read_keeping(seed, Keep { visits: false, urls: true })
     }
 
     fn read_keeping(&self, seed: u64, keep: Keep) -> Result<(Recipe, Understood)> {
@@ -84,8 +91,41 @@ impl Design {
                 (Shape::Preset { preset, size }, Understood::default())
             }
         };
-        let recipe = Recipe { seed, shape };
-        recipe.check().map(|()| (recipe, understood))
+        Ok((self.recipe_of(shape, seed)?, understood))
+    }
+
+    fn recipe_of(&self, shape: Shape, seed: u64) -> Result<Recipe> {
+        let recipe = Recipe { seed, contents: self.contents.unwrap_or_default(), shape };
+        recipe.check().map(|()| recipe)
+    }
+
+    /// A model of its log: the files of all samples, and each sample's requests. With `keeps_urls`,
+    /// the files have the log's.
+    pub fn scale_log(
+        &self,
+        seed: u64,
+        scale: Scale,
+        keeps_urls: bool,
+    ) -> Result<(Recipe, Vec<Sequence>, Understood)> {
+        self.check()?;
+        if self.size.is_some() || self.sample.is_some() {
+            return Err(Error::input(
+                "a count scales its log by itself; give `server_cache` in place of `size` and `sample`",
+            ));
+        }
+        let keep = Keep { visits: true, urls: keeps_urls };
+        let mut log = AccessLog::select(&self.log_paths(), &self.selection(), keep)?;
+        let fetches = log.take_fetches()?;
+        let Scaled { rows, origins, samples, notes } =
+            scaled::scale(&log.rows, &fetches, scale, seed)?;
+        let urls =
+            origins.iter().filter_map(|&file| log.urls.get(file as usize).cloned()).collect();
+        log.understood.notes.extend(notes);
+        Ok((
+            self.recipe_of(self.listed(rows, log.lines, None, urls)?, seed)?,
+            samples,
+            log.understood,
+        ))
     }
 
     pub fn log_paths(&self) -> Vec<PathBuf> {
@@ -121,6 +161,7 @@ impl Design {
             ("log_format", self.log_format.is_some(), log),
             ("keep_query", self.keep_query.is_some(), log),
             ("sample", self.sample.is_some(), log),
+            ("server_cache", self.server_cache.is_some(), log),
         ];
         match needs.iter().find(|(_, is_given, (is_met, _))| *is_given && !is_met) {
             Some((key, _, (_, need))) => Err(Error::input(format!("`{key}` needs {need}"))),

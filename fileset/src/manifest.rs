@@ -62,7 +62,7 @@ impl Manifest {
             format: FORMAT,
             complete,
             recipe: catalog.recipe().clone(),
-            files: catalog.files().len(),
+            files: catalog.sizes().len(),
             bytes: catalog.bytes(),
         };
         let json = serde_json::to_string(&manifest).context("cannot encode the manifest")?;

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use fileset::{Preset, Recipe};
 use serde::{Deserialize, Serialize};
-use trial::units::{Rate, Share, Span};
+use trial::units::{Rate, Share, Size, Span};
 use trial::{Error, Result};
 
 use crate::destination::Url;
@@ -20,6 +20,8 @@ const THREADS_ON_ANY_MACHINE: usize = 8;
 const CONDITIONS: [&str; 2] = ["if-none-match", "if-modified-since"];
 const MOST_CONNECTIONS: usize = 10_000_000;
 const LONGEST_SESSION: u32 = 1000;
+/// The ranges of the largest file can then be numbered in 32 bits.
+const LEAST_RANGE: Size = Size(1 << 10);
 const DEEPEST_PIPELINE: u32 = 1000;
 /// A burst is held in memory whole.
 pub(crate) const LARGEST_BURST_BYTES: usize = 64 << 20;
@@ -122,6 +124,24 @@ impl Sessions {
     }
 }
 
+/// Clients who each fetch one file in paced ranges, and mostly leave before its end.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Viewers {
+    pub range: Size,
+    /// These are chances after each range. A seek goes to any byte of the file.
+    pub leave: Share,
+    pub seek: Option<Share>,
+}
+
+impl Default for Viewers {
+    /// A range is 10 s of video at 419 kbit/s. Half of the viewers are gone within a minute, and one
+    /// in twelve sees the preset's median video out.
+    fn default() -> Self {
+        Self { range: Size(512 << 10), leave: Share(0.125), seek: None }
+    }
+}
+
 /// What an `https` URL is asked with.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TlsSettings {
@@ -167,7 +187,9 @@ pub struct Load {
     /// What to ask for, in place of the file set's files by popularity.
     pub playlist: Option<Playlist>,
     pub sessions: Option<Sessions>,
-    /// Between a viewer's ranges, with the `video` preset.
+    /// The `video` preset has the default ones, unless this is given.
+    pub viewers: Option<Viewers>,
+    /// Between a viewer's ranges.
     pub video_pause: Span,
     pub skips_pauses: bool,
     /// Ends the load soon after a request fails.
@@ -218,6 +240,7 @@ impl Load {
             verify: Verify::default(),
             playlist: None,
             sessions: None,
+            viewers: None,
             video_pause: Span::from_millis(10_000),
             skips_pauses: false,
             fail_fast: false,
@@ -262,7 +285,9 @@ impl Load {
 
     /// Whether viewers ask for ranges of the files.
     pub fn is_video(&self) -> bool {
-        self.fileset.as_ref().is_some_and(|recipe| recipe.preset() == Some(Preset::Video))
+        let has_viewers =
+            |recipe: &Recipe| self.viewers.is_some() || recipe.preset() == Some(Preset::Video);
+        self.fileset.as_ref().is_some_and(has_viewers)
             && self.playlist.is_none()
             && self.order == Order::ByPopularity
     }
@@ -341,6 +366,10 @@ impl Load {
         require(
             rate > 0.0 && rate <= HIGHEST_RATE,
             &format!("the rate must be above zero and at most {HIGHEST_RATE} a second"),
+        )?;
+        require(
+            self.viewers.is_none_or(|viewers| viewers.range >= LEAST_RANGE),
+            &format!("a viewer's range must be {LEAST_RANGE} or more; give a unit, as in \"2MiB\""),
         )?;
         require_up_to(MOST_THREADS, "threads", Some(self.threads))?;
         require_up_to(MOST_CONNECTIONS, "connections", self.connections)?;

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use fileset::Fetch;
 use trial::{Error, Result, Warning, codes};
 
 use crate::Load;
@@ -16,11 +17,8 @@ const HTTPERF_LINE_BYTES: usize = 9998;
 const HTTPERF_METHODS: [&str; 7] = ["DELETE", "GET", "HEAD", "OPTIONS", "POST", "PUT", "TRACE"];
 
 /// Visits the requests that `load` makes if every reply is instant, until `visit` returns false.
-/// It gets each one's file, if that is one of the set's, and the end of what is asked of it.
-pub fn requested_files(
-    load: &Load,
-    mut visit: impl FnMut(Option<(usize, u64)>) -> bool,
-) -> Result<()> {
+/// It gets what each asks of the file set, if anything.
+pub fn requested_files(load: &Load, mut visit: impl FnMut(Option<Fetch>) -> bool) -> Result<()> {
     let Workload { script, requests, catalog, .. } = &Workload::for_planning(load)?;
     let is_listed = load.playlist.as_ref().is_some_and(|list| list.calls().is_some());
     let file = |ask: Ask| match is_listed {
@@ -32,11 +30,25 @@ pub fn requested_files(
         .flat_map(|burst| {
             (burst.next..burst.burst_end).map(move |position| script.ask(burst.id, position))
         })
-        .all(|ask| {
-            let end = |size| ask.range.map_or(size, |(offset, length)| offset + length);
-            visit(file(ask).map(|(file, size)| (file, end(size))))
-        });
+        .all(|ask| visit(file(ask).map(|(file, size)| ask.fetch(file, size))));
     Ok(())
+}
+
+/// The first `count` requests for the load's file set, with so many sessions taking turns.
+pub fn interleaved_requests(load: &Load, sessions: usize, count: usize) -> Result<Vec<Fetch>> {
+    let Workload { script, catalog, .. } = &Workload::for_planning(load)?;
+    let sizes = catalog.as_ref().ok_or_else(|| Error::input("give a file set"))?.sizes();
+    let mut upcoming = (0..).map(|id| (id, 0..script.session(id, 0).length));
+    let mut open = Vec::from_iter(upcoming.by_ref().take(sessions));
+    let fetches = (0..sessions).cycle().take(count).filter_map(|turn| {
+        if open[turn].1.is_empty() {
+            open[turn] = upcoming.next()?;
+        }
+        let (id, positions) = &mut open[turn];
+        let ask = script.ask(*id, positions.next()?);
+        Some(ask.fetch(ask.request, sizes[ask.request]))
+    });
+    Ok(fetches.collect())
 }
 
 /// Writes the sessions that `load` would start, and returns how many, with warnings of what httperf

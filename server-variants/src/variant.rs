@@ -167,7 +167,7 @@ impl Variant {
         self.backlog.unwrap_or(BACKLOG)
     }
 
-    pub(crate) fn descriptors_kept(&self) -> usize {
+    pub fn descriptors_kept(&self) -> usize {
         self.open_files.unwrap_or(OPEN_FILES)
     }
 

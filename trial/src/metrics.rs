@@ -163,6 +163,13 @@ describe! {
     CONNECTION_SERVER_INSTRUCTIONS = "server_instructions_per_connection", "instructions", Lower, [NoCause];
     INSTRUCTIONS = "instructions", "instructions", Lower, [Headline];
 
+    // Those of a count of disk reads.
+    REQUEST_READS = "disk_reads_per_request", "ratio", Lower, [Headline];
+    REQUEST_READ_KIB = "disk_kib_per_request", "KiB", Lower, [Headline];
+    WORKED_OUT_CAPACITY = "worked_out_capacity_rps", "1/s", Higher, [Headline, NoCause];
+    COUNTED_REQUESTS = "counted_requests", "", None, [NoCause];
+    COUNTED_READS = "counted_disk_reads", "", None, [NoCause];
+
     // Those of a trial that went wrong.
     SERVED_FOR = "served_for_s", "s", None, [NoCause];
     INVALID_ATTEMPTS = "invalid_attempts", "", None, [NoCause];

@@ -17,6 +17,7 @@ mod table;
 mod tally;
 mod template;
 mod time;
+mod viewers;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
@@ -28,11 +29,12 @@ use trial::{Error, Result, Understood};
 pub use source::Logs;
 
 use crate::recipe::{self, Lines, MOST_FILES, Row, Selection, Shape};
-use crate::{Random, Recipe, Url};
+use crate::{Fetch, Random, Recipe, Url};
 use naming::Namer;
 use plausibility::Signs;
 use source::{Event, Time};
 use tally::Tally;
+use viewers::Viewers;
 
 /// A replay holds 32 bytes for each while it is read, and 4 afterwards.
 const MOST_VISITS: usize = 30_000_000;
@@ -43,7 +45,7 @@ const MOST_VISITS: usize = 30_000_000;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Visits {
     pub files: Vec<u32>,
-    /// The start and the length of each range, by place in `files`. The start is 0 where the log lacks it.
+    /// The start and the length of each range, by place in `files`.
     pub partial: BTreeMap<usize, (u64, u64)>,
     /// Each tick that has requests, counted from the first, and the place of its first request.
     #[serde(rename = "seconds")]
@@ -66,9 +68,7 @@ impl Visits {
 
     /// Those of the files that [`Recipe::keeping`] keeps, under the numbers that it gives them.
     pub fn keeping(&self, is_kept: &[bool]) -> Self {
-        let mut numbers = 0..;
-        let numbers =
-            Vec::from_iter(is_kept.iter().map(|is_kept| is_kept.then(|| numbers.next())?));
+        let numbers = recipe::new_numbers(is_kept);
         let mut kept = Self { is_fine: self.is_fine, ..Self::default() };
         for (place, &file) in self.files.iter().enumerate() {
             let Some(file) = numbers[file as usize] else { continue };
@@ -96,12 +96,19 @@ struct Visit {
     range: Option<(u64, NonZeroU64)>,
 }
 
+impl Visit {
+    /// Its start and its length in a file of that size, unless it is for all of it.
+    fn range_in(&self, size: u64) -> Option<(u64, u64)> {
+        let (start, bytes) = self.range.filter(|(_, bytes)| bytes.get() < size)?;
+        Some((start.min(size - bytes.get()), bytes.get()))
+    }
+}
+
 /// What is kept of a log besides its files' sizes and popularity. Each takes much more memory.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Keep {
-    Nothing,
-    Visits,
-    Urls,
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Keep {
+    pub(crate) visits: bool,
+    pub(crate) urls: bool,
 }
 
 #[derive(Debug, Default)]
@@ -120,6 +127,7 @@ impl AccessLog {
     pub(crate) fn select(paths: &[PathBuf], selection: &Selection, keep: Keep) -> Result<Self> {
         let (mut log, mut namer) = (Self::default(), Namer::new(selection));
         let (mut tally, mut signs, mut urls) = (Tally::default(), Signs::default(), Vec::new());
+        let mut viewers = Viewers::default();
         let logs = Logs::new(paths.into(), selection.format.clone());
         let is_told = selection.format.as_ref().is_some_and(|format| format.contains(['$', '%']));
         (log.lines, log.understood) = logs.walk("a file that was sent", |event: Event| {
@@ -129,13 +137,14 @@ impl AccessLog {
                 if !is_told && !selection.takes_lines_as_they_are {
                     signs.see(request, transfer.sent_bytes);
                 }
-                if keep == Keep::Urls && urls.len() < tally.entries() {
+                if keep.urls && urls.len() < tally.entries() {
                     urls.resize(tally.entries(), Url::of_request(request.host(), &request.uri()));
                 }
             }
             // A line without a time counts in the set, and only cannot be replayed.
-            if keep == Keep::Visits {
-                let start = transfer.range.map(|range| range.start.unwrap_or(0));
+            if keep.visits {
+                let start =
+                    transfer.range.map(|range| viewers.start_of(range, place, transfer.sent_bytes));
                 let range = start.zip(NonZeroU64::new(transfer.sent_bytes));
                 let Time { millisecond, is_fine } = event.time()?;
                 log.has_whole_seconds |= !is_fine;
@@ -143,6 +152,7 @@ impl AccessLog {
             }
             Ok(is_within_limits(place, log.visits.len()))
         })?;
+        drop(viewers);
         signs.question().map_or(Ok(()), |question| Err(source::refuse(paths, question)))?;
         let files = tally.into_files(!selection.takes_lines_as_they_are);
         if let (split @ 1.., into) = files.split {
@@ -163,7 +173,11 @@ impl AccessLog {
         }
         log.urls =
             files.entry_of.iter().filter_map(|&entry| urls.get(entry as usize).cloned()).collect();
-        log.visits.iter_mut().for_each(|visit| visit.row = files.row_of[visit.row as usize]);
+        for Visit { row, range, .. } in &mut log.visits {
+            *row = files.row_of[*row as usize];
+            // A viewer who has had the whole file begins it again.
+            range.iter_mut().for_each(|(start, _)| *start %= files.rows[*row as usize].size.max(1));
+        }
         log.rows = files.rows;
         if log.rows.iter().all(|row| row.size == 0) {
             let why = "every size is zero; if another field has it, give the log's format";
@@ -182,7 +196,7 @@ impl AccessLog {
     /// The order and timing of the logs that `recipe` was made from, on its files.
     pub fn replay(logs: &Logs, recipe: &Recipe) -> Result<(Visits, Understood)> {
         let read = |selection: &Selection| {
-            let mut log = Self::select(&logs.paths, selection, Keep::Visits)?;
+            let mut log = Self::select(&logs.paths, selection, Keep { visits: true, urls: false })?;
             let mut understood = std::mem::take(&mut log.understood);
             understood.notes.extend(log.lines.notes());
             Ok((log.visits(recipe)?, understood))
@@ -241,11 +255,7 @@ impl AccessLog {
         let first_files =
             rows.iter().scan(0, |next, row| Some(std::mem::replace(next, *next + row.count)));
         let first_files: Vec<u64> = first_files.collect();
-        if self.visits.is_empty() {
-            return Err(Error::input("no request in the log has a time that can be read"));
-        }
-        // A server logs a request when it ends, with the time when it began.
-        self.visits.sort_by_key(|visit| visit.millisecond);
+        self.sort_visits()?;
         let mut visits = Visits { is_fine: !self.has_whole_seconds, ..Visits::default() };
         for (place, visit) in self.visits.iter().enumerate() {
             let index =
@@ -256,16 +266,29 @@ impl AccessLog {
                 (first_files[index] + copy) as u32,
             );
             // Scaling may have given it a smaller file.
-            let size = rows[index].size;
-            let range = visit
-                .range
-                .map(|(start, bytes)| (start, bytes.get()))
-                .filter(|range| range.1 < size);
-            visits
-                .partial
-                .extend(range.map(|(start, bytes)| (place, (start.min(size - bytes), bytes))));
+            visits.partial.extend(visit.range_in(rows[index].size).map(|range| (place, range)));
         }
         Ok(visits)
+    }
+
+    /// Takes its requests out, in the order of their times.
+    pub(crate) fn take_fetches(&mut self) -> Result<Vec<Fetch>> {
+        self.sort_visits()?;
+        let fetch = |visit: Visit| {
+            let size = self.rows[visit.row as usize].size;
+            let (offset, length) = visit.range_in(size).unwrap_or((0, size));
+            Fetch { file: visit.row, offset, length }
+        };
+        Ok(std::mem::take(&mut self.visits).into_iter().map(fetch).collect())
+    }
+
+    /// A server logs a request when it ends, with the time when it began.
+    fn sort_visits(&mut self) -> Result<()> {
+        if self.visits.is_empty() {
+            return Err(Error::input("no request in the log has a time that can be read"));
+        }
+        self.visits.sort_by_key(|visit| visit.millisecond);
+        Ok(())
     }
 }
 

@@ -18,6 +18,11 @@ pub struct Damage {
 impl FileSet {
     /// Compares every byte of every file with the recipe.
     pub fn verify(&self, stop: &AtomicBool) -> Result<Vec<Damage>> {
+        if !self.catalog.recipe().has_contents() {
+            return Err(Error::input(
+                "this set's files are never written, so there is nothing to verify",
+            ));
+        }
         let mut piece = vec![0; PIECE_BYTES];
         let mut damage = Vec::new();
         for (index, file) in self.catalog.files().iter().enumerate() {

@@ -29,7 +29,9 @@ impl FileSet {
     /// in it until the result is dropped.
     pub fn create(folder: &Path, recipe: &Recipe, stop: &AtomicBool) -> Result<(Self, Creation)> {
         let catalog = Catalog::new(recipe)?;
-        if !folder.exists() {
+        if !recipe.has_contents() {
+            return Self::describe(folder, catalog).map(|set| (set, Creation::Created));
+        } else if !folder.exists() {
             require_space(folder, catalog.footprint_bytes())?;
             fs_err::create_dir_all(folder)?;
             fs_err::set_permissions(folder, Permissions::from_mode(0o755))?;
@@ -89,7 +91,7 @@ impl FileSet {
     }
 
     /// A server's workers are another user, so the set is for all to read, whatever the umask.
-    fn make_folder(&self, folder: &Path) -> Result<()> {
+    pub(super) fn make_folder(&self, folder: &Path) -> Result<()> {
         if !folder.is_dir() {
             folder.parent().map(|parent| self.make_folder(parent)).transpose()?;
             fs_err::create_dir(folder)?;

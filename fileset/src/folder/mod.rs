@@ -1,5 +1,6 @@
 //! A file set on a disk.
 
+mod allocate;
 mod check;
 mod create;
 

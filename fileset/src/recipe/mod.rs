@@ -39,6 +39,20 @@ input::choices! {
         /// Large files, which a generator asks for in paced ranges.
         Video,
     }
+
+    pub enum Contents {
+        /// Bytes that follow from the seed, so that replies can be checked.
+        #[default]
+        Random,
+        /// The files are allocated in a guest's disk image, and never written.
+        None,
+    }
+}
+
+impl Contents {
+    fn is_random(&self) -> bool {
+        *self == Self::Random
+    }
 }
 
 /// All that determines a file set. [`crate::Design`] makes those that are not presets.
@@ -46,6 +60,8 @@ input::choices! {
 #[serde(try_from = "stored::Fields")]
 pub struct Recipe {
     pub(crate) seed: u64,
+    #[serde(skip_serializing_if = "Contents::is_random")]
+    pub(crate) contents: Contents,
     #[serde(flatten)]
     pub(crate) shape: Shape,
 }
@@ -73,7 +89,7 @@ pub(crate) enum Shape {
 
 impl Recipe {
     pub fn new(preset: Preset, size: Size, seed: u64) -> Self {
-        Self { seed, shape: Shape::Preset { preset, size } }
+        Self { seed, contents: Contents::Random, shape: Shape::Preset { preset, size } }
     }
 
     /// Files of one size at these URLs, which must name different files.
@@ -82,6 +98,7 @@ impl Recipe {
         let (lines, urls) = (Lines::default(), Some(urls.into()));
         Self {
             seed: 0,
+            contents: Contents::Random,
             shape: Shape::Listed { rows, scaled_to: None, lines, selection: None, urls },
         }
     }
@@ -119,6 +136,10 @@ impl Recipe {
 
     pub fn seed(&self) -> u64 {
         self.seed
+    }
+
+    pub fn has_contents(&self) -> bool {
+        self.contents.is_random()
     }
 
     pub fn preset(&self) -> Option<Preset> {
@@ -178,8 +199,15 @@ impl Display for Recipe {
             Shape::Preset { preset, size } => write!(f, "{preset} {size}"),
             Shape::Drawn(drawn) => drawn.fmt(f),
             Shape::Listed { rows, .. } => write!(f, "a list of {} rows", rows.len()),
-        }
+        }?;
+        f.write_str(if self.has_contents() { "" } else { ", without contents" })
     }
+}
+
+/// The number that [`Recipe::keeping`] gives each file.
+pub(crate) fn new_numbers(is_kept: &[bool]) -> Vec<Option<u32>> {
+    let mut numbers = 0..;
+    is_kept.iter().map(|is_kept| is_kept.then(|| numbers.next())?).collect()
 }
 
 pub(crate) fn check_total(size: Size) -> Result<()> {

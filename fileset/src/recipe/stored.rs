@@ -3,7 +3,9 @@
 use serde::Deserialize;
 use trial::units::Size;
 
-use super::{Drawn, Favour, Lines, Popularity, Preset, Recipe, Row, Selection, Shape, Sizes};
+use super::{
+    Contents, Drawn, Favour, Lines, Popularity, Preset, Recipe, Row, Selection, Shape, Sizes,
+};
 use crate::Url;
 
 /// The keys of every shape together. Trying each shape in turn would first copy a log's rows, at
@@ -11,6 +13,8 @@ use crate::Url;
 #[derive(Deserialize)]
 pub(super) struct Fields {
     seed: u64,
+    #[serde(default)]
+    contents: Contents,
     preset: Option<Preset>,
     size: Option<Size>,
     sizes: Option<Sizes>,
@@ -29,7 +33,7 @@ impl TryFrom<Fields> for Recipe {
     type Error = &'static str;
 
     fn try_from(fields: Fields) -> Result<Self, Self::Error> {
-        let seed = fields.seed;
+        let (seed, contents) = (fields.seed, fields.contents);
         let shape = match fields {
             Fields { preset: Some(preset), size: Some(size), .. } => Shape::Preset { preset, size },
             Fields {
@@ -47,6 +51,6 @@ impl TryFrom<Fields> for Recipe {
             }
             _ => return Err("the recipe has no whole preset, distribution or list"),
         };
-        Ok(Self { seed, shape })
+        Ok(Self { seed, contents, shape })
     }
 }

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use fileset::{AccessLog, Logs, Recipe, Visits};
+use fileset::{AccessLog, Fetch, Logs, Recipe, Visits};
 use http::Method;
 use percent_encoding::{CONTROLS, percent_encode};
 use serde::{Deserialize, Serialize};
@@ -49,6 +49,8 @@ pub(crate) enum List {
         calls: Vec<Call>,
         visits: Visits,
     },
+    /// Parts of a file set's files, in turn and without times.
+    Fetches(Vec<Fetch>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -116,10 +118,16 @@ impl Playlist {
         Ok((Self(List::Paths { calls: calls.into_list(), visits }.into()), understood))
     }
 
+    /// These requests of the load's file set, in turn. There must be one.
+    pub fn of_fetches(fetches: Vec<Fetch>) -> Self {
+        Self(List::Fetches(fetches).into())
+    }
+
     /// How many requests go through it once, if it has an order.
     pub fn requests(&self) -> Option<u64> {
         match &*self.0 {
             List::Weighted { .. } => None,
+            List::Fetches(fetches) => Some(fetches.len() as u64),
             List::InTurn { order, .. } => Some(order.len() as u64),
             List::Sessions { sessions, .. } => {
                 Some(sessions.iter().map(|steps| steps.len() as u64).sum())
@@ -145,7 +153,7 @@ impl Playlist {
             | List::InTurn { calls, .. }
             | List::Paths { calls, .. }
             | List::Sessions { calls, .. } => Some(calls),
-            List::Log(_) => None,
+            List::Log(_) | List::Fetches(_) => None,
         }
     }
 

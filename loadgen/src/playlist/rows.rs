@@ -17,7 +17,7 @@ impl Playlist {
             List::Sessions { sessions, .. } => {
                 sessions.iter().flatten().for_each(|step| count(&step.call))
             }
-            List::Log(_) => {}
+            List::Log(_) | List::Fetches(_) => {}
         }
         let mut calls = Vec::from_iter(0..weights.len());
         calls.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));

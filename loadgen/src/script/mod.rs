@@ -4,12 +4,12 @@ mod pages;
 mod replay;
 mod video;
 
-use fileset::{Catalog, Random, Sampler};
+use fileset::{Catalog, Fetch, Random, Sampler};
 
 use crate::drift::Moves;
 use crate::playlist::{List, Step};
 use crate::{Arrivals, Load, Nanos, Order, Playlist, Sessions, nanos};
-use video::Viewers;
+use video::Audience;
 
 /// Branches 5 and 6 of a seed are the testbed's.
 const DRIFT_BRANCH: u64 = 7;
@@ -39,6 +39,13 @@ pub(crate) struct Ask {
     pub(crate) verify: bool,
 }
 
+impl Ask {
+    pub(crate) fn fetch(self, file: usize, size: u64) -> Fetch {
+        let (offset, length) = self.range.unwrap_or((0, size));
+        Fetch { file: file as u32, offset, length }
+    }
+}
+
 /// How a session is made of bursts and pauses.
 #[derive(Debug)]
 enum Shape {
@@ -47,7 +54,7 @@ enum Shape {
         depth: u32,
     },
     Pages(Sessions),
-    Video(Viewers),
+    Video(Audience),
     /// As the playlist has them.
     Recorded,
 }
@@ -59,7 +66,7 @@ pub(crate) struct Script {
     /// Picks requests, unless they come in an order.
     sampler: Option<Sampler>,
     moves: Option<Moves>,
-    files: usize,
+    catalog: Option<Catalog>,
     only_file: Option<usize>,
     arrivals: Arrivals,
     skips_pauses: bool,
@@ -79,9 +86,11 @@ impl Script {
         let shape = match (list, load.sessions, catalog) {
             (Some(List::Sessions { .. }), ..) => Shape::Recorded,
             (_, Some(sessions), _) => Shape::Pages(sessions),
-            (.., Some(catalog)) if load.is_video() => {
-                Shape::Video(Viewers::new(catalog, nanos(load.video_pause)))
-            }
+            (.., Some(catalog)) if load.is_video() => Shape::Video(Audience::new(
+                load.viewers.unwrap_or_default(),
+                catalog,
+                nanos(load.video_pause),
+            )),
             _ => Shape::Plain { depth: load.pipeline },
         };
         let sampler = match list {
@@ -91,16 +100,17 @@ impl Script {
         };
         let sizes = catalog.map_or(&[0][..], Catalog::sizes);
         let is_one = sizes.len() == 1 || load.order == Order::Smallest;
+        let has_contents = catalog.is_none_or(|catalog| catalog.recipe().has_contents());
         let mut script = Self {
             shape,
             playlist: load.playlist.clone(),
             sampler,
             moves: None,
-            files: sizes.len(),
+            catalog: catalog.cloned(),
             only_file: (0..sizes.len()).filter(|_| is_one).min_by_key(|&file| sizes[file]),
             arrivals: load.arrivals,
             skips_pauses: load.skips_pauses,
-            verified: (load.verify.0 * 65_536.0).ceil() as u64,
+            verified: if has_contents { (load.verify.0 * 65_536.0).ceil() as u64 } else { 0 },
             picks,
             lengths,
             bursts,
@@ -123,6 +133,10 @@ impl Script {
     fn pick(&self, sampler: &Sampler, bits: u64, session: i64) -> usize {
         let file = sampler.pick(bits);
         self.moves.as_ref().map_or(file, |moves| moves.file_for(file, session))
+    }
+
+    fn sizes(&self) -> &[u64] {
+        self.catalog.as_ref().map_or(&[], Catalog::sizes)
     }
 
     fn list(&self) -> Option<&List> {
@@ -251,7 +265,7 @@ impl Script {
         let (request, range) = match (&self.shape, &self.sampler, self.list()) {
             (Shape::Video(viewers), Some(sampler), _) => {
                 let file = self.pick(sampler, random.bits(0), session);
-                (file, viewers.range(file, position))
+                (file, viewers.range(file, position, self.bursts.branch(session as u64)))
             }
             (_, Some(sampler), _) => (self.pick(sampler, bits, session), None),
             (Shape::Recorded, ..) => {
@@ -261,7 +275,12 @@ impl Script {
             (.., Some(List::Log(visits) | List::Paths { visits, .. })) => {
                 replay::ask(visits, turn(visits.files.len()))
             }
-            _ => (self.only_file.unwrap_or_else(|| turn(self.files)), None),
+            (.., Some(List::Fetches(fetches))) => {
+                let Fetch { file, offset, length } = fetches[turn(fetches.len())];
+                let is_part = length < self.sizes()[file as usize];
+                (file as usize, is_part.then_some((offset, length)))
+            }
+            _ => (self.only_file.unwrap_or_else(|| turn(self.sizes().len())), None),
         };
         // The sampler's choice rests on the high bits, so the low ones are independent of it.
         Ask { request, range, verify: bits & 0xffff < self.verified }

@@ -1,53 +1,59 @@
-//! Viewers who fetch one video in paced ranges, and mostly leave before its end.
+//! What each viewer of a file set asks for.
 
 use fileset::{Catalog, Random};
 
-use crate::Nanos;
+use crate::{Nanos, Viewers};
 
-/// 10 s of video at 419 kbit/s.
-const RANGE_BYTES: u64 = 512 << 10;
 /// A player fills its buffer with these before it starts.
 const UNPACED_RANGES: u32 = 3;
-/// After each range. Half are gone within a minute, and one in twelve sees the median video out.
-const LEAVING_CHANCE: f64 = 0.125;
 
 #[derive(Debug)]
-pub(super) struct Viewers {
-    sizes: Vec<u64>,
+pub(super) struct Audience {
+    viewers: Viewers,
+    catalog: Catalog,
     pause: Nanos,
     pub(super) mean_requests: f64,
 }
 
-fn ranges(size: u64) -> u32 {
-    size.div_ceil(RANGE_BYTES).max(1) as u32
-}
-
-impl Viewers {
-    pub(super) fn new(catalog: &Catalog, pause: Nanos) -> Self {
-        let (sizes, weights) = (catalog.sizes(), catalog.weights());
-        let mean =
-            |size| (1.0 - libm::pow(1.0 - LEAVING_CHANCE, ranges(size).into())) / LEAVING_CHANCE;
+impl Audience {
+    pub(super) fn new(viewers: Viewers, catalog: &Catalog, pause: Nanos) -> Self {
+        let mut audience = Self { viewers, catalog: catalog.clone(), pause, mean_requests: 0.0 };
+        let (leave, weights) = (viewers.leave.0, catalog.weights());
+        let mean = |file| (1.0 - libm::pow(1.0 - leave, audience.ranges(file).into())) / leave;
         let weighted: f64 =
-            sizes.iter().zip(weights).map(|(&size, weight)| weight * mean(size)).sum();
-        Self { sizes: sizes.into(), pause, mean_requests: weighted / weights.iter().sum::<f64>() }
+            weights.iter().enumerate().map(|(file, weight)| weight * mean(file)).sum();
+        audience.mean_requests = weighted / weights.iter().sum::<f64>();
+        audience
+    }
+
+    /// No viewer stays for more.
+    fn ranges(&self, file: usize) -> u32 {
+        self.catalog.sizes()[file].div_ceil(self.viewers.range.0).max(1) as u32
     }
 
     pub(super) fn length(&self, file: usize, random: Random) -> u32 {
-        let stays = |&range: &u32| random.fraction(range.into()) >= LEAVING_CHANCE;
-        1 + (1..ranges(self.sizes[file])).take_while(stays).count() as u32
+        let stays = |&range: &u32| random.fraction(range.into()) >= self.viewers.leave.0;
+        1 + (1..self.ranges(file)).take_while(stays).count() as u32
     }
 
     pub(super) fn pause_before(&self, range: u32) -> Nanos {
         if range < UNPACED_RANGES { 0 } else { self.pause }
     }
 
-    pub(super) fn range(&self, file: usize, number: u32) -> Option<(u64, u64)> {
-        let offset = u64::from(number) * RANGE_BYTES;
-        (offset < self.sizes[file]).then(|| (offset, RANGE_BYTES.min(self.sizes[file] - offset)))
+    /// It follows the viewer's last seek. One who reaches the end that way begins again.
+    pub(super) fn range(&self, file: usize, number: u32, random: Random) -> Option<(u64, u64)> {
+        let (size, bytes) = (self.catalog.sizes()[file], self.viewers.range.0);
+        let last_seek = self.viewers.seek.and_then(|chance| {
+            (1..=u64::from(number)).rev().find(|&range| random.branch(range).fraction(0) < chance.0)
+        });
+        let (seek, start) =
+            last_seek.map_or((0, 0), |range| (range, random.branch(range).bits(1) % size));
+        let offset = (start + (u64::from(number) - seek) * bytes).checked_rem(size)?;
+        Some((offset, bytes.min(size - offset)))
     }
 
     pub(super) fn longest(&self) -> Nanos {
-        self.pause
-            .saturating_mul(self.sizes.iter().map(|&size| ranges(size)).max().unwrap_or(0).into())
+        let most = (0..self.catalog.sizes().len()).map(|file| self.ranges(file)).max();
+        self.pause.saturating_mul(most.unwrap_or(0).into())
     }
 }

@@ -79,9 +79,8 @@ impl Plan {
         };
         let duration_s =
             round.as_secs_f64() * f64::from(settings.repeats.max) + ladder.as_secs_f64();
-        let footprint = workload.catalog.footprint_bytes();
-        let disk_bytes = footprint
-            * (1 + outlines.iter().map(|outline| outline.extra_disk_copies).max().unwrap_or(0));
+        let copies = outlines.iter().map(|outline| outline.extra_disk_copies).max().unwrap_or(0);
+        let disk_bytes = workload.catalog.disk_bytes() * (1 + copies);
         let is_made = work_dir.join(machines::file_set_folder(&workload.catalog)).exists();
         let is_here = outlines.iter().any(|outline| outline.is_here);
         let no_room =
@@ -131,7 +130,7 @@ fn plan_target(
         warmup_touched_bytes: 0,
         touched_bytes: Vec::new(),
     };
-    if workload.servers.is_empty() {
+    if workload.servers.is_empty() || workload.counts_disk_reads() {
         return Ok(idle);
     }
     let warmup = workload.warmup(outline.cache_bytes)?;

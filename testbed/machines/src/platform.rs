@@ -7,6 +7,8 @@ pub(crate) struct Platform {
     pub(crate) qemu_package: &'static str,
     pub(crate) machine: &'static str,
     pub(crate) emulated_cpu: &'static str,
+    /// Makes that one a model for which a kernel needs no mitigations, which are slow to emulate.
+    pub(crate) cpu_without_speculation: &'static str,
     pub(crate) boot_arguments: &'static str,
     /// What a guest whose clock counts instructions has besides.
     pub(crate) counting_cpu_features: &'static str,
@@ -28,6 +30,8 @@ pub(crate) const PLATFORM: Platform = Platform {
     machine: "pc",
     // The host's libraries may need x86-64-v2. Fuller models are slower to emulate.
     emulated_cpu: "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand",
+    // An Atom of 2011, which runs its instructions in order.
+    cpu_without_speculation: "vendor=GenuineIntel,family=6,model=54",
     // A panic reboots at once, which ends QEMU. The timer checks misfire on a busy or emulated CPU.
     // The ciphers' self-tests take a tenth of an emulated boot.
     boot_arguments: "console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable psi=1 cryptomgr.notests",

@@ -99,12 +99,12 @@ static void clean_up(void) { while (last-- > files) unlink(last->name); if (!chd
 static long cache; /* The most that the cache holds of a growing file once eviction has begun. */
 static void measure_cache(void) {
 	struct file *f = last++;
-	for (*f = (struct file){ "filler" }; f->size <= (cache ? 2 * cache : 512 * MiB); ) {
+	for (*f = (struct file){ "filler" }; f->size <= (cache ? 2 * cache : 1536 * MiB); ) {
 		for (grow(f, f->size + 2 * MiB); MUST(read(fd(f), buffer, 256 * KiB)); ) continue;
 		long held = cached(f) * getpagesize();
 		if (held < f->size) cache = MAX(cache, held);
 	}
-	if (cache < 8 * MiB || cache > 512 * MiB) errx(2, "limit memory, so that the cache holds 8 to 512 MiB");
+	if (cache < 8 * MiB || cache > 1536 * MiB) errx(2, "limit memory, so that the cache holds 8 MiB to 1.5 GiB");
 	shut(f), unlink(f->name), f->size = 0, last--, cache -= cache % (400 * KiB);
 }
 //: base

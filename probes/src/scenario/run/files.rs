@@ -22,6 +22,8 @@ const PIECE_BYTES: u64 = 256 << 10;
 const ALIGNMENT: u64 = 4096;
 /// While the cache is measured, it is looked at each time that this much more has been read.
 const MEASURING_STEP: u64 = 2 << 20;
+/// A look takes longer as the file grows, so the steps grow to this fraction of it.
+const MEASURING_LOOKS: u64 = 64;
 /// Pages that are dirty, being read, or held by a socket outlast the first attempt.
 const EVICTION_ATTEMPTS: u64 = 5;
 
@@ -206,8 +208,9 @@ pub(super) fn measure_cache(stage: &Stage) -> Result<u64> {
     let (mut filler, mut peak) = (OwnFile::new(stage.folder.join("filler"), 0), 0);
     let mut piece = Piece::new();
     while filler.size <= if peak == 0 { MOST_CACHE_BYTES } else { 2 * peak } {
-        filler.grow(filler.size + MEASURING_STEP, &piece, stage)?;
-        for _ in 0..MEASURING_STEP / PIECE_BYTES {
+        let step = (filler.size / MEASURING_LOOKS).max(1).next_multiple_of(MEASURING_STEP);
+        filler.grow(filler.size + step, &piece, stage)?;
+        for _ in 0..step / PIECE_BYTES {
             filler.descriptor()?.read_exact(&mut piece.0)?;
         }
         let cached = filler.cached_bytes()?;

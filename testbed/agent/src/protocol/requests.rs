@@ -19,7 +19,9 @@ use trial::{Facts, Measurement, Profile, Result};
 use super::Request;
 use crate::spec::counters::Readings;
 use crate::spec::server::{Observed, Provisions, Server};
-use crate::spec::{Disk, Fill, GuestReady, GuestSetup, Limits, Place, Ran, ShellCommand};
+use crate::spec::{
+    Disk, FileSystem, Fill, GuestReady, GuestSetup, Limits, Place, Ran, ShellCommand,
+};
 
 /// Each entry reads: `Request { fields } -> Reply = the method of Service that answers it;`
 /// It also defines `serve!`, with which the service routes a request to that method.
@@ -73,6 +75,8 @@ requests! {
     /// Asks whether the address takes a connection from the agent.
     TryConnect { address: SocketAddr } -> bool = try_connect;
     CreateFileSet { folder: PathBuf, recipe: Recipe } -> () = create_file_set;
+    /// For a guest whose disk is empty: writes the files to it as zeros, and unmounts it.
+    AllocateFiles { recipe: Recipe, file_system: FileSystem } -> () = allocate_files;
     SetUpGuest { setup: GuestSetup } -> GuestReady = set_up_guest;
     /// Sets what it can of these in a guest, and asks for those that took.
     TryTunables { tunables: Facts } -> Facts = try_tunables;

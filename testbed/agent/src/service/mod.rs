@@ -114,6 +114,10 @@ impl Service {
         FileSet::create(&request.folder, &request.recipe, self.stop).map(drop)
     }
 
+    fn allocate_files(&self, AllocateFiles { recipe, file_system }: AllocateFiles) -> Result<()> {
+        sys::guest::allocate_files(&recipe, file_system)
+    }
+
     fn set_up_guest(&mut self, SetUpGuest { setup }: SetUpGuest) -> Result<GuestReady> {
         let (ready, ballast) = sys::guest::set_up(&setup)?;
         self.ballast = ballast;

@@ -105,6 +105,7 @@ pub struct GuestSetup {
     pub tunables: Facts,
     /// Whether the scenarios' disk keeps the read-ahead that the kernel gives it.
     pub has_own_read_ahead: bool,
+    pub without_boost: bool,
     pub cache: Option<Size>,
     pub programs: Vec<PathBuf>,
 }

@@ -20,7 +20,7 @@ pub(crate) use command::CommandBench;
 pub use probe::Probe;
 pub(crate) use probe::{CacheBench, ScenarioBench};
 pub use web::LoadSettings;
-pub(crate) use web::{Demand, Rates, SHUFFLE_BRANCH, Workload, two_figures};
+pub(crate) use web::{Demand, Model, Rates, SHUFFLE_BRANCH, Workload, two_figures};
 
 /// One benchmark, of any kind.
 pub(crate) trait Bench: Sync {
@@ -80,6 +80,8 @@ pub(crate) struct Subject<'a> {
     /// The target of the coming trial, if it may boot during this one, and its guest once that is paused.
     pub(crate) next: Option<&'a dyn Target>,
     pub(crate) spare: OnceCell<Guest>,
+    /// The trial's number among its benchmark's, from 1.
+    pub(crate) repeat: u32,
     /// The command line of the run that the trial is in.
     command: &'a str,
     time_left: Box<dyn Fn() -> Duration + 'a>,
@@ -99,6 +101,7 @@ impl<'a> Subject<'a> {
             start: start.into(),
             next: None,
             spare: OnceCell::new(),
+            repeat: 1,
             command,
             time_left,
             stop,

@@ -1,5 +1,6 @@
 //! Experiment files.
 
+mod count;
 mod guests;
 mod probe;
 mod repeats;
@@ -140,6 +141,7 @@ impl Experiment {
         }
         let scenarios = settings.read_scenarios(&source, &bases)?;
         let servers = settings.servers(explores, &source, &bases)?;
+        settings.settle_count(&source)?;
         settings.check(&source)?;
         let workload = settings.workload(servers, &source, &bases)?;
         let stem = source.path.file_stem().unwrap_or_default().to_string_lossy();
@@ -223,6 +225,7 @@ impl Experiment {
             equipment: self.equipment(),
             makes_do: self.is_built_in,
             has_many_kernels: false,
+            only_counts_reads: self.workload.counts_disk_reads() && self.only_counts(),
         }
     }
 

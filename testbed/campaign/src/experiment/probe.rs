@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use fileset::Contents;
 use machines::{TargetSettings, USUAL_CACHE};
 use trial::units::Size;
 use trial::{Error, Result};
@@ -15,6 +16,8 @@ const FILES_FOR_OPS: Size = Size(5 << 20);
 /// The cache probe's file set has at least this size, and this many times the cache.
 const FILES_FOR_CACHE: Size = Size(256 << 20);
 const FILES_PER_CACHE: u64 = 5;
+/// A larger set gets no contents, where its guests allow that.
+const MOST_WRITTEN: Size = Size(1 << 30);
 
 /// How a probe is run.
 #[derive(Clone, Debug, Default)]
@@ -67,6 +70,9 @@ impl Experiment {
                 |Size(cache)| FILES_FOR_CACHE.max(Size(cache.saturating_mul(FILES_PER_CACHE)));
             (settings.probes, settings.fileset.size) =
                 (vec![probe], Some(cache.map_or(FILES_FOR_OPS, files)));
+            let is_large = cache.is_some_and(|cache| files(cache) > MOST_WRITTEN);
+            let are_kernels = !guests.kernel.is_empty() && guests.image.is_empty();
+            settings.fileset.contents = (is_large && are_kernels).then_some(Contents::None);
         }
         Self::of(settings)
     }

@@ -18,7 +18,7 @@ use trial::{Better, Error, Result};
 use super::repeats::Repeats;
 use super::server::{self, ServerTable};
 use super::source::Source;
-use crate::bench::{Bench, CommandBench, LoadSettings, Probe, ScenarioBench, Workload};
+use crate::bench::{Bench, CommandBench, LoadSettings, Model, Probe, ScenarioBench, Workload};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -164,11 +164,23 @@ impl Settings {
         }
         let in_fileset = |error| source.locate(&["fileset"], &error);
         // Only a configuration treats one URL differently from another.
-        let read = match servers.iter().any(Server::is_configured) && !self.load.has_list() {
-            true => Design::read_with_urls,
-            false => Design::read,
+        let keeps_urls = servers.iter().any(Server::is_configured) && !self.load.has_list();
+        let (recipe, model, understood) = match self.scale(&design).map_err(in_fileset)? {
+            Some(scale) => {
+                let (recipe, samples, understood) =
+                    design.scale_log(self.seed, scale, keeps_urls).map_err(in_fileset)?;
+                (
+                    recipe,
+                    Some(Model { scale, samples: samples.into_iter().map(Into::into).collect() }),
+                    understood,
+                )
+            }
+            None => {
+                let read = if keeps_urls { Design::read_with_urls } else { Design::read };
+                let (recipe, understood) = read(&design, self.seed).map_err(in_fileset)?;
+                (recipe, None, understood)
+            }
         };
-        let (recipe, understood) = read(&design, self.seed).map_err(in_fileset)?;
         let catalog = Catalog::new(&recipe).map_err(in_fileset)?;
         let logs = Some(Logs::new(design.log_paths(), None)).filter(|logs| !logs.paths.is_empty());
         let load = self.load.clone().located(bases);
@@ -179,6 +191,7 @@ impl Settings {
         workload.understood.formats.splice(..0, understood.formats);
         let skipped = recipe.lines().into_iter().flat_map(Lines::notes);
         workload.understood.notes.splice(..0, understood.notes.into_iter().chain(skipped));
+        model.into_iter().for_each(|model| workload.set_model(model));
         Ok(workload)
     }
 

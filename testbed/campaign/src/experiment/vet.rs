@@ -87,6 +87,7 @@ impl Candidate {
             cache: Some(CACHE),
             image: is_image.then(|| self.system.clone().into()),
             kernel: (!is_image).then(|| KernelChoice::Names(vec![self.system.clone()])),
+            without_boost: true,
             own_read_ahead: (!is_image).then_some(true),
             append: self.append.clone(),
             set: (!set.is_empty()).then_some(Tunables(set)),

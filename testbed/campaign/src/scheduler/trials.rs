@@ -90,7 +90,8 @@ impl Scheduler<'_> {
             let behind = counting.len() - counting.partition_point(|one| one.place <= job.place);
             let (now, turns) = (context.provider.elapsed(), (1 + behind).div_ceil(width) as u32);
             let deadline = now + deadline.saturating_sub(now) / turns;
-            let subject = context.subject(job.target, Start::Counting, deadline);
+            let mut subject = context.subject(job.target, Start::Counting, deadline);
+            subject.repeat = job.order.repeat;
             job.run(context, secrets, || job.order.arm.bench.measure(&subject))
         };
         side_by_side(width, &counting, count, &mut keep)?;
@@ -98,10 +99,7 @@ impl Scheduler<'_> {
         self.turn.set(None);
         for (turn, job) in timed.iter().enumerate() {
             let next = timed.get(turn + 1).map(|job| job.order.arm.subject).or(next);
-            keep(
-                job,
-                job.run(context, secrets, || self.alone(|| self.time(job.order.arm, next)))?,
-            )?;
+            keep(job, job.run(context, secrets, || self.alone(|| self.time(job.order, next)))?)?;
         }
         Ok(measurements)
     }
@@ -139,12 +137,13 @@ impl Scheduler<'_> {
     }
 
     /// The guest of `next` may boot during the part of this trial that is not timed.
-    fn time(&self, arm: Arm, next: Option<usize>) -> Result<Measurement> {
+    fn time(&self, Order { arm, repeat }: Order, next: Option<usize>) -> Result<Measurement> {
         let (target, mut spare) = (self.take_turn(arm.subject)?, self.spare.borrow_mut());
         let own = spare.take_if(|(subject, _)| *subject == arm.subject);
         spare.take_if(|(subject, _)| Some(*subject) != next);
         let start = own.map_or(Start::Timed, |(_, guest)| Start::Resumed(guest));
         let mut subject = self.context.subject(target, start, self.budget.deadline);
+        subject.repeat = repeat;
         let overlaps = |next: &&dyn Target| {
             spare.is_none() && target.overlaps_boots() && next.overlaps_boots()
         };

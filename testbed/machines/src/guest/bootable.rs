@@ -96,6 +96,7 @@ impl Bootable {
             append: hardware.boot_arguments.clone(),
             emulated: true,
             counts_instructions: false,
+            only_counts_reads: false,
         };
         Ok(Self { vm, digest, configuration: kernel.configuration(), release: kernel.release })
     }

@@ -1,6 +1,7 @@
 //! The file set as a disk image. It is made once and never changed, so every boot of every
 //! kernel sees the same layout.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
@@ -9,8 +10,10 @@ use agent::spec::Digest;
 use agent::spec::FileSystem;
 use agent::sys;
 use fileset::FileSet;
-use trial::{Context, Result};
+use trial::{Context, Error, Result};
 
+use super::ext4;
+use super::linux::Vm;
 use crate::artifacts::Artifacts;
 
 /// Any fixed UUID will do. It also seeds ext4's directory hashes.
@@ -36,10 +39,12 @@ pub(crate) fn room_for(written: u64) -> (u64, String) {
     }
 }
 
+/// For a set without contents, `vm` may be booted to lay the files out.
 pub(crate) fn build(
     set: &FileSet,
     file_system: FileSystem,
     room_to_write: u64,
+    vm: &Vm,
     artifacts: &Artifacts,
 ) -> Result<PathBuf> {
     let (room, suffix) = room_for(room_to_write);
@@ -47,11 +52,17 @@ pub(crate) fn build(
     let folder = artifacts.folder("disks", &key, |folder| {
         let image = folder.join("image");
         let footprint = set.catalog().footprint_bytes();
-        fileset::require_space(folder, footprint + footprint / 20)?;
-        fs_err::File::create(&image)?
-            .set_len((footprint + footprint / 5 + SPARE_BYTES + room).next_multiple_of(1 << 20))?;
+        let (used, has_contents) =
+            (set.catalog().disk_bytes(), set.catalog().recipe().has_contents());
+        fileset::require_space(folder, used + used / 20)?;
+        let bytes =
+            footprint + footprint / 5 + SPARE_BYTES + room + if has_contents { 0 } else { used };
+        fs_err::File::create(&image)?.set_len(bytes.next_multiple_of(1 << 20))?;
+        if !has_contents {
+            return allocate(set, file_system, room, &image, vm, artifacts);
+        }
         let options = match file_system {
-            FileSystem::Ext4 => ext4_options(set, room),
+            FileSystem::Ext4 => [ext4_options(set, room), words(&["-d", "."])].concat(),
             FileSystem::Btrfs => words(&["--rootdir", ".", "-U", UUID]),
             FileSystem::Xfs => {
                 let prototype = folder.join("prototype");
@@ -63,6 +74,35 @@ pub(crate) fn build(
         make(file_system, &options, set.folder(), &image, artifacts)
     })?;
     fit_to_be_uncached(folder.join("image"))
+}
+
+/// Gives the files their places in the image, where they stay holes.
+fn allocate(
+    set: &FileSet,
+    file_system: FileSystem,
+    room: u64,
+    image: &Path,
+    vm: &Vm,
+    artifacts: &Artifacts,
+) -> Result<()> {
+    let options = match file_system {
+        FileSystem::Ext4 => [ext4_options(set, room), words(&["-O", ext4::FEATURES])].concat(),
+        FileSystem::Xfs => words(&["-m", &format!("uuid={UUID}")]),
+        _ => words(&["-U", UUID]),
+    };
+    make(file_system, &options, set.folder(), image, artifacts)?;
+    if file_system != FileSystem::Ext4 {
+        return vm.allocate_files(image, set.catalog().recipe(), file_system, artifacts.stop);
+    }
+    let manifest = fs_err::read(set.folder().join(fileset::MANIFEST))?;
+    ext4::fill(image, set.catalog(), &manifest).context("cannot lay the files out")?;
+    // With -p it mends only what follows from the inodes, and exits 1 for that.
+    let mut check = tool::command("e2fsck", "e2fsprogs")?;
+    check.arg("-fpD").arg(image);
+    match tool::run_to_its_end(check, artifacts.stop)? {
+        (status, _) if matches!(status.code(), Some(0 | 1)) => Ok(()),
+        (_, complaint) => Err(Error::environment(format!("e2fsck refused the image: {complaint}"))),
+    }
 }
 
 pub(crate) fn fit_to_be_uncached(image: PathBuf) -> Result<PathBuf> {
@@ -78,13 +118,16 @@ fn words(words: &[&str]) -> Vec<String> {
 }
 
 fn ext4_options(set: &FileSet, room: u64) -> Vec<String> {
-    let (files, footprint) = (set.catalog().files().len() as u64, set.catalog().footprint_bytes());
-    let inodes = (2 * (files + room / (footprint / files).max(4096)) + 1024).to_string();
+    let (files, footprint) = (set.catalog().files(), set.catalog().footprint_bytes());
+    let folders = files.iter().flat_map(|file| Path::new(&file.path).ancestors().skip(1));
+    let (folders, files) = (HashSet::<&Path>::from_iter(folders).len() as u64, files.len() as u64);
+    let inodes = (files + files.max(folders) + 2 * (room / (footprint / files).max(4096)) + 1024)
+        .to_string();
+    // A journal that is never used can stay a hole.
     let extended =
-        format!("hash_seed={UUID}{}", if room > 0 { format!(",{EAGER}") } else { "".into() });
-    words(&[
-        "-b", "4096", "-I", "256", "-m", "0", "-d", ".", "-U", UUID, "-E", &extended, "-N", &inodes,
-    ])
+        format!("hash_seed={UUID},{}", if room > 0 { EAGER } else { "lazy_journal_init=1" });
+    let [block, inode] = [ext4::BLOCK, ext4::INODE].map(|bytes| bytes.to_string());
+    words(&["-b", &block, "-I", &inode, "-m", "0", "-U", UUID, "-E", &extended, "-N", &inodes])
 }
 
 /// Runs the file system's mkfs in `folder`. Newer programs default to features that older kernels

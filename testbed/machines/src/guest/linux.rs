@@ -1,15 +1,25 @@
 //! The virtual machine of a Linux kernel.
 
-use std::path::PathBuf;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use agent::Stop;
+use agent::requests::AllocateFiles;
+use agent::spec::FileSystem;
 use agent::spec::guest_layout::INIT;
-use trial::Result;
+use agent::{Call, Stop};
+use fileset::Recipe;
 use trial::units::Size;
+use trial::{Error, ErrorKind, Measurement, Result};
 
 use super::{Guest, NoKvm, console, qemu};
 use crate::platform::PLATFORM;
+
+pub(crate) const BOOT_TIMEOUT: Duration = Duration::from_secs(60);
+/// These suffice to lay out the largest set.
+const WRITER_MEMORY: Size = Size(2 << 30);
+const LONGEST_ALLOCATION: Duration = Duration::from_secs(6 * 3600);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Vm {
@@ -24,16 +34,24 @@ pub(crate) struct Vm {
     pub append: String,
     pub emulated: bool,
     pub counts_instructions: bool,
+    pub only_counts_reads: bool,
 }
 
 impl Vm {
     pub(crate) fn start(&self, has_tap: bool, host_cpus: &[usize], stop: Stop) -> Result<Guest> {
+        Guest::start(self.command()?, has_tap, self.counts_instructions, host_cpus, stop)
+    }
+
+    fn command(&self) -> Result<(Command, UnixStream)> {
         let (mut command, monitor) = qemu::bare_machine(self.emulated, self.memory, self.cpus)?;
         command.arg("-kernel").arg(&self.kernel).arg("-initrd").arg(&self.initramfs);
         command.args([
             "-append",
             format!("{} rdinit={INIT} {}", PLATFORM.boot_arguments, self.append).trim_end(),
         ]);
+        if self.only_counts_reads && self.emulated {
+            qemu::favour_throughput(&mut command);
+        }
         // The second serial port is the agent's.
         command.args(["-chardev", "stdio,id=agent,signal=off", "-serial", "chardev:agent"]);
         if let Some(image) = &self.disk {
@@ -50,7 +68,34 @@ impl Vm {
                 );
             }
         }
-        Guest::start((command, monitor), has_tap, self.counts_instructions, host_cpus, stop)
+        Ok((command, monitor))
+    }
+
+    /// Has its kernel write a set's files to an empty file system, as zeros that QEMU leaves out.
+    pub(super) fn allocate_files(
+        &self,
+        image: &Path,
+        recipe: &Recipe,
+        file_system: FileSystem,
+        stop: Stop,
+    ) -> Result<()> {
+        let (disk, scratch, scenario_disk) = (None, None, None);
+        let (mut command, monitor) =
+            Self { disk, scratch, scenario_disk, memory: WRITER_MEMORY, ..self.clone() }
+                .command()?;
+        qemu::add_sparse(&mut command, "image", image);
+        let guest = Guest::start((command, monitor), false, false, &[], stop)?;
+        let request = AllocateFiles { recipe: recipe.clone(), file_system };
+        let outcome = (guest.serial.await_hello(BOOT_TIMEOUT))
+            .and_then(|_| guest.serial.call_watching(request, LONGEST_ALLOCATION, None));
+        outcome.map_err(|error| {
+            let error = guest.give_up(error, &mut Measurement::default());
+            error.if_of(ErrorKind::Subject, |error| {
+                Error::environment(format!(
+                    "a guest could not lay the files out on {file_system}: {error}"
+                ))
+            })
+        })
     }
 
     /// Boots it, and returns the reason if that fails.

@@ -78,6 +78,14 @@ pub(super) fn count_instructions(command: &mut Command) {
     command.arg("-cpu").arg([PLATFORM.emulated_cpu, PLATFORM.counting_cpu_features].join(","));
 }
 
+/// Gives an emulated guest hardware that serves about twice as fast, and whose times mean nothing.
+pub(super) fn favour_throughput(command: &mut Command) {
+    command.arg("-cpu").arg([PLATFORM.emulated_cpu, PLATFORM.cpu_without_speculation].join(","));
+    // A network card that sends every 2 ms lets TCP gather many replies in each packet.
+    command.args(["-global", "virtio-net-device.tx=timer"]);
+    command.args(["-global", "virtio-net-device.x-txtimer=2000000"]);
+}
+
 /// Merging in QEMU would hide a kernel's small reads from the throttle.
 fn disk_device(drive: &str) -> String {
     format!("virtio-blk-pci,drive={drive},request-merging=off")
@@ -103,6 +111,16 @@ pub(crate) fn add_snapshot(
 pub(super) fn add_written(command: &mut Command, name: &str, image: &Path, format: &str) {
     let file = json!({ "driver": "file", "filename": image.to_string_lossy() });
     let drive = json!({ "node-name": name, "driver": format, "file": file });
+    command.args(["-blockdev", &drive.to_string(), "-device", &disk_device(name)]);
+}
+
+/// Adds such a drive, on which zeros that the guest writes stay holes.
+pub(super) fn add_sparse(command: &mut Command, name: &str, image: &Path) {
+    let file = json!({ "driver": "file", "filename": image.to_string_lossy() });
+    let drive = json!({
+        "node-name": name, "driver": "raw", "file": file,
+        "detect-zeroes": "unmap", "discard": "unmap", "cache": { "no-flush": true },
+    });
     command.args(["-blockdev", &drive.to_string(), "-device", &disk_device(name)]);
 }
 

@@ -18,6 +18,11 @@ use crate::machine::{Host, Machine};
 
 /// What a guest gets beyond the cache asked for. Debian's 7.3 and the initramfs take about 100 MiB.
 const MEMORY_BESIDE_CACHE: u64 = 160 << 20;
+/// With more cache than this, a guest has the 512 MiB from which Linux uses huge pages. It keeps
+/// memory free for those, and may need bounce buffers. Its tables of pages grow with the memory.
+const MOST_CACHE_WITHOUT_HUGE_PAGES: u64 = 384 << 20;
+const MEMORY_BESIDE_LARGE_CACHE: u64 = 352 << 20;
+const CACHE_PER_BYTE_OF_TABLES: u64 = 32;
 /// What a kernel and its initramfs take at least, which only lengthens the warm-up if it is too low.
 const LEAST_KERNEL_BYTES: u64 = 48 << 20;
 
@@ -132,9 +137,14 @@ impl Identity {
 }
 
 pub(super) fn memory(settings: &TargetSettings) -> Size {
-    settings.memory.unwrap_or(Size(
-        settings.cache.map_or(0, |cache| cache.0).saturating_add(MEMORY_BESIDE_CACHE),
-    ))
+    let cache = settings.cache.map_or(0, |cache| cache.0);
+    let beside = match cache {
+        ..=MOST_CACHE_WITHOUT_HUGE_PAGES => MEMORY_BESIDE_CACHE,
+        _ => {
+            MEMORY_BESIDE_LARGE_CACHE + (cache / CACHE_PER_BYTE_OF_TABLES).next_multiple_of(1 << 20)
+        }
+    };
+    settings.memory.unwrap_or(Size(cache.saturating_add(beside)))
 }
 
 pub(super) fn outline(settings: &TargetSettings, name: &str) -> Outline {

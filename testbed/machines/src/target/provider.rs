@@ -24,6 +24,8 @@ pub struct Brief<'a> {
     pub makes_do: bool,
     /// Whether kernels come and go, so that a table's label cannot stand for its only one.
     pub has_many_kernels: bool,
+    /// Whether trials only count disk reads, so that guests may have the hardware that is fastest to emulate.
+    pub only_counts_reads: bool,
 }
 
 impl Brief<'_> {

@@ -140,6 +140,10 @@ pub struct TargetSettings {
     pub set: Option<Tunables>,
     /// Whether scenarios get the kernel's own read-ahead, and not the same in every kernel.
     pub own_read_ahead: Option<bool>,
+    /// Turns the watermark boost off, in a kernel that has it. It is for `vet`, whose short windows
+    /// would fall between two waves of reclaim.
+    #[serde(skip)]
+    pub without_boost: bool,
     pub programs: Option<Vec<String>>,
     pub cgroup: Option<Limits>,
     pub boot_timeout: Option<Span>,
@@ -185,6 +189,14 @@ impl TargetSettings {
 
     pub fn counts_instructions(&self) -> bool {
         self.clock == Some(Clock::Instructions)
+    }
+
+    /// The most that its page cache can hold, if its memory is limited.
+    pub fn cache_bytes(&self) -> u64 {
+        match self.is_isolated() {
+            true => super::guest_host::outline(self, "").cache_bytes,
+            false => self.memory.map_or(u64::MAX, |memory| memory.0),
+        }
     }
 
     /// How a user's own server is confined, on a target that is not thrown away after each trial.

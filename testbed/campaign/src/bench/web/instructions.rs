@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use agent::Call;
-use agent::requests::{CountLoad, SendLoad};
-use agent::requests::{FinishSampling, PrepareLoad, ServerStats, StartSampling, Started};
+use agent::requests::{CountLoad, PrepareLoad, SendLoad, ServerStats, Started};
 use agent::spec::counters::{Counter, Readings};
 use agent::spec::server::Server;
 use loadgen::{Load, Order, Outcome, Report, requested_files};
@@ -12,10 +11,10 @@ use machines::{Machine, Outline};
 use probes::Profiler;
 use trial::metrics::{self, Description};
 use trial::units::Span;
-use trial::{Benchmark, Error, Measurement, Result};
+use trial::{Benchmark, Measurement, Result};
 
 use super::kernel_tls::KernelTls;
-use super::window::{aimed, start_server};
+use super::window::{aimed, read_counters, start_server};
 use super::{Workload, judge, pressure};
 use crate::bench::{Bench, Needs, Subject};
 
@@ -57,7 +56,7 @@ impl Passes {
         (requests.count, requests.fail_fast) = (Some(REQUESTS), true);
         let (mut count, mut bytes) = (0, 0);
         requested_files(&requests, |asked| {
-            (count, bytes) = (count + 1, bytes + asked.map_or(0, |(_, end)| end));
+            (count, bytes) = (count + 1, bytes + asked.map_or(0, |fetch| fetch.length));
             count < FEWEST_REQUESTS || bytes < ENOUGH_BYTES
         })?;
         let fits = workload.catalog.footprint_bytes() <= outline.cache_bytes;
@@ -188,7 +187,8 @@ impl Sender<'_> {
         measurement.set(&metrics::WARMUP_REQUESTS, warmup.count.unwrap_or(0) as f64);
         self.machine.await_idle(measurement)?;
 
-        let (before, counted, after) = (self.reading()?, self.count(requests)?, self.reading()?);
+        let reading = || read_counters(self.machine, self.started);
+        let (before, counted, after) = (reading()?, self.count(requests)?, reading()?);
         measurement.set(&metrics::REQUEST_INSTRUCTIONS, counted.per_request());
         if *is_under_pressure {
             let readings = Readings([before.0, after.0].concat());
@@ -215,7 +215,7 @@ impl Sender<'_> {
         Ok(Counted { load, report, instructions })
     }
 
-    /// Returns what sends the load. That fails unless every request succeeds, since an error is cheap.
+    /// Returns what sends the load.
     fn prepare(&self, load: &Load) -> Result<impl FnOnce() -> Result<Report>> {
         let Machine { server: agent, generator, .. } = self.machine;
         let load = generator.call(PrepareLoad { load: (self.aim)(load).into() })?;
@@ -226,20 +226,12 @@ impl Sender<'_> {
                     generator.call_watching(SendLoad { load }, LONGEST_PASS.0, Some(&**agent))?
                 }
             };
-            if report.requests[Outcome::Ok] < report.requests.scheduled {
+            judge::require_success(&report).or_else(|failure| {
                 // If the server died, that is the cause to tell.
-                agent.call(ServerStats { server: self.started.server })?;
-                let failures = judge::told(&report.failures);
-                return Err(Error::subject(format!("not every request succeeded: {failures}")));
-            }
+                agent.call(ServerStats { server: self.started.server }).and(Err(failure))
+            })?;
             Ok(report)
         })
-    }
-
-    fn reading(&self) -> Result<Readings> {
-        let (agent, server) = (&self.machine.server, self.started.server);
-        let sampler = agent.call(StartSampling { server, window: Duration::ZERO })?;
-        agent.call(FinishSampling { sampler })
     }
 }
 

@@ -3,7 +3,7 @@
 use agent::spec::counters::{Counter, Readings};
 use loadgen::{Failure, Outcome, Report};
 use trial::units::{figure, rounded_size};
-use trial::{Finding, Measurement, Warning, codes, emulation, metrics};
+use trial::{Error, Finding, Measurement, Result, Warning, codes, emulation, metrics};
 
 use super::window::Window;
 
@@ -46,6 +46,16 @@ pub(super) fn wrong_bytes(report: &Report, measurement: &mut Measurement) {
         let count: u64 = wrong.iter().map(|failure| failure.count).sum();
         measurement
             .fail(format!("the server sent {count} replies with the wrong bytes: {}", told(wrong)));
+    }
+}
+
+/// A count needs this, since an error is cheap.
+pub(super) fn require_success(report: &Report) -> Result<()> {
+    match report.requests[Outcome::Ok] < report.requests.scheduled {
+        true => {
+            Err(Error::subject(format!("not every request succeeded: {}", told(&report.failures))))
+        }
+        false => Ok(()),
     }
 }
 

@@ -11,8 +11,8 @@ const LARGEST_READ_BYTES: f64 = (1280 << 10) as f64;
 
 impl Workload {
     pub(crate) fn doubts_about_sizes(&self, target: &Outline) -> Vec<Warning> {
-        // A video is asked for in ranges.
-        if self.servers.is_empty() || self.load.is_video() {
+        // A video is asked for in ranges, and a count waits for any file.
+        if self.servers.is_empty() || self.load.is_video() || self.counts_disk_reads() {
             return Vec::new();
         }
         let by_requests = target.disk.iops.map(|iops| f64::from(iops.get()) * LARGEST_READ_BYTES);

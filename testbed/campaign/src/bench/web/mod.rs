@@ -1,6 +1,7 @@
 //! Web trials: a server under load, at one rate or in a search for its highest.
 
 mod capacity;
+mod disk_reads;
 mod instructions;
 mod judge;
 mod kernel_tls;
@@ -10,7 +11,9 @@ mod names;
 mod pressure;
 mod rates;
 mod recovery;
+mod sequences;
 mod settings;
+mod stretches;
 mod window;
 mod workload;
 mod writes;
@@ -32,10 +35,12 @@ use trial::{Benchmark, Error, Measurement, Result, Status, Warning, codes, metri
 
 pub(crate) use capacity::{Demand, two_figures};
 pub(crate) use rates::Rates;
+pub(crate) use sequences::Model;
 pub use settings::LoadSettings;
 pub(crate) use workload::{SHUFFLE_BRANCH, Workload};
 
 use super::{Bench, Needs, Subject};
+use disk_reads::DiskCount;
 use instructions::InstructionCount;
 use window::WebTrial;
 use workload::FLAT_OUT_BRANCH;
@@ -47,6 +52,9 @@ impl Workload {
     pub(crate) fn benches(&self, rates: &[Rate]) -> Vec<Box<dyn Bench + '_>> {
         if self.counts_instructions {
             let count = |server| Box::new(InstructionCount { workload: self, server }) as _;
+            return self.servers.iter().map(count).collect();
+        } else if self.settings.counts_disk_reads() {
+            let count = |server| Box::new(DiskCount { workload: self, server }) as _;
             return self.servers.iter().map(count).collect();
         }
         let mut benches: Vec<Box<dyn Bench>> = Vec::new();

@@ -10,20 +10,23 @@ pub(crate) enum Rates {
     Auto,
     /// Each trial finds the highest that meets the requirements.
     Search,
+    /// There is no rate: each trial counts the disk reads of fixed requests.
+    Count,
     #[serde(untagged)]
     Fixed(Vec<Rate>),
 }
 
 impl Shorthand for Rates {
     type Full = Vec<Rate>;
-    const EXPECTED: &str = "a list of rates such as [1000, 2000], \"auto\" or \"search\"";
+    const EXPECTED: &str =
+        "a list of rates such as [1000, 2000], \"auto\", \"search\" or \"count\"";
 
     fn from_full(rates: Vec<Rate>) -> Self {
         Self::Fixed(rates)
     }
 
     fn from_word(word: &str) -> Option<Self> {
-        [("auto", Self::Auto), ("search", Self::Search)]
+        [("auto", Self::Auto), ("search", Self::Search), ("count", Self::Count)]
             .into_iter()
             .find_map(|(name, rates)| (name == word).then_some(rates))
     }

@@ -10,7 +10,7 @@ use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use fileset::{Logs, Recipe};
 use loadgen::{
     Arrivals, Drift, Load, Playlist, Requirement, Search, Sessions, Steps, TlsVersion, UrlWeights,
-    Verify,
+    Verify, Viewers,
 };
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
@@ -134,6 +134,8 @@ pub struct LoadSettings {
     #[arg(skip)]
     #[serde(deserialize_with = "shorthand::deserialize")]
     pub(crate) sessions: Option<Sessions>,
+    #[arg(skip)]
+    viewers: Option<Viewers>,
     /// How long load is sent flat out after the window, to measure capacity.
     #[arg(skip)]
     pub(crate) flat_out: Option<Span>,
@@ -170,6 +172,7 @@ impl LoadSettings {
         let (playlist, understood) =
             self.playlist(replayed, load.fileset.as_ref()).transpose()?.unzip();
         load.playlist = playlist;
+        load.viewers = self.viewers;
         load.video_pause = self.video_pause.unwrap_or(load.video_pause);
         load.headers = self.headers.clone().unwrap_or_default();
         load.method.clone_from(&self.method);
@@ -218,6 +221,15 @@ impl LoadSettings {
                 "body and body file cannot both be sent; leave one out",
             ),
             (lacks_set && self.verify.is_some(), "verify needs a --fileset to compare with"),
+            (
+                self.verify.is_some_and(|share| share != Verify::NONE)
+                    && load.fileset.as_ref().is_some_and(|recipe| !recipe.has_contents()),
+                "the files have no contents to verify; leave it out, or set `contents = \"random\"`",
+            ),
+            (
+                self.viewers.is_some() && lists.contains(&true),
+                "viewers choose their own requests; leave them out, or the list",
+            ),
             (lacks_set && self.video_pause.is_some(), "a video pause needs a --fileset of videos"),
         ];
         mistakes
@@ -263,6 +275,9 @@ impl LoadSettings {
             ("requests_per_connection", text(load.requests_per_connection)),
             ("list", load.playlist.as_ref().map(Digest::of)),
             ("video_pause", text(load.is_video().then_some(load.video_pause))),
+            ("viewer_range", text(load.viewers.map(|viewers| viewers.range))),
+            ("viewer_leave", text(load.viewers.map(|viewers| viewers.leave))),
+            ("viewer_seek", text(load.viewers.and_then(|viewers| viewers.seek))),
             ("method", load.method.clone()),
             ("body", load.body.as_ref().map(Digest::of)),
             ("headers", (!load.headers.is_empty()).then(|| Digest::of(&load.headers))),
@@ -298,6 +313,37 @@ impl LoadSettings {
     /// Whether a list of the user's names the files.
     pub(crate) fn has_list(&self) -> bool {
         self.urls.is_some() || self.wlog.is_some() || self.wsesslog.is_some()
+    }
+
+    pub(crate) fn counts_disk_reads(&self) -> bool {
+        self.rates == Rates::Count
+    }
+
+    /// Refuses what would be ignored by a count, which sends fixed GETs and has no window.
+    pub(crate) fn check_for_count(&self, has_log: bool) -> Result<()> {
+        let keys = [
+            ("duration", self.duration.is_some()),
+            ("require", self.require.is_some()),
+            ("fill", self.fill.is_some()),
+            ("drift", self.drift.is_some()),
+            ("flat_out", self.flat_out.is_some()),
+            ("warmup", self.warmup.is_some()),
+            ("sessions", self.sessions.is_some()),
+            ("pipeline", self.pipeline.is_some()),
+            ("requests_per_connection", self.requests_per_connection.is_some()),
+            ("method", self.method.is_some()),
+            ("body", self.body.is_some() || self.body_file.is_some()),
+            ("urls", self.urls.is_some()),
+            ("wlog", self.wlog.is_some()),
+            ("wsesslog", self.wsesslog.is_some()),
+            ("replay", self.replay.is_some()),
+            ("viewers", self.viewers.is_some() && has_log),
+        ];
+        keys.iter().find(|(_, is_given)| *is_given).map_or(Ok(()), |(key, _)| {
+            Err(Error::input(format!(
+                "`{key}` is not for a count, which sends fixed GETs in the order of the log or the file set; remove it"
+            )))
+        })
     }
 
     /// Steps are measured as one rate, their mean.
@@ -336,7 +382,7 @@ impl LoadSettings {
 
     fn check_rates(&self, load: &mut Load) -> Result<()> {
         let rates = match &self.rates {
-            Rates::Auto => &[load.rate.unwrap_or(Rate(1.0))][..],
+            Rates::Auto | Rates::Count => &[load.rate.unwrap_or(Rate(1.0))][..],
             Rates::Search => Search::target(self.requirements()).map(|_| &[Rate(1.0)])?,
             Rates::Fixed(rates) if rates.is_empty() => {
                 return Err(Error::input("give at least one rate, or \"auto\""));

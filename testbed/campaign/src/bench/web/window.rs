@@ -266,6 +266,15 @@ pub(super) fn start_server(
     Ok(started)
 }
 
+/// One reading. From the first on, a guest's ballast stays as it is.
+pub(super) fn read_counters(
+    machine: &Machine,
+    &Started { server, .. }: &Started,
+) -> Result<Readings> {
+    let sampler = machine.server.call(StartSampling { server, window: Duration::ZERO })?;
+    machine.server.call(FinishSampling { sampler })
+}
+
 /// The load, for the server at that address.
 pub(super) fn aimed(
     load: &Load,

@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use agent::spec::Fill;
 use agent::spec::server::Server;
-use fileset::{Catalog, Logs, Random};
+use fileset::{Catalog, Fetch, Logs, Random, Sequence};
 use loadgen::{Load, Order, Playlist, requested_files};
 use trial::units::{Rate, Span, figure};
 use trial::{Error, Facts, Result, Understood, Warning, codes};
 
 use super::LoadSettings;
 use super::rates::Rates;
+use super::sequences::Model;
 
 /// These connections are enough to keep an unthrottled disk busy, and few enough that the order of reads hardly varies.
 const WARMUP_CONNECTIONS: usize = 8;
@@ -42,6 +43,10 @@ pub(crate) struct Workload {
     pub(super) traces: bool,
     pub(super) counts_instructions: bool,
     pub(super) load_parameters: Facts,
+    /// A model of a log, if disk reads are counted for one.
+    pub(super) model: Option<Model>,
+    /// Otherwise, the requests of a count, by the size of the cache.
+    pub(super) sequences: Arc<Mutex<HashMap<u64, Arc<Sequence>>>>,
     seed: u64,
     /// The warm-ups worked out so far, by the size of the cache. Each takes a replay to find.
     warmups: Arc<Mutex<HashMap<u64, Load>>>,
@@ -56,10 +61,10 @@ pub(crate) struct Touched {
 }
 
 impl Touched {
-    /// `asked` is a file of the set, and the end of what is asked of it.
-    fn add(&mut self, asked: Option<(usize, u64)>) {
+    fn add(&mut self, asked: Option<Fetch>) {
         const PAGE_BYTES: u64 = 4096;
-        if let Some((file, end)) = asked {
+        if let Some(Fetch { file, offset, length }) = asked {
+            let (file, end) = (file as usize, offset + length);
             let more = (end.div_ceil(PAGE_BYTES) as u32).saturating_sub(self.pages[file]);
             self.pages[file] += more;
             self.bytes += u64::from(more) * PAGE_BYTES;
@@ -89,6 +94,8 @@ impl Workload {
             traces,
             counts_instructions: false,
             load_parameters,
+            model: None,
+            sequences: Arc::default(),
             seed,
             warmups: Arc::default(),
         })
@@ -101,10 +108,11 @@ impl Workload {
             ("fill", self.settings.fill.is_some()),
             ("drift", self.load.drift.is_some()),
             ("trace", self.traces),
+            ("rates = \"count\"", self.settings.counts_disk_reads()),
         ];
         if let Some((key, _)) = timed.into_iter().find(|&(_, is_given)| is_given) {
             return Err(Error::input(format!(
-                "`{key}` needs a timed trial, and these count instructions; remove one or the other"
+                "`{key}` needs a guest whose clock tells the time, and these count instructions; remove one or the other"
             )));
         }
         (self.counts_instructions, self.settings.rates) = (true, Rates::Fixed(Vec::new()));
@@ -121,10 +129,19 @@ impl Workload {
         Ok(())
     }
 
+    /// Leaves out the listed files for which `is_kept` is false, and their requests.
+    pub(crate) fn keep_files(&mut self, is_kept: &[bool]) -> Result<()> {
+        for sample in self.model.iter_mut().flat_map(|model| &mut model.samples) {
+            *sample = sample.keeping(is_kept)?.into();
+        }
+        self.change_files(|load| load.keep_files(is_kept))
+    }
+
     /// The rates that the experiment lists; `None` if they are to be measured.
     pub(crate) fn listed_rates(&self) -> Option<&[Rate]> {
         match &self.settings.rates {
             Rates::Fixed(rates) => Some(rates),
+            Rates::Count => Some(&[]),
             Rates::Auto | Rates::Search => None,
         }
     }
@@ -260,7 +277,7 @@ impl Workload {
     /// Adds `load`'s files until `enough` bytes are touched. Returns how many requests that took.
     pub(crate) fn touch(&self, load: &Load, touched: &mut Touched, enough: u64) -> Result<u64> {
         let mut requests = 0;
-        let add = |asked: Option<(usize, u64)>| {
+        let add = |asked: Option<Fetch>| {
             touched.add(asked);
             requests += 1;
             touched.bytes < enough && requests < MOST_WARMUP_REQUESTS

@@ -103,7 +103,7 @@ fn try_each(workload: &mut Workload) -> Result<()> {
     let bytes = |file: usize| requests(file) * catalog.sizes()[file] as f64;
     workload.understood.left_out.add(share_left_out(&requests), share_left_out(&bytes));
     match is_served.contains(&false) {
-        true => workload.change_files(|load| load.keep_files(&is_served)),
+        true => workload.keep_files(&is_served),
         false => Ok(()),
     }
 }

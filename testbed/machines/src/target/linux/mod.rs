@@ -5,7 +5,6 @@ mod prepare;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use agent::requests::{Describe, ReleaseMemory, RouteToGuest, SetUpGuest, WelcomeServer};
 use agent::spec::guest_layout::FILES;
@@ -20,10 +19,9 @@ pub(super) use prepare::{outlines, prepare};
 use super::guest_host::Hosting;
 use super::{Identity, Outline, Start, Target};
 use crate::artifacts::Artifacts;
-use crate::guest::{Bootable, COUNTING_SLOWDOWN, Guest, disk_image};
+use crate::guest::{BOOT_TIMEOUT, Bootable, COUNTING_SLOWDOWN, Guest, disk_image};
 use crate::machine::{Host, Machine};
 
-const BOOT_TIMEOUT: Duration = Duration::from_secs(60);
 /// After this many failed boots in a row, the remaining trials fail without the wait.
 const BOOT_ATTEMPTS: usize = 2;
 
@@ -50,7 +48,8 @@ impl Target for Linux {
     fn install(&mut self, files: &FileSet, artifacts: &Artifacts) -> Result<()> {
         if let Ok(Bootable { vm, .. }) = &mut self.bootable {
             let file_system = self.hosting.settings.filesystem.unwrap_or_default();
-            vm.disk = Some(disk_image::build(files, file_system, self.room_to_write, artifacts)?);
+            vm.disk =
+                Some(disk_image::build(files, file_system, self.room_to_write, vm, artifacts)?);
             vm.is_disk_writable = self.room_to_write > 0;
         }
         Ok(())
@@ -113,6 +112,7 @@ impl Linux {
             has_cgroup: settings.cgroup.is_some(),
             tunables: settings.set.clone().unwrap_or_default().0,
             has_own_read_ahead: settings.own_read_ahead == Some(true),
+            without_boost: settings.without_boost,
             cache: settings.cache,
             programs: self.programs.clone(),
         };

@@ -84,7 +84,7 @@ pub(crate) fn prepare(
         bootable.iter_mut().filter(|_| counts).for_each(Bootable::count_instructions);
         match &mut bootable {
             Ok(Bootable { vm, release, digest, .. }) => {
-                vm.emulated = no_kvm.is_some();
+                (vm.emulated, vm.only_counts_reads) = (no_kvm.is_some(), brief.only_counts_reads);
                 vm.cpus += u32::from(no_tap.is_some() && !counts);
                 identity.fingerprint.insert("kernel".into(), format!("{release} {digest}"));
             }

@@ -15,14 +15,15 @@ use crate::sys::linux::{field, read};
 
 /// A mounted file system keeps a few blocks of its own.
 const COLD_BYTES: u64 = 4 << 20;
+const FULL_SIZE_CACHE: Size = Size(256 << 20);
 const BALLAST: &str = "/ballast/file";
 const PIECE_BYTES: u64 = 64 << 10;
 const FITTING_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A file that cannot be evicted, kept at the size that leaves the cache just the room asked for.
 ///
-/// It is fitted all through the warm-up, because what a kernel takes for inodes and the like
-/// grows meanwhile, by megabytes more in one kernel than in another.
+/// For a small cache it is fitted all through the warm-up, because the megabytes that a kernel takes
+/// for inodes and keeps free would swamp all else. In a full-size one they are as they are in a server.
 #[derive(Default)]
 pub enum Ballast {
     #[default]
@@ -59,6 +60,9 @@ impl Ballast {
             Ok((0..pieces).try_for_each(|_| file.write_all(&[0; PIECE_BYTES as usize]))?)
         };
         fit()?;
+        if wanted >= FULL_SIZE_CACHE {
+            return Ok(Self::Frozen);
+        }
         let (keep_fitting, stopped) = channel();
         let fitter = thread::Builder::new().name("ballast".into()).spawn(move || {
             while stopped.recv_timeout(FITTING_INTERVAL) == Err(RecvTimeoutError::Timeout) {
@@ -87,12 +91,6 @@ impl Ballast {
         }
         Ok(())
     }
-}
-
-/// When memory fragments, a kernel evicts megabytes more than it needs, a different amount in each.
-pub(super) fn stop_boosting_reclaim() {
-    // Kernels before 5.0 have neither the habit nor the setting.
-    let _ = std::fs::write("/proc/sys/vm/watermark_boost_factor", "0");
 }
 
 pub(super) fn empty_cache() -> Result<()> {

@@ -8,7 +8,7 @@ mod tunables;
 
 pub use init::be_init;
 pub use memory::Ballast;
-pub use setup::{ready_scenario_disk, set_up};
+pub use setup::{allocate_files, ready_scenario_disk, set_up};
 pub use tunables::takes;
 
 use crate::spec::guest_layout::{COMPLAINT, FILES, INIT, MODULES, READY};

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use fileset::{FileSet, Recipe};
 use nix::mount::MsFlags;
+use trial::environment::Setting;
 use trial::{Context, Error, Result};
 
 use super::tunables::{self, READ_AHEAD};
@@ -27,20 +29,36 @@ const DEVICE_TIMEOUT: Duration = Duration::from_secs(3);
 /// The console shows messages more urgent than this: warnings and worse.
 const CONSOLE_LEVEL: &str = "5";
 
-pub fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
-    let first_process = read("/proc/1/cmdline").unwrap_or_default();
-    if !first_process.starts_with(INIT) {
+fn first_process() -> String {
+    read("/proc/1/cmdline").unwrap_or_default()
+}
+
+fn mount_files(file_system: FileSystem, flags: MsFlags, options: Option<&str>) -> Result<()> {
+    if !first_process().starts_with(INIT) {
         return Err(Error::environment(
             "this is not a guest of coldserve's, so its settings are left alone",
         ));
     }
     await_device(DISK, "its disk", "VIRTIO_BLK")?;
-    let file_system = setup.file_system.to_string();
+    let kind = file_system.to_string();
+    fs_err::create_dir_all(FILES)?;
+    nix::mount::mount(Some(DISK), FILES, Some(&*kind), flags, options).context(format_args!(
+        "cannot mount {kind}; the kernel needs CONFIG_{}_FS, built in or as a module",
+        kind.to_uppercase()
+    ))
+}
+
+pub fn allocate_files(recipe: &Recipe, file_system: FileSystem) -> Result<()> {
+    // An emulated CPU would take several times as long over checksums as over all the rest.
+    let options = (file_system == FileSystem::Btrfs).then_some("nodatasum");
+    mount_files(file_system, MsFlags::MS_NOATIME, options)?;
+    FileSet::allocate(Path::new(FILES), recipe)?;
+    nix::mount::umount(FILES).context("cannot unmount the files")
+}
+
+pub fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
     let flags = if setup.has_writable_files { MsFlags::MS_NOATIME } else { MsFlags::MS_RDONLY };
-    mount(DISK, FILES, &file_system, flags).context(format_args!(
-        "cannot mount {file_system}; the kernel needs CONFIG_{}_FS, built in or as a module",
-        file_system.to_uppercase()
-    ))?;
+    mount_files(setup.file_system, flags, None)?;
 
     if setup.has_scratch {
         await_device(SCRATCH_DISK, "its scratch disk", "VIRTIO_BLK")?;
@@ -60,8 +78,9 @@ pub fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
     }
     setup.programs.iter().try_for_each(check_libraries)?;
     let _ = std::fs::write("/proc/sys/kernel/printk", CONSOLE_LEVEL);
-    if setup.cache.is_some() {
-        memory::stop_boosting_reclaim();
+    if setup.without_boost {
+        // Kernels before 5.0 have neither the habit nor the setting.
+        let _ = std::fs::write(Setting::WATERMARK_BOOST.path, "0");
     }
     tunables::set_keeping_read_ahead(setup.tunables.clone())?;
     if sets_read_ahead(setup) {
@@ -71,7 +90,7 @@ pub fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
     let ballast = setup.cache.map(Ballast::new).transpose()?.unwrap_or_default();
 
     eprintln!("{READY}");
-    Ok((GuestReady { unknown_arguments: arguments::unknown(&first_process) }, ballast))
+    Ok((GuestReady { unknown_arguments: arguments::unknown(&first_process()) }, ballast))
 }
 
 /// Mounts the scenarios' disk if need be, and empties the cache. The disk waits until now, so that

@@ -1,0 +1,110 @@
+//! The fixed requests of a trial that counts disk reads, measured out in turnovers of its cache.
+
+use trial::units::rounded_size;
+use trial::{Error, Result};
+
+use crate::{Fetch, Misses, lru_misses};
+
+/// So many requests take an emulated guest hours.
+const MOST_REQUESTS: usize = 50_000_000;
+
+/// A turnover is as many requests as make an LRU cache read its own size.
+#[derive(Clone, Debug)]
+pub struct Sequence {
+    /// They start again after the last, if the stretches need more.
+    pub(crate) fetches: Vec<Fetch>,
+    cache_bytes: u64,
+    /// What LRU misses in each stretch, from a cold start.
+    stretches: Vec<Misses>,
+    /// LRU's reads and bytes for each request, in all the traffic that this stands for.
+    pub(crate) typical: [f64; 2],
+}
+
+impl Sequence {
+    pub const STRETCHES_IN_A_TURNOVER: usize = 4;
+    /// Multi-generational LRU has cycles of three or four turnovers, and a trial warms up for a third.
+    pub const STRETCHES: usize = 9 * Self::STRETCHES_IN_A_TURNOVER;
+
+    /// It keeps only as many of `fetches` as the stretches take.
+    pub fn new(mut fetches: Vec<Fetch>, cache_bytes: u64) -> Result<Self> {
+        let mut stretches = vec![Misses::default()];
+        let (mut read, mut hits) = (0, 0);
+        for miss in lru_misses(&fetches, cache_bytes).take(MOST_REQUESTS) {
+            let count = stretches.len();
+            stretches[count - 1] = [stretches[count - 1], miss].into_iter().sum();
+            (read, hits) = (read + miss.bytes, if miss.bytes == 0 { hits + 1 } else { 0 });
+            if read * Self::STRETCHES_IN_A_TURNOVER as u64 >= cache_bytes * count as u64 {
+                stretches.push(Misses::default());
+            }
+            if stretches.len() > Self::STRETCHES || hits > fetches.len() {
+                break;
+            }
+        }
+        stretches.pop();
+        if stretches.len() < Self::STRETCHES {
+            return Err(Error::input(format!(
+                "the requests hardly miss a cache of {}, so there are no disk reads to count; \
+                 lower the cache, or enlarge the file set",
+                rounded_size(cache_bytes)
+            )));
+        }
+        fetches.truncate(stretches.iter().copied().sum::<Misses>().requests as usize);
+        fetches.shrink_to_fit();
+        let mut sequence = Self { fetches, cache_bytes, stretches, typical: [0.0; 2] };
+        sequence.typical = sequence.own_misses();
+        Ok(sequence)
+    }
+
+    /// The same, from a source that gives as many requests as it is asked for.
+    pub fn drawn(draw: impl Fn(usize) -> Result<Vec<Fetch>>, cache_bytes: u64) -> Result<Self> {
+        let mut count = 1 << 12;
+        loop {
+            let fetches = draw(count)?;
+            let read = lru_misses(&fetches, cache_bytes).take(count).sum::<Misses>().bytes;
+            let needed = cache_bytes * (Self::STRETCHES / Self::STRETCHES_IN_A_TURNOVER + 1) as u64;
+            if read >= needed || count == MOST_REQUESTS {
+                return Self::new(fetches, cache_bytes);
+            }
+            // Early requests miss more, so this falls short and never far beyond.
+            let enough = count as f64 * needed as f64 / read.max(1) as f64;
+            count = ((1.2 * enough) as usize).min(MOST_REQUESTS);
+        }
+    }
+
+    fn own_misses(&self) -> [f64; 2] {
+        let warm = &self.stretches[Self::STRETCHES_IN_A_TURNOVER..];
+        warm.iter().copied().sum::<Misses>().per_request()
+    }
+
+    /// Each stretch's requests, and what LRU misses of them.
+    pub fn stretches(&self) -> impl Iterator<Item = (Vec<Fetch>, Misses)> {
+        let mut fetches = self.fetches.iter().copied().cycle();
+        self.stretches
+            .iter()
+            .map(move |&misses| (fetches.by_ref().take(misses.requests as usize).collect(), misses))
+    }
+
+    /// The requests of the first so many stretches.
+    pub fn requests_in(&self, stretches: usize) -> u64 {
+        self.stretches[..stretches].iter().map(|stretch| stretch.requests).sum()
+    }
+
+    /// How often the stretches go through the requests.
+    pub fn rounds(&self) -> f64 {
+        self.requests_in(Self::STRETCHES) as f64 / self.fetches.len() as f64
+    }
+
+    pub fn typical_misses(&self) -> [f64; 2] {
+        self.typical
+    }
+
+    /// Those of the files that [`crate::Recipe::keeping`] keeps, under the numbers that it gives them.
+    pub fn keeping(&self, is_kept: &[bool]) -> Result<Self> {
+        let numbers = crate::recipe::new_numbers(is_kept);
+        let kept = |fetch: &Fetch| Some(Fetch { file: numbers[fetch.file as usize]?, ..*fetch });
+        let mut kept = Self::new(self.fetches.iter().filter_map(kept).collect(), self.cache_bytes)?;
+        let own = self.own_misses();
+        kept.typical = [0, 1].map(|kind| kept.typical[kind] * self.typical[kind] / own[kind]);
+        Ok(kept)
+    }
+}

@@ -1,0 +1,88 @@
+//! What a count of disk reads sends, and to which server: a sample of a log, or requests that are drawn.
+
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, PoisonError};
+
+use agent::spec::server::Server;
+use fileset::{Scale, Sequence};
+use loadgen::interleaved_requests;
+use trial::units::{Size, figure, rounded_size};
+use trial::{Error, Result, Warning, codes};
+
+use super::Workload;
+
+/// With 64 GiB of cache, that is 4,096 viewers, who take 1.7 Gbit/s at the default pace.
+const CACHE_PER_VIEWER: u64 = 16 << 20;
+/// Beyond this, a request comes round again before the cache has turned over twice.
+const MOST_ROUNDS: f64 = 4.5;
+
+/// A log that has been scaled to the targets' cache.
+#[derive(Clone, Debug)]
+pub(crate) struct Model {
+    pub(crate) scale: Scale,
+    pub(crate) samples: Vec<Arc<Sequence>>,
+}
+
+impl Workload {
+    pub(crate) fn set_model(&mut self, model: Model) {
+        self.model = Some(model);
+        self.understood.notes.extend(self.doubt_about_log().map(|doubt| doubt.message));
+    }
+
+    pub(super) fn server_cache(&self) -> Option<Size> {
+        self.model.as_ref().map(|model| Size(model.scale.server_cache_bytes))
+    }
+
+    pub(crate) fn counts_disk_reads(&self) -> bool {
+        self.settings.counts_disk_reads() && !self.servers.is_empty()
+    }
+
+    pub(super) fn sequence(&self, cache_bytes: u64, repeat: u32) -> Result<Arc<Sequence>> {
+        if let Some(Model { samples, .. }) = &self.model {
+            return Ok(samples[(repeat as usize - 1) % samples.len()].clone());
+        } else if self.catalog.footprint_bytes() <= cache_bytes {
+            return Err(Error::input(format!(
+                "the file set fits in a cache of {}, so there are no disk reads to count; enlarge its `size`",
+                rounded_size(cache_bytes)
+            )));
+        }
+        let viewers =
+            self.load.connections.unwrap_or(cache_bytes.div_ceil(CACHE_PER_VIEWER) as usize);
+        let draw = |count| interleaved_requests(&self.load, viewers, count);
+        let mut known = self.sequences.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Entry::Vacant(entry) = known.entry(cache_bytes) {
+            entry.insert(Sequence::drawn(draw, cache_bytes)?.into());
+        }
+        Ok(known[&cache_bytes].clone())
+    }
+
+    /// A model has a share of the files, so coldserve's own servers keep that share of the descriptors.
+    pub(super) fn scaled(&self, server: &Server) -> Server {
+        match (server, &self.model) {
+            (Server::Own(variant), Some(Model { scale, .. })) => {
+                let mut variant = variant.clone();
+                variant.open_files =
+                    Some((variant.descriptors_kept() as f64 * scale.share()).ceil() as usize);
+                Server::Own(variant)
+            }
+            _ => server.clone(),
+        }
+    }
+
+    /// A kernel can keep what a short log asked for once, and LRU cannot.
+    pub(super) fn doubt_about_log(&self) -> Option<Warning> {
+        let samples = self.model.iter().flat_map(|model| &model.samples);
+        let rounds = samples
+            .map(|sample| sample.rounds())
+            .reduce(f64::max)
+            .filter(|&most| most > MOST_ROUNDS)?;
+        Some(Warning::new(
+            codes::SHORT_LOG,
+            format!(
+                "the log is so short that a trial plays it up to {} times, and what it asks for once then seems popular",
+                figure(rounds.ceil())
+            ),
+            "give a log that turns the server's cache over five times or more",
+        ))
+    }
+}

@@ -1,0 +1,127 @@
+//! What a kernel read in each stretch of a count: whether that has settled, and the figures.
+//!
+//! Some stretches happen to ask for more cold files than others. So each is set against what LRU
+//! reads for the same requests, which leaves only what the kernel does.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use agent::spec::Disk;
+use agent::spec::counters::{Counter, Readings};
+use fileset::{Misses, Sequence};
+use trial::{Error, Measurement, Result, Warning, codes, metrics};
+
+use super::pressure;
+
+/// The first third of a trial is its warm-up. With this many, that is a turnover and a half, and the
+/// count spans three.
+pub(super) const FEWEST_STRETCHES: usize = 18;
+/// Reads have settled if the count's two halves differ by no more than this.
+const MOST_DRIFT: f64 = 0.03;
+
+pub(super) struct Stretches {
+    /// Those before the first stretch, and after each.
+    readings: Readings,
+    model: Vec<Misses>,
+}
+
+impl Stretches {
+    pub(super) fn new(readings: Readings) -> Self {
+        Self { readings, model: Vec::new() }
+    }
+
+    pub(super) fn add(&mut self, model: Misses, Readings(after): Readings) -> Result<()> {
+        self.readings.0.extend(after);
+        self.model.push(model);
+        match self
+            .readings
+            .growth(Counter::DiskReads)
+            .and(self.readings.growth(Counter::DiskReadKib))
+        {
+            Some(_) => Ok(()),
+            None => {
+                Err(Error::environment("this target does not count its disk's reads; use a guest"))
+            }
+        }
+    }
+
+    fn during(&self, Range { start, end }: Range<usize>) -> Readings {
+        Readings(self.readings.0[start..=end].into())
+    }
+
+    /// The kernel's reads and bytes, each over LRU's.
+    fn over_model(&self, part: Range<usize>) -> [f64; 2] {
+        let (model, readings) =
+            (self.model[part.clone()].iter().copied().sum::<Misses>(), self.during(part));
+        let growth = |counter| readings.growth(counter).unwrap_or(f64::NAN);
+        [
+            growth(Counter::DiskReads) / model.reads as f64,
+            1024.0 * growth(Counter::DiskReadKib) / model.bytes as f64,
+        ]
+    }
+
+    /// From the count's first half to its second, in reads or in bytes, whichever moved more.
+    fn drift(&self) -> f64 {
+        let third = self.model.len() / 3;
+        let [first, second] =
+            [third..2 * third, 2 * third..3 * third].map(|half| self.over_model(half));
+        let [reads, bytes] = [0, 1].map(|kind| second[kind] / first[kind] - 1.0);
+        if reads.abs() > bytes.abs() { reads } else { bytes }
+    }
+
+    pub(super) fn have_settled(&self) -> bool {
+        let count = self.model.len();
+        count >= FEWEST_STRETCHES && count.is_multiple_of(3) && self.drift().abs() <= MOST_DRIFT
+    }
+
+    /// `typical` is what LRU reads for a request of the whole workload.
+    pub(super) fn record(&self, typical: [f64; 2], disk: Disk, measurement: &mut Measurement) {
+        let counted = self.model.len() / 3..self.model.len();
+        let (ratios, readings) = (self.over_model(counted.clone()), self.during(counted.clone()));
+        let [reads, bytes] = [0, 1].map(|kind| ratios[kind] * typical[kind]);
+        measurement.set(&metrics::REQUEST_READS, reads);
+        measurement.set(&metrics::REQUEST_READ_KIB, bytes / 1024.0);
+        measurement.set(&metrics::DISK_READS_OVER_LRU, ratios[1]);
+        let by_reads = disk.iops.map(|iops| f64::from(iops.get()) / reads);
+        let by_bytes = disk.bandwidth.map(|bandwidth| bandwidth.0 as f64 / bytes);
+        let capacity = by_reads.into_iter().chain(by_bytes).reduce(f64::min);
+        measurement.set(&metrics::WORKED_OUT_CAPACITY, capacity.unwrap_or(f64::NAN));
+
+        let requests = |part: &[Misses]| part.iter().map(|misses| misses.requests as f64).sum();
+        let (warmup, count) = self.model.split_at(counted.start);
+        measurement.set(&metrics::WARMUP_REQUESTS, requests(warmup));
+        measurement.set(&metrics::COUNTED_REQUESTS, requests(count));
+        measurement
+            .set(&metrics::COUNTED_READS, readings.growth(Counter::DiskReads).unwrap_or(f64::NAN));
+        let mut system = Measurement::default();
+        readings.record_in(&mut system, 0);
+        for metric in [metrics::CACHE_MIB, metrics::AVG_READ_KIB, metrics::SERVER_MEMORY] {
+            measurement.set(&metric, system.get(&metric).unwrap_or(f64::NAN));
+        }
+        measurement.attachments.insert("stretches".into(), self.table());
+        pressure::judge(&readings, measurement);
+        measurement.warnings.extend((!self.have_settled()).then(|| self.unsettled()));
+    }
+
+    fn unsettled(&self) -> Warning {
+        let message = format!(
+            "disk reads had not settled after {} turnovers of the cache: they moved by {:+.0}% between the count's two halves",
+            self.model.len() / Sequence::STRETCHES_IN_A_TURNOVER,
+            100.0 * self.drift()
+        );
+        Warning::new(
+            codes::NOT_SETTLED,
+            message,
+            "read the figure as their mean; the attachment `stretches` has the course",
+        )
+    }
+
+    fn table(&self) -> String {
+        let mut table = String::from("requests,reads_over_lru,bytes_over_lru\n");
+        for (place, Misses { requests, .. }) in self.model.iter().enumerate() {
+            let [reads, bytes] = self.over_model(place..place + 1);
+            let _ = writeln!(table, "{requests},{reads:.3},{bytes:.3}");
+        }
+        table
+    }
+}

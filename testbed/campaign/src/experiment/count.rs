@@ -1,0 +1,79 @@
+//! What `rates = "count"` makes of an experiment's targets and its file set.
+
+use fileset::{Contents, Design, Scale};
+use machines::{Kind, TargetSettings};
+use trial::units::Size;
+use trial::{Error, Result};
+
+use super::settings::Settings;
+use super::source::Source;
+
+/// Linux gives its active list more of the cache once that has 1 GiB of files' pages, and a kernel's
+/// inodes and reserves take up to a tenth.
+const USUAL_CACHE: Size = Size(1280 << 20);
+/// `track` and `bisect` may ask for more repeats than an experiment has.
+const FEWEST_SAMPLES: u32 = 5;
+
+fn is_kernels_guest(target: &TargetSettings) -> bool {
+    target.kind == Kind::Vm && target.image.is_none()
+}
+
+impl Settings {
+    /// Fills in a count's defaults, and refuses what only a count, or only a kernel's guest, can have.
+    pub(super) fn settle_count(&mut self, source: &Source) -> Result<()> {
+        let refuse = |path: &[&str], rule: &str| Err(source.locate(path, &Error::input(rule)));
+        let are_guests = self.targets.iter().all(is_kernels_guest);
+        if self.fileset.contents == Some(Contents::None) && !are_guests {
+            let rule = "only a guest of a Linux kernel can have files without contents; remove this, or use such targets";
+            return refuse(&["fileset", "contents"], rule);
+        } else if !self.load.counts_disk_reads() {
+            let rule = "a log is scaled to its server's cache only for a count; add `rates = \"count\"` to [load]";
+            return self
+                .fileset
+                .server_cache
+                .map_or(Ok(()), |_| refuse(&["fileset", "server_cache"], rule));
+        }
+        let has_log = !self.fileset.log_paths().is_empty();
+        self.load.check_for_count(has_log).map_err(|error| source.locate(&["load"], &error))?;
+        if self.trace {
+            return refuse(&["trace"], "a trace needs a timed trial; remove it, or give rates");
+        }
+        self.fileset.contents = self.fileset.contents.or(are_guests.then_some(Contents::None));
+        let cache = self.fileset.server_cache.map_or(USUAL_CACHE, |own| own.min(USUAL_CACHE));
+        for (index, target) in self.targets.iter_mut().enumerate() {
+            target.size_guest(cache, false);
+            let path = ["target", &index.to_string()];
+            if target.disk.is_auto {
+                return refuse(
+                    &path,
+                    "a count works capacity out from your own disk; give its limits, or leave it out",
+                );
+            } else if target.memory.or(target.cache).is_none() {
+                return refuse(
+                    &path,
+                    "a count needs a cache that it can fill; give the target a `memory`",
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// How `design`'s log is to be scaled, if disk reads are counted for one.
+    pub(super) fn scale(&self, design: &Design) -> Result<Option<Scale>> {
+        if !self.load.counts_disk_reads() || design.log_paths().is_empty() {
+            return Ok(None);
+        }
+        let server_cache = design.server_cache.ok_or_else(|| {
+            Error::input("how much page cache has the server that wrote the log? Say it like `server_cache = \"64GiB\"`")
+        })?;
+        let mut caches = self.targets.iter().map(TargetSettings::cache_bytes);
+        let cache_bytes = caches.next().unwrap_or(server_cache.0);
+        if caches.any(|other| other != cache_bytes) || cache_bytes > server_cache.0 {
+            return Err(Error::input(
+                "all targets share one model of the log, so give them the same `cache`, and no more than `server_cache`",
+            ));
+        }
+        let samples = self.repeats.max.max(FEWEST_SAMPLES) as usize;
+        Ok(Some(Scale { server_cache_bytes: server_cache.0, cache_bytes, samples }))
+    }
+}
