@@ -22,6 +22,8 @@ const TOLERANCE: f64 = 0.05;
 /// A sample that caught one of the hottest files would take longer, and tell no more.
 const MOST_EXCESS_REQUESTS: f64 = 2.0;
 const MOST_DRAWS: u64 = 60;
+/// Steps of this share of a circle spread evenly, however many are taken.
+const GOLDEN_SHARE: f64 = 0.618_034;
 
 /// What a log is to be scaled to.
 #[derive(Clone, Copy, Debug)]
@@ -85,8 +87,8 @@ pub(crate) fn scale(files: &[Row], fetches: &[Fetch], scale: Scale, seed: u64) -
         let (mut sample, error) = log.sound_sample(random)?;
         worst = worst.max(error);
         // A trial plays only a part of a long log, so each begins at another time.
-        let start = sample.fetches.len() * number / scale.samples;
-        sample.fetches.rotate_left(start);
+        let start = sample.fetches.len() as f64 * (number as f64 * GOLDEN_SHARE).fract();
+        sample.fetches.rotate_left(start as usize);
         scaled.add(sample, &log)?;
     }
     let [reads, bytes] = misses.per_request();

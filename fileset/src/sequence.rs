@@ -27,20 +27,17 @@ impl Sequence {
 
     /// It keeps only as many of `fetches` as the stretches take.
     pub fn new(mut fetches: Vec<Fetch>, cache_bytes: u64) -> Result<Self> {
-        let mut stretches = vec![Misses::default()];
-        let (mut read, mut hits) = (0, 0);
+        let (mut stretches, mut stretch, mut hits) = (Vec::new(), Misses::default(), 0);
         for miss in lru_misses(&fetches, cache_bytes).take(MOST_REQUESTS) {
-            let count = stretches.len();
-            stretches[count - 1] = [stretches[count - 1], miss].into_iter().sum();
-            (read, hits) = (read + miss.bytes, if miss.bytes == 0 { hits + 1 } else { 0 });
-            if read * Self::STRETCHES_IN_A_TURNOVER as u64 >= cache_bytes * count as u64 {
-                stretches.push(Misses::default());
+            stretch = [stretch, miss].into_iter().sum();
+            hits = if miss.bytes == 0 { hits + 1 } else { 0 };
+            if stretch.bytes * Self::STRETCHES_IN_A_TURNOVER as u64 >= cache_bytes {
+                stretches.push(std::mem::take(&mut stretch));
             }
-            if stretches.len() > Self::STRETCHES || hits > fetches.len() {
+            if stretches.len() == Self::STRETCHES || hits > fetches.len() {
                 break;
             }
         }
-        stretches.pop();
         if stretches.len() < Self::STRETCHES {
             return Err(Error::input(format!(
                 "the requests hardly miss a cache of {}, so there are no disk reads to count; \
@@ -65,7 +62,7 @@ impl Sequence {
             if read >= needed || count == MOST_REQUESTS {
                 return Self::new(fetches, cache_bytes);
             }
-            // Early requests miss more, so this falls short and never far beyond.
+            // Early requests miss more than later ones, so this seldom goes far beyond the need.
             let enough = count as f64 * needed as f64 / read.max(1) as f64;
             count = ((1.2 * enough) as usize).min(MOST_REQUESTS);
         }

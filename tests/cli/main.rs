@@ -9,6 +9,7 @@ mod distributions;
 mod explore;
 mod formats;
 mod freebsd;
+mod full_size;
 mod guest;
 mod hooks;
 mod imports;

@@ -1,6 +1,7 @@
 #[path = "../log_lines/mod.rs"]
 mod log_lines;
 mod misreadings;
+mod models;
 
 use std::io::Write;
 

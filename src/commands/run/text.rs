@@ -32,8 +32,15 @@ pub(super) fn plan(plan: &Plan) -> String {
         .concat()
         .join(", "),
     );
-    if plan.servers.is_empty() {
-        text.extend(plan.targets.iter().map(|target| format!("\n{}", target.description)));
+    if plan.servers.is_empty() || plan.targets.iter().any(|target| target.count_requests.is_some())
+    {
+        for PlannedTarget { description, count_requests, .. } in &plan.targets {
+            text += &format!("\n{description}");
+            text.extend(count_requests.map(|counts| {
+                let [fewest, most] = counts.map(|count| figure(count as f64));
+                format!(": {fewest} to {most} requests a trial")
+            }));
+        }
         return format!("{text}\n{}", warnings(&plan.warnings));
     }
     let offered = rates.as_ref().map_or("found by measuring".into(), |rates| rates.join(", "));

@@ -45,6 +45,9 @@ pub struct PlannedTarget {
     pub warmup_touched_bytes: u64,
     /// The same for the warm-up and the window together, at each rate.
     pub touched_bytes: Vec<u64>,
+    /// The fewest and the most requests of a trial that counts disk reads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count_requests: Option<[u64; 2]>,
 }
 
 impl Plan {
@@ -129,9 +132,13 @@ fn plan_target(
         warmup_requests: 0,
         warmup_touched_bytes: 0,
         touched_bytes: Vec::new(),
+        count_requests: None,
     };
-    if workload.servers.is_empty() || workload.counts_disk_reads() {
+    if workload.servers.is_empty() {
         return Ok(idle);
+    } else if workload.counts_disk_reads() {
+        let count_requests = Some(workload.requests_in_a_count(outline.cache_bytes)?);
+        return Ok(PlannedTarget { count_requests, ..idle });
     }
     let warmup = workload.warmup(outline.cache_bytes)?;
     let everything = workload.catalog.footprint_bytes();

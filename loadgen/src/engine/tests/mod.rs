@@ -338,8 +338,8 @@ fn send_file(catalog: &Catalog, seen: &Seen) -> Answer {
 /// The files that the load asks for, if every reply is instant.
 fn planned_files(load: &Load) -> Vec<usize> {
     let mut files = Vec::new();
-    let note = |file: Option<(usize, u64)>| {
-        files.extend(file.map(|(file, _)| file));
+    let note = |fetch: Option<fileset::Fetch>| {
+        files.extend(fetch.map(|fetch| fetch.file as usize));
         true
     };
     crate::requested_files(load, note).unwrap();
@@ -370,6 +370,33 @@ fn viewers_fetch_three_ranges_at_once_and_then_one_every_ten_seconds() {
 
     let requests = planned_files(&steady).len();
     assert!(requests.abs_diff(100_000) < 2000, "{requests}");
+}
+
+#[test]
+fn viewers_seek_to_any_byte_and_a_count_sends_their_ranges_in_turn() {
+    let (mut load, catalog) = with_files(Preset::Specweb99, 1, load(1.0, 5).flat_out(1));
+    let (range, seek) = (trial::units::Size(1024), Some(trial::units::Share(0.25)));
+    load.viewers = Some(crate::Viewers { range, seek, ..Default::default() });
+    let fetches = crate::interleaved_requests(&load, 4, 20_000).unwrap();
+    let turns = fetches.iter().zip(&fetches[4..]).filter(|(one, next)| one.file == next.file);
+    let large =
+        Vec::from_iter(turns.filter(|(one, _)| catalog.sizes()[one.file as usize] > 100_000));
+    let seeks = large.iter().filter(|(one, next)| next.offset != one.offset + 1024).count();
+    assert!(
+        (0.2..0.32).contains(&(seeks as f64 / large.len() as f64)),
+        "{seeks} of {}",
+        large.len()
+    );
+    assert!(fetches.iter().any(|fetch| fetch.offset % 2 == 1));
+
+    let playlist = Some(Playlist::of_fetches(fetches[..500].into()));
+    let load = Load { playlist, count: Some(500), pipeline: 64, verify: Verify(1.0), ..load };
+    let (report, seen) = watch(&load, |seen| send_file(&catalog, seen));
+    assert_eq!((outcomes(&report), report.bodies_verified), (vec![(Outcome::Ok, 500)], 500));
+    assert_eq!(report.body_bytes, fetches[..500].iter().map(|fetch| fetch.length).sum::<u64>());
+    let paths =
+        fetches[..500].iter().map(|fetch| format!("/{}", catalog.path(fetch.file as usize)));
+    assert!(paths.eq(seen.iter().map(|seen| seen.path.clone())));
 }
 
 #[test]

@@ -192,6 +192,9 @@ impl Settings {
         let skipped = recipe.lines().into_iter().flat_map(Lines::notes);
         workload.understood.notes.splice(..0, understood.notes.into_iter().chain(skipped));
         model.into_iter().for_each(|model| workload.set_model(model));
+        for target in self.targets.iter().filter(|_| workload.counts_disk_reads()) {
+            workload.requests_in_a_count(target.cache_bytes()).map_err(in_fileset)?;
+        }
         Ok(workload)
     }
 

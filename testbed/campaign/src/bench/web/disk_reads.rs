@@ -15,7 +15,7 @@ use trial::{Benchmark, Measurement, Result};
 use super::kernel_tls::KernelTls;
 use super::stretches::{FEWEST_STRETCHES, Stretches};
 use super::window::{aimed, read_counters, start_server};
-use super::{Workload, judge};
+use super::{Model, Workload, judge};
 use crate::bench::{Bench, Needs, Subject};
 
 /// One connection keeps the requests in their order. On it, so many go out together, which spares an
@@ -34,10 +34,7 @@ pub(super) struct DiskCount<'a> {
 impl Bench for DiskCount<'_> {
     fn benchmark(&self) -> Benchmark {
         let mut benchmark = self.workload.benchmark("web", self.server, ("rates", "count".into()));
-        let server_cache = self.workload.server_cache();
-        benchmark
-            .parameters
-            .extend(server_cache.map(|cache| ("server_cache".into(), cache.to_string())));
+        benchmark.parameters.extend(self.workload.model.iter().flat_map(Model::parameters));
         benchmark
     }
 
@@ -50,12 +47,11 @@ impl Bench for DiskCount<'_> {
     }
 
     fn typical_time(&self, outline: &Outline) -> Result<Duration> {
-        let sequence = self.workload.sequence(outline.cache_bytes, 1)?;
-        let stretches = FEWEST_STRETCHES.midpoint(Sequence::STRETCHES);
-        let bytes = outline.cache_bytes as f64 * stretches as f64
-            / Sequence::STRETCHES_IN_A_TURNOVER as f64;
-        let seconds = sequence.requests_in(stretches) as f64 / TYPICAL_REQUESTS_PER_S
-            + bytes / outline.typical_bytes_per_s;
+        let [fewest, most] = self.workload.requests_in_a_count(outline.cache_bytes)?;
+        let turnovers =
+            FEWEST_STRETCHES.midpoint(Sequence::STRETCHES) / Sequence::STRETCHES_IN_A_TURNOVER;
+        let seconds = fewest.midpoint(most) as f64 / TYPICAL_REQUESTS_PER_S
+            + turnovers as f64 * outline.cache_bytes as f64 / outline.typical_bytes_per_s;
         Ok(outline.typical_start + Duration::from_secs_f64(seconds))
     }
 

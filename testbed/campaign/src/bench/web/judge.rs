@@ -103,7 +103,7 @@ fn cache_taken(readings: &Readings) -> Option<Warning> {
     })
 }
 
-fn other_disk_reads(readings: &Readings, seconds: f64) -> Option<Warning> {
+pub(super) fn other_disk_reads(readings: &Readings, seconds: f64) -> Option<Warning> {
     let server_kib = readings.growth(Counter::ServerBlocksIn)?;
     let other_kib = readings.growth(Counter::BlocksIn)? - server_kib;
     (other_kib > (FOREIGN_READS_TOLERATED * server_kib).max(NEGLIGIBLE_KIB_PER_S * seconds)).then(

@@ -3,13 +3,15 @@
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, PoisonError};
 
-use agent::spec::server::Server;
+use agent::spec::Digest;
+use agent::spec::server::{Outside, Server};
 use fileset::{Scale, Sequence};
 use loadgen::interleaved_requests;
 use trial::units::{Size, figure, rounded_size};
-use trial::{Error, Result, Warning, codes};
+use trial::{Error, Facts, Result, Warning, codes};
 
 use super::Workload;
+use super::stretches::FEWEST_STRETCHES;
 
 /// With 64 GiB of cache, that is 4,096 viewers, who take 1.7 Gbit/s at the default pace.
 const CACHE_PER_VIEWER: u64 = 16 << 20;
@@ -23,14 +25,27 @@ pub(crate) struct Model {
     pub(crate) samples: Vec<Arc<Sequence>>,
 }
 
+impl Model {
+    /// These stand for the log, so that they are the same for any size of model and number of samples.
+    pub(super) fn parameters(&self) -> Facts {
+        let log = self.samples.first().map(|sample| sample.typical_misses());
+        let cache = Size(self.scale.server_cache_bytes);
+        [
+            ("fileset".into(), format!("a log, with {cache} of cache")),
+            ("rows".into(), Digest::of(&log)),
+        ]
+        .into()
+    }
+}
+
 impl Workload {
     pub(crate) fn set_model(&mut self, model: Model) {
+        let is_scaled = model.scale.share() < 1.0 && self.servers.iter().any(Server::is_configured);
+        self.understood.notes.extend(is_scaled.then(|| {
+            "a configuration's own caches, such as open_file_cache, are not scaled, so they hold more of the model's files".into()
+        }));
         self.model = Some(model);
         self.understood.notes.extend(self.doubt_about_log().map(|doubt| doubt.message));
-    }
-
-    pub(super) fn server_cache(&self) -> Option<Size> {
-        self.model.as_ref().map(|model| Size(model.scale.server_cache_bytes))
     }
 
     pub(crate) fn counts_disk_reads(&self) -> bool {
@@ -46,8 +61,7 @@ impl Workload {
                 rounded_size(cache_bytes)
             )));
         }
-        let viewers =
-            self.load.connections.unwrap_or(cache_bytes.div_ceil(CACHE_PER_VIEWER) as usize);
+        let viewers = cache_bytes.div_ceil(CACHE_PER_VIEWER) as usize;
         let draw = |count| interleaved_requests(&self.load, viewers, count);
         let mut known = self.sequences.lock().unwrap_or_else(PoisonError::into_inner);
         if let Entry::Vacant(entry) = known.entry(cache_bytes) {
@@ -56,17 +70,25 @@ impl Workload {
         Ok(known[&cache_bytes].clone())
     }
 
-    /// A model has a share of the files, so coldserve's own servers keep that share of the descriptors.
+    /// The fewest and the most that a trial sends.
+    pub(crate) fn requests_in_a_count(&self, cache_bytes: u64) -> Result<[u64; 2]> {
+        let sequence = self.sequence(cache_bytes, 1)?;
+        Ok([FEWEST_STRETCHES, Sequence::STRETCHES].map(|stretches| sequence.requests_in(stretches)))
+    }
+
+    /// A model has a share of the files, so a server keeps that share of its descriptors. A user's
+    /// own configuration is left as it is.
     pub(super) fn scaled(&self, server: &Server) -> Server {
-        match (server, &self.model) {
-            (Server::Own(variant), Some(Model { scale, .. })) => {
-                let mut variant = variant.clone();
-                variant.open_files =
-                    Some((variant.descriptors_kept() as f64 * scale.share()).ceil() as usize);
-                Server::Own(variant)
-            }
-            _ => server.clone(),
+        let mut server = server.clone();
+        if let Some(Model { scale, .. }) = &self.model
+            && server.parameters().contains_key("open_files")
+            && let Server::Own(settings) | Server::Outside(Outside::Preset { settings, .. }) =
+                &mut server
+        {
+            settings.open_files =
+                Some((settings.descriptors_kept() as f64 * scale.share()).ceil() as usize);
         }
+        server
     }
 
     /// A kernel can keep what a short log asked for once, and LRU cannot.

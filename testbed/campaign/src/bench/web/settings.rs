@@ -323,6 +323,11 @@ impl LoadSettings {
     pub(crate) fn check_for_count(&self, has_log: bool) -> Result<()> {
         let keys = [
             ("duration", self.duration.is_some()),
+            ("timeout", self.timeout.is_some()),
+            ("connections", self.connections.is_some()),
+            ("threads", self.threads.is_some()),
+            ("video_pause", self.video_pause.is_some()),
+            ("hdr_logs", self.hdr_logs.is_some()),
             ("require", self.require.is_some()),
             ("fill", self.fill.is_some()),
             ("drift", self.drift.is_some()),

@@ -11,11 +11,11 @@ use agent::spec::counters::{Counter, Readings};
 use fileset::{Misses, Sequence};
 use trial::{Error, Measurement, Result, Warning, codes, metrics};
 
-use super::pressure;
+use super::{judge, pressure};
 
-/// The first third of a trial is its warm-up. With this many, that is a turnover and a half, and the
-/// count spans three.
-pub(super) const FEWEST_STRETCHES: usize = 18;
+/// The first third of a trial is its warm-up. With this many, the cache is full a stretch before
+/// the count begins, and turns over two and a half times in it.
+pub(super) const FEWEST_STRETCHES: usize = 15;
 /// Reads have settled if the count's two halves differ by no more than this.
 const MOST_DRIFT: f64 = 0.03;
 
@@ -100,6 +100,7 @@ impl Stretches {
         }
         measurement.attachments.insert("stretches".into(), self.table());
         pressure::judge(&readings, measurement);
+        measurement.warnings.extend(judge::other_disk_reads(&readings, 0.0));
         measurement.warnings.extend((!self.have_settled()).then(|| self.unsettled()));
     }
 
@@ -123,5 +124,73 @@ impl Stretches {
             let _ = writeln!(table, "{requests},{reads:.3},{bytes:.3}");
         }
         table
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use agent::spec::counters::Reading;
+    use trial::units::Bandwidth;
+
+    use super::*;
+
+    /// A trial on a kernel that makes `over_lru(stretch)` times LRU's reads, and twice that in bytes.
+    fn trial(over_lru: impl Fn(usize) -> f64) -> Measurement {
+        let reading = |reads: f64| {
+            let counters = [
+                Counter::DiskReads,
+                Counter::DiskReadKib,
+                Counter::BlocksIn,
+                Counter::EvictedPages,
+            ];
+            let counts = counters.into_iter().zip([1.0, 8.0, 8.0, 2.0].map(|each| each * reads));
+            Readings(vec![Reading::from_iter(counts.chain([(Counter::PageBytes, 4096.0)]))])
+        };
+        let (mut stretches, mut reads) = (Stretches::new(reading(0.0)), 0.0);
+        for stretch in 0..Sequence::STRETCHES {
+            // Stretches differ far more than a kernel may drift.
+            let misses = 1000 * (1 + stretch as u64 % 7);
+            reads += over_lru(stretch) * misses as f64;
+            stretches
+                .add(
+                    Misses { requests: 10_000, reads: misses, bytes: 4096 * misses },
+                    reading(reads),
+                )
+                .unwrap();
+            if stretches.have_settled() {
+                break;
+            }
+        }
+        let disk = Disk {
+            iops: 300.try_into().ok(),
+            bandwidth: Some(Bandwidth(1_024_000)),
+            is_auto: false,
+        };
+        let mut measurement = Measurement::default();
+        stretches.record([0.1, 512.0], disk, &mut measurement);
+        measurement
+    }
+
+    #[test]
+    fn the_warm_up_lasts_until_reads_have_settled() {
+        for (warming, warmup_requests) in [(5, 50_000.0), (8, 80_000.0)] {
+            let trial = trial(|stretch| if stretch < warming { 9.0 } else { 1.25 });
+            let figures =
+                [metrics::WARMUP_REQUESTS, metrics::REQUEST_READS, metrics::REQUEST_READ_KIB];
+            assert_eq!(
+                figures.map(|metric| trial.get(&metric).unwrap()),
+                [warmup_requests, 0.125, 1.25]
+            );
+            // The disk's requests would allow 2,400 a second, and its bytes allow 800.
+            assert_eq!(trial.get(&metrics::WORKED_OUT_CAPACITY), Some(800.0));
+            assert_eq!(trial.warnings, []);
+        }
+    }
+
+    #[test]
+    fn reads_that_keep_drifting_are_told_of() {
+        let trial = trial(|stretch| 0.99_f64.powi(stretch as i32));
+        assert_eq!(Vec::from_iter(trial.doubts()), [codes::NOT_SETTLED]);
+        assert_eq!(trial.get(&metrics::COUNTED_REQUESTS), Some(240_000.0));
     }
 }

@@ -103,16 +103,20 @@ impl Workload {
 
     /// Has its trials count the instructions of fixed requests, which have no rate and no window.
     pub(crate) fn count_instructions(&mut self) -> Result<()> {
+        if self.settings.counts_disk_reads() {
+            return Err(Error::input(
+                "a trial counts either disk reads or instructions; remove `rates` or `clock`",
+            ));
+        }
         let timed = [
             ("require", !self.settings.requirements().is_empty()),
             ("fill", self.settings.fill.is_some()),
             ("drift", self.load.drift.is_some()),
             ("trace", self.traces),
-            ("rates = \"count\"", self.settings.counts_disk_reads()),
         ];
         if let Some((key, _)) = timed.into_iter().find(|&(_, is_given)| is_given) {
             return Err(Error::input(format!(
-                "`{key}` needs a guest whose clock tells the time, and these count instructions; remove one or the other"
+                "`{key}` needs a timed trial, and these count instructions; remove one or the other"
             )));
         }
         (self.counts_instructions, self.settings.rates) = (true, Rates::Fixed(Vec::new()));
