@@ -38,15 +38,16 @@ fn a_large_guest_keeps_its_defaults_and_reads_files_that_take_no_room() {
 fn disk_reads_are_counted_for_a_model_of_a_log_on_each_file_system() {
     let sandbox = Sandbox::new();
     let targets = "cache = '16M'; disk = { iops = 1000 }; filesystem = ['ext4', 'xfs', 'btrfs']";
-    write_experiment(&sandbox, "5M", COUNT, &[targets]);
+    let null = "cache = '16M'; disk = { iops = 1000 }; null_disk = true; label = 'null'";
+    write_experiment(&sandbox, "5M", COUNT, &[targets, null]);
     // Each request reads 256 KiB that no cache can have kept.
     let mut log = String::from("time,url,bytes\n");
     (0..3000).for_each(|file| writeln!(log, "1700000000,/{file},262144").unwrap());
     sandbox.write("access.csv", log);
     sandbox.shell("sed -i \"s/fileset.size.*/fileset = { log = 'access.csv', server_cache = '64M' }/\" e.toml");
-    assert_has(&sandbox.run("run e.toml", &[0]).out, &["3 valid", "worked_out_capacity_rps"]);
+    assert_has(&sandbox.run("run e.toml", &[0]).out, &["4 valid", "worked_out_capacity_rps"]);
     let kib = sandbox.values("disk_kib_per_request");
-    assert!(kib.len() == 3 && kib.iter().all(|kib| (250.0..265.0).contains(kib)), "{kib:?}");
+    assert!(kib.len() == 4 && kib.iter().all(|kib| (250.0..265.0).contains(kib)), "{kib:?}");
     let reads = sandbox.values("disk_reads_per_request");
     for (reads, capacity) in reads.into_iter().zip(sandbox.values("worked_out_capacity_rps")) {
         assert!(
@@ -56,6 +57,21 @@ fn disk_reads_are_counted_for_a_model_of_a_log_on_each_file_system() {
     }
     let kib = sandbox.shell("du -sk coldserve-work/disks | cut -f1");
     assert!(kib.parse::<u64>().unwrap() < 150 << 10, "{kib} KiB");
+}
+
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
+fn a_null_disk_keeps_a_guests_cache_out_of_the_hosts_memory() {
+    let sandbox = Sandbox::new();
+    let load = "rates = [2], duration = '1s', timeout = '200s', warmup = 8";
+    write_experiment(&sandbox, "5M", load, &["cache = '2GiB'; null_disk = true; pressure = false"]);
+    let files = "fileset = { sizes = 'fixed:size=100M', files = 1000, contents = 'none' }";
+    sandbox.shell(&format!("sed -i \"s/fileset.size.*/{files}/\" e.toml"));
+    let peak = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=sys.stderr); \
+                print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)";
+    let mib = sandbox.run_by(&format!("python3 -c '{peak}'"), "run e.toml", &[0]).out;
+    let (mib, cached) = (mib.trim().parse::<f64>().unwrap(), sandbox.metrics()["cache_mib"]);
+    assert!(cached > 790.0 && (200.0..cached).contains(&mib), "{mib} MiB for {cached}");
 }
 
 #[test]

@@ -91,6 +91,11 @@ impl Scenario {
         &self.cases[0].notes.means
     }
 
+    /// What it showed with a server's cache, if it says.
+    pub fn at_full_size(&self) -> Option<&str> {
+        Some(&*self.cases[0].notes.full_size).filter(|note| !note.is_empty())
+    }
+
     /// Whether its fault can be in a system with this environment.
     pub fn is_for(&self, environment: &Facts) -> bool {
         let has =

@@ -25,6 +25,7 @@ pub(super) struct Notes {
     pub(super) control: String,
     pub(super) workaround: String,
     pub(super) look_at: String,
+    pub(super) full_size: String,
     /// The send method and the descriptors of the servers that a finding applies to.
     pub(super) about: Facts,
     pub(super) only_on: Option<Habitat>,

@@ -13,6 +13,7 @@ use crate::output::{Format, paragraph};
 struct Entry<'a> {
     code: &'a str,
     means: &'a str,
+    full_size: Option<&'a str>,
     text: &'a str,
 }
 
@@ -24,11 +25,18 @@ struct Listing<'a> {
 pub(super) fn print(names: &[PathBuf], format: Format) -> Result<Exit> {
     let named = names.iter().map(|name| Scenario::named(name)).collect::<Result<Vec<_>>>()?;
     let shown = if named.is_empty() { Scenario::catalogue() } else { &named };
-    let entries =
-        shown.iter().map(|one| Entry { code: one.code(), means: one.meaning(), text: one.text() });
+    let entries = shown.iter().map(|one| Entry {
+        code: one.code(),
+        means: one.meaning(),
+        full_size: one.at_full_size(),
+        text: one.text(),
+    });
     let listing = Listing { scenarios: entries.collect() };
     let describe = |entry: &Entry| match named.is_empty() {
-        true => format!("{}\n{}", entry.code, paragraph("    ", entry.means)),
+        true => {
+            let notes = [entry.means].into_iter().chain(entry.full_size);
+            format!("{}\n{}", entry.code, paragraph("    ", &Vec::from_iter(notes).join(" ")))
+        }
         false => format!("{}\n", entry.text.replace('\t', "    ")),
     };
     format.print(&listing, || listing.scenarios.iter().map(describe).collect())?;

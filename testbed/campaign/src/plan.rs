@@ -183,7 +183,7 @@ fn too_little_memory(outlines: &[Outline], memory: u64) -> Option<Warning> {
         Warning::new(
             codes::DOES_NOT_FIT,
             message,
-            "lower its `memory` or `cache`, and the file set with it",
+            "lower its `memory` or `cache`, and the file set with it; or give a guest `null_disk = true`",
         )
     })
 }

@@ -17,8 +17,8 @@ use effects::Effects;
 use line::{Complaint, Line, Parsed, Word};
 use steps::Block;
 
-const NOTES: [&str; 7] =
-    ["means", "hits", "control-is", "workaround-is", "look-at", "about", "only-on"];
+const NOTES: [&str; 8] =
+    ["means", "hits", "full-size", "control-is", "workaround-is", "look-at", "about", "only-on"];
 const DECLARATIONS: [&str; 5] = ["case", "files", "cgroup", "seed", "judge"];
 
 /// A case as far as it has been read.
@@ -133,6 +133,7 @@ impl<'t> Draft<'t> {
         let note = match keyword.text {
             "means" => &mut self.notes.means,
             "hits" => &mut self.notes.hits,
+            "full-size" => &mut self.notes.full_size,
             "control-is" => &mut self.notes.control,
             "workaround-is" => &mut self.notes.workaround,
             "look-at" => &mut self.notes.look_at,

@@ -17,6 +17,7 @@ use trial::metrics::INSTRUCTIONS;
 use trial::{Better, Error, ErrorKind, Measurement, Metric, Result};
 
 use super::Scenario;
+use super::limits::MOST_CACHE_BYTES;
 use super::outcome::{CaseOutcome, Outcome};
 use super::pattern::{Case, Counter, Role};
 use crate::{Gauges, Profiler, sys};
@@ -24,8 +25,10 @@ use files::Stock;
 use meter::Meter;
 pub use tally::{Tallier, Tally};
 
-/// The longest that one scenario may take, with all its cases and tries.
+/// The longest that one scenario may take, with all its cases and tries. It gets as long again
+/// for each so much of a large cache.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
+const CACHE_PER_TIME_LIMIT: u64 = 256 << 20;
 
 const HIDDEN_BY_ZFS: &str =
     "ZFS has a cache of its own, which cannot be seen; use another file system";
@@ -103,6 +106,10 @@ impl<'a> Stage<'a> {
 }
 
 impl Scenario {
+    /// The time limit with the largest cache.
+    pub const LONGEST: Duration =
+        TIME_LIMIT.saturating_mul((MOST_CACHE_BYTES / CACHE_PER_TIME_LIMIT) as u32);
+
     /// Runs each case until it is sure. What stands in the way of one becomes the reason that it
     /// is not assessed, so the only error is an interruption.
     pub fn run(&self, stage: &Stage) -> Result<Outcome> {
@@ -112,6 +119,8 @@ impl Scenario {
             Some(known) => Ok(known),
             None => files::measure_cache(stage),
         });
+        let limits = cache.clone().and_then(Result::ok).unwrap_or(0) / CACHE_PER_TIME_LIMIT;
+        let stage = &Stage { time_limit: stage.time_limit * limits.max(1) as u32, ..*stage };
         let (mut counted, mut profiler) = (Measurement::default(), Profiler::default());
         let run = |case: &Case| {
             let metric = format!("{}/{}", INSTRUCTIONS.name(), self.fault(case));

@@ -1,9 +1,7 @@
 //! Requests to probe the kernel.
 
-use std::time::Duration;
-
 use fileset::FileSet;
-use probes::{CacheProbe, Gauges};
+use probes::{CacheProbe, Gauges, Scenario};
 use serde_json::Value;
 use trial::{Measurement, Result};
 
@@ -25,7 +23,7 @@ impl Service {
         &self,
         Confined { place, request }: Confined<AnyRequest>,
     ) -> Result<Value> {
-        self.start_confined(&place)?.agent.answer(request, Duration::ZERO, None)
+        self.start_confined(&place)?.agent.answer(request, Scenario::LONGEST, None)
     }
 
     pub(super) fn start_confined(&self, place: &Place) -> Result<ConfinedAgent> {

@@ -10,7 +10,7 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getppid, setsid};
 
-use super::{die_with_parent, pin};
+use super::{die_with_parent, pin, refuse_huge_pages};
 
 /// Makes the child start inside control groups and on `cpus` (any, if empty), so that its first
 /// page is already counted, and die when the calling thread does.
@@ -41,6 +41,12 @@ pub fn start_session(command: &mut Command) {
 pub fn end_in_order_with_parent(command: &mut Command) {
     // SAFETY: between fork and exec, this makes one system call and allocates nothing.
     unsafe { command.pre_exec(|| die_with_parent(Signal::SIGTERM)) };
+}
+
+/// Keeps the child from taking 2 MiB of memory for each page that it writes to.
+pub fn without_huge_pages(command: &mut Command) {
+    // SAFETY: between fork and exec, this makes at most one system call and allocates nothing.
+    unsafe { command.pre_exec(refuse_huge_pages) };
 }
 
 /// Leaves `descriptor` open, under the same number, in this child and no other.

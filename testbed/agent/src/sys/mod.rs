@@ -15,7 +15,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{SysconfVar, sysconf};
 use trial::{Measurement, Warning, codes};
 
-pub use child::{confine, end_in_order_with_parent, pass_on, start_session};
+pub use child::{confine, end_in_order_with_parent, pass_on, start_session, without_huge_pages};
 #[cfg(target_os = "freebsd")]
 pub use freebsd::*;
 #[cfg(target_os = "linux")]

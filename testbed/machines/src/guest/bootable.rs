@@ -87,6 +87,7 @@ impl Bootable {
             initramfs: initramfs::build(modules, payload, artifacts)?,
             disk: None,
             is_disk_writable: false,
+            is_disk_null: false,
             scratch: scratch.map(|_| disk_image::scratch(artifacts)).transpose()?,
             scenario_disk: (payload.scenario_disk)
                 .then(|| disk_image::for_scenarios(hardware.file_system, artifacts))

@@ -105,6 +105,30 @@ fn allocate(
     }
 }
 
+/// A qcow2 with only the blocks that the image has. It is for ext4, which reads no block of metadata
+/// that is all zeros.
+pub(crate) fn metadata_of(image: &Path, artifacts: &Artifacts) -> Result<PathBuf> {
+    let key = format!(
+        "{}-metadata",
+        image.parent().and_then(Path::file_name).unwrap_or_default().display()
+    );
+    let convert = |folder: &Path| {
+        let mut command = tool::command("qemu-img", "qemu-utils")?;
+        command.args([
+            "convert",
+            "-f",
+            "raw",
+            "-O",
+            "qcow2",
+            "-o",
+            &format!("cluster_size={}", ext4::BLOCK),
+        ]);
+        command.arg(image).arg(folder.join("image"));
+        tool::run(command, artifacts.stop).map(drop)
+    };
+    Ok(artifacts.folder("disks", &key, convert)?.join("image"))
+}
+
 pub(crate) fn fit_to_be_uncached(image: PathBuf) -> Result<PathBuf> {
     sys::require_direct_reads(&image).context(format_args!(
         "the host would cache {} a second time; choose a --work-dir on a disk with ext4, xfs or btrfs",

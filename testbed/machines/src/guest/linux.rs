@@ -27,6 +27,7 @@ pub(crate) struct Vm {
     pub initramfs: PathBuf,
     pub disk: Option<PathBuf>,
     pub is_disk_writable: bool,
+    pub is_disk_null: bool,
     pub scratch: Option<PathBuf>,
     pub scenario_disk: Option<PathBuf>,
     pub memory: Size,
@@ -54,8 +55,12 @@ impl Vm {
         }
         // The second serial port is the agent's.
         command.args(["-chardev", "stdio,id=agent,signal=off", "-serial", "chardev:agent"]);
-        if let Some(image) = &self.disk {
-            qemu::add_files(&mut command, "image", image, self.is_disk_writable);
+        match &self.disk {
+            Some(image) if self.is_disk_null => {
+                qemu::add_null_files(&mut command, "image", image, self.memory)
+            }
+            Some(image) => qemu::add_files(&mut command, "image", image, self.is_disk_writable),
+            None => {}
         }
         for (name, image) in [("scratch", &self.scratch), ("scenarios", &self.scenario_disk)] {
             if let Some(image) = image {

@@ -140,6 +140,21 @@ pub(super) fn add_files(command: &mut Command, name: &str, image: &Path, is_writ
     command.args(["-blockdev", &drive.to_string(), "-device", &disk_device(name)]);
 }
 
+/// Adds the file set's drive as a qcow2 of its metadata alone. Reading the rest writes nothing to the
+/// guest's memory, and memory that was never written costs the host nothing.
+pub(super) fn add_null_files(command: &mut Command, name: &str, metadata: &Path, memory: Size) {
+    let file = json!({ "driver": "file", "filename": metadata.to_string_lossy() });
+    let backing = json!({ "driver": "null-co", "size": 1_u64 << 42, "read-zeroes": false });
+    let drive = json!({ "node-name": name, "driver": "qcow2", "read-only": true, "file": file, "backing": backing });
+    command.args(["-blockdev", &drive.to_string(), "-device", &disk_device(name)]);
+    command.args([
+        "-object",
+        &format!("memory-backend-ram,id=ram,size={}k,reserve=off", memory.0 / 1024),
+    ]);
+    command.args(["-machine", "memory-backend=ram"]);
+    sys::without_huge_pages(command);
+}
+
 /// Adds a network card that leads nowhere, but brings `port` of QEMU's loopback to the guest's sshd.
 pub(crate) fn add_login(command: &mut Command, port: u16) {
     command

@@ -23,6 +23,8 @@ const MEMORY_BESIDE_CACHE: u64 = 160 << 20;
 const MOST_CACHE_WITHOUT_HUGE_PAGES: u64 = 384 << 20;
 const MEMORY_BESIDE_LARGE_CACHE: u64 = 352 << 20;
 const CACHE_PER_BYTE_OF_TABLES: u64 = 32;
+/// With a null disk, a guest still writes its tables, its inodes and its ballast.
+const NULL_MEMORY_PER_BYTE_WRITTEN: u64 = 4;
 /// What a kernel and its initramfs take at least, which only lengthens the warm-up if it is too low.
 const LEAST_KERNEL_BYTES: u64 = 48 << 20;
 
@@ -166,7 +168,12 @@ pub(super) fn outline(settings: &TargetSettings, name: &str) -> Outline {
         hooks: settings.hooks(),
         extra_disk_copies: 1,
         is_here: true,
-        host_memory_bytes: memory.0,
+        host_memory_bytes: match settings.has_null_disk() {
+            true => {
+                memory.0.min(MEMORY_BESIDE_LARGE_CACHE + memory.0 / NULL_MEMORY_PER_BYTE_WRITTEN)
+            }
+            false => memory.0,
+        },
         isolated_cpus: Some(settings.cpus.unwrap_or(1)),
         counts_instructions: settings.counts_instructions(),
         typical_start: Duration::from_secs(5),
@@ -185,6 +192,7 @@ fn fingerprint(settings: &TargetSettings) -> Facts {
         ("file system", Some(settings.filesystem.unwrap_or_default().to_string())),
         ("cache", settings.cache.map(|cache| cache.to_string())),
         ("clock", settings.counts_instructions().then(|| "instructions".into())),
+        ("null disk", settings.has_null_disk().then(|| "yes".into())),
         ("boot arguments", settings.append.clone()),
         (
             "read-ahead",

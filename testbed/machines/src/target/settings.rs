@@ -63,8 +63,9 @@ impl<'de> Deserialize<'de> for AgentChoice {
 const COMMON_KEYS: [&str; 7] =
     ["kind", "label", "memory", "disk", "pressure", "before_trial", "during_trial"];
 // The keys of each kind of target, besides those.
-const KERNEL_KEYS: [&str; 13] = [
+const KERNEL_KEYS: [&str; 14] = [
     "kernel",
+    "null_disk",
     "clock",
     "modules",
     "cache",
@@ -136,6 +137,8 @@ pub struct TargetSettings {
     pub cpus: Option<u32>,
     pub clock: Option<Clock>,
     pub filesystem: Option<FileSystem>,
+    /// Whether reads of files leave the guest's memory unwritten, so that it may exceed the host's.
+    pub null_disk: Option<bool>,
     pub append: Option<String>,
     pub set: Option<Tunables>,
     /// Whether scenarios get the kernel's own read-ahead, and not the same in every kernel.
@@ -185,6 +188,10 @@ impl Hooks {
 impl TargetSettings {
     pub fn hooks(&self) -> Hooks {
         Hooks { before: self.before_trial.clone(), during: self.during_trial.clone() }
+    }
+
+    pub(super) fn has_null_disk(&self) -> bool {
+        self.null_disk == Some(true)
     }
 
     pub fn counts_instructions(&self) -> bool {

@@ -11,7 +11,7 @@ pub use environment::{
     available_bytes, describe, hides_its_cache, kernel, machine, memory_bytes, noise,
 };
 pub use lacking::*;
-pub(super) use process::die_with_parent;
+pub(super) use process::{die_with_parent, refuse_huge_pages};
 pub use process::{pin, running_program, split_cpus};
 
 pub fn sync_file_system(_any_path_on_it: &std::path::Path) -> std::io::Result<()> {

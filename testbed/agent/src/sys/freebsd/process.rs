@@ -29,6 +29,11 @@ pub fn split_cpus() -> io::Result<CpuSplit> {
     Ok(CpuSplit::new(allowed.map(|cpu| (cpu, cpu / threads)).collect()))
 }
 
+/// FreeBSD makes a huge page only of small ones that are all in use.
+pub(in crate::sys) fn refuse_huge_pages() -> io::Result<()> {
+    Ok(())
+}
+
 /// Pins this thread, and those that it starts later. It allocates nothing.
 pub fn pin(cpus: &[usize]) -> io::Result<()> {
     // SAFETY: all zeros is the empty set, each CPU is inside it, and the call only reads it.

@@ -20,7 +20,7 @@ pub use disk::{hides_its_cache, require_direct_reads, sync_file_system, write_th
 pub use environment::{available_bytes, describe, kernel, machine, memory_bytes};
 pub use gauges::Gauges;
 pub use noise::{can_trace, noise};
-pub(super) use process::die_with_parent;
+pub(super) use process::{die_with_parent, refuse_huge_pages};
 pub use process::{
     kill_first_for_memory, move_to, pin, running_program, scheduled_times, split_cpus,
 };

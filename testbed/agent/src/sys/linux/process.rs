@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-use nix::sys::prctl::set_pdeathsig;
+use nix::sys::prctl::{set_pdeathsig, set_thp_disable};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use procfs::process::{Process, Task};
@@ -28,6 +28,10 @@ pub fn split_cpus() -> io::Result<CpuSplit> {
 /// Pins this thread, and those that it starts later. It allocates nothing.
 pub fn pin(cpus: &[usize]) -> io::Result<()> {
     Ok(sched_setaffinity(THIS_THREAD, &cpu_set(cpus)?)?)
+}
+
+pub(in crate::sys) fn refuse_huge_pages() -> io::Result<()> {
+    Ok(set_thp_disable(true)?)
 }
 
 fn cpu_set(cpus: &[usize]) -> nix::Result<CpuSet> {

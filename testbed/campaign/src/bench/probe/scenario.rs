@@ -96,11 +96,9 @@ pub(super) fn ask(
     machine: &Machine,
     counting: Counting,
 ) -> Result<(Outcome, Facts)> {
-    machine.server.call(StageScenario {
-        text: scenario.text().into(),
-        place: machine.place.clone(),
-        counting,
-    })
+    let request =
+        StageScenario { text: scenario.text().into(), place: machine.place.clone(), counting };
+    machine.server.call_watching(request, Scenario::LONGEST, None)
 }
 
 pub(super) fn record(

@@ -55,7 +55,7 @@ pub(crate) struct Workload {
 /// The distinct files that some loads ask for.
 #[derive(Clone)]
 pub(crate) struct Touched {
-    /// How many pages of each file, from its start.
+    /// How many pages of each file. They are taken to lie at its start, so a range after a seek seems new.
     pages: Vec<u32>,
     pub(crate) bytes: u64,
 }
@@ -64,8 +64,8 @@ impl Touched {
     fn add(&mut self, asked: Option<Fetch>) {
         const PAGE_BYTES: u64 = 4096;
         if let Some(Fetch { file, offset, length }) = asked {
-            let (file, end) = (file as usize, offset + length);
-            let more = (end.div_ceil(PAGE_BYTES) as u32).saturating_sub(self.pages[file]);
+            let (file, end) = (file as usize, (offset + length).div_ceil(PAGE_BYTES) as u32);
+            let more = end.saturating_sub(self.pages[file].max((offset / PAGE_BYTES) as u32));
             self.pages[file] += more;
             self.bytes += u64::from(more) * PAGE_BYTES;
         }
@@ -243,6 +243,7 @@ impl Workload {
         load.seed = Random::new(self.seed).bits(WARMUP_BRANCH);
         load.fileset.clone_from(&self.load.fileset);
         load.headers.clone_from(&self.load.headers);
+        load.viewers = self.load.viewers;
         (load.http2, load.tls) = (self.load.http2, self.load.tls.clone());
         // A log's popularity is the file set's own, and its first requests must not come twice.
         load.playlist = self.load.playlist.clone().filter(|list| list.variety().is_some());

@@ -48,9 +48,14 @@ impl Target for Linux {
     fn install(&mut self, files: &FileSet, artifacts: &Artifacts) -> Result<()> {
         if let Ok(Bootable { vm, .. }) = &mut self.bootable {
             let file_system = self.hosting.settings.filesystem.unwrap_or_default();
-            vm.disk =
-                Some(disk_image::build(files, file_system, self.room_to_write, vm, artifacts)?);
+            let image = disk_image::build(files, file_system, self.room_to_write, vm, artifacts)?;
             vm.is_disk_writable = self.room_to_write > 0;
+            vm.is_disk_null = self.hosting.settings.has_null_disk();
+            vm.disk = Some(if vm.is_disk_null {
+                disk_image::metadata_of(&image, artifacts)?
+            } else {
+                image
+            });
         }
         Ok(())
     }

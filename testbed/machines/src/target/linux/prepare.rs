@@ -1,6 +1,6 @@
 //! From a `vm` table to one target for each of its kernels.
 
-use agent::spec::{Bases, Program, SHELL};
+use agent::spec::{Bases, FileSystem, Program, SHELL};
 use trial::{Error, ErrorKind, Result, version_order};
 
 use super::{BOOT_TIMEOUT, Linux};
@@ -37,11 +37,22 @@ pub(crate) fn prepare(
     qemu::program()?;
     let sources = sources(settings, brief.bases)?;
     let payload = payload(settings, brief)?;
+    let is_written = brief.catalog.recipe().has_contents() || brief.equipment.room_to_write > 0;
+    if settings.has_null_disk()
+        && (is_written || settings.filesystem.unwrap_or_default() != FileSystem::Ext4)
+    {
+        return Err(Error::input(
+            "`null_disk` needs ext4, `contents = \"none\"`, and no writes to the file set; remove it, or change those",
+        ));
+    }
+    // Clearing a page would write to it.
+    let no_clearing = settings.has_null_disk().then_some("init_on_alloc=0");
     let hardware = Hardware {
         memory: memory(settings),
         cpus: settings.cpus.unwrap_or(1),
         file_system: settings.filesystem.unwrap_or_default(),
-        boot_arguments: settings.append.clone().unwrap_or_default(),
+        boot_arguments: Vec::from_iter(no_clearing.into_iter().chain(settings.append.as_deref()))
+            .join(" "),
     };
     let modules = settings.modules.as_ref().map(|folder| {
         brief
