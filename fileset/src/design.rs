@@ -42,7 +42,7 @@ pub struct Design {
     /// The total. A table or a log is scaled to it.
     pub size: Option<Size>,
     pub contents: Option<Contents>,
-    /// The page cache of the server that wrote the log, for [`Self::scale_log`].
+    /// The page cache of the server that has these files, which a count scales down.
     pub server_cache: Option<Size>,
     // The rest go with `sizes`.
     pub files: Option<u64>,
@@ -59,11 +59,6 @@ impl Design {
     /// The recipe, and what was made of the table or log.
     pub fn read(&self, seed: u64) -> Result<(Recipe, Understood)> {
         self.read_keeping(seed, Keep::default())
-    }
-
-    /// The same, but a log's files keep their URLs.
-    pub fn read_with_urls(&self, seed: u64) -> Result<(Recipe, Understood)> {
-        self.read_keeping(seed, Keep { visits: false, urls: true })
     }
 
     fn read_keeping(&self, seed: u64, keep: Keep) -> Result<(Recipe, Understood)> {
@@ -99,9 +94,33 @@ impl Design {
         recipe.check().map(|()| recipe)
     }
 
-    /// A model of its log: the files of all samples, and each sample's requests. With `keeps_urls`,
-    /// the files have the log's.
-    pub fn scale_log(
+    /// Its files at that scale. For a log, those are the files of all samples, and come with each sample's
+    /// requests. With `keeps_urls`, a log's files have their own.
+    pub fn model(
+        &self,
+        seed: u64,
+        scale: Option<Scale>,
+        keeps_urls: bool,
+    ) -> Result<(Recipe, Vec<Sequence>, Understood)> {
+        let mut design = self.clone();
+        match scale {
+            Some(scale) if !self.log_paths().is_empty() => {
+                return self.scale_log(seed, scale, keeps_urls);
+            }
+            Some(scale) => {
+                let whole = self.size.ok_or_else(|| {
+                    Error::input("`server_cache` needs a log, or a `size` to scale")
+                })?;
+                design.size = Some(Size((whole.0 as f64 * scale.share()) as u64));
+            }
+            None => {}
+        }
+        let (recipe, understood) =
+            design.read_keeping(seed, Keep { visits: false, urls: keeps_urls })?;
+        Ok((recipe, Vec::new(), understood))
+    }
+
+    fn scale_log(
         &self,
         seed: u64,
         scale: Scale,
@@ -161,7 +180,6 @@ impl Design {
             ("log_format", self.log_format.is_some(), log),
             ("keep_query", self.keep_query.is_some(), log),
             ("sample", self.sample.is_some(), log),
-            ("server_cache", self.server_cache.is_some(), log),
         ];
         match needs.iter().find(|(_, is_given, (is_met, _))| *is_given && !is_met) {
             Some((key, _, (_, need))) => Err(Error::input(format!("`{key}` needs {need}"))),

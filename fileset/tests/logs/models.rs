@@ -18,7 +18,7 @@ fn model(
     let (logs, _folder) = super::write(&[("log", log.as_bytes())]);
     let scale = Scale { server_cache_bytes: caches[0], cache_bytes: caches[1], samples: 3 };
     let (recipe, samples, _) =
-        Design { logs: Some(logs.paths), ..Design::default() }.scale_log(1, scale, true)?;
+        Design { logs: Some(logs.paths), ..Design::default() }.model(1, Some(scale), true)?;
     Ok((Catalog::new(&recipe)?, samples))
 }
 

@@ -1,6 +1,6 @@
 //! What `rates = "count"` makes of an experiment's targets and its file set.
 
-use fileset::{Contents, Design, Scale};
+use fileset::{Contents, Scale};
 use machines::{Kind, TargetSettings};
 use trial::units::Size;
 use trial::{Error, Result};
@@ -13,6 +13,8 @@ use super::source::Source;
 const USUAL_CACHE: Size = Size(1280 << 20);
 /// `track` and `bisect` may ask for more repeats than an experiment has.
 const FEWEST_SAMPLES: u32 = 5;
+/// All are in memory, and on the guests' disk, from the start.
+const MOST_SAMPLES: u32 = 30;
 
 fn is_kernels_guest(target: &TargetSettings) -> bool {
     target.kind == Kind::Vm && target.image.is_none()
@@ -27,7 +29,7 @@ impl Settings {
             let rule = "only a guest of a Linux kernel can have files without contents; remove this, or use such targets";
             return refuse(&["fileset", "contents"], rule);
         } else if !self.load.counts_disk_reads() {
-            let rule = "a log is scaled to its server's cache only for a count; add `rates = \"count\"` to [load]";
+            let rule = "files are scaled to their server's cache only for a count; add `rates = \"count\"` to [load]";
             return self
                 .fileset
                 .server_cache
@@ -35,13 +37,19 @@ impl Settings {
         }
         let has_log = !self.fileset.log_paths().is_empty();
         self.load.check_for_count(has_log).map_err(|error| source.locate(&["load"], &error))?;
-        if self.trace {
+        if has_log && self.repeats.max > MOST_SAMPLES {
+            return refuse(
+                &["repeats"],
+                &format!("each repeat takes a sample of the log; give at most {MOST_SAMPLES}"),
+            );
+        } else if self.trace {
             return refuse(&["trace"], "a trace needs a timed trial; remove it, or give rates");
         }
         self.fileset.contents = self.fileset.contents.or(are_guests.then_some(Contents::None));
         let cache = self.fileset.server_cache.map_or(USUAL_CACHE, |own| own.min(USUAL_CACHE));
         for (index, target) in self.targets.iter_mut().enumerate() {
             target.size_guest(cache, false);
+            target.server_cache = self.fileset.server_cache.filter(|_| is_kernels_guest(target));
             let path = ["target", &index.to_string()];
             if target.disk.is_auto {
                 return refuse(
@@ -58,19 +66,18 @@ impl Settings {
         Ok(())
     }
 
-    /// How `design`'s log is to be scaled, if disk reads are counted for one.
-    pub(super) fn scale(&self, design: &Design) -> Result<Option<Scale>> {
-        if !self.load.counts_disk_reads() || design.log_paths().is_empty() {
-            return Ok(None);
-        }
-        let server_cache = design.server_cache.ok_or_else(|| {
-            Error::input("how much page cache has the server that wrote the log? Say it like `server_cache = \"64GiB\"`")
-        })?;
+    /// How the file set is to be scaled, if it is.
+    pub(super) fn scale(&self) -> Result<Option<Scale>> {
+        let Some(server_cache) = self.fileset.server_cache else {
+            let question = "how much page cache has the server that wrote the log? Say it like `server_cache = \"64GiB\"`";
+            let is_needed = self.load.counts_disk_reads() && !self.fileset.log_paths().is_empty();
+            return if is_needed { Err(Error::input(question)) } else { Ok(None) };
+        };
         let mut caches = self.targets.iter().map(TargetSettings::cache_bytes);
         let cache_bytes = caches.next().unwrap_or(server_cache.0);
         if caches.any(|other| other != cache_bytes) || cache_bytes > server_cache.0 {
             return Err(Error::input(
-                "all targets share one model of the log, so give them the same `cache`, and no more than `server_cache`",
+                "all targets share one model, so give them the same `cache`, and no more than `server_cache`",
             ));
         }
         let samples = self.repeats.max.max(FEWEST_SAMPLES) as usize;

@@ -165,22 +165,11 @@ impl Settings {
         let in_fileset = |error| source.locate(&["fileset"], &error);
         // Only a configuration treats one URL differently from another.
         let keeps_urls = servers.iter().any(Server::is_configured) && !self.load.has_list();
-        let (recipe, model, understood) = match self.scale(&design).map_err(in_fileset)? {
-            Some(scale) => {
-                let (recipe, samples, understood) =
-                    design.scale_log(self.seed, scale, keeps_urls).map_err(in_fileset)?;
-                (
-                    recipe,
-                    Some(Model { scale, samples: samples.into_iter().map(Into::into).collect() }),
-                    understood,
-                )
-            }
-            None => {
-                let read = if keeps_urls { Design::read_with_urls } else { Design::read };
-                let (recipe, understood) = read(&design, self.seed).map_err(in_fileset)?;
-                (recipe, None, understood)
-            }
-        };
+        let scale = self.scale().map_err(in_fileset)?;
+        let (recipe, samples, understood) =
+            design.model(self.seed, scale, keeps_urls).map_err(in_fileset)?;
+        let model = scale
+            .map(|scale| Model { scale, samples: samples.into_iter().map(Into::into).collect() });
         let catalog = Catalog::new(&recipe).map_err(in_fileset)?;
         let logs = Some(Logs::new(design.log_paths(), None)).filter(|logs| !logs.paths.is_empty());
         let load = self.load.clone().located(bases);

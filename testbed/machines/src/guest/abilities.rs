@@ -80,6 +80,7 @@ pub fn try_kvm(kernel: &str, work_dir: &Path, stop: Stop) -> Result<Option<NoKvm
     let source =
         sources.first().ok_or_else(|| Error::input(format!("{kernel:?} names no kernel")))?;
     let hardware = Hardware {
+        low_memory: None,
         memory: qemu::ROOMY_MEMORY,
         cpus: 1,
         file_system: Default::default(),

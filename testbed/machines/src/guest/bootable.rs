@@ -23,6 +23,7 @@ const TLS: [&str; 7] =
 /// The guest that a kernel is to boot in.
 pub(crate) struct Hardware {
     pub memory: Size,
+    pub low_memory: Option<Size>,
     pub cpus: u32,
     pub file_system: FileSystem,
     pub boot_arguments: String,
@@ -93,6 +94,7 @@ impl Bootable {
                 .then(|| disk_image::for_scenarios(hardware.file_system, artifacts))
                 .transpose()?,
             memory: hardware.memory,
+            low_memory: hardware.low_memory,
             cpus: hardware.cpus,
             append: hardware.boot_arguments.clone(),
             emulated: true,

@@ -55,8 +55,9 @@ pub(crate) fn build(
         let (used, has_contents) =
             (set.catalog().disk_bytes(), set.catalog().recipe().has_contents());
         fileset::require_space(folder, used + used / 20)?;
-        let bytes =
-            footprint + footprint / 5 + SPARE_BYTES + room + if has_contents { 0 } else { used };
+        // Each file may have folders of its own, and unused space costs nothing.
+        let for_folders = if has_contents { 0 } else { 16 * used };
+        let bytes = footprint + footprint / 5 + SPARE_BYTES + room + for_folders;
         fs_err::File::create(&image)?.set_len(bytes.next_multiple_of(1 << 20))?;
         if !has_contents {
             return allocate(set, file_system, room, &image, vm, artifacts);

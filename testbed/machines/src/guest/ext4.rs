@@ -20,7 +20,6 @@ pub(super) const FEATURES: &str = "64bit,^metadata_csum,^uninit_bg,^inline_data"
 pub(super) const BLOCK: usize = 4096;
 pub(super) const INODE: usize = 256;
 const DESCRIPTOR: usize = 64;
-const BLOCKS_IN_A_GROUP: u64 = 8 * BLOCK as u64;
 const ROOT: u32 = 2;
 const LOST_AND_FOUND: u32 = 11;
 const LONGEST_EXTENT: u64 = 1 << 15;
@@ -80,23 +79,31 @@ impl Writer {
             image.read_exact_at(&mut bytes, offset).map(|()| bytes)
         };
         let superblock = read(1024, 1024)?;
-        let (blocks, inodes_in_a_group) = (number(&superblock, 4), number(&superblock, 40) as u32);
-        let groups = blocks.div_ceil(BLOCKS_IN_A_GROUP) as usize;
+        let [blocks, blocks_in_a_group, inodes_in_a_group] =
+            [4, 32, 40].map(|offset| number(&superblock, offset));
+        let groups = blocks.div_ceil(blocks_in_a_group) as usize;
         let (mut tables, mut free) = (Vec::new(), VecDeque::<Range<u64>>::new());
         for (group, descriptor) in
             (0..).zip(read(BLOCK as u64, groups * DESCRIPTOR)?.chunks(DESCRIPTOR))
         {
             tables.push(number(descriptor, 8));
             let bitmap = read(number(descriptor, 0) * BLOCK as u64, BLOCK)?;
-            let unused = (0..8 * BLOCK).filter(|bit| bitmap[bit / 8] >> (bit % 8) & 1 == 0);
-            for block in unused.map(|bit| group * BLOCKS_IN_A_GROUP + bit as u64) {
+            let unused =
+                (0..blocks_in_a_group as usize).filter(|bit| bitmap[bit / 8] >> (bit % 8) & 1 == 0);
+            for block in unused.map(|bit| group * blocks_in_a_group + bit as u64) {
                 match free.back_mut() {
                     Some(run) if run.end == block => run.end += 1,
                     _ => free.push_back(block..block + 1),
                 }
             }
         }
-        Ok(Self { image, tables, inodes_in_a_group, next_inode: LOST_AND_FOUND + 1, free })
+        Ok(Self {
+            image,
+            tables,
+            inodes_in_a_group: inodes_in_a_group as u32,
+            next_inode: LOST_AND_FOUND + 1,
+            free,
+        })
     }
 
     /// A directory's inodes lie together, and its files' blocks follow its own, as when a tree is copied.

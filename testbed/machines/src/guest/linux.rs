@@ -31,6 +31,8 @@ pub(crate) struct Vm {
     pub scratch: Option<PathBuf>,
     pub scenario_disk: Option<PathBuf>,
     pub memory: Size,
+    /// How much of it lies below 4 GiB, if not as much as can.
+    pub low_memory: Option<Size>,
     pub cpus: u32,
     pub append: String,
     pub emulated: bool,
@@ -50,6 +52,9 @@ impl Vm {
             "-append",
             format!("{} rdinit={INIT} {}", PLATFORM.boot_arguments, self.append).trim_end(),
         ]);
+        if let Some(Size(bytes)) = self.low_memory {
+            command.args(["-machine", &format!("max-ram-below-4g={bytes}")]);
+        }
         if self.only_counts_reads && self.emulated {
             qemu::favour_throughput(&mut command);
         }

@@ -25,6 +25,11 @@ const MEMORY_BESIDE_LARGE_CACHE: u64 = 352 << 20;
 const CACHE_PER_BYTE_OF_TABLES: u64 = 32;
 /// With a null disk, a guest still writes its tables, its inodes and its ballast.
 const NULL_MEMORY_PER_BYTE_WRITTEN: u64 = 4;
+/// A PC has this much below 4 GiB, and the rest of those addresses are for devices.
+const SERVERS_LOW_MEMORY: u64 = 3 << 30;
+/// A kernel, its initramfs and its bounce buffers must fit there. A model that would have less has one
+/// zone, as its server nearly does.
+const LEAST_LOW_MEMORY: u64 = 256 << 20;
 /// What a kernel and its initramfs take at least, which only lengthens the warm-up if it is too low.
 const LEAST_KERNEL_BYTES: u64 = 48 << 20;
 
@@ -149,6 +154,16 @@ pub(super) fn memory(settings: &TargetSettings) -> Size {
     settings.memory.unwrap_or(Size(cache.saturating_add(beside)))
 }
 
+/// How much of a model's memory is to lie below 4 GiB: the same share as of its server's. Linux keeps that
+/// as a zone of its own, from which multi-generational LRU evicts last.
+pub(super) fn low_memory(settings: &TargetSettings) -> Option<Size> {
+    let (cache, server_cache) = (settings.cache?.0, settings.server_cache?.0);
+    let bytes = (SERVERS_LOW_MEMORY as f64 * cache as f64 / server_cache as f64) as u64;
+    let is_split =
+        cache < server_cache && server_cache > SERVERS_LOW_MEMORY && bytes >= LEAST_LOW_MEMORY;
+    is_split.then_some(Size(bytes.next_multiple_of(1 << 20)))
+}
+
 pub(super) fn outline(settings: &TargetSettings, name: &str) -> Outline {
     let memory = memory(settings);
     let cache = settings
@@ -192,6 +207,7 @@ fn fingerprint(settings: &TargetSettings) -> Facts {
         ("file system", Some(settings.filesystem.unwrap_or_default().to_string())),
         ("cache", settings.cache.map(|cache| cache.to_string())),
         ("clock", settings.counts_instructions().then(|| "instructions".into())),
+        ("memory below 4GiB", low_memory(settings).map(|size| size.to_string())),
         ("null disk", settings.has_null_disk().then(|| "yes".into())),
         ("boot arguments", settings.append.clone()),
         (
@@ -206,4 +222,22 @@ fn fingerprint(settings: &TargetSettings) -> Facts {
         .chain(settings.hooks().facts())
         .chain(settings.set.clone().unwrap_or_default().0)
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_model_has_its_servers_share_of_low_memory() {
+        let low_mib = |server_mib: u64| {
+            let [cache, server_cache] = [1280, server_mib].map(|mib| Some(Size(mib << 20)));
+            low_memory(&TargetSettings { cache, server_cache, ..Default::default() })
+                .map(|size| size.0 >> 20)
+        };
+        assert_eq!(
+            [1280, 2048, 4096, 8192, 65_536].map(low_mib),
+            [None, None, Some(960), Some(480), None]
+        );
+    }
 }

@@ -147,6 +147,9 @@ pub struct TargetSettings {
     /// would fall between two waves of reclaim.
     #[serde(skip)]
     pub without_boost: bool,
+    /// The cache of the server that the guest is a model of.
+    #[serde(skip)]
+    pub server_cache: Option<Size>,
     pub programs: Option<Vec<String>>,
     pub cgroup: Option<Limits>,
     pub boot_timeout: Option<Span>,

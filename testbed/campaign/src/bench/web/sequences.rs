@@ -18,23 +18,22 @@ const CACHE_PER_VIEWER: u64 = 16 << 20;
 /// Beyond this, a request comes round again before the cache has turned over twice.
 const MOST_ROUNDS: f64 = 4.5;
 
-/// A log that has been scaled to the targets' cache.
+/// A server's files, scaled to the targets' cache.
 #[derive(Clone, Debug)]
 pub(crate) struct Model {
     pub(crate) scale: Scale,
+    /// Only a log has any.
     pub(crate) samples: Vec<Arc<Sequence>>,
 }
 
 impl Model {
-    /// These stand for the log, so that they are the same for any size of model and number of samples.
+    /// Some stand for the log, so that they are the same for any size of model and number of samples.
     pub(super) fn parameters(&self) -> Facts {
-        let log = self.samples.first().map(|sample| sample.typical_misses());
-        let cache = Size(self.scale.server_cache_bytes);
-        [
-            ("fileset".into(), format!("a log, with {cache} of cache")),
-            ("rows".into(), Digest::of(&log)),
-        ]
-        .into()
+        let log = self.samples.first().into_iter().flat_map(|sample| {
+            [("fileset", "a log".into()), ("rows", Digest::of(&sample.typical_misses()))]
+        });
+        let cache = ("server_cache", Size(self.scale.server_cache_bytes).to_string());
+        log.chain([cache]).map(|(key, value)| (key.into(), value)).collect()
     }
 }
 
@@ -53,7 +52,9 @@ impl Workload {
     }
 
     pub(super) fn sequence(&self, cache_bytes: u64, repeat: u32) -> Result<Arc<Sequence>> {
-        if let Some(Model { samples, .. }) = &self.model {
+        if let Some(Model { samples, .. }) = &self.model
+            && !samples.is_empty()
+        {
             return Ok(samples[(repeat as usize - 1) % samples.len()].clone());
         } else if self.catalog.footprint_bytes() <= cache_bytes {
             return Err(Error::input(format!(

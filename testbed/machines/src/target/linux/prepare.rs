@@ -7,7 +7,7 @@ use super::{BOOT_TIMEOUT, Linux};
 use crate::artifacts::Artifacts;
 use crate::guest::{Abilities, Bootable, Hardware, NoKvm, Payload, qemu};
 use crate::kernel::Source;
-use crate::target::guest_host::{Hosting, memory, outline};
+use crate::target::guest_host::{Hosting, low_memory, memory, outline};
 use crate::target::{Brief, Hooks, Identity, Outline, TargetSettings, probe_options};
 
 fn sources(settings: &TargetSettings, bases: &Bases) -> Result<Vec<Source>> {
@@ -49,6 +49,7 @@ pub(crate) fn prepare(
     let no_clearing = settings.has_null_disk().then_some("init_on_alloc=0");
     let hardware = Hardware {
         memory: memory(settings),
+        low_memory: low_memory(settings),
         cpus: settings.cpus.unwrap_or(1),
         file_system: settings.filesystem.unwrap_or_default(),
         boot_arguments: Vec::from_iter(no_clearing.into_iter().chain(settings.append.as_deref()))
