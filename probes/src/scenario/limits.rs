@@ -21,6 +21,8 @@ const MOST_CALLS: f64 = 20e6;
 const MOST_MOVED_BYTES: f64 = (64_u64 << 30) as f64;
 /// A larger cache would take minutes to turn over.
 pub(super) const MOST_CACHE_BYTES: u64 = 1536 << 20;
+/// A scenario must keep within its limits up to this. With more, it is only left unassessed.
+pub(super) const CHECKED_CACHE_BYTES: u64 = 512 << 20;
 /// In a smaller one, what the kernel and the agent take and give back swamps the counts.
 pub(super) const LEAST_CACHE_BYTES: u64 = 8 << 20;
 

@@ -119,7 +119,7 @@ impl Scenario {
 
     /// Fails if a cache of this size would take the scenario beyond its limits.
     pub fn check_limits(&self, cache_bytes: u64) -> Result<()> {
-        let cache = cache_bytes.clamp(limits::LEAST_CACHE_BYTES, limits::MOST_CACHE_BYTES);
+        let cache = cache_bytes.clamp(limits::LEAST_CACHE_BYTES, limits::CHECKED_CACHE_BYTES);
         let checked = self.cases.iter().try_for_each(|case| case.pattern.check_limits(cache));
         checked.map_err(|error| Error::input(format!("in the scenario {}, {error}", self.code)))
     }
