@@ -110,6 +110,11 @@ pub struct GuestSetup {
     pub programs: Vec<PathBuf>,
 }
 
+impl GuestSetup {
+    /// From this size on, what a kernel keeps free and takes for inodes is a small part of its cache.
+    pub const FULL_SIZE_CACHE: Size = Size(256 << 20);
+}
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct GuestReady {
     pub unknown_arguments: Vec<String>,

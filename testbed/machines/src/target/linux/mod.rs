@@ -109,6 +109,9 @@ impl Linux {
         hello.map_err(|error| {
             Error::new(error.kind(), format!("the guest did not boot: {error}"))
         })?;
+        // One wave of the boost would take a scenario's control along with its test.
+        let has_small_scenarios = bootable.vm.scenario_disk.is_some()
+            && settings.cache.is_some_and(|cache| cache < GuestSetup::FULL_SIZE_CACHE);
         let setup = GuestSetup {
             file_system: settings.filesystem.unwrap_or_default(),
             has_network: self.hosting.has_tap,
@@ -117,7 +120,7 @@ impl Linux {
             has_cgroup: settings.cgroup.is_some(),
             tunables: settings.set.clone().unwrap_or_default().0,
             has_own_read_ahead: settings.own_read_ahead == Some(true),
-            without_boost: settings.without_boost,
+            without_boost: settings.without_boost || has_small_scenarios,
             cache: settings.cache,
             programs: self.programs.clone(),
         };

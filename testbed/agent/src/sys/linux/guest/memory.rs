@@ -11,11 +11,11 @@ use trial::units::{Size, rounded_size};
 use trial::{Context, Error, Result};
 
 use super::mount;
+use crate::spec::GuestSetup;
 use crate::sys::linux::{field, read};
 
 /// A mounted file system keeps a few blocks of its own.
 const COLD_BYTES: u64 = 4 << 20;
-const FULL_SIZE_CACHE: Size = Size(256 << 20);
 const BALLAST: &str = "/ballast/file";
 const PIECE_BYTES: u64 = 64 << 10;
 const FITTING_INTERVAL: Duration = Duration::from_millis(250);
@@ -60,7 +60,7 @@ impl Ballast {
             Ok((0..pieces).try_for_each(|_| file.write_all(&[0; PIECE_BYTES as usize]))?)
         };
         fit()?;
-        if wanted >= FULL_SIZE_CACHE {
+        if wanted >= GuestSetup::FULL_SIZE_CACHE {
             return Ok(Self::Frozen);
         }
         let (keep_fitting, stopped) = channel();
