@@ -78,7 +78,8 @@ impl WebTrial<'_, '_> {
             return Ok(());
         }
         // A server that keeps copies reads files that the model does not know.
-        if self.outline.expects_pressure && !self.server.writes() {
+        let has_model = self.outline.expects_pressure && !self.server.writes();
+        if has_model {
             self.model_the_cache(machine, &window.report, measurement)?;
             judge::against_lru(measurement, window.report.duration_s, self.writes());
         }
@@ -88,6 +89,12 @@ impl WebTrial<'_, '_> {
             if self.outline.expects_pressure && defers {
                 pressure::judge(&readings, measurement);
             }
+        }
+        // This look opens every file, and their inodes would push pages out of the cache. So it is last.
+        if has_model {
+            machine.throttle(false)?;
+            let folder = machine.place.folder.clone();
+            measurement.absorb(machine.server.call(WhatIsCached { folder })?);
         }
         Ok(())
     }
@@ -238,8 +245,6 @@ impl WebTrial<'_, '_> {
         if let Some((cache_mib, recipe)) =
             measurement.get(&metrics::CACHE_MIB).zip(self.load.fileset.clone())
         {
-            let folder = machine.place.folder.clone();
-            measurement.absorb(machine.server.call(WhatIsCached { folder })?);
             let replies =
                 report.series.get(metrics::GOODPUT.name()).filter(|_| self.load.drift.is_some());
             let replies = replies.into_iter().flat_map(|series| series.values.iter().flatten());
