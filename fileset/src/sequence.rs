@@ -7,6 +7,10 @@ use crate::{Fetch, Misses, lru_misses};
 
 /// So many requests take an emulated guest hours.
 const MOST_REQUESTS: usize = 50_000_000;
+/// LRU's misses for drawn requests vary by about half a percent with so many reads, and by 1.3% with
+/// the 45,000 that a cache of 256 MiB takes. Drawing the most takes two seconds.
+const READS_FOR_TYPICAL: f64 = 300_000.0;
+const MOST_FOR_TYPICAL: usize = 5_000_000;
 
 /// A turnover is as many requests as make an LRU cache read its own size.
 #[derive(Clone, Debug)]
@@ -60,7 +64,16 @@ impl Sequence {
             let read = lru_misses(&fetches, cache_bytes).take(count).sum::<Misses>().bytes;
             let needed = cache_bytes * (Self::STRETCHES / Self::STRETCHES_IN_A_TURNOVER + 1) as u64;
             if read >= needed || count == MOST_REQUESTS {
-                return Self::new(fetches, cache_bytes);
+                let mut sequence = Self::new(fetches, cache_bytes)?;
+                let count =
+                    ((READS_FOR_TYPICAL / sequence.typical[0]) as usize).min(MOST_FOR_TYPICAL);
+                if count > sequence.fetches.len() {
+                    let (more, cold) =
+                        (draw(count)?, sequence.requests_in(Self::STRETCHES_IN_A_TURNOVER));
+                    let warm = lru_misses(&more, cache_bytes).take(count).skip(cold as usize);
+                    sequence.typical = warm.sum::<Misses>().per_request();
+                }
+                return Ok(sequence);
             }
             // Early requests miss more than later ones, so this seldom goes far beyond the need.
             let enough = count as f64 * needed as f64 / read.max(1) as f64;
