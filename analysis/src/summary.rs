@@ -17,6 +17,8 @@ use crate::wording::{counted, percent};
 use crate::{Counts, Estimate, Results, Sweep, Table, row};
 
 const MOST_METRICS: usize = 4;
+/// A trial over a network has this many. `probe ops` has dozens, and a table of its own.
+const MOST_HEADLINE_ROWS: usize = 12;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
@@ -123,7 +125,7 @@ impl Summary {
         let long = others.iter().map(|result| {
             let metrics = match result.headlines.len() {
                 0 => vec!["counters only".into()],
-                1..=MOST_METRICS => {
+                1..=MOST_HEADLINE_ROWS => {
                     let parts = [REQUEST_KERNEL_INSTRUCTIONS, REQUEST_SERVER_INSTRUCTIONS];
                     let parts = parts.map(|part| part.name().to_owned()).into_iter();
                     let parts = parts.filter(|part| result.metrics.contains_key(part));

@@ -196,6 +196,8 @@ pub struct Load {
     pub fail_fast: bool,
     /// Whether the report lists the files served, which takes memory for each request.
     pub lists_served: bool,
+    /// Whether the report has each reply's times. It is for a load of few requests, on one thread.
+    pub lists_times: bool,
     /// Whether the report has an HdrHistogram interval log.
     pub logs_intervals: bool,
     pub tls: TlsSettings,
@@ -245,6 +247,7 @@ impl Load {
             skips_pauses: false,
             fail_fast: false,
             lists_served: false,
+            lists_times: false,
             logs_intervals: false,
             tls: TlsSettings::default(),
             http2: false,

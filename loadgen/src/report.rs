@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fileset::SIZE_CLASSES;
@@ -103,6 +104,9 @@ pub struct Report {
     /// The files served in the window, in order, if the load asked and there were not too many.
     #[serde(skip)]
     pub served: Option<Vec<u32>>,
+    /// The times to the first byte and to the last of each `ok` reply, in order, if the load asked.
+    #[serde(skip)]
+    pub times: Vec<[Duration; 2]>,
 }
 
 impl Report {
@@ -162,6 +166,7 @@ impl Report {
             generator_cpu_s: tally.cpu.as_secs_f64(),
             generator_cpu_wait_s: tally.cpu_wait.map(|wait| wait.as_secs_f64()),
             served: has_all_served.then(|| tally.served.iter().map(|&(_, file)| file).collect()),
+            times: tally.times.iter().map(|times| times.map(Duration::from_nanos)).collect(),
             series: series(&tally),
             histograms: times
                 .iter()

@@ -115,6 +115,8 @@ pub(crate) struct Tally {
     pub(crate) ok_body_bytes: u64,
     /// When each `ok` reply in the window ended, and its file; if the load asks for that.
     pub(crate) served: Vec<(Nanos, u32)>,
+    /// Each `ok` reply's times to its first byte and its last; if the load asks for that.
+    pub(crate) times: Vec<[Nanos; 2]>,
     pub(crate) verified: u64,
     pub(crate) connections: u64,
     pub(crate) reconnects: u64,
@@ -257,6 +259,7 @@ impl Tally {
         self.longest_stall = self.longest_stall.max(other.longest_stall);
         self.ok_body_bytes += other.ok_body_bytes;
         self.served.extend(other.served);
+        self.times.extend(other.times);
         self.verified += other.verified;
         self.connections += other.connections;
         self.reconnects += other.reconnects;

@@ -4,6 +4,11 @@ pub trait Gauges {
     /// The reads that the files' disk has completed for anyone, and their size in KiB.
     fn disk_reads(&self) -> Option<(f64, f64)>;
 
+    /// Syncs the files' file system, and gives all that its disk has written. No one else may write there.
+    fn synced_written_kib(&self) -> Option<f64> {
+        None
+    }
+
     /// The disk reads that this process alone has asked for.
     fn own_requests(&self) -> Option<f64> {
         None

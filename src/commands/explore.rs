@@ -164,12 +164,16 @@ impl<'a> Written<'a> {
 }
 
 fn entry(rank: usize, difference: &Difference, files: &Files) -> String {
-    let Difference { worse, metric, ratio, description, covered_by, .. } = difference;
+    let Difference { worse, metric, ratio, description, covered_by, also_with, .. } = difference;
     let cost = ratio.map_or(metric.clone(), |ratio| format!("{}x {metric}", figure(ratio)));
     let known = covered_by.as_ref().map_or(String::new(), |fault| format!(" (covered by {fault})"));
+    let ways = match &also_with[..] {
+        [] => String::new(),
+        ways => format!(" It shows with {}.", ways.join(" and with ")),
+    };
     format!(
         "{rank}. {cost} on {worse}{known}\n{}   {}, .c and .txt\n\n",
-        paragraph("   ", description),
+        paragraph("   ", &format!("{description}{ways}")),
         files.scenario.display()
     )
 }

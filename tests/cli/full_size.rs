@@ -61,6 +61,30 @@ fn disk_reads_are_counted_for_a_model_of_a_log_on_each_file_system() {
 
 #[test]
 #[ignore = "needs QEMU and Debian's kernels"]
+fn writers_in_a_container_cost_its_readers_hits_and_its_memory_is_measured() {
+    let sandbox = Sandbox::new();
+    let load = "rates = 'count', writers = { fill = '32KiB', log = '1KiB' }";
+    let target = "memory = '320MiB'; cgroup.memory = '40MiB'; disk.bandwidth = '30MB/s'";
+    write_experiment(&sandbox, "5M", load, &[target]);
+    sandbox.write("sizes.csv", "size,count,weight\n128KiB,600,1\n100,3000,0\n");
+    sandbox.shell("sed -i \"s/fileset.size.*/fileset.table = 'sizes.csv'/\" e.toml");
+    sandbox.measure();
+    let metrics = sandbox.metrics();
+    for (metric, range) in [
+        ("cache_mib", 20.0..40.0),
+        ("disk_written_kib_per_request", 28.0..42.0),
+        ("reads_over_no_writers", 1.02..1.6),
+        ("dirty_peak_mib", 1.0..40.0),
+        ("oom_kills", 0.0..1.0),
+        ("memory_per_connection_kib", 2.0..20.0),
+        ("memory_per_file_kib", 1.0..4.0),
+    ] {
+        assert!(range.contains(&metrics[metric]), "{metric}: {metrics:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
 fn a_null_disk_keeps_a_guests_cache_out_of_the_hosts_memory() {
     let sandbox = Sandbox::new();
     let load = "rates = [2], duration = '1s', timeout = '200s', warmup = 8";
@@ -89,6 +113,9 @@ fn what_a_count_or_a_set_without_contents_cannot_do_is_refused() {
         ("size = '1G'", COUNT, &format!("{guest}clock = 'instructions'"), "either disk reads or"),
         ("size = '1G'", "viewers.range = 2", guest, "give a unit"),
         ("log = 'a.csv'", COUNT, guest, "how much page cache"),
+        ("size = '1G'", "writers.log = 100", guest, "writers are for a count"),
+        ("size = '1G'", "rates = 'count', writers = {}", guest, "need a `fill` or a `log`"),
+        ("size = '1G'", "rates = 'count', fill = '1M'", guest, "or give `writers`"),
         ("log = 'a.csv', server_cache = '1G'", "", guest, "only for a count"),
         ("log = 'a.csv', server_cache = '8M'", COUNT, guest, "no more than `server_cache`"),
         ("log = 'a.csv', server_cache = '1G'", COUNT, guest, "give a longer log"),

@@ -18,6 +18,7 @@ mod instructions;
 mod layers;
 mod limits;
 mod load;
+mod network;
 mod newcomer;
 mod probes;
 mod protocols;

@@ -169,6 +169,26 @@ describe! {
     WORKED_OUT_CAPACITY = "worked_out_capacity_rps", "1/s", Higher, [Headline, NoCause];
     COUNTED_REQUESTS = "counted_requests", "", None, [NoCause];
     COUNTED_READS = "counted_disk_reads", "", None, [NoCause];
+    RECLAIM_STALLS = "reclaim_stalls_per_request", "ratio", Lower, [];
+    CONNECTION_MEMORY = "memory_per_connection_kib", "KiB", Lower, [Headline];
+    FILE_MEMORY = "memory_per_file_kib", "KiB", Lower, [Headline];
+
+    // Those of a count with writers.
+    REQUEST_WRITES = "disk_writes_per_request", "ratio", Lower, [];
+    REQUEST_WRITTEN_KIB = "disk_written_kib_per_request", "KiB", Lower, [Headline];
+    WRITERS_READ_COST = "reads_over_no_writers", "ratio", Lower, [Headline];
+    HIT_RATIO_LOST = "hit_ratio_lost", "ratio", Lower, [];
+    DIRTY_PEAK = "dirty_peak_mib", "MiB", None, [];
+    WRITER_STALLS = "writer_stalls_per_mib", "ratio", Lower, [];
+    OOM_KILLS = "oom_kills", "", Lower, [];
+
+    // Those of a trial over a distant network. Each has parts, and all times are the guest's own.
+    FIRST_BYTE = "first_byte_ms", "ms", Lower, [NoCause];
+    LAST_BYTE = "last_byte_ms", "ms", Lower, [Headline];
+    RECEIVE_TIME = "receive_ms", "ms", Lower, [Headline];
+    RETRANSMISSIONS = "retransmissions", "segments", Lower, [];
+    REPLY_KIB = "reply_kib", "KiB", None, [NoCause];
+    VIRTUAL_TIME = "virtual_time_s", "s", None, [NoCause];
 
     // Those of a trial that went wrong.
     SERVED_FOR = "served_for_s", "s", None, [NoCause];

@@ -73,7 +73,11 @@ impl<W, P> Engine<'_, W, P> {
             }
         } else {
             self.settle(ask, due, Outcome::Ok, Some(now - due), reply.body_bytes, now);
-            self.tally.first_byte.record(begun_at.unwrap_or(now) - due);
+            let first_byte = begun_at.unwrap_or(now) - due;
+            self.tally.first_byte.record(first_byte);
+            if self.workload.load.lists_times {
+                self.tally.times.push([first_byte, now - due]);
+            }
             self.tally.verified += u64::from(ask.verify && is_the_file);
             let is_listed = self.workload.load.lists_served
                 && is_the_file

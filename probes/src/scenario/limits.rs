@@ -11,6 +11,7 @@ pub(super) const MOST_CASES: usize = 8;
 pub(super) const MOST_STEPS: usize = 100;
 pub(super) const MOST_DEPTH: usize = 6;
 pub(super) const MOST_GROUPS: usize = 16;
+pub(super) const MOST_THREADS: usize = 8;
 pub(super) const MOST_BLOCK_BYTES: u64 = 16 << 20;
 pub(super) const MOST_HOLE_BYTES: u64 = 64 << 30;
 pub(super) const MOST_ROUNDS: u64 = 1_000_000;
@@ -18,6 +19,7 @@ pub(super) const MOST_FILES: u64 = 100_000;
 const MOST_FILE_BYTES: u64 = 4 << 30;
 /// These hold for each run of a pattern.
 const MOST_CALLS: f64 = 20e6;
+const MOST_ALLOCATED_BYTES: f64 = (4_u64 << 30) as f64;
 const MOST_MOVED_BYTES: f64 = (64_u64 << 30) as f64;
 /// A larger cache would take minutes to turn over.
 pub(super) const MOST_CACHE_BYTES: u64 = 1536 << 20;
@@ -31,6 +33,8 @@ pub(super) const LEAST_CACHE_BYTES: u64 = 8 << 20;
 struct Work {
     calls: f64,
     bytes: f64,
+    /// The most anonymous memory that is held at once.
+    allocated: f64,
 }
 
 impl Pattern {
@@ -52,6 +56,7 @@ impl Pattern {
             ("the files take", self.disk_bytes(cache) as f64, MOST_FILE_BYTES as f64, size),
             ("the calls number", work.calls, MOST_CALLS, count),
             ("the calls move", work.bytes, MOST_MOVED_BYTES, size),
+            ("it allocates", work.allocated, MOST_ALLOCATED_BYTES, size),
         ] {
             if asked > most {
                 let given = format!("with a cache of {}, ", rounded_size(cache));
@@ -68,27 +73,41 @@ impl Pattern {
 
     /// The work of all roles together, which no one run exceeds.
     fn work(&self, steps: &[Step], cache: u64) -> Work {
-        let times = |rounds: u64, Work { calls, bytes }| Work {
-            calls: rounds as f64 * calls.max(1.0),
-            bytes: rounds as f64 * bytes,
+        let times = |rounds: u64, body: &[Step]| {
+            let Work { calls, bytes, allocated } = self.work(body, cache);
+            let releases =
+                |step: &Step| matches!(step.action, Action::Release) && step.roles.is_empty();
+            let held = if body.iter().any(releases) { 1 } else { rounds };
+            Work {
+                calls: rounds as f64 * calls.max(1.0),
+                bytes: rounds as f64 * bytes,
+                allocated: held as f64 * allocated,
+            }
         };
         let of_step = |step: &Step| match &step.action {
-            Action::Repeat(rounds, body) => times(*rounds, self.work(body, cache)),
+            Action::Repeat(rounds, body) => times(*rounds, body),
+            Action::Parallel(threads) => self.work(threads, cache),
+            Action::Allocate(amount) => {
+                let bytes = amount.bytes(cache) as f64;
+                Work { calls: 1.0, bytes, allocated: bytes }
+            }
             Action::Each(selection, body) => {
                 let (files, bytes) = self.groups[selection.group].shape(cache);
                 let taken = selection.take.map_or(files, |take| take.files(bytes, cache));
-                times(taken, self.work(body, cache))
+                times(taken, body)
             }
             Action::OnFile(group, Operation::Sweep(_, sweep)) => {
                 let group = &self.groups[*group];
                 let calls = sweep.places(group, 0, cache).calls as f64;
-                Work { calls, bytes: calls * sweep.block.min(group.size.bytes(cache)) as f64 }
+                let bytes = calls * sweep.block.min(group.size.bytes(cache)) as f64;
+                Work { calls, bytes, allocated: 0.0 }
             }
-            _ => Work { calls: 1.0, bytes: 0.0 },
+            _ => Work { calls: 1.0, ..Work::default() },
         };
         steps.iter().map(of_step).fold(Work::default(), |sum, part| Work {
             calls: sum.calls + part.calls,
             bytes: sum.bytes + part.bytes,
+            allocated: sum.allocated + part.allocated,
         })
     }
 }

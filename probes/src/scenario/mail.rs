@@ -4,11 +4,11 @@ use trial::Facts;
 use trial::units::{figure, rounded_size};
 
 use super::c::{PERF_COMMAND, what_to_compare};
+use super::describe;
 use super::outcome::{System, Verdict};
 use super::pattern::{Case, Counter};
 
 const WIDTH: usize = 72;
-const COMMANDS: &str = "\n  cc -O2 -o repro repro.c && ./repro /var/tmp\n";
 /// The settings that bear on a page cache, by the beginnings of their keys.
 const SETTINGS: [&str; 18] = [
     "kernel.",
@@ -46,7 +46,6 @@ pub(super) fn write(
         text => format!("{lead}{text}."),
     };
     let paragraphs = [
-        note("", &case.notes.means),
         format!(
             "On {kernel}, the program below counts {}. That is {cost} times as costly.",
             verdict.evidence(case)
@@ -57,8 +56,12 @@ pub(super) fn write(
     ];
     let paragraphs = paragraphs.iter().filter(|text| !text.is_empty());
     let story: String = paragraphs.map(|text| textwrap::fill(text, WIDTH) + "\n\n").collect();
+    let opening = match note("", &case.notes.means) {
+        means if means.is_empty() => describe::pattern(&case.pattern, WIDTH),
+        means => textwrap::fill(&means, WIDTH),
+    };
     format!(
-        "To: {list}\nSubject: [BUG] page cache: {fault} costs {cost}x on {kernel}\n\n{story}\
+        "To: {list}\nSubject: [BUG] page cache: {fault} costs {cost}x on {kernel}\n\n{opening}\n\n{story}\
          The system:\n\n{}\n{}\n{program}",
         table(settings),
         instructions(case, verdict.cache, system)
@@ -77,9 +80,10 @@ pub(super) fn write_of_crash(
     format!(
         "To: {list}\nSubject: [BUG] page cache: {kernel} is lost under a pattern of file accesses\n\n\
          {}\n\n{cause}\n\nThe system:\n\n{}\n\
-         To run it, save what follows as repro.c, and name a folder on a local disk.\n{COMMANDS}\n{program}",
+         To run it, save what follows as repro.c, and name a folder on a local disk.\n\n  {} && ./repro /var/tmp\n\n{program}",
         textwrap::fill(&case.notes.means, WIDTH),
         table(settings),
+        compile_command(case),
     )
 }
 
@@ -129,7 +133,11 @@ fn instructions(case: &Case, cache: u64, system: System) -> String {
     }
     if needs_perf {
         let text = textwrap::fill(&format!("{text} {}", what_to_compare(case)), WIDTH);
-        return format!("{text}\n\n  cc -O2 -o repro repro.c\n  {PERF_COMMAND}\n");
+        return format!("{text}\n\n  {}\n  {PERF_COMMAND}\n", compile_command(case));
     }
-    format!("{}\n{COMMANDS}", textwrap::fill(&text, WIDTH))
+    format!("{}\n\n  {} && ./repro /var/tmp\n", textwrap::fill(&text, WIDTH), compile_command(case))
+}
+
+fn compile_command(case: &Case) -> String {
+    format!("cc -O2{} -o repro repro.c", if case.pattern.threads() > 0 { " -pthread" } else { "" })
 }

@@ -2,6 +2,7 @@
 
 mod amount;
 mod c;
+mod describe;
 mod limits;
 mod mail;
 mod order;

@@ -91,12 +91,27 @@ pub(super) struct Step {
 pub(super) enum Action {
     Repeat(u64, Vec<Step>),
     Each(Selection, Vec<Step>),
+    /// Each of these steps is a thread. No two use one group.
+    Parallel(Vec<Step>),
     /// Acts on the file of that group which an enclosing `Each` has reached.
     OnFile(usize, Operation),
     Keep(usize),
     Reopen(usize),
     Enter(usize),
     Reclaim(Amount),
+    /// Anonymous memory, which is held until a `Release` or the end of the run.
+    Allocate(Amount),
+    Release,
+}
+
+impl Action {
+    /// The steps inside it, if it is a block.
+    pub(super) fn body(&self) -> &[Step] {
+        match self {
+            Self::Repeat(_, body) | Self::Each(_, body) | Self::Parallel(body) => body,
+            _ => &[],
+        }
+    }
 }
 
 /// Which files of a group a step goes through. It starts where the last such step stopped.
@@ -130,6 +145,23 @@ pub(super) enum Call {
     SendfileNonblocking,
     Touch,
     Write,
+    PreadDirect,
+    PreadDontcache,
+    WriteDontcache,
+    UringRead,
+}
+
+/// Direct I/O comes from, and goes to, multiples of this.
+pub(super) const ALIGNMENT: u64 = 4096;
+
+impl Call {
+    pub(super) fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::WriteDontcache)
+    }
+
+    pub(super) fn bypasses_the_cache(self) -> bool {
+        matches!(self, Self::PreadDirect | Self::PreadDontcache | Self::WriteDontcache)
+    }
 }
 
 /// A stretch of a file's data.
@@ -241,6 +273,8 @@ pub(super) enum Counter {
     /// The same pages, on a file system that has them in a cache of its own too.
     PagesCopied,
     Instructions,
+    PagesWritten,
+    Faults,
 }
 
 impl Counter {
@@ -265,6 +299,8 @@ impl Counter {
             Self::PagesCached => "pages cached",
             Self::PagesCopied => "pages copied to the page cache",
             Self::Instructions => "instructions",
+            Self::PagesWritten => "pages written",
+            Self::Faults => "page faults",
         }
     }
 }
@@ -277,7 +313,7 @@ pub(super) struct Rule {
     pub(super) found_from: f64,
     pub(super) clear_up_to: f64,
     /// A control that counts worse than this suffers too, and so shows nothing. It is in bytes, or
-    /// for `disk-requests` and `instructions` a plain number.
+    /// for `disk-requests`, `faults` and `instructions` a plain number.
     pub(super) sound: Option<Amount>,
     /// What another system counted, in the same units. It stands in for the control.
     pub(super) against: Option<Amount>,
@@ -293,7 +329,7 @@ impl Rule {
     /// The count that `sound` or `against` stands for.
     pub(super) fn count_of(&self, amount: Amount, cache: u64, page_bytes: u64) -> f64 {
         let unit = match self.counter {
-            Counter::DiskRequests | Counter::Instructions => 1,
+            Counter::DiskRequests | Counter::Instructions | Counter::Faults => 1,
             Counter::RequestKib => 1024,
             _ => page_bytes,
         };
@@ -304,14 +340,21 @@ impl Rule {
 impl Pattern {
     /// Every step, those inside blocks too.
     pub(super) fn all_steps(&self) -> Vec<&Step> {
-        let (mut all, mut waiting) = (Vec::new(), Vec::from_iter(&self.steps));
-        while let Some(step) = waiting.pop() {
-            if let Action::Repeat(_, body) | Action::Each(_, body) = &step.action {
-                waiting.extend(body);
-            }
-            all.push(step);
-        }
-        all
+        self.steps.iter().flat_map(Step::with_inner_steps).collect()
+    }
+
+    /// The most threads that any `parallel` has, or 0.
+    pub(super) fn threads(&self) -> usize {
+        let is_parallel = |step: &&Step| matches!(step.action, Action::Parallel(_));
+        let blocks = self.all_steps().into_iter().filter(is_parallel);
+        blocks.map(|block| block.action.body().len()).max().unwrap_or(0)
+    }
+
+    pub(super) fn calls(&self) -> impl Iterator<Item = Call> {
+        self.operations().filter_map(|operation| match operation {
+            Operation::Sweep(call, _) => Some(call),
+            _ => None,
+        })
     }
 
     pub(super) fn operations(&self) -> impl Iterator<Item = Operation> {
@@ -322,8 +365,7 @@ impl Pattern {
     }
 
     pub(super) fn makes(&self, call: Call) -> bool {
-        self.operations()
-            .any(|operation| matches!(operation, Operation::Sweep(made, _) if made == call))
+        self.calls().any(|made| made == call)
     }
 
     pub(super) fn sends(&self) -> bool {
@@ -340,6 +382,10 @@ impl Pattern {
         self.all_steps().iter().any(|step| step.roles.contains(&role))
     }
 
+    pub(super) fn allocates(&self) -> bool {
+        self.all_steps().iter().any(|step| matches!(step.action, Action::Allocate(_)))
+    }
+
     pub(super) fn has_twins(&self) -> bool {
         self.groups.iter().any(|group| group.twin_of.is_some())
     }
@@ -352,7 +398,9 @@ impl Pattern {
     /// The size of the buffer that its calls need. A mapping needs none.
     pub(super) fn longest_block(&self) -> u64 {
         let blocks = self.operations().filter_map(|operation| match operation {
-            Operation::Sweep(Call::Read | Call::Pread | Call::Write, sweep) => Some(sweep.block),
+            Operation::Sweep(Call::Sendfile | Call::SendfileNonblocking | Call::Touch, _) => None,
+            Operation::Sweep(Call::PreadDirect, sweep) => Some(sweep.block + 2 * ALIGNMENT),
+            Operation::Sweep(_, sweep) => Some(sweep.block),
             _ => None,
         });
         blocks.max().unwrap_or(0)
@@ -368,11 +416,13 @@ impl Group {
 }
 
 impl Step {
+    pub(super) fn with_inner_steps(&self) -> Vec<&Self> {
+        let inner = self.action.body().iter().flat_map(Self::with_inner_steps);
+        [self].into_iter().chain(inner).collect()
+    }
+
     fn counts_in(&self, role: Role) -> bool {
-        let inside = match &self.action {
-            Action::Repeat(_, body) | Action::Each(_, body) => &body[..],
-            _ => &[],
-        };
+        let inside = self.action.body();
         self.is_for(role) && (self.is_counted || inside.iter().any(|step| step.counts_in(role)))
     }
 

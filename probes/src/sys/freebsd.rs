@@ -41,6 +41,27 @@ pub(crate) fn sendfile(
     }
 }
 
+pub(crate) fn read_uncached(_: &File, _: &mut [u8], _offset: u64) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn write_uncached(_: &File, _: &[u8], _offset: u64) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Only Linux has io_uring.
+pub(crate) enum Ring {}
+
+impl Ring {
+    pub(crate) fn new() -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(crate) fn read(&mut self, _: &File, _: &mut [u8], _offset: u64) -> io::Result<()> {
+        match *self {}
+    }
+}
+
 /// Writes do not lengthen such a file.
 pub(crate) fn memory_file(length: usize) -> io::Result<File> {
     // SAFETY: `SHM_ANON` stands in for a path, and the result is a new descriptor.

@@ -1,8 +1,10 @@
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::time::Duration;
 
+use io_uring::{IoUring, opcode, types};
+use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::mman::MapFlags;
@@ -31,6 +33,51 @@ pub(crate) fn sendfile(
 ) -> io::Result<u64> {
     Ok(nix::sys::sendfile::sendfile(socket, file, Some(&mut (offset as libc::off_t)), length)?
         as u64)
+}
+
+/// It came with Linux 6.14. Older kernels, and file systems that lack it, answer `EOPNOTSUPP`.
+const RWF_DONTCACHE: i32 = 0x80;
+
+pub(crate) fn read_uncached(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    let part = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    // SAFETY: `part` describes a buffer that is writable for the whole call.
+    let read = unsafe { libc::preadv2(file.as_raw_fd(), &part, 1, offset as _, RWF_DONTCACHE) };
+    Ok(Errno::result(read).map(drop)?)
+}
+
+pub(crate) fn write_uncached(file: &File, buffer: &[u8], offset: u64) -> io::Result<()> {
+    let part = libc::iovec { iov_base: buffer.as_ptr().cast_mut().cast(), iov_len: buffer.len() };
+    // SAFETY: `part` describes a buffer that the call only reads.
+    let written = unsafe { libc::pwritev2(file.as_raw_fd(), &part, 1, offset as _, RWF_DONTCACHE) };
+    Ok(Errno::result(written).map(drop)?)
+}
+
+/// An io_uring with one read under way at most.
+pub(crate) struct Ring(IoUring);
+
+impl Ring {
+    pub(crate) fn new() -> io::Result<Self> {
+        IoUring::new(1).map(Self)
+    }
+
+    pub(crate) fn read(&mut self, file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let (file, length) = (types::Fd(file.as_raw_fd()), buffer.len() as u32);
+        let read = opcode::Read::new(file, buffer.as_mut_ptr(), length).offset(offset).build();
+        // SAFETY: the buffer and the file outlast the read, which ends before this returns. Only a
+        // signal can fail the wait once the read is under way.
+        unsafe { self.0.submission().push(&read) }.map_err(io::Error::other)?;
+        loop {
+            match self.0.submit_and_wait(1) {
+                Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+                _ => {}
+            }
+            match self.0.completion().next().map(|completion| completion.result()) {
+                Some(0..) => return Ok(()),
+                Some(code) => return Err(io::Error::from_raw_os_error(-code)),
+                None => {}
+            }
+        }
+    }
 }
 
 pub(crate) fn memory_file(length: usize) -> io::Result<File> {

@@ -38,6 +38,7 @@ pub(crate) struct Usage {
     /// `None` where the system counts a process's reads but not their size.
     pub(crate) read_kib: Option<f64>,
     pub(crate) major_faults: f64,
+    pub(crate) minor_faults: f64,
 }
 
 pub(crate) fn usage() -> io::Result<Usage> {
@@ -45,6 +46,7 @@ pub(crate) fn usage() -> io::Result<Usage> {
     Ok(Usage {
         read_kib: INPUT_BLOCK_KIB.map(|kib| kib * usage.block_reads() as f64),
         major_faults: usage.major_page_faults() as f64,
+        minor_faults: usage.minor_page_faults() as f64,
     })
 }
 
@@ -82,6 +84,9 @@ pub(crate) struct Mapping {
     length: usize,
 }
 
+// SAFETY: a mapping belongs to the process, and not to the thread that made it.
+unsafe impl Send for Mapping {}
+
 impl Mapping {
     /// `file` must be at least `length` long, and stay so.
     pub(crate) fn of(file: &File, length: usize) -> io::Result<Self> {
@@ -102,6 +107,16 @@ impl Mapping {
 
     /// Private memory in small pages, all of them present.
     pub(crate) fn written(length: usize) -> io::Result<Self> {
+        Self::private(length, true)
+    }
+
+    /// The same, in whatever pages the kernel chooses.
+    pub(crate) fn anonymous(length: usize) -> io::Result<Self> {
+        Self::private(length, false)
+    }
+
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    fn private(length: usize, is_in_small_pages: bool) -> io::Result<Self> {
         let size = NonZeroUsize::new(length).ok_or(Errno::EINVAL)?;
         // SAFETY: the mapping is new and writable, and every offset is inside it.
         unsafe {
@@ -112,7 +127,9 @@ impl Mapping {
                 MapFlags::MAP_PRIVATE,
             )?;
             #[cfg(target_os = "linux")]
-            let _ = madvise(start, length, MmapAdvise::MADV_NOHUGEPAGE);
+            if is_in_small_pages {
+                let _ = madvise(start, length, MmapAdvise::MADV_NOHUGEPAGE);
+            }
             (0..length)
                 .step_by(SMALLEST_PAGE)
                 .for_each(|offset| start.cast::<u8>().add(offset).write_volatile(1));

@@ -4,6 +4,7 @@
 //! be killed outright without leaving a server or a control group behind.
 
 mod client;
+mod link;
 pub mod process;
 mod protocol;
 mod service;

@@ -13,10 +13,10 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 pub use format::{figure, rounded_size};
 
 /// A number of bytes. `128M` and `128MiB` are binary, `128MB` is decimal, in any letter case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Size(pub u64);
 
-/// Bytes a second: a [`Size`], with or without `/s`.
+/// Bytes a second: a [`Size`], or bits as in `100Mbit`, with or without `/s`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Bandwidth(pub u64);
 

@@ -48,9 +48,15 @@ impl FromStr for Bandwidth {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let lower = text.trim().to_ascii_lowercase();
-        let size = bytes(lower.strip_suffix("/s").unwrap_or(&lower));
+        let amount = lower.strip_suffix("/s").unwrap_or(&lower);
+        let size = match amount.strip_suffix("bit") {
+            Some(bits) => bytes(&format!("{bits}b")).map(|bits| bits / 8),
+            None => bytes(amount),
+        };
         size.filter(|&bytes| bytes > 0).map(Bandwidth).ok_or_else(|| {
-            Error::input(format!("{text:?} is not a bandwidth above zero; write it like 60MB/s"))
+            Error::input(format!(
+                "{text:?} is not a bandwidth above zero; write it like 60MB/s or 100Mbit/s"
+            ))
         })
     }
 }
@@ -124,6 +130,7 @@ mod tests {
         }
         assert_eq!("128mb".parse(), Ok(Size(128_000_000)));
         assert_eq!("60MB/s".parse(), Ok(Bandwidth(60_000_000)));
+        assert_eq!("100Mbit/s".parse(), Ok(Bandwidth(12_500_000)));
     }
 
     #[test]

@@ -28,6 +28,7 @@ pub(super) fn program(fault: &str, case: &Case, cache: u64, system: System) -> S
     let buffer = Amount::Bytes(pattern.longest_block().max(LEAST_BUFFER_BYTES));
     let runtime = runtime(&parts(case, system), system)
         .replace("@FILES@", &(MOST_FILES + 1).to_string())
+        .replace("@THREADS@", &(pattern.threads() + 1).to_string())
         .replace("@GROUPS@", &names.join(", "))
         .replace("@BUFFER@", &buffer.in_c());
     let run = steps::run_function(case, total(case, system));
@@ -41,7 +42,10 @@ fn parts(case: &Case, system: System) -> BTreeSet<String> {
     let mut add = |wanted: bool, names: &[&str]| {
         parts.extend(names.iter().filter(|_| wanted).map(|&name| name.to_owned()));
     };
-    add(!matches!(meter, "refaults" | "pages-cached" | "perf"), &["usage"]);
+    add(!matches!(meter, "refaults" | "pages-cached" | "pages-written" | "perf"), &["usage"]);
+    add(matches!(meter, "disk" | "pages-written"), &["disk-stat"]);
+    add(pattern.threads() > 0, &["threads", "thread-number"]);
+    add(pattern.allocates(), &["allocate", "release"]);
     add(pattern.needs_cache, &["cache"]);
     add(pattern.uses_cgroups(), &["cgroups"]);
     add(pattern.has_twins(), &["twin"]);
@@ -52,6 +56,11 @@ fn parts(case: &Case, system: System) -> BTreeSet<String> {
                 add(true, &["sweep", "forward", &call.to_string()]);
                 add(call == Call::Touch, &["map"]);
                 add(matches!(call, Call::Sendfile | Call::SendfileNonblocking), &["send"]);
+                add(
+                    matches!(call, Call::SendfileNonblocking | Call::UringRead),
+                    &["thread-number"],
+                );
+                add(matches!(call, Call::PreadDontcache | Call::WriteDontcache), &["uncached"]);
                 sweep.order
             }
             Action::OnFile(_, Operation::Fadvise(_, Some(_)) | Operation::Madvise(_, Some(_))) => {
@@ -73,6 +82,7 @@ fn parts(case: &Case, system: System) -> BTreeSet<String> {
 /// The variables that a run clears, and the expression of its count.
 fn total(case: &Case, system: System) -> (&'static str, String) {
     let count = match case.rule.counter {
+        Counter::PagesWritten => return ("before", "written() - before".into()),
         _ if meter_part(case, system) != "disk" => return ("total", "total".into()),
         Counter::PagesRead => "kib * KiB / getpagesize()",
         Counter::DiskRequests => "requests",
@@ -96,6 +106,8 @@ fn meter_part(case: &Case, system: System) -> &'static str {
         (Counter::DiskRequests, System::FreeBSD) if !case.pattern.sends() => "own-requests",
         (Counter::PagesRead | Counter::DiskRequests | Counter::RequestKib, _) => "disk",
         (Counter::MajorFaults, _) => "major-faults",
+        (Counter::Faults, _) => "faults",
+        (Counter::PagesWritten, _) => "pages-written",
         (Counter::Refaults, _) => "refaults",
         (Counter::PagesCached | Counter::PagesCopied, _) => "pages-cached",
     }
@@ -161,12 +173,6 @@ fn main_function(Case { pattern, rule, .. }: &Case) -> String {
             "if (!MUST(fork())) for (close(wide[0]); ; ) if (read(wide[1], buffer, 64 * KiB) <= 0) _exit(0);".into(),
         );
     }
-    if pattern.makes(Call::SendfileNonblocking) {
-        set_up.push("MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, narrow)); fcntl(narrow[0], F_SETFL, O_NONBLOCK);".into());
-        set_up.push(
-            "setsockopt(narrow[0], SOL_SOCKET, SO_SNDBUF, &(int){ 16 * KiB }, sizeof(int));".into(),
-        );
-    }
     if keeps_many(pattern) {
         set_up.push("struct rlimit most; getrlimit(RLIMIT_NOFILE, &most);".into());
         set_up.push("most.rlim_cur = most.rlim_max, setrlimit(RLIMIT_NOFILE, &most);".into());
@@ -207,7 +213,7 @@ fn main_function(Case { pattern, rule, .. }: &Case) -> String {
     let join = if rule.counter == Counter::RequestKib { '*' } else { '+' };
     let count_of = |amount: Amount| {
         let unit = match rule.counter {
-            Counter::DiskRequests => "",
+            Counter::DiskRequests | Counter::Faults => "",
             Counter::RequestKib => " / KiB",
             _ => " / getpagesize()",
         };

@@ -18,7 +18,14 @@
 #include <sys/socket.h>
 //: send Linux
 #include <sys/sendfile.h>
-//: disk Linux
+//: threads
+#include <pthread.h>
+//: uncached
+#include <sys/uio.h>
+//: uring-read
+#include <linux/io_uring.h>
+#include <sys/syscall.h>
+//: disk-stat Linux
 #include <sys/sysmacros.h>
 //: disk FreeBSD
 #include <sys/devicestat.h>
@@ -151,6 +158,36 @@ static void do_read(struct file *f, long at, long n) { lseek(fd(f), at, SEEK_SET
 static void do_pread(struct file *f, long at, long n) { MUST(pread(fd(f), buffer, n, at)); }
 //: write
 static void do_write(struct file *f, long at, long n) { MUST(pwrite(fd(f), buffer, n, at)); }
+//: pread-direct
+static void do_pread_direct(struct file *f, long at, long n) { /* It reads whole pages. */
+	int flags = fcntl(fd(f), F_GETFL); MUST(fcntl(fd(f), F_SETFL, flags | O_DIRECT));
+	MUST(pread(fd(f), buffer, roundup(at % 4096 + n, 4096), at - at % 4096)); fcntl(fd(f), F_SETFL, flags);
+}
+//: uncached
+#ifndef RWF_DONTCACHE
+#define RWF_DONTCACHE 0x80
+#endif
+//: pread-dontcache
+static void do_pread_dontcache(struct file *f, long at, long n) { struct iovec v = { buffer, n }; MUST(preadv2(fd(f), &v, 1, at, RWF_DONTCACHE)); }
+//: write-dontcache
+static void do_write_dontcache(struct file *f, long at, long n) { struct iovec v = { buffer, n }; MUST(pwritev2(fd(f), &v, 1, at, RWF_DONTCACHE)); }
+//: thread-number
+static __thread int thread; /* The first thread is 0. */
+//: uring-read
+static struct ring { int fd; char *queues; struct io_uring_sqe *entry; struct io_uring_params layout; } rings[@THREADS@];
+static void do_uring_read(struct file *f, long at, long n) {
+	struct ring *r = rings + thread;
+	if (!r->fd) {
+		r->fd = MUST(syscall(SYS_io_uring_setup, 1, &r->layout));
+		r->queues = (char *)MUST(mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, r->fd, IORING_OFF_SQ_RING));
+		r->entry = (void *)MUST(mmap(0, sizeof *r->entry, PROT_READ | PROT_WRITE, MAP_SHARED, r->fd, IORING_OFF_SQES));
+	}
+	*r->entry = (struct io_uring_sqe){ .opcode = IORING_OP_READ, .fd = fd(f), .addr = (long)buffer, .len = n, .off = at };
+	__sync_fetch_and_add((unsigned *)(r->queues + r->layout.sq_off.tail), 1);
+	MUST(syscall(SYS_io_uring_enter, r->fd, 1, 1, IORING_ENTER_GETEVENTS, 0L, 0L));
+	unsigned done = __sync_fetch_and_add((unsigned *)(r->queues + r->layout.cq_off.head), 1) % r->layout.cq_entries;
+	if (((struct io_uring_cqe *)(r->queues + r->layout.cq_off.cqes))[done].res < 0) errx(2, "a read by io_uring failed");
+}
 //: touch
 static void do_touch(struct file *f, long at, long n) { for (long i = 0; i < n; i += 4096) ((volatile char *)map(f))[at + i]; }
 //: send Linux
@@ -162,10 +199,33 @@ static long send_some(int to, struct file *f, off_t at, long n) { sent = 0, send
 static int wide[2]; /* A child empties this socket. */
 static void do_sendfile(struct file *f, long at, long n) { for (long end = at + n; at < end; ) at += send_some(wide[0], f, at, end - at); }
 //: sendfile-nonblocking
-static int narrow[2]; /* This socket is small, so sends are cut short. It is emptied after each. */
+static int narrows[@THREADS@][2]; /* These sockets are small, so sends are cut short. They are emptied after each. */
 static void do_sendfile_nonblocking(struct file *f, long at, long n) {
+	int *narrow = narrows[thread];
+	if (!*narrow) MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, narrow)), fcntl(*narrow, F_SETFL, O_NONBLOCK), setsockopt(*narrow, SOL_SOCKET, SO_SNDBUF, &(int){ 16 * KiB }, sizeof(int));
 	for (long end = at + n, held; at < end; )
 		for (at += held = send_some(narrow[0], f, at, end - at); held; ) held -= MUST(read(narrow[1], buffer, MIN(held, 64 * KiB)));
+}
+//: allocate
+
+static struct memory { struct memory *earlier; long size; } *memory;
+static void allocate(long size) {
+	struct memory *m = (void *)MUST(mmap(0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0));
+	for (long i = 0; i < size; i += 4096) ((volatile char *)m)[i] = 1;
+	m->size = size, m->earlier = __atomic_exchange_n(&memory, m, __ATOMIC_SEQ_CST);
+}
+//: release
+static void release(void) { for (struct memory *m; (m = memory); munmap(m, m->size)) memory = m->earlier; }
+//: threads
+
+/* PARALLEL runs each function in a thread of its own, and waits for them all. */
+struct task { void (*steps)(int, long); int role, number; long round; pthread_t id; };
+#define PARALLEL(round, ...) parallel(role, round, (struct task[]){ __VA_ARGS__, { NULL } })
+static void *start(void *task) { struct task *t = task; thread = t->number, t->steps(t->role, t->round); return NULL; }
+static void parallel(int role, long round, struct task *all) {
+	for (struct task *t = all; t->steps; t++)
+		if (*t = (struct task){ t->steps, role, t - all + 1, round }, pthread_create(&t->id, NULL, start, t)) errx(2, "no thread");
+	for (struct task *t = all; t->steps; t++) pthread_join(t->id, NULL);
 }
 //: cgroups
 
@@ -179,13 +239,19 @@ static void tell(const char *path, const char *format, long value) {
 
 //: usage
 static struct rusage usage(void) { struct rusage u; getrusage(RUSAGE_SELF, &u); return u; }
-//: disk Linux
-static void disk_reads(double *requests, double *kib) { /* It first lets read-ahead land. */
+//: disk-stat Linux
+static void disk_stat(const char *format, double *requests, double *kib) {
 	struct stat s; char path[64]; FILE *in;
-	usleep(100000), stat(".", &s), sprintf(path, "/sys/dev/block/%u:%u/stat", major(s.st_dev), minor(s.st_dev));
-	if (!(in = fopen(path, "r")) || fscanf(in, "%lf %*s %lf", requests, kib) != 2) errx(2, "no disk to count on; use ext4 or XFS");
+	stat(".", &s), sprintf(path, "/sys/dev/block/%u:%u/stat", major(s.st_dev), minor(s.st_dev));
+	if (!(in = fopen(path, "r")) || fscanf(in, format, requests, kib) != 2) errx(2, "no disk to count on; use ext4 or XFS");
 	fclose(in), *kib /= 2;
 }
+//: disk Linux
+static void disk_reads(double *requests, double *kib) { usleep(100000), disk_stat("%lf %*s %lf", requests, kib); } /* Read-ahead lands first. */
+//: pages-written
+static double before; /* The disk counts everyone's writes, so keep it idle. They count from the first counted step on. */
+static double written(void) { double n, kib; sync(), disk_stat("%*s %*s %*s %*s %lf %*s %lf", &n, &kib); return kib * KiB / getpagesize(); }
+static void meter(int sign) { before = before ?: written(); }
 //: disk FreeBSD
 static void disk_reads(double *requests, double *kib) { /* It first lets read-ahead land. */
 	static struct { long generation; struct devstat devices[512]; } all; size_t size = sizeof all;
@@ -213,6 +279,9 @@ static void meter(int sign) { total += sign * usage().ru_inblock; }
 //: major-faults
 static double total;
 static void meter(int sign) { total += sign * usage().ru_majflt; }
+//: faults
+static double total;
+static void meter(int sign) { struct rusage u = usage(); total += sign * (u.ru_minflt + u.ru_majflt); }
 //: refaults
 static double total; /* The kernel counts these for the whole system, so keep it idle. */
 static void meter(int sign) {

@@ -11,6 +11,8 @@ struct Printer<'a> {
     lines: Vec<String>,
     /// How many `repeat` loops the next line is inside.
     loops: usize,
+    /// A function for each thread so far.
+    threads: Vec<String>,
 }
 
 /// `reset` is the meter's variables, and `result` the expression of the count.
@@ -18,7 +20,8 @@ pub(super) fn run_function(
     Case { pattern, rule, .. }: &Case,
     (reset, result): (&str, String),
 ) -> String {
-    let mut printer = Printer { pattern, counter: rule.counter, lines: Vec::new(), loops: 0 };
+    let (lines, loops, threads) = Default::default();
+    let mut printer = Printer { pattern, counter: rule.counter, lines, loops, threads };
     let fresh = pattern.groups.iter().enumerate().map(|(place, group)| {
         format!(
             "restart(&{}, {}UL), ",
@@ -32,6 +35,9 @@ pub(super) fn run_function(
     printer.line(1, format!("{}{reset} = 0;", fresh.collect::<String>()));
     pattern.cgroups.iter().for_each(|cgroup| printer.make_cgroup(cgroup));
     printer.steps(&pattern.steps, 1);
+    if pattern.allocates() {
+        printer.line(1, "release();".into());
+    }
     if !pattern.cgroups.is_empty() {
         let removals =
             pattern.cgroups.iter().rev().map(|cgroup| format!(", rmdir({})", cgroup.file("")));
@@ -43,7 +49,8 @@ pub(super) fn run_function(
     format!(
         "/* The pattern itself. Each run starts with none of the files in the cache. */\n\
          enum role {{ TEST, CONTROL }};\n\
-         static double run(enum role role) {{\n{}\n\treturn {result};\n}}\n",
+         {}static double run(enum role role) {{\n{}\n\treturn {result};\n}}\n",
+        printer.threads.concat(),
         printer.lines.join("\n")
     )
 }
@@ -98,6 +105,14 @@ impl Printer<'_> {
                     depth,
                 );
             }
+            Action::Parallel(ref threads) => {
+                let tasks = Vec::from_iter(threads.iter().map(|step| self.thread(step)));
+                let round = if self.loops == 0 { "0".into() } else { self.round() };
+                format!("PARALLEL({round}, {{ {} }})", tasks.join(" }, { "))
+            }
+            Action::Allocate(amount) => format!("allocate({})", amount.in_c()),
+            Action::Release if self.pattern.allocates() => "release()".into(),
+            Action::Release => "(void)0".into(),
             Action::OnFile(place, operation) => self.operation(group(place), operation),
             Action::Keep(place) => format!("{}.keep = 1", group(place).identifier()),
             Action::Reopen(place) => {
@@ -114,6 +129,16 @@ impl Printer<'_> {
             }
         };
         self.line(depth, format!("{lead}{statement};"));
+    }
+
+    /// Prints the step as a function, and returns its name.
+    fn thread(&mut self, step: &Step) -> String {
+        let (name, outer) =
+            (format!("thread{}", self.threads.len() + 1), std::mem::take(&mut self.lines));
+        self.steps(std::slice::from_ref(step), 1);
+        let (round, body) = (self.round(), std::mem::replace(&mut self.lines, outer).join("\n"));
+        self.threads.push(format!("static void {name}(int role, long {round}) {{\n{body}\n}}\n"));
+        name
     }
 
     fn block(&mut self, head: String, body: &[Step], depth: usize) {

@@ -3,6 +3,7 @@
 mod effects;
 mod line;
 mod steps;
+mod threads;
 
 use std::path::Path;
 

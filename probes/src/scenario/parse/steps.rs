@@ -3,14 +3,15 @@
 use strum::VariantNames;
 
 use super::line::{Line, Options, Parsed, Word};
+use super::threads;
 use super::{DECLARATIONS, Draft, NOTES};
 use crate::scenario::amount::{Amount, FileCount};
 use crate::scenario::limits::{MOST_BLOCK_BYTES, MOST_DEPTH, MOST_ROUNDS, MOST_STEPS};
 use crate::scenario::pattern::{Action, Advice, Call, Operation, Part, Selection, Step, Sweep};
 
-const VERBS: [&str; 13] = [
+const VERBS: [&str; 16] = [
     "fadvise", "madvise", "evict", "fsync", "stat", "mincore", "keep", "reopen", "enter",
-    "reclaim", "repeat", "each", "end",
+    "reclaim", "allocate", "release", "repeat", "each", "parallel", "end",
 ];
 const SELECTION_OPTIONS: [&str; 2] = ["take", "pick"];
 const ADVICE_OPTIONS: [&str; 5] = ["from", "advance", "span", "take", "pick"];
@@ -19,7 +20,7 @@ const SWEEP_OPTIONS: [&str; 9] =
 const TOUCH_BLOCK: u64 = 4 << 10;
 const OTHER_BLOCK: u64 = 128 << 10;
 
-/// A `repeat` or an `each` whose steps are still being read.
+/// A block whose steps are still being read.
 #[derive(Clone)]
 pub(super) struct Block<'t> {
     verb: Word<'t>,
@@ -42,13 +43,16 @@ impl<'t> Draft<'t> {
             line.next();
         }
         let verb = line.expect("the step")?;
+        threads::check_step(verb, is_counted, self.open.iter().map(|block| block.verb))?;
         if verb.text == "end" {
             let block = self.open.pop().filter(|_| roles.is_empty() && !is_counted);
             let block = block.ok_or_else(|| {
-                verb.complaint("`end` stands alone, and closes a `repeat` or an `each`; remove it")
+                verb.complaint("`end` stands alone, and closes a `repeat`, an `each` or a `parallel`; remove it")
             })?;
-            if let Action::Each(selection, _) = block.step.action {
-                self.effects.leave(selection.group);
+            match &block.step.action {
+                Action::Each(selection, _) => self.effects.leave(selection.group),
+                Action::Parallel(all) => threads::check_block(block.verb, all, &self.pattern)?,
+                _ => {}
             }
             self.place(block.step);
             return Ok(());
@@ -60,7 +64,7 @@ impl<'t> Draft<'t> {
         let is_for_all =
             roles.is_empty() && self.open.iter().all(|block| block.step.roles.is_empty());
         let step = Step { roles, is_counted, action: self.action(verb, is_for_all, line)? };
-        if !matches!(verb.text, "repeat" | "each") {
+        if !matches!(verb.text, "repeat" | "each" | "parallel") {
             self.place(step);
         } else if self.open.len() < MOST_DEPTH {
             self.open.push(Block { verb, step });
@@ -77,7 +81,9 @@ impl<'t> Draft<'t> {
 
     fn place(&mut self, step: Step) {
         match self.open.last_mut().map(|block| &mut block.step.action) {
-            Some(Action::Repeat(_, body) | Action::Each(_, body)) => body.push(step),
+            Some(Action::Repeat(_, body) | Action::Each(_, body) | Action::Parallel(body)) => {
+                body.push(step);
+            }
             _ => self.pattern.steps.push(step),
         }
     }
@@ -106,6 +112,9 @@ impl<'t> Draft<'t> {
                 }
                 Action::Reopen(group)
             }
+            "parallel" => Action::Parallel(Vec::new()),
+            "allocate" => Action::Allocate(self.amount_above_zero(line.expect("the size")?)?),
+            "release" => Action::Release,
             "enter" => Action::Enter(self.leaf_cgroup(line)?),
             "reclaim" => Action::Reclaim(self.amount_above_zero(line.expect("the size")?)?),
             known if VERBS.contains(&known) || Call::VARIANTS.contains(&known) => {

@@ -14,12 +14,10 @@ use trial::{Context, Error, Result};
 use super::Stage;
 use crate::scenario::amount::CACHE_GRAIN;
 use crate::scenario::limits::{LEAST_CACHE_BYTES, MOST_CACHE_BYTES};
-use crate::scenario::pattern::{Advice, Pattern};
+use crate::scenario::pattern::{ALIGNMENT, Advice, Pattern};
 use crate::sys::{self, Mapping};
 
 const PIECE_BYTES: u64 = 256 << 10;
-/// Direct writes come from, and go to, multiples of this.
-const ALIGNMENT: u64 = 4096;
 /// While the cache is measured, it is looked at each time that this much more has been read.
 const MEASURING_STEP: u64 = 2 << 20;
 /// A look takes longer as the file grows, so the steps grow to this fraction of it.
@@ -90,7 +88,7 @@ impl OwnFile {
         let file = options.write(true).create(true).custom_flags(libc::O_DIRECT).open(&self.path);
         let file = file.context("cannot make a file; use a folder on a disk, not on tmpfs")?;
         while self.size < size {
-            stage.check_time()?;
+            stage.deadline.check()?;
             let bytes = PIECE_BYTES.min((size - self.size).next_multiple_of(ALIGNMENT));
             file.write_all_at(&piece.0[..bytes as usize], self.size)
                 .context("cannot write a file")?;
@@ -139,11 +137,16 @@ impl Drop for OwnFile {
 pub(super) struct Files(pub(super) Vec<Vec<OwnFile>>);
 
 impl Files {
+    pub(super) fn cached_bytes(&mut self) -> io::Result<u64> {
+        let files = self.0.iter_mut().flatten().filter(|file| file.size > 0 && !file.is_twin);
+        files.map(OwnFile::cached_bytes).sum()
+    }
+
     /// Closes every file, evicts it, and checks that it is gone.
     pub(super) fn make_cold(&mut self, stage: &Stage) -> Result<()> {
         self.0.iter_mut().flatten().for_each(OwnFile::close);
         let mut files = self.0.iter_mut().flatten().filter(|file| file.size > 0 && !file.is_twin);
-        files.try_for_each(|file| stage.check_time().and_then(|()| file.make_cold()))
+        files.try_for_each(|file| stage.deadline.check().and_then(|()| file.make_cold()))
     }
 }
 

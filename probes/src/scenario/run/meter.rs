@@ -32,6 +32,7 @@ struct Reading {
     disk_kib: f64,
     disk_requests: f64,
     major_faults: f64,
+    faults: f64,
     refaults: f64,
 }
 
@@ -40,6 +41,9 @@ pub(super) struct Meter<'a> {
     gauges: &'a dyn Gauges,
     sum: Reading,
     cached_bytes: u64,
+    pub(super) counts_writes: bool,
+    /// What the disk had written when the first counted step began.
+    written_kib_before: Option<f64>,
     is_running: bool,
     /// Whether the process's own count of requests takes in all that the pattern reads.
     has_own_requests: bool,
@@ -59,6 +63,8 @@ impl<'a> Meter<'a> {
             gauges: stage.gauges,
             sum: Reading::default(),
             cached_bytes: 0,
+            counts_writes: counter == Counter::PagesWritten,
+            written_kib_before: None,
             is_running: false,
             has_own_requests: !sends || sys::COUNTS_SENT_READS,
             disk_was_restless: false,
@@ -78,6 +84,9 @@ impl<'a> Meter<'a> {
 
     /// Starts the meter, or stops it.
     pub(super) fn toggle(&mut self) -> Result<()> {
+        if self.counts_writes && self.written_kib_before.is_none() {
+            self.written_kib_before = self.gauges.synced_written_kib();
+        }
         // The meter's own work stays out of the instructions.
         if self.is_running {
             self.count_instructions()?;
@@ -89,6 +98,7 @@ impl<'a> Meter<'a> {
         sum.disk_kib += sign * now.disk_kib;
         sum.disk_requests += sign * now.disk_requests;
         sum.major_faults += sign * now.major_faults;
+        sum.faults += sign * now.faults;
         sum.refaults += sign * now.refaults;
         if !self.is_running {
             self.count_instructions()?;
@@ -138,6 +148,7 @@ impl<'a> Meter<'a> {
             disk_kib: or_nan(disk.map(|(_, kib)| kib)),
             disk_requests: or_nan(disk.map(|(requests, _)| requests)),
             major_faults: usage.major_faults,
+            faults: usage.major_faults + usage.minor_faults,
             refaults: or_nan(refaults),
         })
     }
@@ -179,6 +190,12 @@ impl<'a> Meter<'a> {
             Counter::RequestKib if requests == 0.0 => 0.0,
             Counter::RequestKib => kib / requests,
             Counter::MajorFaults => self.sum.major_faults,
+            Counter::Faults => self.sum.faults,
+            // Writeback lags, so no step's writes can be told from the next one's.
+            Counter::PagesWritten => {
+                let kib = self.written_kib_before.zip(self.gauges.synced_written_kib());
+                kib.map_or(f64::NAN, |(before, after)| 1024.0 * (after - before) / page_bytes)
+            }
             Counter::Refaults => self.sum.refaults,
             Counter::PagesCached | Counter::PagesCopied => self.cached_bytes as f64 / page_bytes,
             Counter::Instructions => self.instructions.unwrap_or(f64::NAN),

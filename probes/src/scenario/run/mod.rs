@@ -1,5 +1,6 @@
 //! Running a scenario on this system.
 
+mod calls;
 mod cgroups;
 mod files;
 mod interpreter;
@@ -49,11 +50,16 @@ pub enum Counting {
 pub struct Stage<'a> {
     folder: &'a Path,
     gauges: &'a dyn Gauges,
-    stop: &'a AtomicBool,
     cgroup_root: Option<&'a Path>,
     cache_bytes: Option<u64>,
     is_on_zfs: bool,
     counting: Counting,
+    deadline: Deadline<'a>,
+}
+
+#[derive(Clone, Copy)]
+struct Deadline<'a> {
+    stop: &'a AtomicBool,
     start: Instant,
     time_limit: Duration,
 }
@@ -64,13 +70,11 @@ impl<'a> Stage<'a> {
         Self {
             folder,
             gauges,
-            stop,
             cgroup_root: None,
             cache_bytes: None,
             is_on_zfs: false,
             counting: Counting::Nothing,
-            start: Instant::now(),
-            time_limit: TIME_LIMIT,
+            deadline: Deadline { stop, start: Instant::now(), time_limit: TIME_LIMIT },
         }
     }
 
@@ -94,7 +98,13 @@ impl<'a> Stage<'a> {
         Self { counting, ..self }
     }
 
-    fn check_time(&self) -> Result<()> {
+    fn with_time_limit(&self, time_limit: Duration) -> Self {
+        Self { deadline: Deadline { time_limit, ..self.deadline }, ..*self }
+    }
+}
+
+impl Deadline<'_> {
+    fn check(&self) -> Result<()> {
         if self.stop.load(Ordering::Relaxed) {
             Err(Error::interrupted())
         } else if self.start.elapsed() > self.time_limit {
@@ -120,7 +130,7 @@ impl Scenario {
             None => files::measure_cache(stage),
         });
         let limits = cache.clone().and_then(Result::ok).unwrap_or(0) / CACHE_PER_TIME_LIMIT;
-        let stage = &Stage { time_limit: stage.time_limit * limits.max(1) as u32, ..*stage };
+        let stage = &stage.with_time_limit(TIME_LIMIT * limits.max(1) as u32);
         let (mut counted, mut profiler) = (Measurement::default(), Profiler::default());
         let run = |case: &Case| {
             let metric = format!("{}/{}", INSTRUCTIONS.name(), self.fault(case));

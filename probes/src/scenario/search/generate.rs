@@ -54,7 +54,8 @@ fn eviction_free(draws: &mut Draws) -> Sketch {
         _ => (1, FILE_SIZES[0]),
     };
     let groups = vec![Files { count, size, is_far, is_kept: true }];
-    let mut sketch = Sketch { class: Class::EvictionFree, groups, phases: Vec::new() };
+    let mut sketch =
+        Sketch { class: Class::EvictionFree, groups, phases: Vec::new(), file_system: None };
     if draws.chance(25) {
         sketch.phases.push(Phase::once(Step::of(0, Deed::Advise(hint(draws, None)))));
     }
@@ -82,7 +83,7 @@ pub(super) fn next_phases(draws: &mut Draws, sketch: &Sketch) -> Vec<Phase> {
                 if hint.advice == Advice::Random { Advice::Sequential } else { Advice::Random };
             Deed::Advise(Hint { advice: draws.one_of(&[Advice::Normal, opposite]), ..hint })
         }),
-        (Some(last), 0..40) if last.call == Call::Write => Some(Deed::Fsync),
+        (Some(last), 0..40) if last.call.writes() => Some(Deed::Fsync),
         (Some(last), 0..25) => {
             let about = draws.one_of(&[last, run]);
             Some(Deed::Advise(hint(draws, Some(about))))
@@ -105,13 +106,22 @@ pub(super) fn next_phases(draws: &mut Draws, sketch: &Sketch) -> Vec<Phase> {
     {
         run.call = if is_mapped { Call::Touch } else { Call::Pread };
     }
-    let step =
-        Step { is_second: last.is_some() && draws.chance(12), ..Step::of(0, Deed::Calls(run)) };
+    let (is_second, follow_up) =
+        (last.is_some() && draws.chance(12), draws.chance(15).then(|| follow_up(draws, run.call)));
+    let step = Step { is_second, follow_up, ..Step::of(0, Deed::Calls(run)) };
     let calls = if draws.chance(12) { interleaved(draws, step, run) } else { Phase::once(step) };
     between.map(|deed| Phase::once(Step::of(0, deed))).into_iter().chain([calls]).collect()
 }
 
-/// Two streams that take turns, each moving on with every round.
+pub(super) fn follow_up(draws: &mut Draws, call: Call) -> FollowUp {
+    draws.weighted(&[
+        (50, FollowUp::Advise(Advice::DontNeed)),
+        (if call.writes() { 0 } else { 50 }, FollowUp::Advise(Advice::WillNeed)),
+        (if call.writes() { 50 } else { 0 }, FollowUp::Fsync),
+    ])
+}
+
+/// Two streams that take turns, or run in a thread each. Both move on with every round.
 fn interleaved(draws: &mut Draws, step: Step, whole: Run) -> Phase {
     let calls = draws.one_of(&[1, 1, 2, 4]);
     let first = Run { calls, advance: calls * whole.stride, ..whole };
@@ -120,7 +130,8 @@ fn interleaved(draws: &mut Draws, step: Step, whole: Run) -> Phase {
     let call = if draws.chance(70) { whole.call } else { call(draws) };
     let second = Deed::Calls(Run { call, from: whole.from + apart, ..first });
     let steps = [(step.is_second, Deed::Calls(first)), (draws.chance(40), second)];
-    Phase { rounds, steps: steps.map(|(is_second, deed)| Step { is_second, deed, ..step }).into() }
+    let steps = steps.map(|(is_second, deed)| Step { is_second, deed, ..step });
+    Phase { is_parallel: draws.chance(50), ..Phase::of(rounds, steps) }
 }
 
 pub(super) fn call(draws: &mut Draws) -> Call {
@@ -130,7 +141,11 @@ pub(super) fn call(draws: &mut Draws) -> Call {
         (13, Call::Sendfile),
         (10, Call::SendfileNonblocking),
         (35, Call::Touch),
-        (9, Call::Write),
+        (12, Call::Write),
+        (4, Call::PreadDirect),
+        (4, Call::PreadDontcache),
+        (2, Call::WriteDontcache),
+        (6, Call::UringRead),
     ])
 }
 

@@ -19,7 +19,7 @@ pub use super::outcome::System;
 pub use super::run::{Tallier, Tally};
 pub use model::model_tally;
 pub use simplify::Cut;
-pub use sketch::{Class, Sketch, Way};
+pub use sketch::{Class, OtherFileSystem, Sketch, Way};
 pub use text::{Contrast, Count, parse_bare};
 pub use traits::Traits;
 

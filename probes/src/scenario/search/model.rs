@@ -8,7 +8,7 @@ use trial::Result;
 use super::Tally;
 use super::sketch::{PAGE, WINDOW};
 use crate::Scenario;
-use crate::scenario::pattern::{Advice, Call, Role};
+use crate::scenario::pattern::Advice;
 use crate::scenario::walk::{Event, FileEvent};
 
 /// A group and a place in it.
@@ -29,7 +29,7 @@ struct Lru {
 pub fn model_tally(scenario: &Scenario, cache: u64) -> Result<Tally> {
     let pattern = &scenario.cases[0].pattern;
     let mut lru = Lru { room: (cache > 0).then_some((cache / PAGE) as usize), ..Lru::default() };
-    pattern.walk(Role::Test, cache, |event| {
+    pattern.walk_in_turn(cache, &mut |event| {
         match event {
             Event::Count => lru.is_counting ^= true,
             Event::OnFile(file, event) => {
@@ -47,7 +47,12 @@ pub fn model_tally(scenario: &Scenario, cache: u64) -> Result<Tally> {
 impl Lru {
     fn take(&mut self, file: File, data: Range<u64>, event: FileEvent) {
         match event {
-            FileEvent::Call(call, range) => self.use_pages(file, range, call == Call::Write),
+            FileEvent::Call(call, range) => {
+                self.use_pages(file, range.clone(), call.writes());
+                if call.bypasses_the_cache() {
+                    self.drop_pages(file, range);
+                }
+            }
             FileEvent::Fadvise(Advice::WillNeed, part)
             | FileEvent::Madvise(Advice::WillNeed, part) => {
                 self.use_pages(file, part.unwrap_or(data), false);

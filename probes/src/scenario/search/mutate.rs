@@ -68,7 +68,8 @@ fn vary_phase(draws: &mut Draws, phase: &mut Phase) {
         return;
     };
     match draws.below(100) {
-        0..35 => run.calls *= draws.one_of(&[2, 2, 4, 8]),
+        0..8 => step.follow_up = Some(generate::follow_up(draws, run.call)),
+        8..35 => run.calls *= draws.one_of(&[2, 2, 4, 8]),
         35..42 => run.calls = run.calls.div_ceil(2),
         42..55 => {
             let gap = run.stride.saturating_sub(run.block);

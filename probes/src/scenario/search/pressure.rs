@@ -4,6 +4,7 @@
 //! cache well or overflows it well, since on the edge a little more cache would make all the difference.
 
 use super::draws::Draws;
+use super::generate;
 use super::sketch::*;
 use crate::scenario::pattern::{Advice, Call, Order};
 
@@ -46,6 +47,7 @@ pub(super) fn reading_call(draws: &mut Draws) -> Call {
         (17, Call::Sendfile),
         (8, Call::SendfileNonblocking),
         (35, Call::Touch),
+        (5, Call::UringRead),
     ])
 }
 
@@ -63,21 +65,26 @@ fn scan(draws: &mut Draws) -> Sketch {
     let pick = draws.weighted(&[(80, Order::Forward), (10, Order::Backward), (10, Order::Zipf)]);
     let use_hot = Step { pick, ..pass(draws, HOT, hot, call) };
     let call = draws.weighted(&[
-        (75, Call::Pread),
+        (55, Call::Pread),
         (10, Call::Sendfile),
         (10, Call::Touch),
-        (5, Call::Write),
+        (17, Call::Write),
+        (4, Call::PreadDontcache),
+        (2, Call::WriteDontcache),
+        (2, Call::PreadDirect),
     ]);
-    let read_cold = Step { is_counted: false, ..pass(draws, OTHER, COLD_FILES, call) };
+    let follow_up = draws.chance(35).then(|| generate::follow_up(draws, call));
+    let read_cold = Step { is_counted: false, follow_up, ..pass(draws, OTHER, COLD_FILES, call) };
 
     // As on a server that has been up a while, the cold files may have been evicted before.
-    let mut phases =
-        Vec::from_iter(draws.chance(20).then(|| Phase { rounds: 2, steps: vec![read_cold] }));
-    phases.push(Phase { rounds: draws.one_of(&[1, 2, 3, 5]), steps: vec![use_hot] });
+    let mut phases = Vec::from_iter(draws.chance(20).then(|| Phase::of(2, [read_cold])));
+    phases.push(Phase::of(draws.one_of(&[1, 2, 3, 5]), [use_hot]));
+    let allocate = Step { is_counted: false, ..Step::of(HOT, Deed::Allocate(15)) };
+    phases.extend(draws.chance(12).then(|| Phase::once(allocate)));
     let take = draws.weighted(&[(20, 15), (20, 40), (20, 75 - count), (40, COLD_FILES.count)]);
     let rounds = (draws.one_of(&[160, 240, 320]) / take).max(1);
-    phases.push(Phase { rounds, steps: vec![Step { take: Some(take), ..read_cold }, use_hot] });
-    Sketch { class: Class::Eviction, groups: vec![hot, COLD_FILES], phases }
+    phases.push(Phase::of(rounds, [Step { take: Some(take), ..read_cold }, use_hot]));
+    Sketch { class: Class::Eviction, groups: vec![hot, COLD_FILES], phases, file_system: None }
 }
 
 /// Each set fits the cache, and both do not.
@@ -86,9 +93,14 @@ fn shift(draws: &mut Draws) -> Sketch {
     let [old, new] = [OTHER, HOT].map(|group| {
         let call = reading_call(draws);
         let step = Step { is_counted: group == HOT, ..pass(draws, group, files, call) };
-        Phase { rounds: 2 + draws.below(5), steps: vec![step] }
+        Phase::of(2 + draws.below(5), [step])
     });
-    Sketch { class: Class::Eviction, groups: vec![files; 2], phases: vec![old, new] }
+    Sketch {
+        class: Class::Eviction,
+        groups: vec![files; 2],
+        phases: vec![old, new],
+        file_system: None,
+    }
 }
 
 /// Begins the pattern with advice on one group, which lasts only while its files stay open.

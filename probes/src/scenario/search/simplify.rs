@@ -75,15 +75,18 @@ impl Variants<'_> {
     }
 
     fn plainer(&mut self) {
+        self.add(|sketch| sketch.file_system = None);
         for place in (0..self.of.step_count()).rev() {
             self.add(|sketch| sketch.remove_step(place));
         }
         self.on_runs(|run| run.call = Call::Pread);
-        self.on_runs(|run| {
-            if run.call == Call::SendfileNonblocking {
-                run.call = Call::Sendfile;
-            }
+        self.on_runs(|run| match run.call {
+            Call::SendfileNonblocking => run.call = Call::Sendfile,
+            Call::WriteDontcache => run.call = Call::Write,
+            _ => {}
         });
+        self.on_steps(|step| step.follow_up = None);
+        self.on_phases(|phase| phase.is_parallel = false);
         self.on_steps(|step| step.pick = Order::Forward);
         match self.of.class {
             Class::EvictionFree => self.plainer_calls(),

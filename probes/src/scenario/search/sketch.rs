@@ -14,6 +14,8 @@ pub(super) const HOLE: u64 = 4096 * MIB - 2 * MIB;
 /// The usual read-ahead, which serves only to guess at a pattern's cost.
 pub(super) const WINDOW: u64 = 128 * KIB;
 pub(super) const MOST_STEPS: usize = 6;
+/// Each waits for a journal, which takes milliseconds.
+const MOST_FSYNCS: u64 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Class {
@@ -38,6 +40,20 @@ pub struct Sketch {
     pub(super) class: Class,
     pub(super) groups: Vec<Files>,
     pub(super) phases: Vec<Phase>,
+    /// `None` is the target's own.
+    #[serde(default)]
+    pub file_system: Option<OtherFileSystem>,
+}
+
+/// What a guest can have on further disks, beside its ext4.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum OtherFileSystem {
+    Xfs,
+    Btrfs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +70,9 @@ pub(super) struct Files {
 pub(super) struct Phase {
     pub(super) rounds: u64,
     pub(super) steps: Vec<Step>,
+    /// Whether each step takes its rounds in a thread of its own.
+    #[serde(default)]
+    pub(super) is_parallel: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +85,15 @@ pub(super) struct Step {
     pub(super) take: Option<u64>,
     pub(super) pick: Order,
     pub(super) deed: Deed,
+    pub(super) follow_up: Option<FollowUp>,
+}
+
+/// What a program does after each call of a run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum FollowUp {
+    /// It advises on the block that it has used, or with `WillNeed` on the next.
+    Advise(Advice),
+    Fsync,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +102,8 @@ pub(super) enum Deed {
     Advise(Hint),
     Fsync,
     Reopen,
+    /// So many hundredths of the cache, as anonymous memory.
+    Allocate(u64),
 }
 
 /// A regular run of calls.
@@ -111,7 +141,8 @@ impl Run {
 
 impl Step {
     pub(super) fn of(group: usize, deed: Deed) -> Self {
-        Self { group, is_second: false, is_counted: true, take: None, pick: Order::Forward, deed }
+        let (is_second, take, pick, follow_up) = Default::default();
+        Self { group, is_second, is_counted: true, take, pick, deed, follow_up }
     }
 
     pub(super) fn run(&self) -> Option<Run> {
@@ -125,7 +156,11 @@ impl Step {
 
 impl Phase {
     pub(super) fn once(step: Step) -> Self {
-        Self { rounds: 1, steps: vec![step] }
+        Self::of(1, [step])
+    }
+
+    pub(super) fn of(rounds: u64, steps: impl Into<Vec<Step>>) -> Self {
+        Self { rounds, steps: steps.into(), is_parallel: false }
     }
 }
 
@@ -166,7 +201,7 @@ impl Sketch {
         let mut sketch = self.clone();
         for step in sketch.steps_mut().filter(|step| counted.contains(&step.group)) {
             match &mut step.deed {
-                Deed::Calls(run) if run.call != Call::Write => run.call = call,
+                Deed::Calls(run) if !run.call.writes() => run.call = call,
                 Deed::Advise(Hint {
                     is_mapped,
                     advice: Advice::Normal | Advice::Random | Advice::Sequential,
@@ -201,6 +236,9 @@ impl Sketch {
     /// Gives each pattern one form, and drops what does nothing. `None` if nothing is left to count.
     pub(super) fn tidied(mut self) -> Option<Self> {
         for phase in &mut self.phases {
+            if phase.steps.iter().any(|step| matches!(step.deed, Deed::Allocate(_))) {
+                phase.rounds = 1;
+            }
             let (is_loop, groups) = (phase.rounds > 1, &self.groups);
             phase.steps.retain_mut(|step| {
                 let size = groups[step.group].size;
@@ -210,8 +248,16 @@ impl Sketch {
                 if run.calls == 1 {
                     (run.stride, run.order) = (run.block, Order::Forward);
                 }
-                run.calls > 0
+                let Run { calls, order, advance, .. } = *run;
+                // Only a loop that goes straight through the file can be written as a scenario.
+                step.follow_up.take_if(|&mut follow_up| {
+                    order != Order::Forward
+                        || advance > 0
+                        || follow_up == FollowUp::Fsync && calls > MOST_FSYNCS
+                });
+                calls > 0
             });
+            phase.is_parallel &= matches!(phase.steps[..], [a, b] if a.is_second != b.is_second);
         }
         self.phases.retain(|phase| !phase.steps.is_empty());
         let counts_calls = self.steps().any(|step| step.is_counted && step.run().is_some());

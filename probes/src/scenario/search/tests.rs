@@ -26,7 +26,7 @@ fn every_sketch_is_a_scenario_within_the_limits_and_together_they_use_the_whole_
         assert!((1..=6).contains(&sketch.step_count()), "{text}");
         words.extend(text.split([' ', '=', '\n']).map(String::from));
     }
-    let others = "fadvise madvise fsync reopen repeat hole same-as stride advance take pick";
+    let others = "fadvise madvise fsync reopen repeat hole same-as stride advance take pick each parallel allocate";
     let vocabulary = [Call::VARIANTS, Advice::VARIANTS, &Order::VARIANTS[1..]].concat();
     for word in vocabulary.into_iter().chain(others.split(' ')) {
         assert!(words.contains(word), "{word}");
@@ -71,7 +71,7 @@ fn a_differences_scenario_tells_its_two_sides_apart_and_its_program_compiles() {
             pages: 130,
             requests: 7,
             cache: u64::from(is_relative) * 32_768_000,
-            instructions: 0,
+            ..Tally::default()
         };
         let (means, control_is) = (sketch.words() + "\nend */", "another".into());
         let contrast = Contrast { count, ratio: 1.5, better, control, means, control_is };

@@ -9,7 +9,7 @@ use trial::units::Size;
 use super::sketch::*;
 use super::{Tally, Way};
 use crate::Scenario;
-use crate::scenario::pattern::{Call, Order};
+use crate::scenario::pattern::{Advice, Call, Order};
 
 const NOTE_WIDTH: usize = 88;
 /// A scenario's two costs lie this share of the way, as ratios go, from the better count to the worse.
@@ -17,13 +17,27 @@ const CLEAR_SHARE: f64 = 0.45;
 const FOUND_SHARE: f64 = 0.55;
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::VariantArray,
 )]
 #[strum(serialize_all = "kebab-case")]
 pub enum Count {
     PagesRead,
     DiskRequests,
     Instructions,
+    PagesWritten,
+    Faults,
+    /// What stays of files that the pattern has asked to be dropped.
+    PagesCached,
 }
 
 impl Count {
@@ -32,6 +46,21 @@ impl Count {
             Self::PagesRead => tally.pages,
             Self::DiskRequests => tally.requests,
             Self::Instructions => tally.instructions,
+            Self::PagesWritten => tally.pages_written,
+            Self::Faults => tally.faults,
+            Self::PagesCached => tally.pages_left,
+        }
+    }
+
+    /// What it counts, as in "twice the …".
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::PagesRead => "pages",
+            Self::DiskRequests => "requests",
+            Self::Instructions => "instructions",
+            Self::PagesWritten => "written pages",
+            Self::Faults => "page faults",
+            Self::PagesCached => "cached pages",
         }
     }
 }
@@ -72,8 +101,12 @@ impl Sketch {
         let (against, rounding) = contrast.against();
         let [found, clear] =
             [FOUND_SHARE, CLEAR_SHARE].map(|share| 100.0 * rounding * contrast.ratio.powf(share));
+        let (look, way) = match contrast.count {
+            Count::PagesCached => ("count mincore data\n", " worse=more"),
+            _ => ("", ""),
+        };
         let text = format!(
-            "scenario {name}\n{}{}\n{}\njudge {} found={}x clear={}x{against}\n",
+            "scenario {name}\n{}{}\n{}{look}\njudge {}{way} found={}x clear={}x{against}\n",
             note("means", &contrast.means),
             note("control-is", &contrast.control_is),
             self.body(&contrast.control.map_or(self.clone(), |way| self.by(way))),
@@ -101,35 +134,70 @@ impl Sketch {
     fn body(&self, control: &Self) -> String {
         let mut lines = self.declarations();
         for (phase, in_control) in self.phases.iter().zip(&control.phases) {
-            let is_loop = phase.rounds > 1;
-            let counts_loop = is_loop && phase.steps.iter().all(|step| step.is_counted);
-            let count = |is_counted| if is_counted { "count " } else { "" };
-            lines.extend(is_loop.then(|| format!("{}repeat {}", count(counts_loop), phase.rounds)));
-            for (step, other) in phase.steps.iter().zip(&in_control.steps) {
-                let roles = if step == other {
-                    &[("", step)][..]
-                } else {
-                    &[("test: ", step), ("control: ", other)]
-                };
-                let indent = if is_loop { "    " } else { "" };
-                let count = count(step.is_counted && !counts_loop && step.deed != Deed::Reopen);
-                lines.extend(
-                    roles
-                        .iter()
-                        .map(|(role, step)| format!("{indent}{role}{count}{}", self.step(step))),
-                );
-                lines.extend(
-                    (step.deed == Deed::Reopen)
-                        .then(|| format!("{indent}keep {}", self.name_in(step))),
-                );
+            let is_block = phase.rounds > 1 || phase.is_parallel;
+            let counts_block = is_block && phase.steps.iter().all(|step| step.is_counted);
+            let steps = phase.steps.iter().zip(&in_control.steps);
+            let steps = steps.map(|(step, other)| self.in_both_roles([step, other], counts_block));
+            let repeated = |body| block(format!("repeat {}", phase.rounds), body);
+            let mut own = match phase.is_parallel {
+                true => block("parallel".into(), steps.flat_map(repeated).collect()),
+                false if is_block => repeated(steps.flatten().collect()),
+                false => steps.flatten().collect(),
+            };
+            if counts_block {
+                own[0].insert_str(0, "count ");
             }
-            lines.extend(is_loop.then(|| "end".to_owned()));
+            lines.extend(own);
         }
         lines.join("\n") + "\n"
     }
 
+    /// The lines of a step of the test, and of the control where that differs.
+    fn in_both_roles(&self, [step, other]: [&Step; 2], is_in_count: bool) -> Vec<String> {
+        let is_counted = step.is_counted && !is_in_count && step.deed != Deed::Reopen;
+        let lines = |role: &str, step| {
+            let mut lines = self.with_follow_up(step);
+            lines[0].insert_str(0, &format!("{role}{}", if is_counted { "count " } else { "" }));
+            lines
+        };
+        let mut lines = match step == other {
+            true => lines("", step),
+            false => [lines("test: ", step), lines("control: ", other)].concat(),
+        };
+        lines.extend((step.deed == Deed::Reopen).then(|| format!("keep {}", self.name_in(step))));
+        lines
+    }
+
+    /// A run whose calls have a follow-up is a loop of single calls.
+    fn with_follow_up(&self, step: &Step) -> Vec<String> {
+        let selection = step.take.map(|take| format!(" take={}", of_cache(take))).into_iter();
+        let pick = (step.pick != Order::Forward).then(|| format!(" pick={}", step.pick));
+        let selection = String::from_iter(selection.chain(pick));
+        let Some((run, follow_up)) = step.run().zip(step.follow_up) else {
+            return vec![self.step(step) + &selection];
+        };
+        let name = self.name_in(step);
+        let part = |from: u64| {
+            let from = if from > 0 { format!(" from={}", Size(from)) } else { String::new() };
+            format!("{from} span={} advance={}", Size(run.block), Size(run.stride))
+        };
+        let call = format!("{} {name} block={}{}", run.call, Size(run.block), part(run.from));
+        let after = match follow_up {
+            FollowUp::Fsync => format!("fsync {name}"),
+            FollowUp::Advise(advice) => {
+                let ahead = if advice == Advice::WillNeed { run.stride } else { 0 };
+                format!("fadvise {name} {advice}{}", part(run.from + ahead))
+            }
+        };
+        block(
+            format!("each {name}{selection}"),
+            block(format!("repeat {}", run.calls), vec![call, after]),
+        )
+    }
+
     fn declarations(&self) -> Vec<String> {
-        let (mut lines, mut kept) = (Vec::new(), Vec::new());
+        let place = self.file_system.map(|kind| format!("# Run this with --filesystem {kind}."));
+        let (mut lines, mut kept) = (Vec::from_iter(place), Vec::new());
         let is_alone = self.step_count() == 1 && self.phases[0].rounds == 1;
         for (group, files) in self.groups.iter().enumerate() {
             if self.steps().all(|step| step.group != group) {
@@ -155,7 +223,7 @@ impl Sketch {
     fn step(&self, step: &Step) -> String {
         let name = self.name_in(step);
         let size = |key: &str, bytes: u64| format!("{key}={}", Size(bytes));
-        let mut words = match step.deed {
+        let words = match step.deed {
             Deed::Calls(run) => {
                 let ends_early = run.from + run.span() < self.groups[step.group].size;
                 let options = [
@@ -181,9 +249,8 @@ impl Sketch {
             }
             Deed::Fsync => vec![format!("fsync {name}")],
             Deed::Reopen => vec![format!("reopen {name}")],
+            Deed::Allocate(share) => vec![format!("allocate {}", of_cache(share))],
         };
-        words.extend(step.take.map(|take| format!("take={}", of_cache(take))));
-        words.extend((step.pick != Order::Forward).then(|| format!("pick={}", step.pick)));
         words.join(" ")
     }
 }
@@ -194,6 +261,11 @@ pub fn parse_bare(text: &str) -> Result<Scenario> {
     Scenario::parse(Path::new("a generated pattern"), &whole)
 }
 
+fn block(head: String, body: Vec<String>) -> Vec<String> {
+    let body = body.into_iter().map(|line| format!("    {line}"));
+    [head].into_iter().chain(body).chain(["end".into()]).collect()
+}
+
 fn of_cache(hundredths: u64) -> String {
     format!("{}*cache", hundredths as f64 / 100.0)
 }
@@ -202,14 +274,13 @@ impl Contrast {
     /// The rule's option, and the better count over the figure in that. Where a pattern grows with
     /// the cache, so must that figure, and the language has only hundredths of the cache.
     fn against(&self) -> (String, f64) {
-        let Tally { pages, requests, cache, instructions } = self.better;
-        let bytes = pages.max(1) * Tally::PAGE_BYTES;
+        let (count, cache) = (self.count.of(self.better).max(1), self.better.cache);
+        let bytes = count * Tally::PAGE_BYTES;
         let (figure, rounding) = match self.count {
             _ if self.control.is_some() => return (String::new(), 1.0),
-            Count::DiskRequests => (requests.max(1).to_string(), 1.0),
-            Count::Instructions => (instructions.max(1).to_string(), 1.0),
-            Count::PagesRead if cache == 0 || 100 * bytes < cache => (Size(bytes).to_string(), 1.0),
-            Count::PagesRead => {
+            Count::DiskRequests | Count::Instructions | Count::Faults => (count.to_string(), 1.0),
+            _ if cache == 0 || 100 * bytes < cache => (Size(bytes).to_string(), 1.0),
+            _ => {
                 let hundredths = 100.0 * bytes as f64 / cache as f64;
                 (of_cache(hundredths as u64), hundredths / hundredths.floor())
             }

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use trial::Facts;
 
-use super::Count;
 use super::sketch::{MIB, PAGE};
+use super::{Count, OtherFileSystem};
 use crate::Scenario;
-use crate::scenario::pattern::{Advice, Call, Case, Operation, Pattern, Role};
+use crate::scenario::pattern::{Advice, Call, Case, Operation, Pattern};
 use crate::scenario::walk::{Event, FileEvent};
 
 /// Patterns are unrolled for a cache of this size.
@@ -31,6 +31,12 @@ enum Trait {
     Scan,
     Shift,
     TinyFiles,
+    Direct,
+    Dontcache,
+    Uring,
+    Threads,
+    AnonymousMemory,
+    On(OtherFileSystem),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,7 +50,7 @@ impl Traits {
 
     fn of_pattern(pattern: &Pattern) -> Self {
         let (mut traits, mut is_counted) = (BTreeSet::new(), false);
-        let note = |event| {
+        let mut note = |event: Event| {
             let (group, event) = match event {
                 Event::OnFile(file, event) => (&pattern.groups[file.group], event),
                 other => {
@@ -65,7 +71,9 @@ impl Traits {
             Ok(())
         };
         // Only a visitor can fail a walk.
-        let _ = pattern.walk(Role::Test, CACHE, note);
+        let _ = pattern.walk_in_turn(CACHE, &mut note);
+        traits.extend((pattern.threads() > 0).then_some(Trait::Threads));
+        traits.extend(pattern.allocates().then_some(Trait::AnonymousMemory));
         if pattern.needs_cache {
             let mut shapes = pattern.groups.iter().map(|group| group.shape(CACHE));
             traits.insert(if shapes.any(|(count, size)| count * size > CACHE) {
@@ -120,11 +128,21 @@ impl Trait {
             Call::SendfileNonblocking => &[Self::Sendfile, Self::ShortSends],
             Call::Touch => &[Self::Mmap],
             Call::Write => &[Self::Write],
+            Call::PreadDirect => &[Self::Direct],
+            Call::PreadDontcache => &[Self::Read, Self::Dontcache],
+            Call::WriteDontcache => &[Self::Write, Self::Dontcache],
+            Call::UringRead => &[Self::Read, Self::Uring],
         }
     }
 }
 
 impl super::Sketch {
+    pub fn traits(&self) -> trial::Result<Traits> {
+        let mut traits = Traits::of(&self.bare_scenario()?);
+        traits.0.extend(self.file_system.map(Trait::On));
+        Ok(traits)
+    }
+
     /// The kinds of call that it makes.
     pub fn calls(&self) -> trial::Result<BTreeSet<&'static str>> {
         let kind = |operation| match operation {
@@ -132,6 +150,9 @@ impl super::Sketch {
             Operation::Sweep(Call::Sendfile | Call::SendfileNonblocking, _) => "sendfile",
             Operation::Sweep(Call::Touch, _) => "mmap",
             Operation::Sweep(Call::Write, _) => "write",
+            Operation::Sweep(Call::PreadDirect, _) => "O_DIRECT",
+            Operation::Sweep(Call::PreadDontcache | Call::WriteDontcache, _) => "RWF_DONTCACHE",
+            Operation::Sweep(Call::UringRead, _) => "io_uring",
             Operation::Fadvise(..) | Operation::Evict => "fadvise",
             Operation::Madvise(..) => "madvise",
             Operation::Fsync => "fsync",

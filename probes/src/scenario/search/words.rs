@@ -3,7 +3,7 @@
 use trial::units::Size;
 
 use super::sketch::*;
-use crate::scenario::pattern::{Call, Order};
+use crate::scenario::pattern::Advice;
 
 impl Sketch {
     /// A phrase such as "in a file of 4MiB, 32 preads of 16KiB, one every 64KiB".
@@ -11,12 +11,16 @@ impl Sketch {
         let phase = |phase: &Phase| {
             let steps: Vec<_> = phase.steps.iter().map(|step| self.step_in_words(step)).collect();
             match phase.rounds {
+                rounds if phase.is_parallel => {
+                    format!("in two threads, {rounds} rounds of {}", steps.join(" and of "))
+                }
                 1 => steps.join(", then "),
                 rounds => format!("{rounds} rounds of {}", steps.join(" and ")),
             }
         };
         let phases = self.phases.iter().map(phase).collect::<Vec<_>>().join(", then ");
-        format!("{}, {phases}", self.files_in_words())
+        let place = self.file_system.map_or(String::new(), |kind| format!("on {kind}, "));
+        format!("{place}{}, {phases}", self.files_in_words())
     }
 
     fn files_in_words(&self) -> String {
@@ -37,14 +41,11 @@ impl Sketch {
         let words = match (step.deed, self.class) {
             (Deed::Calls(run), Class::EvictionFree) => run_in_words(run),
             (Deed::Calls(run), _) if step.group == 0 => {
-                format!("{} of the hot files", calls_in_words(run.call, 2))
+                format!("{} of the hot files", run.call.in_words(2))
             }
             (Deed::Calls(run), _) => {
                 let share = step.take.unwrap_or(self.groups[step.group].count);
-                format!(
-                    "{} of cold files that fill {share}% of the cache",
-                    calls_in_words(run.call, 2)
-                )
+                format!("{} of cold files that fill {share}% of the cache", run.call.in_words(2))
             }
             (Deed::Advise(Hint { is_mapped, advice, part }), class) => {
                 let prefix = if is_mapped { "MADV" } else { "POSIX_FADV" };
@@ -57,35 +58,29 @@ impl Sketch {
             }
             (Deed::Fsync, _) => "an fsync".into(),
             (Deed::Reopen, _) => "reopening".into(),
+            (Deed::Allocate(share), _) => format!("anonymous memory of {share}% of the cache"),
         };
-        words + if step.is_second { " through a second descriptor" } else { "" }
-    }
-}
-
-fn calls_in_words(call: Call, count: u64) -> String {
-    match (call, count) {
-        (Call::Touch, 1) => "mapped touch".into(),
-        (Call::Touch, _) => "mapped touches".into(),
-        (Call::SendfileNonblocking, _) => {
-            format!("non-blocking {}", calls_in_words(Call::Sendfile, count))
-        }
-        (_, 1) => call.to_string(),
-        _ => format!("{call}s"),
+        let block = Size(step.run().map_or(0, |run| run.block));
+        let follow_up = match step.follow_up {
+            None => String::new(),
+            Some(FollowUp::Fsync) => format!(" with an fsync after each {block}"),
+            Some(FollowUp::Advise(advice)) => format!(
+                " with POSIX_FADV_{} {} each {block}",
+                advice.to_string().to_uppercase(),
+                if advice == Advice::WillNeed { "ahead of" } else { "behind" }
+            ),
+        };
+        words + &follow_up + if step.is_second { " through a second descriptor" } else { "" }
     }
 }
 
 fn run_in_words(Run { call, from, advance, block, stride, calls, order }: Run) -> String {
-    let order = match order {
-        Order::Forward => "",
-        Order::Backward => " backwards",
-        Order::Random => " at random",
-        Order::Zipf => " in Zipf order",
-    };
+    let order = order.in_words();
     let size = |lead: &str, bytes: u64| {
         if bytes > 0 { format!(" {lead} {}", Size(bytes)) } else { String::new() }
     };
     let stride = if stride == block { 0 } else { stride };
-    let (block, what) = (Size(block), calls_in_words(call, calls));
+    let (block, what) = (Size(block), call.in_words(calls));
     format!(
         "{calls} {what} of {block}{}{order}{}{}",
         size("every", stride),

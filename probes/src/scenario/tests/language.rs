@@ -50,6 +50,12 @@ fn a_users_step_that_can_have_no_effect_is_refused() {
         ("each a; count read a; test: fadvise a noreuse; end", "ends when the file is closed"),
         ("keep a; count read a; test: fadvise a random", "no later step uses"),
         ("test: pread a from=1MiB; count read a", "past the end"),
+        ("test: stat a; count parallel; read a; write a; end", "two threads use `a`"),
+        ("test: stat a; count parallel; read a; end", "give 2 to 8"),
+        ("test: stat a; parallel; count read a; allocate 1M; end", "counted together"),
+        ("test: stat a; count parallel; read a; release; end", "move it out"),
+        ("test: stat a; count each a; parallel; read a; allocate 1M; end; end", "cannot share"),
+        ("test: repeat 5; allocate 1G; end; count read a", "it allocates 5 GiB"),
         ("test: stat a take=2k; count read a", "or their total size"),
         ("test: stat a; count read a; judge refaults found=3x clear=2x", "one `judge`"),
     ] {
@@ -57,6 +63,7 @@ fn a_users_step_that_can_have_no_effect_is_refused() {
     }
     for steps in [
         "keep a; test: fadvise a random; count read a",
+        "test: repeat 5; allocate 1G; release; end; count read a",
         "each a; test: fadvise a random; count read a; end",
         "keep a; repeat 2; count read a; test: fadvise a random; end",
         "keep a; fadvise a random; control: reopen a; count read a",

@@ -65,9 +65,11 @@ fn line() -> impl Strategy<Value = String> {
         &["", "", "", "count ", "test: ", "control: count ", "test,workaround: ", "workaround: "][..],
     );
     let step = prop_oneof![
-        8 => simple_step(),
-        1 => (1..4).prop_map(|rounds| format!("repeat {rounds}")),
-        1 => (select(GROUPS), selection()).prop_map(|(group, chosen)| format!("each {group}{chosen}")),
+        16 => simple_step(),
+        1 => select(&["allocate 77KiB", "release"][..]).prop_map(String::from),
+        3 => prop::collection::vec(simple_step(), 2..4).prop_map(|steps| format!("parallel\n{}\nend", steps.join("\n"))),
+        2 => (1..4).prop_map(|rounds| format!("repeat {rounds}")),
+        2 => (select(GROUPS), selection()).prop_map(|(group, chosen)| format!("each {group}{chosen}")),
     ];
     prop_oneof![8 => (lead, step).prop_map(|(lead, step)| format!("{lead}{step}")), 1 => Just("end".into())]
 }
@@ -121,8 +123,11 @@ fn the_interpreter_and_the_program_make_the_same_calls() {
     let spy = spy_in(folder.path());
     let (mut runner, mut kinds) = (TestRunner::deterministic(), BTreeSet::new());
     let strategy = (1..u32::MAX, prop::collection::vec(line(), 20..40));
+    // Containers often forbid it.
+    let has_uring = crate::sys::Ring::new().is_ok();
     for _ in 0..SCENARIOS {
-        let (seed, lines) = strategy.new_tree(&mut runner).unwrap().current();
+        let (seed, mut lines) = strategy.new_tree(&mut runner).unwrap().current();
+        lines.retain(|line| has_uring || !line.contains("uring-read"));
         let scenario = scenario_of(seed, &lines);
         let source = c::program("trial", &scenario.cases[0], 0, System::Linux);
         let mut program = Command::new(compile(&source, folder.path(), "program", &[]));
@@ -135,7 +140,9 @@ fn the_interpreter_and_the_program_make_the_same_calls() {
         assert!(printed == interpreted, "{difference:?}\n{}", scenario.text());
         kinds.extend(printed.lines().filter_map(|line| line.split(' ').next()).map(String::from));
     }
-    let all = "close count end fadvise fsync madvise mincore mmap munmap open pread pwrite read sendfile stat touch";
+    assert_eq!(kinds.remove("uring"), has_uring);
+    let all = "allocate close count direct end fadvise fsync madvise mincore mmap munmap open pread preadv2 \
+               pwrite pwritev2 read release sendfile stat thread touch";
     assert_eq!(Vec::from_iter(kinds).join(" "), all);
 }
 

@@ -3,6 +3,9 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/io_uring.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -12,15 +15,18 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define REAL(name, ...) ((long (*)())dlsym(RTLD_NEXT, #name))(__VA_ARGS__)
 #define SAY(...) (on ? dprintf(out, __VA_ARGS__) : 0)
 #define MOST 1024
+#define ALLOCATED (77 << 10) /* The size that tells a scenario's memory from any other. */
 
 static int on, out, file_of[MOST]; /* One more than the file's number, or 0. */
 static struct { char *start; long size; int file; } maps[MOST];
 static char *open_page;
+static struct io_uring_sqe *entries[MOST]; /* Each ring has one. */
 
 static int number(const char *path) {
 	const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
@@ -64,12 +70,41 @@ ssize_t read(int fd, void *to, size_t n) {
 	return syscall(SYS_read, fd, to, n);
 }
 ssize_t pread(int fd, void *to, size_t n, off_t at) {
-	if (file(fd)) SAY("pread %d %ld %zu\n", file(fd), at, n);
+	if (file(fd)) SAY("%s %d %ld %zu\n", fcntl(fd, F_GETFL) & O_DIRECT ? "direct" : "pread", file(fd), at, n);
 	return syscall(SYS_pread64, fd, to, n, at);
 }
 ssize_t pwrite(int fd, const void *from, size_t n, off_t at) {
 	if (file(fd)) SAY("pwrite %d %ld %zu\n", file(fd), at, n);
 	return syscall(SYS_pwrite64, fd, from, n, at);
+}
+/* The flags are only logged, so that the test runs on any kernel. */
+ssize_t preadv2(int fd, const struct iovec *to, int parts, off_t at, int flags) {
+	SAY("preadv2 %d %ld %zu %d %d\n", file(fd), at, to->iov_len, parts, flags);
+	return preadv(fd, to, parts, at);
+}
+ssize_t pwritev2(int fd, const struct iovec *from, int parts, off_t at, int flags) {
+	SAY("pwritev2 %d %ld %zu %d %d\n", file(fd), at, from->iov_len, parts, flags);
+	return pwritev(fd, from, parts, at);
+}
+long syscall(long number, ...) {
+	va_list list;
+	long a[6];
+	va_start(list, number);
+	for (int i = 0; i < 6; i++) a[i] = va_arg(list, long);
+	va_end(list);
+	struct io_uring_sqe *e = number == SYS_io_uring_enter ? entries[(int)a[0]] : NULL;
+	if (e) SAY("uring %d %d %llu %u\n", e->opcode, file(e->fd), e->off, e->len);
+	static long (*real)();
+	if (!real) real = dlsym(RTLD_NEXT, "syscall");
+	return real(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+/* Each thread ends before the next begins, so that the log has one order. */
+static struct { void *(*start)(void *); sem_t ended; } turn;
+static void *take_turn(void *argument) { void *result = turn.start(argument); sem_post(&turn.ended); return result; }
+int pthread_create(pthread_t *id, const pthread_attr_t *how, void *(*start)(void *), void *argument) {
+	if (!on) return REAL(pthread_create, id, how, start, argument);
+	SAY("thread\n"), turn.start = start, sem_init(&turn.ended, 0, 0);
+	return (int)REAL(pthread_create, id, how, take_turn, argument) ?: sem_wait(&turn.ended);
 }
 ssize_t sendfile(int to, int fd, off_t *at, size_t n) {
 	SAY("sendfile %d %ld %zu %s\n", file(fd), *at, n, fcntl(to, F_GETFL) & O_NONBLOCK ? "nonblocking" : "blocking");
@@ -86,6 +121,8 @@ int posix_fadvise(int fd, off_t at, off_t n, int advice) {
 }
 void *mmap(void *hint, size_t n, int protection, int flags, int fd, off_t at) {
 	char *start = (char *)syscall(SYS_mmap, hint, n, file(fd) ? PROT_NONE : protection, flags, fd, at);
+	if (fd >= 0 && fd < MOST && at == IORING_OFF_SQES) entries[fd] = (void *)start;
+	if (fd < 0 && n == ALLOCATED) SAY("allocate %d %d\n", protection, flags);
 	if (!file(fd)) return start;
 	SAY("mmap %d %ld %zu %d %d\n", file(fd), at, n, protection, flags);
 	int i = 0;
@@ -95,6 +132,7 @@ void *mmap(void *hint, size_t n, int protection, int flags, int fd, off_t at) {
 }
 int munmap(void *start, size_t n) {
 	int i = map_at(start);
+	if (i < 0 && n == ALLOCATED) SAY("release %d %d\n", ((char *)start)[4096], ((char *)start)[76 << 10]);
 	if (i >= 0 && open_page && map_at(open_page) == i) open_page = NULL;
 	if (i >= 0) SAY("munmap %d %zu\n", maps[i].file, n), maps[i].start = NULL;
 	return syscall(SYS_munmap, start, n);

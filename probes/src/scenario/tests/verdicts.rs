@@ -96,3 +96,40 @@ fn what_this_system_cannot_do_is_not_assessed() {
         );
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn threads_faults_count_and_a_mail_without_a_meaning_tells_the_pattern() {
+    let scenario = scenario(
+        "files a 2 of 64KiB
+        files b same-as a
+        count parallel
+            pread-direct a block=5000 stride=8KiB order=backward
+            repeat 2
+                pread b take=1 from=4KiB span=8KiB advance=16KiB
+                test: repeat 200
+                    allocate 8KiB
+                end
+                workaround: stat b
+            end
+        end
+        judge faults found=5x clear=2x",
+    );
+    assert_eq!(exit_code(&scenario), Some(1));
+    let mail = &measure(&scenario).attachments["trial.txt"];
+    let words = r#"
+The program makes "a", 2 files of 64KiB; "b", which opens "a" again.
+From a cold cache, it does this:
+
+  - at once, in a thread each (counted):
+    - goes through each file of "a" with O_DIRECT reads of 5kB, one
+      every 8KiB backwards
+    - 2 times over:
+      - goes through the next 1 of "b" with preads of 128KiB, over 8KiB,
+        from 4KiB, 16KiB further each time
+      - in the test only, 200 times over:
+        - takes 8KiB in anonymous memory
+
+"#;
+    assert!(mail.contains(words) && mail.contains("cc -O2 -pthread"), "{mail}");
+}

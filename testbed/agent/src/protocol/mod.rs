@@ -15,7 +15,7 @@ pub use requests::AnyRequest;
 pub use table::Table;
 
 /// The protocol's version, which is raised whenever a message changes.
-pub(crate) const VERSION: u32 = 10;
+pub(crate) const VERSION: u32 = 11;
 /// A remote agent that hears nothing for this long takes its connection for lost.
 pub(crate) const LEASE: Duration = Duration::from_secs(30);
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(1);

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use fileset::{Recipe, Url};
 use loadgen::{Load, Portion, Report};
-use probes::search::{System, Tally};
+use probes::search::{OtherFileSystem, System, Tally};
 use probes::{Counting, Outcome};
 use serde::{Deserialize, Serialize};
 use server_variants::Stats;
@@ -20,7 +20,8 @@ use super::Request;
 use crate::spec::counters::Readings;
 use crate::spec::server::{Observed, Provisions, Server};
 use crate::spec::{
-    Disk, FileSystem, Fill, GuestReady, GuestSetup, Limits, Place, Ran, ShellCommand,
+    Crossed, Crossing, Disk, FileSystem, Fill, GuestReady, GuestSetup, Limits, Place, Ran,
+    ShellCommand, Writes,
 };
 
 /// Each entry reads: `Request { fields } -> Reply = the method of Service that answers it;`
@@ -106,6 +107,13 @@ requests! {
     /// Asks for the bytes that were written in the window.
     FinishFill {} -> u64 = finish_fill;
     WriteFiles { fill: Fill, folder: PathBuf, writes_through: bool } -> u64 = write_files;
+    /// After [`PrepareFill`], these write by the amount, where the three above write by the clock.
+    PrepareWriters { sizes: Vec<u64> } -> () = prepare_writers;
+    StartWriters { writes: Writes } -> () = start_writers;
+    /// Asks how often they had to wait.
+    FinishWriters {} -> u64 = finish_writers;
+    OpenWriters { sizes: Vec<u64>, folder: PathBuf } -> () = open_writers;
+    RunWriters { writes: Writes } -> u64 = run_writers;
     PrepareCommand { command: ShellCommand, place: Place } -> Prepared = prepare_command;
     RunCommand { command: CommandId } -> Ran = run_command;
     /// Applies to the server or the command, whichever the trial has.
@@ -122,6 +130,11 @@ requests! {
 
     PrepareLoad { load: Box<Load> } -> LoadId = prepare_load;
     SendLoad { load: LoadId } -> Report = send_load;
+    /// Opens or closes idle connections until it has made so many, and asks how many are still open.
+    HoldConnections { address: SocketAddr, count: usize } -> usize = hold_connections;
+    /// For a guest that skips idle time: sends traffic over a simulated link. The reply may be the
+    /// option that its kernel lacks.
+    CrossLink { crossing: Box<Crossing> } -> Result<Crossed, String> = cross_link;
     /// `start` is by the agent's own clock.
     SendPortion { load: LoadId, index: usize, machines: usize, start: Duration } -> Portion = send_portion;
     /// Asks what model caches would have read for the last load sent, after all those before it.
@@ -144,11 +157,11 @@ requests! {
     StageScenario { text: String, place: Place, counting: Counting } -> (Outcome, Facts) = stage_scenario;
 
     /// Starts an agent under the place's limits that keeps its files from one pattern to the next.
-    /// It asks for the system and its disk's settings. `side` parts targets that share a folder.
-    StartTallying { place: Place, side: usize } -> (System, Facts) = start_tallying;
+    /// It asks for the system, its disk's settings and its other file systems. `side` parts targets that share a folder.
+    StartTallying { place: Place, side: usize } -> (System, Facts, Vec<OtherFileSystem>) = start_tallying;
     /// Has that agent run a pattern once, within so many seconds. The reply is the counts,
     /// or why there are none.
-    TallyPattern { text: String, seconds: u64, counting: Counting } -> Result<Tally, String> = tally_pattern;
+    TallyPattern { text: String, file_system: Option<OtherFileSystem>, seconds: u64, counting: Counting } -> Result<Tally, String> = tally_pattern;
 
     // Each of these leaves the agent unfit for more, so it is asked as [`Confined`].
     ProbeCache { folder: PathBuf, cache_bytes: u64 } -> Measurement = probe_cache;

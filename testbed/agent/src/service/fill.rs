@@ -6,11 +6,15 @@ use std::time::Duration;
 use trial::{Error, Result};
 
 use super::Service;
+use crate::Call;
 use crate::client::Agent;
 use crate::process::agent_command;
 use crate::protocol::Request;
 use crate::protocol::requests::*;
-use crate::subject::fill;
+use crate::subject::fill::{self, Writers};
+
+/// A slow disk may hold up writers for as long as it takes over all that is dirty.
+const LONGEST_STALL: Duration = Duration::from_secs(1800);
 
 /// The agent that writes, in the server's own control group.
 pub(super) struct Filler {
@@ -44,10 +48,37 @@ impl Service {
     }
 
     pub(super) fn finish_fill(&self, _: FinishFill) -> Result<u64> {
-        let reply = self.filler()?.agent.await_reply(Duration::ZERO, None);
+        self.await_filler::<WriteFiles>(Duration::ZERO)
+    }
+
+    fn await_filler<R: Request>(&self, time: Duration) -> Result<R::Reply> {
+        let reply = self.filler()?.agent.await_reply(time, None);
         // Like the server, it may have been killed for lack of memory.
         let lost = |error| Error::subject(format!("the fill failed: {error}"));
-        WriteFiles::decode(reply.map_err(|error| error.if_of(trial::ErrorKind::Environment, lost))?)
+        R::decode(reply.map_err(|error| error.if_of(trial::ErrorKind::Environment, lost))?)
+    }
+
+    pub(super) fn prepare_writers(&self, PrepareWriters { sizes }: PrepareWriters) -> Result<()> {
+        let Filler { agent, folder, .. } = self.filler()?;
+        agent.call(OpenWriters { sizes, folder: folder.clone() })
+    }
+
+    pub(super) fn start_writers(&self, StartWriters { writes }: StartWriters) -> Result<()> {
+        self.filler()?.agent.ask(&RunWriters { writes }.into())
+    }
+
+    pub(super) fn finish_writers(&self, _: FinishWriters) -> Result<u64> {
+        self.await_filler::<RunWriters>(LONGEST_STALL)
+    }
+
+    pub(super) fn open_writers(&mut self, request: OpenWriters) -> Result<()> {
+        self.writers = Some(Writers::new(&request.folder, request.sizes)?);
+        Ok(())
+    }
+
+    pub(super) fn run_writers(&mut self, RunWriters { writes }: RunWriters) -> Result<u64> {
+        let writers = self.writers.as_mut().ok_or_else(|| Error::environment("none was opened"))?;
+        writers.write(writes, self.stop)
     }
 
     pub(super) fn write_files(&self, request: WriteFiles) -> Result<u64> {

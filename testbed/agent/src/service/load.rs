@@ -3,11 +3,12 @@
 use std::time::Instant;
 
 use loadgen::{Generator, Portion, Report};
-use trial::{Measurement, Result};
+use trial::{Error, Measurement, Result};
 
 use super::{Service, clock};
-use crate::protocol::requests::{LoadId, PrepareLoad, ReplayServed, SendLoad, SendPortion};
-use crate::subject::cache_model;
+use crate::protocol::requests::*;
+use crate::spec::Crossed;
+use crate::subject::{cache_model, idle_clients};
 
 impl Service {
     pub(super) fn prepare_load(&mut self, PrepareLoad { load }: PrepareLoad) -> Result<LoadId> {
@@ -31,6 +32,17 @@ impl Service {
             start.unwrap_or(instant),
             self.stop,
         )
+    }
+
+    pub(super) fn hold_connections(&mut self, request: HoldConnections) -> Result<usize> {
+        Ok(idle_clients::hold(&mut self.idle_connections, request.address, request.count))
+    }
+
+    pub(super) fn cross_link(&mut self, request: CrossLink) -> Result<Result<Crossed, String>> {
+        let no_guest = || Error::environment("only a guest in virtual time has a link");
+        self.ballast.freeze()?;
+        let brake = self.brake.as_ref().ok_or_else(no_guest)?;
+        brake.released(|| crate::link::cross(&request.crossing, self.stop))
     }
 
     pub(super) fn replay_served(&self, request: ReplayServed) -> Result<Measurement> {

@@ -10,7 +10,9 @@ mod stream;
 mod subject;
 mod tallies;
 
+use std::collections::BTreeMap;
 use std::net::TcpStream;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use fileset::FileSet;
@@ -19,10 +21,12 @@ use trial::{Context, Facts, Result};
 
 pub use stream::{AgentMode, run_agent};
 
+use crate::link::Brake;
 use crate::protocol::Table;
 use crate::protocol::requests::*;
 use crate::spec::{GuestReady, GuestSetup};
 use crate::subject::command_process::CommandProcess;
+use crate::subject::fill::Writers;
 use crate::subject::hook::{Hook, WindowHook};
 use crate::subject::sampler::Sampler;
 use crate::subject::server_process::ServerProcess;
@@ -35,10 +39,15 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 struct Service {
     /// It comes before the server, whose control group it is in.
     filler: Option<fill::Filler>,
+    /// The agent that writes has these.
+    writers: Option<Writers>,
     running: Running,
+    idle_connections: Vec<TcpStream>,
+    /// In a guest that skips idle time, what keeps it from that.
+    brake: Option<Brake>,
     /// An agent has the first of these if it passes patterns on, and the second if it runs them.
     tallying: Option<tallies::Tallying>,
-    tallier: Option<(::probes::search::Tallier, sys::Gauges)>,
+    tallier: Option<(::probes::search::Tallier, BTreeMap<PathBuf, sys::Gauges>)>,
     /// The files that each load sent so far got, if it listed them.
     served: Vec<Option<Vec<u32>>>,
     instructions: instructions::Instructions,
@@ -71,7 +80,10 @@ impl Service {
     fn new(hierarchy: Hierarchy, stop: Stop) -> Self {
         Self {
             filler: None,
+            writers: None,
             running: Running::default(),
+            idle_connections: Vec::new(),
+            brake: None,
             tallying: None,
             tallier: None,
             served: Vec::new(),
@@ -119,6 +131,7 @@ impl Service {
     }
 
     fn set_up_guest(&mut self, SetUpGuest { setup }: SetUpGuest) -> Result<GuestReady> {
+        self.brake = setup.skips_idle_time.then(Brake::new).transpose()?;
         let (ready, ballast) = sys::guest::set_up(&setup)?;
         self.ballast = ballast;
         self.guest = Some(setup);

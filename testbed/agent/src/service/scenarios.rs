@@ -22,7 +22,7 @@ pub(super) struct Folder {
 }
 
 impl Folder {
-    fn create(path: PathBuf) -> Result<Self> {
+    pub(super) fn create(path: PathBuf) -> Result<Self> {
         let folder = Self { _tether: Tether::of_folder(&path)?, path };
         folder.remove();
         fs_err::create_dir(&folder.path)?;

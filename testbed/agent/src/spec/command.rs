@@ -38,9 +38,13 @@ pub struct Equipment {
     /// A writable disk for commands, and one for scenarios.
     pub writable_disk: bool,
     pub scenario_disk: bool,
+    /// Whether a guest gets such a disk for each other file system too, as far as it can.
+    pub other_file_systems: bool,
     /// Bytes that trials write to the file set's own disk.
     pub room_to_write: u64,
     pub kernel_tls: bool,
+    /// Whether packets cross a simulated link, so that a guest's clock may skip its waits.
+    pub link: bool,
     /// Whether stock commands cannot stand in for an agent.
     pub agent: bool,
 }
@@ -72,6 +76,8 @@ impl FromIterator<Self> for Equipment {
             all.writable_disk |= part.writable_disk;
             all.scenario_disk |= part.scenario_disk;
             all.room_to_write = all.room_to_write.max(part.room_to_write);
+            all.other_file_systems |= part.other_file_systems;
+            all.link |= part.link;
             all.kernel_tls |= part.kernel_tls;
             all.agent |= part.agent;
             all

@@ -16,6 +16,9 @@ pub enum Counter {
     /// Reads completed by the file set's disk.
     DiskReads,
     DiskReadKib,
+    /// Writes completed by that disk.
+    DiskWrites,
+    DiskWrittenKib,
     /// Writes submitted to any disk, in KiB.
     BlocksOut,
     /// Levels: the part of the cache that waits to be written, and the part on its way to the disk.
@@ -43,6 +46,11 @@ pub enum Counter {
     PageBytes,
     EvictedPages,
     RefaultedPages,
+    /// Allocations that had to reclaim memory themselves, under the group's limit if there is one.
+    ReclaimStalls,
+    OomKills,
+    /// A level: all memory that programs and the kernel hold, but for files' pages.
+    OverheadKib,
     IoStallSeconds,
     MemoryStallSeconds,
     CpuStallSeconds,

@@ -97,7 +97,11 @@ impl<'de> Deserialize<'de> for Tunables {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct GuestSetup {
     pub file_system: FileSystem,
+    /// Those of the disks that follow the scenarios' own.
+    pub other_file_systems: Vec<FileSystem>,
     pub has_network: bool,
+    /// Whether its clock jumps to the next timer whenever it is idle.
+    pub skips_idle_time: bool,
     pub has_scratch: bool,
     pub has_writable_files: bool,
     /// Whether the server will be in a control group. Controllers cost a little even when idle.

@@ -23,4 +23,10 @@ pub const PRIVATE_SSH_PORT: u16 = 2222;
 pub const SCRATCH: &str = "/scratch";
 /// Another such disk, with the guest's own file system, for scenarios.
 pub const SCENARIO_DISK: &str = "/scenarios";
+
+/// Where the like of that disk is, with another file system.
+pub fn other_scenario_disk(file_system: impl std::fmt::Display) -> String {
+    format!("{SCENARIO_DISK}-{file_system}")
+}
+
 pub const CGROUP_ROOT: &str = "/sys/fs/cgroup";

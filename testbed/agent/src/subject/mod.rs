@@ -6,6 +6,7 @@ pub(crate) mod confined;
 pub(crate) mod fill;
 pub(crate) mod home;
 pub(crate) mod hook;
+pub(crate) mod idle_clients;
 pub(crate) mod preflight;
 pub(crate) mod private_files;
 pub(crate) mod sampler;

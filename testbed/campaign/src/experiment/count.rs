@@ -15,8 +15,10 @@ const USUAL_CACHE: Size = Size(1280 << 20);
 const FEWEST_SAMPLES: u32 = 5;
 /// All are in memory, and on the guests' disk, from the start.
 const MOST_SAMPLES: u32 = 30;
+/// A count that wrote more for each request would take days.
+const MOST_WRITTEN: Size = Size(64 << 20);
 
-fn is_kernels_guest(target: &TargetSettings) -> bool {
+pub(super) fn is_kernels_guest(target: &TargetSettings) -> bool {
     target.kind == Kind::Vm && target.image.is_none()
 }
 
@@ -28,7 +30,18 @@ impl Settings {
         if self.fileset.contents == Some(Contents::None) && !are_guests {
             let rule = "only a guest of a Linux kernel can have files without contents; remove this, or use such targets";
             return refuse(&["fileset", "contents"], rule);
-        } else if !self.load.counts_disk_reads() {
+        } else if let Some(writers) = self.load.writers {
+            if !self.load.counts_disk_reads() {
+                let rule = "writers are for a count; add `rates = \"count\"`, or give a timed trial a `fill`";
+                return refuse(&["load", "writers"], rule);
+            } else if !(1..=MOST_WRITTEN.0).contains(&writers.total()) {
+                let rule = format!(
+                    "writers need a `fill` or a `log`, of up to {MOST_WRITTEN} for each request"
+                );
+                return refuse(&["load", "writers"], &rule);
+            }
+        }
+        if !self.load.counts_disk_reads() {
             let rule = "files are scaled to their server's cache only for a count; add `rates = \"count\"` to [load]";
             return self
                 .fileset

@@ -2,6 +2,7 @@
 
 mod count;
 mod guests;
+mod network;
 mod probe;
 mod repeats;
 mod server;
@@ -141,6 +142,7 @@ impl Experiment {
         }
         let scenarios = settings.read_scenarios(&source, &bases)?;
         let servers = settings.servers(explores, &source, &bases)?;
+        settings.settle_network(&source)?;
         settings.settle_count(&source)?;
         settings.check(&source)?;
         let workload = settings.workload(servers, &source, &bases)?;
@@ -215,7 +217,8 @@ impl Experiment {
     fn equipment(&self) -> Equipment {
         let benches = self.planned_benches();
         let needs = benches.iter().map(|bench| bench.needs(0).equipment);
-        needs.chain(self.explores.then(Equipment::for_scenarios)).collect()
+        let to_explore = Equipment { other_file_systems: true, ..Equipment::for_scenarios() };
+        needs.chain(self.explores.then_some(to_explore)).collect()
     }
 
     pub(crate) fn brief(&self) -> Brief<'_> {

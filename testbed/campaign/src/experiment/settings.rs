@@ -181,8 +181,11 @@ impl Settings {
         let skipped = recipe.lines().into_iter().flat_map(Lines::notes);
         workload.understood.notes.splice(..0, understood.notes.into_iter().chain(skipped));
         model.into_iter().for_each(|model| workload.set_model(model));
-        for target in self.targets.iter().filter(|_| workload.counts_disk_reads()) {
-            workload.requests_in_a_count(target.cache_bytes()).map_err(in_fileset)?;
+        let counts = workload.counts_disk_reads();
+        for target in self.targets.iter().filter(|_| counts) {
+            let [_, most] =
+                workload.requests_in_a_count(target.cache_bytes()).map_err(in_fileset)?;
+            workload.longest_count = workload.longest_count.max(most);
         }
         Ok(workload)
     }

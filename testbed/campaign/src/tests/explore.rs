@@ -61,6 +61,18 @@ fn each_cause_is_one_shrunk_difference_with_its_files_and_its_trials() {
 }
 
 #[test]
+fn a_difference_tells_its_file_system_and_the_ways_of_reading_that_show_it() {
+    let on_xfs = ["reads-thrice", "xfs", "order=backward"];
+    let quirks = ["pread ", "sendfile "].map(|call| [&on_xfs[..], &[call]].concat());
+    let lab = Lab::of(&["", &kernel(&[&quirks[0], &quirks[1]])]);
+    let explored = explore(&lab, &lasting(3)).unwrap();
+    let found = explored.differences.iter().find(|found| found.calls == ["read"].into()).unwrap();
+    assert_eq!(found.file_system, Some(probes::search::OtherFileSystem::Xfs));
+    assert_eq!(found.also_with, ["sendfile"]);
+    assert!(found.description.starts_with("On xfs, ") && found.mail.contains("file_system = xfs"));
+}
+
+#[test]
 fn what_does_not_come_back_in_a_fresh_boot_and_in_every_run_is_no_difference() {
     for effect in ["reads-thrice-at-first", "reads-thrice-at-times"] {
         let lab = Lab::of(&["", &kernel(&[&[effect, "touch"]])]);

@@ -337,9 +337,13 @@ impl Peer for FakeAgent {
             AnyRequest::StageScenario(request) => {
                 request.answer(|_| Ok((self.outcome(), Facts::new())))
             }
-            AnyRequest::StartTallying(request) => {
-                request.answer(|_| Ok((probes::search::System::Linux, Facts::new())))
-            }
+            AnyRequest::StartTallying(request) => request.answer(|_| {
+                Ok((
+                    probes::search::System::Linux,
+                    Facts::new(),
+                    vec![probes::search::OtherFileSystem::Xfs],
+                ))
+            }),
             AnyRequest::TallyPattern(request) => {
                 request.answer(|request| self.counting.tally(&request, &self.shared))
             }

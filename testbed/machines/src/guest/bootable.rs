@@ -4,7 +4,7 @@ use std::path::Path;
 
 use agent::spec::{Digest, FileSystem};
 use trial::units::Size;
-use trial::{Facts, Result};
+use trial::{ErrorKind, Facts, Result};
 
 use super::linux::Vm;
 use super::{Payload, disk_image, initramfs};
@@ -19,6 +19,8 @@ const DRIVERS: [&str; 5] =
 /// The kernel's TLS asks for its cipher by name too.
 const TLS: [&str; 7] =
     ["tls", "gcm", "ctr", "ghash_generic", "aes_generic", "aesni_intel", "ghash_clmulni_intel"];
+/// A link's device, and what users set their TCP to.
+const LINK: [&str; 4] = ["tun", "tcp_bbr", "sch_fq", "sch_fq_codel"];
 
 /// The guest that a kernel is to boot in.
 pub(crate) struct Hardware {
@@ -75,8 +77,22 @@ impl Bootable {
         let image_key = digest.add(&image).key();
         let digest =
             modules.iter().fold(&mut digest, |digest, module| digest.add(&module.bytes)).key();
-        // These stay out of the digest, so that a kernel has one label with TLS and without.
-        for module in kernel.modules(if payload.kernel_tls { &TLS } else { &[] })? {
+        let mut other_disks = Vec::new();
+        for kind in
+            [FileSystem::Xfs, FileSystem::Btrfs].into_iter().filter(|_| payload.other_file_systems)
+        {
+            // The host may lack its mkfs, and the result says which file systems were tried.
+            match disk_image::for_scenarios(kind, artifacts) {
+                Err(error) if error.kind() == ErrorKind::Environment => {}
+                image => other_disks.push((kind, image?)),
+            }
+        }
+        // These stay out of the digest, so that a kernel has one label for all kinds of trial.
+        let others = Vec::from_iter(other_disks.iter().map(|(kind, _)| kind.to_string()));
+        let mut extras = Vec::from_iter(others.iter().map(String::as_str));
+        extras.extend(TLS.iter().filter(|_| payload.kernel_tls));
+        extras.extend(LINK.iter().filter(|_| payload.link));
+        for module in kernel.modules(&extras)? {
             if modules.iter().all(|loaded| loaded.name != module.name) {
                 modules.push(module);
             }
@@ -93,12 +109,14 @@ impl Bootable {
             scenario_disk: (payload.scenario_disk)
                 .then(|| disk_image::for_scenarios(hardware.file_system, artifacts))
                 .transpose()?,
+            other_disks,
             memory: hardware.memory,
             low_memory: hardware.low_memory,
             cpus: hardware.cpus,
             append: hardware.boot_arguments.clone(),
             emulated: true,
             counts_instructions: false,
+            skips_idle_time: payload.link,
             only_counts_reads: false,
         };
         Ok(Self { vm, digest, configuration: kernel.configuration(), release: kernel.release })

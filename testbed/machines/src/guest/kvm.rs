@@ -12,6 +12,8 @@ pub enum NoKvm {
     Forbidden,
     /// Only emulation counts instructions.
     Counting,
+    /// That is also what gives a guest virtual time.
+    VirtualTime,
     /// A /dev/kvm on such a CPU is made in software, as PVM is. It runs no stock kernel at speed,
     /// and a try is a risk to the host.
     NoVirtualisation,
@@ -71,7 +73,7 @@ impl NoKvm {
 
     pub fn remedy(&self) -> &'static str {
         match self {
-            Self::Forbidden | Self::Counting => "leave that out to try KVM",
+            Self::Forbidden | Self::Counting | Self::VirtualTime => "leave that out to try KVM",
             Self::NoVirtualisation => {
                 "turn it on in the firmware, or in a virtual machine ask for nested virtualisation"
             }
@@ -89,6 +91,10 @@ impl NoKvm {
         if *self == Self::Counting {
             return "Instructions are counted on an emulated CPU. A count is not a time: it leaves out \
                     cache misses, contention, and most of what mitigations cost."
+                .into();
+        } else if *self == Self::VirtualTime {
+            return "Times are those of a simulated network, by the guest's own clock. They hold on any \
+                    host, and say nothing of the CPU."
                 .into();
         }
         format!(
@@ -115,6 +121,7 @@ impl fmt::Display for NoKvm {
         match self {
             Self::Forbidden => f.write_str("the target has `kvm = false`"),
             Self::Counting => f.write_str("the target counts instructions"),
+            Self::VirtualTime => f.write_str("the target runs in virtual time"),
             Self::NoVirtualisation => f.write_str("the CPU offers neither VT-x nor AMD-V for KVM"),
             Self::NoDevice => f.write_str("there is no /dev/kvm"),
             Self::NoPermission => f.write_str("this user may not open /dev/kvm"),

@@ -13,6 +13,7 @@ use fileset::Recipe;
 use trial::units::Size;
 use trial::{Error, ErrorKind, Measurement, Result};
 
+use super::qemu::Idling;
 use super::{Guest, NoKvm, console, qemu};
 use crate::platform::PLATFORM;
 
@@ -30,6 +31,8 @@ pub(crate) struct Vm {
     pub is_disk_null: bool,
     pub scratch: Option<PathBuf>,
     pub scenario_disk: Option<PathBuf>,
+    /// Its like, with other file systems.
+    pub other_disks: Vec<(FileSystem, PathBuf)>,
     pub memory: Size,
     /// How much of it lies below 4 GiB, if not as much as can.
     pub low_memory: Option<Size>,
@@ -37,12 +40,16 @@ pub(crate) struct Vm {
     pub append: String,
     pub emulated: bool,
     pub counts_instructions: bool,
+    /// Whether such a clock jumps over the time in which the guest is idle.
+    pub skips_idle_time: bool,
     pub only_counts_reads: bool,
 }
 
 impl Vm {
     pub(crate) fn start(&self, has_tap: bool, host_cpus: &[usize], stop: Stop) -> Result<Guest> {
-        Guest::start(self.command()?, has_tap, self.counts_instructions, host_cpus, stop)
+        let idling = if self.skips_idle_time { Idling::Skipped } else { Idling::InRealTime };
+        let counting = self.counts_instructions.then_some(idling);
+        Guest::start(self.command()?, has_tap, counting, host_cpus, stop)
     }
 
     fn command(&self) -> Result<(Command, UnixStream)> {
@@ -67,16 +74,12 @@ impl Vm {
             Some(image) => qemu::add_files(&mut command, "image", image, self.is_disk_writable),
             None => {}
         }
-        for (name, image) in [("scratch", &self.scratch), ("scenarios", &self.scenario_disk)] {
-            if let Some(image) = image {
-                qemu::add_snapshot(
-                    &mut command,
-                    name,
-                    image,
-                    "raw",
-                    image.parent().unwrap_or(image),
-                );
-            }
+        let others = self.other_disks.iter().map(|(_, image)| image);
+        for (place, image) in
+            self.scratch.iter().chain(&self.scenario_disk).chain(others).enumerate()
+        {
+            let (name, folder) = (format!("scratch{place}"), image.parent().unwrap_or(image));
+            qemu::add_snapshot(&mut command, &name, image, "raw", folder);
         }
         Ok((command, monitor))
     }
@@ -89,12 +92,18 @@ impl Vm {
         file_system: FileSystem,
         stop: Stop,
     ) -> Result<()> {
-        let (disk, scratch, scenario_disk) = (None, None, None);
-        let (mut command, monitor) =
-            Self { disk, scratch, scenario_disk, memory: WRITER_MEMORY, ..self.clone() }
-                .command()?;
+        let (disk, scratch, scenario_disk, other_disks) = Default::default();
+        let (mut command, monitor) = Self {
+            disk,
+            scratch,
+            scenario_disk,
+            other_disks,
+            memory: WRITER_MEMORY,
+            ..self.clone()
+        }
+        .command()?;
         qemu::add_sparse(&mut command, "image", image);
-        let guest = Guest::start((command, monitor), false, false, &[], stop)?;
+        let guest = Guest::start((command, monitor), false, None, &[], stop)?;
         let request = AllocateFiles { recipe: recipe.clone(), file_system };
         let outcome = (guest.serial.await_hello(BOOT_TIMEOUT))
             .and_then(|_| guest.serial.call_watching(request, LONGEST_ALLOCATION, None));

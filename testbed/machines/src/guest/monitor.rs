@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use agent::spec::Disk;
 use serde_json::{Value, json};
+use trial::units::Bandwidth;
 use trial::{Error, Result};
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -33,7 +34,7 @@ impl Monitor {
 
     /// Each of the guest's disks has that much to itself. A system that coldserve took over is
     /// spared, as a Linux guest's initramfs is.
-    pub(super) fn throttle(&mut self, disk: Disk) -> Result<()> {
+    pub(super) fn throttle(&mut self, disk: Disk, writes: Option<Bandwidth>) -> Result<()> {
         let devices = self.execute("query-block", &json!({}))?;
         let devices = devices.as_array().into_iter().flatten();
         for device in devices.filter(|device| device["device"] != super::qemu::SYSTEM_DRIVE) {
@@ -41,7 +42,8 @@ impl Monitor {
                 "id": device["qdev"],
                 "iops": disk.iops.map_or(0, |iops| iops.get()),
                 "bps": disk.bandwidth.map_or(0, |bandwidth| bandwidth.0),
-                "iops_rd": 0, "iops_wr": 0, "bps_rd": 0, "bps_wr": 0,
+                "iops_rd": 0, "iops_wr": 0, "bps_rd": 0,
+                "bps_wr": writes.map_or(0, |bandwidth| bandwidth.0),
             });
             self.execute("block_set_io_throttle", &limits)?;
         }

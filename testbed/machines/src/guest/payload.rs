@@ -12,19 +12,38 @@ pub(crate) struct Payload {
     pub(super) files: Vec<PathBuf>,
     pub(super) writable_disk: bool,
     pub(super) scenario_disk: bool,
+    pub(super) other_file_systems: bool,
     pub(super) kernel_tls: bool,
+    pub(super) link: bool,
 }
 
 impl Payload {
     pub(crate) fn new(equipment: Equipment) -> Result<Self> {
-        let Equipment { programs, files, writable_disk, scenario_disk, kernel_tls, .. } = equipment;
+        let Equipment {
+            programs,
+            files,
+            writable_disk,
+            scenario_disk,
+            other_file_systems,
+            kernel_tls,
+            link,
+            ..
+        } = equipment;
         let programs = programs.iter().map(locate).collect::<Result<_>>()?;
         match files.iter().find(|file| !file.is_absolute() || !file.is_file()) {
             Some(file) => Err(Error::input(format!(
                 "{} is not a file's absolute path, so it cannot go into the guest",
                 file.display()
             ))),
-            None => Ok(Self { programs, files, writable_disk, scenario_disk, kernel_tls }),
+            None => Ok(Self {
+                programs,
+                files,
+                writable_disk,
+                scenario_disk,
+                other_file_systems,
+                kernel_tls,
+                link,
+            }),
         }
     }
 }

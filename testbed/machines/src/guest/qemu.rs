@@ -70,10 +70,18 @@ pub(crate) fn bare_machine(
     Ok((command, monitor))
 }
 
-/// Makes an emulated guest's clock advance a nanosecond for each instruction. While the guest is
-/// idle, the clock follows the host's, or a wait for the disk would race through every timer.
-pub(super) fn count_instructions(command: &mut Command) {
-    command.args(["-icount", "shift=0,sleep=on"]);
+/// What a clock that counts instructions does while its guest is idle.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Idling {
+    InRealTime,
+    /// Waiting for a timer is then free, but a wait for the disk races through every timer.
+    Skipped,
+}
+
+/// Makes an emulated guest's clock advance a nanosecond for each instruction.
+pub(super) fn count_instructions(command: &mut Command, idling: Idling) {
+    let sleep = if idling == Idling::Skipped { "off" } else { "on" };
+    command.args(["-icount", &format!("shift=0,sleep={sleep}")]);
     // QEMU takes the last CPU that it is given.
     command.arg("-cpu").arg([PLATFORM.emulated_cpu, PLATFORM.counting_cpu_features].join(","));
 }
@@ -131,7 +139,7 @@ pub(super) fn add_files(command: &mut Command, name: &str, image: &Path, is_writ
             command,
             name,
             image,
-            "raw,cache.direct=on",
+            "raw,cache.direct=on,detect-zeroes=on",
             image.parent().unwrap_or(image),
         );
     }

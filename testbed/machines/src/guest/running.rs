@@ -10,9 +10,11 @@ use agent::requests::MakeTap;
 use agent::spec::Disk;
 use agent::{Agent, Call, Stop, sys};
 use parking_lot::Mutex;
+use trial::units::Bandwidth;
 use trial::{Error, ErrorKind, Measurement, Result};
 
 use super::monitor::Monitor;
+use super::qemu::Idling;
 use super::{Window, console, qemu};
 
 /// A second of a busy counting guest is a billion instructions, which a loaded host takes minutes over.
@@ -45,10 +47,11 @@ pub(super) fn start_tap_owner(stop: Stop) -> Result<Agent> {
 
 impl Guest {
     /// Runs a command of [`qemu::bare_machine`] on the host's `cpus`, or on any if that is empty.
+    /// With `counting`, its clock counts instructions.
     pub(crate) fn start(
         (mut command, monitor): (Command, UnixStream),
         has_tap: bool,
-        counts_instructions: bool,
+        counting: Option<Idling>,
         cpus: &[usize],
         stop: Stop,
     ) -> Result<Self> {
@@ -56,10 +59,8 @@ impl Guest {
         if let Some(owner) = tap_owner.as_deref().and_then(Agent::process_id) {
             qemu::add_tap(&mut command, owner)?;
         }
-        if counts_instructions {
-            qemu::count_instructions(&mut command);
-        }
-        let slowdown = if counts_instructions { COUNTING_SLOWDOWN } else { 1 };
+        counting.inspect(|&idling| qemu::count_instructions(&mut command, idling));
+        let slowdown = if counting.is_some() { COUNTING_SLOWDOWN } else { 1 };
         sys::confine(&mut command, Vec::new(), cpus);
         let (qemu, input, output) = Process::spawn_lasting(command)?;
         Ok(Self {
@@ -97,7 +98,12 @@ impl Guest {
     }
 
     pub(crate) fn throttle(&self, disk: Disk) -> Result<()> {
-        self.monitor.lock().throttle(disk)
+        self.monitor.lock().throttle(disk, None)
+    }
+
+    /// Limits the bytes that its disks write in a second, and nothing else.
+    pub fn throttle_writes(&self, limit: Option<Bandwidth>) -> Result<()> {
+        self.monitor.lock().throttle(Disk::default(), limit)
     }
 
     /// All that a counting guest has executed.

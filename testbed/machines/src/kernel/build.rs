@@ -106,7 +106,16 @@ impl Configuration {
 
 impl Build {
     pub fn add_control_groups(&mut self) {
-        for name in FOR_CONTROL_GROUPS {
+        self.build_in(&FOR_CONTROL_GROUPS);
+    }
+
+    /// Adds what a simulated link needs.
+    pub(crate) fn add_link(&mut self) {
+        self.build_in(&["NET_CORE", "TUN", "HIGH_RES_TIMERS"]);
+    }
+
+    fn build_in(&mut self, names: &[&str]) {
+        for name in names {
             self.options.entry(format!("CONFIG_{name}")).or_insert("y".into());
         }
     }

@@ -39,6 +39,8 @@ pub(super) struct Hosting {
     pub(super) cpus: CpuSplit,
     /// Without a tap device, the load comes from an extra CPU of the guest's, or from a counting guest's only one.
     pub(super) has_tap: bool,
+    /// Whether a trial waits for the work that the boot has left, since that would count.
+    pub(super) awaits_idle: bool,
 }
 
 impl Hosting {
@@ -64,7 +66,8 @@ impl Hosting {
         // The host's timing would reach a count through the network. FreeBSD may have no agent to send from.
         let has_tap =
             no_tap.is_none() && (settings.image.is_some() || !settings.counts_instructions());
-        Ok(Self { settings: settings.clone(), cpus: sys::split_cpus()?, has_tap })
+        let awaits_idle = settings.counts_instructions();
+        Ok(Self { settings: settings.clone(), cpus: sys::split_cpus()?, has_tap, awaits_idle })
     }
 
     /// The host's CPUs that QEMU may use; empty for all.
@@ -106,7 +109,7 @@ impl Hosting {
         measurement.set(&metrics::BOOT_TIME, guest.boot_time().as_secs_f64());
         let host = Box::new(host(guest));
         let machine = Machine { server, generator, generator_threads, place, host };
-        if settings.counts_instructions() {
+        if self.awaits_idle {
             machine.await_idle(measurement)?;
         }
         Ok(machine)

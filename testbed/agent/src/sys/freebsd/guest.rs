@@ -16,11 +16,11 @@ pub fn set_up(_: &GuestSetup) -> Result<(GuestReady, Ballast)> {
     Ok(Default::default())
 }
 
-/// The controller's scripts set a FreeBSD guest's tunables, and its agent sets none.
 pub fn allocate_files(_: &fileset::Recipe, file_system: crate::spec::FileSystem) -> Result<()> {
     Err(file_system.not_on("FreeBSD"))
 }
 
+/// The controller's scripts set a FreeBSD guest's tunables, and its agent sets none.
 pub fn takes(_path: &str, _value: &str) -> bool {
     false
 }

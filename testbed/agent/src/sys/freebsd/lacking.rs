@@ -82,6 +82,14 @@ pub fn move_to(_: u32, _: &[usize]) -> io::Result<()> {
     Err(only_on_linux())
 }
 
+pub fn run_before_all_others(_rank: u8) -> io::Result<()> {
+    Err(only_on_linux())
+}
+
+pub fn run_after_all_others() -> io::Result<()> {
+    Err(only_on_linux())
+}
+
 pub fn scheduled_times(_: u32) -> BTreeMap<i32, [Duration; 2]> {
     BTreeMap::new()
 }
@@ -113,7 +121,7 @@ impl Tracer {
 }
 
 pub mod network {
-    use super::{Command, Result, io, only_on_linux};
+    use super::{Command, Duration, File, Result, io, only_on_linux};
 
     pub fn isolate(_: &mut Command) {}
 
@@ -131,6 +139,14 @@ pub mod network {
 
     pub fn make_tap() -> Result<()> {
         Err(only_on_linux().into())
+    }
+
+    pub fn make_tun(_: std::net::Ipv4Addr, _mtu: u16) -> io::Result<File> {
+        Err(only_on_linux())
+    }
+
+    pub fn await_packet(_: &File, _: Duration) -> io::Result<()> {
+        Err(only_on_linux())
     }
 
     pub fn route_to_guest(_: std::net::Ipv4Addr) -> io::Result<()> {

@@ -1,16 +1,18 @@
 use std::path::Path;
 
 use procfs::process::Process;
-use procfs::{CurrentSI, KernelStats};
+use procfs::{Current, CurrentSI, KernelStats, Meminfo};
 
 use super::cgroup::{Group, Node, Version};
-use super::disk::Storage;
+use super::disk::{DiskWatch, Storage};
 use super::family::Family;
 use super::{field, read};
 use crate::spec::counters::{Counter, Reading};
 use crate::sys::page_bytes;
 
 const MIB: f64 = (1 << 20) as f64;
+const STALLS_BY_ZONE: [&str; 4] =
+    ["allocstall_dma", "allocstall_dma32", "allocstall_normal", "allocstall_movable"];
 
 /// Where to read the counters for one server. Those of the cache are its control group's if it
 /// has a memory limit, and the whole machine's if not.
@@ -47,7 +49,13 @@ impl CounterSources {
             let status = process.status().ok()?;
             Some(status.rssanon? + status.rssshmem? + status.vmpte?)
         });
-        let disk_reads = self.disk.as_ref().and_then(Storage::reads);
+        let disk = self.disk.as_ref().and_then(Storage::watch);
+        let [disk_reads, disk_writes] =
+            [DiskWatch::reads, DiskWatch::writes].map(|counts| disk.as_ref().and_then(counts));
+        let reclaim_stalls = match &self.memory {
+            Some(node) => node.read("memory.events").and_then(|events| sum(&events, &["max"])),
+            None => sum(&vmstat, &STALLS_BY_ZONE),
+        };
         let written_pages = sum(&vmstat, &["nr_shmem", "nr_unevictable", "nr_dirtied"])
             .filter(|_| self.memory.is_none());
         let others = [
@@ -64,6 +72,11 @@ impl CounterSources {
             (Counter::WrittenMib, written_pages.map(|pages| pages * page_bytes() / MIB)),
             (Counter::DiskReads, disk_reads.map(|(reads, _)| reads)),
             (Counter::DiskReadKib, disk_reads.map(|(_, kib)| kib)),
+            (Counter::DiskWrites, disk_writes.map(|(writes, _)| writes)),
+            (Counter::DiskWrittenKib, disk_writes.map(|(_, kib)| kib)),
+            (Counter::ReclaimStalls, reclaim_stalls),
+            (Counter::OomKills, sum(&vmstat, &["oom_kill"])),
+            (Counter::OverheadKib, overhead_kib()),
             (Counter::IoStallSeconds, self.stalled("io")),
             (Counter::MemoryStallSeconds, self.stalled("memory")),
             (Counter::CpuStallSeconds, self.stalled("cpu")),
@@ -120,6 +133,11 @@ impl CounterSources {
         };
         Some(procfs::parse_pressure_record(text?.lines().next()?).ok()?.total as f64 / 1e6)
     }
+}
+
+fn overhead_kib() -> Option<f64> {
+    let Meminfo { slab, anon_pages, page_tables, kernel_stack, .. } = Meminfo::current().ok()?;
+    Some((slab + anon_pages? + page_tables? + kernel_stack?) as f64 / 1024.0)
 }
 
 /// `stat` is /proc/vmstat or a group's memory.stat. Linux 5.9 renamed the key.

@@ -73,11 +73,6 @@ impl Storage {
         self.disks.iter().map(|disk| read(disk.join("dev"))).collect()
     }
 
-    /// Reads completed, and their size in KiB.
-    pub(super) fn reads(&self) -> Option<(f64, f64)> {
-        self.watch()?.reads()
-    }
-
     pub(super) fn watch(&self) -> Option<DiskWatch> {
         let files = self.disks.iter().map(|disk| File::open(disk.join("stat")).ok());
         files.collect::<Option<_>>().map(DiskWatch)
@@ -89,13 +84,22 @@ pub(super) struct DiskWatch(Vec<File>);
 
 impl DiskWatch {
     pub(super) fn reads(&self) -> Option<(f64, f64)> {
-        self.0.iter().try_fold((0.0, 0.0), |(reads, kib), file| {
+        self.counts(0)
+    }
+
+    pub(super) fn writes(&self) -> Option<(f64, f64)> {
+        self.counts(4)
+    }
+
+    /// The requests of the column `first`, and their size in KiB.
+    fn counts(&self, first: usize) -> Option<(f64, f64)> {
+        self.0.iter().try_fold((0.0, 0.0), |(requests, kib), file| {
             let mut line = [0; 256];
             let length = file.read_at(&mut line, 0).ok()?;
             let stat = str::from_utf8(&line[..length]).ok()?;
             let column = |index| stat.split_whitespace().nth(index)?.parse::<f64>().ok();
             // These sectors are 512 bytes whatever the disk's own are.
-            Some((reads + column(0)?, kib + column(2)? / 2.0))
+            Some((requests + column(first)?, kib + column(first + 2)? / 2.0))
         })
     }
 }

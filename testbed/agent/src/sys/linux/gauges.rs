@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::time::clock_getcpuclockid;
@@ -10,11 +10,12 @@ use nix::unistd::Pid;
 
 use super::cgroup::{Node, Version};
 use super::counters::refaulted_pages;
-use super::disk::{DiskWatch, Storage};
+use super::disk::{DiskWatch, Storage, sync_file_system};
 use super::{field, read};
 
 /// The control groups count only if they were made for this probe, so that no one else is in them.
 pub struct Gauges {
+    folder: PathBuf,
     disk: Option<Storage>,
     watch: Option<DiskWatch>,
     io: Option<Node>,
@@ -27,6 +28,7 @@ impl Gauges {
     pub fn new(folder: &Path) -> Self {
         let disk = Storage::holding(folder);
         Self {
+            folder: folder.into(),
             watch: disk.as_ref().and_then(Storage::watch),
             disk,
             io: Node::made_for_this_process("blkio"),
@@ -39,6 +41,13 @@ impl Gauges {
 impl probes::Gauges for Gauges {
     fn disk_reads(&self) -> Option<(f64, f64)> {
         self.watch.as_ref()?.reads()
+    }
+
+    /// Only a guest has its disk to itself.
+    fn synced_written_kib(&self) -> Option<f64> {
+        let watch = self.watch.as_ref().filter(|_| super::guest::is_guest())?;
+        sync_file_system(&self.folder).ok()?;
+        Some(watch.writes()?.1)
     }
 
     fn own_requests(&self) -> Option<f64> {

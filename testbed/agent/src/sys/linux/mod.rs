@@ -22,7 +22,8 @@ pub use gauges::Gauges;
 pub use noise::{can_trace, noise};
 pub(super) use process::{die_with_parent, refuse_huge_pages};
 pub use process::{
-    kill_first_for_memory, move_to, pin, running_program, scheduled_times, split_cpus,
+    kill_first_for_memory, move_to, pin, run_after_all_others, run_before_all_others,
+    running_program, scheduled_times, split_cpus,
 };
 pub use tracer::Tracer;
 

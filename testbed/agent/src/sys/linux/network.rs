@@ -5,13 +5,15 @@ use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4, UdpSocket};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, open};
+use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
+use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::socket::SockaddrIn;
 use nix::sys::stat::Mode;
@@ -95,10 +97,7 @@ fn entrance(owner: u32) -> io::Result<impl Fn() -> io::Result<()>> {
 
 /// For a process that [`isolate`] started.
 pub fn make_tap() -> Result<()> {
-    let tun = fs_err::File::options().read(true).write(true).open("/dev/net/tun")?;
-    let mut request = interface(TAP);
-    request.ifr_ifru.ifru_flags = (libc::IFF_TAP | libc::IFF_NO_PI) as libc::c_short;
-    control(&tun, libc::TUNSETIFF, &mut request).context("cannot make a tap device")?;
+    let tun = make_device(TAP, libc::IFF_TAP).context("cannot make a tap device")?;
     // SAFETY: this request takes its argument by value. It lets the device outlive `tun`, for QEMU.
     Errno::result(unsafe { libc::ioctl(tun.as_raw_fd(), libc::TUNSETPERSIST, 1) })
         .context("cannot keep the tap device")?;
@@ -106,6 +105,39 @@ pub fn make_tap() -> Result<()> {
     bring_up("lo", Ipv4Addr::LOCALHOST).context("cannot bring up loopback")?;
     spare_ports();
     Ok(())
+}
+
+fn make_device(name: &str, flags: libc::c_int) -> io::Result<File> {
+    let tun = fs_err::File::options().read(true).write(true).open("/dev/net/tun")?.into_file();
+    let mut request = interface(name);
+    request.ifr_ifru.ifru_flags = (flags | libc::IFF_NO_PI) as libc::c_short;
+    control(&tun, libc::TUNSETIFF, &mut request).map(|()| tun)
+}
+
+/// For a guest: a device with the 256 addresses around `address`, which ends when it is closed. Like a
+/// network card, it takes and gives batches of segments. It never blocks.
+pub fn make_tun(address: Ipv4Addr, mtu: u16) -> io::Result<File> {
+    const NAME: &str = "link0";
+    let tun = make_device(NAME, libc::IFF_TUN | libc::IFF_VNET_HDR)?;
+    let offloads = libc::c_ulong::from(libc::TUN_F_CSUM | libc::TUN_F_TSO4);
+    // SAFETY: this request takes its argument by value.
+    Errno::result(unsafe { libc::ioctl(tun.as_raw_fd(), libc::TUNSETOFFLOAD, offloads) })?;
+    fcntl(&tun, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    let mut request = interface(NAME);
+    request.ifr_ifru.ifru_mtu = mtu.into();
+    configure(libc::SIOCSIFMTU as libc::Ioctl, request)?;
+    bring_up(NAME, address)?;
+    set_netmask(NAME, Ipv4Addr::new(255, 255, 255, 0))?;
+    let_loopback_be_routed().map(|()| tun)
+}
+
+/// Waits until the device has one, or for that long.
+pub fn await_packet(device: &File, time: Duration) -> io::Result<()> {
+    let watched = &mut [PollFd::new(device.as_fd(), PollFlags::POLLIN)];
+    match ppoll(watched, Some(time.into()), None) {
+        Ok(_) | Err(Errno::EINTR) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
 }
 
 /// Sends what is meant for `address` through the tap device, even if that is on loopback.
@@ -140,13 +172,7 @@ pub fn welcome_server(address: IpAddr) -> io::Result<()> {
     {
         bring_up("lo:1", address)?;
         // On loopback, all of an address's network would be this machine's, the generator perhaps among it.
-        let mut request = interface("lo:1");
-        request.ifr_ifru.ifru_netmask = socket_address(Ipv4Addr::BROADCAST);
-        control(
-            &UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?,
-            libc::SIOCSIFNETMASK as libc::Ioctl,
-            &mut request,
-        )?;
+        set_netmask("lo:1", Ipv4Addr::BROADCAST)?;
     }
     // A kernel may lack IPv6, and the first came with Linux 4.11. The server says so if it needs one.
     for (name, value) in [
@@ -188,12 +214,21 @@ pub(super) fn spare_ports() {
 
 /// The address's class gives the netmask.
 pub(super) fn bring_up(name: &str, address: Ipv4Addr) -> io::Result<()> {
-    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
     let mut request = interface(name);
     request.ifr_ifru.ifru_addr = socket_address(address);
-    control(&socket, libc::SIOCSIFADDR as libc::Ioctl, &mut request)?;
+    configure(libc::SIOCSIFADDR as libc::Ioctl, request)?;
     request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
-    control(&socket, libc::SIOCSIFFLAGS as libc::Ioctl, &mut request)
+    configure(libc::SIOCSIFFLAGS as libc::Ioctl, request)
+}
+
+fn set_netmask(name: &str, mask: Ipv4Addr) -> io::Result<()> {
+    let mut request = interface(name);
+    request.ifr_ifru.ifru_netmask = socket_address(mask);
+    configure(libc::SIOCSIFNETMASK as libc::Ioctl, request)
+}
+
+fn configure(operation: libc::Ioctl, mut request: libc::ifreq) -> io::Result<()> {
+    control(&UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?, operation, &mut request)
 }
 
 fn socket_address(address: Ipv4Addr) -> libc::sockaddr {

@@ -78,3 +78,20 @@ pub fn scheduled_times(process: u32) -> BTreeMap<i32, [Duration; 2]> {
     };
     tasks.into_iter().flatten().flatten().filter_map(times).collect()
 }
+
+/// These two set the priority of the calling thread, and of those that it starts. Among those that
+/// come before all others, a higher `rank` comes first.
+pub fn run_before_all_others(rank: u8) -> io::Result<()> {
+    set_scheduler(libc::SCHED_FIFO, rank.into())
+}
+
+pub fn run_after_all_others() -> io::Result<()> {
+    set_scheduler(libc::SCHED_IDLE, 0)
+}
+
+fn set_scheduler(policy: libc::c_int, sched_priority: libc::c_int) -> io::Result<()> {
+    // SAFETY: the call only reads its last argument.
+    let result =
+        unsafe { libc::sched_setscheduler(0, policy, &libc::sched_param { sched_priority }) };
+    Ok(nix::errno::Errno::result(result).map(drop)?)
+}

@@ -1,13 +1,16 @@
 //! Web trials: a server under load, at one rate or in a search for its highest.
 
 mod capacity;
+mod client;
 mod disk_reads;
 mod instructions;
 mod judge;
 mod kernel_tls;
 mod ladder;
 mod large_files;
+mod memory;
 mod names;
+mod network;
 mod pressure;
 mod rates;
 mod recovery;
@@ -16,6 +19,7 @@ mod settings;
 mod stretches;
 mod window;
 mod workload;
+mod writers;
 mod writes;
 
 use std::net::SocketAddr;
@@ -42,6 +46,7 @@ pub(crate) use workload::{SHUFFLE_BRANCH, Workload};
 use super::{Bench, Needs, Subject};
 use disk_reads::DiskCount;
 use instructions::InstructionCount;
+use network::DistantClients;
 use window::WebTrial;
 use workload::FLAT_OUT_BRANCH;
 
@@ -50,7 +55,10 @@ const TRIES_IN_A_SEARCH: u32 = 12;
 impl Workload {
     /// The benchmarks of one round, once the rates are known.
     pub(crate) fn benches(&self, rates: &[Rate]) -> Vec<Box<dyn Bench + '_>> {
-        if self.counts_instructions {
+        if let Some(network) = self.settings.network {
+            let trial = |server| Box::new(DistantClients { workload: self, server, network }) as _;
+            return self.servers.iter().map(trial).collect();
+        } else if self.counts_instructions {
             let count = |server| Box::new(InstructionCount { workload: self, server }) as _;
             return self.servers.iter().map(count).collect();
         } else if self.settings.counts_disk_reads() {
@@ -164,6 +172,7 @@ impl Workload {
             writable_disk: server.preflight().is_some_and(|seen| !seen.logs.is_empty()),
             room_to_write,
             kernel_tls,
+            link: self.settings.network.is_some(),
             ..Equipment::default()
         };
         Needs { equipment, ..Needs::default() }

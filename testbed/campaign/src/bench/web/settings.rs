@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use agent::spec::shorthand;
-use agent::spec::{Bases, Digest};
+use agent::spec::{Bases, Digest, Network, Writes};
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use fileset::{Logs, Recipe};
 use loadgen::{
@@ -142,6 +142,11 @@ pub struct LoadSettings {
     /// The rate at which new files are written during the window.
     #[arg(skip)]
     pub(super) fill: Option<Bandwidth>,
+    /// What is written for each request of a count.
+    #[arg(skip)]
+    pub(crate) writers: Option<Writes>,
+    #[arg(skip)]
+    pub(crate) network: Option<Network>,
     #[arg(skip)]
     replay: Option<bool>,
     #[arg(skip)]
@@ -288,6 +293,8 @@ impl LoadSettings {
             ("resumption", text(load.tls.no_resumption.then_some("off"))),
             ("drift", text(load.drift)),
             ("fill", text(self.fill)),
+            ("fill_per_request", text(self.writers.map(|writers| writers.fill))),
+            ("log_per_request", text(self.writers.map(|writers| writers.log))),
             ("flat_out", text(self.flat_out)),
             ("warmup", text(self.warmup)),
             ("mean_requests", text(load.sessions.map(|sessions| sessions.mean_requests))),
@@ -319,9 +326,13 @@ impl LoadSettings {
         self.rates == Rates::Count
     }
 
-    /// Refuses what would be ignored by a count, which sends fixed GETs and has no window.
+    /// Refuses what would be ignored by a count, or by a trial over a network. Both send fixed GETs, and
+    /// have no window.
     pub(crate) fn check_for_count(&self, has_log: bool) -> Result<()> {
+        let is_distant = self.network.is_some();
         let keys = [
+            ("rates", is_distant && self.rates != Rates::Auto),
+            ("steps", self.steps.is_some()),
             ("duration", self.duration.is_some()),
             ("timeout", self.timeout.is_some()),
             ("connections", self.connections.is_some()),
@@ -342,12 +353,15 @@ impl LoadSettings {
             ("wlog", self.wlog.is_some()),
             ("wsesslog", self.wsesslog.is_some()),
             ("replay", self.replay.is_some()),
-            ("viewers", self.viewers.is_some() && has_log),
+            ("viewers", self.viewers.is_some() && (has_log || is_distant)),
         ];
-        keys.iter().find(|(_, is_given)| *is_given).map_or(Ok(()), |(key, _)| {
-            Err(Error::input(format!(
-                "`{key}` is not for a count, which sends fixed GETs in the order of the log or the file set; remove it"
-            )))
+        let trial = match is_distant {
+            true => "a trial over a `network`, which sends a few fixed GETs",
+            false => "a count, which sends fixed GETs in the order of the log or the file set",
+        };
+        keys.iter().find(|(_, is_given)| *is_given).map_or(Ok(()), |&(key, _)| {
+            let instead = if key == "fill" && !is_distant { ", or give `writers`" } else { "" };
+            Err(Error::input(format!("`{key}` is not for {trial}; remove it{instead}")))
         })
     }
 

@@ -19,6 +19,17 @@ pub(super) const FEWEST_STRETCHES: usize = 15;
 /// Reads have settled if the count's two halves differ by no more than this.
 const MOST_DRIFT: f64 = 0.03;
 
+/// The requests a second that would use up the disk, where each takes so many of its requests and bytes.
+pub(super) fn capacity(disk: Disk, [requests, bytes]: [f64; 2]) -> Option<f64> {
+    let by_requests = disk.iops.map(|iops| f64::from(iops.get()) / requests);
+    let by_bytes = disk.bandwidth.map(|bandwidth| bandwidth.0 as f64 / bytes);
+    by_requests
+        .into_iter()
+        .chain(by_bytes)
+        .reduce(f64::min)
+        .filter(|_| !(requests + bytes).is_nan())
+}
+
 pub(super) struct Stretches {
     /// Those before the first stretch, and after each.
     readings: Readings,
@@ -74,23 +85,47 @@ impl Stretches {
         count >= FEWEST_STRETCHES && count.is_multiple_of(3) && self.drift().abs() <= MOST_DRIFT
     }
 
-    /// `typical` is what LRU reads for a request of the whole workload.
-    pub(super) fn record(&self, typical: [f64; 2], disk: Disk, measurement: &mut Measurement) {
-        let counted = self.model.len() / 3..self.model.len();
-        let (ratios, readings) = (self.over_model(counted.clone()), self.during(counted.clone()));
-        let [reads, bytes] = [0, 1].map(|kind| ratios[kind] * typical[kind]);
+    /// All that were sent, in the warm-up too.
+    pub(super) fn requests(&self) -> u64 {
+        self.model.iter().map(|misses| misses.requests).sum()
+    }
+
+    fn counted(&self) -> Range<usize> {
+        self.model.len() / 3..self.model.len()
+    }
+
+    /// The reads and the bytes. `typical` is what LRU reads for a request of the whole workload.
+    pub(super) fn per_request(&self, typical: [f64; 2]) -> [f64; 2] {
+        let ratios = self.over_model(self.counted());
+        [0, 1].map(|kind| ratios[kind] * typical[kind])
+    }
+
+    pub(super) fn record(
+        &self,
+        typical: [f64; 2],
+        disk: Disk,
+        has_writers: bool,
+        measurement: &mut Measurement,
+    ) {
+        let (readings, [reads, bytes]) = (self.during(self.counted()), self.per_request(typical));
+        let requests = self.model[self.counted()].iter().copied().sum::<Misses>().requests as f64;
+        let each = |counter| readings.growth(counter).map_or(f64::NAN, |count| count / requests);
         measurement.set(&metrics::REQUEST_READS, reads);
         measurement.set(&metrics::REQUEST_READ_KIB, bytes / 1024.0);
-        measurement.set(&metrics::DISK_READS_OVER_LRU, ratios[1]);
-        let by_reads = disk.iops.map(|iops| f64::from(iops.get()) / reads);
-        let by_bytes = disk.bandwidth.map(|bandwidth| bandwidth.0 as f64 / bytes);
-        let capacity = by_reads.into_iter().chain(by_bytes).reduce(f64::min);
-        measurement.set(&metrics::WORKED_OUT_CAPACITY, capacity.unwrap_or(f64::NAN));
-
-        let requests = |part: &[Misses]| part.iter().map(|misses| misses.requests as f64).sum();
-        let (warmup, count) = self.model.split_at(counted.start);
-        measurement.set(&metrics::WARMUP_REQUESTS, requests(warmup));
-        measurement.set(&metrics::COUNTED_REQUESTS, requests(count));
+        measurement.set(&metrics::DISK_READS_OVER_LRU, bytes / typical[1]);
+        measurement.set(&metrics::RECLAIM_STALLS, each(Counter::ReclaimStalls));
+        let mut demand = [reads, bytes];
+        if has_writers {
+            let (writes, kib) = (each(Counter::DiskWrites), each(Counter::DiskWrittenKib));
+            measurement.set(&metrics::REQUEST_WRITES, writes);
+            measurement.set(&metrics::REQUEST_WRITTEN_KIB, kib);
+            let dirty = readings.peak(Counter::DirtyMib);
+            measurement.set(&metrics::DIRTY_PEAK, dirty.unwrap_or(f64::NAN));
+            demand = [reads + writes, bytes + 1024.0 * kib];
+        }
+        measurement.set(&metrics::WORKED_OUT_CAPACITY, capacity(disk, demand).unwrap_or(f64::NAN));
+        measurement.set(&metrics::WARMUP_REQUESTS, self.requests() as f64 - requests);
+        measurement.set(&metrics::COUNTED_REQUESTS, requests);
         measurement
             .set(&metrics::COUNTED_READS, readings.growth(Counter::DiskReads).unwrap_or(f64::NAN));
         let mut system = Measurement::default();
@@ -167,7 +202,7 @@ mod tests {
             is_auto: false,
         };
         let mut measurement = Measurement::default();
-        stretches.record([0.1, 512.0], disk, &mut measurement);
+        stretches.record([0.1, 512.0], disk, false, &mut measurement);
         measurement
     }
 

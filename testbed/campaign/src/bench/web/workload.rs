@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use agent::spec::Fill;
 use agent::spec::server::Server;
+use agent::spec::{Fill, Writes};
 use fileset::{Catalog, Fetch, Logs, Random, Sequence};
 use loadgen::{Load, Order, Playlist, requested_files};
 use trial::units::{Rate, Span, figure};
@@ -28,6 +28,7 @@ const WARMUP_BRANCH: u64 = 5;
 pub(crate) const SHUFFLE_BRANCH: u64 = 6;
 const FILL_BRANCH: u64 = 8;
 pub(super) const FLAT_OUT_BRANCH: u64 = 9;
+pub(super) const LOSS_BRANCH: u64 = 10;
 
 /// The web trials of an experiment. There are none if it has no server.
 #[derive(Clone, Debug)]
@@ -47,7 +48,9 @@ pub(crate) struct Workload {
     pub(super) model: Option<Model>,
     /// Otherwise, the requests of a count, by the size of the cache.
     pub(super) sequences: Arc<Mutex<HashMap<u64, Arc<Sequence>>>>,
-    seed: u64,
+    /// The most requests that a count sends, on any target.
+    pub(crate) longest_count: u64,
+    pub(super) seed: u64,
     /// The warm-ups worked out so far, by the size of the cache. Each takes a replay to find.
     warmups: Arc<Mutex<HashMap<u64, Load>>>,
 }
@@ -96,6 +99,7 @@ impl Workload {
             load_parameters,
             model: None,
             sequences: Arc::default(),
+            longest_count: 0,
             seed,
             warmups: Arc::default(),
         })
@@ -163,15 +167,22 @@ impl Workload {
 
     /// What is written during a window of `load`.
     pub(super) fn fill(&self, load: &Load) -> Option<Fill> {
-        let random = Random::new(self.seed).branch(FILL_BRANCH);
-        Some(Fill::new(self.settings.fill?, load.duration?.0, &self.catalog, random))
+        Some(Fill { rate: self.settings.fill?, window: load.duration?.0, sizes: self.fill_sizes() })
+    }
+
+    pub(super) fn fill_sizes(&self) -> Vec<u64> {
+        Fill::sizes(&self.catalog, Random::new(self.seed).branch(FILL_BRANCH))
     }
 
     /// What a trial may write to the file set's disk. A caching proxy may copy the whole set, with a
     /// header for each file.
     pub(super) fn room_to_write(&self, server: &Server) -> u64 {
         let copy = self.catalog.footprint_bytes() + 4096 * self.catalog.sizes().len() as u64;
-        self.fill(&self.load).map_or(0, |fill| fill.footprint_bytes())
+        let Writes { fill, log } =
+            self.settings.writers.unwrap_or_default().times(self.longest_count);
+        let filled = self.fill(&self.load).map_or(fill.0, |fill| fill.bytes());
+        Fill::footprint_bytes(filled, &self.fill_sizes())
+            + log.0
             + u64::from(server.writes() || server.kit().is_some() && self.load.changes_files())
                 * copy
     }

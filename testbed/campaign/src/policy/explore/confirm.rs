@@ -3,7 +3,7 @@
 use probes::search::Tally;
 use trial::{ErrorKind, Result};
 
-use super::leads::{self, Lead};
+use super::leads::{self, Lead, SERVERS_WAYS};
 use super::round::Round;
 
 /// A lead that could not be counted in this many boots is given up, and told of.
@@ -78,7 +78,23 @@ impl Round<'_> {
         let typical = lead.typical(sign.worse).zip(lead.typical(sign.better));
         lead.ratio =
             typical.and_then(|pair| yardstick.ratio(sign.count, pair.into())).unwrap_or(lead.ratio);
+        if lead.boots_to_go() == 1 {
+            lead.also_with = self.ways_that_show(lead)?;
+        }
         Ok(Some(true))
+    }
+
+    /// There are none for a pattern that only writes, or where the sides are ways of reading already.
+    fn ways_that_show(&mut self, lead: &Lead) -> Result<Vec<String>> {
+        let [sent, mapped] = SERVERS_WAYS.map(|way| lead.sketch.by(way));
+        let mut ways = Vec::new();
+        if self.expedition.subjects.len() > 1 && sent != mapped {
+            for (way, sketch) in SERVERS_WAYS.iter().zip([sent, mapped]) {
+                let shown = self.shows(&sketch, lead.sign, self.expedition.yardstick.large, 1.0)?;
+                ways.extend(shown.map(|_| way.to_string()));
+            }
+        }
+        Ok(ways)
     }
 
     /// Other sides' counts are only for the reader, so a second try leaves them out. The sides take

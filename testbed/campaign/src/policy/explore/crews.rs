@@ -8,7 +8,7 @@ use agent::spec::Place;
 use agent::{Call, Peer, Request};
 use machines::Booted;
 use parking_lot::Mutex;
-use probes::search::System;
+use probes::search::{OtherFileSystem, System};
 use trial::{Error, ErrorKind, Facts, Result};
 
 use crate::scheduler::side_by_side;
@@ -19,6 +19,7 @@ pub(super) struct Member {
     pub(super) system: System,
     /// Its environment, with the settings of the disk that patterns use.
     pub(super) settings: Facts,
+    pub(super) file_systems: Vec<OtherFileSystem>,
     /// Whether no other member's reads can show in its counts.
     has_own_disk: bool,
     /// How many runs of patterns it has counted.
@@ -36,11 +37,12 @@ impl Member {
         let not_up = || Error::subject(measurement.cause.as_deref().unwrap_or_default());
         let machine = machine.as_ref().ok_or_else(not_up)?;
         let (agent, place) = (Arc::clone(&machine.server), machine.place.clone());
-        let (system, disk) = agent.call(StartTallying { place: place.clone(), side: host })?;
+        let (system, disk, file_systems) =
+            agent.call(StartTallying { place: place.clone(), side: host })?;
         measurement.environment.extend(disk);
         let (settings, has_own_disk) =
             (measurement.environment.clone(), machine.host.guest().is_some());
-        Ok(Self { agent, place, system, settings, has_own_disk, runs: 0, loss: None })
+        Ok(Self { agent, place, system, settings, file_systems, has_own_disk, runs: 0, loss: None })
     }
 }
 

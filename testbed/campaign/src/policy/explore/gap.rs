@@ -3,6 +3,7 @@
 use agent::spec::Disk;
 use probes::search::{Count, Tally};
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 use trial::units::Bandwidth;
 
 use super::sides::Pair;
@@ -10,9 +11,14 @@ use super::sides::Pair;
 /// Smaller gaps come and go with a file system's metadata and layout.
 const LEAST_PAGES: f64 = 24.0;
 const LEAST_REQUESTS: f64 = 6.0;
+/// A journal's commit, or btrfs's trees, may fall into one run and not another.
+const LEAST_PAGES_WRITTEN: f64 = 128.0;
+/// A thread's stack and the heap take a few.
+const LEAST_FAULTS: f64 = 48.0;
 /// A timer tick or a disk's interrupt may fall into one run and not another.
 const LEAST_INSTRUCTIONS: f64 = 200_000.0;
-/// Instructions are compared only where the disk's counts are within this ratio, or they would follow those.
+/// Instructions, faults and cached pages are compared only where the disk's counts are within this ratio,
+/// or they would follow those.
 const SAME_DISK_WORK: f64 = 1.1;
 /// A common cloud volume, for targets that state no disk.
 const USUAL_IOPS: u32 = 3000;
@@ -56,7 +62,9 @@ pub(super) fn solidity(count: Count, [worse, better]: [Tally; 2]) -> f64 {
     let excess = count.of(worse) as f64 - scale(better, worse) * count.of(better) as f64;
     excess
         / match count {
-            Count::PagesRead => LEAST_PAGES,
+            Count::PagesRead | Count::PagesCached => LEAST_PAGES,
+            Count::PagesWritten => LEAST_PAGES_WRITTEN,
+            Count::Faults => LEAST_FAULTS,
             Count::DiskRequests => LEAST_REQUESTS,
             Count::Instructions => LEAST_INSTRUCTIONS,
         }
@@ -78,17 +86,19 @@ impl Yardstick {
     /// How long the disk takes: so much for each request, and so much for each byte.
     pub(super) fn seconds(&self, tally: Tally) -> f64 {
         tally.requests as f64 / f64::from(self.iops)
-            + (tally.pages * Tally::PAGE_BYTES) as f64 / self.bandwidth.0 as f64
+            + ((tally.pages + tally.pages_written) * Tally::PAGE_BYTES) as f64
+                / self.bandwidth.0 as f64
     }
 
     /// How many times the first tally's count is the second's. It is `None` unless the first is
-    /// the worse, both in that count and, unless that is instructions, for the disk. A gap of a few blocks is never large, but it
+    /// the worse, both in that count and, if that is one of the disk's, for the disk.
+    /// A gap of a few blocks is never large, but it
     /// is a hint, so its ratio is only played down.
     pub(super) fn ratio(&self, count: Count, [worse, better]: [Tally; 2]) -> Option<f64> {
         let scale = scale(better, worse);
         let [more, fewer] = [count.of(worse) as f64, scale * count.of(better) as f64];
         // What eviction costs is pages; how they are then read is for the other class to show.
-        if count == Count::DiskRequests && worse.cache > 0 {
+        if matches!(count, Count::DiskRequests | Count::Faults) && worse.cache > 0 {
             return None;
         }
         let (ratio, solidity) = (more / fewer.max(1.0), solidity(count, [worse, better]));
@@ -100,6 +110,7 @@ impl Yardstick {
         };
         let is_worse = match count {
             Count::Instructions => is_alike(Count::PagesRead) && is_alike(Count::DiskRequests),
+            Count::Faults | Count::PagesCached => is_alike(Count::PagesRead),
             _ => self.seconds(worse) > scale * self.seconds(better),
         };
         (more > fewer && is_worse).then_some(ratio)
@@ -107,18 +118,16 @@ impl Yardstick {
 
     /// The widest gap between two sides, large or not.
     pub(super) fn gap(&self, [a, b]: Pair, [of_a, of_b]: [Tally; 2]) -> Option<Gap> {
-        let gaps = [Count::PagesRead, Count::DiskRequests, Count::Instructions]
-            .into_iter()
-            .flat_map(|count| {
-                [(a, b, [of_a, of_b]), (b, a, [of_b, of_a])].into_iter().filter_map(
-                    move |(worse, better, tallies)| {
-                        Some(Gap {
-                            sign: Sign { worse, better, count },
-                            ratio: self.ratio(count, tallies)?,
-                        })
-                    },
-                )
-            });
+        let gaps = Count::VARIANTS.iter().flat_map(|&count| {
+            [(a, b, [of_a, of_b]), (b, a, [of_b, of_a])].into_iter().filter_map(
+                move |(worse, better, tallies)| {
+                    Some(Gap {
+                        sign: Sign { worse, better, count },
+                        ratio: self.ratio(count, tallies)?,
+                    })
+                },
+            )
+        });
         gaps.max_by(|a, b| a.ratio.total_cmp(&b.ratio))
     }
 }
@@ -133,7 +142,7 @@ mod tests {
             pages,
             requests,
             cache,
-            instructions: 0,
+            ..Tally::default()
         });
         let gap = Yardstick::new(1.5, disk).gap([0, 1], tallies)?;
         Some((gap.sign.worse, gap.sign.count, gap.ratio))
@@ -148,7 +157,8 @@ mod tests {
 
     #[test]
     fn instructions_differ_only_for_the_same_disk_work() {
-        let tally = |pages, instructions| Tally { pages, requests: 4, cache: 0, instructions };
+        let tally =
+            |pages, instructions| Tally { pages, requests: 4, instructions, ..Tally::default() };
         let gap = |tallies| Yardstick::new(1.5, Disk::default()).gap([0, 1], tallies).unwrap();
         let alone = gap([tally(100, 1_000_000), tally(100, 3_000_000)]);
         assert_eq!(
@@ -159,6 +169,17 @@ mod tests {
             gap([tally(100, 1_000_000), tally(200, 3_000_000)]).sign.count,
             Count::PagesRead
         );
+    }
+
+    #[test]
+    fn pages_that_stay_cached_differ_only_for_the_same_reads_and_writes_cost_the_disk() {
+        let gap = |tallies| Yardstick::new(1.5, Disk::default()).gap([0, 1], tallies).unwrap().sign;
+        let tally = |pages, pages_left| Tally { pages, pages_left, ..Tally::default() };
+        let stays = Sign { worse: 1, better: 0, count: Count::PagesCached };
+        assert_eq!(gap([tally(500, 10), tally(500, 490)]), stays);
+        assert_eq!(gap([tally(900, 10), tally(500, 490)]).count, Count::PagesRead);
+        let writes = |pages_written| Tally { pages_written, ..tally(10, 0) };
+        assert_eq!(gap([writes(100), writes(900)]), Sign { count: Count::PagesWritten, ..stays });
     }
 
     #[test]

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use probes::search::{Class, Sketch, Tally, Traits};
+use probes::search::{Class, Sketch, Tally, Traits, Way};
 use serde::{Deserialize, Serialize};
 
 use super::gap::Sign;
 
 /// A pattern with this many times the ratio shows a cause better, even in more steps.
 pub(super) const CLEARLY_WIDER: f64 = 1.5;
+/// Shrinking leads to plain reads, which most web servers do not make.
+pub(super) const SERVERS_WAYS: [Way; 2] = [Way::Sendfile, Way::Mmap];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Lead {
@@ -25,6 +27,9 @@ pub(super) struct Lead {
     pub(super) runs: Vec<Vec<Tally>>,
     /// The boots in which it could not be counted.
     pub(super) mishaps: u32,
+    /// A web server's ways of reading in which it shows, once it is confirmed.
+    #[serde(default)]
+    pub(super) also_with: Vec<String>,
 }
 
 impl Lead {
@@ -46,7 +51,8 @@ impl Lead {
     }
 
     pub(super) fn time_to_confirm(&self) -> Duration {
-        self.run_time * self.boots_to_go() * Self::proof(self.sketch.class()).1
+        let in_other_ways = if self.is_confirmed() { 0 } else { 2 * SERVERS_WAYS.len() as u32 };
+        self.run_time * (self.boots_to_go() * Self::proof(self.sketch.class()).1 + in_other_ways)
     }
 
     /// Whether all that this needs to show is in the other too.

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use agent::spec::Digest;
 use analysis::RunId;
-use probes::search::{self, Class, Contrast, Count, Sketch, Tally};
+use probes::search::{self, Class, Contrast, Count, OtherFileSystem, Sketch, System, Tally};
 use probes::{Counting, Scenario};
 use serde::Serialize;
 use trial::units::{Span, figure, rounded_size};
-use trial::{Error, Measurement, Result, environment};
+use trial::{Error, Facts, Measurement, Result, environment};
 
 use super::Expedition;
 use super::gap::scale;
@@ -58,6 +58,10 @@ pub struct Difference {
     pub ratio: Option<f64>,
     pub calls: BTreeSet<&'static str>,
     pub steps: usize,
+    /// Absent if it shows on the targets' own.
+    pub file_system: Option<OtherFileSystem>,
+    /// Of `sendfile` and `mmap`, those with which it shows too.
+    pub also_with: Vec<String>,
     pub description: String,
     pub counts: Vec<SideCount>,
     /// The built-in fault that the worse side alone has, and that is sought with a like pattern.
@@ -76,6 +80,10 @@ pub struct SideCount {
     pub label: String,
     pub pages_read: u64,
     pub disk_requests: u64,
+    pub faults: u64,
+    /// These two are absent unless they were counted, and above zero.
+    pub pages_written: Option<u64>,
+    pub pages_cached: Option<u64>,
     /// How long the stated disk would take.
     pub disk_ms: f64,
     /// Absent unless they were counted.
@@ -99,11 +107,7 @@ fn capitalised(text: &str) -> String {
 impl Expedition<'_> {
     pub(super) fn gist(&self, lead: &Lead) -> String {
         let [worse, better] = lead.sign.pair().map(|side| self.sides.name(side));
-        let what = match lead.sign.count {
-            Count::PagesRead => "pages",
-            Count::DiskRequests => "requests",
-            Count::Instructions => "instructions",
-        };
+        let what = lead.sign.count.noun();
         let words = self.sides.version(&lead.sketch, lead.sign.worse).words();
         format!("{worse} takes {} times the {what} of {better} {words}", figure(lead.ratio))
     }
@@ -174,6 +178,11 @@ impl Expedition<'_> {
                 self.yardstick.disk()
             ),
         ];
+        if !state.file_systems.is_empty() {
+            let others = Vec::from_iter(state.file_systems.iter().map(ToString::to_string));
+            let own = setting("file_system", "");
+            notices.push(format!("Patterns ran on {}, beside {own}.", others.join(" and ")));
+        }
         if self.counting != Counting::Nothing {
             notices.push("Instructions are compared where both sides read alike from disk.".into());
         }
@@ -217,6 +226,9 @@ impl Expedition<'_> {
             label: self.sides.name(side),
             pages_read: tally.pages,
             disk_requests: tally.requests,
+            faults: tally.faults,
+            pages_written: Some(tally.pages_written).filter(|&count| count > 0),
+            pages_cached: Some(tally.pages_left).filter(|&count| count > 0),
             disk_ms,
             instructions: Some(tally.instructions).filter(|&count| count > 0),
         }
@@ -233,10 +245,10 @@ impl Expedition<'_> {
             in_words(worse),
             in_words(better)
         );
-        if sign.count == Count::Instructions {
-            let [more, fewer] = [worse, better].map(|tally| figure(tally.instructions as f64));
-            description +=
-                &format!(" The first takes {more} instructions, and the second {fewer}.");
+        if !matches!(sign.count, Count::PagesRead | Count::DiskRequests) {
+            let [more, fewer] = [worse, better].map(|tally| figure(sign.count.of(tally) as f64));
+            let what = sign.count.noun();
+            description += &format!(" The first takes {more} {what}, and the second {fewer}.");
         } else if worse.cache == 0
             && (worse.pages < better.pages || worse.requests < better.requests)
         {
@@ -271,6 +283,8 @@ impl Expedition<'_> {
             ratio: Some(lead.ratio),
             calls: sketch.calls()?,
             steps: sketch.step_count(),
+            file_system: sketch.file_system,
+            also_with: lead.also_with.clone(),
             description,
             counts: counts.collect(),
             covered_by: group.iter().find_map(|lead| self.cover(lead, state)),
@@ -293,7 +307,8 @@ impl Expedition<'_> {
                 lead.sign.count.of(own) as f64,
                 scale(better, own) * lead.sign.count.of(better) as f64,
             ];
-            let ((system, settings), mut trial) = (&state.systems[host], Measurement::default());
+            let (system, settings) = &system_for(&lead.sketch, &state.systems[host]);
+            let mut trial = Measurement::default();
             search::record(
                 scenario,
                 counts,
@@ -340,7 +355,7 @@ impl Expedition<'_> {
             control_is,
         };
         let scenario = sketch.scenario(&code_of(&sketch, &crash.side), &contrast)?;
-        let (system, settings) = &state.systems[crash.host];
+        let (system, settings) = &system_for(&sketch, &state.systems[crash.host]);
         let [program, mail] = search::report_crash(&scenario, cause, (*system, settings));
         Ok(Difference {
             code: scenario.code().into(),
@@ -350,6 +365,8 @@ impl Expedition<'_> {
             ratio: None,
             calls: sketch.calls()?,
             steps: sketch.step_count(),
+            file_system: sketch.file_system,
+            also_with: Vec::new(),
             description,
             counts: Vec::from_iter(
                 crash.survivor.map(|(side, tally)| self.side_count(side, tally)),
@@ -360,6 +377,16 @@ impl Expedition<'_> {
             mail,
         })
     }
+}
+
+/// A target's system and settings, with the file system that the sketch is on.
+fn system_for(sketch: &Sketch, (system, settings): &(System, Facts)) -> (System, Facts) {
+    let mut settings = settings.clone();
+    if let Some(kind) = sketch.file_system {
+        settings
+            .extend(["file_system", "guest.file system"].map(|key| (key.into(), kind.to_string())));
+    }
+    (*system, settings)
 }
 
 /// `sense` parts two differences that have one pattern.

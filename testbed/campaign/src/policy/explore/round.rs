@@ -70,6 +70,9 @@ impl<'a> Round<'a> {
             .iter()
             .map(|one| (one.system, one.settings.clone()))
             .collect();
+        state.file_systems.clone_from(&crews.members[0].file_systems);
+        (state.file_systems)
+            .retain(|kind| crews.members.iter().all(|one| one.file_systems.contains(kind)));
         Self { expedition, crews, state, began, last_told: began }
     }
 
@@ -121,10 +124,8 @@ impl<'a> Round<'a> {
             requests.extend(asked.iter().map(|&(side, host)| {
                 let (text, seconds) =
                     (sides.version(sketch, side).bare_text(), seconds_allowed(sketch.class()));
-                (
-                    crew * crew_size + host,
-                    TallyPattern { text, seconds, counting: self.expedition.counting },
-                )
+                let (file_system, counting) = (sketch.file_system, self.expedition.counting);
+                (crew * crew_size + host, TallyPattern { text, file_system, seconds, counting })
             }));
         }
         let members = Vec::from_iter(requests.iter().map(|&(member, _)| member));

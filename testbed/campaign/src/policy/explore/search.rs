@@ -97,7 +97,16 @@ impl Round<'_> {
                 parent.offspring += 1;
                 parent.sketch.mutate(random.branch(0))
             }
-            None => Sketch::generate(activity.class(), random.branch(0)),
+            None => {
+                let (mut sketch, others) = (
+                    Sketch::generate(activity.class(), random.branch(0)),
+                    &self.state.file_systems,
+                );
+                // The targets' own file system gets twice the share of any other.
+                let place = random.branch(1).bits(0) as usize % (others.len() + 2);
+                sketch.file_system = others.get(place).copied();
+                sketch
+            }
         };
         // Where the sides choose the way of reading, the pattern's own would only mislead.
         if self.expedition.sides.labels.len() == 1 { sketch.by(Way::Pread) } else { sketch }
@@ -122,7 +131,7 @@ impl Round<'_> {
     }
 
     fn traits(&self, sketch: &Sketch, gap: Gap) -> Result<Traits> {
-        Ok(Traits::of(&self.expedition.sides.version(sketch, gap.sign.worse).bare_scenario()?))
+        self.expedition.sides.version(sketch, gap.sign.worse).traits()
     }
 
     fn consider(&mut self, sketch: &Sketch, gap: Gap, is_doubted: bool) -> Result<()> {
@@ -187,6 +196,7 @@ impl Round<'_> {
             boots: 0,
             runs: Vec::new(),
             mishaps: 0,
+            also_with: Vec::new(),
         })
     }
 

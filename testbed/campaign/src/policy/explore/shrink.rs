@@ -80,7 +80,7 @@ impl Round<'_> {
     }
 
     /// `None` unless two runs of two reach both figures.
-    fn shows(
+    pub(super) fn shows(
         &mut self,
         sketch: &Sketch,
         sign: Sign,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use probes::search::{Class, Sketch, System, Tally, Traits};
+use probes::search::{Class, OtherFileSystem, Sketch, System, Tally, Traits};
 use serde::{Deserialize, Serialize};
 use trial::{Facts, Measurement, Status, codes};
 
@@ -25,6 +25,9 @@ pub(super) struct State {
     pub(super) start_time: Duration,
     /// Each target's system and settings.
     pub(super) systems: Vec<(System, Facts)>,
+    /// Those that every target has beside its own.
+    #[serde(default)]
+    pub(super) file_systems: Vec<OtherFileSystem>,
     /// The cache that each target was last measured to have, by its place.
     pub(super) caches: BTreeMap<usize, u64>,
     pub(super) efforts: Vec<Effort>,

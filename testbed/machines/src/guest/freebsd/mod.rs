@@ -76,7 +76,13 @@ impl Vm {
         };
         qemu::add_login(&mut command, ssh_port);
         Ok((
-            Guest::start((command, monitor), has_tap, self.counts_instructions, host_cpus, stop)?,
+            Guest::start(
+                (command, monitor),
+                has_tap,
+                self.counts_instructions.then_some(qemu::Idling::InRealTime),
+                host_cpus,
+                stop,
+            )?,
             ssh_port,
         ))
     }

@@ -114,7 +114,9 @@ impl Linux {
             && settings.cache.is_some_and(|cache| cache < GuestSetup::FULL_SIZE_CACHE);
         let setup = GuestSetup {
             file_system: settings.filesystem.unwrap_or_default(),
+            other_file_systems: bootable.vm.other_disks.iter().map(|&(kind, _)| kind).collect(),
             has_network: self.hosting.has_tap,
+            skips_idle_time: bootable.vm.skips_idle_time,
             has_scratch: bootable.vm.scratch.is_some(),
             has_writable_files: bootable.vm.is_disk_writable,
             has_cgroup: settings.cgroup.is_some(),

@@ -35,7 +35,12 @@ pub(crate) fn prepare(
     artifacts: &Artifacts,
 ) -> Result<Vec<Linux>> {
     qemu::program()?;
-    let sources = sources(settings, brief.bases)?;
+    let mut sources = sources(settings, brief.bases)?;
+    for source in sources.iter_mut().filter(|_| brief.equipment.link) {
+        if let Source::Git(build) = source {
+            build.add_link();
+        }
+    }
     let payload = payload(settings, brief)?;
     let is_written = brief.catalog.recipe().has_contents() || brief.equipment.room_to_write > 0;
     if settings.has_null_disk()
@@ -79,6 +84,7 @@ pub(crate) fn prepare(
     let boot_timeout = settings.boot_timeout.map_or(BOOT_TIMEOUT, |span| span.0);
     let (counts, usable) = (settings.counts_instructions(), bootables.iter().flatten());
     let no_kvm = match counts {
+        true if brief.equipment.link => Some(NoKvm::VirtualTime),
         true => Some(NoKvm::Counting),
         false => abilities.settle_kvm(settings.kvm, boot_timeout, usable, artifacts.stop)?,
     };
@@ -104,9 +110,11 @@ pub(crate) fn prepare(
             Err(flaw) if !matches!(source, Source::Git(_)) => identity.flaw = Some(flaw.clone()),
             Err(_) => {}
         }
+        let mut hosting = Hosting::new(settings, no_kvm.as_ref(), no_tap, &mut identity)?;
+        hosting.awaits_idle &= !brief.equipment.link;
         targets.push(Linux {
             outline: outline(settings, &identity.release),
-            hosting: Hosting::new(settings, no_kvm.as_ref(), no_tap, &mut identity)?,
+            hosting,
             identity,
             bootable,
             programs: payload.programs.clone(),
@@ -125,6 +133,7 @@ pub(crate) fn prepare(
 
 fn payload(settings: &TargetSettings, brief: &Brief) -> Result<Payload> {
     let mut equipment = brief.equipment.clone();
+    equipment.other_file_systems &= settings.filesystem.is_none();
     equipment.programs.extend(settings.programs.iter().flatten().map(Program::named));
     if settings.hooks() != Hooks::default() {
         equipment.programs.push(Program::named(SHELL));

@@ -60,7 +60,7 @@ impl ImageGuest {
             command.args(["-vga", "std"]);
             qemu::add_login(&mut command, PRIVATE_SSH_PORT);
             let guest =
-                Guest::start((command, monitor), true, false, &sys::split_cpus()?.subject, stop)?;
+                Guest::start((command, monitor), true, None, &sys::split_cpus()?.subject, stop)?;
             let link = link_to(&guest, image.name(), settings)?;
             match bring_up_network(&guest, &link, settings, stop) {
                 Ok(()) => Ok((Arc::new(guest), link)),

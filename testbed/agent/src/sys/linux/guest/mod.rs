@@ -8,6 +8,7 @@ mod tunables;
 
 pub use init::be_init;
 pub use memory::Ballast;
+pub(super) use setup::is_guest;
 pub use setup::{allocate_files, ready_scenario_disk, set_up};
 pub use tunables::takes;
 

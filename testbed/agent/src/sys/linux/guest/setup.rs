@@ -12,7 +12,7 @@ use trial::{Context, Error, Result};
 
 use super::tunables::{self, READ_AHEAD};
 use super::{Ballast, FILES, INIT, READY, arguments, memory, mount};
-use crate::spec::guest_layout::{GUEST_ADDRESS, SCENARIO_DISK, SCRATCH};
+use crate::spec::guest_layout::{GUEST_ADDRESS, SCENARIO_DISK, SCRATCH, other_scenario_disk};
 use crate::spec::{FileSystem, GuestReady, GuestSetup};
 use crate::sys::linux::disk::Storage;
 use crate::sys::linux::{network, read};
@@ -33,8 +33,12 @@ fn first_process() -> String {
     read("/proc/1/cmdline").unwrap_or_default()
 }
 
+pub(in crate::sys) fn is_guest() -> bool {
+    first_process().starts_with(INIT)
+}
+
 fn mount_files(file_system: FileSystem, flags: MsFlags, options: Option<&str>) -> Result<()> {
-    if !first_process().starts_with(INIT) {
+    if !is_guest() {
         return Err(Error::environment(
             "this is not a guest of coldserve's, so its settings are left alone",
         ));
@@ -84,7 +88,15 @@ pub fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
     }
     tunables::set_keeping_read_ahead(setup.tunables.clone())?;
     if sets_read_ahead(setup) {
-        follow_the_disks_read_ahead(FILES, setup)?;
+        follow_the_disks_read_ahead(FILES, setup.file_system)?;
+    }
+    // These come before the ballast, or their memory would be the cache's. A kernel may lack any.
+    for (place, &file_system) in (1..).zip(&setup.other_file_systems) {
+        let point = other_scenario_disk(file_system);
+        if mount_scenario_disk(setup, place, file_system, &point).is_err() {
+            let _ = nix::mount::umount(&*point);
+            let _ = std::fs::remove_dir(point);
+        }
     }
     memory::empty_cache()?;
     let ballast = setup.cache.map(Ballast::new).transpose()?.unwrap_or_default();
@@ -97,27 +109,38 @@ pub fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
 /// other trials' guests are as they would be without it.
 pub fn ready_scenario_disk(setup: &GuestSetup) -> Result<()> {
     if !Path::new(SCENARIO_DISK).exists() {
-        let name = if setup.has_scratch { "vdc" } else { "vdb" };
-        let device = format!("/dev/{name}");
-        await_device(&device, "the scenarios' disk", "VIRTIO_BLK")?;
-        let queue = format!("/sys/block/{name}/queue/");
-        let usual = (!setup.has_own_read_ahead).then_some((READ_AHEAD, SCENARIO_READ_AHEAD_KIB));
-        // What the user set for the guest's disk is meant for this one too.
-        let users = setup.tunables.iter().filter_map(|(path, value)| {
-            Some((path.strip_prefix(QUEUE_OF_DISK).or(path.strip_prefix(&queue))?, &**value))
-        });
-        let settings = usual.into_iter().chain(users);
-        tunables::set_keeping_read_ahead(
-            settings.map(|(name, value)| (format!("{queue}{name}"), value.into())).collect(),
-        )?;
-        mount(&device, SCENARIO_DISK, &setup.file_system.to_string(), MsFlags::MS_NOATIME)
-            .context("cannot mount the scenarios' disk")?;
-        if !setup.has_own_read_ahead || sets_read_ahead(setup) {
-            follow_the_disks_read_ahead(SCENARIO_DISK, setup)?;
-        }
+        mount_scenario_disk(setup, 0, setup.file_system, SCENARIO_DISK)?;
     }
     nix::unistd::sync();
     Ok(fs_err::write("/proc/sys/vm/drop_caches", "3")?)
+}
+
+/// `place` is the disk's among those for scenarios.
+fn mount_scenario_disk(
+    setup: &GuestSetup,
+    place: u8,
+    file_system: FileSystem,
+    point: &str,
+) -> Result<()> {
+    let name = format!("vd{}", char::from(b'b' + u8::from(setup.has_scratch) + place));
+    let device = format!("/dev/{name}");
+    await_device(&device, "the scenarios' disk", "VIRTIO_BLK")?;
+    let queue = format!("/sys/block/{name}/queue/");
+    let usual = (!setup.has_own_read_ahead).then_some((READ_AHEAD, SCENARIO_READ_AHEAD_KIB));
+    // What the user set for the guest's disk is meant for this one too.
+    let users = setup.tunables.iter().filter_map(|(path, value)| {
+        Some((path.strip_prefix(QUEUE_OF_DISK).or(path.strip_prefix(&queue))?, &**value))
+    });
+    let settings = usual.into_iter().chain(users);
+    tunables::set_keeping_read_ahead(
+        settings.map(|(name, value)| (format!("{queue}{name}"), value.into())).collect(),
+    )?;
+    mount(&device, point, &file_system.to_string(), MsFlags::MS_NOATIME)
+        .context("cannot mount the scenarios' disk")?;
+    if !setup.has_own_read_ahead || sets_read_ahead(setup) {
+        follow_the_disks_read_ahead(point, file_system)?;
+    }
+    Ok(())
 }
 
 fn sets_read_ahead(setup: &GuestSetup) -> bool {
@@ -125,8 +148,8 @@ fn sets_read_ahead(setup: &GuestSetup) -> bool {
 }
 
 /// btrfs has a read-ahead of its own, of 4 MiB or more, so setting its disk's would do nothing.
-fn follow_the_disks_read_ahead(mount_point: &str, setup: &GuestSetup) -> Result<()> {
-    if setup.file_system != FileSystem::Btrfs {
+fn follow_the_disks_read_ahead(mount_point: &str, file_system: FileSystem) -> Result<()> {
+    if file_system != FileSystem::Btrfs {
         return Ok(());
     }
     let setting = Storage::holding(Path::new(mount_point))

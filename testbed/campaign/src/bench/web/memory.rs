@@ -1,0 +1,92 @@
+//! The memory that a guest takes for each idle connection, and for each file beside its pages.
+//!
+//! Each figure is the growth from a first batch to a larger one, since the first fills the room that
+//! the kernel's slabs and the server's heap had to spare.
+
+use agent::Call;
+use agent::requests::HoldConnections;
+use agent::spec::GuestSetup;
+use agent::spec::counters::{Counter, Readings};
+use agent::spec::server::Server;
+use fileset::{Catalog, Fetch};
+use trial::{Measurement, Result, metrics};
+
+use super::Workload;
+use super::client::Client;
+use crate::bench::Subject;
+
+/// The first batch of files fills a server's cache of descriptors too.
+const FILES: [usize; 2] = [1000, 3000];
+const CONNECTIONS: [usize; 2] = [500, 2000];
+const PAGE_BYTES: u64 = 4096;
+
+/// It takes a boot of its own, since a count leaves the slabs full of holes. A figure is absent if the
+/// server cannot hold so much.
+pub(super) fn measure(
+    workload: &Workload,
+    server: &Server,
+    subject: &Subject,
+    measurement: &mut Measurement,
+) -> Result<()> {
+    // A small guest would reclaim meanwhile.
+    let outline = subject.outline();
+    if outline.isolated_cpus.is_none() || outline.host_memory_bytes < GuestSetup::FULL_SIZE_CACHE.0
+    {
+        return Ok(());
+    }
+    let mut set = |metric, kib: Option<f64>| measurement.set(metric, kib.unwrap_or(f64::NAN));
+    let booted = subject.trial(|machine, own| {
+        let client = &Client::of_new_server(workload, server, machine, own)?;
+        // The clients' own memory would count.
+        if !client.machine.has_generator_inside() {
+            set(&metrics::FILE_MEMORY, per_file(&workload.catalog, client)?);
+            set(&metrics::CONNECTION_MEMORY, per_connection(client)?);
+        }
+        Ok(())
+    });
+    booted.map(drop)
+}
+
+fn per_file(catalog: &Catalog, client: &Client) -> Result<Option<f64>> {
+    // The last byte of a large file brings in one page, as a small file does.
+    let fetch = |(file, &size): (u32, &u64)| match size {
+        0 => None,
+        1..=PAGE_BYTES => Some(Fetch { file, offset: 0, length: size }),
+        _ => Some(Fetch { file, offset: size - 1, length: 1 }),
+    };
+    let fetches = Vec::from_iter((0..).zip(catalog.sizes()).filter_map(fetch).take(FILES[1]));
+    if fetches.len() < FILES[1] {
+        return Ok(None);
+    }
+    let mut sent = 0;
+    growth(FILES, client, |count| {
+        client.send(&fetches[std::mem::replace(&mut sent, count)..count]).map(|_| true)
+    })
+}
+
+fn per_connection(client: &Client) -> Result<Option<f64>> {
+    if client.load.http2 || client.load.url.starts_with("https") {
+        return Ok(None);
+    }
+    let (generator, address) = (&client.machine.generator, client.started.address);
+    let hold = |count| Ok(generator.call(HoldConnections { address, count })? == count);
+    growth(CONNECTIONS, client, hold)
+}
+
+/// The KiB for each of the second batch. `reach` brings their number to a count, and tells whether it could.
+fn growth(
+    counts: [usize; 2],
+    client: &Client,
+    mut reach: impl FnMut(usize) -> Result<bool>,
+) -> Result<Option<f64>> {
+    let mut readings = Readings::default();
+    for count in counts {
+        if !reach(count)? {
+            return Ok(None);
+        }
+        readings.0.extend(client.read_counters()?.0);
+    }
+    let is_undisturbed = readings.growth(Counter::EvictedPages) == Some(0.0);
+    let kib = readings.growth(Counter::OverheadKib).filter(|_| is_undisturbed);
+    Ok(kib.map(|kib| kib / (counts[1] - counts[0]) as f64))
+}

@@ -1,0 +1,196 @@
+//! A web trial with distant clients, in a guest's virtual time: downloads from the server, and
+//! transfers in which it would be the receiver.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use agent::Call;
+use agent::requests::{CrossLink, PrepareLoad, SendLoad, ServerStats, Started};
+use agent::spec::server::Server;
+use agent::spec::{Bulk, Crossed, Crossing, Network, Traffic};
+use fileset::{Fetch, Random};
+use loadgen::{Load, Playlist};
+use machines::{Machine, Outline};
+use trial::metrics::{self, Description};
+use trial::units::Span;
+use trial::{Benchmark, Error, Measurement, Result, Warning, codes};
+
+use super::window::{aimed, start_server};
+use super::workload::LOSS_BRANCH;
+use super::{Workload, judge};
+use crate::bench::{Bench, Needs, Subject};
+
+/// Each is a name, a size, and the connections that even out the losses. The small one fits a first
+/// window of ten segments, and the large one takes slow start through seven round trips.
+const REPLIES: [(&str, u64, u64); 2] = [("small", 10 << 10, 60), ("large", 2_000_000, 10)];
+const CONNECTIONS_WITHOUT_LOSS: u64 = 3;
+/// With less, a transfer would end before the receive buffer has been tuned.
+const BULK_BYTES: u64 = 4_000_000;
+/// Every kernel lets a program ask for this much.
+const RECEIVE_BUFFER: usize = 128 << 10;
+const USUAL_MTU: u16 = 1500;
+const JUMBO_MTU: u16 = 9000;
+/// This is the guest's time, and the other is the host's.
+const TIMEOUT: Span = Span::from_millis(3_600_000);
+const LONGEST_CROSSING: Duration = Duration::from_secs(600);
+const TYPICAL_TIME: Duration = Duration::from_secs(20);
+
+pub(super) struct DistantClients<'a> {
+    pub(super) workload: &'a Workload,
+    pub(super) server: &'a Server,
+    pub(super) network: Network,
+}
+
+impl Bench for DistantClients<'_> {
+    fn benchmark(&self) -> Benchmark {
+        let mut benchmark =
+            self.workload.benchmark("web", self.server, ("clock", "network".into()));
+        benchmark.parameters.insert("network".into(), self.network.to_string());
+        benchmark
+    }
+
+    fn needs(&self, _cache_bytes: u64) -> Needs {
+        self.workload.needs(self.server, false)
+    }
+
+    fn typical_time(&self, outline: &Outline) -> Result<Duration> {
+        Ok(2 * outline.typical_start + TYPICAL_TIME)
+    }
+
+    fn measure(&self, subject: &Subject) -> Result<Measurement> {
+        subject.trial(|machine, measurement| {
+            let provisions = self.workload.provisions(self.server, machine)?;
+            let started = start_server(self.server, &provisions, machine, measurement)?;
+            let aim = |load: &Load, address| aimed(load, self.server, &provisions, address);
+            let mut link =
+                Link { bench: self, machine, measurement, crossings: 0, took: Duration::ZERO };
+            for reply in REPLIES {
+                link.download(reply, &started, &aim)?;
+            }
+            for mtu in [USUAL_MTU, JUMBO_MTU] {
+                for receive_buffer in [None, Some(RECEIVE_BUFFER)] {
+                    for is_upload in [true, false] {
+                        link.receive(Bulk { bytes: BULK_BYTES, is_upload, receive_buffer }, mtu)?;
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Workload {
+    /// The file that is nearest to that size, or so much of its start if it is far larger.
+    fn reply_of(&self, bytes: u64) -> Fetch {
+        let distance = |size: u64| (size.max(1) as f64 / bytes as f64).ln().abs();
+        let sizes = (0..).zip(self.catalog.sizes().iter().copied());
+        let (file, size) =
+            sizes.min_by(|a, b| distance(a.1).total_cmp(&distance(b.1))).unwrap_or_default();
+        Fetch { file, offset: 0, length: if size > 2 * bytes { bytes } else { size } }
+    }
+}
+
+struct Link<'a> {
+    bench: &'a DistantClients<'a>,
+    machine: &'a Machine,
+    measurement: &'a mut Measurement,
+    crossings: u8,
+    took: Duration,
+}
+
+impl Link<'_> {
+    /// Each connection asks for the reply twice: when it is new, and when it has been used.
+    fn download(
+        &mut self,
+        (name, bytes, with_loss): (&str, u64, u64),
+        started: &Started,
+        aim: &dyn Fn(&Load, SocketAddr) -> Load,
+    ) -> Result<()> {
+        let (DistantClients { workload, network, .. }, agent) = (self.bench, &self.machine.server);
+        let SocketAddr::V4(server) = started.address else {
+            return Err(Error::input("a `network` carries IPv4; have the server listen on that"));
+        };
+        let (fetch, mut load) = (workload.reply_of(bytes), workload.load.flat_out(1));
+        (load.playlist, load.count) = (Some(Playlist::of_fetches(vec![fetch; 2])), Some(2));
+        (load.duration, load.timeout, load.fail_fast) = (None, TIMEOUT, true);
+        // The disk's time is the host's, so the file is read before the link is up.
+        let warmup = agent.call(PrepareLoad { load: aim(&load, started.address).into() })?;
+        let report = agent.call_watching(SendLoad { load: warmup }, LONGEST_CROSSING, None)?;
+        agent.call(ServerStats { server: started.server })?;
+        judge::require_success(&report)?;
+
+        let requests =
+            2 * if network.loss.is_some() { with_loss } else { CONNECTIONS_WITHOUT_LOSS };
+        (load.playlist, load.count) =
+            (Some(Playlist::of_fetches(vec![fetch; requests as usize])), Some(requests));
+        (load.requests_per_connection, load.lists_times) = (Some(2), true);
+        let mut load = aim(&load, (Crossing::far_address(self.crossings), server.port()).into());
+        // The certificate is not for the link's address, and the warm-up has checked it.
+        (load.tls.cacert, load.tls.insecure) = (None, load.url.starts_with("https"));
+        let traffic = Traffic::Requests { load: load.into(), server };
+        let Some(Crossed { times, .. }) = self.cross(traffic, USUAL_MTU, name, requests)? else {
+            return Ok(());
+        };
+        self.record(&metrics::REPLY_KIB, name, fetch.length as f64 / 1024.0);
+        for (turn, age) in ["new", "used"].into_iter().enumerate() {
+            for (end, metric) in [metrics::FIRST_BYTE, metrics::LAST_BYTE].iter().enumerate() {
+                let sum: Duration = times.iter().skip(turn).step_by(2).map(|both| both[end]).sum();
+                let mean_ms = 1000.0 * sum.as_secs_f64() / (requests / 2) as f64;
+                self.record(metric, &format!("{name}-{age}"), mean_ms);
+            }
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self, bulk: Bulk, mtu: u16) -> Result<()> {
+        let name = format!(
+            "{}{}-mtu{mtu}",
+            if bulk.is_upload { "upload" } else { "fetch" },
+            if bulk.receive_buffer.is_some() { "-rcvbuf" } else { "" }
+        );
+        if let Some(Crossed { times, .. }) = self.cross(Traffic::Bulk(bulk), mtu, &name, 1)? {
+            self.record(&metrics::RECEIVE_TIME, &name, 1000.0 * times[0][1].as_secs_f64());
+        }
+        Ok(())
+    }
+
+    /// Sends traffic of so many transfers, which must all succeed. `None` if the kernel can have no link.
+    fn cross(
+        &mut self,
+        traffic: Traffic,
+        mtu: u16,
+        name: &str,
+        transfers: u64,
+    ) -> Result<Option<Crossed>> {
+        let DistantClients { workload, network, .. } = *self.bench;
+        let seed = Random::new(workload.seed).bits(LOSS_BRANCH);
+        let crossing = Crossing { network, mtu, seed, number: self.crossings, traffic }.into();
+        self.crossings += 1;
+        match self.machine.server.call_watching(CrossLink { crossing }, LONGEST_CROSSING, None)? {
+            Ok(crossed) if crossed.times.len() as u64 == transfers => {
+                self.took += crossed.took;
+                self.measurement.set(&metrics::VIRTUAL_TIME, self.took.as_secs_f64());
+                let each = crossed.retransmissions as f64 / transfers as f64;
+                self.record(&metrics::RETRANSMISSIONS, name, each);
+                Ok(Some(crossed))
+            }
+            Ok(Crossed { failures, .. }) => Err(Error::subject(format!(
+                "not every request succeeded over the link: {}",
+                judge::told(&failures)
+            ))),
+            Err(_) if judge::has(self.measurement, codes::NOTHING_ASSESSED) => Ok(None),
+            Err(option) => {
+                self.measurement.warn(Warning::invalidating(
+                    codes::NOTHING_ASSESSED,
+                    format!("the network was not assessed, since the kernel lacks {option}"),
+                    "build that in, or give the kernel's `modules`",
+                ));
+                Ok(None)
+            }
+        }
+    }
+
+    fn record(&mut self, metric: &Description, part: &str, value: f64) {
+        self.measurement.record(&format!("{}/{part}", metric.name()), metric.with_value(value));
+    }
+}
