@@ -7,6 +7,8 @@ pub const MACHINE: &str = "machine";
 pub const EMULATED: &str = "emulated";
 /// `instructions` in a guest whose clock counted those.
 pub const CLOCK: &str = "guest.clock";
+/// Its value in a trial over a simulated network, which counts no instructions.
+pub const VIRTUAL: &str = "virtual";
 /// What bounded the page cache.
 pub const CACHE: &str = "cache";
 /// The disk's throttle.

@@ -8,7 +8,7 @@ mod text;
 
 use serde::Serialize;
 use trial::emulation::is_emulated;
-use trial::environment::CLOCK;
+use trial::environment::{CLOCK, VIRTUAL};
 use trial::units::{Share, figure};
 use trial::{Benchmark, Error, Facts, Finding, Result, Warning, codes};
 
@@ -86,7 +86,7 @@ impl Comparison {
         let environment = Difference::all_between(&environments);
         let mut results = Judge::new(a, b, threshold.0).metrics(&pairs(a, b));
         let profiles = instructions::profile_differences(store, [a, b], &mut results, threshold.0)?;
-        let counts = environments.iter().all(|facts| facts.contains_key(CLOCK));
+        let counts = all_have_clock(&environments, "instructions");
         let new_findings = findings::only_in_second(a, b);
         let mut comparison = Self {
             summary: String::new(),
@@ -242,6 +242,10 @@ fn require_same_meanings(a: &Repeats, b: &Repeats) -> Result<()> {
     })
 }
 
+fn all_have_clock(environments: &[Facts], clock: &str) -> bool {
+    environments.iter().all(|facts| facts.get(CLOCK).is_some_and(|own| own == clock))
+}
+
 fn warnings(environments: &[Facts; 2], a: &Results, b: &Results) -> Vec<Warning> {
     let mut warnings = Vec::new();
     if a.run != b.run {
@@ -255,14 +259,14 @@ fn warnings(environments: &[Facts; 2], a: &Results, b: &Results) -> Vec<Warning>
             "confirm with both as targets of one experiment",
         ));
     }
-    if environments.iter().all(|facts| facts.contains_key(CLOCK)) {
+    if all_have_clock(environments, "instructions") {
         let message = "instructions are not time: they leave out cache misses, contention, and most of what mitigations cost";
         warnings.push(Warning::new(
             codes::EMULATED,
             message,
             "use KVM or a real machine for those",
         ));
-    } else if environments.iter().any(is_emulated) {
+    } else if environments.iter().any(is_emulated) && !all_have_clock(environments, VIRTUAL) {
         let message = "the CPU was emulated: page-cache counts and disk-bound throughput hold, but CPU-bound times do not";
         warnings.push(Warning::new(
             codes::EMULATED,

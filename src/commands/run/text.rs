@@ -38,7 +38,8 @@ pub(super) fn plan(plan: &Plan) -> String {
             text += &format!("\n{description}");
             text.extend(count_requests.map(|counts| {
                 let [fewest, most] = counts.map(|count| figure(count as f64));
-                format!(": {fewest} to {most} requests a trial")
+                let from = if fewest == most { String::new() } else { format!("{fewest} to ") };
+                format!(": {from}{most} requests a trial")
             }));
         }
         return format!("{text}\n{}", warnings(&plan.warnings));

@@ -45,7 +45,7 @@ pub struct PlannedTarget {
     pub warmup_touched_bytes: u64,
     /// The same for the warm-up and the window together, at each rate.
     pub touched_bytes: Vec<u64>,
-    /// The fewest and the most requests of a trial that counts disk reads.
+    /// The fewest and the most requests of a trial that counts disk reads, or crosses a network.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count_requests: Option<[u64; 2]>,
 }
@@ -136,9 +136,12 @@ fn plan_target(
     };
     if workload.servers.is_empty() {
         return Ok(idle);
+    } else if let Some(requests) = workload.requests_over_network() {
+        return Ok(PlannedTarget { count_requests: Some([requests; 2]), ..idle });
     } else if workload.counts_disk_reads() {
-        let count_requests = Some(workload.requests_in_a_count(outline.cache_bytes)?);
-        return Ok(PlannedTarget { count_requests, ..idle });
+        let passes = workload.passes_in_a_count();
+        let counts = workload.requests_in_a_count(outline.cache_bytes)?.map(|count| passes * count);
+        return Ok(PlannedTarget { count_requests: Some(counts), ..idle });
     }
     let warmup = workload.warmup(outline.cache_bytes)?;
     let everything = workload.catalog.footprint_bytes();

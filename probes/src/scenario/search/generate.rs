@@ -107,7 +107,13 @@ pub(super) fn next_phases(draws: &mut Draws, sketch: &Sketch) -> Vec<Phase> {
         run.call = if is_mapped { Call::Touch } else { Call::Pread };
     }
     let (is_second, follow_up) =
-        (last.is_some() && draws.chance(12), draws.chance(15).then(|| follow_up(draws, run.call)));
+        (last.is_some() && draws.chance(12), draws.chance(20).then(|| follow_up(draws, run.call)));
+    // Programs that act after each call are mostly streams, such as backups and copies.
+    if follow_up.is_some() && draws.chance(70) {
+        let bytes = draws.scale(2 * WINDOW, 4 * MIB) / sketch.groups[0].count;
+        let calls = (bytes / run.block.max(PAGE)).max(1);
+        run = Run { stride: run.block, calls, order: Order::Forward, ..run };
+    }
     let step = Step { is_second, follow_up, ..Step::of(0, Deed::Calls(run)) };
     let calls = if draws.chance(12) { interleaved(draws, step, run) } else { Phase::once(step) };
     between.map(|deed| Phase::once(Step::of(0, deed))).into_iter().chain([calls]).collect()

@@ -17,12 +17,14 @@ pub(crate) struct Brake {
 }
 
 impl Brake {
-    pub(crate) fn new() -> Result<Self> {
+    pub(super) fn new() -> Result<Self> {
         let is_on = Arc::new(AtomicBool::new(true));
         let own = Arc::clone(&is_on);
         let spin = move || {
-            // Without that priority, it only slows the set-up.
-            let _ = sys::run_after_all_others();
+            // With its parent's priority, it would starve the guest.
+            if sys::run_after_all_others().is_err() {
+                return;
+            }
             loop {
                 // A `pause` in the loop would stop the emulator at each turn.
                 if !own.load(Ordering::Relaxed) {

@@ -31,10 +31,16 @@ const LARGEST_PACKET: usize = (64 << 10) + 128;
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
 /// Waiting is free, so the last crossing's sockets and the boot's work get ample time to end.
 const REST_S: u64 = 3;
-/// A receiver reads each packet before the link brings the next, and neither waits for the scheduler.
+/// Each end deals with a packet before the link brings the next, and none waits for the scheduler.
 /// Otherwise a tick could change a window, and with it the number of round trips.
 const ENDS_RANK: u8 = 2;
 const LINK_RANK: u8 = 1;
+
+/// Readies a guest's agent for crossings. Its threads and its servers inherit its priority.
+pub(crate) fn prepare() -> Result<Brake> {
+    sys::run_before_all_others(ENDS_RANK).context("cannot take a real-time priority")?;
+    Brake::new()
+}
 
 /// The inner error names the option that the kernel lacks.
 pub(crate) fn cross(crossing: &Crossing, stop: &AtomicBool) -> Result<Result<Crossed, String>> {
@@ -76,18 +82,14 @@ fn carry_during(
     crossing: &Crossing,
     device: &File,
     server: Ipv4Addr,
-    work: impl FnOnce() -> Result<Crossed> + Send,
+    work: impl FnOnce() -> Result<Crossed>,
 ) -> Result<Crossed> {
     let (mut path, has_ended) = (Path::new(crossing, server), AtomicBool::new(false));
     let start = Instant::now();
     let crossed = thread::scope(|scope| {
         let carrier =
             thread::Builder::new().spawn_scoped(scope, || carry(device, &mut path, &has_ended))?;
-        let work =
-            || sys::run_before_all_others(ENDS_RANK).map_err(Into::into).and_then(|()| work());
-        let crossed = thread::Builder::new().spawn_scoped(scope, work).map_err(Into::into);
-        let crossed = crossed
-            .and_then(|ends| ends.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        let crossed = work();
         // The connections get time to close.
         thread::sleep(2 * crossing.network.rtt.0);
         has_ended.store(true, Ordering::Relaxed);

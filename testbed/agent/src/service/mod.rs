@@ -21,7 +21,7 @@ use trial::{Context, Facts, Result};
 
 pub use stream::{AgentMode, run_agent};
 
-use crate::link::Brake;
+use crate::link::{self, Brake};
 use crate::protocol::Table;
 use crate::protocol::requests::*;
 use crate::spec::{GuestReady, GuestSetup};
@@ -131,7 +131,7 @@ impl Service {
     }
 
     fn set_up_guest(&mut self, SetUpGuest { setup }: SetUpGuest) -> Result<GuestReady> {
-        self.brake = setup.skips_idle_time.then(Brake::new).transpose()?;
+        self.brake = setup.skips_idle_time.then(link::prepare).transpose()?;
         let (ready, ballast) = sys::guest::set_up(&setup)?;
         self.ballast = ballast;
         self.guest = Some(setup);

@@ -42,7 +42,7 @@ impl Bench for DiskCount<'_> {
             FEWEST_STRETCHES.midpoint(Sequence::STRETCHES) / Sequence::STRETCHES_IN_A_TURNOVER;
         let seconds = fewest.midpoint(most) as f64 / TYPICAL_REQUESTS_PER_S
             + turnovers as f64 * outline.cache_bytes as f64 / outline.typical_bytes_per_s;
-        let passes = if self.workload.settings.writers.is_some() { 2.5 } else { 1.0 };
+        let passes = self.workload.passes_in_a_count() as f64;
         Ok(outline.typical_start + Duration::from_secs_f64(passes * seconds))
     }
 

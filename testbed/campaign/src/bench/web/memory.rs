@@ -28,10 +28,12 @@ pub(super) fn measure(
     subject: &Subject,
     measurement: &mut Measurement,
 ) -> Result<()> {
-    // A small guest would reclaim meanwhile.
+    let is_freebsd =
+        measurement.environment.get("kernel.name").is_some_and(|name| name == "FreeBSD");
     let outline = subject.outline();
-    if outline.isolated_cpus.is_none() || outline.host_memory_bytes < GuestSetup::FULL_SIZE_CACHE.0
-    {
+    // A small guest would reclaim meanwhile.
+    let is_large = outline.host_memory_bytes >= GuestSetup::FULL_SIZE_CACHE.0;
+    if is_freebsd || outline.isolated_cpus.is_none() || !is_large {
         return Ok(());
     }
     let mut set = |metric, kib: Option<f64>| measurement.set(metric, kib.unwrap_or(f64::NAN));

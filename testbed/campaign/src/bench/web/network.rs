@@ -6,16 +6,18 @@ use std::time::Duration;
 
 use agent::Call;
 use agent::requests::{CrossLink, PrepareLoad, SendLoad, ServerStats, Started};
+use agent::spec::counters::{Counter, Readings};
 use agent::spec::server::Server;
 use agent::spec::{Bulk, Crossed, Crossing, Network, Traffic};
 use fileset::{Fetch, Random};
 use loadgen::{Load, Playlist};
 use machines::{Machine, Outline};
+use trial::environment::{CLOCK, VIRTUAL};
 use trial::metrics::{self, Description};
 use trial::units::Span;
 use trial::{Benchmark, Error, Measurement, Result, Warning, codes};
 
-use super::window::{aimed, start_server};
+use super::window::{aimed, read_counters, start_server};
 use super::workload::LOSS_BRANCH;
 use super::{Workload, judge};
 use crate::bench::{Bench, Needs, Subject};
@@ -50,7 +52,10 @@ impl Bench for DistantClients<'_> {
     }
 
     fn needs(&self, _cache_bytes: u64) -> Needs {
-        self.workload.needs(self.server, false)
+        let mut needs = self.workload.needs(self.server, false);
+        // A server's logs stay in memory, since the clock races while anything waits for a disk.
+        needs.equipment.writable_disk = false;
+        needs
     }
 
     fn typical_time(&self, outline: &Outline) -> Result<Duration> {
@@ -59,6 +64,7 @@ impl Bench for DistantClients<'_> {
 
     fn measure(&self, subject: &Subject) -> Result<Measurement> {
         subject.trial(|machine, measurement| {
+            measurement.environment.insert(CLOCK.into(), VIRTUAL.into());
             let provisions = self.workload.provisions(self.server, machine)?;
             let started = start_server(self.server, &provisions, machine, measurement)?;
             let aim = |load: &Load, address| aimed(load, self.server, &provisions, address);
@@ -79,7 +85,18 @@ impl Bench for DistantClients<'_> {
     }
 }
 
+/// Those for one reply, two on each connection.
+fn requests(network: &Network, connections_with_loss: u64) -> u64 {
+    2 * if network.loss.is_some() { connections_with_loss } else { CONNECTIONS_WITHOUT_LOSS }
+}
+
 impl Workload {
+    /// `None` if it has no network.
+    pub(crate) fn requests_over_network(&self) -> Option<u64> {
+        let network = self.settings.network.as_ref()?;
+        Some(REPLIES.iter().map(|&(.., with_loss)| requests(network, with_loss)).sum())
+    }
+
     /// The file that is nearest to that size, or so much of its start if it is far larger.
     fn reply_of(&self, bytes: u64) -> Fetch {
         let distance = |size: u64| (size.max(1) as f64 / bytes as f64).ln().abs();
@@ -119,8 +136,7 @@ impl Link<'_> {
         agent.call(ServerStats { server: started.server })?;
         judge::require_success(&report)?;
 
-        let requests =
-            2 * if network.loss.is_some() { with_loss } else { CONNECTIONS_WITHOUT_LOSS };
+        let requests = requests(network, with_loss);
         (load.playlist, load.count) =
             (Some(Playlist::of_fetches(vec![fetch; requests as usize])), Some(requests));
         (load.requests_per_connection, load.lists_times) = (Some(2), true);
@@ -128,9 +144,18 @@ impl Link<'_> {
         // The certificate is not for the link's address, and the warm-up has checked it.
         (load.tls.cacert, load.tls.insecure) = (None, load.url.starts_with("https"));
         let traffic = Traffic::Requests { load: load.into(), server };
+        let before = read_counters(self.machine, started)?;
         let Some(Crossed { times, .. }) = self.cross(traffic, USUAL_MTU, name, requests)? else {
             return Ok(());
         };
+        let readings = Readings([before.0, read_counters(self.machine, started)?.0].concat());
+        if readings.growth(Counter::BlocksIn) > Some(0.0) {
+            let remedy = "have it serve from the page cache, without direct I/O";
+            self.leave_unassessed(
+                "the server waited for its disk, whose time is the host's",
+                remedy,
+            );
+        }
         self.record(&metrics::REPLY_KIB, name, fetch.length as f64 / 1024.0);
         for (turn, age) in ["new", "used"].into_iter().enumerate() {
             for (end, metric) in [metrics::FIRST_BYTE, metrics::LAST_BYTE].iter().enumerate() {
@@ -178,15 +203,18 @@ impl Link<'_> {
                 "not every request succeeded over the link: {}",
                 judge::told(&failures)
             ))),
-            Err(_) if judge::has(self.measurement, codes::NOTHING_ASSESSED) => Ok(None),
             Err(option) => {
-                self.measurement.warn(Warning::invalidating(
-                    codes::NOTHING_ASSESSED,
-                    format!("the network was not assessed, since the kernel lacks {option}"),
-                    "build that in, or give the kernel's `modules`",
-                ));
+                let remedy = "build that in, or give the kernel's `modules`";
+                self.leave_unassessed(&format!("the kernel lacks {option}"), remedy);
                 Ok(None)
             }
+        }
+    }
+
+    fn leave_unassessed(&mut self, reason: &str, remedy: &str) {
+        if !judge::has(self.measurement, codes::NOTHING_ASSESSED) {
+            let message = format!("the network was not assessed, since {reason}");
+            self.measurement.warn(Warning::invalidating(codes::NOTHING_ASSESSED, message, remedy));
         }
     }
 

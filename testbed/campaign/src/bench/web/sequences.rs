@@ -71,7 +71,12 @@ impl Workload {
         Ok(known[&cache_bytes].clone())
     }
 
-    /// The fewest and the most that a trial sends.
+    /// With writers, a trial counts without them first.
+    pub(crate) fn passes_in_a_count(&self) -> u64 {
+        1 + u64::from(self.settings.writers.is_some())
+    }
+
+    /// The fewest and the most that a trial sends in each pass.
     pub(crate) fn requests_in_a_count(&self, cache_bytes: u64) -> Result<[u64; 2]> {
         let sequence = self.sequence(cache_bytes, 1)?;
         Ok([FEWEST_STRETCHES, Sequence::STRETCHES].map(|stretches| sequence.requests_in(stretches)))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use agent::Call;
-use agent::requests::{FinishWriters, PrepareFill, PrepareWriters, StartWriters};
+use agent::requests::{FinishWriters, PrepareFill, PrepareWriters, ServerStats, StartWriters};
 use agent::spec::counters::{Counter, Readings};
 use agent::spec::{Disk, Writes};
 use fileset::Sequence;
@@ -60,11 +60,11 @@ impl Trial<'_> {
         let all = self.client.read_counters().map(|after| Readings([before.0, after.0].concat()));
         let kills = all.ok().and_then(|all| all.growth(Counter::OomKills));
         measurement.set(&metrics::OOM_KILLS, kills.unwrap_or(f64::NAN));
+        let is_server_up = || machine.server.call(ServerStats { server: started.server }).is_ok();
         let beside = counted.map_err(|error| match kills {
-            Some(1.0..) if !error.to_string().contains("lack of memory") => error
-                .if_of(ErrorKind::Subject, |_| {
-                    Error::subject("the writers were killed for lack of memory")
-                }),
+            Some(1.0..) if error.kind() == ErrorKind::Subject && is_server_up() => {
+                Error::subject("the writers were killed for lack of memory")
+            }
             _ => error,
         })?;
         throttle(None).transpose()?;

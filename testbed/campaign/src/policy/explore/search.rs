@@ -9,7 +9,7 @@ use trial::Result;
 use super::gap::Gap;
 use super::leads::{CLEARLY_WIDER, Lead};
 use super::round::Round;
-use super::shrink::Shown;
+use super::shrink::{self, Shown};
 use super::sides::Side;
 use super::state::{Activity, Effort, Elite, Known};
 
@@ -142,8 +142,12 @@ impl Round<'_> {
                 && known.traits.are_among(&traits)
                 && ratio < CLEARLY_WIDER * known.ratio
         };
-        let is_explained = self.state.known.iter().any(explains)
-            && !(is_doubted && sketch.class() == Class::EvictionFree);
+        // One that there is no time to shrink would pass for another cause.
+        let quick = Class::EvictionFree;
+        let is_doubted = is_doubted
+            && sketch.class() == quick
+            && self.has_time(quick, shrink::time_limit(quick));
+        let is_explained = self.state.known.iter().any(explains) && !is_doubted;
         if ratio < self.expedition.yardstick.large || is_explained {
             return Ok(());
         } else if self.state.leads.len() >= MOST_LEADS {

@@ -18,7 +18,7 @@ const RATIO_MARGIN: f64 = 1.1;
 const LEAST_SOLIDITY: f64 = 1.5;
 
 /// How long one pattern may be shrunk for.
-fn time_limit(class: Class) -> Duration {
+pub(super) fn time_limit(class: Class) -> Duration {
     Duration::from_secs(if class == Class::Eviction { 45 } else { 6 })
 }
 

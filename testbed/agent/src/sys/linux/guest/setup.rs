@@ -68,6 +68,9 @@ pub fn set_up(setup: &GuestSetup) -> Result<(GuestReady, Ballast)> {
         await_device(SCRATCH_DISK, "its scratch disk", "VIRTIO_BLK")?;
         mount(SCRATCH_DISK, SCRATCH, "ext4", MsFlags::empty())
             .context("cannot mount the scratch disk")?;
+    } else if setup.skips_idle_time {
+        // A server's logs go there, and so stay in memory.
+        fs_err::create_dir(SCRATCH)?;
     }
     network::bring_up("lo", Ipv4Addr::LOCALHOST).context("the kernel needs CONFIG_INET")?;
     if setup.has_network {
