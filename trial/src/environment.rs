@@ -14,7 +14,7 @@ pub const CACHE: &str = "cache";
 /// The disk's throttle.
 pub const DISK: &str = "disk";
 
-/// A setting of the page cache or the disk whose default differs between kernels.
+/// A setting of the page cache, the disk or TCP whose default differs between kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Setting {
     /// Its key in an environment.
@@ -34,7 +34,7 @@ impl Setting {
         "/proc/sys/vm/watermark_boost_factor",
         "the watermark boost",
     );
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::MULTI_GEN_LRU,
         Self::READ_AHEAD,
         Self::WATERMARK_BOOST,
@@ -49,6 +49,11 @@ impl Setting {
             "huge_pages.transparent",
             "/sys/kernel/mm/transparent_hugepage/enabled",
             "transparent huge pages",
+        ),
+        Self::new(
+            "tcp.congestion_control",
+            "/proc/sys/net/ipv4/tcp_congestion_control",
+            "TCP's congestion control",
         ),
     ];
 
