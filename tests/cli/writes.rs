@@ -50,7 +50,7 @@ fn a_guest_writes_its_fill_to_its_disk_and_recovers_from_a_drift_as_the_model_do
     let sandbox = Sandbox::new();
     let experiment = format!(
         "repeats = 1
-        fileset = {{ size = '60M', sizes = 'fixed:size=128K', popularity = 'hot:files=20%,requests=99%' }}
+        fileset = {{ size = '60M', sizes = 'fixed:size=128K', popularity = 'hot:files=10%,requests=99%' }}
         load = {{ rates = [60], duration = '16s', timeout = '10s', warmup = 1000, fill = '512KiB/s', drift = '4s' }}
         [[target]]
         kind = 'vm'
