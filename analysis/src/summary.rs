@@ -120,7 +120,9 @@ impl Summary {
                     row![format!("{} until it died, at {} s", time.samples, figure(time.mean))];
                 [named(result), lead, figures.collect()].concat()
             });
-            [[named(result), result.validity(), figures].concat()].into_iter().chain(until_failure)
+            [[named(result), result.validity(None), figures].concat()]
+                .into_iter()
+                .chain(until_failure)
         });
         let long = others.iter().map(|result| {
             let metrics = match result.headlines.len() {
@@ -145,8 +147,8 @@ impl Summary {
         let long = long.chain(points.iter().map(|result| (result, rows_of(result))));
         let long = long.flat_map(|(result, metrics): (_, Vec<String>)| {
             metrics.into_iter().map(|metric| {
-                [named(result), row![metric], result.validity(), result.mean_and_cv(&metric)]
-                    .concat()
+                let validity = result.validity(result.metrics.get(&metric));
+                [named(result), row![metric], validity, result.mean_and_cv(&metric)].concat()
             })
         });
         [
@@ -161,8 +163,10 @@ impl Summary {
 }
 
 impl SummaryRow {
-    fn validity(&self) -> Vec<String> {
-        row![format!("{}/{}", self.trials.valid, self.trials.total())]
+    /// A valid trial can lack a metric, so an estimate's row counts only the trials behind it.
+    fn validity(&self, estimate: Option<&Estimate>) -> Vec<String> {
+        let valid = estimate.map_or(self.trials.valid, |estimate| estimate.samples);
+        row![format!("{valid}/{}", self.trials.total())]
     }
 
     fn mean_and_cv(&self, metric: &str) -> Vec<String> {

@@ -207,6 +207,16 @@ fn the_servers_own_reads_lead_where_every_trial_has_them() {
 }
 
 #[test]
+fn a_row_counts_only_the_trials_that_have_its_metric() {
+    let lab = Lab::new(1, &[100], |_, _, repeat, trial| {
+        (repeat > 1).then(|| trial.set(&metrics::RECOVERY, 6.0));
+    });
+    let [wide, long] = Summary::of(&lab.results).tables(Some("k0"));
+    assert_eq!(wide.rows[0][1], "4/4");
+    assert_eq!(long.rows[0][1..3], ["recovery_s", "3/4"]);
+}
+
+#[test]
 fn a_stray_read_from_a_warm_cache_is_no_change() {
     let lab = |scale: f64| {
         Lab::new(2, &[100], |place, _, repeat, trial| {
