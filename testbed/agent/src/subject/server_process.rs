@@ -127,9 +127,10 @@ impl ServerProcess {
                 .limits
                 .memory
                 .map_or(String::new(), |limit| format!(" under the limit of {limit}"));
+            // The group counts its kills without saying whose they were.
             return Error::subject(format!(
-                "the server was killed for lack of memory{limit}; unless overload is meant, \
-                 give it more, or cap its connections"
+                "the server, or a writer beside it, was killed for lack of memory{limit}; \
+                 unless overload is meant, give it more, or cap its connections"
             ));
         }
         let logged =
