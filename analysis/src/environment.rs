@@ -88,13 +88,18 @@ pub struct ChangedSetting {
     pub path: String,
     pub old: String,
     pub new: String,
+    /// The command that brings the old value back.
+    #[serde(skip)]
+    pub(crate) undo: String,
 }
 
 impl ChangedSetting {
     pub(crate) fn all_between(environments: [&Facts; 2]) -> Vec<Self> {
         let changed = |setting: Setting| {
-            let [old, new] = setting.change(environments)?.map(|value| setting.shown(&value));
-            Some(Self { name: setting.name.into(), path: setting.path.into(), old, new })
+            let values = setting.change(environments)?;
+            let ([old, new], undo) =
+                (values.each_ref().map(|value| setting.shown(value)), setting.command(&values[0]));
+            Some(Self { name: setting.name.into(), path: setting.path.into(), old, new, undo })
         };
         Setting::ALL.into_iter().filter_map(changed).collect()
     }

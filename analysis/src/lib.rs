@@ -5,6 +5,7 @@
 mod bisection;
 mod caveats;
 mod check;
+mod ci;
 mod compare;
 mod conclusion;
 mod counters;
@@ -32,6 +33,7 @@ mod wording;
 pub use self::csv::{Sample, export};
 pub use bisection::{Bisection, Culprit, bisect_counts};
 pub use check::{Check, CheckResult, Stability};
+pub use ci::{Case, CiReport};
 pub use compare::{Comparison, Judgement, Side};
 pub use conclusion::Conclusion;
 pub use counters::{Correlation, Evidence};
@@ -48,7 +50,7 @@ pub use store::{Claim, Label, NewRun, Purpose, Run, RunId, Store};
 pub use summary::{Note, Summary, SummaryRow};
 pub use sweep::Sweep;
 pub use table::Table;
-pub use upgrade::{Coverage, Figure, Outlook, Sides, Upgrade, Weighing};
+pub use upgrade::{Area, Figure, Measured, Model, Part, Remark, Trials, Upgrade, Weighing};
 
 /// Not a stored metric: the row in a verdict that tells of failed trials.
 const FAILED_TRIALS: &str = "failed_trials";

@@ -94,6 +94,16 @@ impl Results {
         self.benchmarks.iter().any(Repeats::served_nothing)
     }
 
+    /// The trials that failed by a kill for lack of memory, in sweeps that have valid trials too.
+    pub fn killed_for_memory(&self) -> usize {
+        let is_killed = |Repeat { measurement, .. }: &&Repeat| {
+            measurement.status == Status::Failed && measurement.get(&metrics::OOM_KILLS) > Some(0.0)
+        };
+        let worked =
+            self.sweeps().filter(|points| points.iter().any(|point| point.counts().valid > 0));
+        worked.flatten().flat_map(|point| &point.trials).filter(is_killed).count()
+    }
+
     /// For a run that has all its trials, and is kept open until they have been judged.
     pub fn into_finished(self) -> Self {
         Self { is_unfinished: false, ..self }

@@ -1,8 +1,10 @@
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use trial::Result;
 
-use crate::{Content, Recipe, Sampler, Url};
+use crate::recipe::{Row, Shape};
+use crate::{Content, Fetch, Lines, Recipe, Sampler, Url};
 
 #[derive(Clone, Debug)]
 pub struct File {
@@ -94,6 +96,28 @@ impl Catalog {
         let files = self.sizes().iter().zip(self.weights());
         let weighted: f64 = files.map(|(&size, weight)| weight * size as f64).sum();
         weighted / self.weights().iter().sum::<f64>()
+    }
+
+    /// A set of only the files that `fetches` name, at their own URLs, and the same requests for it. Files that
+    /// have contents are known by their numbers, so such a set stays whole.
+    pub fn excerpt(&self, fetches: &[Fetch]) -> (Recipe, Vec<Fetch>) {
+        if self.recipe.has_contents() {
+            return (self.recipe.clone(), fetches.into());
+        }
+        let (mut places, mut rows, mut urls) = (HashMap::new(), Vec::new(), Vec::new());
+        let renumbered = |&fetch: &Fetch| {
+            let file = *places.entry(fetch.file).or_insert_with(|| {
+                rows.push(Row { size: self.sizes()[fetch.file as usize], count: 1, weight: 1.0 });
+                urls.push(self.url(fetch.file as usize));
+                rows.len() as u32 - 1
+            });
+            Fetch { file, ..fetch }
+        };
+        let fetches = fetches.iter().map(renumbered).collect();
+        let (lines, urls) = (Lines::default(), Some(urls.into()));
+        let shape =
+            Shape::Listed { rows: rows.into(), scaled_to: None, lines, selection: None, urls };
+        (Recipe { shape, ..self.recipe.clone() }, fetches)
     }
 
     /// Picks files by their popularity.

@@ -7,11 +7,12 @@ use trial::units::{Share, Size};
 use trial::{Error, Result, Understood};
 
 use crate::access_log::Keep;
+use crate::catalog::footprint_bytes;
 use crate::recipe::{self, Drawn, LARGEST_SET, Selection, Shape};
 use crate::scaled::{self, Scale, Scaled};
 use crate::{
-    AccessLog, Contents, Favour, Lines, Popularity, Preset, Recipe, Sequence, Sizes, Url, manifest,
-    url,
+    AccessLog, Contents, Favour, Lines, Misses, Popularity, Preset, Recipe, Sequence, Sizes, Url,
+    lru_misses, manifest, url,
 };
 
 const LARGEST_TABLE: u64 = 256 << 20;
@@ -48,6 +49,16 @@ pub struct Design {
     pub files: Option<u64>,
     pub popularity: Option<Popularity>,
     pub favour: Option<Favour>,
+}
+
+/// How much some logs ask for.
+#[derive(Clone, Copy, Debug)]
+pub struct Survey {
+    /// The cache that would hold all of it.
+    pub touched_bytes: u64,
+    /// The share of their files' pages that is data.
+    pub filled_share: f64,
+    pub requests_per_s: Option<f64>,
 }
 
 impl Design {
@@ -116,7 +127,7 @@ impl Design {
             None => {}
         }
         let (recipe, understood) =
-            design.read_keeping(seed, Keep { visits: false, urls: keeps_urls })?;
+            design.read_keeping(seed, Keep { urls: keeps_urls, ..Keep::default() })?;
         Ok((recipe, Vec::new(), understood))
     }
 
@@ -127,12 +138,15 @@ impl Design {
         keeps_urls: bool,
     ) -> Result<(Recipe, Vec<Sequence>, Understood)> {
         self.check()?;
-        if self.size.is_some() || self.sample.is_some() {
+        // A sample of the files gets that share of the server's cache.
+        let server_cache_bytes = (scale.server_cache_bytes as f64 * self.sampled_share()) as u64;
+        if self.size.is_some() || server_cache_bytes < scale.cache_bytes {
             return Err(Error::input(
-                "a count scales its log by itself; give `server_cache` in place of `size` and `sample`",
+                "a count scales its log by itself; with `server_cache`, give no `size`, and no `sample` that is smaller than the model",
             ));
         }
-        let keep = Keep { visits: true, urls: keeps_urls };
+        let scale = Scale { server_cache_bytes, ..scale };
+        let keep = Keep { visits: true, timeless: true, urls: keeps_urls };
         let mut log = AccessLog::select(&self.log_paths(), &self.selection(), keep)?;
         let fetches = log.take_fetches()?;
         let Scaled { rows, origins, samples, notes } =
@@ -145,6 +159,25 @@ impl Design {
             samples,
             log.understood,
         ))
+    }
+
+    pub fn sampled_share(&self) -> f64 {
+        self.sample.map_or(1.0, |share| share.0)
+    }
+
+    /// Reads the logs to learn how much they ask for. A sample's figures are scaled up to the whole.
+    pub fn survey_logs(&self) -> Result<Survey> {
+        self.check()?;
+        let keep = Keep { visits: true, timeless: true, urls: false };
+        let mut log = AccessLog::select(&self.log_paths(), &self.selection(), keep)?;
+        let (rate, fetches, share) = (log.rate(), log.take_fetches()?, self.sampled_share());
+        let touched = lru_misses(&fetches, u64::MAX).take(fetches.len()).sum::<Misses>().bytes;
+        let sum = |of: fn(u64) -> u64| log.rows.iter().map(|row| of(row.size) as f64).sum::<f64>();
+        Ok(Survey {
+            touched_bytes: (touched as f64 / share) as u64,
+            filled_share: sum(|size| size) / sum(footprint_bytes),
+            requests_per_s: rate.map(|rate| rate / share),
+        })
     }
 
     pub fn log_paths(&self) -> Vec<PathBuf> {

@@ -23,7 +23,7 @@ mod url;
 pub use access_log::{AccessLog, Logs, Visits};
 pub use catalog::{Catalog, File, SIZE_CLASSES, size_class};
 pub use content::Content;
-pub use design::Design;
+pub use design::{Design, Survey};
 pub use folder::{Creation, Damage, FileSet, require_space};
 pub use lru::{Fetch, Misses, lru_misses};
 pub use manifest::NAME as MANIFEST;

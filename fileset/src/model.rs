@@ -95,27 +95,6 @@ impl Replay {
     }
 }
 
-impl Catalog {
-    /// The size of the LRU cache that misses this share of the bytes that are asked for, by Che's
-    /// approximation: a file is cached if it was asked for within some time, the same for all.
-    pub fn cache_that_misses(&self, share: f64) -> f64 {
-        let total: f64 = self.weights().iter().sum();
-        let sum = |term: &dyn Fn(f64) -> f64| -> f64 {
-            let files = self.sizes().iter().zip(self.weights());
-            files.map(|(&size, weight)| footprint_bytes(size) as f64 * term(weight / total)).sum()
-        };
-        let asked = sum(&|chance| chance);
-        // The time is counted in requests, and sought by its logarithm.
-        let (mut short, mut long) = (0.0_f64, 40.0);
-        while long - short > 0.01 {
-            let time = short.midpoint(long);
-            let missed = sum(&|chance| chance * (-chance * time.exp()).exp());
-            *(if missed > share * asked { &mut short } else { &mut long }) = time;
-        }
-        sum(&|chance| -(-chance * long.exp()).exp_m1())
-    }
-}
-
 trait EvictionOrder {
     /// The request at `position` read `missed` bytes of `file`.
     fn note(&mut self, position: usize, file: u32, missed: u64);
@@ -195,19 +174,6 @@ mod tests {
         let replay = Replay::of_sizes(vec![1; 6], &[], &[1, 2, 3, 4, 1, 2, 5, 1, 2, 3, 4, 5]);
         assert_eq!([3, 4].map(|pages| replay.missed_bytes(Policy::Fifo, pages)), [9, 10]);
         assert_eq!([3, 4].map(|pages| replay.missed_bytes(Policy::Lru, pages)), [10, 8]);
-    }
-
-    #[test]
-    fn the_approximation_finds_the_cache_in_which_a_replay_misses_that_much() {
-        let recipe = crate::Recipe::new(crate::Preset::Specweb99, trial::units::Size(256 << 20), 1);
-        let catalog = Catalog::new(&recipe).unwrap();
-        let sampler = catalog.sampler();
-        let requests =
-            Vec::from_iter((0..200_000).map(|n| sampler.pick(Random::new(1).bits(n)) as u32));
-        let replay = Replay::new(&catalog, &requests[..50_000], &requests[50_000..]);
-        let [missed, all] = [catalog.cache_that_misses(0.35) as u64, 0]
-            .map(|cache| replay.missed_bytes(Policy::Lru, cache));
-        assert!((0.33..0.37).contains(&(missed as f64 / all as f64)), "{missed} of {all}");
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! The fixed requests of a trial that counts disk reads, measured out in turnovers of its cache.
 
+use std::ops::Range;
+
 use trial::units::rounded_size;
 use trial::{Error, Result};
 
@@ -69,7 +71,7 @@ impl Sequence {
                     ((READS_FOR_TYPICAL / sequence.typical[0]) as usize).min(MOST_FOR_TYPICAL);
                 if count > sequence.fetches.len() {
                     let (more, cold) =
-                        (draw(count)?, sequence.requests_in(Self::STRETCHES_IN_A_TURNOVER));
+                        (draw(count)?, sequence.requests_in(0..Self::STRETCHES_IN_A_TURNOVER));
                     let warm = lru_misses(&more, cache_bytes).take(count).skip(cold as usize);
                     sequence.typical = warm.sum::<Misses>().per_request();
                 }
@@ -81,7 +83,8 @@ impl Sequence {
         }
     }
 
-    fn own_misses(&self) -> [f64; 2] {
+    /// LRU's reads and bytes for each of its own requests.
+    pub fn own_misses(&self) -> [f64; 2] {
         let warm = &self.stretches[Self::STRETCHES_IN_A_TURNOVER..];
         warm.iter().copied().sum::<Misses>().per_request()
     }
@@ -94,14 +97,22 @@ impl Sequence {
             .map(move |&misses| (fetches.by_ref().take(misses.requests as usize).collect(), misses))
     }
 
-    /// The requests of the first so many stretches.
-    pub fn requests_in(&self, stretches: usize) -> u64 {
-        self.stretches[..stretches].iter().map(|stretch| stretch.requests).sum()
+    pub fn requests_in(&self, stretches: Range<usize>) -> u64 {
+        self.stretches[stretches].iter().map(|stretch| stretch.requests).sum()
     }
 
-    /// How often the stretches go through the requests.
-    pub fn rounds(&self) -> f64 {
-        self.requests_in(Self::STRETCHES) as f64 / self.fetches.len() as f64
+    /// How often the first so many stretches go through the requests.
+    pub fn rounds(&self, stretches: usize) -> f64 {
+        self.requests_in(0..stretches) as f64 / self.fetches.len() as f64
+    }
+
+    pub fn fetches(&self) -> &[Fetch] {
+        &self.fetches
+    }
+
+    pub fn mean_reply_bytes(&self) -> f64 {
+        self.fetches.iter().map(|fetch| fetch.length as f64).sum::<f64>()
+            / self.fetches.len() as f64
     }
 
     pub fn typical_misses(&self) -> [f64; 2] {

@@ -1,8 +1,9 @@
 use analysis::Comparison;
 use trial::Result;
 
+use super::ci::{Outputs, Verdict};
 use super::{Exit, Headlines, StorePath, Strict, Threshold};
-use crate::output::{Format, bullets, table, warnings};
+use crate::output::{bullets, table, warnings};
 
 #[derive(clap::Args)]
 #[command(
@@ -27,36 +28,35 @@ pub(crate) struct Arguments {
     /// Show every metric, and every kernel option that differs
     #[arg(long)]
     all: bool,
-    /// Print Markdown, for a mail or a pull request
-    #[arg(long, conflicts_with = "json")]
-    markdown: bool,
     #[command(flatten)]
     store: StorePath,
     #[command(flatten)]
-    format: Format,
+    outputs: Outputs,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let store = arguments.store.open()?;
+    arguments.outputs.prepare(&arguments.store, [])?;
     let mut both = [store.select(&arguments.a)?, store.select(&arguments.b)?];
     arguments.headlines.apply(&mut both)?;
     let [a, b] = both;
     let comparison = Comparison::new(&store, &a, &b, arguments.threshold.share)?;
-    arguments.format.print(&comparison, || {
-        if arguments.markdown {
-            return comparison.markdown(arguments.all);
-        }
-        let tables: String = comparison
-            .tables(arguments.all)
-            .iter()
-            .map(|(title, body)| format!("\n{title}\n{}", table(body)))
-            .collect();
-        format!(
-            "{}\n\n{}{}{tables}",
-            comparison.summary,
-            bullets(&comparison.sentences()),
-            warnings(&comparison.warnings)
-        )
-    })?;
+    let (conclusion, report) = (comparison.conclusion, comparison.ci_report(arguments.all));
+    arguments.outputs.give(
+        Verdict { command: "compare", conclusion, document: &comparison, report },
+        || {
+            let tables: String = comparison
+                .tables(arguments.all)
+                .iter()
+                .map(|(title, body)| format!("\n{title}\n{}", table(body)))
+                .collect();
+            format!(
+                "{}\n\n{}{}{tables}",
+                comparison.summary,
+                bullets(&comparison.sentences()),
+                warnings(&comparison.warnings)
+            )
+        },
+    )?;
     Ok(arguments.strict.exit(comparison.conclusion))
 }

@@ -1,6 +1,7 @@
 mod agent;
 mod bisect;
 mod check;
+mod ci;
 mod compare;
 mod completions;
 mod doctor;

@@ -1,15 +1,16 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use analysis::History;
+use analysis::{Case, CiReport, Conclusion, History};
 use campaign::{Experiment, Exploration, Tracked, Tracking, Unaccepted, Verdict};
 use trial::units::Span;
 use trial::{Context, Result};
 
+use super::ci::{self, Outputs};
 use super::explore::Written;
 use super::run::Workplace;
 use super::{Exit, Strict, Threshold, create_output};
-use crate::output::{Format, bullets};
+use crate::output::bullets;
 
 #[derive(clap::Args)]
 #[command(
@@ -41,7 +42,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     workplace: Workplace,
     #[command(flatten)]
-    format: Format,
+    outputs: Outputs,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
@@ -53,6 +54,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         explore: arguments.explore.map(|Span(time)| Exploration { time, ..Exploration::default() }),
         accept: arguments.accept.clone(),
     };
+    arguments.outputs.prepare(&arguments.workplace.store, [&arguments.experiment])?;
     let tracked = arguments.workplace.show(Some("the same command"), |session| {
         campaign::track(&experiment, &tracking, &session)
     })?;
@@ -61,14 +63,18 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let written = written.collect::<Result<Vec<_>>>()?;
     let mut document = serde_json::to_value(&tracked).context("cannot encode JSON")?;
     document["explored"] = written.iter().map(Written::document).collect::<Result<_>>()?;
-    arguments.format.print(&document, || {
-        [text(&tracked)]
-            .into_iter()
-            .chain(written.iter().map(Written::text))
-            .chain(tracked.unaccepted.iter().map(reminder))
-            .collect::<Vec<_>>()
-            .join("\n")
-    })?;
+    let (conclusion, report) = (tracked.conclusion(), ci_report(&tracked));
+    arguments.outputs.give(
+        ci::Verdict { command: "track", conclusion, document: &document, report },
+        || {
+            [text(&tracked)]
+                .into_iter()
+                .chain(written.iter().map(Written::text))
+                .chain(tracked.unaccepted.iter().map(reminder))
+                .collect::<Vec<_>>()
+                .join("\n")
+        },
+    )?;
     if !tracked.new.is_empty() || !arguments.output.exists() {
         let store = arguments.workplace.store.open()?;
         let page = analysis::report(&store, History::latest_results(&store)?, threshold)?;
@@ -76,6 +82,35 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
             .write_all(page.as_bytes())?;
     }
     Ok(arguments.strict.exit(tracked.conclusion()))
+}
+
+/// A case for each kernel that is new, or has not passed.
+fn ci_report(tracked: &Tracked) -> CiReport {
+    let failing = tracked.unaccepted.iter().map(|one| Case {
+        name: one.label.clone(),
+        conclusion: one.conclusion,
+        message: reminder(one),
+    });
+    let passing = tracked
+        .new
+        .iter()
+        .filter(|&label| tracked.unaccepted.iter().all(|one| one.label != *label));
+    let passing = passing.map(|label| Case {
+        name: label.clone(),
+        conclusion: Conclusion::NoChange,
+        message: "It passed.".into(),
+    });
+    let text = text(tracked);
+    let mut lines = text
+        .lines()
+        .filter(|line| !line.is_empty())
+        .map(|line| line.trim_start_matches("- ").to_owned());
+    CiReport {
+        sentence: lines.next().unwrap_or_default(),
+        cases: failing.chain(passing).collect(),
+        ..CiReport::default()
+    }
+    .with_points(lines.chain(tracked.unaccepted.iter().map(reminder)))
 }
 
 fn reminder(Unaccepted { label, conclusion, run }: &Unaccepted) -> String {

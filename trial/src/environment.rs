@@ -34,6 +34,11 @@ impl Setting {
         "/proc/sys/vm/watermark_boost_factor",
         "the watermark boost",
     );
+    pub const CONGESTION_CONTROL: Self = Self::new(
+        "tcp.congestion_control",
+        "/proc/sys/net/ipv4/tcp_congestion_control",
+        "TCP's congestion control",
+    );
     pub const ALL: [Self; 8] = [
         Self::MULTI_GEN_LRU,
         Self::READ_AHEAD,
@@ -50,11 +55,7 @@ impl Setting {
             "/sys/kernel/mm/transparent_hugepage/enabled",
             "transparent huge pages",
         ),
-        Self::new(
-            "tcp.congestion_control",
-            "/proc/sys/net/ipv4/tcp_congestion_control",
-            "TCP's congestion control",
-        ),
+        Self::CONGESTION_CONTROL,
     ];
 
     const fn new(key: &'static str, path: &'static str, name: &'static str) -> Self {
@@ -71,14 +72,20 @@ impl Setting {
         })
     }
 
-    /// Its values in two systems, if both are known and they differ. A Linux without
+    /// Its values in two systems of one kind, if both are known and they differ. A Linux without
     /// multi-generational LRU behaves as one that has it off.
     pub fn change(self, environments: [&crate::Facts; 2]) -> Option<[String; 2]> {
         let [old, new] = environments.map(|facts| {
             let is_off = self == Self::MULTI_GEN_LRU && facts.contains_key(self.key);
             self.value_in(facts).or(is_off.then(|| "n".into()))
         });
-        Some([old?, new?]).filter(|[old, new]| old != new)
+        let [old_system, new_system] = environments.map(|facts| facts.get("kernel.name"));
+        Some([old?, new?]).filter(|[old, new]| old != new && old_system == new_system)
+    }
+
+    /// The command that gives it this value on a real machine.
+    pub fn command(self, value: &str) -> String {
+        format!("echo {value} > {}", self.path.replace("/vda/", "/DISK/"))
     }
 
     /// A value in words.

@@ -39,7 +39,7 @@ impl Metric {
     }
 }
 
-/// One value for each second of the measured window; `None` where that second has no value.
+/// One value for each second of the measured window, or each stretch of a count; `None` where there is none.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Series {
     pub unit: String,

@@ -14,6 +14,8 @@ use Topic::{Disk, Latency, Throughput};
 pub const OUTCOMES_BY_FILE_SIZE: &str = "outcomes_by_file_size";
 /// The breakdown of the cache model's blocks-in by the size of the cache.
 pub const MISS_CURVE: &str = "miss_curve";
+/// The part of a metric that was counted before a trial's writers began.
+pub const WITHOUT_WRITERS: &str = "without-writers";
 /// A request that failed may have read from disk, and served nothing for it.
 const MOST_FAILED: f64 = 0.01;
 const NEGLIGIBLE_COST: f64 = 0.005;
@@ -148,6 +150,7 @@ describe! {
     CAPACITY_READS = "capacity_reads_per_request", "ratio", Lower, [];
     CAPACITY_READ_KIB = "capacity_read_kib_per_request", "KiB", Lower, [];
     CAPACITY_CPU = "capacity_cpu_share", "ratio", None, [NoCause];
+    CAPACITY_CPU_TIME = "capacity_cpu_us_per_request", "µs", Lower, [];
     HIGHEST_RATE = "highest_rate_rps", "1/s", Higher, [Headline];
     WALL_TIME = "wall_s", "s", Lower, [];
     BOOT_TIME = "boot_s", "s", None, [NoCause];
@@ -161,6 +164,8 @@ describe! {
     CONNECTION_INSTRUCTIONS = "instructions_per_connection", "instructions", Lower, [Headline];
     CONNECTION_KERNEL_INSTRUCTIONS = "kernel_instructions_per_connection", "instructions", Lower, [NoCause];
     CONNECTION_SERVER_INSTRUCTIONS = "server_instructions_per_connection", "instructions", Lower, [NoCause];
+    COLD_REQUEST_INSTRUCTIONS = "instructions_per_cold_request", "instructions", Lower, [Headline];
+    WRITE_INSTRUCTIONS = "instructions_per_written_mib", "instructions", Lower, [Headline];
     INSTRUCTIONS = "instructions", "instructions", Lower, [Headline];
 
     // Those of a count of disk reads.
@@ -177,6 +182,7 @@ describe! {
     REQUEST_WRITES = "disk_writes_per_request", "ratio", Lower, [];
     REQUEST_WRITTEN_KIB = "disk_written_kib_per_request", "KiB", Lower, [Headline];
     WRITERS_READ_COST = "reads_over_no_writers", "ratio", Lower, [Headline];
+    WRITE_AMPLIFICATION = "disk_bytes_per_byte_written", "ratio", Lower, [Headline];
     HIT_RATIO_LOST = "hit_ratio_lost", "ratio", Lower, [];
     DIRTY_PEAK = "dirty_peak_mib", "MiB", None, [];
     WRITER_STALLS = "writer_stalls_per_mib", "ratio", Lower, [];
@@ -261,6 +267,11 @@ pub fn are_negligible<'a>(metric: &str, values: impl IntoIterator<Item = &'a f64
 /// Whether a metric with this unit counts an emulated CPU's instructions.
 pub fn counts_instructions(unit: &str) -> bool {
     unit == INSTRUCTIONS.unit
+}
+
+/// The name of the series that has a metric's value in each stretch of a count.
+pub fn by_stretch(metric: &str) -> String {
+    format!("stretches/{metric}")
 }
 
 pub fn is_latency(metric: &str) -> bool {

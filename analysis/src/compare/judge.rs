@@ -81,7 +81,6 @@ pub struct Judgement {
     pub(crate) test: Option<Test>,
 }
 
-/// Gives `compare` and `vet` their verdicts, so that they agree on the same trials.
 #[derive(Clone, Copy)]
 pub(crate) struct Judge {
     pub(crate) threshold: f64,

@@ -3,7 +3,6 @@
 mod findings;
 mod instructions;
 mod judge;
-mod markdown;
 mod text;
 
 use serde::Serialize;
@@ -13,8 +12,9 @@ use trial::units::{Share, figure};
 use trial::{Benchmark, Error, Facts, Finding, Result, Warning, codes};
 
 pub(crate) use findings::only_in_second;
+use judge::Judge;
 pub use judge::Judgement;
-pub(crate) use judge::{FAILURES_THAT_COUNT, Judge, TAIL_THRESHOLD};
+pub(crate) use judge::{FAILURES_THAT_COUNT, TAIL_THRESHOLD};
 
 use crate::caveats::Caveats;
 use crate::counters::{self, Evidence};

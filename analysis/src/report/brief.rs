@@ -13,7 +13,7 @@ use crate::labels::short_names;
 use crate::results::Repeats;
 use crate::stats::mean;
 use crate::wording::{listed, percent, signed_percent};
-use crate::{Check, Comparison, Conclusion, Judgement, Outlook, Results, Store, Upgrade, Verdict};
+use crate::{Check, Comparison, Conclusion, Judgement, Results, Store, Verdict};
 
 const MOST_TILES: usize = 4;
 
@@ -34,8 +34,6 @@ pub(super) struct Brief {
     sentence: String,
     tiles: Vec<Tile>,
     points: Vec<String>,
-    /// Commands to copy.
-    lines: Vec<String>,
 }
 
 #[derive(Default)]
@@ -55,31 +53,6 @@ fn place_of(metric: &str) -> usize {
 }
 
 impl Brief {
-    pub(super) fn of_upgrade(upgrade: &Upgrade, advice: Option<&String>, lines: &[String]) -> Self {
-        let tile = |figure: &crate::Figure| Tile {
-            metric: figure.metric.clone(),
-            values: vec![figure.old, figure.new],
-            change: figure.change,
-            mood: match figure.outlook {
-                Some(Outlook::Worse) => "bad",
-                Some(Outlook::Open) => "open",
-                _ => "plain",
-            },
-            remark: figure.interval.map_or(String::new(), interval),
-            ..Tile::default()
-        };
-        let tiles: Vec<Tile> = upgrade.weighing.figures.iter().map(tile).collect();
-        // The tiles stand for the second sentence.
-        let rest = upgrade.sentences.iter().skip(if tiles.is_empty() { 1 } else { 2 });
-        Self {
-            conclusion: upgrade.weighing.conclusion,
-            sentence: upgrade.sentences.first().cloned().unwrap_or_default(),
-            tiles,
-            points: rest.chain(advice).cloned().collect(),
-            lines: lines.into(),
-        }
-    }
-
     /// Of several labels, it tells of the one that stands worst against the first.
     pub(super) fn of(
         store: &Store,
@@ -180,7 +153,6 @@ impl Brief {
             conclusion: comparison.conclusion,
             sentence: comparison.summary.clone(),
             tiles: tiles.take(MOST_TILES).collect(),
-            lines: Vec::new(),
             points: Vec::from_iter(
                 (!settings.is_empty()).then(|| format!("Settings change: {settings}.")),
             ),
@@ -216,13 +188,11 @@ impl Brief {
             sentence: check.summary.clone(),
             tiles: tiles.unwrap_or_default(),
             points: Vec::new(),
-            lines: Vec::new(),
         }
     }
 
     pub(super) fn markup(&self, all: &[Results]) -> Markup {
-        let word = word(self.conclusion);
-        let sentence = self.sentence.strip_prefix(&format!("{word}: ")).unwrap_or(&self.sentence);
+        let (word, sentence) = split(self.conclusion, &self.sentence);
         html! {
             .brief.(mood(self.conclusion)) {
                 p.conclusion { (word) }
@@ -230,7 +200,6 @@ impl Brief {
                 @if let Some(failures) = failed_requests(all) { p { b { (failures) } } }
                 @if !self.tiles.is_empty() { .tiles { @for tile in &self.tiles { (tile.markup()) } } }
                 @if !self.points.is_empty() { ul { @for point in &self.points { li { (point) } } } }
-                @if !self.lines.is_empty() { pre { (self.lines.join("\n")) } }
             }
         }
     }
@@ -258,6 +227,12 @@ impl Tile {
 
 fn interval(bounds: [f64; 2]) -> String {
     format!("95%: {}", bounds.map(signed_percent).join(" to "))
+}
+
+/// The word for a conclusion, and the sentence without it.
+pub(super) fn split(conclusion: Conclusion, sentence: &str) -> (&'static str, &str) {
+    let word = word(conclusion);
+    (word, sentence.strip_prefix(&format!("{word}: ")).unwrap_or(sentence))
 }
 
 fn word(conclusion: Conclusion) -> &'static str {

@@ -32,6 +32,7 @@ const CHARACTER: f64 = 7.5;
 /// In characters.
 const USUAL_TICK: usize = 32;
 const LONGEST_TICK: usize = 44;
+const FEWEST_POINTS: usize = 4;
 /// With more points on a line, markers would run together.
 const MOST_MARKERS: usize = 40;
 
@@ -127,9 +128,12 @@ impl Line {
 }
 
 impl Chart {
-    /// The chart with a link that saves it. Nothing, if it has no points.
+    /// The chart with a link that saves it. Nothing, if it has so few points that the tables say as much.
     pub(super) fn figure(&self) -> Markup {
-        if self.lines.iter().all(|line| line.points.is_empty()) {
+        let dots = |line: &Line| {
+            line.points.len() + line.repeats.iter().map(|(_, points)| points.len()).sum::<usize>()
+        };
+        if self.lines.iter().map(dots).sum::<usize>() < FEWEST_POINTS {
             return html! {};
         }
         let words: Vec<_> = [&self.title, &self.y_title]

@@ -155,25 +155,34 @@ pub(super) fn profiles(store: &Store, all: &[Results], threshold: Option<Share>)
         };
         parts.extend(profiles.into_iter().map(|difference| (&results.label, difference)));
     }
-    let part = |label: &str, difference: &ProfileDifference, is_open| {
-        html! {
-            details open[is_open] {
-                summary { (difference.title()) " in " (label) }
-                @if all.len() > 1 { p { (difference.sentence()) } (table(&difference.table([&all[0].label, label]))) }
-                (graph(&difference.profiles))
-            }
-        }
-    };
-    Ok(html! {
+    let titled = parts.iter().map(|(label, difference)| {
+        (format!("{} in {label}", difference.title()), label.as_str(), difference)
+    });
+    Ok(graphs(all.first().filter(|_| all.len() > 1).map(|first| &*first.label), titled))
+}
+
+/// Each has its title, and the label that is set against the `baseline`, if there is one.
+pub(super) fn graphs<'a>(
+    baseline: Option<&str>,
+    parts: impl Iterator<Item = (String, &'a str, &'a ProfileDifference)>,
+) -> Markup {
+    let parts = Vec::from_iter(parts.take(MOST_GRAPHS));
+    html! {
         @if !parts.is_empty() {
             p {
                 "A function stands above those that it calls, and is as wide as the instructions of them all. "
-                @if all.len() > 1 { "Orange grew from " (all[0].label) ", blue shrank, and grey is within the error of sampling. " }
+                @if let Some(baseline) = baseline { "Orange grew from " (baseline) ", blue shrank, and grey is within the error of sampling. " }
                 "Hover over a function for its figures."
             }
-            @for (place, (label, difference)) in parts.iter().take(MOST_GRAPHS).enumerate() { (part(label, difference, place == 0)) }
+            @for (place, (title, label, difference)) in parts.iter().enumerate() {
+                details open[place == 0] {
+                    summary { (title) }
+                    (graph(&difference.profiles))
+                    @if let Some(baseline) = baseline { (table(&difference.table([baseline, label]))) }
+                }
+            }
         }
-    })
+    }
 }
 
 #[cfg(test)]

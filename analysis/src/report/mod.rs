@@ -5,10 +5,12 @@ mod causes;
 mod chart;
 mod courses;
 mod flame;
+mod overload;
 mod scale;
 mod scorecard;
 mod sections;
 mod sweeps;
+mod upgrade;
 
 use std::collections::BTreeSet;
 
@@ -19,12 +21,13 @@ use trial::units::Share;
 
 use crate::summary::gives_way;
 use crate::wording::{counted, listed};
-use crate::{History, Rank, Results, RunId, Store, Summary, Sweep, Upgrade};
+use crate::{History, Rank, Results, Store, Summary, Sweep};
 use brief::Brief;
 pub use brief::failed_requests;
 use chart::Axis;
 use sections::table;
 use sweeps::{Panels, Plot};
+pub use upgrade::report_of_upgrade;
 
 /// More could not be told apart on a chart. The history still has them all.
 const MOST_LABELS: usize = 12;
@@ -54,34 +57,7 @@ fn plots_of(all: &[Results], topic: Topic) -> Vec<Plot> {
 }
 
 /// The page for these labels, of which the first is the baseline.
-pub fn report(store: &Store, all: Vec<Results>, threshold: Option<Share>) -> Result<String> {
-    page(store, all, threshold, None)
-}
-
-/// The page for a run of `vet`. `advice` on settings, and the `lines` that apply it, follow its answer.
-pub fn report_of_upgrade(
-    store: &Store,
-    run: RunId,
-    upgrade: &Upgrade,
-    advice: Option<&String>,
-    lines: &[String],
-) -> Result<String> {
-    let mut all = store.results_of_run(run)?;
-    all.sort_by_key(|results| (results.label != upgrade.old, results.label != upgrade.new));
-    page(
-        store,
-        all,
-        Some(Share(upgrade.weighing.threshold)),
-        Some(Brief::of_upgrade(upgrade, advice, lines)),
-    )
-}
-
-fn page(
-    store: &Store,
-    mut all: Vec<Results>,
-    threshold: Option<Share>,
-    answer: Option<Brief>,
-) -> Result<String> {
+pub fn report(store: &Store, mut all: Vec<Results>, threshold: Option<Share>) -> Result<String> {
     let history = History::new(&all, None);
     let left_out = all.len().saturating_sub(MOST_LABELS);
     if left_out > 0 {
@@ -96,26 +72,19 @@ fn page(
     let title = listed(runs.iter().map(|run| run.about.name.clone()).collect::<BTreeSet<_>>(), 3);
     let (summary, panels) = (Summary::of(&all), Panels::new(&all));
     let timelines = plots(&all, |metric, _| metric.roles().contains(&Role::Timeline));
-
-    let is_ranked = all.len() > 2 && answer.is_none();
-    let ranks = if is_ranked { Rank::all_of(store, &all, threshold)? } else { Vec::new() };
-    let (brief, verdicts) = match answer {
-        Some(answer) => {
-            (Some(answer), ("All figures", sections::all_figures(store, &all, threshold)))
-        }
-        None => (
-            Brief::of(store, &all, threshold)?,
-            ("Verdicts", sections::verdicts(store, &all, threshold)?),
-        ),
+    let ranks = if all.len() > 2 { Rank::all_of(store, &all, threshold)? } else { Vec::new() };
+    let overload = overload::opening(&all, &summary.sweeps, &panels);
+    let opening = match &overload {
+        Some(opening) => Some(opening.clone()),
+        None => Brief::of(store, &all, threshold)?.map(|brief| brief.markup(&all)),
     };
 
-    let sections = [
+    let mut sections = vec![
         ("Ranking", table(&Rank::table(&ranks))),
         ("Scorecard", scorecard::scorecard(&all)),
-        verdicts,
         ("Instructions", flame::profiles(store, &all, threshold)?),
-        ("Throughput", throughput(&all, &summary, &panels)),
-        ("Disk", panels.against_rate(&plots_of(&all, Topic::Disk))),
+        ("Throughput", throughput(&all, &summary, &panels, overload.is_some())),
+        ("Disk", panels.against_rate(&others(&all, Topic::Disk, overload.is_some()))),
         ("Cache", causes::causes(store, &all)?),
         ("Latency", latency(&all, &panels)),
         ("Timelines", panels.against_time(store, &timelines)?),
@@ -129,8 +98,23 @@ fn page(
         ("Environment", sections::environment(store, &all)?),
         ("Repeating it", sections::repeating(&runs)),
     ];
-    let sections: Vec<_> =
-        sections.into_iter().filter(|(_, body)| !body.0.is_empty()).enumerate().collect();
+    // Under overload, repeats are meant to differ and requests to fail.
+    let place = if overload.is_some() { sections.len() - 3 } else { 2 };
+    sections.insert(place, ("Verdicts", sections::verdicts(store, &all, threshold)?));
+    let top = html! {
+        @for notice in notices { p.notice { (notice) } }
+        (opening.unwrap_or_default())
+        p.quiet {
+            "A coldserve report on " (counted(all.len(), "label")) ". Trials: " (summary.trials) "."
+            @if left_out > 0 { " These are the first label and the latest; the history has " (left_out) " more." }
+        }
+    };
+    Ok(layout(&title, top, sections))
+}
+
+/// Sections that are empty are left out.
+fn layout(title: &str, top: Markup, mut sections: Vec<(&str, Markup)>) -> String {
+    sections.retain(|(_, body)| !body.0.is_empty());
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -142,23 +126,23 @@ fn page(
                 style { (PreEscaped(include_str!("style.css"))) }
             }
             body {
-                @for notice in notices { p.notice { (notice) } }
                 h1 { (title) }
-                @if let Some(brief) = &brief { (brief.markup(&all)) }
-                p.quiet {
-                    "A coldserve report on " (counted(all.len(), "label")) ". Trials: " (summary.trials) "."
-                    @if left_out > 0 { " These are the first label and the latest; the history has " (left_out) " more." }
-                }
-                nav { @for (number, (name, _)) in &sections { a href={ "#s" (number) } { (name) } " " } }
-                @for (number, (name, body)) in &sections { section id={ "s" (number) } { h2 { (name) } (body) } }
+                (top)
+                nav { @for (number, (name, _)) in sections.iter().enumerate() { a href={ "#s" (number) } { (name) } " " } }
+                @for (number, (name, body)) in sections.iter().enumerate() { section id={ "s" (number) } { h2 { (name) } (body) } }
             }
         }
     };
-    Ok(page.into_string())
+    page.into_string()
 }
 
-fn throughput(all: &[Results], summary: &Summary, panels: &Panels) -> Markup {
-    let charts = panels.against_rate(&plots_of(all, Topic::Throughput));
+/// A topic's plots, but for its first if the page `opens_with_it`.
+fn others(all: &[Results], topic: Topic, opens_with_it: bool) -> Vec<Plot> {
+    plots_of(all, topic).into_iter().skip(opens_with_it.into()).collect()
+}
+
+fn throughput(all: &[Results], summary: &Summary, panels: &Panels, opens_with_it: bool) -> Markup {
+    let charts = panels.against_rate(&others(all, Topic::Throughput, opens_with_it));
     html! {
         @if !charts.0.is_empty() {
             p { "Thick lines are means, with 95% intervals; thin ones are single repeats. Hover over a point for its value." }

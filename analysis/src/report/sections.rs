@@ -119,17 +119,6 @@ pub(super) fn verdicts(store: &Store, all: &[Results], threshold: Option<Share>)
     })
 }
 
-/// Every result of the old side against each other one, for a page whose brief has the verdict.
-pub(super) fn all_figures(store: &Store, all: &[Results], threshold: Option<Share>) -> Markup {
-    let comparisons =
-        all.iter().skip(1).filter_map(|one| Comparison::new(store, &all[0], one, threshold).ok());
-    html! {
-        @for comparison in comparisons {
-            details { summary { (comparison.b.label) " against " (comparison.a.label) } (table(&comparison.results_table(true))) }
-        }
-    }
-}
-
 /// A server can win by starving large files, which only this table shows.
 pub(super) fn failures_by_size(store: &Store, all: &[Results]) -> Result<Markup> {
     let each = all

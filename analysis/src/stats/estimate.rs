@@ -10,7 +10,7 @@ use super::{mean, t_critical, variance};
 pub struct Estimate {
     pub samples: usize,
     pub mean: f64,
-    /// Student's 95% interval for the mean.
+    /// Student's 95% interval for the mean. It ends at zero if no value is negative.
     pub interval: Option<[f64; 2]>,
     /// The coefficient of variation: the standard deviation over the mean.
     pub cv: Option<f64>,
@@ -22,10 +22,11 @@ impl Estimate {
         let deviation = (samples > 1).then(|| variance(values).sqrt()).filter(|d| d.is_finite());
         let reach =
             deviation.map(|d| t_critical(0.95, samples as f64 - 1.0) * d / (samples as f64).sqrt());
+        let least = if values.iter().any(|&value| value < 0.0) { f64::NEG_INFINITY } else { 0.0 };
         mean.is_finite().then(|| Self {
             samples,
             mean,
-            interval: reach.map(|reach| [mean - reach, mean + reach]),
+            interval: reach.map(|reach| [(mean - reach).max(least), mean + reach]),
             cv: deviation.map(|deviation| deviation / mean.abs()).filter(|cv| cv.is_finite()),
         })
     }
@@ -43,7 +44,13 @@ impl Estimate {
 impl fmt::Display for Estimate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&figure(self.mean))?;
-        self.reach().map_or(Ok(()), |reach| write!(f, " ± {}", figure(reach)))
+        match self.interval.zip(self.reach()) {
+            Some(([0.0, high], reach)) if reach > self.mean => {
+                write!(f, " (0 to {})", figure(high))
+            }
+            Some((_, reach)) => write!(f, " ± {}", figure(reach)),
+            None => Ok(()),
+        }
     }
 }
 
@@ -59,6 +66,12 @@ mod tests {
             (estimate.to_string(), estimate.cv_percent()),
             ("100 ± 24.8".into(), "10.0%".into())
         );
+    }
+
+    #[test]
+    fn an_interval_stays_above_zero_unless_a_value_does_not() {
+        let shown = |values: &[f64]| Estimate::of(values).unwrap().to_string();
+        assert_eq!([shown(&[0.0, 2.0]), shown(&[-1.0, 1.0])], ["1 (0 to 13.7)", "0 ± 12.7"]);
     }
 
     #[test]

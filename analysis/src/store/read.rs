@@ -15,13 +15,15 @@ impl Store {
     pub fn results(&self, run: RunId, label: &str) -> Result<Results> {
         let benchmarks = self.read(|db| select_trials(db, run, label))?;
         let (purpose, is_unfinished) = self.purpose_and_state(run)?;
+        // Counts are judged by each of their few rounds alike.
+        let is_timed = benchmarks.iter().any(|repeats| repeats.benchmark.rate().is_some());
         Ok(Results {
             label: label.to_owned(),
             run,
             benchmarks,
             is_unfinished,
             is_measured: !matches!(purpose, Purpose::Import | Purpose::Bisection(_)),
-            stops_early: matches!(purpose, Purpose::Vet | Purpose::TuningConfirmation),
+            stops_early: is_timed && matches!(purpose, Purpose::Vet | Purpose::TuningConfirmation),
         })
     }
 

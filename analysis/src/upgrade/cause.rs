@@ -1,28 +1,27 @@
-//! The cause of a regression that the evidence supports: a setting, a known fault, or only counters.
+//! The cause of a regression that the evidence supports: a setting, functions, a known fault, or only counters.
 
 use std::collections::BTreeSet;
 
-use trial::metrics::{CAPACITY, CAPACITY_READ_KIB, CAPACITY_READS};
-use trial::{Facts, Finding, State, Status, codes};
+use trial::metrics::{CAPACITY_READ_KIB, CAPACITY_READS, Description};
+use trial::units::{Share, figure};
+use trial::{Facts, Finding, Result, State, codes};
 
-use super::{Figure, Outlook, Upgrade, web_trials};
+use super::weighing::explains;
+use super::{Area, Figure, Measured, Upgrade};
 use crate::compare::only_in_second;
+use crate::environment::GUEST_KERNEL;
 use crate::wording::{listed, signed_percent};
-use crate::{ChangedSetting, Difference, Results};
+use crate::{ChangedSetting, Conclusion, Difference, Results, Store};
 
-/// Settings count as the cause if they leave less than this share of a loss. Three rounds cannot
-/// tell such a rest from noise.
-const LEFT_UNEXPLAINED: f64 = 1.0 / 3.0;
+const MOST_FUNCTIONS_NAMED: usize = 3;
 
-/// The faults that only `new` has: those that its server could meet, and the others.
-pub(super) fn new_faults(old: &Results, new: &Results) -> (Vec<String>, Vec<String>) {
-    let server =
-        web_trials(new).map(|trials| trials.benchmark.parameters.clone()).unwrap_or_default();
+/// The faults that only the new side has: those that this server could meet, and the others.
+fn new_faults([old, new]: &[Results; 2], server: &Facts) -> (Vec<String>, Vec<String>) {
     let mut findings = only_in_second(old, new);
     // It restates that more was read.
     findings.retain(|found| found.code != codes::WORSE_THAN_LRU);
     let suspects: BTreeSet<String> =
-        findings.iter().filter(|found| can_meet(found, &server)).map(Finding::fault).collect();
+        findings.iter().filter(|found| can_meet(found, server)).map(Finding::fault).collect();
     let others: BTreeSet<String> =
         findings.iter().map(Finding::fault).filter(|fault| !suspects.contains(fault)).collect();
     (Vec::from_iter(suspects), Vec::from_iter(others))
@@ -40,43 +39,22 @@ fn can_meet(finding: &Finding, server: &Facts) -> bool {
     sends_so && finding.is_provoked_by(server)
 }
 
-pub(super) fn has_catalogue(old: &Results, new: &Results) -> bool {
-    [old, new]
-        .iter()
-        .all(|side| side.scores().iter().any(|score| score.assessment.state != State::NotAssessed))
-}
-
 /// The faults that a side was not assessed for.
-pub(super) fn unassessed(old: &Results, new: &Results) -> Option<String> {
-    if !has_catalogue(old, new) {
-        return Some("the catalogue of known faults".into());
-    }
-    let scores = [old.scores(), new.scores()];
-    let open =
-        scores.into_iter().flatten().filter(|score| score.assessment.state == State::NotAssessed);
+fn unassessed(sides: &[Results; 2]) -> Option<String> {
+    let open = sides
+        .iter()
+        .flat_map(Results::scores)
+        .filter(|score| score.assessment.state == State::NotAssessed);
     let open: BTreeSet<String> = open.map(|score| score.assessment.fault).collect();
     (!open.is_empty()).then(|| format!("the catalogue's {}", listed(open, 3)))
 }
 
-/// Why a trial other than a web trial failed on the new side alone.
-pub(super) fn crash(old: &Results, new: &Results) -> Option<String> {
-    let pairs = old
-        .in_common_with(new)
-        .filter(|(old, _)| old.benchmark.rate().is_none() && old.counts().failed == 0);
-    let trials = pairs.flat_map(|(_, new)| &new.trials).map(|trial| &trial.measurement);
-    let cause = trials
-        .filter(|trial| trial.status == Status::Failed)
-        .find_map(|trial| trial.cause.as_deref())?;
-    cause.lines().next().map(Into::into)
+pub(super) fn are_other_kernels(environments: &[Facts; 2]) -> bool {
+    matches!(environments.each_ref().map(|facts| facts.get(GUEST_KERNEL)), [Some(old), Some(new)] if old != new)
 }
 
-/// What sets the systems apart besides the settings that were made equal, in words. `None` for one
-/// kernel that was given nothing else.
-pub(super) fn other_change(
-    environments: &[Facts; 2],
-    changed: &[ChangedSetting],
-    unequal: &[ChangedSetting],
-) -> Option<String> {
+/// What sets the systems apart besides their usual settings, in words.
+fn other_change(environments: &[Facts; 2], changed: &[ChangedSetting]) -> Option<String> {
     let differences = Difference::all_between(environments);
     let given = differences.iter().filter_map(|difference| {
         let name = difference.key.strip_prefix("guest.")?;
@@ -85,93 +63,164 @@ pub(super) fn other_change(
         (name == "boot arguments" || name.starts_with('/') && !is_told)
             .then(|| format!("{name} from {old} to {new}"))
     });
-    let unequal = unequal.iter().map(|one| format!("{} from {} to {}", one.name, one.old, one.new));
-    let [old, new] = environments.each_ref().map(|facts| facts.get("guest.kernel"));
-    let given = listed(given.chain(unequal), 4);
-    match (old.is_some() && old == new, given.is_empty()) {
-        (true, true) => None,
-        (true, false) => Some(format!("the change of {given}")),
-        (false, true) => Some("changed code".into()),
-        (false, false) => Some(format!("changed code, or the change of {given}")),
-    }
+    let given = listed(given, 4);
+    (!given.is_empty()).then(|| format!("the change of {given} may be behind it"))
+}
+
+/// The functions that surely grew, and whether they are most of the loss.
+fn grown_functions(loss: &Figure) -> Option<String> {
+    let (profile, added) = (loss.profile.as_ref()?, loss.new - loss.old);
+    let grown = profile.functions.iter().filter(|cost| cost.changed && cost.growth() > 0.0);
+    let grown = Vec::from_iter(grown.take(MOST_FUNCTIONS_NAMED));
+    let shown = |instructions: f64| figure((loss.unit().0 * instructions).round());
+    let names = listed(
+        grown.iter().map(|cost| format!("{} (+{})", cost.name, shown(cost.growth()))),
+        usize::MAX,
+    );
+    let places = match grown.iter().map(|cost| cost.growth()).sum::<f64>() / added {
+        0.5.. => format!("in {names}"),
+        ..=0.0 => "spread over many functions".into(),
+        _ => format!("in {names}, and in many other functions"),
+    };
+    Some(format!("the {} added instructions are {places}", shown(added)))
 }
 
 impl Upgrade {
-    pub(super) fn cause_in_words(&self) -> String {
-        if let Some(failure) = &self.weighing.failure {
-            return format!("that the new side's trials fail: {failure}");
+    /// Gives each area that regressed its cause.
+    pub(super) fn explain(
+        &mut self,
+        store: &Store,
+        parts: &[Measured],
+        catalogue: Option<&[Results; 2]>,
+        threshold: Option<Share>,
+    ) -> Result<()> {
+        if let Some(sides) = catalogue {
+            let server =
+                parts[0].new.benchmarks.first().map(|trials| trials.benchmark.parameters.clone());
+            (self.suspects, self.other_new_faults) = new_faults(sides, &server.unwrap_or_default());
+            self.not_tested.extend(unassessed(sides));
         }
-        let equalised =
-            self.changed_settings.iter().filter(|one| !self.unequal_settings.contains(one));
-        let (settings, signs) =
-            (listed(equalised.map(ToString::to_string), usize::MAX), self.signs());
-        let other = match (&self.other_change, settings.is_empty()) {
-            (None, true) => return format!("unknown, since nothing is known to differ: {signs}"),
-            (Some(other), true) => return format!("{other}: {signs}"),
-            (other, false) => other,
-        };
-        let loss =
-            self.weighing.figure(&CAPACITY).filter(|own| own.outlook == Some(Outlook::Worse));
-        let equal = self.with_equal_settings.as_ref().filter(|equal| equal.doubts.is_empty());
-        let known = || Some((loss?.change?, equal?.change?, equal?.interval?));
-        let with_old = known().map_or(String::new(), |(_, equal, _)| {
-            format!(
-                ". With the old settings, its capacity is {} against the old side's",
-                signed_percent(equal)
-            )
+        let mut losses = Vec::from_iter(self.losses().into_iter().cloned());
+        let mut seen = BTreeSet::new();
+        losses.retain(|loss| seen.insert(loss.area));
+        let mut causes = Vec::from_iter(
+            self.failure.as_ref().map(|why| (None, format!("the new side's trials fail: {why}"))),
+        );
+        for loss in &losses {
+            let Some(measured) = parts.iter().find(|measured| measured.part == loss.part) else {
+                continue;
+            };
+            let cause = self.cause_of(loss, measured, store, threshold)?;
+            self.areas
+                .iter_mut()
+                .filter(|one| one.area == loss.area)
+                .for_each(|one| one.reason = Some(cause.clone()));
+            causes.push((Some(loss.area), cause));
+        }
+        let is_only = causes.len() == 1;
+        let told = causes.into_iter().map(|(area, cause)| match area {
+            Some(area) if !is_only => format!("For {}, {cause}.", area.noun()),
+            _ => format!("{cause}."),
         });
-        let cause = match (other, known()) {
-            (None, _) => format!("a changed setting ({settings})"),
-            (_, Some((own, equal, [low, _]))) if low > own && equal > own * LEFT_UNEXPLAINED => {
-                format!("a changed setting ({settings})")
-            }
-            (Some(other), Some((own, _, [low, high]))) if low > own && high < 0.0 => {
-                format!("partly a changed setting ({settings}), and partly {other}")
-            }
-            (Some(other), Some((own, equal, [_, high])))
-                if high < 0.0 && equal < own * (1.0 - LEFT_UNEXPLAINED) =>
-            {
-                format!("{other}, and not the changed settings ({settings})")
-            }
-            (Some(other), _) => format!("a changed setting ({settings}) or {other}"),
-        };
-        format!("{cause}: {signs}{with_old}")
+        self.cause = Some(Vec::from_iter(told).join(" ")).filter(|all| !all.is_empty());
+        Ok(())
     }
 
-    /// What the catalogue and the counters show.
-    fn signs(&self) -> String {
-        let counters = self.counters_in_words();
-        match &self.suspects[..] {
-            [] if self.has_catalogue && self.other_new_faults.is_empty() => {
-                format!("no fault that was assessed is new; {counters}")
+    fn cause_of(
+        &mut self,
+        loss: &Figure,
+        measured: &Measured,
+        store: &Store,
+        threshold: Option<Share>,
+    ) -> Result<String> {
+        let environments = measured.environments(store)?;
+        let changed = ChangedSetting::all_between(environments.each_ref());
+        let mut clauses = Vec::from_iter(grown_functions(loss).or_else(|| self.signs(loss.area)));
+        if let Some((equal, results)) =
+            measured.with_old_settings(loss, store, threshold)?.zip(measured.equal.as_ref())
+        {
+            let unequal =
+                ChangedSetting::all_between([&environments[0], &store.environment(results)?]);
+            let restored =
+                Vec::from_iter(changed.iter().filter(|setting| !unequal.contains(setting)));
+            let settings = listed(restored.iter().map(ToString::to_string), usize::MAX);
+            let (is_cause, rest) =
+                (explains(&equal, loss), equal.change.map_or("unknown".into(), signed_percent));
+            if self.with_equal_settings.is_none() {
+                (self.with_equal_settings, self.unequal_settings) = (Some(equal), unequal);
             }
-            [] => counters.into(),
-            all => format!("only the new kernel has {}; {counters}", listed(all.to_vec(), 4)),
+            let them = if restored.len() == 1 { "setting" } else { "settings" };
+            if is_cause {
+                let commands = Vec::from_iter(
+                    restored
+                        .iter()
+                        .map(|setting| setting.undo.clone())
+                        .filter(|line| !self.remedies.contains(line)),
+                );
+                self.remedies.extend(commands);
+                return Ok(format!("{settings}. With the old {them}, the change is {rest}"));
+            }
+            clauses.push(format!("{settings}, but with the old {them} the change is still {rest}"));
         }
+        if [Area::Disk, Area::Writes].contains(&loss.area) && !self.suspects.is_empty() {
+            clauses.push(format!(
+                "only the new kernel has the known fault {}",
+                listed(self.suspects.clone(), 4)
+            ));
+        }
+        clauses.extend(other_change(&environments, &changed));
+        Ok(if clauses.is_empty() {
+            "the trials do not show why".into()
+        } else {
+            clauses.join("; ")
+        })
+    }
+
+    /// What an area's figures show when they are read together.
+    fn signs(&self, area: Area) -> Option<String> {
+        let lost = Vec::from_iter(
+            self.figures
+                .iter()
+                .filter(|one| one.area == area && one.conclusion == Conclusion::Regression),
+        );
+        let all_have = |part: &str| lost.iter().all(|figure| figure.metric.contains(part));
+        let has = |part: &str| lost.iter().any(|figure| figure.metric.contains(part));
+        let sign = match area {
+            Area::Disk => self.disk_signs()?,
+            Area::Network if all_have("-rcvbuf") => {
+                "only sockets with SO_RCVBUF are slower, as with a smaller receive window"
+            }
+            Area::Network if all_have("receive") => {
+                "only receiving is slower, as with a receive window that grows less"
+            }
+            Area::Network if has("-new") && !has("-used") => {
+                "new connections are slower and used ones are not, as with a smaller first congestion window"
+            }
+            Area::Network if has("large-used") => {
+                "large transfers are slower on used connections too, as with a cap on TCP's window"
+            }
+            _ => return None,
+        };
+        Some(sign.into())
     }
 
     /// Tells reads that became smaller from a cache that misses more.
-    fn counters_in_words(&self) -> &'static str {
-        let growth = |metric| {
-            self.weighing
-                .figure(metric)
-                .and_then(|figure: &Figure| figure.change)
-                .map(|change| 1.0 + change)
+    fn disk_signs(&self) -> Option<&'static str> {
+        let growth = |metric: Description| {
+            Some(1.0 + self.figures.iter().find(|one| one.metric == metric.name())?.change?)
         };
-        let matters = 1.0 + self.weighing.threshold;
-        match growth(&CAPACITY_READS).zip(growth(&CAPACITY_READ_KIB)) {
-            None => "the disk's reads were not counted",
-            Some((reads, bytes)) => {
-                match (bytes >= matters, reads / bytes >= matters, bytes / reads >= matters) {
-                    (true, true, _) => "its cache misses more, and it reads in smaller pieces",
-                    (true, _, true) => "it reads more from disk, in larger pieces",
-                    (true, ..) => "its cache misses more",
-                    (false, true, _) => {
-                        "it reads the same data in smaller pieces, as with less read-ahead"
-                    }
-                    (false, false, _) => "the disk's counters do not show why",
-                }
+        let (reads, bytes, matters) =
+            (growth(CAPACITY_READS)?, growth(CAPACITY_READ_KIB)?, 1.0 + self.threshold);
+        match (bytes >= matters, reads / bytes >= matters, bytes / reads >= matters) {
+            (true, true, _) => Some("the cache misses more, and reads in smaller pieces"),
+            (true, _, true) => {
+                Some("it reads more from disk, in larger pieces, as with more read-ahead")
             }
+            (true, ..) => Some("the cache misses more"),
+            (false, true, _) => Some(
+                "it reads as many bytes in more pieces, as with less read-ahead or more misses of small files",
+            ),
+            (false, false, _) => None,
         }
     }
 }

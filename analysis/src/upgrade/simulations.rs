@@ -1,124 +1,106 @@
-//! The error rates and the rounds that docs/vet.md promises, and that `vet` agrees with `compare`.
+//! The error rates that docs/vet.md promises.
 
-use trial::metrics::{CAPACITY, LATENCY_P99};
-use trial::units::Share;
-use trial::{Benchmark, Measurement, Warning, codes};
+use trial::metrics::{
+    self, CAPACITY, Description, LATENCY_P99, REQUEST_INSTRUCTIONS, REQUEST_READS,
+};
+use trial::{Benchmark, Facts, Measurement, Series, Trial};
 
-use super::{Outlook, Sides, Upgrade, Weighing};
+use super::{Measured, Part, Weighing};
 use crate::results::{Repeat, Repeats};
+use crate::stats::mean;
 use crate::stats::noise::{Noise, share};
-use crate::{Comparison, Conclusion, Results, Store, Verdict};
+use crate::{Conclusion, Label, NewRun, Results, Store};
 
-const THRESHOLD: Share = Share(0.05);
 /// About what fits in the default time.
-const MOST_ROUNDS: u32 = 14;
+const MOST_TIMED_ROUNDS: u32 = 14;
 
-/// One run. `harm` changes each trial of the new side, and `look` sees each round's answer.
-fn vet(
-    noise: &mut Noise,
-    scatter: f64,
-    harm: impl Fn(&mut Noise, &mut Measurement),
-    mut look: impl FnMut(&[Results; 2], &Weighing),
-) -> Weighing {
-    let mut sides = ["old", "new"].map(|label| {
-        let benchmark = Benchmark::new("web", [(Benchmark::RATE.into(), "100".into())].into());
-        let benchmarks = vec![Repeats { benchmark, trials: Vec::new() }];
-        Results { label: label.into(), benchmarks, stops_early: true, ..Results::default() }
-    });
-    let mut number = 0;
-    loop {
-        number += 1;
-        for side in &mut sides {
-            let mut trial = Repeat { number, ..Repeat::default() };
-            for metric in [CAPACITY, LATENCY_P99] {
-                trial.measurement.set(&metric, 1e5 * (scatter * noise.normal()).exp());
-            }
-            if side.label == "new" {
-                harm(noise, &mut trial.measurement);
-            }
-            side.benchmarks[0].trials.push(trial);
-        }
-        let weighing = Weighing::new(&sides[0], &sides[1], THRESHOLD);
-        look(&sides, &weighing);
-        if weighing.conclusion != Conclusion::CannotTell || number == MOST_ROUNDS {
-            return weighing;
-        }
-    }
-}
-
-fn scale(trial: &mut Measurement, metric: &str, factor: f64) {
-    trial.metrics.get_mut(metric).unwrap().value *= factor;
-}
-
-/// The shares of 1,000 runs that end as a regression and as safe, and their mean rounds.
-fn outcomes(change: f64, scatter: f64) -> [f64; 3] {
-    let mut noise = Noise::new(1);
-    let harm = |_: &mut Noise, trial: &mut _| scale(trial, CAPACITY.name(), 1.0 + change);
-    let runs = Vec::from_iter((0..1000).map(|_| vet(&mut noise, scatter, harm, |_, _| {})));
-    let rounds = runs.iter().map(|run| run.rounds as f64).sum::<f64>() / runs.len() as f64;
-    let [alarms, passes] = [Conclusion::Regression, Conclusion::Safe].map(|end| {
-        let what = format!("{change} at a scatter of {scatter}, in {rounds:.1} rounds, {end}");
-        share(&what, &runs, |run| run.conclusion == end)
-    });
-    [alarms, passes, rounds]
-}
-
-#[test]
-fn looking_after_every_round_keeps_both_chances_of_error() {
-    for scatter in [0.02, 0.05, 0.15] {
-        assert!(outcomes(0.0, scatter)[0] <= 0.01 && outcomes(-0.1, scatter)[1] <= 0.05);
-    }
-}
-
-#[test]
-fn a_clear_case_ends_within_a_few_rounds() {
-    for (change, scatter, most_rounds) in
-        [(0.0, 0.02, 3.5), (0.0, 0.03, 4.0), (-0.3, 0.02, 3.5), (-0.3, 0.05, 4.0)]
-    {
-        let [alarms, passes, rounds] = outcomes(change, scatter);
-        assert!(if change < 0.0 { alarms } else { passes } > 0.99 && rounds < most_rounds);
-    }
-}
-
-#[test]
-fn vet_and_compare_agree_after_every_round() {
+fn store() -> (Store, tempfile::NamedTempFile) {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let store = Store::open_or_create(file.path()).unwrap();
-    let harms: [fn(&mut Noise, &mut Measurement); 7] = [
-        |_, _| {},
-        |_, trial| scale(trial, CAPACITY.name(), 0.95),
-        |_, trial| scale(trial, CAPACITY.name(), 0.85),
-        |_, trial| scale(trial, LATENCY_P99.name(), 1.6),
-        |noise, trial| scale(trial, CAPACITY.name(), (0.4 * noise.normal()).exp()),
-        |noise, trial| _ = (noise.normal() > 0.0).then(|| trial.fail("it died")),
-        |noise, trial| {
-            scale(trial, CAPACITY.name(), 0.8);
-            (noise.normal() > 0.0).then(|| trial.warn(Warning::new(codes::HOST_BUSY, "", "")));
-        },
-    ];
-    let agree = |[old, new]: &[Results; 2], weighing: &Weighing| {
-        let comparison = Comparison::new(&store, old, new, Some(THRESHOLD)).unwrap();
-        let has_regressed = comparison.conclusion == Conclusion::Regression;
-        let has_longer_tail = comparison.warnings.iter().any(|one| one.code == codes::LONGER_TAIL);
-        assert_eq!(weighing.conclusion == Conclusion::Regression, has_regressed || has_longer_tail);
-        if weighing.loss.as_ref().is_some_and(|loss| loss.contains("spread")) {
-            let sides = Sides { old, new, equal: None };
-            let summary = Upgrade::new(&store, sides, THRESHOLD, Vec::new(), None).unwrap().summary;
-            assert!(summary.starts_with("Regression: new has a wider spread"), "{summary}");
+    (Store::open_or_create(file.path()).unwrap(), file)
+}
+
+fn verdict(weighing: &Weighing, metric: &Description) -> Conclusion {
+    weighing.figure(metric).unwrap().conclusion
+}
+
+/// The shares of 1,000 runs that end as a regression and as safe, where each trial scatters so much.
+fn outcomes(part: Part, metric: &Description, change: f64, scatter: f64) -> [f64; 2] {
+    let ((store, _file), mut noise) = (store(), Noise::new(1));
+    let mut run = || {
+        let side = || Results { benchmarks: vec![Repeats::default()], ..Results::default() };
+        let mut measured = Measured { part, old: side(), new: side(), equal: None };
+        for number in 1.. {
+            for (side, level) in [(&mut measured.old, 1.0), (&mut measured.new, 1.0 + change)] {
+                let mut trial = Repeat { number, ..Repeat::default() };
+                // Without its unit, a count has no profile to look for.
+                let value = 1e3 * level * (scatter * noise.normal()).exp();
+                trial
+                    .measurement
+                    .record(metric.name(), trial::Metric::headline(value, "", trial::Better::None));
+                side.benchmarks[0].trials.push(trial);
+            }
+            let weighing = measured.weigh(&store, None).unwrap();
+            let is_last = number == part.most_rounds().min(MOST_TIMED_ROUNDS);
+            if number >= part.fewest_rounds() && (is_last || !weighing.wants_more()) {
+                return verdict(&weighing, metric);
+            }
         }
-        if let Some(figure) = weighing.figure(&CAPACITY) {
-            let result = comparison.results.iter().find(|one| one.metric == figure.metric).unwrap();
-            assert_eq!(
-                figure.outlook == Some(Outlook::Worse),
-                result.verdict == Verdict::Regression
-            );
-        }
+        unreachable!()
     };
-    let mut noise = Noise::new(5);
-    for (place, harm) in harms.into_iter().enumerate() {
-        let scatters = [0.01, 0.03, 0.08].repeat(40).into_iter();
-        let runs = Vec::from_iter(scatters.map(|scatter| vet(&mut noise, scatter, harm, agree)));
-        let found = runs.iter().any(|run| run.conclusion == Conclusion::Regression);
-        assert!(found || place == 0, "harm {place} tests nothing");
+    let runs = Vec::from_iter((0..1000).map(|_| run()));
+    [Conclusion::Regression, Conclusion::Safe].map(|end| {
+        share(
+            &format!("{} {change} at a scatter of {scatter}: {end}", metric.name()),
+            &runs,
+            |&run| run == end,
+        )
+    })
+}
+
+#[test]
+fn timed_rounds_keep_both_chances_of_error() {
+    for scatter in [0.02, 0.05, 0.15] {
+        let outcomes = |change| outcomes(Part::TimedCpu, &CAPACITY, change, scatter);
+        assert!(outcomes(0.0)[0] <= 0.01 && outcomes(-0.1)[1] <= 0.05);
     }
+    assert!(outcomes(Part::TimedCpu, &CAPACITY, -0.3, 0.05)[0] > 0.99);
+}
+
+#[test]
+fn a_short_tail_has_no_floor() {
+    // It goes from 1 ms to 12.
+    assert!(outcomes(Part::TimedCpu, &LATENCY_P99, 11.0, 0.3)[0] > 0.99);
+}
+
+#[test]
+fn counts_are_sure_of_twice_the_threshold_and_raise_no_alarm() {
+    let outcomes = |change| outcomes(Part::Cpu, &REQUEST_INSTRUCTIONS, change, 0.005);
+    assert!(outcomes(0.0)[1] >= 0.995 && outcomes(0.04)[0] >= 0.995);
+}
+
+#[test]
+fn the_stretches_of_one_count_are_paired() {
+    let (store, _file) = store();
+    let weigh = |sides: [[f64; 7]; 2]| {
+        let run = store.begin_run(&NewRun::default()).unwrap();
+        let [old, new] = [("old", sides[0]), ("new", sides[1])].map(|(name, stretches)| {
+            let mut measurement = Measurement::default();
+            measurement.set(&REQUEST_READS, mean(&stretches));
+            measurement.series.insert(
+                metrics::by_stretch(REQUEST_READS.name()),
+                Series::new("", stretches.map(Some)),
+            );
+            let trial = Trial { measurement, ..Trial::new(name, Benchmark::default(), 1) };
+            store.save(run, &Label::new(name, Facts::new(), None).unwrap(), &trial).unwrap();
+            store.results(run, name).unwrap()
+        });
+        let weighing =
+            Measured { part: Part::Disk, old, new, equal: None }.weigh(&store, None).unwrap();
+        verdict(&weighing, &metrics::CAPACITY_READS)
+    };
+    let waves = [1.0, 1.3, 0.8, 1.0, 1.3, 0.8, 1.0];
+    let later = [1.3, 0.8, 1.0, 1.3, 0.8, 1.0, 1.3];
+    assert_eq!(weigh([waves, waves.map(|reads| 1.01 * reads)]), Conclusion::Safe);
+    assert_eq!(weigh([waves, waves.map(|reads| 1.07 * reads)]), Conclusion::Regression);
+    assert_eq!(weigh([waves, later]), Conclusion::CannotTell);
 }

@@ -108,6 +108,8 @@ impl Visit {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Keep {
     pub(crate) visits: bool,
+    /// Whether a visit without a time stays where its line is. Otherwise it is skipped.
+    pub(crate) timeless: bool,
     pub(crate) urls: bool,
 }
 
@@ -146,7 +148,11 @@ impl AccessLog {
                 let start =
                     transfer.range.map(|range| viewers.start_of(range, place, transfer.sent_bytes));
                 let range = start.zip(NonZeroU64::new(transfer.sent_bytes));
-                let Time { millisecond, is_fine } = event.time()?;
+                let last = log.visits.last().map_or(0, |visit| visit.millisecond);
+                let in_its_place =
+                    keep.timeless.then_some(Time { millisecond: last, is_fine: false });
+                let Time { millisecond, is_fine } =
+                    event.time().or_else(|why| in_its_place.ok_or(why))?;
                 log.has_whole_seconds |= !is_fine;
                 log.visits.push(Visit { millisecond, row: place, range });
             }
@@ -196,7 +202,8 @@ impl AccessLog {
     /// The order and timing of the logs that `recipe` was made from, on its files.
     pub fn replay(logs: &Logs, recipe: &Recipe) -> Result<(Visits, Understood)> {
         let read = |selection: &Selection| {
-            let mut log = Self::select(&logs.paths, selection, Keep { visits: true, urls: false })?;
+            let mut log =
+                Self::select(&logs.paths, selection, Keep { visits: true, ..Keep::default() })?;
             let mut understood = std::mem::take(&mut log.understood);
             understood.notes.extend(log.lines.notes());
             Ok((log.visits(recipe)?, understood))
@@ -269,6 +276,13 @@ impl AccessLog {
             visits.partial.extend(visit.range_in(rows[index].size).map(|range| (place, range)));
         }
         Ok(visits)
+    }
+
+    /// The requests in a second, if it has times.
+    pub(crate) fn rate(&self) -> Option<f64> {
+        let times = || self.visits.iter().map(|visit| visit.millisecond).filter(|&time| time != 0);
+        let span_ms = times().max()? - times().min()?;
+        (span_ms > 0).then(|| 1000.0 * self.visits.len() as f64 / span_ms as f64)
     }
 
     /// Takes its requests out, in the order of their times.

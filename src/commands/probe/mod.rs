@@ -5,15 +5,15 @@ mod text;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use analysis::{Results, Score, Scorecard, Summary};
+use analysis::{Conclusion, Results, Score, Scorecard, Summary};
 use campaign::{Experiment, Guests, Probe, ProbeOptions};
 use serde::Serialize;
 use trial::units::Size;
 use trial::{Error, Result, State};
 
+use super::ci::{Outputs, Verdict};
 use super::run::Running;
 use super::{Count, Exit, Strict, one_of};
-use crate::output::Format;
 
 #[derive(clap::Args)]
 #[command(
@@ -55,7 +55,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     strict: Strict,
     #[command(flatten)]
-    format: Format,
+    outputs: Outputs,
 }
 
 #[derive(Serialize)]
@@ -105,7 +105,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
             "only `probe cache` has scenarios and findings; leave that option out",
         ));
     } else if arguments.list {
-        return list::print(&arguments.scenario, arguments.format);
+        return list::print(&arguments.scenario, arguments.outputs.format);
     }
     let (guests, scenarios) = (arguments.guests.clone(), arguments.scenario.clone());
     let options =
@@ -117,6 +117,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         .report
         .iter()
         .try_for_each(|folder| fs_err::create_dir_all(folder).map_err(Error::input))?;
+    arguments.outputs.prepare(arguments.running.store(), &arguments.scenario)?;
     let (store, run) = arguments.running.run(&experiment, None)?;
     let all = store.results_of_run(run)?;
     let scorecard = Scorecard::of(&all);
@@ -132,15 +133,23 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         written: written.transpose()?.unwrap_or_default(),
         summary: Summary::of(&all),
     };
-    arguments.format.print(&probed, || text::text(&probed))?;
     let trials = probed.summary.trials;
+    let conclusion = match probed.findings.is_empty() && trials.failed == 0 {
+        true if !probed.not_assessed.is_empty() => Conclusion::CannotTell,
+        true if trials.invalid == 0 => Conclusion::NoChange,
+        _ => Conclusion::Regression,
+    };
+    let verdict = Verdict {
+        command: "probe",
+        conclusion,
+        document: &probed,
+        report: text::ci_report(&probed),
+    };
+    arguments.outputs.give(verdict, || text::text(&probed))?;
     if trials.failed == trials.total() {
         return Err(Error::environment("no trial of the probe succeeded"));
     }
-    Ok(arguments.strict.exit(match probed.findings.is_empty() && trials.failed == 0 {
-        true if !probed.not_assessed.is_empty() => Exit::CannotTell,
-        has_no_finding => Exit::fine_if(has_no_finding && trials.invalid == 0),
-    }))
+    Ok(arguments.strict.exit(conclusion))
 }
 
 fn findings(results: &Results) -> impl Iterator<Item = Finding> {

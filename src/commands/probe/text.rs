@@ -1,8 +1,8 @@
 //! A probe's result for a terminal: the measurements, each finding, and last the scorecard.
 
-use analysis::{SummaryRow, Table, row};
-use trial::codes;
+use analysis::{Case, CiReport, Conclusion, Score, SummaryRow, Table, row};
 use trial::units::figure;
+use trial::{State, codes};
 
 use super::{Finding, Probed};
 use crate::output::{paragraph, table};
@@ -42,6 +42,41 @@ pub(super) fn text(probed: &Probed) -> String {
     }
     text.extend(probed.written.iter().map(|path| format!("Wrote {}\n", path.display())));
     text
+}
+
+/// A case for each fault under each label.
+pub(super) fn ci_report(probed: &Probed) -> CiReport {
+    let case = |Score { label, assessment, .. }: &Score| {
+        let finding = probed
+            .findings
+            .iter()
+            .find(|one| (&one.label, &one.fault) == (label, &assessment.fault));
+        let conclusion = match assessment.state {
+            State::Found => Conclusion::Regression,
+            State::Clear => Conclusion::NoChange,
+            State::NotAssessed => Conclusion::CannotTell,
+        };
+        let message = finding.map_or(&assessment.reason, |finding| &finding.evidence).clone();
+        Case { name: format!("{label} {}", assessment.fault), conclusion, message }
+    };
+    let means =
+        probed.summary.tables(None).into_iter().filter(|_| probed.scorecard.scores.is_empty());
+    CiReport {
+        sentence: format!(
+            "Findings: {}. Not assessed: {}. Trials: {}.",
+            probed.findings.len(),
+            probed.not_assessed.len(),
+            probed.summary.trials
+        ),
+        table: probed.scorecard.table(),
+        more_tables: means
+            .filter(|table| !table.rows.is_empty())
+            .map(|table| ("Means".into(), table))
+            .collect(),
+        cases: probed.scorecard.scores.iter().map(case).collect(),
+        ..CiReport::default()
+    }
+    .with_points(probed.scorecard.sentences())
 }
 
 /// Each fault is told once, from the latest label that has it. The scorecard has the others.

@@ -90,6 +90,10 @@ impl Workplace {
 }
 
 impl Running {
+    pub(super) fn store(&self) -> &StorePath {
+        &self.workplace.store
+    }
+
     /// `resume` is `None` for a command that has no such flag.
     pub(super) fn run(
         &self,
@@ -147,6 +151,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         // A sweep has no baseline of its own, so the page sets the others against the best.
         results.sort_by_key(|one| ranking.iter().position(|rank| rank.label == one.label));
     }
+    let killed = match experiment.overloads_on_purpose() {
+        true => results.iter().map(Results::killed_for_memory).sum(),
+        false => 0,
+    };
     let served_nothing = results.iter().any(Results::served_nothing);
     let finished = Finished {
         run,
@@ -161,7 +169,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     fs_err::write(&page, analysis::report(&store, results, None)?)?;
     let Summary { trials, notes, .. } = &finished.summary;
     let meets_requirements = notes.iter().all(|note| note.code != Requirement::MISSED);
-    Ok(Exit::fine_if(trials.valid == trials.total() && meets_requirements && !served_nothing))
+    Ok(Exit::fine_if(
+        trials.valid + killed == trials.total() && meets_requirements && !served_nothing,
+    ))
 }
 
 /// A name beside the store, for what a run writes.

@@ -14,11 +14,11 @@ mod tests;
 
 pub use bench::{LoadSettings, Probe};
 pub use doctor::{Diagnosis, diagnose, self_test};
-pub use experiment::{Candidate, Experiment, Guests, ProbeOptions, Traffic};
+pub use experiment::{Candidate, Experiment, Guests, ProbeOptions, Proposal, Site, Traffic};
 pub use plan::{Plan, PlannedTarget};
 pub use policy::bisect::{Question, Suspects, Symptom, bisect};
 pub use policy::explore::{Difference, Exploration, Explored, explore};
 pub use policy::run::run;
 pub use policy::track::{Tracked, Tracking, Unaccepted, Verdict, track};
-pub use policy::vet::{Proposal, Tuning, Vetted, vet};
+pub use policy::vet::{Timing, Tuning, Vetted, vet};
 pub use scheduler::{Progress, Session};

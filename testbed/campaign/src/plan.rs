@@ -134,13 +134,12 @@ fn plan_target(
         touched_bytes: Vec::new(),
         count_requests: None,
     };
-    if workload.servers.is_empty() {
+    if workload.servers.is_empty() || workload.measures_memory() {
         return Ok(idle);
     } else if let Some(requests) = workload.requests_over_network() {
         return Ok(PlannedTarget { count_requests: Some([requests; 2]), ..idle });
     } else if workload.counts_disk_reads() {
-        let passes = workload.passes_in_a_count();
-        let counts = workload.requests_in_a_count(outline.cache_bytes)?.map(|count| passes * count);
+        let counts = workload.requests_in_a_count(outline.cache_bytes)?;
         return Ok(PlannedTarget { count_requests: Some(counts), ..idle });
     }
     let warmup = workload.warmup(outline.cache_bytes)?;

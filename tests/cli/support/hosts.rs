@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::{Running, Sandbox, wait_until};
+use super::{Printed, Running, Sandbox, wait_until};
 
 /// The first is the server.
 pub(crate) const NAMES: [&str; 3] = ["server", "client-1", "client-2"];
@@ -87,6 +87,26 @@ impl Hosts {
             wait_until(|| succeeds_inside(&hub, &login).then_some(()));
         }
         Self { sandbox, daemons, hub }
+    }
+
+    /// For a command that takes no options for ssh.
+    pub(crate) fn run_with_own_ssh(&self, arguments: &str, codes: &[i32]) -> Printed {
+        let configuration = self.sandbox.path("ssh_config");
+        self.sandbox.write_program(
+            "ssh",
+            &format!("exec /usr/bin/ssh -F '{}' \"$@\"", configuration.display()),
+        );
+        let mut command = self.sandbox.command(arguments);
+        command.env("PATH", format!("{}:{}", self.sandbox.path("").display(), env!("PATH")));
+        Running::start(command).finish(codes)
+    }
+
+    /// Slows what a machine sends to the controller.
+    pub(crate) fn limit_bandwidth(&self, number: usize, rate: &str) {
+        inside(
+            &self.daemons[number],
+            &format!("tc qdisc add dev login root tbf rate {rate} burst 256k latency 50ms"),
+        );
     }
 
     /// Takes a machine off the network without a word to either side, or puts it back.

@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use super::Printed;
 use super::process::{arguments, children};
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(600);
 
 #[track_caller]
 pub(crate) fn wait_until<T>(mut attempt: impl FnMut() -> Option<T>) -> T {

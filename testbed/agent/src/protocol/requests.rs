@@ -109,11 +109,11 @@ requests! {
     WriteFiles { fill: Fill, folder: PathBuf, writes_through: bool } -> u64 = write_files;
     /// After [`PrepareFill`], these write by the amount, where the three above write by the clock.
     PrepareWriters { sizes: Vec<u64> } -> () = prepare_writers;
-    StartWriters { writes: Writes } -> () = start_writers;
+    StartWriters { writes: Writes, syncs: bool } -> () = start_writers;
     /// Asks how often they had to wait.
     FinishWriters {} -> u64 = finish_writers;
     OpenWriters { sizes: Vec<u64>, folder: PathBuf } -> () = open_writers;
-    RunWriters { writes: Writes } -> u64 = run_writers;
+    RunWriters { writes: Writes, syncs: bool } -> u64 = run_writers;
     PrepareCommand { command: ShellCommand, place: Place } -> Prepared = prepare_command;
     RunCommand { command: CommandId } -> Ran = run_command;
     /// Applies to the server or the command, whichever the trial has.

@@ -63,8 +63,8 @@ impl Service {
         agent.call(OpenWriters { sizes, folder: folder.clone() })
     }
 
-    pub(super) fn start_writers(&self, StartWriters { writes }: StartWriters) -> Result<()> {
-        self.filler()?.agent.ask(&RunWriters { writes }.into())
+    pub(super) fn start_writers(&self, StartWriters { writes, syncs }: StartWriters) -> Result<()> {
+        self.filler()?.agent.ask(&RunWriters { writes, syncs }.into())
     }
 
     pub(super) fn finish_writers(&self, _: FinishWriters) -> Result<u64> {
@@ -76,9 +76,10 @@ impl Service {
         Ok(())
     }
 
-    pub(super) fn run_writers(&mut self, RunWriters { writes }: RunWriters) -> Result<u64> {
+    pub(super) fn run_writers(&mut self, RunWriters { writes, syncs }: RunWriters) -> Result<u64> {
         let writers = self.writers.as_mut().ok_or_else(|| Error::environment("none was opened"))?;
-        writers.write(writes, self.stop)
+        let sleeps = writers.write(writes, self.stop)?;
+        syncs.then(|| writers.sync()).transpose().map(|_| sleeps)
     }
 
     pub(super) fn write_files(&self, request: WriteFiles) -> Result<u64> {

@@ -1,8 +1,10 @@
 use std::fmt;
 use std::num::NonZeroU32;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use trial::units::{Bandwidth, Size};
+use trial::{Error, Result};
 
 use super::shorthand::{self, Shorthand};
 
@@ -69,6 +71,32 @@ impl Shorthand for Disk {
             bandwidth: Some(Bandwidth(megabytes * 1_000_000)),
             is_auto: false,
         })
+    }
+}
+
+/// As a flag gives it: `hdd`, `ssd`, or limits such as `3000,250MB/s`.
+impl FromStr for Disk {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if let Some(disk) = Self::from_word(text).filter(|disk| !disk.is_auto) {
+            return Ok(disk);
+        }
+        let mut disk = Self::default();
+        for limit in text.split(',').map(str::trim) {
+            let iops = limit.to_lowercase().trim_end_matches("iops").trim_end().parse().ok();
+            let is_new = match (iops, limit.parse::<Bandwidth>()) {
+                (Some(iops), _) => disk.iops.replace(iops).is_none(),
+                (_, Ok(rate @ Bandwidth(1..))) => disk.bandwidth.replace(rate).is_none(),
+                _ => false,
+            };
+            if !is_new {
+                return Err(Error::input(
+                    "write a disk as hdd, ssd, or its IOPS and bandwidth, like 3000,250MB/s",
+                ));
+            }
+        }
+        Ok(disk)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddrV4};
+use std::str::FromStr;
 use std::time::Duration;
 
 use loadgen::{Failure, Load};
@@ -37,6 +38,25 @@ impl Network {
             ),
         ];
         rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err(Error::input(rule)))
+    }
+}
+
+/// As a flag gives it: `80ms`, `80ms,1%` or `80ms,1%,100Mbit/s`.
+impl FromStr for Network {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let mut parts = text.splitn(3, ',').map(str::trim);
+        let mut network =
+            Self { rtt: parts.next().unwrap_or_default().parse()?, ..Self::default() };
+        for part in parts {
+            match part {
+                "0" | "0%" => {}
+                _ if part.ends_with("/s") => network.bandwidth = Some(part.parse()?),
+                _ => network.loss = Some(part.parse()?),
+            }
+        }
+        network.check().map(|()| network)
     }
 }
 

@@ -100,6 +100,10 @@ impl Writers {
         Ok(Self { files: NewFiles::new(folder, sizes), log: File::create(folder.join("log"))? })
     }
 
+    pub(crate) fn sync(&self) -> Result<()> {
+        Ok(sys::sync_file_system(&self.files.folder)?)
+    }
+
     /// Returns how often the kernel put them to sleep.
     pub(crate) fn write(&mut self, mut left: Writes, stop: &AtomicBool) -> Result<u64> {
         let sleeps = || {

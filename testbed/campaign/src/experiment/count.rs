@@ -7,6 +7,7 @@ use trial::{Error, Result};
 
 use super::settings::Settings;
 use super::source::Source;
+use crate::bench::Rates;
 
 /// Linux gives its active list more of the cache once that has 1 GiB of files' pages, and a kernel's
 /// inodes and reserves take up to a tenth.
@@ -15,6 +16,8 @@ const USUAL_CACHE: Size = Size(1280 << 20);
 const FEWEST_SAMPLES: u32 = 5;
 /// All are in memory, and on the guests' disk, from the start.
 const MOST_SAMPLES: u32 = 30;
+/// With fewer there are too few stretches for an interval, and with more too few are left for writers.
+const TURNOVERS: std::ops::RangeInclusive<u32> = 3..=7;
 /// A count that wrote more for each request would take days.
 const MOST_WRITTEN: Size = Size(64 << 20);
 
@@ -40,6 +43,20 @@ impl Settings {
                 );
                 return refuse(&["load", "writers"], &rule);
             }
+        }
+        if self
+            .load
+            .turnovers
+            .is_some_and(|count| !self.load.counts_disk_reads() || !TURNOVERS.contains(&count))
+        {
+            let rule = format!(
+                "turnovers are for `rates = \"count\"`, and must be from {} to {}",
+                TURNOVERS.start(),
+                TURNOVERS.end()
+            );
+            return refuse(&["load", "turnovers"], &rule);
+        } else if self.load.rates == Rates::Memory {
+            self.load.check_for_count(false).map_err(|error| source.locate(&["load"], &error))?;
         }
         if !self.load.counts_disk_reads() {
             let rule = "files are scaled to their server's cache only for a count; add `rates = \"count\"` to [load]";
@@ -83,7 +100,9 @@ impl Settings {
     pub(super) fn scale(&self) -> Result<Option<Scale>> {
         let Some(server_cache) = self.fileset.server_cache else {
             let question = "how much page cache has the server that wrote the log? Say it like `server_cache = \"64GiB\"`";
-            let is_needed = self.load.counts_disk_reads() && !self.fileset.log_paths().is_empty();
+            // With a `size`, requests are drawn from copies of the log's files.
+            let follows_log = !self.fileset.log_paths().is_empty() && self.fileset.size.is_none();
+            let is_needed = self.load.counts_disk_reads() && follows_log;
             return if is_needed { Err(Error::input(question)) } else { Ok(None) };
         };
         let mut caches = self.targets.iter().map(TargetSettings::cache_bytes);

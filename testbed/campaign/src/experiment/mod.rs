@@ -26,8 +26,8 @@ use trial::{Error, Measurement, Result, Understood, metrics, redact};
 pub use guests::Guests;
 pub use probe::ProbeOptions;
 pub(crate) use repeats::Repeats;
-pub(crate) use vet::Draft;
-pub use vet::{Candidate, Traffic};
+pub use vet::{Candidate, Proposal, Site, Traffic};
+pub(crate) use vet::{Counts, Stage, Timed, catalogue};
 
 use crate::bench::{Bench, ScenarioBench, Workload};
 use settings::Settings;
@@ -126,6 +126,23 @@ impl Experiment {
         Self::settle(settings, source, false)?.with_servers_tried()
     }
 
+    /// Another experiment on its files, which reads no log and tries no configuration again.
+    fn variant(&self, change: impl FnOnce(&mut Settings)) -> Result<Self> {
+        let mut settings = self.settings.clone();
+        change(&mut settings);
+        let source = Source::generated(&settings.to_toml()?);
+        let servers = match self.workload.servers.iter().any(Server::is_configured) {
+            true => self.workload.servers.clone(),
+            false => settings.servers(false, &source, &self.bases)?,
+        };
+        settings.settle_network(&source)?;
+        settings.settle_count(&source)?;
+        settings.check(&source)?;
+        let workload =
+            settings.with_longest_count(self.workload.under(settings.load.clone(), servers)?)?;
+        Self { text: source.text, settings, workload, ..self.clone() }.with_clock_settled()
+    }
+
     fn with_servers_tried(mut self) -> Result<Self> {
         let is_needed = self.settings.targets.iter().any(TargetSettings::is_private);
         server::try_servers(&mut self.workload, is_needed).map(|()| self)
@@ -166,6 +183,11 @@ impl Experiment {
             experiment.check_work_suits(target).map_err(|error| source.locate(&path, &error))?;
         }
         experiment.with_clock_settled().map_err(|error| source.locate(&["target", "0"], &error))
+    }
+
+    /// Whether it is meant to overload its servers, so that one may be killed for lack of memory.
+    pub fn overloads_on_purpose(&self) -> bool {
+        self.is_built_in
     }
 
     /// Whether a list in a target's settings makes several targets, which are then to be ranked.
@@ -228,7 +250,9 @@ impl Experiment {
             equipment: self.equipment(),
             makes_do: self.is_built_in,
             has_many_kernels: false,
-            only_counts_reads: self.workload.counts_disk_reads() && self.only_counts(),
+            only_counts_reads: self.workload.counts_disk_reads()
+                && self.only_counts()
+                && !self.counts_instructions(),
         }
     }
 

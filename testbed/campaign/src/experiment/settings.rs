@@ -181,10 +181,13 @@ impl Settings {
         let skipped = recipe.lines().into_iter().flat_map(Lines::notes);
         workload.understood.notes.splice(..0, understood.notes.into_iter().chain(skipped));
         model.into_iter().for_each(|model| workload.set_model(model));
+        self.with_longest_count(workload).map_err(in_fileset)
+    }
+
+    pub(super) fn with_longest_count(&self, mut workload: Workload) -> Result<Workload> {
         let counts = workload.counts_disk_reads();
         for target in self.targets.iter().filter(|_| counts) {
-            let [_, most] =
-                workload.requests_in_a_count(target.cache_bytes()).map_err(in_fileset)?;
+            let [_, most] = workload.requests_in_a_count(target.cache_bytes())?;
             workload.longest_count = workload.longest_count.max(most);
         }
         Ok(workload)

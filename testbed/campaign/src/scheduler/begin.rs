@@ -118,8 +118,7 @@ impl Scheduler<'_> {
             return Ok(run.about.rates.clone());
         }
         let (rates, lowered) = self.alone(|| {
-            let subject =
-                self.context.subject(self.take_turn(0)?, Start::Timed, self.budget.deadline);
+            let subject = self.context.subject(self.take_turn(0)?, Start::Timed, self.deadline);
             let mut lowered = Vec::new();
             Ok((workload.find_rates(&subject, &|text| self.note(text), &mut lowered)?, lowered))
         })?;

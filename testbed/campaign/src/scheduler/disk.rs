@@ -58,7 +58,7 @@ impl Scheduler<'_> {
             for target in self.ready(&table)? {
                 self.note(format!("finding how fast {} can serve", target.identity().release));
                 target.begin_turn()?;
-                let subject = self.context.subject(&*target, Start::Timed, self.budget.deadline);
+                let subject = self.context.subject(&*target, Start::Timed, self.deadline);
                 trials.extend(self.alone(|| self.context.experiment.workload.gauge(&subject))?);
             }
             all.push(trials);

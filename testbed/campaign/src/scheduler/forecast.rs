@@ -67,6 +67,11 @@ impl Scheduler<'_> {
         self.forecast.borrow().pace(&arm.bench.benchmark(), self.guess(arm))
     }
 
+    /// The sum of the times that the benchmark's trials have taken.
+    pub(crate) fn time_taken(&self, benchmark: &Benchmark) -> Duration {
+        self.forecast.borrow().taken.get(benchmark).map_or(Duration::ZERO, |&(sum, _)| sum)
+    }
+
     /// Adds trials to the forecast before they are ordered.
     pub(crate) fn expect(&self, arm: Arm, repeats: impl IntoIterator<Item = u32>) {
         let first = || {

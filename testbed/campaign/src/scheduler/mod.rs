@@ -10,6 +10,7 @@ mod forecast;
 mod interval_log;
 mod joint;
 mod labels;
+mod memo;
 mod rounds;
 mod subjects;
 mod trials;
@@ -24,18 +25,19 @@ use agent::Stop;
 use agent::spec::Disk;
 use analysis::{Claim, Label, Results, RunId, Store};
 use fileset::FileSet;
-use machines::{Artifacts, Brief, Guest, Outline, Provider, ThisMachine};
+use machines::{Artifacts, Brief, Guest, Outline, Provider, Target, ThisMachine};
 use trial::redact::Secrets;
-use trial::{Result, Shortfall, Trial};
+use trial::{Error, Result, Shortfall, Trial};
 
 pub(crate) use begin::Resume;
 pub(crate) use joint::JointPolicy;
-pub(crate) use rounds::{Budget, Standing, StoppingRule};
+pub(crate) use rounds::{Standing, StoppingRule, shuffled};
 pub(crate) use trials::{Arm, Order};
 pub(crate) use workers::side_by_side;
 
 use crate::experiment::Experiment;
 use forecast::Forecast;
+use memo::Memo;
 use subjects::Labelled;
 
 /// What one call of a command has been given, whatever its experiment.
@@ -97,7 +99,9 @@ pub(crate) struct Scheduler<'a> {
     pub(crate) context: Context<'a>,
     /// What targets are prepared for. A policy may add to it before it adds any.
     pub(crate) brief: Brief<'a>,
-    pub(crate) budget: Budget,
+    /// By the provider's clock. No round but the first is begun that would end after it.
+    pub(crate) deadline: Duration,
+    pub(crate) memo: Memo,
     /// Whether the targets are known to run the servers.
     pub(crate) are_servers_checked: bool,
     pub(crate) artifacts: Artifacts,
@@ -125,7 +129,8 @@ impl<'a> Scheduler<'a> {
         Ok(Self {
             context,
             brief: experiment.brief(),
-            budget: Budget::ENDLESS,
+            deadline: Duration::MAX,
+            memo: Memo::default(),
             are_servers_checked: false,
             artifacts: Artifacts::new(std::path::absolute(&session.work_dir)?, session.stop),
             subjects: Vec::new(),
@@ -139,6 +144,13 @@ impl<'a> Scheduler<'a> {
             turn: Cell::default(),
             spare: RefCell::default(),
         })
+    }
+
+    /// Targets that are added from now on, and runs that are begun, are this experiment's.
+    pub(crate) fn turn_to(&mut self, experiment: &'a Experiment) {
+        let has_many_kernels = self.brief.has_many_kernels;
+        self.brief = Brief { has_many_kernels, ..experiment.brief() };
+        (self.context.experiment, self.files) = (experiment, None);
     }
 
     pub(crate) fn store(&self) -> Result<&Store> {
@@ -157,8 +169,17 @@ impl<'a> Scheduler<'a> {
         &self.subjects[subject].label.name
     }
 
+    pub(crate) fn target(&self, subject: usize) -> &dyn Target {
+        &*self.subjects[subject].target
+    }
+
     pub(crate) fn outline(&self, subject: usize) -> &Outline {
-        self.subjects[subject].target.outline()
+        self.target(subject).outline()
+    }
+
+    /// Why the file that was named is no kernel, if it is none.
+    pub(crate) fn flaw(&self, subject: usize) -> Option<&Error> {
+        self.target(subject).identity().flaw.as_ref()
     }
 
     /// A campaign's runs stay open until it has judged them, which is no doubt about their trials.

@@ -1,4 +1,4 @@
-//! Interleaved rounds of trials, for as long as a rule asks and a budget allows.
+//! Interleaved rounds of trials, for as long as a rule asks and the time allows.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -25,21 +25,9 @@ pub(crate) struct Standing<'a> {
     pub(crate) results: &'a Results,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Budget {
-    /// By the provider's clock. No round but the first is begun that would end after it.
-    pub(crate) deadline: Duration,
-    /// What rounds beyond the fewest must leave for later work.
-    pub(crate) reserve: Duration,
-}
-
-impl Budget {
-    pub(crate) const ENDLESS: Self = Self { deadline: Duration::MAX, reserve: Duration::ZERO };
-}
-
 impl Scheduler<'_> {
     pub(crate) fn time_left(&self) -> Duration {
-        self.budget.deadline.saturating_sub(self.context.provider.elapsed())
+        self.deadline.saturating_sub(self.context.provider.elapsed())
     }
 
     /// Each round runs every arm that needs it once, but for the trials that the run already has.
@@ -57,15 +45,12 @@ impl Scheduler<'_> {
         self.trials(run, &Vec::from_iter(sure.filter(|order| self.counts(order.arm))))?;
 
         for repeat in 1.. {
-            let (due, reserve) = match repeat > fewest {
-                true => (
-                    self.with_standings(run, arms, |so_far| rule.arms_for(repeat, so_far))?,
-                    self.budget.reserve,
-                ),
-                false => (all.clone(), Duration::ZERO),
+            let due = match repeat > fewest {
+                true => self.with_standings(run, arms, |so_far| rule.arms_for(repeat, so_far))?,
+                false => all.clone(),
             };
             let time: Duration = due.iter().map(|&arm| self.time_of(arms[arm])).sum();
-            if due.is_empty() || repeat > 1 && self.time_left() <= time + reserve {
+            if due.is_empty() || repeat > 1 && self.time_left() <= time {
                 break;
             }
             let in_order = |repeat| {
@@ -89,7 +74,7 @@ impl Scheduler<'_> {
         Ok(())
     }
 
-    pub(crate) fn with_standings<T>(
+    fn with_standings<T>(
         &self,
         run: RunId,
         arms: &[Arm],
@@ -109,7 +94,7 @@ impl Scheduler<'_> {
 }
 
 /// Each round has its own order, so that drift falls on all configurations alike.
-fn shuffled<T>(items: &[T], seed: u64, round: u32) -> Vec<&T> {
+pub(crate) fn shuffled<T>(items: &[T], seed: u64, round: u32) -> Vec<&T> {
     let random = Random::new(seed).branch(SHUFFLE_BRANCH).branch(round.into());
     let mut keyed: Vec<_> =
         items.iter().zip(0..).map(|(item, index)| (random.bits(index), item)).collect();

@@ -40,27 +40,10 @@ struct Job<'a> {
 }
 
 impl Scheduler<'_> {
-    /// Gives each order's measurement: from the store if the run has it, and otherwise from a new
+    /// Gives each order's measurement: from the store if the run has it, from the memo, or from a new
     /// trial. Those that count go first, side by side, and the others in their order.
     pub(crate) fn trials(&self, run: RunId, orders: &[Order]) -> Result<Vec<Measurement>> {
         self.trials_before(run, orders, None)
-    }
-
-    /// The same, but one at a time, and only for as long as `has_time`.
-    pub(crate) fn trials_while(
-        &self,
-        run: RunId,
-        orders: &[Order],
-        has_time: impl Fn() -> bool,
-    ) -> Result<Vec<Measurement>> {
-        orders.iter().for_each(|order| self.expect(order.arm, [order.repeat]));
-        let mut measurements = Vec::new();
-        for (place, &order) in orders.iter().enumerate().take_while(|_| has_time()) {
-            let next = orders.get(place + 1).map(|next| next.arm.subject);
-            measurements.extend(self.trials_before(run, &[order], next)?);
-        }
-        orders.iter().for_each(|order| self.forecast.borrow_mut().cancel(order.arm));
-        Ok(measurements)
     }
 
     /// `next` is the subject that will probably be timed after these. A wrong guess costs only a boot.
@@ -79,11 +62,12 @@ impl Scheduler<'_> {
             self.tell_forecast();
             let trial = self.save(run, arm.subject, Trial { measurement, ..job.trial.clone() })?;
             (self.context.session.progress)(Progress::Saved(&trial));
+            self.remember(job.order, &trial.measurement)?;
             measurements[job.place] = trial.measurement;
             Ok(())
         };
 
-        let (context, secrets, deadline) = (self.context, &self.secrets, self.budget.deadline);
+        let (context, secrets, deadline) = (self.context, &self.secrets, self.deadline);
         let width = self.width(counting.iter().map(|job| job.order.arm.subject));
         let count = |job: &Job| {
             // A job leaves their share of the time to those that must wait for it.
@@ -118,7 +102,14 @@ impl Scheduler<'_> {
                 (results.as_ref().map_err(Clone::clone)?, arm.bench.benchmark());
             let known = results.measurement(&benchmark, repeat);
             measurements.push(known.cloned().unwrap_or_default());
-            if known.is_none() {
+            if known.is_some() {
+                continue;
+            } else if let Some(measurement) = self.recall(order) {
+                let trial =
+                    Trial { measurement, ..Trial::new(self.label(arm.subject), benchmark, repeat) };
+                measurements[place] = self.save(run, arm.subject, trial)?.measurement;
+                self.memo.recalled.set(self.memo.recalled.get() + 1);
+            } else {
                 let (target, attempts) =
                     (&*self.subjects[arm.subject].target, attempts(results, &benchmark, repeat));
                 let trial = Trial::new(self.label(arm.subject), benchmark, repeat);
@@ -131,7 +122,7 @@ impl Scheduler<'_> {
     }
 
     /// Only a guest can count beside other work: elsewhere the cache and the disk's counters are shared.
-    pub(super) fn counts(&self, Arm { subject, bench }: Arm) -> bool {
+    pub(crate) fn counts(&self, Arm { subject, bench }: Arm) -> bool {
         let outline = self.outline(subject);
         outline.counts_instructions || bench.only_counts() && outline.isolated_cpus.is_some()
     }
@@ -142,7 +133,7 @@ impl Scheduler<'_> {
         let own = spare.take_if(|(subject, _)| *subject == arm.subject);
         spare.take_if(|(subject, _)| Some(*subject) != next);
         let start = own.map_or(Start::Timed, |(_, guest)| Start::Resumed(guest));
-        let mut subject = self.context.subject(target, start, self.budget.deadline);
+        let mut subject = self.context.subject(target, start, self.deadline);
         subject.repeat = repeat;
         let overlaps = |next: &&dyn Target| {
             spare.is_none() && target.overlaps_boots() && next.overlaps_boots()

@@ -46,7 +46,7 @@ pub(crate) fn side_by_side<J: Sync, T: Send>(
 impl Scheduler<'_> {
     /// How many guests like the largest of these can count at once. `--jobs` takes the place of the
     /// cores, but never of the memory.
-    pub(super) fn width(&self, subjects: impl Iterator<Item = usize>) -> usize {
+    pub(crate) fn width(&self, subjects: impl Iterator<Item = usize>) -> usize {
         let (mut cpus, mut bytes) = (1, 0);
         for outline in subjects.map(|subject| self.outline(subject)) {
             cpus = cpus.max(outline.isolated_cpus.unwrap_or(1) as usize);

@@ -21,10 +21,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use trial::environment::Setting;
 use trial::{
-    Breakdown, Error, Facts, Finding, Measurement, Result, Warning, codes, environment, metrics,
+    Breakdown, Error, Facts, Finding, Measurement, Result, Shortfall, Warning, codes, environment,
+    metrics,
 };
 
 use super::fake_counts::{Counting, Quirk};
+use super::fake_guest::{Costs, Ledger};
 
 /// The KiB a second that the server reads from disk.
 const SERVER_READS: f64 = 10_000.0;
@@ -70,6 +72,10 @@ pub(super) struct System {
     reopening_leaves: f64,
     /// What it makes of generated patterns.
     quirks: Vec<Quirk>,
+    costs: Costs,
+    has_kvm: bool,
+    /// The factor by which reopening files raises the instructions.
+    reopening_costs: f64,
 }
 
 impl Default for System {
@@ -96,6 +102,9 @@ impl Default for System {
             mglru_leaves: 1.0,
             reopening_leaves: 1.0,
             quirks: Vec::new(),
+            costs: Costs::default(),
+            has_kvm: true,
+            reopening_costs: 1.0,
         }
     }
 }
@@ -191,18 +200,28 @@ impl Provider for Fakes {
                 Identity { release: source.name(), fingerprint, ..Identity::default() };
             (identity.label, identity.family) = settings.label_and_family(!brief.has_many_kernels);
             let mut system = System::of(source);
+            identity
+                .shortfalls
+                .extend((!system.has_kvm).then(|| (Shortfall::Emulated, "Emulated".into())));
             if let Some(value) =
                 settings.set.as_ref().and_then(|set| set.0.get(Setting::MULTI_GEN_LRU.path))
             {
                 system.has_mglru_on = Some(value == "y");
             }
-            Box::new(Fake { system, outline, identity, shared: self.shared.clone() }) as _
+            Box::new(Fake {
+                digest: format!("{source:?} {settings:?}"),
+                system,
+                outline,
+                identity,
+                shared: self.shared.clone(),
+            }) as _
         };
         Ok(sources.iter().zip(outlines).map(fake).collect())
     }
 }
 
 struct Fake {
+    digest: String,
     system: System,
     outline: Outline,
     identity: Identity,
@@ -216,6 +235,10 @@ impl Target for Fake {
 
     fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    fn digest(&self) -> Option<String> {
+        Some(self.digest.clone())
     }
 
     fn needs_files_here(&self) -> bool {
@@ -243,7 +266,10 @@ impl Target for Fake {
         if let Some(is_on) = system.has_mglru_on {
             let flags = if is_on { "0x0003" } else { "0x0000" };
             measurement.environment.insert(Setting::MULTI_GEN_LRU.key.into(), flags.into());
-            system.capacity *= if is_on { system.mglru_leaves } else { 1.0 };
+            let leaves = if is_on { system.mglru_leaves } else { 1.0 };
+            system.capacity *= leaves;
+            (system.costs.reads, system.costs.read_bytes) =
+                (system.costs.reads / leaves, system.costs.read_bytes / leaves);
         }
         if system.hiccups.contains(&trial) {
             system.generator_limit = 0.0;
@@ -260,7 +286,11 @@ impl Target for Fake {
             limits: Default::default(),
             isolation: agent::spec::Isolation::None,
         };
+        measurement.environment.insert("guest.kernel".into(), self.identity.release.clone());
+        let ledger = Arc::new(Mutex::new(Ledger::of(system.costs)));
         let agent = Arc::new(FakeAgent {
+            ledger: ledger.clone(),
+            takes_readings: Mutex::default(),
             counting: Counting { quirks: system.quirks.clone(), boot: trial },
             system,
             shared: self.shared.clone(),
@@ -268,14 +298,18 @@ impl Target for Fake {
             reopens: Mutex::default(),
             utilisation: Mutex::default(),
         });
-        let host = Box::new(FakeHost(self.shared.clone()));
+        let host = Box::new(FakeHost(self.shared.clone(), ledger));
         Ok(Machine { server: agent.clone(), generator: agent, generator_threads: 1, place, host })
     }
 }
 
-struct FakeHost(Arc<Shared>);
+struct FakeHost(Arc<Shared>, Arc<Mutex<Ledger>>);
 
-impl Host for FakeHost {}
+impl Host for FakeHost {
+    fn instructions(&self) -> Result<u64> {
+        Ok(self.1.lock().instructions as u64)
+    }
+}
 
 impl Drop for FakeHost {
     fn drop(&mut self) {
@@ -289,6 +323,9 @@ struct FakeAgent {
     shared: Arc<Shared>,
     loads: Mutex<Table<LoadId, Load>>,
     reopens: Mutex<bool>,
+    ledger: Arc<Mutex<Ledger>>,
+    /// Whether the last sampler was for a single reading, as in a count.
+    takes_readings: Mutex<bool>,
     /// The last load's share of the capacity.
     utilisation: Mutex<f64>,
 }
@@ -300,6 +337,12 @@ impl Peer for FakeAgent {
                 request.answer(|StartServer { place, server, .. }| {
                     *self.reopens.lock() =
                         server.parameters().get("open_files").is_some_and(|kept| kept == "0");
+                    if *self.reopens.lock() {
+                        let costs = &mut self.ledger.lock().costs;
+                        costs.reads /= self.system.reopening_leaves;
+                        costs.read_bytes /= self.system.reopening_leaves;
+                        costs.instructions *= self.system.reopening_costs;
+                    }
                     let address = (place.address, place.port).into();
                     Ok(Started {
                         server: 1.into(),
@@ -322,8 +365,41 @@ impl Peer for FakeAgent {
             AnyRequest::SendLoad(request) => {
                 request.answer(|request| Ok(self.report(&self.loads.lock().take(request.load)?)))
             }
-            AnyRequest::StartSampling(request) => request.answer(|_| Ok(1.into())),
-            AnyRequest::FinishSampling(request) => request.answer(|_| Ok(self.readings())),
+            AnyRequest::CountLoad(request) => {
+                request.answer(|request| Ok(self.report(&self.loads.lock().take(request.load)?)))
+            }
+            AnyRequest::StartSampling(request) => {
+                request.answer(|StartSampling { window, .. }| {
+                    *self.takes_readings.lock() = window.is_zero();
+                    Ok(1.into())
+                })
+            }
+            AnyRequest::FinishSampling(request) => request.answer(|_| {
+                Ok(if *self.takes_readings.lock() {
+                    self.ledger.lock().reading()
+                } else {
+                    self.readings()
+                })
+            }),
+            AnyRequest::OwnInstructions(request) => request.answer(|_| Ok(0)),
+            AnyRequest::StartProfile(request) => request.answer(|_| Ok(false)),
+            AnyRequest::TakeProfiles(request) => request.answer(|_| Ok(Default::default())),
+            AnyRequest::PrepareFill(request) => request.answer(|_| Ok(())),
+            AnyRequest::PrepareWriters(request) => request.answer(|_| Ok(())),
+            AnyRequest::StartWriters(request) => request.answer(|request| {
+                self.ledger.lock().write(request.writes.total());
+                Ok(())
+            }),
+            AnyRequest::FinishWriters(request) => request.answer(|_| Ok(0)),
+            AnyRequest::HoldConnections(request) => {
+                request.answer(|HoldConnections { count, .. }| {
+                    self.ledger.lock().idle_connections = count;
+                    Ok(count)
+                })
+            }
+            AnyRequest::CrossLink(request) => {
+                request.answer(|request| Ok(self.ledger.lock().cross(&request.crossing)))
+            }
             AnyRequest::WhatIsCached(request) => request.answer(|_| Ok(Measurement::default())),
             AnyRequest::ReplayServed(request) => request.answer(|_| {
                 let mut model = Measurement::default();
@@ -367,6 +443,8 @@ impl FakeAgent {
         let scheduled = load.count.unwrap_or(1000);
         let failed =
             if load.count.is_some() { 0 } else { (scheduled as f64 * failed_share) as u64 };
+        let is_fixed = load.playlist.is_some() && load.count.is_some();
+        let connections = if is_fixed { self.ledger.lock().serve(load) } else { 1 };
         let latency = json!({ "p99": if rate > capacity { 1e6 } else { 1e3 } });
         let report = json!({
             "valid": lag.is_none(), "interrupted": false, "warnings": Vec::from_iter(lag),
@@ -375,7 +453,7 @@ impl FakeAgent {
             "requests": { "scheduled": scheduled, "ok": scheduled - failed, "timeout": failed },
             "by_size": [], "by_step": [], "failures": [], "series": {}, "histograms": {},
             "latency_us": latency, "service_us": latency, "send_lag_us": {},
-            "bodies_verified": 0, "connections": 1, "reconnects": 0, "retries": 0, "generator_cpu_s": 0.1,
+            "bodies_verified": 0, "connections": connections, "reconnects": 0, "retries": 0, "generator_cpu_s": 0.1,
         });
         serde_json::from_value(report).unwrap()
     }

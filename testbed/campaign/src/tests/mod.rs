@@ -4,6 +4,7 @@ mod bisect;
 mod explore;
 mod fake;
 mod fake_counts;
+mod fake_guest;
 mod plan;
 mod scenarios;
 mod scheduler;

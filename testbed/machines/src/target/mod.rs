@@ -97,6 +97,11 @@ pub trait Target: Sync {
     fn outline(&self) -> &Outline;
     fn identity(&self) -> &Identity;
 
+    /// A digest of all that decides its counts, coldserve and QEMU included, if that is known.
+    fn digest(&self) -> Option<String> {
+        None
+    }
+
     /// Returns false if the target makes its own copy of the file set from the seed.
     fn needs_files_here(&self) -> bool {
         true

@@ -143,10 +143,6 @@ pub struct TargetSettings {
     pub set: Option<Tunables>,
     /// Whether scenarios get the kernel's own read-ahead, and not the same in every kernel.
     pub own_read_ahead: Option<bool>,
-    /// Turns the watermark boost off, in a kernel that has it. It is for `vet`, whose short windows
-    /// would fall between two waves of reclaim.
-    #[serde(skip)]
-    pub without_boost: bool,
     /// The cache of the server that the guest is a model of.
     #[serde(skip)]
     pub server_cache: Option<Size>,
@@ -162,6 +158,9 @@ pub struct TargetSettings {
     pub ssh_options: Option<Vec<String>>,
     pub agent: Option<AgentChoice>,
     pub dir: Option<String>,
+    /// Whether `dir` is this run's alone, and is removed at its end.
+    #[serde(skip)]
+    pub is_dir_temporary: bool,
     pub port: Option<u16>,
     pub dedicated: Option<bool>,
     pub remount: Option<String>,

@@ -95,6 +95,7 @@ pub(super) fn record(report: &Report, readings: &Readings, measurement: &mut Mea
     measurement.set(&metrics::CAPACITY, report.goodput_rps);
     measurement.set(&metrics::CAPACITY_READS, per_request(&metrics::DISK_READS));
     measurement.set(&metrics::CAPACITY_READ_KIB, per_request(&metrics::DISK_READ_KIB));
+    measurement.set(&metrics::CAPACITY_CPU_TIME, 1e6 * per_request(&metrics::SERVER_CPU));
     measurement.set(&metrics::CAPACITY_CPU, cpu.map_or(f64::NAN, |(user, system)| user + system));
     let doubts = report.warnings.iter().filter(|warning| warning.invalidates).cloned();
     for doubt in doubts.chain(judge::emulated_cpu_bound(&own)) {

@@ -12,7 +12,7 @@ use machines::Machine;
 use trial::units::Span;
 use trial::{Measurement, Result};
 
-use super::stretches::Stretches;
+use super::stretches::{Extent, Stretches};
 use super::window::{aimed, read_counters, start_server};
 use super::{Workload, judge};
 
@@ -43,17 +43,18 @@ impl<'a> Client<'a> {
         Ok(Self { machine, started, load })
     }
 
-    /// Has `send` go through the sequence, until the reads have settled.
+    /// Has `send` go through the sequence, for as far as `extent` says.
     pub(super) fn count(
         &self,
         sequence: &Sequence,
+        extent: Extent,
         mut send: impl FnMut(&[Fetch]) -> Result<()>,
     ) -> Result<Stretches> {
-        let mut stretches = Stretches::new(self.read_counters()?);
-        for (fetches, model) in sequence.stretches() {
+        let mut stretches = Stretches::new(self.read_counters()?, extent);
+        for (fetches, model) in sequence.stretches().skip(extent.longest().start) {
             send(&fetches)?;
             stretches.add(model, self.read_counters()?)?;
-            if stretches.have_settled() {
+            if stretches.are_enough() {
                 break;
             }
         }
@@ -61,7 +62,7 @@ impl<'a> Client<'a> {
     }
 
     pub(super) fn read_counters(&self) -> Result<Readings> {
-        read_counters(self.machine, &self.started)
+        read_counters(self.machine, self.started.server)
     }
 
     pub(super) fn send(&self, fetches: &[Fetch]) -> Result<Report> {

@@ -10,11 +10,11 @@ use trial::{Benchmark, Measurement, Result, Status};
 
 use super::client::Client;
 use super::kernel_tls::KernelTls;
-use super::stretches::FEWEST_STRETCHES;
 use super::{Model, Workload, memory, writers};
 use crate::bench::{Bench, Needs, Subject};
 
-const TYPICAL_REQUESTS_PER_S: f64 = 10_000.0;
+/// An emulated guest takes about so many seconds for a request, a byte that it sends, and one that it reads.
+const TYPICAL_COSTS: [f64; 3] = [2e-4, 3e-9, 1.5e-8];
 
 pub(super) struct DiskCount<'a> {
     pub(super) workload: &'a Workload,
@@ -37,13 +37,11 @@ impl Bench for DiskCount<'_> {
     }
 
     fn typical_time(&self, outline: &Outline) -> Result<Duration> {
+        let sequence = self.workload.sequence(outline.cache_bytes, 1)?;
         let [fewest, most] = self.workload.requests_in_a_count(outline.cache_bytes)?;
-        let turnovers =
-            FEWEST_STRETCHES.midpoint(Sequence::STRETCHES) / Sequence::STRETCHES_IN_A_TURNOVER;
-        let seconds = fewest.midpoint(most) as f64 / TYPICAL_REQUESTS_PER_S
-            + turnovers as f64 * outline.cache_bytes as f64 / outline.typical_bytes_per_s;
-        let passes = self.workload.passes_in_a_count() as f64;
-        Ok(outline.typical_start + Duration::from_secs_f64(passes * seconds))
+        let each = [1.0, sequence.mean_reply_bytes(), sequence.own_misses()[1]];
+        let seconds: f64 = each.iter().zip(TYPICAL_COSTS).map(|(amount, cost)| amount * cost).sum();
+        Ok(outline.typical_start + Duration::from_secs_f64(seconds * fewest.midpoint(most) as f64))
     }
 
     fn measure(&self, subject: &Subject) -> Result<Measurement> {
@@ -60,8 +58,8 @@ impl Bench for DiskCount<'_> {
             measurement.warnings.extend(self.workload.doubt_about_log());
             outcome
         })?;
-        if measurement.status == Status::Ok {
-            memory::measure(self.workload, server, subject, &mut measurement)?;
+        if measurement.status == Status::Ok && self.workload.settings.turnovers.is_none() {
+            memory::add(self.workload, server, subject, &mut measurement)?;
         }
         Ok(measurement)
     }
@@ -78,8 +76,9 @@ impl DiskCount<'_> {
         let Self { workload, server } = *self;
         let (mut kernel_tls, start) =
             (KernelTls::watch(server, &*client.machine.server)?, Instant::now());
-        let alone =
-            client.count(sequence, |fetches| kernel_tls.check(&client.send(fetches)?).map(drop))?;
+        let alone = client.count(sequence, workload.extent(), |fetches| {
+            kernel_tls.check(&client.send(fetches)?).map(drop)
+        })?;
         let Some(writes) = workload.settings.writers else {
             alone.record(sequence.typical_misses(), disk, false, measurement);
             return Ok(());

@@ -3,9 +3,14 @@
 use std::time::Duration;
 
 use agent::Call;
-use agent::requests::{CountLoad, PrepareLoad, SendLoad, ServerStats, Started};
+use agent::requests::{
+    CountLoad, FinishWriters, PrepareFill, PrepareLoad, PrepareWriters, SendLoad, ServerStats,
+    StartWriters, Started,
+};
+use agent::spec::Writes;
 use agent::spec::counters::{Counter, Readings};
 use agent::spec::server::Server;
+use fileset::{Fetch, Sequence};
 use loadgen::{Load, Order, Outcome, Report, requested_files};
 use machines::{Machine, Outline};
 use probes::Profiler;
@@ -15,7 +20,7 @@ use trial::{Benchmark, Measurement, Result};
 
 use super::kernel_tls::KernelTls;
 use super::window::{aimed, read_counters, start_server};
-use super::{Workload, judge, pressure};
+use super::{Model, Workload, judge, pressure};
 use crate::bench::{Bench, Needs, Subject};
 
 /// So many requests keep a stray timer under a thousandth of a count. Large files need fewer.
@@ -29,6 +34,14 @@ const LONGEST_PASS: Span = Span::from_millis(3_600_000);
 /// With these, a function that grows by 1% of a request stands out from the noise in three trials.
 const REQUEST_SAMPLES: u32 = 5000;
 const CONNECTION_SAMPLES: u32 = 3000;
+/// A count's own requests are fewer by this factor. One timer of the file system's would then add 2%, so
+/// they are sent so many times, and the median is taken.
+const SEQUENCE_SHARE: u64 = 4;
+const SEQUENCE_TRIES: usize = 3;
+/// A connection's count would drown in that of a larger reply.
+const SMALL_REPLY_BYTES: u64 = 1024;
+/// Writers write this much, in the proportions of their settings.
+const WRITTEN_BYTES: u64 = 16 << 20;
 /// What is subtracted from a connection's count is sampled only for the server's share of it.
 const BASELINE: &str = "baseline";
 const TYPICAL_REQUEST_TIME: Duration = Duration::from_millis(2);
@@ -45,15 +58,26 @@ struct Passes {
     /// The same few requests on one connection, and on a connection each.
     connections: Option<[Load; 2]>,
     is_under_pressure: bool,
+    /// Where the warm-up is counted too, as many other requests, for its profile.
+    cold: Option<Load>,
+    /// How often each load is counted.
+    tries: usize,
 }
 
 impl Passes {
     fn new(workload: &Workload, outline: &Outline) -> Result<Self> {
-        let mut warmup = workload.warmup(outline.cache_bytes)?;
-        warmup.timeout = TIMEOUT;
         let mut requests = workload.load.flat_out(workload.load.connections.unwrap_or(1));
         (requests.duration, requests.timeout) = (Some(LONGEST_PASS), TIMEOUT);
         (requests.count, requests.fail_fast) = (Some(REQUESTS), true);
+        if workload.settings.counts_disk_reads() {
+            return Ok(Self::of_sequence(
+                workload,
+                &*workload.sequence(outline.cache_bytes, 1)?,
+                &requests,
+            ));
+        }
+        let mut warmup = workload.warmup(outline.cache_bytes)?;
+        warmup.timeout = TIMEOUT;
         let (mut count, mut bytes) = (0, 0);
         requested_files(&requests, |asked| {
             (count, bytes) = (count + 1, bytes + asked.map_or(0, |fetch| fetch.length));
@@ -73,13 +97,48 @@ impl Passes {
         // Recorded sessions have their own connections, which are part of their requests' count.
         let connections = fresh.check().is_ok().then_some([kept, fresh]);
         let is_under_pressure = outline.expects_pressure && !fits;
-        Ok(Self { warmup, requests, connections, is_under_pressure })
+        Ok(Self { warmup, requests, connections, is_under_pressure, cold: None, tries: 1 })
+    }
+
+    /// The start of a count's sequence: from a cold cache, and then again.
+    fn of_sequence(workload: &Workload, sequence: &Sequence, like: &Load) -> Self {
+        let of = |fetches: Vec<Fetch>| workload.load_of(&fetches, like);
+        let (all, mut bytes) = (sequence.fetches(), 0);
+        let is_wanted = |fetch: &&Fetch| {
+            let has_room = bytes < ENOUGH_BYTES / SEQUENCE_SHARE;
+            bytes += fetch.length;
+            has_room
+        };
+        let count =
+            all.iter().take((REQUESTS / SEQUENCE_SHARE) as usize).take_while(is_wanted).count();
+        let [first, next] =
+            [0, count].map(|start| all.iter().copied().cycle().skip(start).take(count));
+        let smallest = first.clone().min_by_key(|fetch| fetch.length).unwrap_or(all[0]);
+        let small = Fetch { length: smallest.length.min(SMALL_REPLY_BYTES), ..smallest };
+        let kept = of(vec![small; CONNECTIONS as usize / 2]);
+        let mut fresh = kept.clone();
+        fresh.requests_per_connection = Some(1);
+        let requests = of(first.collect());
+        Self {
+            warmup: requests.clone(),
+            requests,
+            connections: Some([kept, fresh]),
+            is_under_pressure: false,
+            cold: Some(of(next.collect())),
+            tries: SEQUENCE_TRIES,
+        }
     }
 }
 
 impl Bench for InstructionCount<'_> {
     fn benchmark(&self) -> Benchmark {
-        self.workload.benchmark("web", self.server, ("clock", "instructions".into()))
+        let mut benchmark =
+            self.workload.benchmark("web", self.server, ("clock", "instructions".into()));
+        if self.workload.settings.counts_disk_reads() {
+            benchmark.parameters.insert("rates".into(), "count".into());
+            benchmark.parameters.extend(self.workload.model.iter().flat_map(Model::parameters));
+        }
+        benchmark
     }
 
     fn needs(&self, _cache_bytes: u64) -> Needs {
@@ -99,8 +158,10 @@ impl Bench for InstructionCount<'_> {
             let started = start_server(self.server, &provisions, machine, measurement)?;
             machine.host.make_room_for_server()?;
             let aim = |load: &Load| aimed(load, self.server, &provisions, started.address);
-            let sender = Sender { machine, started: &started, aim: &aim };
-            sender.run(self.server, &passes, measurement)
+            let sender = Sender { machine, started: &started, aim: &aim, workload: self.workload };
+            // Profiles take most of the time of a count's own requests, and one set of them will do.
+            let profiles = passes.cold.is_none() || subject.repeat == 1;
+            sender.run(self.server, &passes, profiles, measurement)
         })
     }
 }
@@ -110,6 +171,7 @@ struct Sender<'a> {
     machine: &'a Machine,
     started: &'a Started,
     aim: &'a dyn Fn(&Load) -> Load,
+    workload: &'a Workload,
 }
 
 /// What one load took.
@@ -128,10 +190,17 @@ impl Counted<'_> {
 impl Sender<'_> {
     /// Connections come first, while memory is plentiful. Profiles come last, since sampling takes
     /// instructions and memory.
-    fn run(&self, server: &Server, passes: &Passes, measurement: &mut Measurement) -> Result<()> {
+    fn run(
+        &self,
+        server: &Server,
+        passes: &Passes,
+        profiles: bool,
+        measurement: &mut Measurement,
+    ) -> Result<()> {
         let mut kernel_tls = KernelTls::watch(server, &*self.machine.server)?;
         let connections = passes.connections.as_ref();
-        let connections = connections.map(|both| self.count_connections(both, measurement));
+        let connections =
+            connections.map(|both| self.count_connections(both, passes.tries, measurement));
         let connections = connections.transpose()?.flatten();
         let requests = self.count_requests(passes, measurement)?;
         kernel_tls.check(&requests.report)?;
@@ -140,9 +209,30 @@ impl Sender<'_> {
             .warnings
             .extend(warnings.filter(|warning| Report::ABOUT_REPLIES.contains(&&*warning.code)));
 
-        // Under pressure, a part of the requests could fall between two waves of reclaim.
-        let least = if passes.is_under_pressure { requests.report.requests.scheduled } else { 0 };
+        let writers = self.workload.settings.writers;
+        let written = writers.map(|writes| self.count_writers(writes, measurement)).transpose()?;
+        if !profiles {
+            return Ok(());
+        }
+
+        if let Some((writes, each)) = written.zip(measurement.get(&metrics::WRITE_INSTRUCTIONS)) {
+            let (metric, all) = (metrics::WRITE_INSTRUCTIONS.name(), each * mebibytes(writes));
+            self.machine.profile((metric, each), all, CONNECTION_SAMPLES, || self.write(writes))?;
+        }
+        // A part of the requests could fall between two waves of reclaim, or have other sizes.
+        let takes_all = passes.is_under_pressure || passes.cold.is_some();
+        let least = if takes_all { requests.report.requests.scheduled } else { 0 };
         self.profile(metrics::REQUEST_INSTRUCTIONS.name(), &requests, REQUEST_SAMPLES, least)?;
+        let metric = &metrics::COLD_REQUEST_INSTRUCTIONS;
+        if let Some((load, each)) = passes.cold.as_ref().zip(measurement.get(metric)) {
+            let send = self.prepare(load)?;
+            self.machine.profile(
+                (metric.name(), each),
+                each * least as f64,
+                REQUEST_SAMPLES,
+                || send().map(drop),
+            )?;
+        }
         if let Some([kept, fresh]) = connections {
             self.machine.host.release_memory()?;
             self.profile(metrics::CONNECTION_INSTRUCTIONS.name(), &fresh, CONNECTION_SAMPLES, 0)?;
@@ -153,16 +243,32 @@ impl Sender<'_> {
         Ok(())
     }
 
+    /// Returns what was written. The count includes its writeback.
+    fn count_writers(&self, each_request: Writes, measurement: &mut Measurement) -> Result<Writes> {
+        let writes = each_request.times(WRITTEN_BYTES.div_ceil(each_request.total()));
+        self.machine.server.call(PrepareFill { server: self.started.server })?;
+        self.machine.server.call(PrepareWriters { sizes: self.workload.fill_sizes() })?;
+        let ((), instructions) = self.machine.count(|| self.write(writes))?;
+        measurement.set(&metrics::WRITE_INSTRUCTIONS, instructions / mebibytes(writes));
+        Ok(writes)
+    }
+
+    fn write(&self, writes: Writes) -> Result<()> {
+        self.machine.server.call(StartWriters { writes, syncs: true })?;
+        self.machine.server.call_watching(FinishWriters {}, LONGEST_PASS.0, None).map(drop)
+    }
+
     /// It gives `None` for a server that keeps no connection open, whose requests include theirs.
     fn count_connections<'l>(
         &self,
         [kept, fresh]: &'l [Load; 2],
+        tries: usize,
         measurement: &mut Measurement,
     ) -> Result<Option<[Counted<'l>; 2]>> {
         self.count(kept)?;
-        let (kept, fresh) = (self.count(kept)?, self.count(fresh)?);
+        let (kept, fresh) = (self.median(kept, tries)?, self.median(fresh, tries)?);
         let more = fresh.report.connections.saturating_sub(kept.report.connections);
-        Ok((more > CONNECTIONS / 2).then(|| {
+        Ok((more > fresh.report.requests.scheduled / 2).then(|| {
             let each = (fresh.instructions - kept.instructions) / more as f64;
             measurement.set(&metrics::CONNECTION_INSTRUCTIONS, each);
             [kept, fresh]
@@ -174,21 +280,26 @@ impl Sender<'_> {
         passes: &'l Passes,
         measurement: &mut Measurement,
     ) -> Result<Counted<'l>> {
-        let Passes { warmup, requests, is_under_pressure, .. } = passes;
+        let Passes { warmup, requests, is_under_pressure, cold, tries, .. } = passes;
         if warmup.count != Some(0) {
-            self.count(warmup)?;
+            let first = self.count(warmup)?;
+            if cold.is_some() {
+                measurement.set(&metrics::COLD_REQUEST_INSTRUCTIONS, first.per_request());
+            }
             if !is_under_pressure {
                 // A page's second use moves it to another list, and a server fills its own caches.
                 let mut rehearsal = requests.clone();
-                rehearsal.count = requests.count.map(|count| count.div_ceil(4));
+                rehearsal.count = requests
+                    .count
+                    .map(|count| if cold.is_some() { count } else { count.div_ceil(4) });
                 self.count(&rehearsal)?;
             }
         }
         measurement.set(&metrics::WARMUP_REQUESTS, warmup.count.unwrap_or(0) as f64);
         self.machine.await_idle(measurement)?;
 
-        let reading = || read_counters(self.machine, self.started);
-        let (before, counted, after) = (reading()?, self.count(requests)?, reading()?);
+        let reading = || read_counters(self.machine, self.started.server);
+        let (before, counted, after) = (reading()?, self.median(requests, *tries)?, reading()?);
         measurement.set(&metrics::REQUEST_INSTRUCTIONS, counted.per_request());
         if *is_under_pressure {
             let readings = Readings([before.0, after.0].concat());
@@ -208,6 +319,12 @@ impl Sender<'_> {
         load.count = Some(count);
         let send = self.prepare(&load)?;
         self.machine.profile((metric, each), each * count as f64, samples, || send().map(drop))
+    }
+
+    fn median<'l>(&self, load: &'l Load, tries: usize) -> Result<Counted<'l>> {
+        let mut all = (0..tries).map(|_| self.count(load)).collect::<Result<Vec<_>>>()?;
+        all.sort_by(|a, b| a.instructions.total_cmp(&b.instructions));
+        Ok(all.swap_remove(tries / 2))
     }
 
     fn count<'l>(&self, load: &'l Load) -> Result<Counted<'l>> {
@@ -233,6 +350,10 @@ impl Sender<'_> {
             Ok(report)
         })
     }
+}
+
+fn mebibytes(writes: Writes) -> f64 {
+    writes.total() as f64 / f64::from(1 << 20)
 }
 
 /// Parts each count into the server's own code and the kernel's, as the profiles have it.

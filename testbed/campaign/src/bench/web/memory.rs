@@ -3,26 +3,63 @@
 //! Each figure is the growth from a first batch to a larger one, since the first fills the room that
 //! the kernel's slabs and the server's heap had to spare.
 
+use std::time::Duration;
+
 use agent::Call;
 use agent::requests::HoldConnections;
 use agent::spec::GuestSetup;
 use agent::spec::counters::{Counter, Readings};
 use agent::spec::server::Server;
 use fileset::{Catalog, Fetch};
-use trial::{Measurement, Result, metrics};
+use machines::Outline;
+use trial::{Benchmark, Measurement, Result, metrics};
 
 use super::Workload;
 use super::client::Client;
-use crate::bench::Subject;
+use crate::bench::{Bench, Needs, Subject};
 
 /// The first batch of files fills a server's cache of descriptors too.
 const FILES: [usize; 2] = [1000, 3000];
 const CONNECTIONS: [usize; 2] = [500, 2000];
 const PAGE_BYTES: u64 = 4096;
 
-/// It takes a boot of its own, since a count leaves the slabs full of holes. A figure is absent if the
-/// server cannot hold so much.
-pub(super) fn measure(
+pub(super) struct MemoryUse<'a> {
+    pub(super) workload: &'a Workload,
+    pub(super) server: &'a Server,
+}
+
+impl Bench for MemoryUse<'_> {
+    fn benchmark(&self) -> Benchmark {
+        self.workload.benchmark("web", self.server, ("rates", "memory".into()))
+    }
+
+    fn only_counts(&self) -> bool {
+        true
+    }
+
+    fn needs(&self, _cache_bytes: u64) -> Needs {
+        self.workload.needs(self.server, false)
+    }
+
+    fn typical_time(&self, outline: &Outline) -> Result<Duration> {
+        Ok(2 * outline.typical_start)
+    }
+
+    /// A figure is absent if the server cannot hold so much.
+    fn measure(&self, subject: &Subject) -> Result<Measurement> {
+        subject.trial(|machine, measurement| {
+            let client = &Client::of_new_server(self.workload, self.server, machine, measurement)?;
+            let mut set =
+                |metric, kib: Option<f64>| measurement.set(metric, kib.unwrap_or(f64::NAN));
+            set(&metrics::FILE_MEMORY, per_file(&self.workload.catalog, client)?);
+            set(&metrics::CONNECTION_MEMORY, per_connection(client)?);
+            Ok(())
+        })
+    }
+}
+
+/// Adds these figures to a count's. They take a boot of their own, since a count leaves the slabs full of holes.
+pub(super) fn add(
     workload: &Workload,
     server: &Server,
     subject: &Subject,
@@ -33,20 +70,12 @@ pub(super) fn measure(
     let outline = subject.outline();
     // A small guest would reclaim meanwhile.
     let is_large = outline.host_memory_bytes >= GuestSetup::FULL_SIZE_CACHE.0;
-    if is_freebsd || outline.isolated_cpus.is_none() || !is_large {
-        return Ok(());
+    if !is_freebsd && outline.isolated_cpus.is_some() && is_large {
+        let mut own = MemoryUse { workload, server }.measure(subject)?.metrics;
+        own.retain(|_, metric| metric.headline);
+        measurement.metrics.extend(own);
     }
-    let mut set = |metric, kib: Option<f64>| measurement.set(metric, kib.unwrap_or(f64::NAN));
-    let booted = subject.trial(|machine, own| {
-        let client = &Client::of_new_server(workload, server, machine, own)?;
-        // The clients' own memory would count.
-        if !client.machine.has_generator_inside() {
-            set(&metrics::FILE_MEMORY, per_file(&workload.catalog, client)?);
-            set(&metrics::CONNECTION_MEMORY, per_connection(client)?);
-        }
-        Ok(())
-    });
-    booted.map(drop)
+    Ok(())
 }
 
 fn per_file(catalog: &Catalog, client: &Client) -> Result<Option<f64>> {

@@ -46,6 +46,7 @@ pub(crate) use workload::{SHUFFLE_BRANCH, Workload};
 use super::{Bench, Needs, Subject};
 use disk_reads::DiskCount;
 use instructions::InstructionCount;
+use memory::MemoryUse;
 use network::DistantClients;
 use window::WebTrial;
 use workload::FLAT_OUT_BRANCH;
@@ -61,6 +62,9 @@ impl Workload {
         } else if self.counts_instructions {
             let count = |server| Box::new(InstructionCount { workload: self, server }) as _;
             return self.servers.iter().map(count).collect();
+        } else if self.measures_memory() {
+            let trial = |server| Box::new(MemoryUse { workload: self, server }) as _;
+            return self.servers.iter().map(trial).collect();
         } else if self.settings.counts_disk_reads() {
             let count = |server| Box::new(DiskCount { workload: self, server }) as _;
             return self.servers.iter().map(count).collect();

@@ -10,11 +10,11 @@ use agent::spec::counters::{Counter, Readings};
 use agent::spec::server::Server;
 use agent::spec::{Bulk, Crossed, Crossing, Network, Traffic};
 use fileset::{Fetch, Random};
-use loadgen::{Load, Playlist};
+use loadgen::Load;
 use machines::{Machine, Outline};
 use trial::environment::{CLOCK, VIRTUAL};
 use trial::metrics::{self, Description};
-use trial::units::Span;
+use trial::units::{Share, Span};
 use trial::{Benchmark, Error, Measurement, Result, Warning, codes};
 
 use super::window::{aimed, read_counters, start_server};
@@ -26,6 +26,10 @@ use crate::bench::{Bench, Needs, Subject};
 /// window of ten segments, and the large one takes slow start through seven round trips.
 const REPLIES: [(&str, u64, u64); 2] = [("small", 10 << 10, 60), ("large", 2_000_000, 10)];
 const CONNECTIONS_WITHOUT_LOSS: u64 = 3;
+/// The tail is that of small replies under this loss, unless the network has its own. The 99th
+/// percentile is then the third slowest reply.
+const TAIL_LOSS: Share = Share(0.01);
+const TAIL_REPLIES: u64 = 250;
 /// With less, a transfer would end before the receive buffer has been tuned.
 const BULK_BYTES: u64 = 4_000_000;
 /// Every kernel lets a program ask for this much.
@@ -70,8 +74,10 @@ impl Bench for DistantClients<'_> {
             let aim = |load: &Load, address| aimed(load, self.server, &provisions, address);
             let mut link =
                 Link { bench: self, machine, measurement, crossings: 0, took: Duration::ZERO };
-            for reply in REPLIES {
-                link.download(reply, &started, &aim)?;
+            for (name, bytes, with_loss) in REPLIES {
+                let count = requests(&self.network, with_loss);
+                let times = link.download((name, bytes, count), self.network, &started, &aim)?;
+                link.record_means(name, &times);
             }
             for mtu in [USUAL_MTU, JUMBO_MTU] {
                 for receive_buffer in [None, Some(RECEIVE_BUFFER)] {
@@ -80,6 +86,13 @@ impl Bench for DistantClients<'_> {
                     }
                 }
             }
+            let lossy = Network { loss: self.network.loss.or(Some(TAIL_LOSS)), ..self.network };
+            let times =
+                link.download(("tail", REPLIES[0].1, TAIL_REPLIES), lossy, &started, &aim)?;
+            let mut slowest = Vec::from_iter(times.iter().map(|[_, last]| last.as_secs_f64()));
+            slowest.sort_by(|a, b| b.total_cmp(a));
+            let p99 = slowest.get(slowest.len() / 100).map_or(f64::NAN, |seconds| 1e6 * seconds);
+            measurement.set(&metrics::LATENCY_P99, p99);
             Ok(())
         })
     }
@@ -94,7 +107,10 @@ impl Workload {
     /// `None` if it has no network.
     pub(crate) fn requests_over_network(&self) -> Option<u64> {
         let network = self.settings.network.as_ref()?;
-        Some(REPLIES.iter().map(|&(.., with_loss)| requests(network, with_loss)).sum())
+        Some(
+            REPLIES.iter().map(|&(.., with_loss)| requests(network, with_loss)).sum::<u64>()
+                + TAIL_REPLIES,
+        )
     }
 
     /// The file that is nearest to that size, or so much of its start if it is far larger.
@@ -116,19 +132,21 @@ struct Link<'a> {
 }
 
 impl Link<'_> {
-    /// Each connection asks for the reply twice: when it is new, and when it has been used.
+    /// Each connection asks for the reply twice: when it is new, and when it has been used. It
+    /// returns the times to the first and the last byte of each.
     fn download(
         &mut self,
-        (name, bytes, with_loss): (&str, u64, u64),
+        (name, bytes, requests): (&str, u64, u64),
+        network: Network,
         started: &Started,
         aim: &dyn Fn(&Load, SocketAddr) -> Load,
-    ) -> Result<()> {
-        let (DistantClients { workload, network, .. }, agent) = (self.bench, &self.machine.server);
+    ) -> Result<Vec<[Duration; 2]>> {
+        let (DistantClients { workload, .. }, agent) = (self.bench, &self.machine.server);
         let SocketAddr::V4(server) = started.address else {
             return Err(Error::input("a `network` carries IPv4; have the server listen on that"));
         };
-        let (fetch, mut load) = (workload.reply_of(bytes), workload.load.flat_out(1));
-        (load.playlist, load.count) = (Some(Playlist::of_fetches(vec![fetch; 2])), Some(2));
+        let fetch = workload.reply_of(bytes);
+        let mut load = workload.load_of(&[fetch; 2], &workload.load.flat_out(1));
         (load.duration, load.timeout, load.fail_fast) = (None, TIMEOUT, true);
         // The disk's time is the host's, so the file is read before the link is up.
         let warmup = agent.call(PrepareLoad { load: aim(&load, started.address).into() })?;
@@ -136,19 +154,20 @@ impl Link<'_> {
         agent.call(ServerStats { server: started.server })?;
         judge::require_success(&report)?;
 
-        let requests = requests(network, with_loss);
-        (load.playlist, load.count) =
-            (Some(Playlist::of_fetches(vec![fetch; requests as usize])), Some(requests));
+        let mut load = workload.load_of(&vec![fetch; requests as usize], &load);
         (load.requests_per_connection, load.lists_times) = (Some(2), true);
         let mut load = aim(&load, (Crossing::far_address(self.crossings), server.port()).into());
         // The certificate is not for the link's address, and the warm-up has checked it.
         (load.tls.cacert, load.tls.insecure) = (None, load.url.starts_with("https"));
         let traffic = Traffic::Requests { load: load.into(), server };
-        let before = read_counters(self.machine, started)?;
-        let Some(Crossed { times, .. }) = self.cross(traffic, USUAL_MTU, name, requests)? else {
-            return Ok(());
+        let before = read_counters(self.machine, started.server)?;
+        let Some(Crossed { times, .. }) =
+            self.cross(traffic, (network, USUAL_MTU), name, requests)?
+        else {
+            return Ok(Vec::new());
         };
-        let readings = Readings([before.0, read_counters(self.machine, started)?.0].concat());
+        let readings =
+            Readings([before.0, read_counters(self.machine, started.server)?.0].concat());
         if readings.growth(Counter::BlocksIn) > Some(0.0) {
             let remedy = "have it serve from the page cache, without direct I/O";
             self.leave_unassessed(
@@ -157,14 +176,17 @@ impl Link<'_> {
             );
         }
         self.record(&metrics::REPLY_KIB, name, fetch.length as f64 / 1024.0);
+        Ok(times)
+    }
+
+    fn record_means(&mut self, name: &str, times: &[[Duration; 2]]) {
         for (turn, age) in ["new", "used"].into_iter().enumerate() {
             for (end, metric) in [metrics::FIRST_BYTE, metrics::LAST_BYTE].iter().enumerate() {
                 let sum: Duration = times.iter().skip(turn).step_by(2).map(|both| both[end]).sum();
-                let mean_ms = 1000.0 * sum.as_secs_f64() / (requests / 2) as f64;
+                let mean_ms = 1000.0 * sum.as_secs_f64() / (times.len() / 2) as f64;
                 self.record(metric, &format!("{name}-{age}"), mean_ms);
             }
         }
-        Ok(())
     }
 
     fn receive(&mut self, bulk: Bulk, mtu: u16) -> Result<()> {
@@ -173,7 +195,9 @@ impl Link<'_> {
             if bulk.is_upload { "upload" } else { "fetch" },
             if bulk.receive_buffer.is_some() { "-rcvbuf" } else { "" }
         );
-        if let Some(Crossed { times, .. }) = self.cross(Traffic::Bulk(bulk), mtu, &name, 1)? {
+        if let Some(Crossed { times, .. }) =
+            self.cross(Traffic::Bulk(bulk), (self.bench.network, mtu), &name, 1)?
+        {
             self.record(&metrics::RECEIVE_TIME, &name, 1000.0 * times[0][1].as_secs_f64());
         }
         Ok(())
@@ -183,12 +207,11 @@ impl Link<'_> {
     fn cross(
         &mut self,
         traffic: Traffic,
-        mtu: u16,
+        (network, mtu): (Network, u16),
         name: &str,
         transfers: u64,
     ) -> Result<Option<Crossed>> {
-        let DistantClients { workload, network, .. } = *self.bench;
-        let seed = Random::new(workload.seed).bits(LOSS_BRANCH);
+        let seed = Random::new(self.bench.workload.seed).bits(LOSS_BRANCH);
         let crossing = Crossing { network, mtu, seed, number: self.crossings, traffic }.into();
         self.crossings += 1;
         match self.machine.server.call_watching(CrossLink { crossing }, LONGEST_CROSSING, None)? {

@@ -12,6 +12,8 @@ pub(crate) enum Rates {
     Search,
     /// There is no rate: each trial counts the disk reads of fixed requests.
     Count,
+    /// Nor here: each trial measures the memory of idle connections and cached files.
+    Memory,
     #[serde(untagged)]
     Fixed(Vec<Rate>),
 }
@@ -19,15 +21,20 @@ pub(crate) enum Rates {
 impl Shorthand for Rates {
     type Full = Vec<Rate>;
     const EXPECTED: &str =
-        "a list of rates such as [1000, 2000], \"auto\", \"search\" or \"count\"";
+        "a list of rates such as [1000, 2000], \"auto\", \"search\", \"count\" or \"memory\"";
 
     fn from_full(rates: Vec<Rate>) -> Self {
         Self::Fixed(rates)
     }
 
     fn from_word(word: &str) -> Option<Self> {
-        [("auto", Self::Auto), ("search", Self::Search), ("count", Self::Count)]
-            .into_iter()
-            .find_map(|(name, rates)| (name == word).then_some(rates))
+        [
+            ("auto", Self::Auto),
+            ("search", Self::Search),
+            ("count", Self::Count),
+            ("memory", Self::Memory),
+        ]
+        .into_iter()
+        .find_map(|(name, rates)| (name == word).then_some(rates))
     }
 }

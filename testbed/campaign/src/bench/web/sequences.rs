@@ -5,13 +5,14 @@ use std::sync::{Arc, PoisonError};
 
 use agent::spec::Digest;
 use agent::spec::server::{Outside, Server};
-use fileset::{Scale, Sequence};
+use fileset::{Random, Scale, Sequence};
 use loadgen::interleaved_requests;
 use trial::units::{Size, figure, rounded_size};
 use trial::{Error, Facts, Result, Warning, codes};
 
 use super::Workload;
-use super::stretches::FEWEST_STRETCHES;
+use super::stretches::Extent;
+use super::workload::REPEATS_BRANCH;
 
 /// With 64 GiB of cache, that is 4,096 viewers, who take 1.7 Gbit/s at the default pace.
 const CACHE_PER_VIEWER: u64 = 16 << 20;
@@ -51,7 +52,7 @@ impl Workload {
         self.settings.counts_disk_reads() && !self.servers.is_empty()
     }
 
-    pub(super) fn sequence(&self, cache_bytes: u64, repeat: u32) -> Result<Arc<Sequence>> {
+    pub(crate) fn sequence(&self, cache_bytes: u64, repeat: u32) -> Result<Arc<Sequence>> {
         if let Some(Model { samples, .. }) = &self.model
             && !samples.is_empty()
         {
@@ -63,23 +64,31 @@ impl Workload {
             )));
         }
         let viewers = cache_bytes.div_ceil(CACHE_PER_VIEWER) as usize;
-        let draw = |count| interleaved_requests(&self.load, viewers, count);
+        // The luck of its requests shows in a short count, so each repeat has others.
+        let key @ (_, repeat) = (cache_bytes, self.settings.turnovers.map_or(1, |_| repeat));
+        let mut load = self.load.clone();
+        if repeat > 1 {
+            load.seed = Random::new(load.seed).branch(REPEATS_BRANCH).bits(repeat.into());
+        }
+        let draw = |count| interleaved_requests(&load, viewers, count);
         let mut known = self.sequences.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Entry::Vacant(entry) = known.entry(cache_bytes) {
+        if let Entry::Vacant(entry) = known.entry(key) {
             entry.insert(Sequence::drawn(draw, cache_bytes)?.into());
         }
-        Ok(known[&cache_bytes].clone())
+        Ok(known[&key].clone())
     }
 
-    /// With writers, a trial counts without them first.
-    pub(crate) fn passes_in_a_count(&self) -> u64 {
-        1 + u64::from(self.settings.writers.is_some())
+    pub(super) fn extent(&self) -> Extent {
+        Extent::of(self.settings.turnovers)
     }
 
-    /// The fewest and the most that a trial sends in each pass.
+    /// The fewest and the most that a trial sends. With writers, it counts without them first.
     pub(crate) fn requests_in_a_count(&self, cache_bytes: u64) -> Result<[u64; 2]> {
-        let sequence = self.sequence(cache_bytes, 1)?;
-        Ok([FEWEST_STRETCHES, Sequence::STRETCHES].map(|stretches| sequence.requests_in(stretches)))
+        let (sequence, alone) = (self.sequence(cache_bytes, 1)?, self.extent());
+        let passes =
+            || [alone].into_iter().chain(self.settings.writers.map(|_| alone.with_writers()));
+        Ok([Extent::shortest, Extent::longest]
+            .map(|length| passes().map(|pass| sequence.requests_in(length(pass))).sum()))
     }
 
     /// A model has a share of the files, so a server keeps that share of its descriptors. A user's
@@ -100,8 +109,9 @@ impl Workload {
     /// A kernel can keep what a short log asked for once, and LRU cannot.
     pub(super) fn doubt_about_log(&self) -> Option<Warning> {
         let samples = self.model.iter().flat_map(|model| &model.samples);
+        let stretches = self.extent().with_writers().longest().end;
         let rounds = samples
-            .map(|sample| sample.rounds())
+            .map(|sample| sample.rounds(stretches))
             .reduce(f64::max)
             .filter(|&most| most > MOST_ROUNDS)?;
         Some(Warning::new(

@@ -82,7 +82,7 @@ pub struct LoadSettings {
     #[arg(short, long, value_name = "CONNS", help_heading = "Connections")]
     connections: Option<usize>,
     #[arg(short, long, default_value = "1", help_heading = "Connections")]
-    pub(super) threads: Option<usize>,
+    pub(crate) threads: Option<usize>,
     /// Send requests in bursts of this many on one connection
     #[arg(long, value_name = "DEPTH", default_value = "1", help_heading = "Connections")]
     pipeline: Option<u32>,
@@ -145,6 +145,9 @@ pub struct LoadSettings {
     /// What is written for each request of a count.
     #[arg(skip)]
     pub(crate) writers: Option<Writes>,
+    /// A count of this fixed length, in place of one that waits for the reads to settle.
+    #[arg(skip)]
+    pub(crate) turnovers: Option<u32>,
     #[arg(skip)]
     pub(crate) network: Option<Network>,
     #[arg(skip)]
@@ -295,6 +298,7 @@ impl LoadSettings {
             ("fill", text(self.fill)),
             ("fill_per_request", text(self.writers.map(|writers| writers.fill))),
             ("log_per_request", text(self.writers.map(|writers| writers.log))),
+            ("turnovers", text(self.turnovers)),
             ("flat_out", text(self.flat_out)),
             ("warmup", text(self.warmup)),
             ("mean_requests", text(load.sessions.map(|sessions| sessions.mean_requests))),
@@ -401,7 +405,7 @@ impl LoadSettings {
 
     fn check_rates(&self, load: &mut Load) -> Result<()> {
         let rates = match &self.rates {
-            Rates::Auto | Rates::Count => &[load.rate.unwrap_or(Rate(1.0))][..],
+            Rates::Auto | Rates::Count | Rates::Memory => &[load.rate.unwrap_or(Rate(1.0))][..],
             Rates::Search => Search::target(self.requirements()).map(|_| &[Rate(1.0)])?,
             Rates::Fixed(rates) if rates.is_empty() => {
                 return Err(Error::input("give at least one rate, or \"auto\""));

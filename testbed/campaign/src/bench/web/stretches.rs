@@ -7,17 +7,72 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use agent::spec::Disk;
-use agent::spec::counters::{Counter, Readings};
+use agent::spec::counters::{Counter, Reading, Readings};
 use fileset::{Misses, Sequence};
-use trial::{Error, Measurement, Result, Warning, codes, metrics};
+use trial::metrics::{self, Description};
+use trial::{Error, Measurement, Result, Series, Warning, codes};
 
 use super::{judge, pressure};
 
 /// The first third of a trial is its warm-up. With this many, the cache is full a stretch before
 /// the count begins, and turns over two and a half times in it.
-pub(super) const FEWEST_STRETCHES: usize = 15;
+const FEWEST_STRETCHES: usize = 15;
 /// Reads have settled if the count's two halves differ by no more than this.
 const MOST_DRIFT: f64 = 0.03;
+
+/// With this many, the cache is full a stretch before a count of fixed length begins.
+const FIXED_WARMUP: usize = Sequence::STRETCHES_IN_A_TURNOVER + 1;
+/// Writers then get a stretch to pile up dirty pages, and five to be counted.
+const FIXED_WRITERS: [usize; 2] = [1, 5];
+
+/// Which of a sequence's stretches a count takes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Extent {
+    UntilSettled,
+    Fixed { first: usize, warmup: usize, counted: usize },
+}
+
+impl Extent {
+    pub(super) fn of(turnovers: Option<u32>) -> Self {
+        turnovers.map_or(Self::UntilSettled, |turnovers| Self::Fixed {
+            first: 0,
+            warmup: FIXED_WARMUP,
+            counted: turnovers as usize * Sequence::STRETCHES_IN_A_TURNOVER - FIXED_WARMUP,
+        })
+    }
+
+    /// That of the count with writers which follows this one.
+    pub(super) fn with_writers(self) -> Self {
+        let [warmup, counted] = FIXED_WRITERS;
+        match self {
+            Self::UntilSettled => self,
+            Self::Fixed { .. } => Self::Fixed { first: self.longest().end, warmup, counted },
+        }
+    }
+
+    pub(super) fn shortest(self) -> Range<usize> {
+        if self == Self::UntilSettled { 0..FEWEST_STRETCHES } else { self.longest() }
+    }
+
+    pub(super) fn longest(self) -> Range<usize> {
+        match self {
+            Self::UntilSettled => 0..Sequence::STRETCHES,
+            Self::Fixed { first, warmup, counted } => first..first + warmup + counted,
+        }
+    }
+}
+
+/// Keeps a metric's value in each stretch, from which a single trial gives an interval.
+pub(super) fn record_each(
+    metric: &Description,
+    values: impl IntoIterator<Item = f64>,
+    measurement: &mut Measurement,
+) {
+    let values = values.into_iter().map(|value| value.is_finite().then_some(value));
+    measurement
+        .series
+        .insert(metrics::by_stretch(metric.name()), Series::new(metric.unit(), values));
+}
 
 /// The requests a second that would use up the disk, where each takes so many of its requests and bytes.
 pub(super) fn capacity(disk: Disk, [requests, bytes]: [f64; 2]) -> Option<f64> {
@@ -34,11 +89,12 @@ pub(super) struct Stretches {
     /// Those before the first stretch, and after each.
     readings: Readings,
     model: Vec<Misses>,
+    extent: Extent,
 }
 
 impl Stretches {
-    pub(super) fn new(readings: Readings) -> Self {
-        Self { readings, model: Vec::new() }
+    pub(super) fn new(readings: Readings, extent: Extent) -> Self {
+        Self { readings, model: Vec::new(), extent }
     }
 
     pub(super) fn add(&mut self, model: Misses, Readings(after): Readings) -> Result<()> {
@@ -80,9 +136,11 @@ impl Stretches {
         if reads.abs() > bytes.abs() { reads } else { bytes }
     }
 
-    pub(super) fn have_settled(&self) -> bool {
+    pub(super) fn are_enough(&self) -> bool {
         let count = self.model.len();
-        count >= FEWEST_STRETCHES && count.is_multiple_of(3) && self.drift().abs() <= MOST_DRIFT
+        count >= self.extent.shortest().len()
+            && (self.extent != Extent::UntilSettled
+                || count.is_multiple_of(3) && self.drift().abs() <= MOST_DRIFT)
     }
 
     /// All that were sent, in the warm-up too.
@@ -91,7 +149,29 @@ impl Stretches {
     }
 
     fn counted(&self) -> Range<usize> {
-        self.model.len() / 3..self.model.len()
+        match self.extent {
+            Extent::UntilSettled => self.model.len() / 3..self.model.len(),
+            Extent::Fixed { warmup, .. } => warmup..self.model.len(),
+        }
+    }
+
+    /// The reads and the bytes for a request, in each stretch that is counted.
+    pub(super) fn each(&self, typical: [f64; 2]) -> impl Iterator<Item = [f64; 2]> {
+        let ratios = self.counted().map(|place| self.over_model(place..place + 1));
+        ratios.map(move |[reads, bytes]| [reads * typical[0], bytes * typical[1]])
+    }
+
+    /// The bytes that the disk was given for a request, or is still owed, in each of those.
+    pub(super) fn written(&self) -> impl Iterator<Item = f64> {
+        let total = |reading: &Reading| {
+            let of = |counter| reading.get(&counter).copied().unwrap_or(f64::NAN);
+            let owed_mib = of(Counter::DirtyMib) + of(Counter::WritebackMib);
+            1024.0 * (of(Counter::DiskWrittenKib) + 1024.0 * owed_mib)
+        };
+        self.counted().map(move |place| {
+            let [before, after] = [place, place + 1].map(|at| total(&self.readings.0[at]));
+            (after - before) / self.model[place].requests as f64
+        })
     }
 
     /// The reads and the bytes. `typical` is what LRU reads for a request of the whole workload.
@@ -124,6 +204,17 @@ impl Stretches {
             demand = [reads + writes, bytes + 1024.0 * kib];
         }
         measurement.set(&metrics::WORKED_OUT_CAPACITY, capacity(disk, demand).unwrap_or(f64::NAN));
+        let each = || self.each(typical);
+        record_each(&metrics::REQUEST_READS, each().map(|[reads, _]| reads), measurement);
+        record_each(
+            &metrics::REQUEST_READ_KIB,
+            each().map(|[_, bytes]| bytes / 1024.0),
+            measurement,
+        );
+        if !has_writers {
+            let capacities = each().filter_map(|demand| capacity(disk, demand));
+            record_each(&metrics::WORKED_OUT_CAPACITY, capacities, measurement);
+        }
         measurement.set(&metrics::WARMUP_REQUESTS, self.requests() as f64 - requests);
         measurement.set(&metrics::COUNTED_REQUESTS, requests);
         measurement
@@ -136,7 +227,7 @@ impl Stretches {
         measurement.attachments.insert("stretches".into(), self.table());
         pressure::judge(&readings, measurement);
         measurement.warnings.extend(judge::other_disk_reads(&readings, 0.0));
-        measurement.warnings.extend((!self.have_settled()).then(|| self.unsettled()));
+        measurement.warnings.extend((!self.are_enough()).then(|| self.unsettled()));
     }
 
     fn unsettled(&self) -> Warning {
@@ -164,7 +255,6 @@ impl Stretches {
 
 #[cfg(test)]
 mod tests {
-    use agent::spec::counters::Reading;
     use trial::units::Bandwidth;
 
     use super::*;
@@ -181,7 +271,7 @@ mod tests {
             let counts = counters.into_iter().zip([1.0, 8.0, 8.0, 2.0].map(|each| each * reads));
             Readings(vec![Reading::from_iter(counts.chain([(Counter::PageBytes, 4096.0)]))])
         };
-        let (mut stretches, mut reads) = (Stretches::new(reading(0.0)), 0.0);
+        let (mut stretches, mut reads) = (Stretches::new(reading(0.0), Extent::UntilSettled), 0.0);
         for stretch in 0..Sequence::STRETCHES {
             // Stretches differ far more than a kernel may drift.
             let misses = 1000 * (1 + stretch as u64 % 7);
@@ -192,7 +282,7 @@ mod tests {
                     reading(reads),
                 )
                 .unwrap();
-            if stretches.have_settled() {
+            if stretches.are_enough() {
                 break;
             }
         }
@@ -207,7 +297,7 @@ mod tests {
     }
 
     #[test]
-    fn the_warm_up_lasts_until_reads_have_settled() {
+    fn the_warm_up_lasts_until_reads_are_enough() {
         for (warming, warmup_requests) in [(5, 50_000.0), (8, 80_000.0)] {
             let trial = trial(|stretch| if stretch < warming { 9.0 } else { 1.25 });
             let figures =

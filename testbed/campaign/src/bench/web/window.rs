@@ -57,7 +57,12 @@ impl WebTrial<'_, '_> {
     pub(super) fn run(&self, machine: &mut Machine, measurement: &mut Measurement) -> Result<()> {
         let mut window = self.measure(machine, measurement)?;
         if let Some(loss) = window.loss.take() {
+            // A kill may come after the window's last reading.
+            let now = read_counters(machine, window.server).unwrap_or_default();
+            let kills =
+                Readings([&window.readings.0[..], &now.0].concat()).growth(Counter::OomKills);
             self.record_until_loss(window, measurement);
+            measurement.set(&metrics::OOM_KILLS, kills.unwrap_or(f64::NAN));
             return Err(loss);
         }
         self.record(&window, measurement);
@@ -272,10 +277,7 @@ pub(super) fn start_server(
 }
 
 /// One reading. From the first on, a guest's ballast stays as it is.
-pub(super) fn read_counters(
-    machine: &Machine,
-    &Started { server, .. }: &Started,
-) -> Result<Readings> {
+pub(super) fn read_counters(machine: &Machine, server: ServerId) -> Result<Readings> {
     let sampler = machine.server.call(StartSampling { server, window: Duration::ZERO })?;
     machine.server.call(FinishSampling { sampler })
 }

@@ -29,6 +29,9 @@ pub(crate) const SHUFFLE_BRANCH: u64 = 6;
 const FILL_BRANCH: u64 = 8;
 pub(super) const FLAT_OUT_BRANCH: u64 = 9;
 pub(super) const LOSS_BRANCH: u64 = 10;
+pub(super) const REPEATS_BRANCH: u64 = 11;
+
+type Sequences = HashMap<(u64, u32), Arc<Sequence>>;
 
 /// The web trials of an experiment. There are none if it has no server.
 #[derive(Clone, Debug)]
@@ -46,8 +49,8 @@ pub(crate) struct Workload {
     pub(super) load_parameters: Facts,
     /// A model of a log, if disk reads are counted for one.
     pub(super) model: Option<Model>,
-    /// Otherwise, the requests of a count, by the size of the cache.
-    pub(super) sequences: Arc<Mutex<HashMap<u64, Arc<Sequence>>>>,
+    /// Otherwise, the requests of a count, by the size of the cache and the repeat.
+    pub(super) sequences: Arc<Mutex<Sequences>>,
     /// The most requests that a count sends, on any target.
     pub(crate) longest_count: u64,
     pub(super) seed: u64,
@@ -107,9 +110,9 @@ impl Workload {
 
     /// Has its trials count the instructions of fixed requests, which have no rate and no window.
     pub(crate) fn count_instructions(&mut self) -> Result<()> {
-        if self.settings.counts_disk_reads() {
+        if self.measures_memory() {
             return Err(Error::input(
-                "a trial counts either disk reads or instructions; remove `rates` or `clock`",
+                "a trial measures either memory or instructions; remove `rates` or `clock`",
             ));
         }
         let timed = [
@@ -123,8 +126,23 @@ impl Workload {
                 "`{key}` needs a timed trial, and these count instructions; remove one or the other"
             )));
         }
-        (self.counts_instructions, self.settings.rates) = (true, Rates::Fixed(Vec::new()));
+        if !self.settings.counts_disk_reads() {
+            self.settings.rates = Rates::Fixed(Vec::new());
+        }
+        self.counts_instructions = true;
         Ok(())
+    }
+
+    /// The same files and model under other settings and servers, without reading any log again.
+    pub(crate) fn under(&self, settings: LoadSettings, servers: Vec<Server>) -> Result<Self> {
+        let fresh =
+            Self::new(servers, self.catalog.clone(), settings, None, self.traces, self.seed)?;
+        let (understood, model) = (self.understood.clone(), self.model.clone());
+        Ok(Self { understood, model, sequences: self.sequences.clone(), ..fresh })
+    }
+
+    pub(crate) fn measures_memory(&self) -> bool {
+        self.settings.rates == Rates::Memory
     }
 
     /// Changes the load's file set.
@@ -149,7 +167,7 @@ impl Workload {
     pub(crate) fn listed_rates(&self) -> Option<&[Rate]> {
         match &self.settings.rates {
             Rates::Fixed(rates) => Some(rates),
-            Rates::Count => Some(&[]),
+            Rates::Count | Rates::Memory => Some(&[]),
             Rates::Auto | Rates::Search => None,
         }
     }
@@ -162,6 +180,15 @@ impl Workload {
     pub(crate) fn measured(&self, rate: Rate) -> Load {
         let mut load = self.load.clone();
         load.rate = Some(rate);
+        load
+    }
+
+    /// These requests in turn, otherwise sent as `like` is. It names no other file, since a generator in an emulated guest
+    /// takes seconds to receive a whole set and to build its requests.
+    pub(super) fn load_of(&self, fetches: &[Fetch], like: &Load) -> Load {
+        let ((recipe, fetches), mut load) = (self.catalog.excerpt(fetches), like.clone());
+        (load.fileset, load.count) = (Some(recipe), Some(fetches.len() as u64));
+        load.playlist = Some(Playlist::of_fetches(fetches));
         load
     }
 

@@ -12,7 +12,7 @@ use trial::{Error, ErrorKind, Measurement, Result, metrics};
 
 use super::Workload;
 use super::client::Client;
-use super::stretches::{Stretches, capacity};
+use super::stretches::{Stretches, capacity, record_each};
 
 /// Writers and readers wait for each other this often in a stretch, so neither gets far ahead.
 const SLICES: usize = 4;
@@ -47,16 +47,19 @@ impl Trial<'_> {
 
         let before = self.client.read_counters()?;
         let (mut sleeps, mut served_bytes) = (0, 0);
-        let counted = self.client.count(self.sequence, |fetches| {
-            fetches.chunks(fetches.len().div_ceil(SLICES)).try_for_each(|slice| {
-                machine
-                    .server
-                    .call(StartWriters { writes: self.writes.times(slice.len() as u64) })?;
-                served_bytes += self.client.send(slice)?.body_bytes;
-                sleeps += machine.server.call_watching(FinishWriters {}, LONGEST_STALL, None)?;
-                Ok(())
-            })
-        });
+        let counted =
+            self.client.count(self.sequence, self.workload.extent().with_writers(), |fetches| {
+                fetches.chunks(fetches.len().div_ceil(SLICES)).try_for_each(|slice| {
+                    machine.server.call(StartWriters {
+                        writes: self.writes.times(slice.len() as u64),
+                        syncs: false,
+                    })?;
+                    served_bytes += self.client.send(slice)?.body_bytes;
+                    sleeps +=
+                        machine.server.call_watching(FinishWriters {}, LONGEST_STALL, None)?;
+                    Ok(())
+                })
+            });
         let all = self.client.read_counters().map(|after| Readings([before.0, after.0].concat()));
         let kills = all.ok().and_then(|all| all.growth(Counter::OomKills));
         measurement.set(&metrics::OOM_KILLS, kills.unwrap_or(f64::NAN));
@@ -69,15 +72,36 @@ impl Trial<'_> {
         })?;
         throttle(None).transpose()?;
 
+        self.record_without_writers(alone, measurement);
         beside.record(typical, self.disk, true, measurement);
         let (requests, [reads_beside, bytes_beside]) =
             (beside.requests(), beside.per_request(typical));
         measurement.set(&metrics::WRITERS_READ_COST, reads_beside / reads);
+        let costs = beside
+            .each(typical)
+            .zip(alone.each(typical))
+            .map(|(with, without)| with[0] / without[0]);
+        record_each(&metrics::WRITERS_READ_COST, costs, measurement);
+        let each = Vec::from_iter(beside.written().map(|bytes| bytes / self.writes.total() as f64));
+        measurement
+            .set(&metrics::WRITE_AMPLIFICATION, each.iter().sum::<f64>() / each.len() as f64);
+        record_each(&metrics::WRITE_AMPLIFICATION, each, measurement);
         let lost = (bytes_beside - bytes) * requests as f64 / served_bytes as f64;
         measurement.set(&metrics::HIT_RATIO_LOST, lost);
         let written_mib = (self.writes.total() * requests) as f64 / f64::from(1 << 20);
         measurement.set(&metrics::WRITER_STALLS, sleeps as f64 / written_mib);
         Ok(())
+    }
+
+    fn record_without_writers(&self, alone: &Stretches, measurement: &mut Measurement) {
+        let mut own = Measurement::default();
+        alone.record(self.sequence.typical_misses(), self.disk, false, &mut own);
+        let part = |name: String| format!("{name}/{}", metrics::WITHOUT_WRITERS);
+        let headlines = own.metrics.into_iter().filter(|(_, metric)| metric.headline);
+        measurement.metrics.extend(headlines.map(|(name, metric)| (part(name), metric)));
+        measurement
+            .series
+            .extend(own.series.into_iter().map(|(name, series)| (part(name), series)));
     }
 }
 

@@ -84,17 +84,21 @@ impl Product {
 }
 
 impl ServerTable {
-    /// An event loop with sendfile. Its small socket buffer cuts sends short, as a distant client does.
+    /// An event loop with sendfile.
     pub(super) fn usual() -> Self {
         Self {
             arch: Sweep(vec![Kind::Own(Arch::Event)]),
             send: Sweep(vec![SendMethod::SendfileNonblocking]),
-            socket_buffer: Sweep(vec![Size(64 << 10)]),
             ..Self::default()
         }
     }
 
-    /// The same, and then each way of sending and of keeping descriptors that is worth a try.
+    /// A thread for each connection, which keeps as many CPUs busy as there are.
+    pub(super) fn threaded() -> Self {
+        Self { arch: Sweep(vec![Kind::Own(Arch::Thread)]), ..Self::default() }
+    }
+
+    /// The usual one, and then each way of sending and of keeping descriptors that is worth a try.
     pub(super) fn worth_trying() -> Self {
         let kept = Variant::default().parameters()["open_files"].parse().unwrap_or(1);
         Self {

@@ -1,6 +1,5 @@
 //! The settings that matter to a disk-bound server, and the lines that apply each.
 
-use agent::spec::FileSystem;
 use machines::TargetSettings;
 use trial::Facts;
 use trial::environment::Setting;
@@ -22,34 +21,14 @@ pub(super) struct Change {
 #[derive(Clone, Debug)]
 pub(super) enum Effect {
     Kernel(Setting, &'static str),
-    FileSystem(FileSystem),
     /// A key of the server, and its value.
     Server(&'static str, &'static str),
 }
 
 impl Effect {
-    /// Guests run without the watermark boost, but real machines have it already. So a trial with it
-    /// only shows how much that matters.
-    pub(super) fn can_be_advised(&self) -> bool {
-        !matches!(self, Self::Kernel(Setting::WATERMARK_BOOST, USUAL_BOOST))
-    }
-
-    /// Whether it gives a setting the value that it has among `settings`.
-    pub(super) fn is_among(&self, settings: &Facts) -> bool {
-        matches!(self, Self::Kernel(setting, value) if settings.get(setting.path).is_some_and(|own| own == value))
-    }
-
     pub(super) fn apply_to(&self, target: &mut TargetSettings) {
-        match *self {
-            Self::Kernel(setting, value) => {
-                target.set.get_or_insert_default().0.insert(setting.path.into(), value.into());
-                // A boosted kernel evicts in bursts, and a short window may fall between two.
-                if setting == Setting::WATERMARK_BOOST {
-                    target.pressure = Some(false);
-                }
-            }
-            Self::FileSystem(kind) => target.filesystem = Some(kind),
-            Self::Server(..) => {}
+        if let Self::Kernel(setting, value) = *self {
+            target.set.get_or_insert_default().0.insert(setting.path.into(), value.into());
         }
     }
 
@@ -58,13 +37,13 @@ impl Effect {
         match (self, other) {
             (Self::Kernel(one, _), Self::Kernel(other, _)) => one == other,
             (Self::Server(one, _), Self::Server(other, _)) => one == other,
-            (one, other) => matches!((one, other), (Self::FileSystem(_), Self::FileSystem(_))),
+            _ => false,
         }
     }
 }
 
 /// Each change from the system that has this environment, the likeliest first.
-pub(super) fn all(environment: &Facts, is_freebsd: bool, is_own_server: bool) -> Vec<Change> {
+pub(super) fn all(environment: &Facts, is_own_server: bool) -> Vec<Change> {
     let is_boosted =
         Setting::WATERMARK_BOOST.value_in(environment).is_some_and(|boost| boost != "0");
     let values = [(Setting::MULTI_GEN_LRU, "n"), (Setting::MULTI_GEN_LRU, "y")]
@@ -76,15 +55,9 @@ pub(super) fn all(environment: &Facts, is_freebsd: bool, is_own_server: bool) ->
     };
     let of_kernel = values.filter(is_new).map(|(setting, value)| Change {
         name: format!("{} {}", setting.name.trim_start_matches("the "), setting.shown(value)),
-        line: format!("echo {value} > {}", setting.path.replace("/vda/", "/DISK/")),
+        line: setting.command(value),
         effect: Effect::Kernel(setting, value),
     });
-    let kind = if is_freebsd { FileSystem::Zfs } else { FileSystem::Xfs };
-    let of_disk = Change {
-        name: format!("files on {kind}"),
-        effect: Effect::FileSystem(kind),
-        line: format!("# Keep the files on {kind}."),
-    };
     let of_server = [
         ("send", "read-write", "sending with read and write", "# In nginx: sendfile off;"),
         (
@@ -101,5 +74,5 @@ pub(super) fn all(environment: &Facts, is_freebsd: bool, is_own_server: bool) ->
             effect: Effect::Server(key, value),
             line: line.into(),
         });
-    of_kernel.chain([of_disk]).chain(of_server).collect()
+    of_kernel.chain(of_server).collect()
 }

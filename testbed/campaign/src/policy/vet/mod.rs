@@ -1,202 +1,183 @@
-//! From two kernels to an answer: sizes an experiment, and runs it until it is sure.
+//! From two systems to an answer: runs each stage until it is sure, and looks for the cause of a loss.
 
 mod changes;
+mod duel;
+mod stages;
 mod tune;
 
-use std::time::Duration;
-
-use agent::Call;
-use agent::requests::TryTunables;
 use agent::spec::Disk;
-use analysis::{Conclusion, FEWEST_ROUNDS, Purpose, RunId, Sides, Upgrade, Weighing};
-use machines::{Start, TargetSettings};
+use analysis::{Area, Model, Part, RunId, Store, Trials, Upgrade};
 use serde::Serialize;
-use trial::environment::Setting;
-use trial::units::{Rate, Share, rounded_size};
-use trial::{Error, ErrorKind, Facts, Measurement, Result, Understood, codes};
+use trial::metrics::GOODPUT;
+use trial::units::{Rate, rounded_size};
+use trial::{Error, ErrorKind, Measurement, Result, Understood};
 
+pub use stages::Timing;
 pub use tune::Tuning;
 
-use crate::bench::{CacheBench, Demand, two_figures};
-use crate::experiment::{Candidate, Draft, Experiment, Traffic};
-use crate::scheduler::{
-    Arm, Budget, Context, Order, Resume, Scheduler, Session, Standing, StoppingRule,
-};
+use crate::bench::{Demand, two_figures};
+use crate::experiment::{Counts, Experiment, Proposal, Timed};
+use crate::scheduler::{Context, Scheduler, Session};
+use stages::Outcome;
 
-/// The share of the time that rounds beyond the fewest must leave to the catalogue, and the most that it needs.
-const CATALOGUE_SHARE: f64 = 0.25;
-const CATALOGUE_TIME: Duration = Duration::from_secs(90);
 /// Tail latency is measured at this share of the slower side's capacity.
 const LOAD_SHARE: f64 = 0.5;
-
-/// What to vet.
-#[derive(Clone, Debug)]
-pub struct Proposal {
-    pub old: Candidate,
-    pub new: Candidate,
-    pub traffic: Traffic,
-    /// For all of it. With `tune`, the answer gets at most half.
-    pub time: Duration,
-    pub tune: bool,
-    /// The loss of capacity that matters.
-    pub threshold: Share,
-}
+/// A guest under KVM gets half of the cores, and the generator the rest. One CPU would show nothing new.
+const KVM_CPUS: std::ops::RangeInclusive<usize> = 2..=8;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Vetted {
     #[serde(flatten)]
     pub upgrade: Upgrade,
+    /// That of the first part.
     pub run: RunId,
+    pub parts: Vec<Timing>,
     pub tuning: Option<Tuning>,
     pub understood: Understood,
 }
 
+/// Gives an experiment its targets for as long as some work takes. Counting and timing each take the
+/// machine in their own way.
+pub(crate) trait Venue {
+    fn with<T>(
+        &self,
+        experiment: &Experiment,
+        work: impl FnOnce(Context) -> Result<T>,
+    ) -> Result<T>;
+}
+
+impl Venue for Session<'_> {
+    fn with<T>(
+        &self,
+        experiment: &Experiment,
+        work: impl FnOnce(Context) -> Result<T>,
+    ) -> Result<T> {
+        self.on_this_machine(experiment, work)
+    }
+}
+
 pub fn vet(proposal: &Proposal, session: &Session) -> Result<Vetted> {
-    let (draft, unsized_experiment) = draft(proposal)?;
-    unsized_experiment.understood().to_string().lines().for_each(|line| session.note(line));
-    session.on_this_machine(&unsized_experiment, |context| vet_in(context, proposal, draft))
+    vet_at(session, proposal, &|line| session.note(line), &session.store)
 }
 
-/// The draft, and its experiment before that is sized.
-pub(crate) fn draft(proposal: &Proposal) -> Result<(Draft, Experiment)> {
-    let draft = Draft::new(&proposal.traffic)?;
-    let experiment = draft.experiment(own_targets(proposal)?)?;
-    for (table, side) in experiment.settings.targets.iter().zip([&proposal.old, &proposal.new]) {
-        let count = machines::outlines(table, &experiment.bases)?.len();
-        if count != 1 {
-            return Err(Error::input(format!("{} names {count} kernels; name one", side.system)));
-        }
-    }
-    Ok((draft, experiment))
-}
-
-fn own_targets(Proposal { old, new, .. }: &Proposal) -> Result<Vec<TargetSettings>> {
-    Ok(vec![old.target("old", &Facts::new())?, new.target("new", &Facts::new())?])
-}
-
-pub(crate) fn vet_in(context: Context, proposal: &Proposal, draft: Draft) -> Result<Vetted> {
-    let mut scheduler = Scheduler::new(context)?;
-    let gauged = scheduler.gauge(&context.experiment.settings.targets)?.concat();
-    let [old, new] = &gauged[..] else { return Err(Error::input("each side must be one kernel")) };
-    if let Some(flaw) =
-        gauged.iter().flat_map(|side| &side.warnings).find(|one| one.code == codes::NOT_A_KERNEL)
-    {
-        return Err(Error::input(&flaw.message));
-    }
-    let (disk, rate) = sizes(old, new)?;
-    let draft = draft.sized(disk, rate);
-
-    let mut targets = own_targets(proposal)?;
-    let equal_settings = those_that_take(scheduler, as_in_old(&old.environment, &new.environment))?;
-    if !equal_settings.is_empty() {
-        targets.push(proposal.new.target("new-with-old-settings", &equal_settings)?);
-    }
-    let experiment = draft.experiment(targets)?;
-    let (upgrade, run) = answer(Context { experiment: &experiment, ..context }, proposal, old)?;
-    // The answer stands, whatever becomes of the search.
-    let tune = || {
-        tune::tune(context, proposal, &draft, [&old.environment, &new.environment])
-            .unwrap_or_else(Tuning::cut_short)
+pub(crate) fn vet_at(
+    venue: &impl Venue,
+    proposal: &Proposal,
+    note: &dyn Fn(&str),
+    store: &std::path::Path,
+) -> Result<Vetted> {
+    proposal.check()?;
+    let tell = |experiment: &Experiment| {
+        experiment.understood().to_string().lines().for_each(note);
+        experiment.understood().clone()
     };
-    let (tuning, understood) = (proposal.tune.then(tune), experiment.understood().clone());
-    Ok(Vetted { upgrade, run, tuning, understood })
-}
-
-/// A new side that does not work is left to fail in its trials.
-fn sizes(old: &Measurement, new: &Measurement) -> Result<(Disk, Rate)> {
-    let of_old = Demand::of(old)
-        .map_err(|why| Error::new(why.kind(), format!("the old side does not work: {why}")))?;
-    let demands: Vec<Demand> = [of_old].into_iter().chain(Demand::of(new)).collect();
-    let disk = Demand::disk_for(&demands);
-    let slowest = demands.iter().map(|demand| demand.capacity_on(disk)).fold(f64::MAX, f64::min);
-    Ok((disk, Rate(two_figures(LOAD_SHARE * slowest))))
-}
-
-/// The old side's value of each setting that the new one has otherwise, by its path.
-fn as_in_old(old: &Facts, new: &Facts) -> Facts {
-    let settable = Setting::ALL.into_iter().filter(|setting| setting.value_in(new).is_some());
-    let changed = settable.filter_map(|setting| Some((setting, setting.change([old, new])?)));
-    changed.map(|(setting, [value, _])| (setting.path.to_owned(), value)).collect()
-}
-
-/// Without the settings that the new side refuses, such as an I/O scheduler that it lacks.
-fn those_that_take(mut scheduler: Scheduler, mut tunables: Facts) -> Result<Facts> {
-    if !tunables.is_empty() {
-        for target in scheduler.ready(&scheduler.context.experiment.settings.targets[1])? {
-            machines::measure(&*target, Start::Counting, |machine, _| {
-                tunables = machine.server.call(TryTunables { tunables: tunables.clone() })?;
-                Ok(())
-            })?;
+    let mut outcome = Outcome::default();
+    let (model, understood, mut skipped);
+    if proposal.is_remote() || proposal.has_image() {
+        let timed = Timed::all(proposal)?;
+        let last = &timed[timed.len() - 1].experiment;
+        (model, understood, skipped) = (timed_model(proposal, last), tell(last), None);
+        timed.iter().try_for_each(|stage| time(venue, stage, proposal, &mut outcome))?;
+    } else {
+        let Counts { stages, model: counted } = Counts::new(proposal)?;
+        (model, understood, skipped) = (Some(counted), tell(&stages[0].experiment), None);
+        let cores = venue.with(&stages[0].experiment, |context| {
+            outcome.add(context, proposal, &stages).map(|()| context.provider.capacity().cores)
+        })?;
+        let cpus = (cores / 2).min(*KVM_CPUS.end());
+        if outcome.has_kvm && KVM_CPUS.contains(&cpus) {
+            // The counts stand, whatever becomes of these.
+            match Timed::under_kvm(proposal, cpus as u32)
+                .and_then(|stage| time(venue, &stage, proposal, &mut outcome))
+            {
+                Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
+                timed => {
+                    skipped = timed
+                        .err()
+                        .map(|error| format!("timed trials, which could not run ({error})"))
+                }
+            }
         }
     }
-    Ok(tunables)
+
+    let Outcome { parts, timings, catalogue, tuning, .. } = outcome;
+    let mut not_tested = not_tested(proposal, &Vec::from_iter(parts.iter().map(|one| one.part)));
+    not_tested.extend(skipped);
+    let left_out = Some(understood.left_out).filter(|_| !proposal.traffic.logs.is_empty());
+    let trials = Trials { parts, catalogue, model, left_out, not_tested };
+    let upgrade = Upgrade::new(&Store::open(store)?, trials, proposal.threshold)?;
+    Ok(Vetted { upgrade, run: timings[0].run, parts: timings, tuning, understood })
 }
 
-/// The first two arms are weighed against each other. Any others only explain, and get the fewest rounds.
-struct UntilSure(Share);
-
-impl StoppingRule for UntilSure {
-    fn fewest_rounds(&self) -> u32 {
-        FEWEST_ROUNDS as u32
-    }
-
-    fn arms_for(&self, round: u32, arms: &[Standing]) -> Vec<usize> {
-        let weighing = Weighing::new(arms[0].results, arms[1].results, self.0);
-        let is_open = weighing.conclusion == Conclusion::CannotTell
-            && !weighing.is_hopeless(round as usize - 1);
-        if is_open { vec![0, 1] } else { Vec::new() }
-    }
+/// Sends load flat out to both sides first, to choose the stage's rate.
+fn time(
+    venue: &impl Venue,
+    stage: &Timed,
+    proposal: &Proposal,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    venue.with(&stage.experiment, |context| {
+        let gauged = Scheduler::new(context)?.gauge(&stage.experiment.settings.targets)?.concat();
+        let (disk, rate) = sizes(&gauged, stage.part == Part::TimedDisk && !proposal.is_remote())?;
+        outcome.add(context, proposal, &[stage.sized(disk, rate, proposal)?])
+    })
 }
 
-fn answer(context: Context, proposal: &Proposal, gauged: &Measurement) -> Result<(Upgrade, RunId)> {
-    let (experiment, mut scheduler) = (context.experiment, Scheduler::new(context)?);
-    let deadline = proposal.time / if proposal.tune { 2 } else { 1 };
-    scheduler.budget =
-        Budget { deadline, reserve: deadline.mul_f64(CATALOGUE_SHARE).min(CATALOGUE_TIME) };
-    (scheduler.brief.has_many_kernels, scheduler.are_servers_checked) = (true, true);
-    let subjects = scheduler.add(&experiment.settings.targets)?;
-    let begun = scheduler.begin(Purpose::Vet, &subjects, Resume::None)?;
-    let web = experiment.workload.benches(&begun.about.rates);
-    let arms = Vec::from_iter(subjects.iter().map(|&subject| Arm { subject, bench: &*web[0] }));
-    let catalogue = CacheBench::whole(proposal.traffic.logs.is_empty());
-    let faults = [0, 1].map(|subject| Order { arm: Arm { subject, bench: &catalogue }, repeat: 1 });
-    faults.iter().for_each(|order| scheduler.expect(order.arm, [order.repeat]));
-    scheduler.rounds(begun.id, &arms, &UntilSure(proposal.threshold))?;
-    if CacheBench::fits_in(scheduler.time_left()) {
-        scheduler.note("looking for known faults in both");
-        match scheduler.trials(begun.id, &faults) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
-            Err(error) => scheduler.note(format!("the catalogue could not run: {error}")),
-            Ok(_) => {}
+/// The disk, if it is to be sized, and the rate. A new side that does not work is left to fail in its trials.
+fn sizes(gauged: &[Measurement], sizes_disk: bool) -> Result<(Disk, Rate)> {
+    let peak = |side: &Measurement| side.get(&GOODPUT).filter(|&rate| rate > 0.0);
+    if peak(&gauged[0]).is_none() {
+        let cause = gauged[0].cause.as_deref().unwrap_or("it served nothing");
+        return Err(Error::environment(format!("the old side does not work: {cause}")));
+    }
+    let (disk, capacities) = match sizes_disk {
+        true => {
+            let demands =
+                Vec::from_iter([Demand::of(&gauged[0])?].into_iter().chain(Demand::of(&gauged[1])));
+            let disk = Demand::disk_for(&demands);
+            (disk, Vec::from_iter(demands.iter().map(|demand| demand.capacity_on(disk))))
         }
-    }
-    scheduler.store()?.finish_run(begun.id)?;
-
-    let all = subjects
-        .iter()
-        .map(|&subject| scheduler.results(begun.id, subject))
-        .collect::<Result<Vec<_>>>()?;
-    let sides = Sides { old: &all[0], new: &all[1], equal: all.get(2) };
-    let not_tested = not_tested(proposal, experiment, &gauged.environment);
-    let left_out =
-        Some(experiment.understood().left_out).filter(|_| !proposal.traffic.logs.is_empty());
-    Ok((
-        Upgrade::new(scheduler.store()?, sides, proposal.threshold, not_tested, left_out)?,
-        begun.id,
-    ))
+        false => (Disk::default(), gauged.iter().filter_map(peak).collect()),
+    };
+    Ok((disk, Rate(two_figures(LOAD_SHARE * capacities.into_iter().fold(f64::MAX, f64::min)))))
 }
 
-fn not_tested(proposal: &Proposal, experiment: &Experiment, environment: &Facts) -> Vec<String> {
-    let is_emulated = trial::emulation::is_emulated(environment);
-    let cache = experiment.settings.targets[0].cache.map_or(0, |cache| cache.0);
-    let all = [
-        Some(format!("CPU-bound load{}", if is_emulated { " (the CPU was emulated)" } else { "" })),
-        Some(format!(
-            "writes, real devices, the watermark boost, and a cache over {}",
-            rounded_size(cache)
-        )),
-        proposal.traffic.logs.is_empty().then(|| "your traffic (--log)".into()),
-        proposal.traffic.config.is_none().then(|| "your server (--config)".into()),
+/// `None` if no cache was limited.
+fn timed_model(proposal: &Proposal, experiment: &Experiment) -> Option<Model> {
+    let target = &experiment.settings.targets[0];
+    let cache = target.cache.or(target.memory)?.0;
+    let remarks =
+        vec![format!("it has {} of files", rounded_size(experiment.workload.catalog.bytes()))];
+    let server_cache = proposal
+        .site
+        .cache
+        .into_iter()
+        .chain(proposal.site.container)
+        .min()
+        .map_or(cache, |size| size.0);
+    Some(Model {
+        cache_mib: cache >> 20,
+        server_cache_mib: server_cache >> 20,
+        remarks,
+        ..Model::default()
+    })
+}
+
+fn not_tested(proposal: &Proposal, parts: &[Part]) -> Vec<String> {
+    let lacks = |area: &Area| parts.iter().all(|part| !part.areas().contains(area));
+    let areas = Area::ALL.into_iter().filter(lacks).map(|area| match area {
+        Area::Disk => "the disk (--cache)".into(),
+        area => area.noun().into(),
+    });
+    let hardware = match parts.contains(&Part::TimedCpu) {
+        _ if proposal.is_remote() => None,
+        true => Some("real disks and network cards (coldserve vet ssh://OLD ssh://NEW)"),
+        false => Some("many cores and real hardware (coldserve vet ssh://OLD ssh://NEW)"),
+    };
+    let others = [
+        hardware,
+        proposal.traffic.logs.is_empty().then_some("your traffic (--log)"),
+        proposal.traffic.config.is_none().then_some("your server (--config)"),
     ];
-    all.into_iter().flatten().collect()
+    areas.chain(others.into_iter().flatten().map(String::from)).collect()
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use agent::requests::{Describe, ReleaseMemory, RouteToGuest, SetUpGuest, WelcomeServer};
 use agent::spec::guest_layout::FILES;
-use agent::spec::{Disk, GuestSetup, Place};
+use agent::spec::{Digest, Disk, GuestSetup, Place};
 use agent::{Call, Peer, Stop};
 use fileset::FileSet;
 use parking_lot::Mutex;
@@ -19,7 +19,7 @@ pub(super) use prepare::{outlines, prepare};
 use super::guest_host::Hosting;
 use super::{Identity, Outline, Start, Target};
 use crate::artifacts::Artifacts;
-use crate::guest::{BOOT_TIMEOUT, Bootable, COUNTING_SLOWDOWN, Guest, disk_image};
+use crate::guest::{BOOT_TIMEOUT, Bootable, COUNTING_SLOWDOWN, Guest, disk_image, try_qemu};
 use crate::machine::{Host, Machine};
 
 /// After this many failed boots in a row, the remaining trials fail without the wait.
@@ -43,6 +43,12 @@ impl Target for Linux {
 
     fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    /// The names of a guest's files are the digests of their contents.
+    fn digest(&self) -> Option<String> {
+        let (vm, qemu) = (&self.bootable.as_ref().ok()?.vm, try_qemu(self.stop).ok()?);
+        Some(Digest::of(&(format!("{vm:?}"), qemu, &self.identity.fingerprint)))
     }
 
     fn install(&mut self, files: &FileSet, artifacts: &Artifacts) -> Result<()> {
@@ -122,7 +128,7 @@ impl Linux {
             has_cgroup: settings.cgroup.is_some(),
             tunables: settings.set.clone().unwrap_or_default().0,
             has_own_read_ahead: settings.own_read_ahead == Some(true),
-            without_boost: settings.without_boost || has_small_scenarios,
+            without_boost: has_small_scenarios,
             cache: settings.cache,
             programs: self.programs.clone(),
         };

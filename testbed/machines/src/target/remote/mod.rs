@@ -125,6 +125,15 @@ impl<'r> Remote<'r> {
     }
 }
 
+impl Drop for Remote<'_> {
+    fn drop(&mut self) {
+        if let Some(dir) = self.settings.dir.as_ref().filter(|_| self.settings.is_dir_temporary) {
+            // An interrupted run cleans up too. A machine that is lost cannot be helped.
+            let _ = self.link.run(&format!("rm -rf -- {}", quote(dir)), &agent::NEVER);
+        }
+    }
+}
+
 fn ssh(host: &str, settings: &TargetSettings) -> Link {
     Link::ssh(host, settings.ssh_options.as_deref().unwrap_or_default())
 }
