@@ -182,7 +182,7 @@ describe! {
     REQUEST_WRITES = "disk_writes_per_request", "ratio", Lower, [];
     REQUEST_WRITTEN_KIB = "disk_written_kib_per_request", "KiB", Lower, [Headline];
     WRITERS_READ_COST = "reads_over_no_writers", "ratio", Lower, [Headline];
-    WRITE_AMPLIFICATION = "disk_bytes_per_byte_written", "ratio", Lower, [Headline];
+    WRITE_AMPLIFICATION = "dirtied_bytes_per_byte_written", "ratio", Lower, [Headline];
     HIT_RATIO_LOST = "hit_ratio_lost", "ratio", Lower, [];
     DIRTY_PEAK = "dirty_peak_mib", "MiB", None, [];
     WRITER_STALLS = "writer_stalls_per_mib", "ratio", Lower, [];

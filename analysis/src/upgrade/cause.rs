@@ -160,7 +160,7 @@ impl Upgrade {
                 self.remedies.extend(commands);
                 return Ok(format!("{settings}. With the old {them}, the change is {rest}"));
             }
-            clauses.push(format!("{settings}, but with the old {them} the change is still {rest}"));
+            clauses.push(format!("with the old {them}, the change is still {rest}"));
         }
         if [Area::Disk, Area::Writes].contains(&loss.area) && !self.suspects.is_empty() {
             clauses.push(format!(

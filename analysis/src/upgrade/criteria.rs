@@ -168,7 +168,7 @@ impl Part {
                     COARSE,
                 ),
                 Writes
-                    .judges(&metrics::WRITE_AMPLIFICATION, "bytes to disk per byte written", COARSE)
+                    .judges(&metrics::WRITE_AMPLIFICATION, "bytes dirtied per byte written", COARSE)
                     .main_if(false),
             ])
             .collect(),

@@ -21,6 +21,8 @@ pub enum Counter {
     DiskWrittenKib,
     /// Writes submitted to any disk, in KiB.
     BlocksOut,
+    /// Pages of any file that became dirty, in KiB.
+    DirtiedKib,
     /// Levels: the part of the cache that waits to be written, and the part on its way to the disk.
     DirtyMib,
     WritebackMib,

@@ -93,8 +93,7 @@ impl Ledger {
             (Counter::PageBytes, 4096.0),
             (Counter::DiskWrites, self.written_kib / 512.0),
             (Counter::DiskWrittenKib, self.written_kib),
-            (Counter::DirtyMib, 0.0),
-            (Counter::WritebackMib, 0.0),
+            (Counter::DirtiedKib, self.written_kib),
             (Counter::OverheadKib, memory),
         ])])
     }

@@ -117,7 +117,7 @@ fn each_pair_gets_its_conclusion_and_its_reason() {
             "has_mglru_on = false",
             "has_mglru_on = true\ncosts.reads = 1.3",
             Regression,
-            "but with the old setting the change is still +30.0%",
+            "with the old setting, the change is still +30.0%",
         ),
         (
             "scheduler = 'bfq'",

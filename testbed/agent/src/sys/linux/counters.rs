@@ -70,6 +70,10 @@ impl CounterSources {
             (Counter::ServerMemoryMib, server_kib.map(|kib| kib / 1024.0)),
             (Counter::LimitUsedShare, self.memory.as_ref().and_then(Node::limit_used_share)),
             (Counter::WrittenMib, written_pages.map(|pages| pages * page_bytes() / MIB)),
+            (
+                Counter::DirtiedKib,
+                sum(&vmstat, &["nr_dirtied"]).map(|pages| pages * page_bytes() / 1024.0),
+            ),
             (Counter::DiskReads, disk_reads.map(|(reads, _)| reads)),
             (Counter::DiskReadKib, disk_reads.map(|(_, kib)| kib)),
             (Counter::DiskWrites, disk_writes.map(|(writes, _)| writes)),

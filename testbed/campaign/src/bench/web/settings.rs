@@ -80,7 +80,7 @@ pub struct LoadSettings {
 
     /// The most connections; waiting for one counts in latency [default: no cap with a rate, else 64]
     #[arg(short, long, value_name = "CONNS", help_heading = "Connections")]
-    connections: Option<usize>,
+    pub(crate) connections: Option<usize>,
     #[arg(short, long, default_value = "1", help_heading = "Connections")]
     pub(crate) threads: Option<usize>,
     /// Send requests in bursts of this many on one connection

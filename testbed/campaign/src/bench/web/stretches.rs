@@ -7,7 +7,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use agent::spec::Disk;
-use agent::spec::counters::{Counter, Reading, Readings};
+use agent::spec::counters::{Counter, Readings};
 use fileset::{Misses, Sequence};
 use trial::metrics::{self, Description};
 use trial::{Error, Measurement, Result, Series, Warning, codes};
@@ -161,16 +161,11 @@ impl Stretches {
         ratios.map(move |[reads, bytes]| [reads * typical[0], bytes * typical[1]])
     }
 
-    /// The bytes that the disk was given for a request, or is still owed, in each of those.
-    pub(super) fn written(&self) -> impl Iterator<Item = f64> {
-        let total = |reading: &Reading| {
-            let of = |counter| reading.get(&counter).copied().unwrap_or(f64::NAN);
-            let owed_mib = of(Counter::DirtyMib) + of(Counter::WritebackMib);
-            1024.0 * (of(Counter::DiskWrittenKib) + 1024.0 * owed_mib)
-        };
-        self.counted().map(move |place| {
-            let [before, after] = [place, place + 1].map(|at| total(&self.readings.0[at]));
-            (after - before) / self.model[place].requests as f64
+    /// The bytes of pages that were dirtied for a request, in each of those. The disk gets them in waves.
+    pub(super) fn dirtied(&self) -> impl Iterator<Item = f64> {
+        self.counted().map(|place| {
+            let kib = self.during(place..place + 1).growth(Counter::DirtiedKib);
+            1024.0 * kib.unwrap_or(f64::NAN) / self.model[place].requests as f64
         })
     }
 
@@ -255,6 +250,7 @@ impl Stretches {
 
 #[cfg(test)]
 mod tests {
+    use agent::spec::counters::Reading;
     use trial::units::Bandwidth;
 
     use super::*;

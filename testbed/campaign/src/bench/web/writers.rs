@@ -82,7 +82,7 @@ impl Trial<'_> {
             .zip(alone.each(typical))
             .map(|(with, without)| with[0] / without[0]);
         record_each(&metrics::WRITERS_READ_COST, costs, measurement);
-        let each = Vec::from_iter(beside.written().map(|bytes| bytes / self.writes.total() as f64));
+        let each = Vec::from_iter(beside.dirtied().map(|bytes| bytes / self.writes.total() as f64));
         measurement
             .set(&metrics::WRITE_AMPLIFICATION, each.iter().sum::<f64>() / each.len() as f64);
         record_each(&metrics::WRITE_AMPLIFICATION, each, measurement);

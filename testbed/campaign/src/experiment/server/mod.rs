@@ -95,7 +95,11 @@ impl ServerTable {
 
     /// A thread for each connection, which keeps as many CPUs busy as there are.
     pub(super) fn threaded() -> Self {
-        Self { arch: Sweep(vec![Kind::Own(Arch::Thread)]), ..Self::default() }
+        Self {
+            arch: Sweep(vec![Kind::Own(Arch::Thread)]),
+            send: Sweep(vec![SendMethod::SendfileBlocking]),
+            ..Self::default()
+        }
     }
 
     /// The usual one, and then each way of sending and of keeping descriptors that is worth a try.

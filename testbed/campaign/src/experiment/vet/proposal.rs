@@ -199,9 +199,11 @@ impl Proposal {
         if side.is_remote() {
             // Two hosts may share their homes.
             let dir = format!("coldserve-vet-{}-{}", std::process::id(), label.replace('/', "-"));
+            let label = Some(format!("{label}/{}", side.system.trim_start_matches("ssh://")));
             let (host, dir) = (Some(side.system.clone()), Some(dir));
             return Ok(TargetSettings {
                 kind: Kind::Remote,
+                label,
                 host,
                 dir,
                 is_dir_temporary: true,

@@ -25,6 +25,8 @@ const LARGEST_SHARE: u64 = 16;
 const WINDOW: Span = Span::from_millis(2000);
 /// These give capacity to about 3%.
 const FLAT_OUT: Span = Span::from_millis(4000);
+/// Without a cap, one pause would open thousands. The wait for one counts in the latency.
+const CONNECTIONS: usize = 256;
 /// Nothing that is merely slow reaches it.
 const TIMEOUT: Span = Span::from_millis(10_000);
 
@@ -80,6 +82,7 @@ impl Timed {
         (load.duration, load.flat_out, load.timeout) =
             (Some(WINDOW), Some(FLAT_OUT), Some(TIMEOUT));
         (load.rates, load.headers) = (Rates::Fixed(vec![Rate(1.0)]), proposal.traffic.headers());
+        load.connections = Some(CONNECTIONS);
         // A real machine is loaded from all of this one.
         load.threads = proposal
             .is_remote()

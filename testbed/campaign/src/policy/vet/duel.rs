@@ -132,6 +132,10 @@ impl<'a> Duel<'a> {
         if !rounds.is_empty() {
             return Ok(rounds);
         }
+        // A real machine's settings are its owner's.
+        if scheduler.outline(self.arms[1].subject).isolated_cpus.is_none() {
+            return Ok(Vec::new());
+        }
         let (measured, store) = (self.measured(run, scheduler)?, scheduler.store()?);
         let weighing = measured.weigh(store, self.threshold)?;
         let Some(loss) = weighing.worst() else { return Ok(Vec::new()) };
@@ -178,6 +182,8 @@ impl<'a> Duel<'a> {
         let likeliest =
             Facts::from_iter(changed.into_iter().find(|(path, _)| taken.contains_key(path)));
         let mut sets = vec![taken, likeliest];
+        // The settings are ordered by what they do to the disk.
+        sets.truncate(if self.part().areas().contains(&Area::Disk) { 2 } else { 1 });
         sets.dedup();
         sets.retain(|set| !set.is_empty());
         Ok(sets)

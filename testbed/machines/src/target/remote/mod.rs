@@ -83,7 +83,10 @@ impl<'r> Remote<'r> {
                 (link, address)
             }
         };
-        let identity = identity(settings, &link, guest.as_ref(), stop)?;
+        let mut identity = identity(settings, &link, guest.as_ref(), stop)?;
+        if brief.has_many_kernels {
+            identity.family = identity.label.take();
+        }
         let (server, clients) = Default::default();
         Ok(Self {
             outline: outline(settings),
