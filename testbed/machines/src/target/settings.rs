@@ -158,9 +158,10 @@ pub struct TargetSettings {
     pub ssh_options: Option<Vec<String>>,
     pub agent: Option<AgentChoice>,
     pub dir: Option<String>,
-    /// Whether `dir` is this run's alone, and is removed at its end.
+    /// Whether the machine is this run's only: `dir` is removed at its end, and since it may have another
+    /// kernel next time, its label only comes before its release.
     #[serde(skip)]
-    pub is_dir_temporary: bool,
+    pub is_borrowed: bool,
     pub port: Option<u16>,
     pub dedicated: Option<bool>,
     pub remount: Option<String>,

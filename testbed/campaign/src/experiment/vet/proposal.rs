@@ -206,7 +206,7 @@ impl Proposal {
                 label,
                 host,
                 dir,
-                is_dir_temporary: true,
+                is_borrowed: true,
                 ..common
             });
         }

@@ -84,7 +84,7 @@ impl<'r> Remote<'r> {
             }
         };
         let mut identity = identity(settings, &link, guest.as_ref(), stop)?;
-        if brief.has_many_kernels {
+        if settings.is_borrowed {
             identity.family = identity.label.take();
         }
         let (server, clients) = Default::default();
@@ -130,7 +130,7 @@ impl<'r> Remote<'r> {
 
 impl Drop for Remote<'_> {
     fn drop(&mut self) {
-        if let Some(dir) = self.settings.dir.as_ref().filter(|_| self.settings.is_dir_temporary) {
+        if let Some(dir) = self.settings.dir.as_ref().filter(|_| self.settings.is_borrowed) {
             // An interrupted run cleans up too. A machine that is lost cannot be helped.
             let _ = self.link.run(&format!("rm -rf -- {}", quote(dir)), &agent::NEVER);
         }
