@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use trial::metrics::FAILED_SHARE;
+use trial::metrics::{FAILED_SHARE, TIMEOUT_SHARE};
 use trial::{Benchmark, Measurement, Status, Warning, codes};
 
 use crate::doubts::Doubt;
@@ -15,8 +15,6 @@ const MOST_NAMED: usize = 3;
 pub(crate) const MOST: f64 = 0.5;
 /// The share of a benchmark's repeats that may fail or lack a value, and leave a pass.
 const MOST_MISSING: f64 = 0.2;
-pub(crate) const FAILURES_REMEDY: &str =
-    "unless overload is meant, check the URLs or lower the rate";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Caveats {
@@ -115,6 +113,8 @@ impl Caveats {
             repeats.values(FAILED_SHARE.name()).into_iter().fold(0.0, f64::max)
         };
         let (most, some): (Vec<_>, Vec<_>) = failing.partition(|place| worst(place) > MOST);
+        let mut trials = most.iter().chain(&some).flat_map(|(_, repeats)| repeats.valid());
+        let remedy = failures_remedy(trials.any(|trial| has_timeouts(&trial.measurement)));
         let clause = |(amount, group): (&str, Vec<_>)| {
             let share = group.iter().map(worst).reduce(f64::max)?;
             Some(format!(
@@ -126,7 +126,7 @@ impl Caveats {
         let message =
             Vec::from_iter([("most", most), ("some", some)].into_iter().filter_map(clause))
                 .join(", and ");
-        self.add(never_worked, Warning::new(codes::FAILED_REQUESTS, message, FAILURES_REMEDY));
+        self.add(never_worked, Warning::new(codes::FAILED_REQUESTS, message, remedy));
     }
 
     /// The repeats that gave no figure may be the very ones that went badly.
@@ -264,6 +264,18 @@ impl Caveats {
         };
         [messages(&self.grave), Vec::from_iter(carried), messages(&self.mild)].concat()
     }
+}
+
+/// Requests that time out have reached a server, and errors may not have.
+pub(crate) fn failures_remedy(are_timeouts: bool) -> &'static str {
+    match are_timeouts {
+        true => "that is overload; unless it is meant, lower the rate",
+        false => "check the URLs, and the server's log",
+    }
+}
+
+pub(crate) fn has_timeouts(measurement: &Measurement) -> bool {
+    measurement.get(&TIMEOUT_SHARE) > Some(0.0)
 }
 
 pub(crate) fn remark(warning: &Warning) -> String {

@@ -10,7 +10,7 @@ use trial::metrics::{
 use trial::units::figure;
 use trial::{Benchmark, Facts, Measurement, Metric, Status, codes};
 
-use crate::caveats::{FAILURES_REMEDY, MOST};
+use crate::caveats::{MOST, failures_remedy, has_timeouts};
 use crate::results::{Repeat, Repeats};
 use crate::table::{marked, or_dash};
 use crate::wording::{counted, percent};
@@ -280,7 +280,11 @@ fn notes(results: &Results) -> Vec<Note> {
 
 fn most_requests_failed(measurement: &Measurement) -> Option<(&'static str, String)> {
     let share = measurement.get(&FAILED_SHARE).filter(|&share| share > MOST)?;
-    let text = format!("{} of the requests failed; {FAILURES_REMEDY}", percent(share));
+    let text = format!(
+        "{} of the requests failed; {}",
+        percent(share),
+        failures_remedy(has_timeouts(measurement))
+    );
     measurement.doubts().contains(codes::FAILED_REQUESTS).then_some((codes::FAILED_REQUESTS, text))
 }
 

@@ -253,3 +253,17 @@ fn a_loss_that_goodput_cannot_show_is_no_pass() {
         );
     }
 }
+
+#[test]
+fn only_a_kill_for_memory_in_a_sweep_that_worked_is_told_apart_from_other_failures() {
+    let killed = |from_rate, kills| {
+        let lab = Lab::new(1, &[100, 200], |_, rate, _, trial| {
+            if rate >= from_rate {
+                trial.set(&metrics::OOM_KILLS, kills);
+                trial.fail("it died");
+            }
+        });
+        lab.results[0].killed_for_memory()
+    };
+    assert_eq!([killed(200, 1.0), killed(200, 0.0), killed(100, 1.0)], [4, 0, 0]);
+}

@@ -84,7 +84,9 @@ fn an_overloaded_thread_server_gives_a_result_beside_other_work() {
     assert_has(&result["notes"], &["killed for lack of memory"]);
     let figures = &result["results"][0]["until_failure"];
     assert!(figures["goodput_rps"]["mean"].as_f64() > Some(0.0), "{result}");
-    assert!(figures["served_for_s"]["mean"].as_f64() > Some(0.0), "{result}");
+    for metric in ["served_for_s", "oom_kills"] {
+        assert!(figures[metric]["mean"].as_f64() > Some(0.0), "{result}");
+    }
 }
 
 #[test]

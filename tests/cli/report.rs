@@ -43,6 +43,31 @@ fn a_page_opens_with_the_conclusion_its_figures_and_the_failures() {
     assert!(rest.contains(">6.2.0</text>") && !rest.contains("amd64</text>"));
 }
 
+#[test]
+fn the_page_of_one_overloaded_system_opens_with_its_curves() {
+    let sandbox = sandbox(1);
+    sandbox.run("report -o page.html", &[0]);
+    let page = sandbox.read("page.html");
+    let opening = page.split_once("<nav>").unwrap().0;
+    assert_has(opening, &["under overload", "<svg", "of that at the top rate"]);
+    assert!(!opening.contains("Not repeatable"));
+}
+
+#[test]
+fn compare_and_check_write_their_verdicts_for_ci() {
+    let sandbox = sandbox(3);
+    for command in ["compare 6.1 '</svg'", "check '</svg'"] {
+        let text = sandbox.run(&format!("{command} --markdown --junit junit.xml"), &[1]).out;
+        let xml = sandbox.read("junit.xml");
+        assert!(
+            text.starts_with("**") && !text.contains("><img") && !xml.contains("<img"),
+            "{text}"
+        );
+        assert_has(&xml, &[r#"name="verdict"><failure"#, "goodput_rps"]);
+    }
+    sandbox.run("check 6.1 --junit coldserve.db", &[2]).complains("would overwrite");
+}
+
 /// The page as a browser holds it, and what its console said.
 fn open_in_chromium(sandbox: &Sandbox, page: &str) -> (String, Vec<String>) {
     let as_root = if nix::unistd::geteuid().is_root() { "--no-sandbox" } else { "" };

@@ -7,7 +7,7 @@ use trial::units::{Share, figure};
 use trial::{Facts, Finding, Result, State, codes};
 
 use super::weighing::explains;
-use super::{Area, Figure, Measured, Upgrade};
+use super::{Area, Figure, Measured, Part, Upgrade};
 use crate::compare::only_in_second;
 use crate::environment::GUEST_KERNEL;
 use crate::wording::{listed, signed_percent};
@@ -103,6 +103,11 @@ impl Upgrade {
         let mut losses = Vec::from_iter(self.losses().into_iter().cloned());
         let mut seen = BTreeSet::new();
         losses.retain(|loss| seen.insert(loss.area));
+        // Slower transfers lengthen the tail of the same trials.
+        losses.retain(|loss| {
+            (loss.area, loss.part) != (Area::Latency, Part::Network)
+                || !seen.contains(&Area::Network)
+        });
         let mut causes = Vec::from_iter(
             self.failure.as_ref().map(|why| (None, format!("the new side's trials fail: {why}"))),
         );

@@ -11,6 +11,7 @@ mod large_files;
 mod memory;
 mod names;
 mod network;
+mod passes;
 mod pressure;
 mod rates;
 mod recovery;
