@@ -5,8 +5,9 @@ use trial::{Error, Measurement, Warning, codes};
 
 const LINES_SHOWN: usize = 12;
 
-/// A kernel says this when the samples of a profile come one straight after another.
-const SLOW_SAMPLE: &str = "hrtimer: interrupt took";
+/// A kernel says this when its host has paused it, or the samples of a profile come one straight after another.
+/// Neither is its fault.
+const SLOW_TIMER: &str = "hrtimer: interrupt took";
 /// The most telling first.
 const FATAL_SIGNS: [&str; 4] = [COMPLAINT, "Kernel panic", "panic: ", "Out of memory"];
 /// How the lines begin in which QEMU itself gives up. It is qemu-kvm on RHEL.
@@ -47,8 +48,7 @@ pub(crate) fn explain(error: &Error, console: &str) -> Error {
 pub(crate) fn attach_warnings(console: &str, measurement: &mut Measurement) {
     // A flood of warnings may have pushed the mark out of what is kept.
     let during = console.rsplit_once(READY).map_or(console, |(_, during)| during).trim();
-    let is_counted = measurement.environment.contains_key(trial::environment::CLOCK);
-    let is_telling = |line: &&str| !(is_counted && line.contains(SLOW_SAMPLE));
+    let is_telling = |line: &&str| !line.contains(SLOW_TIMER);
     let Some(first) = during.lines().find(is_telling) else { return };
     let kill = first_line_from(during, "Killed process").or(freebsd_kill(during));
     let (code, line, remedy) = match kill {
@@ -68,6 +68,20 @@ pub(crate) fn attach_warnings(console: &str, measurement: &mut Measurement) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pause_by_the_host_is_no_warning_of_the_kernels() {
+        let warnings = |console: &str| {
+            let mut measurement = Measurement::default();
+            attach_warnings(console, &mut measurement);
+            measurement.warnings.len()
+        };
+        let pause = "[25.2] hrtimer: interrupt took 14877431 ns";
+        assert_eq!(
+            [warnings(pause), warnings(&format!("{pause}\n[26.0] WARNING: CPU: 0"))],
+            [0, 1]
+        );
+    }
 
     #[test]
     fn of_qemus_lines_only_an_error_is_a_cause() {

@@ -21,7 +21,9 @@ use crate::bench::{Bench, Needs, Subject};
 /// The first batch of files fills a server's cache of descriptors too.
 const FILES: [usize; 2] = [1000, 3000];
 const CONNECTIONS: [usize; 2] = [500, 2000];
+const STEPS: usize = 4;
 const PAGE_BYTES: u64 = 4096;
+const HUGE_PAGE_KIB: f64 = 2048.0;
 
 pub(super) struct MemoryUse<'a> {
     pub(super) workload: &'a Workload,
@@ -104,20 +106,39 @@ fn per_connection(client: &Client) -> Result<Option<f64>> {
     growth(CONNECTIONS, client, hold)
 }
 
-/// The KiB for each of the second batch. `reach` brings their number to a count, and tells whether it could.
+/// The KiB for each one from the first count to the second. `reach` brings their number to a count, and tells whether it could.
 fn growth(
-    counts: [usize; 2],
+    [first, last]: [usize; 2],
     client: &Client,
     mut reach: impl FnMut(usize) -> Result<bool>,
 ) -> Result<Option<f64>> {
-    let mut readings = Readings::default();
-    for count in counts {
+    let (mut readings, step) = (Readings::default(), (last - first) / STEPS);
+    for count in (first..=last).step_by(step) {
         if !reach(count)? {
             return Ok(None);
         }
         readings.0.extend(client.read_counters()?.0);
     }
     let is_undisturbed = readings.growth(Counter::EvictedPages) == Some(0.0);
-    let kib = readings.growth(Counter::OverheadKib).filter(|_| is_undisturbed);
-    Ok(kib.map(|kib| kib / (counts[1] - counts[0]) as f64))
+    let kib: Option<Vec<f64>> =
+        readings.0.iter().map(|reading| reading.get(&Counter::OverheadKib).copied()).collect();
+    Ok(kib.filter(|_| is_undisturbed).map(|levels| usual_step(&levels) / step as f64))
+}
+
+/// The mean step between these levels, without any in which a heap happened to get a huge page.
+fn usual_step(levels_kib: &[f64]) -> f64 {
+    let mut steps = Vec::from_iter(levels_kib.windows(2).map(|pair| pair[1] - pair[0]));
+    steps.sort_by(f64::total_cmp);
+    let middle = steps[(steps.len() - 1) / 2];
+    steps.retain(|step| step - middle < HUGE_PAGE_KIB / 2.0);
+    steps.iter().sum::<f64>() / steps.len() as f64
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_huge_page_is_no_part_of_the_growth() {
+        assert_eq!(super::usual_step(&[0.0, 900.0, 2000.0, 3000.0, 4000.0]), 1000.0);
+        assert_eq!(super::usual_step(&[0.0, 900.0, 2000.0, 5048.0, 6048.0]), 1000.0);
+    }
 }

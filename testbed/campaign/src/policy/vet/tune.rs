@@ -3,7 +3,7 @@
 //! Each change gets one trial, and those that gain are joined. The winner was picked for its luck too,
 //! so only trials with other requests say what it gains.
 
-use analysis::{Conclusion, Figure, Measured, Part, Purpose, RunId, THRESHOLD};
+use analysis::{Area, Conclusion, Figure, Measured, Part, Purpose, RunId, THRESHOLD};
 use serde::Serialize;
 use trial::metrics::CAPACITY;
 use trial::{Error, Result};
@@ -184,7 +184,7 @@ impl<'a> Search<'a, '_> {
             .map(|(changes, _)| changes)
     }
 
-    /// The settings must surely raise capacity, and be a safe upgrade themselves, for the CPU too.
+    /// The settings must surely raise capacity, and be a safe upgrade themselves for the CPU and the tail.
     fn confirm(&mut self, best: &[Change], guard: Option<&Duel<'a>>) -> Result<()> {
         self.scheduler.turn_to(&self.lead.benches.stage.lean);
         let run = self.scheduler.begin(Purpose::TuningConfirmation, &[], Resume::None)?.id;
@@ -202,7 +202,9 @@ impl<'a> Search<'a, '_> {
         }
         let Tuning { confirmation, drawback, winner, lines, .. } = &mut self.tuning;
         *confirmation = figures.iter().find(|figure| figure.metric == CAPACITY.name()).cloned();
-        *drawback = figures.into_iter().find(|figure| figure.conclusion != Conclusion::Safe);
+        // Capacity already weighs more reads against fewer bytes.
+        let mut others = figures.into_iter().filter(|figure| figure.area != Area::Disk);
+        *drawback = others.find(|figure| figure.conclusion != Conclusion::Safe);
         if drawback.is_none() && confirmation.as_ref().is_some_and(|capacity| capacity.is_gain) {
             (*winner, *lines) =
                 (names(best), best.iter().map(|change| change.line.clone()).collect());
