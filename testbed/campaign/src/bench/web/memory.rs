@@ -125,12 +125,12 @@ fn growth(
     Ok(kib.filter(|_| is_undisturbed).map(|levels| usual_step(&levels) / step as f64))
 }
 
-/// The mean step between these levels, without any in which a heap happened to get a huge page.
+/// The mean step between these levels, without any in which a heap got a huge page, or the kernel freed as much.
 fn usual_step(levels_kib: &[f64]) -> f64 {
     let mut steps = Vec::from_iter(levels_kib.windows(2).map(|pair| pair[1] - pair[0]));
     steps.sort_by(f64::total_cmp);
     let middle = steps[(steps.len() - 1) / 2];
-    steps.retain(|step| step - middle < HUGE_PAGE_KIB / 2.0);
+    steps.retain(|step| (step - middle).abs() < HUGE_PAGE_KIB / 2.0);
     steps.iter().sum::<f64>() / steps.len() as f64
 }
 
@@ -140,5 +140,6 @@ mod tests {
     fn a_huge_page_is_no_part_of_the_growth() {
         assert_eq!(super::usual_step(&[0.0, 900.0, 2000.0, 3000.0, 4000.0]), 1000.0);
         assert_eq!(super::usual_step(&[0.0, 900.0, 2000.0, 5048.0, 6048.0]), 1000.0);
+        assert_eq!(super::usual_step(&[0.0, -1700.0, -800.0, 300.0, 1300.0]), 1000.0);
     }
 }
