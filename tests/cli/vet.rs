@@ -36,12 +36,10 @@ fn a_mistake_is_refused_before_any_guest_boots() {
 fn a_kernel_is_safe_against_itself_and_a_loss_of_read_ahead_is_a_regression() {
     let (sandbox, kernel) = (Sandbox::new(), debian_kernel("6.1"));
     let vet = |options: &str, code| {
-        let line = format!(
-            "vet {kernel} {kernel} --cache 64MiB --threshold 45% --time 1h --junit junit.xml"
-        );
+        let line = format!("vet {kernel} {kernel} --cache 64MiB --time 1h --junit junit.xml");
         sandbox.start(&format!("{line} {options}")).finish(&[code])
     };
-    let safe = vet("--markdown", 0);
+    let safe = vet("--threshold 45% --markdown", 0);
     assert_has(
         &safe.out,
         &[
@@ -56,7 +54,8 @@ fn a_kernel_is_safe_against_itself_and_a_loss_of_read_ahead_is_a_regression() {
     );
     assert_has(&sandbox.read("junit.xml"), &[r#"tests="7" failures="0" errors="0""#]);
 
-    let worse = vet("--new-set /sys/block/vda/queue/read_ahead_kb=16 --json", 1);
+    // That takes over a third more reads.
+    let worse = vet("--threshold 20% --new-set /sys/block/vda/queue/read_ahead_kb=16 --json", 1);
     assert_has(&worse.err, &["of the old side's trials are from an earlier run"]);
     let answer = worse.json();
     crate::released::assert_keys_kept("vet", &answer);
