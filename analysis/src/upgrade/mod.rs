@@ -143,8 +143,9 @@ fn omissions(LeftOut { lines, requests, bytes }: LeftOut) -> Vec<(String, bool)>
 fn verdict_on(area: Area, weighings: &[Weighing]) -> Option<AreaVerdict> {
     let figures =
         weighings.iter().flat_map(|one| &one.figures).filter(|figure| figure.area == area);
-    let lacking =
-        weighings.iter().find(|one| one.missing.iter().any(|criterion| criterion.area == area));
+    let lacking = weighings.iter().find(|one| {
+        one.missing.iter().any(|criterion| criterion.is_main && criterion.area == area)
+    });
     let of_lack = lacking
         .map(|one| one.failure.as_ref().map_or(Conclusion::CannotTell, |_| Conclusion::Regression));
     let conclusions = Vec::from_iter(figures.map(|figure| figure.conclusion).chain(of_lack));
@@ -168,6 +169,12 @@ impl Upgrade {
         let (grave, others) = caveats.warnings_and_remarks(&[]);
         let omissions = left_out.map_or(Vec::new(), omissions);
         not_tested.extend(omissions.iter().map(|(words, _)| words.clone()));
+        // A part without any figure is told of by its areas.
+        let lacking =
+            weighings.iter().filter(|one| !one.figures.is_empty()).flat_map(|one| &one.missing);
+        not_tested.extend(
+            lacking.map(|one| format!("{} ({}), which gave no figure", one.area.noun(), one.name)),
+        );
         let environments = parts[0].environments(store)?;
         let changed_settings = ChangedSetting::all_between(environments.each_ref());
         let mut upgrade = Self {

@@ -28,7 +28,7 @@ pub struct Measured {
 #[derive(Clone, Debug)]
 pub struct Weighing {
     pub figures: Vec<Figure>,
-    /// The main figures that a side lacks.
+    /// The figures that a side lacks.
     pub(super) missing: Vec<Criterion>,
     /// The valid trials of the side that has fewer.
     pub(super) rounds: usize,
@@ -62,7 +62,7 @@ impl Measured {
         {
             match Figure::new(store, (self.part, criterion.clone()), pair, threshold)? {
                 Some(figure) => figures.push(figure),
-                None => missing.extend(criterion.is_main.then_some(criterion)),
+                None => missing.push(criterion),
             }
         }
         let [old, new] = pair.map(Repeats::counts);
