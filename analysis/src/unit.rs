@@ -65,6 +65,9 @@ pub(crate) fn stated_by(name: &str) -> Option<&str> {
 
 /// The same as [`ratio`], where a metric that has no unit may have one by its name.
 pub(crate) fn ratio_for(metric: &str, from: &str, to: &str) -> Option<f64> {
+    if from.bytes().eq(to.bytes()) {
+        return Some(1.0);
+    }
     let own = Description::of(metric).map(|known| known.with_value(0.0).unit);
     let implied = own.as_deref().or(stated_by(metric)).unwrap_or_default();
     let [from, to] = [from, to].map(|unit| if unit.is_empty() { implied } else { unit });

@@ -49,7 +49,7 @@ impl Store {
     }
 
     pub fn open_or_create(path: &Path) -> Result<Self> {
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE;
+        let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
         // The prefix keeps SQLite from reading `:memory:` or `file:` as anything but a file name.
         let db = Connection::open_with_flags(Path::new(".").join(path), flags)
             .map_err(|error| explain(path, &error))?;

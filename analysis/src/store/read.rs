@@ -117,7 +117,10 @@ impl Store {
     /// A trial's series, histograms, breakdowns, profiles and attachments.
     pub(crate) fn details(&self, repeat: &Repeat) -> Result<Measurement> {
         let query = "SELECT document FROM details WHERE trial = ?";
-        self.read(|db| db.prepare_cached(query)?.query_row([repeat.id], |row| from_json(row, 0)))
+        let find = |db: &Connection| {
+            db.prepare_cached(query)?.query_row([repeat.id], |row| from_json(row, 0))
+        };
+        Ok(self.read(|db| find(db).optional())?.unwrap_or_default())
     }
 
     /// The environment of the label's first trial in the run that got far enough to have one.

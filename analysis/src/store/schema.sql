@@ -54,7 +54,7 @@ CREATE TABLE trials (
 
 CREATE INDEX trials_by_label ON trials (label, run);
 
--- Series, histograms, breakdowns, profiles and attachments: large, and seldom read.
+-- Series, histograms, breakdowns, profiles and attachments: large, and seldom read. A trial without any may have no row.
 CREATE TABLE details (
     trial INTEGER PRIMARY KEY REFERENCES trials ON DELETE CASCADE,
     document TEXT NOT NULL                -- JSON, nested

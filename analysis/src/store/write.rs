@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
-use rusqlite::{Connection, OptionalExtension, Params, params};
+use rusqlite::{CachedStatement, Connection, OptionalExtension, Params, params};
 use trial::redact::Secrets;
-use trial::{Error, Facts, Result, Trial};
+use trial::{Benchmark, Better, Error, Facts, Measurement, Metric, Result, Trial};
 
 use super::{Label, NewRun, RunId, Store, from_json, refuse, runs, to_json};
 
@@ -14,7 +15,7 @@ impl Store {
                 let gone = format!("run {run} was forgotten while it ran; start it again");
                 return Err(refuse(Error::input(gone)));
             }
-            insert_trial(db, run, label, trial)
+            Writer::new(db)?.insert(run, label, trial.clone())
         })
     }
 
@@ -33,13 +34,11 @@ impl Store {
                 *id = runs::insert(db, about)?;
                 runs::finish(db, *id)?;
             }
-            for (number, version, trial) in trials {
-                insert_trial(
-                    db,
-                    ids[&number],
-                    &Label { name: trial.label.clone(), version, ..Label::default() },
-                    &trial,
-                )?;
+            let mut writer = Writer::new(db)?;
+            for (number, version, mut trial) in trials {
+                let label =
+                    Label { name: std::mem::take(&mut trial.label), version, ..Label::default() };
+                writer.insert(ids[&number], &label, trial)?;
             }
             Ok(ids.into_values().collect())
         })
@@ -69,41 +68,72 @@ pub(super) fn intern_environment(db: &Connection, facts: &Facts) -> rusqlite::Re
     )
 }
 
-fn insert_trial(db: &Connection, run: RunId, label: &Label, trial: &Trial) -> rusqlite::Result<()> {
-    let Trial { benchmark, repeat, mut measurement, .. } = trial.clone();
-    Secrets::default().redact(&mut measurement);
-    let stored = db
-        .prepare_cached("SELECT id, fingerprint FROM labels WHERE name = ?")?
-        .query_row([&label.name], |row| Ok((row.get::<_, i64>(0)?, from_json(row, 1)?)))
-        .optional()?;
-    let label_id = match stored {
-        Some((id, fingerprint)) => Label { fingerprint, ..label.clone() }
-            .require_same_system(label)
-            .map(|()| id)
-            .map_err(refuse)?,
-        None => db
-            .prepare_cached("INSERT INTO labels (name, fingerprint, version) VALUES (?, ?, ?)")?
-            .insert(params![label.name, to_json(&label.fingerprint)?, label.version])?,
-    };
-    let benchmark_id = intern(
-        db,
-        "SELECT id FROM benchmarks WHERE name = ? AND parameters = ?",
-        "INSERT INTO benchmarks (name, parameters) VALUES (?, ?)",
-        [&benchmark.name, &to_json(&benchmark.parameters)?],
-    )?;
-    let taken = "SELECT 1 FROM trials WHERE run = ? AND label = ? AND benchmark = ? AND repeat = ?";
-    if db.prepare_cached(taken)?.exists(params![run, label_id, benchmark_id, repeat])? {
-        return Err(refuse(Error::environment(format!(
-            "run {run} already has repeat {repeat} of {}; is another coldserve resuming it?",
-            benchmark.name
-        ))));
+/// Inserts trials within one transaction. An import has millions, so it prepares each statement
+/// once, and looks each label, benchmark, environment and metric up once.
+struct Writer<'a> {
+    db: &'a Connection,
+    trials: CachedStatement<'a>,
+    samples: CachedStatement<'a>,
+    labels: Ids<String>,
+    benchmarks: Ids<Benchmark>,
+    environments: Ids<Facts>,
+    metrics: Ids<(String, String, Better, bool)>,
+}
+
+struct Ids<K>(foldhash::HashMap<K, i64>);
+
+impl<K: Clone + Eq + Hash> Ids<K> {
+    /// An import may have a new label in every row.
+    const MOST: usize = 10_000;
+
+    fn new() -> Self {
+        Self(Default::default())
     }
-    let trial_id = db
-        .prepare_cached(
-            "INSERT INTO trials (run, label, benchmark, repeat, status, cause, doubts, findings, faults, environment)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        )?
-        .insert(params![
+
+    fn get(
+        &mut self,
+        key: &K,
+        find: impl FnOnce() -> rusqlite::Result<i64>,
+    ) -> rusqlite::Result<i64> {
+        if let Some(&id) = self.0.get(key) {
+            return Ok(id);
+        } else if self.0.len() == Self::MOST {
+            self.0.clear();
+        }
+        find().inspect(|&id| _ = self.0.insert(key.clone(), id))
+    }
+}
+
+impl<'a> Writer<'a> {
+    fn new(db: &'a Connection) -> rusqlite::Result<Self> {
+        Ok(Self {
+            db,
+            trials: db.prepare_cached(
+                "INSERT INTO trials (run, label, benchmark, repeat, status, cause, doubts, findings, faults, environment)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            )?,
+            samples: db.prepare_cached("INSERT INTO samples VALUES (?, ?, ?)")?,
+            labels: Ids::new(),
+            benchmarks: Ids::new(),
+            environments: Ids::new(),
+            metrics: Ids::new(),
+        })
+    }
+
+    fn insert(&mut self, run: RunId, label: &Label, trial: Trial) -> rusqlite::Result<()> {
+        let (db, Trial { benchmark, repeat, mut measurement, .. }) = (self.db, trial);
+        Secrets::default().redact(&mut measurement);
+        let label_id = self.labels.get(&label.name, || intern_label(db, label))?;
+        let benchmark_id = self.benchmarks.get(&benchmark, || {
+            intern(
+                db,
+                "SELECT id FROM benchmarks WHERE name = ? AND parameters = ?",
+                "INSERT INTO benchmarks (name, parameters) VALUES (?, ?)",
+                [&benchmark.name, &to_json(&benchmark.parameters)?],
+            )
+        })?;
+        let environment = &measurement.environment;
+        let inserted = self.trials.execute(params![
             run,
             label_id,
             benchmark_id,
@@ -113,30 +143,60 @@ fn insert_trial(db: &Connection, run: RunId, label: &Label, trial: &Trial) -> ru
             to_json(&measurement.warnings)?,
             to_json(&measurement.findings)?,
             to_json(&measurement.faults)?,
-            intern_environment(db, &measurement.environment)?,
+            self.environments.get(environment, || intern_environment(db, environment))?,
         ])?;
+        if inserted == 0 {
+            return Err(refuse(Error::environment(format!(
+                "run {run} already has repeat {repeat} of {}; is another coldserve resuming it?",
+                benchmark.name
+            ))));
+        }
+        let trial_id = db.last_insert_rowid();
 
-    for (name, metric) in &measurement.metrics {
-        let metric_id = intern(
-            db,
-            "SELECT id FROM metrics WHERE name = ? AND unit = ? AND better = ? AND headline = ?",
-            "INSERT INTO metrics (name, unit, better, headline) VALUES (?, ?, ?, ?)",
-            params![name, metric.unit, metric.better.to_string(), metric.headline],
-        )?;
-        db.prepare_cached("INSERT INTO samples VALUES (?, ?, ?)")?.execute(params![
-            trial_id,
-            metric_id,
-            metric.value
-        ])?;
+        let Measurement { metrics, series, histograms, breakdowns, profiles, attachments, .. } =
+            measurement;
+        for (name, Metric { value, unit, better, headline }) in metrics {
+            let key = (name, unit, better, headline);
+            let metric_id = self.metrics.get(&key, || {
+                intern(
+                    db,
+                    "SELECT id FROM metrics WHERE name = ? AND unit = ? AND better = ? AND headline = ?",
+                    "INSERT INTO metrics (name, unit, better, headline) VALUES (?, ?, ?, ?)",
+                    params![key.0, key.1, better.to_string(), headline],
+                )
+            })?;
+            self.samples.execute(params![trial_id, metric_id, value])?;
+        }
+        if series.len() + histograms.len() + breakdowns.len() + profiles.len() + attachments.len()
+            > 0
+        {
+            let details = serde_json::json!({
+                "series": series,
+                "histograms": histograms,
+                "breakdowns": breakdowns,
+                "profiles": profiles,
+                "attachments": attachments,
+            });
+            db.prepare_cached("INSERT INTO details VALUES (?, ?)")?
+                .execute(params![trial_id, to_json(&details)?])?;
+        }
+        Ok(())
     }
-    let details = serde_json::json!({
-        "series": measurement.series,
-        "histograms": measurement.histograms,
-        "breakdowns": measurement.breakdowns,
-        "profiles": measurement.profiles,
-        "attachments": measurement.attachments,
-    });
-    db.prepare_cached("INSERT INTO details VALUES (?, ?)")?
-        .execute(params![trial_id, to_json(&details)?])?;
-    Ok(())
+}
+
+/// Fails if the name is that of another system.
+fn intern_label(db: &Connection, label: &Label) -> rusqlite::Result<i64> {
+    let stored = db
+        .prepare_cached("SELECT id, fingerprint FROM labels WHERE name = ?")?
+        .query_row([&label.name], |row| Ok((row.get::<_, i64>(0)?, from_json(row, 1)?)))
+        .optional()?;
+    match stored {
+        Some((id, fingerprint)) => Label { fingerprint, ..label.clone() }
+            .require_same_system(label)
+            .map(|()| id)
+            .map_err(refuse),
+        None => db
+            .prepare_cached("INSERT INTO labels (name, fingerprint, version) VALUES (?, ?, ?)")?
+            .insert(params![label.name, to_json(&label.fingerprint)?, label.version]),
+    }
 }

@@ -132,7 +132,8 @@ impl Sheet {
     fn check(&self, row: &Row) -> Result<()> {
         let delimiter = char::from(self.delimiter);
         let is_a_row = |line: &str| line.matches(delimiter).count() + 1 >= self.required.max(2);
-        if row.cells.iter().any(|cell| cell.lines().skip(1).any(is_a_row)) {
+        let runs_on = |cell: &str| cell.lines().skip(1).any(is_a_row);
+        if row.cells.as_slice().contains('\n') && row.cells.iter().any(runs_on) {
             return Err(row.error("a quoted cell runs on into the rows below; close its quote"));
         }
         if row.cells.iter().skip(self.columns().len()).any(|cell| !trimmed(cell).is_empty()) {

@@ -13,6 +13,9 @@ pub enum Decimal {
 impl Decimal {
     pub fn read(self, text: &str) -> Option<f64> {
         let (mark, other) = if self == Self::Point { ('.', ',') } else { (',', '.') };
+        if text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.' && self == Self::Point) {
+            return text.parse().ok().filter(|value: &f64| value.is_finite());
+        }
         let text = text.replace('\u{2212}', "-");
         let (sign, unsigned) = text.split_at(usize::from(text.starts_with(['-', '+'])));
         let (whole, rest) =

@@ -2,8 +2,10 @@
 
 mod review;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
+use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashMapExt, HashSet};
 use indexmap::{IndexMap, IndexSet};
 use trial::{Benchmark, Better, Error, Metric, Result, Status, Trial, Warning, codes};
 
@@ -71,9 +73,9 @@ struct Sample {
 
 #[derive(Default)]
 pub(super) struct Samples {
-    names: IndexSet<Box<str>>,
+    names: IndexSet<Box<str>, RandomState>,
     /// By group and repeat, in the order of the file.
-    trials: IndexMap<(Group, u32), Status>,
+    trials: IndexMap<(Group, u32), Status, RandomState>,
     /// By metric, benchmark and run.
     descriptions: HashMap<(Name, Name, u32), Known>,
     /// The trials and metrics that have no value.
@@ -225,7 +227,7 @@ impl Samples {
 
     fn samples_of(&self, trial: u32) -> &[Sample] {
         let rest = &self.samples[self.samples.partition_point(|sample| sample.trial < trial)..];
-        &rest[..rest.partition_point(|sample| sample.trial == trial)]
+        &rest[..rest.iter().take_while(|sample| sample.trial == trial).count()]
     }
 
     fn whole(&self, number: u32) -> Trial {

@@ -1,6 +1,6 @@
 //! What can be told of a file only once all its samples are read.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use trial::{Better, Error, Result, Warning, codes};
 use unicode_normalization::UnicodeNormalization;
@@ -17,7 +17,7 @@ impl Samples {
         if self.trials.is_empty() {
             return Err(Error::input("it has no rows of results"));
         }
-        self.last_taken = HashMap::new();
+        self.last_taken = Default::default();
         self.samples.sort_unstable_by_key(|sample| (sample.trial, sample.metric, sample.line));
         let is_twice =
             |pair: &&[Sample]| (pair[0].trial, pair[0].metric) == (pair[1].trial, pair[1].metric);
