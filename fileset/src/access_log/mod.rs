@@ -5,6 +5,7 @@
 
 mod columns;
 mod formats;
+mod intake;
 mod json;
 mod naming;
 mod notation;
@@ -30,11 +31,10 @@ pub use source::Logs;
 
 use crate::recipe::{self, Lines, MOST_FILES, Row, Selection, Shape};
 use crate::{Fetch, Random, Recipe, Url};
+use intake::Intake;
 use naming::Namer;
 use plausibility::Signs;
 use source::{Event, Time};
-use tally::Tally;
-use viewers::Viewers;
 
 /// A replay holds 32 bytes for each while it is read, and 4 afterwards.
 const MOST_VISITS: usize = 30_000_000;
@@ -128,37 +128,34 @@ pub struct AccessLog {
 impl AccessLog {
     pub(crate) fn select(paths: &[PathBuf], selection: &Selection, keep: Keep) -> Result<Self> {
         let (mut log, mut namer) = (Self::default(), Namer::new(selection));
-        let (mut tally, mut signs, mut urls) = (Tally::default(), Signs::default(), Vec::new());
-        let mut viewers = Viewers::default();
+        let (mut intake, mut signs, mut urls) = (Intake::default(), Signs::default(), Vec::new());
         let logs = Logs::new(paths.into(), selection.format.clone());
         let is_told = selection.format.as_ref().is_some_and(|format| format.contains(['$', '%']));
+        let mut last = Time { millisecond: 0, is_fine: false };
         (log.lines, log.understood) = logs.walk("a file that was sent", |event: Event| {
             let transfer = namer.transfer(&event)?;
-            let place = tally.add(&transfer);
+            let in_its_place = keep.timeless.then_some(Time { is_fine: false, ..last });
+            let time = keep.visits.then(|| event.time().or_else(|why| in_its_place.ok_or(why)));
+            let sent_bytes = transfer.sent_bytes;
+            intake.add(transfer, time.map(|time| time.ok().map(|time| time.millisecond)));
             if let Event::Request(request) = &event {
                 if !is_told && !selection.takes_lines_as_they_are {
-                    signs.see(request, transfer.sent_bytes);
+                    signs.see(request, sent_bytes);
                 }
-                if keep.urls && urls.len() < tally.entries() {
-                    urls.resize(tally.entries(), Url::of_request(request.host(), &request.uri()));
+                if keep.urls && urls.len() < intake.settle().entries() {
+                    let url = Url::of_request(request.host(), &request.uri());
+                    urls.resize(intake.tally.entries(), url);
                 }
             }
             // A line without a time counts in the set, and only cannot be replayed.
-            if keep.visits {
-                let start =
-                    transfer.range.map(|range| viewers.start_of(range, place, transfer.sent_bytes));
-                let range = start.zip(NonZeroU64::new(transfer.sent_bytes));
-                let last = log.visits.last().map_or(0, |visit| visit.millisecond);
-                let in_its_place =
-                    keep.timeless.then_some(Time { millisecond: last, is_fine: false });
-                let Time { millisecond, is_fine } =
-                    event.time().or_else(|why| in_its_place.ok_or(why))?;
-                log.has_whole_seconds |= !is_fine;
-                log.visits.push(Visit { millisecond, row: place, range });
+            if let Some(time) = time {
+                last = time?;
+                log.has_whole_seconds |= !last.is_fine;
             }
-            Ok(is_within_limits(place, log.visits.len()))
+            Ok(is_within_limits(intake.tally.entries(), intake.visits.len()))
         })?;
-        drop(viewers);
+        let tally;
+        (tally, log.visits) = intake.finish();
         signs.question().map_or(Ok(()), |question| Err(source::refuse(paths, question)))?;
         let files = tally.into_files(!selection.takes_lines_as_they_are);
         if let (split @ 1.., into) = files.split {
@@ -239,7 +236,7 @@ impl AccessLog {
             let number = number(method, &request.uri()).ok_or("not for a path")?;
             all.push((time.millisecond, number));
             visits.is_fine &= time.is_fine;
-            Ok(is_within_limits(number, all.len()))
+            Ok(is_within_limits(number as usize + 1, all.len()))
         })?;
         all.sort_by_key(|&(time, _)| time);
         all.iter().for_each(|&(time, number)| visits.add(visits.tick(time, all[0].0), number));
@@ -306,6 +303,6 @@ impl AccessLog {
     }
 }
 
-fn is_within_limits(file: u32, visits: usize) -> bool {
-    u64::from(file) < MOST_FILES && visits <= MOST_VISITS
+fn is_within_limits(files: usize, visits: usize) -> bool {
+    files as u64 <= MOST_FILES && visits <= MOST_VISITS
 }

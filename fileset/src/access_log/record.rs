@@ -63,12 +63,14 @@ pub(super) fn suits(role: Role, value: &[u8]) -> bool {
 pub(super) fn bytes(value: &[u8]) -> Option<u64> {
     match value {
         b"" | b"-" => Some(0),
-        [b'+', ..] => None,
-        digits => {
-            let bytes = str::from_utf8(digits).ok()?.parse().ok();
-            bytes.filter(|&bytes| bytes <= crate::recipe::LARGEST_SET.0)
-        }
+        digits => whole_number(digits).filter(|&bytes| bytes <= crate::recipe::LARGEST_SET.0),
     }
+}
+
+pub(super) fn whole_number(digits: &[u8]) -> Option<u64> {
+    let add =
+        |sum: u64, &byte| sum.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into());
+    digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
 }
 
 pub(super) fn split(bytes: &[u8], mark: u8) -> Option<(&[u8], &[u8])> {

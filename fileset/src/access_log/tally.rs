@@ -1,6 +1,6 @@
 //! From transfers to files: how large each is, and which queries make another.
 
-use std::collections::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::naming::Transfer;
 use crate::recipe::Row;
@@ -77,6 +77,12 @@ impl Tally {
             });
             place
         })
+    }
+
+    /// Brings their entries into the CPU's caches, in a loop so short that many loads are under way at once.
+    pub(super) fn fetch<'a>(&self, transfers: impl Iterator<Item = &'a Transfer>) {
+        let places = transfers.filter_map(|transfer| self.places.get(&transfer.file));
+        std::hint::black_box(places.fold(0, |all, &place| all | self.entries[place as usize].size));
     }
 
     /// Returns the place of its entry.

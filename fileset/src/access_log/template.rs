@@ -48,7 +48,8 @@ pub(super) struct Attempt {
     stretches: usize,
     /// The place of the last field that was reached, and the offset at which it failed.
     furthest: (Option<usize>, usize),
-    /// The last time that was parsed. Busy logs have it on many lines in a row.
+    clock: time::Clock,
+    /// The last time that was parsed in a user's own form. Busy logs have it on many lines in a row.
     last_time: (Vec<u8>, i64),
 }
 
@@ -102,7 +103,8 @@ impl Template {
     pub(super) fn read(&self, line: &[u8], record: &mut Record, attempt: &mut Attempt) -> bool {
         attempt.stretches = 0;
         attempt.furthest = (None, 0);
-        line.starts_with(&self.opening)
+        // With AVX-512, glibc takes as long to compare an empty vector as this does to read a line.
+        (self.opening.is_empty() || line.starts_with(&self.opening))
             && self.read_from(0, self.opening.len(), line, record, attempt)
     }
 
@@ -154,7 +156,7 @@ impl Template {
                 return true;
             }
             attempt.stretches += 1;
-            if attempt.stretches > MOST_STRETCHES || field.is_quoted() && field.meaning.is_some() {
+            if attempt.stretches > MOST_STRETCHES || !field.can_stretch() {
                 break;
             }
             shortest = length + 1;
@@ -171,15 +173,22 @@ impl Field {
         self.then.needle().starts_with(b"\"")
     }
 
+    fn can_stretch(&self) -> bool {
+        match self.then.needle() {
+            [] | [b' ' | b'\t', ..] if self.shape != Shape::Text => false,
+            _ => !(self.is_quoted() && self.meaning.is_some()),
+        }
+    }
+
     /// The least length that it can have in `rest`, from `shortest` on.
     fn length(&self, rest: &[u8], mut shortest: usize) -> Option<usize> {
         let then = self.then.needle();
         if self.shape != Shape::Text {
             let word = rest.iter().position(u8::is_ascii_whitespace).unwrap_or(rest.len());
             return match then {
-                [] => Some(word).filter(|&word| word >= shortest),
-                [b' ' | b'\t', ..] => {
-                    Some(word).filter(|&word| word >= shortest && rest[word..].starts_with(then))
+                // These are a byte or two, for which a call of memcmp takes longer than a loop.
+                [] | [b' ' | b'\t', ..] => {
+                    Some(word).filter(|&word| rest[word..].iter().take(then.len()).eq(then))
                 }
                 [first, ..] => (shortest..=word)
                     .find(|&end| rest.get(end) == Some(first) && rest[end..].starts_with(then)),
@@ -227,9 +236,9 @@ impl Attempt {
         if text.len() < time::SHORTEST {
             return None;
         }
+        let Some(form) = form else { return self.clock.second(text) };
         if text != self.last_time.0 {
-            self.last_time.1 =
-                form.map_or_else(|| time::second(text), |f| time::in_form(text, f))?;
+            self.last_time.1 = time::in_form(text, form)?;
             text.clone_into(&mut self.last_time.0);
         }
         Some(self.last_time.1)
