@@ -45,11 +45,14 @@ pub(super) fn write(
         "" => String::new(),
         text => format!("{lead}{text}."),
     };
+    let seen =
+        settings.get("cache").map(|size| format!("It was seen with {} of cache. ", one_line(size)));
     let paragraphs = [
         format!(
             "On {kernel}, the program below counts {}. That is {cost} times as costly.",
             verdict.evidence(case)
         ),
+        (seen.unwrap_or_default() + &note("", &case.notes.full_size)).trim_end().into(),
         note("Who is hit: ", &case.notes.hits),
         note("Workaround: ", &verdict.remedy(case)),
         note("A place to look, which has not been proved to be the cause: ", &case.notes.look_at),
