@@ -69,7 +69,7 @@ fn drain(
     }
 }
 
-fn reply_length(start: &[u8]) -> Option<usize> {
+pub(super) fn reply_length(start: &[u8]) -> Option<usize> {
     let (mut head, mut body) = (0, None);
     for line in start.split_inclusive(|&byte| byte == b'\n') {
         head += line.len();

@@ -4,6 +4,7 @@
 //! httperf, oha, taskset and two idle CPUs.
 
 mod bare;
+mod bare_framed;
 mod protocols;
 #[path = "../support/mod.rs"]
 mod support;
@@ -16,7 +17,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
 use support::nginx::Nginx;
-use support::{Choice, SERVER_CPU, SINGLE_FILES, pinned, run};
+use support::{Choice, SERVER_CPU, SINGLE_FILES, own_program, pinned, run};
 
 /// Few enough that reading them costs a peer nothing to speak of.
 const LISTED_REQUESTS: usize = 1000;
@@ -124,17 +125,18 @@ fn print_costs(
     );
 }
 
-fn own_program() -> String {
-    let path = std::env::current_exe().expect("the benchmark has a path");
-    shlex::try_quote(&path.to_string_lossy()).expect("a path has no NUL").into_owned()
-}
-
 fn main() -> std::io::Result<()> {
     match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
         [part, port] if part == "--bare" => {
             let paths = std::fs::read_to_string("paths")?;
             let replies =
                 bare::run(&format!("127.0.0.1:{port}"), &paths.lines().collect::<Vec<_>>())?;
+            return writeln!(std::io::stdout(), "{replies} replies");
+        }
+        [part, url, connections, streams] if part == "--bare" => {
+            let [connections, streams] =
+                [connections, streams].map(|text| text.parse().expect("a count"));
+            let replies = bare_framed::run(bare_framed::Plan { url, connections, streams })?;
             return writeln!(std::io::stdout(), "{replies} replies");
         }
         [part] if part == "--delay" => return timing::serve_with_delay(),

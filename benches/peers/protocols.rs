@@ -12,6 +12,7 @@ const DIRECTIVES: &str = "access_log off; sendfile on; keepalive_requests 100000
 
 const HTTP1: &[&str] = &[
     "coldserve load -k -d1s URL",
+    "SELF --bare URL 64 0",
     "h2load --h1 -D1 -c64 URL",
     "wrk -d1s -t1 -c64 URL",
     "oha --no-tui --insecure --http-version 1.1 -z1s -c64 URL",
@@ -19,11 +20,13 @@ const HTTP1: &[&str] = &[
 /// wrk has no HTTP/2.
 const HTTP2: &[&str] = &[
     "coldserve load -k --http2 -d1s -c8 -m8 URL",
+    "SELF --bare URL 8 8",
     "h2load -D1 -c8 -m8 URL",
     "oha --no-tui --insecure --http2 -z1s -c8 -p8 URL",
 ];
 const HTTP2_ONE_STREAM: &[&str] = &[
     "coldserve load -k --http2 -d1s URL",
+    "SELF --bare URL 64 1",
     "h2load -D1 -c64 URL",
     "oha --no-tui --insecure --http2 -z1s -c64 URL",
 ];

@@ -63,6 +63,12 @@ pub(crate) fn pinned(cpu: &str, folder: &Path, line: &str) -> Command {
     command
 }
 
+/// The benchmark itself, as a word of a line.
+pub(crate) fn own_program() -> String {
+    let path = std::env::current_exe().expect("the benchmark has a path");
+    shlex::try_quote(&path.to_string_lossy()).expect("a path has no NUL").into_owned()
+}
+
 /// Runs a command on the generator's CPU, and returns what it printed.
 pub(crate) fn run(folder: &Path, line: &str) -> String {
     let output = pinned(GENERATOR_CPU, folder, line).output().expect("taskset is installed");

@@ -1,10 +1,12 @@
-//! The `event` server's CPU time per request against nginx's and lighttpd's, and how every
+//! The `event` server's CPU time per request against nginx's, lighttpd's and a bare loop's, and how every
 //! architecture comes out of a minute's overload.
 //!
 //! `cargo bench --bench servers [-- ROUNDS 1KiB 1MiB specweb99 tls overload]`. Needs nginx, lighttpd,
 //! taskset and two idle CPUs. With a kernel in `COLDSERVE_KERNEL`, the part `counts` sets its
 //! instructions beside this machine's CPU time.
 
+mod bare;
+#[path = "../support/mod.rs"]
 mod support;
 
 use std::net::{TcpListener, TcpStream};
@@ -49,6 +51,10 @@ impl Server {
 
     fn own(folder: &Path, options: &str) -> Self {
         Self::start(folder, |port| format!("coldserve serve files --listen {port} {options}"))
+    }
+
+    fn bare(folder: &Path, way: &str) -> Self {
+        Self::start(folder, |port| format!("{} --bare {port} {way}", support::own_program()))
     }
 
     fn lighttpd(folder: &Path) -> Self {
@@ -114,7 +120,10 @@ fn costs(choice: &Choice, folder: &Path) {
         Nginx::with(pinned(SERVER_CPU, folder, "nginx"), folder, &format!("access_log off; {way}"))
     });
     let lighttpd = Server::lighttpd(folder);
+    let [bare, bare_copying] = ["sendfile", "memory"].map(|way| Server::bare(folder, way));
     let servers = [
+        (&bare.process, &bare.url),
+        (&bare_copying.process, &bare_copying.url),
         (&sendfile.process, &sendfile.url),
         (&copying.process, &copying.url),
         (&nginx.process, &nginx.url),
@@ -125,14 +134,20 @@ fn costs(choice: &Choice, folder: &Path) {
     for (name, what) in workloads.into_iter().filter(|(name, _)| choice.has(name)) {
         let costs = choice
             .medians(&servers, |&(process, url)| cost(folder, process, &format!("{url}{what}")));
-        let [sendfile, copying, nginx, plain_nginx, lighttpd] = costs[..] else { unreachable!() };
+        let [bare, bare_copying, sendfile, copying, nginx, plain_nginx, lighttpd] = costs[..]
+        else {
+            unreachable!()
+        };
         let best = nginx.min(plain_nginx).min(lighttpd);
         println!(
             "{name}: CPU µs per request: sendfile {sendfile:.2}, read-write {copying:.2}, nginx {nginx:.2}, nginx without \
-             sendfile {plain_nginx:.2}, lighttpd {lighttpd:.2}; sendfile is {:.2} of nginx and {:.2} of the best peer, \
-             read-write {:.2} of the best",
+             sendfile {plain_nginx:.2}, lighttpd {lighttpd:.2}, bare loop {bare:.2}, bare loop from memory {bare_copying:.2}; \
+             sendfile is {:.2} of the bare loop, {:.2} of nginx and {:.2} of the best peer; \
+             read-write {:.2} of the bare loop from memory and {:.2} of the best peer",
+            sendfile / bare,
             sendfile / nginx,
             sendfile / best,
+            copying / bare_copying,
             copying / best
         );
     }
@@ -218,16 +233,22 @@ fn costs_over_tls(choice: &Choice, folder: &Path) {
         )
     });
     let own = Server::own(folder, "--tls user --certificate certificate.pem --key key.pem");
-    let url = own.url.replace("http", "https");
-    let servers =
-        [(&own.process, &url), (&usual.process, &usual.url), (&tuned.process, &tuned.url)];
+    let bare = Server::bare(folder, "tls");
+    let [url, bare_url] = [&own, &bare].map(|server| server.url.replace("http", "https"));
+    let servers = [
+        (&own.process, &url),
+        (&bare.process, &bare_url),
+        (&usual.process, &usual.url),
+        (&tuned.process, &tuned.url),
+    ];
     for (file, _) in SINGLE_FILES {
         let costs = choice
             .medians(&servers, |&(process, url)| cost(folder, process, &format!("{url}{file} -k")));
-        let [own, usual, tuned] = costs[..] else { unreachable!() };
+        let [own, bare, usual, tuned] = costs[..] else { unreachable!() };
         println!(
-            "{file} over TLS: CPU µs per request: event {own:.2}, nginx {usual:.2}, with large buffers {tuned:.2}; \
-             {:.2} of nginx's best",
+            "{file} over TLS: CPU µs per request: event {own:.2}, bare loop {bare:.2}, nginx {usual:.2}, with large buffers {tuned:.2}; \
+             {:.2} of the bare loop, {:.2} of nginx's best",
+            own / bare,
             own / usual.min(tuned)
         );
     }
@@ -264,6 +285,11 @@ fn overload(folder: &Path, arch: Arch) {
 }
 
 fn main() {
+    if let [part, port, way] = &Vec::from_iter(std::env::args().skip(1))[..]
+        && part == "--bare"
+    {
+        return bare::run(port, way).expect("the bare loop runs");
+    }
     let (choice, site) = (Choice::read(), support::site());
     costs(&choice, site.path());
     if choice.has("tls") {
