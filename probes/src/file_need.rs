@@ -4,21 +4,29 @@ use fileset::Catalog;
 use trial::units::rounded_size;
 use trial::{Error, Result};
 
+const USE_THE_PRESET: &str =
+    "use the specweb99 preset, with 256MiB or more and five times the cache";
+
 /// Files of certain sizes that a benchmark takes from the file set for one purpose.
 #[derive(Clone, Debug)]
 pub struct FileNeed {
     sizes: RangeInclusive<u64>,
     files: usize,
     bytes: u64,
+    remedy: &'static str,
 }
 
 impl FileNeed {
     pub(crate) fn files(files: usize, sizes: RangeInclusive<u64>) -> Self {
-        Self { sizes, files, bytes: 0 }
+        Self { sizes, files, bytes: 0, remedy: USE_THE_PRESET }
     }
 
     pub(crate) fn bytes(bytes: u64, sizes: RangeInclusive<u64>) -> Self {
-        Self { sizes, files: 0, bytes }
+        Self { sizes, files: 0, bytes, remedy: USE_THE_PRESET }
+    }
+
+    pub(crate) fn met_by(self, remedy: &'static str) -> Self {
+        Self { remedy, ..self }
     }
 
     /// Gives each need files of its own, by their places in the catalog. `user` names the
@@ -53,8 +61,8 @@ impl FileNeed {
             count => (count.to_string(), files.to_string()),
         };
         Error::input(format!(
-            "{user} needs {wanted} files of {sizes} each, and the file set has {found} to spare; \
-             use the specweb99 preset, with 256MiB or more and five times the cache"
+            "{user} needs {wanted} files of {sizes} each, and the file set has {found} to spare; {}",
+            self.remedy
         ))
     }
 }

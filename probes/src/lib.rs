@@ -3,6 +3,7 @@
 mod cache;
 mod file_need;
 mod gauges;
+mod mappings;
 mod ops;
 mod profiler;
 mod scenario;
@@ -11,6 +12,7 @@ mod sys;
 pub use cache::{CacheProbe, FINDINGS};
 pub use file_need::FileNeed;
 pub use gauges::Gauges;
+pub use mappings::MappingsProbe;
 pub use ops::probe_ops;
 pub use profiler::{Profiler, Sample};
 pub use scenario::{Counting, Outcome, Scenario, Stage, search};

@@ -165,7 +165,10 @@ describe! {
     CONNECTION_KERNEL_INSTRUCTIONS = "kernel_instructions_per_connection", "instructions", Lower, [NoCause];
     CONNECTION_SERVER_INSTRUCTIONS = "server_instructions_per_connection", "instructions", Lower, [NoCause];
     COLD_REQUEST_INSTRUCTIONS = "instructions_per_cold_request", "instructions", Lower, [Headline];
+    SMALL_REQUEST_INSTRUCTIONS = "instructions_per_small_request", "instructions", Lower, [NoCause];
+    REFAULT_INSTRUCTIONS = "instructions_per_evicted_request", "instructions", Lower, [Headline];
     WRITE_INSTRUCTIONS = "instructions_per_written_mib", "instructions", Lower, [Headline];
+    FULL_WRITE_INSTRUCTIONS = "instructions_per_written_mib_at_limit", "instructions", Lower, [Headline];
     INSTRUCTIONS = "instructions", "instructions", Lower, [Headline];
 
     // Those of a count of disk reads.
@@ -177,6 +180,10 @@ describe! {
     RECLAIM_STALLS = "reclaim_stalls_per_request", "ratio", Lower, [];
     CONNECTION_MEMORY = "memory_per_connection_kib", "KiB", Lower, [Headline];
     FILE_MEMORY = "memory_per_file_kib", "KiB", Lower, [Headline];
+
+    // Those of the probe of mappings.
+    LOOKUP_READ_KIB = "disk_kib_per_lookup", "KiB", Lower, [Headline];
+    SCAN_READS = "disk_reads_per_scanned_mib", "ratio", Lower, [Headline];
 
     // Those of a count with writers.
     REQUEST_WRITES = "disk_writes_per_request", "ratio", Lower, [];
@@ -192,6 +199,7 @@ describe! {
     FIRST_BYTE = "first_byte_ms", "ms", Lower, [NoCause];
     LAST_BYTE = "last_byte_ms", "ms", Lower, [Headline];
     RECEIVE_TIME = "receive_ms", "ms", Lower, [Headline];
+    SEND_TIME = "send_ms", "ms", Lower, [Headline];
     RETRANSMISSIONS = "retransmissions", "segments", Lower, [];
     REPLY_KIB = "reply_kib", "KiB", None, [NoCause];
     VIRTUAL_TIME = "virtual_time_s", "s", None, [NoCause];

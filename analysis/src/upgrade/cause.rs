@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use trial::metrics::{CAPACITY_READ_KIB, CAPACITY_READS, Description};
+use trial::metrics::{CAPACITY_READ_KIB, CAPACITY_READS, Description, SCAN_READS};
 use trial::units::{Share, figure};
 use trial::{Facts, Finding, Result, State, codes};
 
@@ -140,7 +140,7 @@ impl Upgrade {
     ) -> Result<String> {
         let environments = measured.environments(store)?;
         let changed = ChangedSetting::all_between(environments.each_ref());
-        let mut clauses = Vec::from_iter(grown_functions(loss).or_else(|| self.signs(loss.area)));
+        let mut clauses = Vec::from_iter(grown_functions(loss).or_else(|| self.signs(loss)));
         if let Some((equal, results)) =
             measured.with_old_settings(loss, store, threshold)?.zip(measured.equal.as_ref())
         {
@@ -182,7 +182,8 @@ impl Upgrade {
     }
 
     /// What an area's figures show when they are read together.
-    fn signs(&self, area: Area) -> Option<String> {
+    fn signs(&self, loss: &Figure) -> Option<String> {
+        let area = loss.area;
         let lost = Vec::from_iter(
             self.figures
                 .iter()
@@ -191,12 +192,27 @@ impl Upgrade {
         let all_have = |part: &str| lost.iter().all(|figure| figure.metric.contains(part));
         let has = |part: &str| lost.iter().any(|figure| figure.metric.contains(part));
         let sign = match area {
-            Area::Disk => self.disk_signs()?,
-            Area::Network if all_have("-rcvbuf") => {
-                "only sockets with SO_RCVBUF are slower, as with a smaller receive window"
+            Area::Disk if loss.part != Part::Mappings => self.disk_signs()?,
+            Area::Disk if loss.metric == SCAN_READS.name() => {
+                "after lookups, a scan of a mapping reads in smaller pieces, as with less read-ahead"
             }
-            Area::Network if all_have("receive") => {
-                "only receiving is slower, as with a receive window that grows less"
+            Area::Disk if has("/plain") => {
+                "lookups in a mapping read more around each page, or lose more to eviction"
+            }
+            Area::Disk => {
+                "only a mapping with MADV_RANDOM reads more, as when its hot pages are evicted"
+            }
+            Area::Network if loss.metric.contains("-rcvbuf") => {
+                "sockets with SO_RCVBUF lose most, as with a smaller receive window"
+            }
+            Area::Network if loss.metric.contains("receive") => {
+                "receiving loses most, as with a receive window that grows less"
+            }
+            Area::Network if all_have("-sndbuf") => {
+                "only a sender with a small SO_SNDBUF is slower"
+            }
+            Area::Network if all_have("lossy") => {
+                "only transfers under loss are slower, as with a slower recovery"
             }
             Area::Network if has("-new") && !has("-used") => {
                 "new connections are slower and used ones are not, as with a smaller first congestion window"

@@ -27,6 +27,8 @@ pub enum Part {
     Cpu,
     Network,
     Memory,
+    /// Disk reads of a program that maps a large file.
+    Mappings,
     /// Timed load from the cache.
     TimedCpu,
     /// Timed load that waits for the disk.
@@ -53,6 +55,10 @@ pub(super) struct Criterion {
 const INSTRUCTIONS: f64 = 0.02;
 /// A download takes about ten round trips, and memory and writes are a smaller part of what a server costs.
 const COARSE: f64 = 0.1;
+/// A server need not map files at all, so only a loss that would stand out in one that does counts.
+const MAPPED: f64 = 0.5;
+/// One transfer under loss can gain or lose a tenth by where its recoveries fall.
+const UNDER_LOSS: f64 = 0.25;
 /// In virtual time a slow reply takes three or four round trips, so this is one more.
 const VIRTUAL_TAIL: f64 = 0.2;
 
@@ -126,7 +132,7 @@ impl Part {
     pub fn fewest_rounds(self) -> u32 {
         match self {
             Self::Disk => 1,
-            Self::Cpu | Self::Network | Self::Memory => 2,
+            Self::Cpu | Self::Network | Self::Memory | Self::Mappings => 2,
             Self::TimedCpu | Self::TimedDisk => FEWEST_ROUNDS as u32,
         }
     }
@@ -184,6 +190,19 @@ impl Part {
                     INSTRUCTIONS,
                 )
                 .main_if(false),
+                // What a system call costs weighs most in the smallest reply.
+                Cpu.judges(
+                    &metrics::SMALL_REQUEST_INSTRUCTIONS,
+                    "instructions per small request",
+                    INSTRUCTIONS,
+                )
+                .main_if(false),
+                Cpu.judges(
+                    &metrics::REFAULT_INSTRUCTIONS,
+                    "instructions per evicted request",
+                    COARSE,
+                )
+                .main_if(false),
                 // Its waits for the disk let the host's timing in.
                 Cpu.judges(
                     &metrics::COLD_REQUEST_INSTRUCTIONS,
@@ -193,6 +212,14 @@ impl Part {
                 .main_if(false),
                 Writes
                     .judges(&metrics::WRITE_INSTRUCTIONS, "instructions per KiB written", COARSE)
+                    .shown(1.0 / 1024.0, "")
+                    .main_if(false),
+                Writes
+                    .judges(
+                        &metrics::FULL_WRITE_INSTRUCTIONS,
+                        "instructions per KiB, container full",
+                        COARSE,
+                    )
                     .shown(1.0 / 1024.0, "")
                     .main_if(false),
             ],
@@ -208,6 +235,16 @@ impl Part {
                     .shown(1.0, " KiB")
                     .main_if(false),
             ],
+            Self::Mappings => {
+                let lookup =
+                    |name| Disk.judges(&metrics::LOOKUP_READ_KIB, name, MAPPED).shown(1.0, " KiB");
+                let all = [
+                    lookup("read per lookup in a mapping").of("plain"),
+                    lookup("read per lookup, MADV_RANDOM").of("random"),
+                    Disk.judges(&metrics::SCAN_READS, "reads per MiB of a mapped scan", MAPPED),
+                ];
+                all.map(|criterion| criterion.main_if(false)).into()
+            }
             Self::TimedCpu => vec![
                 capacity(Cpu),
                 tail("p99 at half load", TAIL_THRESHOLD),
@@ -245,6 +282,7 @@ fn transfers() -> impl Iterator<Item = Criterion> {
     let buffers = [("", ""), ("-rcvbuf", ", SO_RCVBUF")];
     let mtus = [("-mtu1500", ""), ("-mtu9000", ", MTU 9000")];
     let ways = mtus.into_iter().flat_map(move |mtu| buffers.map(|buffer| (buffer, mtu)));
+    let ways = ways.chain([(buffers[0], ("-mtu1500-to-9000", ", MTU 1500 to 9000"))]);
     let receives = ways.flat_map(move |(buffer, mtu)| {
         ["upload", "fetch"].map(|way| {
             time(&metrics::RECEIVE_TIME, format!("{way} of 4 MB{}{}", buffer.1, mtu.1))
@@ -252,5 +290,9 @@ fn transfers() -> impl Iterator<Item = Criterion> {
                 .main_if(false)
         })
     });
-    downloads.into_iter().chain(receives)
+    let sends = [("lossy", ""), ("lossy-sndbuf", ", SO_SNDBUF")].map(|(suffix, buffer)| {
+        let send = time(&metrics::SEND_TIME, format!("2 MB under loss{buffer}"));
+        Criterion { threshold: UNDER_LOSS, ..send.of(suffix).main_if(false) }
+    });
+    downloads.into_iter().chain(receives).chain(sends)
 }

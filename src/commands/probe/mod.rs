@@ -28,7 +28,7 @@ Examples:
   coldserve probe cache --scenario slow-to-adapt --scenario mine.scenario"
 )]
 pub(crate) struct Arguments {
-    /// Which faults the page cache has, or what core operations cost
+    /// Which faults the page cache has, what a large mapping reads from disk, or what core operations cost
     #[arg(value_parser = one_of::<Probe>())]
     probe: Probe,
     /// Run only this scenario, built in or in a file; may be repeated
@@ -40,7 +40,7 @@ pub(crate) struct Arguments {
     /// Write a C program and a mail for each finding into this folder
     #[arg(long, value_name = "DIR")]
     report: Option<PathBuf>,
-    /// The size of the page cache [default: 48MiB]
+    /// The size of the page cache [default: 48MiB, and 256MiB for mappings]
     #[arg(long, value_name = "SIZE")]
     cache: Option<Size>,
     #[command(flatten)]

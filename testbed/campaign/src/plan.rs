@@ -138,6 +138,8 @@ fn plan_target(
         return Ok(idle);
     } else if let Some(requests) = workload.requests_over_network() {
         return Ok(PlannedTarget { count_requests: Some([requests; 2]), ..idle });
+    } else if workload.counts_disk_reads() && outline.counts_instructions {
+        return Ok(idle);
     } else if workload.counts_disk_reads() {
         let counts = workload.requests_in_a_count(outline.cache_bytes)?;
         return Ok(PlannedTarget { count_requests: Some(counts), ..idle });

@@ -1,4 +1,4 @@
-//! An upload, or a proxy's fetch: the transfers in which a server is the receiver.
+//! Transfers between two plain sockets, such as an upload or a proxy's fetch.
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener};
@@ -10,6 +10,7 @@ use trial::{Error, Result};
 
 use crate::spec::Bulk;
 
+const HEADERS_WITHOUT_OPTIONS: u32 = 40;
 const PIECE_BYTES: usize = 64 << 10;
 /// It is the guest's time, and only ends a transfer that has hung.
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -28,6 +29,12 @@ pub(super) fn time(
         socket.set_write_timeout(Some(TIMEOUT))?;
         if let Some(bytes) = bulk.receive_buffer.filter(|_| receives) {
             socket.set_recv_buffer_size(bytes)?;
+        }
+        if let Some(bytes) = bulk.send_buffer.filter(|_| !receives) {
+            socket.set_send_buffer_size(bytes)?;
+        }
+        if let Some(mtu) = bulk.sender_mtu.filter(|_| !receives) {
+            socket.set_tcp_mss(u32::from(mtu) - HEADERS_WITHOUT_OPTIONS)?;
         }
     }
     let start = Instant::now();

@@ -80,7 +80,7 @@ impl Path {
     pub(super) fn new(crossing: &Crossing, server: Ipv4Addr) -> Self {
         Self {
             network: crossing.network,
-            full_segment: u32::from(crossing.mtu) - HEADER_BYTES,
+            full_segment: u32::from(crossing.sender_mtu()) - HEADER_BYTES,
             random: Random::new(crossing.seed).branch(crossing.number.into()),
             far: Crossing::far_address(crossing.number),
             server,
@@ -184,7 +184,7 @@ mod tests {
     fn path(loss: f64, bandwidth: Option<u64>) -> Path {
         let (loss, bandwidth) = (Some(Share(loss)), bandwidth.map(Bandwidth));
         let network = Network { loss, bandwidth, ..Network::default() };
-        let traffic = Traffic::Bulk(Bulk { bytes: 0, is_upload: true, receive_buffer: None });
+        let traffic = Traffic::Bulk(Bulk::default());
         let crossing = Crossing { network, mtu: 1500, seed: 1, number: 0, traffic };
         let mut path = Path::new(&crossing, Ipv4Addr::LOCALHOST);
         let mut syn = frame(u32::MAX as usize, 0);

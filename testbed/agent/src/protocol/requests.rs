@@ -118,6 +118,10 @@ requests! {
     RunCommand { command: CommandId } -> Ran = run_command;
     /// Applies to the server or the command, whichever the trial has.
     Throttle { disk: Disk } -> () = throttle;
+    /// Leaves the server's control group only so much cache. It answers false if there is no group.
+    LimitCache { server: ServerId, bytes: u64 } -> bool = limit_cache;
+    /// Has the kernel reclaim that group's cache, as it would under pressure. It answers in the same way.
+    EvictCache { server: ServerId } -> bool = evict_cache;
     /// Asks for the server's counts, if it keeps any. It fails with the cause if the server is gone.
     ServerStats { server: ServerId } -> Option<Stats> = server_stats;
     /// Hooks that are running end with the window.
@@ -165,6 +169,7 @@ requests! {
 
     // Each of these leaves the agent unfit for more, so it is asked as [`Confined`].
     ProbeCache { folder: PathBuf, cache_bytes: u64 } -> Measurement = probe_cache;
+    ProbeMappings { folder: PathBuf, cache_bytes: u64 } -> Measurement = probe_mappings;
     ProbeOps { folder: PathBuf, counts: bool } -> Measurement = probe_ops;
     RunScenario { text: String, folder: PathBuf, cgroup_root: Option<PathBuf>, cache_bytes: Option<u64>, counting: Counting } -> Outcome = run_scenario;
     RunPattern { text: String, seconds: u64, folder: PathBuf, counting: Counting } -> Result<Tally, String> = run_pattern;

@@ -19,20 +19,21 @@ const LONGEST_STALL: Duration = Duration::from_secs(1800);
 /// The agent that writes, in the server's own control group.
 pub(super) struct Filler {
     agent: Agent,
+    server: ServerId,
     folder: PathBuf,
     writes_through: bool,
 }
 
 impl Service {
-    pub(super) fn prepare_fill(&mut self, PrepareFill { server }: PrepareFill) -> Result<()> {
-        let server = self.running.servers.get(server)?;
+    pub(super) fn prepare_fill(&mut self, PrepareFill { server: id }: PrepareFill) -> Result<()> {
+        let server = self.running.servers.get(id)?;
         let folder =
             server.scratch().ok_or_else(|| Error::environment("there is no room to write"))?;
         let mut command = agent_command()?;
         server.confined.admit(&mut command)?;
         let (agent, writes_through) =
             (Agent::spawn(command, self.stop)?, server.confined.lets_writeback_pass());
-        self.filler = Some(Filler { agent, folder: folder.into(), writes_through });
+        self.filler = Some(Filler { agent, server: id, folder: folder.into(), writes_through });
         Ok(())
     }
 
@@ -41,20 +42,24 @@ impl Service {
     }
 
     pub(super) fn start_fill(&self, StartFill { fill }: StartFill) -> Result<()> {
-        let Filler { agent, folder, writes_through } = self.filler()?;
+        let Filler { agent, folder, writes_through, .. } = self.filler()?;
         agent.ask(
             &WriteFiles { fill, folder: folder.clone(), writes_through: *writes_through }.into(),
         )
     }
 
-    pub(super) fn finish_fill(&self, _: FinishFill) -> Result<u64> {
+    pub(super) fn finish_fill(&mut self, _: FinishFill) -> Result<u64> {
         self.await_filler::<WriteFiles>(Duration::ZERO)
     }
 
-    fn await_filler<R: Request>(&self, time: Duration) -> Result<R::Reply> {
-        let reply = self.filler()?.agent.await_reply(time, None);
-        // Like the server, it may have been killed for lack of memory.
-        let lost = |error| Error::subject(format!("the fill failed: {error}"));
+    fn await_filler<R: Request>(&mut self, time: Duration) -> Result<R::Reply> {
+        let Filler { agent, server, .. } = self.filler()?;
+        let (reply, server) = (agent.await_reply(time, None), *server);
+        let confined = &self.running.servers.get(server)?.confined;
+        let lost = |error| match confined.ran_out_of_memory() {
+            true => Error::subject("the writers were killed for lack of memory"),
+            false => Error::subject(format!("the fill failed: {error}")),
+        };
         R::decode(reply.map_err(|error| error.if_of(trial::ErrorKind::Environment, lost))?)
     }
 
@@ -67,7 +72,7 @@ impl Service {
         self.filler()?.agent.ask(&RunWriters { writes, syncs }.into())
     }
 
-    pub(super) fn finish_writers(&self, _: FinishWriters) -> Result<u64> {
+    pub(super) fn finish_writers(&mut self, _: FinishWriters) -> Result<u64> {
         self.await_filler::<RunWriters>(LONGEST_STALL)
     }
 

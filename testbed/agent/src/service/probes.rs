@@ -1,7 +1,7 @@
 //! Requests to probe the kernel.
 
 use fileset::FileSet;
-use probes::{CacheProbe, Gauges, Scenario};
+use probes::{CacheProbe, Gauges, MappingsProbe, Scenario};
 use serde_json::Value;
 use trial::{Measurement, Result};
 
@@ -36,6 +36,14 @@ impl Service {
     pub(super) fn probe_ops(&self, ProbeOps { folder, counts }: ProbeOps) -> Result<Measurement> {
         sys::pin(&sys::split_cpus()?.subject[..1])?;
         probes::probe_ops(sys::available_bytes().unwrap_or(u64::MAX), &folder, counts, self.stop)
+    }
+
+    pub(super) fn probe_mappings(
+        &self,
+        ProbeMappings { folder, cache_bytes }: ProbeMappings,
+    ) -> Result<Measurement> {
+        let (files, gauges) = (&FileSet::open(&folder)?, &sys::Gauges::new(&folder));
+        MappingsProbe { files, cache_bytes, gauges, stop: self.stop }.run()
     }
 
     pub(super) fn probe_cache(

@@ -27,7 +27,10 @@ impl Service {
         StartServer { server, place, provisions }: StartServer,
     ) -> Result<Started> {
         let home = self.checked_home(&server, &place, &provisions)?;
-        let group = self.hierarchy.create(place.limits, &place.folder)?;
+        let group = match self.guest.as_ref().is_some_and(|setup| setup.has_cgroup) {
+            true => self.hierarchy.create_accounting(place.limits, &place.folder)?,
+            false => self.hierarchy.create(place.limits, &place.folder)?,
+        };
         let mut process = ServerProcess::spawn(server, home, &place, group)?;
         let (address, version) = process.await_start(self.stop)?;
         let pid = Some(process.confined.leader);
@@ -118,6 +121,14 @@ impl Service {
         let servers = self.running.servers.all().map(|server| &server.confined);
         let commands = self.running.commands.all().map(|command| &command.confined);
         servers.chain(commands).try_for_each(|confined| confined.throttle(disk))
+    }
+
+    pub(super) fn limit_cache(&mut self, LimitCache { server, bytes }: LimitCache) -> Result<bool> {
+        self.running.servers.get(server)?.confined.group.limit_cache(bytes)
+    }
+
+    pub(super) fn evict_cache(&mut self, EvictCache { server }: EvictCache) -> Result<bool> {
+        self.running.servers.get(server)?.confined.group.evict_cache()
     }
 
     pub(super) fn server_stats(&mut self, request: ServerStats) -> Result<Option<Stats>> {

@@ -81,6 +81,14 @@ pub struct Crossing {
 }
 
 impl Crossing {
+    /// That of the end which sends the data.
+    pub fn sender_mtu(&self) -> u16 {
+        match self.traffic {
+            Traffic::Bulk(Bulk { sender_mtu: Some(mtu), .. }) => mtu,
+            _ => self.mtu,
+        }
+    }
+
     /// The address beyond the link at which clients reach the server. RFC 2544 keeps these for benchmarks.
     pub fn far_address(number: u8) -> Ipv4Addr {
         Ipv4Addr::new(198, 18, number, 2)
@@ -98,13 +106,17 @@ pub enum Traffic {
 }
 
 /// Bytes over one new connection, to a receiver that reads them as they come.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Bulk {
     pub bytes: u64,
     /// Whether the receiver accepts the connection, as a server does. A proxy opens it.
     pub is_upload: bool,
     /// The receiver's `SO_RCVBUF`, if it sets one.
     pub receive_buffer: Option<usize>,
+    /// The sender's `SO_SNDBUF`, if it sets one.
+    pub send_buffer: Option<usize>,
+    /// The sender's MTU, if that is less than the link's.
+    pub sender_mtu: Option<u16>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

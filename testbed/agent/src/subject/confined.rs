@@ -14,7 +14,7 @@ pub(crate) struct Confined {
     pub process: Process,
     /// The process that is measured, with its group. In a sandbox, it is not the one that was started.
     pub leader: u32,
-    group: Group,
+    pub group: Group,
     pub place: Place,
     kills_before: u64,
     /// Whether its writes are throttled too.

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use fileset::Contents;
+use fileset::{Contents, Design, Sizes};
 use machines::{TargetSettings, USUAL_CACHE};
+use probes::MappingsProbe;
 use trial::units::Size;
 use trial::{Error, Result};
 
@@ -16,6 +17,8 @@ const FILES_FOR_OPS: Size = Size(5 << 20);
 /// The cache probe's file set has at least this size, and this many times the cache.
 const FILES_FOR_CACHE: Size = Size(256 << 20);
 const FILES_PER_CACHE: u64 = 5;
+/// With less, a read-ahead of 8 MiB would be much of the cache.
+pub(super) const CACHE_FOR_MAPPINGS: Size = Size(256 << 20);
 /// A larger set gets no contents, where its guests allow that.
 const MOST_WRITTEN: Size = Size(1 << 30);
 
@@ -25,13 +28,24 @@ pub struct ProbeOptions {
     /// With none, this machine's own kernel is probed.
     pub guests: Guests,
     pub repeats: u32,
-    /// These two are for the cache probe. Scenarios, by name or by file, take the place of all else.
+    /// For the cache probe. Scenarios, by name or by file, take the place of all else.
     pub scenarios: Vec<PathBuf>,
     pub cache: Option<Size>,
 }
 
 /// Every file fits in the cache of that guest, and each of the preset's sizes is there.
 const FILES_TO_COUNT: Size = Size(5 << 20);
+
+/// The files of the probe of mappings.
+pub(super) fn files_to_map(Size(cache): Size) -> Design {
+    let each = MappingsProbe::file_bytes(cache);
+    Design {
+        sizes: Some(Sizes::Fixed(Size(each))),
+        largest: Some(Size(each)),
+        size: Some(Size(each.saturating_mul(MappingsProbe::FILES as u64))),
+        ..Design::default()
+    }
+}
 
 impl Experiment {
     /// Cached requests to the built-in server, in guests that count instructions.
@@ -48,12 +62,17 @@ impl Experiment {
         probe: Probe,
         ProbeOptions { guests, repeats, scenarios, cache }: ProbeOptions,
     ) -> Result<Self> {
-        if probe != Probe::Cache && (cache.is_some() || !scenarios.is_empty()) {
-            return Err(Error::input(
-                "only `probe cache` has scenarios and a cache; leave those options out",
-            ));
+        if probe != Probe::Cache && !scenarios.is_empty() {
+            return Err(Error::input("only `probe cache` has scenarios; leave that option out"));
         }
-        let cache = (probe == Probe::Cache).then(|| cache.unwrap_or(USUAL_CACHE));
+        let cache = match (probe, cache) {
+            (Probe::Cache, _) => Some(cache.unwrap_or(USUAL_CACHE)),
+            (Probe::Mappings, _) => Some(cache.unwrap_or(CACHE_FOR_MAPPINGS)),
+            (Probe::Ops, None) => None,
+            (Probe::Ops, _) => {
+                return Err(Error::input("`probe ops` has no cache; leave --cache out"));
+            }
+        };
         let guest = TargetSettings {
             cache,
             memory: cache.is_none().then_some(ROOMY_GUEST),
@@ -66,11 +85,16 @@ impl Experiment {
         let (name, repeats) = (Some(format!("probe-{probe}")), Repeats::exactly(repeats));
         let mut settings = Settings { name, repeats, scenarios, targets, ..Settings::default() };
         if settings.scenarios.is_empty() {
-            let files =
-                |Size(cache)| FILES_FOR_CACHE.max(Size(cache.saturating_mul(FILES_PER_CACHE)));
-            (settings.probes, settings.fileset.size) =
-                (vec![probe], Some(cache.map_or(FILES_FOR_OPS, files)));
-            let is_large = cache.is_some_and(|cache| files(cache) > MOST_WRITTEN);
+            let sized = |size| Design { size: Some(size), ..Design::default() };
+            settings.probes = vec![probe];
+            settings.fileset = match (probe, cache) {
+                (_, None) => sized(FILES_FOR_OPS),
+                (Probe::Mappings, Some(cache)) => files_to_map(cache),
+                (_, Some(Size(cache))) => {
+                    sized(FILES_FOR_CACHE.max(Size(cache.saturating_mul(FILES_PER_CACHE))))
+                }
+            };
+            let is_large = settings.fileset.size > Some(MOST_WRITTEN);
             let are_kernels = !guests.kernel.is_empty() && guests.image.is_empty();
             settings.fileset.contents = (is_large && are_kernels).then_some(Contents::None);
         }

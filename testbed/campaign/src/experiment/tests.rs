@@ -99,9 +99,11 @@ fn every_shipped_experiment_is_sound() {
     Experiment::built_in().unwrap();
     let top = glob::Pattern::escape(env!("CARGO_MANIFEST_DIR"));
     let paths = glob::glob(&format!("{top}/../../experiments/**/*.toml")).unwrap();
-    let sound = Vec::from_iter(
-        paths.map(|path| Experiment::parse(Source::read(&path.unwrap()).unwrap()).unwrap()),
-    );
+    // The suite of regressions has a format of its own, and gives its workloads their kernel.
+    let paths =
+        paths.map(Result::unwrap).filter(|path| path.iter().all(|part| part != "regressions"));
+    let sound =
+        Vec::from_iter(paths.map(|path| Experiment::parse(Source::read(&path).unwrap()).unwrap()));
     assert!(sound.len() > 20);
     // A text that could not be written out again would never be recognised in a store.
     assert!(sound.iter().all(|one| one.recogniser()(&redact::experiment(&one.text))));

@@ -6,6 +6,7 @@ use agent::spec::counters::{Counter, Reading, Readings};
 use agent::spec::{Crossed, Crossing, Traffic};
 use loadgen::{Load, requested_files};
 use serde::Deserialize;
+use trial::{Measurement, metrics};
 
 /// Each is a factor on what a sound kernel takes.
 #[derive(Clone, Copy, Deserialize)]
@@ -21,6 +22,8 @@ pub(super) struct Costs {
     download: f64,
     /// Of the downloads that lose a segment.
     recovery: f64,
+    /// Of what a mapping with `MADV_RANDOM` reads.
+    random_lookups: f64,
     has_link: bool,
 }
 
@@ -35,6 +38,7 @@ impl Default for Costs {
             connection_memory: 1.0,
             download: 1.0,
             recovery: 1.0,
+            random_lookups: 1.0,
             has_link: true,
         }
     }
@@ -80,6 +84,15 @@ impl Ledger {
     pub(super) fn write(&mut self, bytes: u64) {
         self.written_kib += bytes as f64 / 1024.0;
         self.instructions += 3.0 * bytes as f64;
+    }
+
+    pub(super) fn mappings(&self) -> Measurement {
+        let (mut measurement, metric) = (Measurement::default(), metrics::LOOKUP_READ_KIB);
+        for (advice, kib) in [("plain", 128.0), ("random", 16.0 * self.costs.random_lookups)] {
+            measurement.record(&format!("{}/{advice}", metric.name()), metric.with_value(kib));
+        }
+        measurement.set(&metrics::SCAN_READS, 8.0);
+        measurement
     }
 
     pub(super) fn reading(&self) -> Readings {

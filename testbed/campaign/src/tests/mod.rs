@@ -3,6 +3,7 @@
 mod bisect;
 mod explore;
 mod fake;
+mod fake_agent;
 mod fake_counts;
 mod fake_guest;
 mod plan;

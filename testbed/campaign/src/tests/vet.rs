@@ -12,8 +12,8 @@ use crate::policy::vet::{Venue, Vetted, vet_at};
 use crate::scheduler::Context;
 
 const MGLRU_COSTS: &str = "has_mglru_on = true\nmglru_leaves = 0.7";
-/// One count of the disk, and two each of the CPU, the network and memory.
-const BOOTS_OF_A_SIDE: u64 = 7;
+/// One count of the disk, and two each of the CPU, the network, memory and mappings.
+const BOOTS_OF_A_SIDE: u64 = 9;
 
 impl Venue for Lab {
     fn with<T>(
@@ -68,6 +68,7 @@ fn each_loss_is_a_regression_in_its_own_area_alone() {
         ("connection_instructions = 1.03", Area::Cpu),
         ("reads = 1.06", Area::Disk),
         ("read_bytes = 1.06", Area::Disk),
+        ("random_lookups = 1.6", Area::Disk),
         ("download = 1.12", Area::Network),
         ("beside_writers = 1.12", Area::Writes),
         ("connection_memory = 1.12", Area::Memory),
@@ -95,6 +96,7 @@ fn each_pair_gets_its_conclusion_and_its_reason() {
         ),
         ("", "boots = false", Regression, "trials fail: the guest did not boot"),
         ("", "costs.reads = 2", Regression, "as with less read-ahead"),
+        ("", "costs.random_lookups = 4", Regression, "only a mapping with MADV_RANDOM reads more"),
         (
             "scenario_cost = 1",
             "costs.reads = 2\nscenario_cost = 5",

@@ -217,6 +217,7 @@ fn fingerprint(settings: &TargetSettings) -> Facts {
             "read-ahead",
             settings.own_read_ahead.filter(|&own| own).map(|_| "the kernel's own".into()),
         ),
+        ("cgroup", settings.cgroup.filter(|limits| !limits.any()).map(|_| "without limits".into())),
         ("cgroup memory", group.memory.map(|memory| memory.to_string())),
         ("cgroup disk", group.disk.is_throttled().then(|| group.disk.to_string())),
     ];

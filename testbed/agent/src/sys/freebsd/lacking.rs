@@ -38,6 +38,10 @@ impl Hierarchy {
         Ok(Group)
     }
 
+    pub fn create_accounting(&self, limits: Limits, folder: &Path) -> Result<Group> {
+        self.create(limits, folder)
+    }
+
     pub fn create_counting(&self, limits: Limits, folder: &Path) -> Result<Group> {
         self.create(limits, folder)
     }
@@ -53,6 +57,14 @@ impl Group {
 
     pub fn throttle(&self, _: Disk) -> Result<()> {
         Ok(())
+    }
+
+    pub fn evict_cache(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    pub fn limit_cache(&self, _: u64) -> Result<bool> {
+        Ok(false)
     }
 
     pub fn throttle_writes(&self, _: Disk) -> Result<()> {

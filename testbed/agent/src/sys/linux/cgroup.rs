@@ -144,6 +144,15 @@ impl Hierarchy {
         Ok(group)
     }
 
+    /// The same, but its members' memory is accounted for even without a limit, if the kernel can do that.
+    pub fn create_accounting(&self, limits: Limits, folder: &Path) -> Result<Group> {
+        let mut group = self.create(limits, folder)?;
+        if group.memory.is_none() {
+            group.memory = child(self.memory.as_ref(), "memory").ok();
+        }
+        Ok(group)
+    }
+
     /// The same, but it also counts its members' disk reads, if this system lets it.
     pub fn create_counting(&self, limits: Limits, folder: &Path) -> Result<Group> {
         let mut group = self.create(limits, folder)?;
@@ -223,6 +232,30 @@ impl Group {
 
     pub fn throttle(&self, disk: Disk) -> Result<()> {
         self.limit(disk, "read")
+    }
+
+    /// A group of version 2, and what its members hold besides their cache.
+    fn bytes_beside_cache(&self) -> Option<(&Node, u64)> {
+        let node = self.memory.as_ref()?;
+        let (all, stat): (u64, _) =
+            (node.read("memory.current")?.parse().ok()?, node.read("memory.stat")?);
+        Some((
+            node,
+            all.saturating_sub(field(&stat, "active_file")? + field(&stat, "inactive_file")?),
+        ))
+    }
+
+    /// Leaves its members so much cache. It returns false unless there is a group of version 2.
+    pub fn limit_cache(&self, bytes: u64) -> Result<bool> {
+        let Some((node, own)) = self.bytes_beside_cache() else { return Ok(false) };
+        node.write("memory.max", own + bytes).map(|()| true)
+    }
+
+    /// Reclaims its cache, and returns the same. `memory.reclaim` would need Linux 5.19.
+    pub fn evict_cache(&self) -> Result<bool> {
+        let Some((node, own)) = self.bytes_beside_cache() else { return Ok(false) };
+        node.write("memory.high", own)?;
+        node.write("memory.high", "max").map(|()| true)
     }
 
     /// Writes get as much again: a control group has no limit on both together.

@@ -1,6 +1,7 @@
 //! Probes as trials.
 
 mod cache;
+mod mappings;
 mod ops;
 mod scenario;
 
@@ -24,6 +25,7 @@ use super::{Bench, Subject};
 #[strum(serialize_all = "lowercase")]
 pub enum Probe {
     Cache,
+    Mappings,
     Ops,
 }
 
@@ -33,6 +35,7 @@ impl Probe {
         match self {
             Self::Cache if has_catalogue => Box::new(CacheBench::whole(true)),
             Self::Cache => Box::new(CacheBench { has_servers: true, scenarios: Vec::new() }),
+            Self::Mappings => Box::new(mappings::MappingsBench),
             Self::Ops => Box::new(ops::OpsBench),
         }
     }

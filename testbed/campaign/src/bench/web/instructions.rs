@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use agent::Call;
 use agent::requests::{
-    CountLoad, FinishWriters, PrepareFill, PrepareLoad, PrepareWriters, SendLoad, ServerStats,
-    StartWriters, Started,
+    CountLoad, EvictCache, FinishWriters, LimitCache, PrepareFill, PrepareLoad, PrepareWriters,
+    SendLoad, ServerStats, StartWriters, Started,
 };
 use agent::spec::Writes;
 use agent::spec::counters::{Counter, Readings};
@@ -27,8 +27,8 @@ const REQUEST_SAMPLES: u32 = 5000;
 const CONNECTION_SAMPLES: u32 = 3000;
 /// Writers write this much, in the proportions of their settings.
 const WRITTEN_BYTES: u64 = 16 << 20;
-/// What is subtracted from a connection's count is sampled only for the server's share of it.
-const BASELINE: &str = "baseline";
+/// In the end, a server's control group is left this much cache, and its writers write twice as much.
+const FULL_GROUPS_CACHE: u64 = 16 << 20;
 const TYPICAL_REQUEST_TIME: Duration = Duration::from_millis(2);
 
 pub(super) struct InstructionCount<'a> {
@@ -64,10 +64,16 @@ impl Bench for InstructionCount<'_> {
             let started = start_server(self.server, &provisions, machine, measurement)?;
             machine.host.make_room_for_server()?;
             let aim = |load: &Load| aimed(load, self.server, &provisions, started.address);
-            let sender = Sender { machine, started: &started, aim: &aim, workload: self.workload };
             // Profiles take most of the time of a count's own requests, and one set of them will do.
-            let profiles = passes.cold.is_none() || subject.repeat == 1;
-            sender.run(self.server, &passes, profiles, measurement)
+            let takes_profiles = passes.cold.is_none() || subject.repeat == 1;
+            Sender {
+                machine,
+                started: &started,
+                aim: &aim,
+                workload: self.workload,
+                takes_profiles,
+            }
+            .run(self.server, &passes, measurement)
         })
     }
 }
@@ -78,6 +84,7 @@ struct Sender<'a> {
     started: &'a Started,
     aim: &'a dyn Fn(&Load) -> Load,
     workload: &'a Workload,
+    takes_profiles: bool,
 }
 
 /// What one load took.
@@ -94,15 +101,9 @@ impl Counted<'_> {
 }
 
 impl Sender<'_> {
-    /// Connections come first, while memory is plentiful. Profiles come last, since sampling takes
-    /// instructions and memory.
-    fn run(
-        &self,
-        server: &Server,
-        passes: &Passes,
-        profiles: bool,
-        measurement: &mut Measurement,
-    ) -> Result<()> {
+    /// Connections come first, while memory is plentiful. Requests are profiled after they are
+    /// counted, since sampling takes instructions and memory. What needs a full control group comes last.
+    fn run(&self, server: &Server, passes: &Passes, measurement: &mut Measurement) -> Result<()> {
         let mut kernel_tls = KernelTls::watch(server, &*self.machine.server)?;
         let connections = passes.connections.as_ref();
         let connections =
@@ -116,19 +117,46 @@ impl Sender<'_> {
             .extend(warnings.filter(|warning| Report::ABOUT_REPLIES.contains(&&*warning.code)));
 
         let writers = self.workload.settings.writers;
-        let written = writers.map(|writes| self.count_writers(writes, measurement)).transpose()?;
-        if !profiles {
-            return Ok(());
+        if let Some(each_request) = writers {
+            self.machine.server.call(PrepareFill { server: self.started.server })?;
+            self.machine.server.call(PrepareWriters { sizes: self.workload.fill_sizes() })?;
+            self.count_writers(
+                (each_request, WRITTEN_BYTES),
+                &metrics::WRITE_INSTRUCTIONS,
+                measurement,
+            )?;
         }
+        if self.takes_profiles {
+            self.profile_requests(passes, &requests, connections, measurement)?;
+        }
+        if passes.cold.is_some() {
+            self.count_evicted(&passes.requests, measurement)?;
+        }
+        let limit = LimitCache { server: self.started.server, bytes: FULL_GROUPS_CACHE };
+        if let Some(each_request) = writers
+            && self.machine.server.call(limit)?
+        {
+            let writes = (each_request, 2 * FULL_GROUPS_CACHE);
+            self.count_writers(writes, &metrics::FULL_WRITE_INSTRUCTIONS, measurement)?;
+        }
+        if self.takes_profiles {
+            self.machine.collect_profiles(measurement)?;
+            split_by_mode(measurement);
+        }
+        Ok(())
+    }
 
-        if let Some((writes, each)) = written.zip(measurement.get(&metrics::WRITE_INSTRUCTIONS)) {
-            let (metric, all) = (metrics::WRITE_INSTRUCTIONS.name(), each * mebibytes(writes));
-            self.machine.profile((metric, each), all, CONNECTION_SAMPLES, || self.write(writes))?;
-        }
+    fn profile_requests(
+        &self,
+        passes: &Passes,
+        requests: &Counted,
+        connections: Option<[Counted; 2]>,
+        measurement: &Measurement,
+    ) -> Result<()> {
         // A part of the requests could fall between two waves of reclaim, or have other sizes.
         let takes_all = passes.is_under_pressure || passes.cold.is_some();
         let least = if takes_all { requests.report.requests.scheduled } else { 0 };
-        self.profile(metrics::REQUEST_INSTRUCTIONS.name(), &requests, REQUEST_SAMPLES, least)?;
+        self.profile(metrics::REQUEST_INSTRUCTIONS.name(), requests, REQUEST_SAMPLES, least)?;
         let metric = &metrics::COLD_REQUEST_INSTRUCTIONS;
         if let Some((load, each)) = passes.cold.as_ref().zip(measurement.get(metric)) {
             let send = self.prepare(load)?;
@@ -142,26 +170,48 @@ impl Sender<'_> {
         if let Some([kept, fresh]) = connections {
             self.machine.host.release_memory()?;
             self.profile(metrics::CONNECTION_INSTRUCTIONS.name(), &fresh, CONNECTION_SAMPLES, 0)?;
-            self.profile(BASELINE, &kept, CONNECTION_SAMPLES / 5, 0)?;
+            self.profile(metrics::SMALL_REQUEST_INSTRUCTIONS.name(), &kept, CONNECTION_SAMPLES, 0)?;
         }
-        self.machine.collect_profiles(measurement)?;
-        split_by_mode(measurement);
         Ok(())
     }
 
-    /// Returns what was written. The count includes its writeback.
-    fn count_writers(&self, each_request: Writes, measurement: &mut Measurement) -> Result<Writes> {
-        let writes = each_request.times(WRITTEN_BYTES.div_ceil(each_request.total()));
-        self.machine.server.call(PrepareFill { server: self.started.server })?;
-        self.machine.server.call(PrepareWriters { sizes: self.workload.fill_sizes() })?;
-        let ((), instructions) = self.machine.count(|| self.write(writes))?;
-        measurement.set(&metrics::WRITE_INSTRUCTIONS, instructions / mebibytes(writes));
-        Ok(writes)
+    /// Counts requests whose files the kernel has just evicted, and remembers. It needs a control group.
+    fn count_evicted(&self, load: &Load, measurement: &mut Measurement) -> Result<()> {
+        let evict = || self.machine.server.call(EvictCache { server: self.started.server });
+        if !evict()? {
+            return Ok(());
+        }
+        let (counted, metric) = (self.count(load)?, &metrics::REFAULT_INSTRUCTIONS);
+        measurement.set(metric, counted.per_request());
+        if self.takes_profiles && evict()? {
+            let (each, send) = ((metric.name(), counted.per_request()), self.prepare(load)?);
+            self.machine
+                .profile(each, counted.instructions, CONNECTION_SAMPLES, || send().map(drop))?;
+        }
+        Ok(())
     }
 
-    fn write(&self, writes: Writes) -> Result<()> {
-        self.machine.server.call(StartWriters { writes, syncs: true })?;
-        self.machine.server.call_watching(FinishWriters {}, LONGEST_PASS.0, None).map(drop)
+    /// Counts the writing of so many bytes, with their writeback, and then profiles as much again.
+    fn count_writers(
+        &self,
+        (each_request, bytes): (Writes, u64),
+        metric: &Description,
+        measurement: &mut Measurement,
+    ) -> Result<()> {
+        let writes = each_request.times(bytes.div_ceil(each_request.total()));
+        let write = || {
+            self.machine.server.call(StartWriters { writes, syncs: true })?;
+            self.machine.server.call_watching(FinishWriters {}, LONGEST_PASS.0, None).map(drop)
+        };
+        let ((), instructions) = self.machine.count(write)?;
+        let each = instructions / mebibytes(writes);
+        measurement.set(metric, each);
+        match self.takes_profiles {
+            true => {
+                self.machine.profile((metric.name(), each), instructions, CONNECTION_SAMPLES, write)
+            }
+            false => Ok(()),
+        }
     }
 
     /// It gives `None` for a server that keeps no connection open, whose requests include theirs.
@@ -177,6 +227,7 @@ impl Sender<'_> {
         Ok((more > fresh.report.requests.scheduled / 2).then(|| {
             let each = (fresh.instructions - kept.instructions) / more as f64;
             measurement.set(&metrics::CONNECTION_INSTRUCTIONS, each);
+            measurement.set(&metrics::SMALL_REQUEST_INSTRUCTIONS, kept.per_request());
             [kept, fresh]
         }))
     }
@@ -264,7 +315,8 @@ fn mebibytes(writes: Writes) -> f64 {
 
 /// Parts each count into the server's own code and the kernel's, as the profiles have it.
 fn split_by_mode(measurement: &mut Measurement) {
-    let baseline = measurement.profiles.remove(BASELINE).map(|profile| profile.user_instructions());
+    let small = measurement.profiles.get(metrics::SMALL_REQUEST_INSTRUCTIONS.name());
+    let baseline = small.map(|profile| profile.user_instructions());
     let mut split =
         |whole: &Description, less: Option<f64>, [kernel, server]: [&Description; 2]| {
             let own = measurement.profiles.get(whole.name())?.user_instructions() - less?;

@@ -31,7 +31,17 @@ const CONNECTIONS_WITHOUT_LOSS: u64 = 3;
 const TAIL_LOSS: Share = Share(0.01);
 const TAIL_REPLIES: u64 = 250;
 /// With less, a transfer would end before the receive buffer has been tuned.
-const BULK_BYTES: u64 = 4_000_000;
+const BULK: Bulk = Bulk {
+    bytes: 4_000_000,
+    is_upload: false,
+    receive_buffer: None,
+    send_buffer: None,
+    sender_mtu: None,
+};
+/// It loses a dozen segments or more.
+const LOSSY_BULK: Bulk = Bulk { bytes: 2_000_000, ..BULK };
+/// A server with very many connections may give each as little.
+const SEND_BUFFER: usize = 8 << 10;
 /// Every kernel lets a program ask for this much.
 const RECEIVE_BUFFER: usize = 128 << 10;
 const USUAL_MTU: u16 = 1500;
@@ -82,7 +92,7 @@ impl Bench for DistantClients<'_> {
             for mtu in [USUAL_MTU, JUMBO_MTU] {
                 for receive_buffer in [None, Some(RECEIVE_BUFFER)] {
                     for is_upload in [true, false] {
-                        link.receive(Bulk { bytes: BULK_BYTES, is_upload, receive_buffer }, mtu)?;
+                        link.receive(Bulk { is_upload, receive_buffer, ..BULK }, mtu)?;
                     }
                 }
             }
@@ -92,7 +102,15 @@ impl Bench for DistantClients<'_> {
             let mut slowest = Vec::from_iter(times.iter().map(|[_, last]| last.as_secs_f64()));
             slowest.sort_by(|a, b| b.total_cmp(a));
             let p99 = slowest.get(slowest.len() / 100).map_or(f64::NAN, |seconds| 1e6 * seconds);
-            measurement.set(&metrics::LATENCY_P99, p99);
+            link.measurement.set(&metrics::LATENCY_P99, p99);
+            // A crossing's place decides its losses, so these come last, and leave stored trials comparable.
+            for is_upload in [true, false] {
+                link.receive(Bulk { is_upload, sender_mtu: Some(USUAL_MTU), ..BULK }, JUMBO_MTU)?;
+            }
+            for (name, send_buffer) in [("lossy", None), ("lossy-sndbuf", Some(SEND_BUFFER))] {
+                let bulk = Bulk { send_buffer, ..LOSSY_BULK };
+                link.time(bulk, (lossy, USUAL_MTU), &metrics::SEND_TIME, name)?;
+            }
             Ok(())
         })
     }
@@ -191,14 +209,23 @@ impl Link<'_> {
 
     fn receive(&mut self, bulk: Bulk, mtu: u16) -> Result<()> {
         let name = format!(
-            "{}{}-mtu{mtu}",
+            "{}{}-mtu{}{mtu}",
             if bulk.is_upload { "upload" } else { "fetch" },
-            if bulk.receive_buffer.is_some() { "-rcvbuf" } else { "" }
+            if bulk.receive_buffer.is_some() { "-rcvbuf" } else { "" },
+            bulk.sender_mtu.map_or(String::new(), |own| format!("{own}-to-")),
         );
-        if let Some(Crossed { times, .. }) =
-            self.cross(Traffic::Bulk(bulk), (self.bench.network, mtu), &name, 1)?
-        {
-            self.record(&metrics::RECEIVE_TIME, &name, 1000.0 * times[0][1].as_secs_f64());
+        self.time(bulk, (self.bench.network, mtu), &metrics::RECEIVE_TIME, &name)
+    }
+
+    fn time(
+        &mut self,
+        bulk: Bulk,
+        path: (Network, u16),
+        metric: &Description,
+        name: &str,
+    ) -> Result<()> {
+        if let Some(Crossed { times, .. }) = self.cross(Traffic::Bulk(bulk), path, name, 1)? {
+            self.record(metric, name, 1000.0 * times[0][1].as_secs_f64());
         }
         Ok(())
     }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use agent::Call;
-use agent::requests::{FinishWriters, PrepareFill, PrepareWriters, ServerStats, StartWriters};
+use agent::requests::{FinishWriters, PrepareFill, PrepareWriters, StartWriters};
 use agent::spec::counters::{Counter, Readings};
 use agent::spec::{Disk, Writes};
 use fileset::Sequence;
 use trial::units::Bandwidth;
-use trial::{Error, ErrorKind, Measurement, Result, metrics};
+use trial::{Measurement, Result, metrics};
 
 use super::Workload;
 use super::client::Client;
@@ -63,13 +63,7 @@ impl Trial<'_> {
         let all = self.client.read_counters().map(|after| Readings([before.0, after.0].concat()));
         let kills = all.ok().and_then(|all| all.growth(Counter::OomKills));
         measurement.set(&metrics::OOM_KILLS, kills.unwrap_or(f64::NAN));
-        let is_server_up = || machine.server.call(ServerStats { server: started.server }).is_ok();
-        let beside = counted.map_err(|error| match kills {
-            Some(1.0..) if error.kind() == ErrorKind::Subject && is_server_up() => {
-                Error::subject("the writers were killed for lack of memory")
-            }
-            _ => error,
-        })?;
+        let beside = counted?;
         throttle(None).transpose()?;
 
         self.record_without_writers(alone, measurement);

@@ -8,7 +8,8 @@ use trial::units::{Bandwidth, Share, Size, rounded_size};
 use trial::{Error, Result};
 
 use super::{Proposal, Stage};
-use crate::bench::{LoadSettings, Rates};
+use crate::bench::{LoadSettings, Probe, Rates};
+use crate::experiment::probe::{CACHE_FOR_MAPPINGS, files_to_map};
 use crate::experiment::server::ServerTable;
 use crate::experiment::{Experiment, Repeats, Settings};
 
@@ -62,8 +63,10 @@ impl Counts {
         let writes = reads
             .variant(|settings| settings.load.writers = Some(Writes { fill, log: LOG_LINE }))?;
 
-        let counting =
+        let mut counting =
             TargetSettings { clock: Some(Clock::Instructions), ..guest(proposal, *cache) };
+        // systemd gives every service a control group, and its accounting is part of a request's cost.
+        counting.cgroup.get_or_insert_default();
         let targets = proposal.targets("cpu/", &counting)?;
         let cpu = writes.variant(|settings| {
             (settings.name, settings.targets) = (Some("vet-cpu".into()), targets)
@@ -84,8 +87,11 @@ impl Counts {
             (Part::Network, network),
             (Part::Memory, memory(proposal, *cache)?),
         ];
-        let stages =
-            all.into_iter().map(|(part, experiment)| Stage::new(part, experiment, proposal));
+        // With a configuration, the user's own server shows how it reads.
+        let mappings =
+            proposal.traffic.config.is_none().then(|| mappings(proposal, *cache)).transpose()?;
+        let all = all.into_iter().chain(mappings.map(|experiment| (Part::Mappings, experiment)));
+        let stages = all.map(|(part, experiment)| Stage::new(part, experiment, proposal));
         Ok(Self { stages: stages.collect::<Result<_>>()?, model })
     }
 }
@@ -251,6 +257,18 @@ fn memory(proposal: &Proposal, cache: u64) -> Result<Experiment> {
         load,
         server_tables: vec![ServerTable::usual()],
         targets: proposal.targets("memory/", &guest(proposal, cache.max(LEAST_MODEL)))?,
+        ..Settings::default()
+    })
+}
+
+fn mappings(proposal: &Proposal, cache: u64) -> Result<Experiment> {
+    let cache = Size(cache).min(CACHE_FOR_MAPPINGS);
+    Experiment::of(Settings {
+        name: Some("vet-mappings".into()),
+        repeats: Repeats::exactly(3),
+        probes: vec![Probe::Mappings],
+        fileset: Design { contents: Some(Contents::None), ..files_to_map(cache) },
+        targets: proposal.targets("mappings/", &guest(proposal, cache.0))?,
         ..Settings::default()
     })
 }

@@ -20,7 +20,7 @@ use super::{Experiment, Settings};
 /// The catalogue's scenarios scale with the cache, and are quickest with a small one.
 const CATALOGUE_CACHE: Size = Size(32 << 20);
 
-/// One kind of trial on both sides. Its experiment has one server, and the old target and the new.
+/// One kind of trial on both sides. Its experiment has one benchmark, and the old target and the new.
 pub(crate) struct Stage {
     pub(crate) part: Part,
     pub(crate) experiment: Experiment,

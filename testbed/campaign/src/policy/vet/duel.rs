@@ -146,7 +146,7 @@ impl<'a> Duel<'a> {
             let changed = old_settings(
                 &measured.environments(store)?,
                 loss.area,
-                loss.metric == CAPACITY_READ_KIB.name(),
+                loss.metric == CAPACITY_READ_KIB.name() || loss.part == Part::Mappings,
             );
             self.untried = Some(self.to_try(changed, scheduler)?);
         }
@@ -204,7 +204,7 @@ pub(super) fn has_time(arms: &[Arm], scheduler: &Scheduler) -> bool {
 fn old_settings(
     [old, new]: &[Facts; 2],
     area: Area,
-    reads_more_bytes: bool,
+    suspects_read_ahead: bool,
 ) -> Vec<(String, String)> {
     let mut all = Vec::from(Setting::ALL);
     all.retain(|setting| setting.value_in(new).is_some());
@@ -213,7 +213,7 @@ fn old_settings(
         Area::Disk | Area::Writes | Area::Memory => setting != Setting::CONGESTION_CONTROL,
         Area::Cpu | Area::Latency => true,
     });
-    all.sort_by_key(|&setting| !(reads_more_bytes && setting == Setting::READ_AHEAD));
+    all.sort_by_key(|&setting| !(suspects_read_ahead && setting == Setting::READ_AHEAD));
     let changed =
         all.into_iter().filter_map(|setting| Some((setting.path, setting.change([old, new])?)));
     changed.map(|(path, [value, _])| (path.to_owned(), value)).collect()
