@@ -24,7 +24,7 @@ pub(crate) struct Case {
     pub(crate) workload: String,
     pub(crate) metric: String,
     pub(crate) cause: Vec<String>,
-    /// Whether `vet` was never changed in view of its answer for this case.
+    /// Whether it was drawn to be left out of the first round, by whose misses `vet` was mended.
     #[serde(default)]
     pub(crate) held_back: bool,
 }
