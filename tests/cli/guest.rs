@@ -261,3 +261,21 @@ fn without_the_catalogue_the_probe_finds_only_the_papers_faults() {
     assert!(result.contains("small-file-eviction"), "{result}");
     assert!(!result.contains("mapped-readaround-waste"), "{result}");
 }
+
+#[test]
+#[ignore = "needs QEMU and a kernel"]
+fn a_lookup_in_a_mapping_reads_a_window_unless_it_is_advised_not_to() {
+    let (sandbox, kernel) = (Sandbox::new(), debian_kernel("6.1"));
+    let setting = "/sys/block/vda/queue/read_ahead_kb=256";
+    let line = format!("probe mappings --kernel {kernel} --cache 64MiB --set {setting}");
+    let (text, metrics) = (sandbox.run(&line, &[0]).out, sandbox.metrics());
+    for (metric, expected) in [
+        ("disk_kib_per_lookup/plain", 128.0..320.0),
+        ("disk_kib_per_lookup/random", 4.0..32.0),
+        ("disk_reads_per_scanned_mib", 3.0..8.0),
+        ("disk_bytes_per_slowly_scanned_byte", 1.0..16.0),
+    ] {
+        assert!(expected.contains(&metrics[metric]), "{metric}: {metrics:?}");
+        assert!(text.contains(metric), "{text}");
+    }
+}

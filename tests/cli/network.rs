@@ -30,6 +30,9 @@ fn transfers_take_their_round_trips_and_both_kinds_of_tcp_meet_the_same_losses()
     assert!(fewer > 4.0 && more < 9.0 && more < 1.2 * fewer, "{fewer}, {more}");
     // A window of 256 KiB at most takes 16 round trips over 4 MB.
     assert!(both("receive_ms/fetch-rcvbuf-mtu9000")[0] > 16.0 * RTT_MS);
+    // A send buffer of 16 KiB takes over a hundred round trips for 2 MB.
+    assert!(both("send_ms/lossy-sndbuf")[0] > 50.0 * RTT_MS);
+    assert!(both("send_ms/lossy")[0] < 50.0 * RTT_MS);
     assert!(sandbox.read("coldserve-run-1.html").contains("congestion control goes from"));
 }
 

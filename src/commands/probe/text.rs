@@ -124,10 +124,15 @@ fn tables(result: &SummaryRow) -> String {
         [row![way], measures.iter().map(|measure| cell(way, measure)).collect()].concat()
     });
     let header = ["send/descriptor"].iter().chain(&measures).map(ToString::to_string).collect();
+    // The grid and the findings tell the cache probe's metrics that have a slash.
+    let is_listed = |name: &str| match result.benchmark.strip_prefix("probe/") {
+        Some("cache") => !name.contains('/'),
+        probe => probe.is_some(),
+    };
     let list = result
         .metrics
         .iter()
-        .filter(|(name, _)| !name.contains('/') && result.benchmark.starts_with("probe/"))
+        .filter(|(name, _)| is_listed(name))
         .map(|(name, estimate)| row![name, estimate]);
     table(&Table::new(header, 1, grid)) + &table(&Table::new(row!["metric", "value"], 1, list))
 }
