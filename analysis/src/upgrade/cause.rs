@@ -203,7 +203,7 @@ impl Upgrade {
                 "lookups in a mapping read more around each page, or lose more to eviction"
             }
             Area::Disk => {
-                "lookups read more only with MADV_RANDOM, as when that has hot pages evicted"
+                "lookups read more only in a mapping with MADV_RANDOM, as when its hot pages are evicted"
             }
             Area::Network if loss.metric.contains("-rcvbuf") => {
                 "sockets with SO_RCVBUF lose most, as with a smaller receive window"

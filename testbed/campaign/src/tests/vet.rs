@@ -96,7 +96,7 @@ fn each_pair_gets_its_conclusion_and_its_reason() {
         ),
         ("", "boots = false", Regression, "trials fail: the guest did not boot"),
         ("", "costs.reads = 2", Regression, "as with less read-ahead"),
-        ("", "costs.random_lookups = 4", Regression, "only a mapping with MADV_RANDOM reads more"),
+        ("", "costs.random_lookups = 4", Regression, "only in a mapping with MADV_RANDOM"),
         (
             "scenario_cost = 1",
             "costs.reads = 2\nscenario_cost = 5",
