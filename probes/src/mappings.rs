@@ -1,7 +1,7 @@
 //! What a program that maps a large file reads from disk, while other files stream through the cache.
 //!
 //! It stands for a cache's store, a database or a search index beside a web server. Such a program
-//! keeps its index hot, looks up cold records, and scans: at full speed, or at the pace of its clients.
+//! keeps its index hot, looks up cold records, and now and then scans.
 
 use std::fs::File;
 use std::ops::Range;
@@ -22,9 +22,6 @@ const LOOKUPS_IN_A_ROUND: u64 = 12;
 /// The index, and the scan, are these shares of the cache.
 const INDEX_SHARE: u64 = 64;
 const SCANNED_SHARE: u64 = 8;
-const SLOW_READERS: u64 = 16;
-/// At this pace, what is read ahead has to outlast a turnover of the cache.
-const SLOW_BYTES_IN_A_ROUND: u64 = 8 << 10;
 const BLOCK_BYTES: usize = 1 << 20;
 
 pub struct MappingsProbe<'a> {
@@ -57,10 +54,9 @@ impl MappingsProbe<'_> {
         };
         let (stream, mut measurement) = (open(0)?, Measurement::default());
         let length = Self::file_bytes(self.cache_bytes);
-        let map = |file: &fs_err::File| Mapping::shared(file.file(), length as usize);
         for (place, name, advice) in [(1, "plain", Advice::Normal), (2, "random", Advice::Random)] {
             let file = open(place)?;
-            let store = map(&file)?;
+            let store = Mapping::shared(file.file(), length as usize)?;
             store.advise(0..length, advice)?;
             let each = self.look_up(&store, stream.file())?;
             let metric = metrics::LOOKUP_READ_KIB;
@@ -71,42 +67,14 @@ impl MappingsProbe<'_> {
             drop(store);
             sys::fadvise(file.file(), 0..0, Advice::DontNeed)?;
         }
-        // The kernel keeps the state of read-ahead for each open file.
-        let readers = (0..SLOW_READERS).map(|_| Ok(map(&open(1)?)?));
-        let readers = readers.collect::<Result<Vec<_>>>()?;
-        measurement.set(&metrics::SLOW_SCAN_BYTES, self.scan_slowly(&readers, stream.file())?);
         Ok(measurement)
     }
 
     /// Returns the KiB that were read for each lookup, with those of the index. Records are in the store's first half.
     fn look_up(&self, store: &Mapping, stream: &File) -> Result<f64> {
         let (cache, page) = (self.cache_bytes, sys::page_bytes());
-        let kib = self.kib_read_beside(stream, |round| {
-            touch(store, 0..cache / INDEX_SHARE);
-            for lookup in 0..LOOKUPS_IN_A_ROUND {
-                let record = Random::new(round).bits(lookup) % (cache / page) * page;
-                touch(store, record..record + 1);
-            }
-        })?;
-        Ok(kib / (ROUNDS * LOOKUPS_IN_A_ROUND) as f64)
-    }
-
-    /// Returns the bytes that were read for each that was used. Every reader has a part of the store to itself.
-    fn scan_slowly(&self, readers: &[Mapping], stream: &File) -> Result<f64> {
-        let part = Self::file_bytes(self.cache_bytes) / SLOW_READERS;
-        let kib = self.kib_read_beside(stream, |round| {
-            for (number, reader) in (0..).zip(readers) {
-                let start = number * part + round * SLOW_BYTES_IN_A_ROUND;
-                touch(reader, start..start + SLOW_BYTES_IN_A_ROUND);
-            }
-        })?;
-        Ok(kib * 1024.0 / (ROUNDS * SLOW_READERS * SLOW_BYTES_IN_A_ROUND) as f64)
-    }
-
-    /// Does each round's work and then streams. What the stream reads is not counted.
-    fn kib_read_beside(&self, stream: &File, work: impl Fn(u64)) -> Result<f64> {
         let read_kib = || Ok::<_, Error>(sys::usage()?.read_kib.unwrap_or(f64::NAN));
-        let (cache, mut block, mut kib) = (self.cache_bytes, vec![0; BLOCK_BYTES], 0.0);
+        let (mut block, mut kib) = (vec![0; BLOCK_BYTES], 0.0);
         let mut offsets =
             (0..Self::file_bytes(cache) - BLOCK_BYTES as u64).step_by(BLOCK_BYTES).cycle();
         for round in 0..ROUNDS {
@@ -114,13 +82,17 @@ impl MappingsProbe<'_> {
                 return Err(Error::interrupted());
             }
             let before = read_kib()?;
-            work(round);
+            touch(store, 0..cache / INDEX_SHARE);
+            for lookup in 0..LOOKUPS_IN_A_ROUND {
+                let record = Random::new(round).bits(lookup) % (cache / page) * page;
+                touch(store, record..record + 1);
+            }
             kib += read_kib()? - before;
             for offset in offsets.by_ref().take((cache / STREAMED_SHARE) as usize / BLOCK_BYTES) {
                 stream.read_exact_at(&mut block, offset)?;
             }
         }
-        Ok(kib)
+        Ok(kib / (ROUNDS * LOOKUPS_IN_A_ROUND) as f64)
     }
 
     /// Returns the disk's reads for each MiB. It begins where no lookup has been.

@@ -273,7 +273,6 @@ fn a_lookup_in_a_mapping_reads_a_window_unless_it_is_advised_not_to() {
         ("disk_kib_per_lookup/plain", 128.0..320.0),
         ("disk_kib_per_lookup/random", 4.0..32.0),
         ("disk_reads_per_scanned_mib", 3.0..8.0),
-        ("disk_bytes_per_slowly_scanned_byte", 1.0..16.0),
     ] {
         assert!(expected.contains(&metrics[metric]), "{metric}: {metrics:?}");
         assert!(text.contains(metric), "{text}");

@@ -184,7 +184,6 @@ describe! {
     // Those of the probe of mappings.
     LOOKUP_READ_KIB = "disk_kib_per_lookup", "KiB", Lower, [Headline];
     SCAN_READS = "disk_reads_per_scanned_mib", "ratio", Lower, [Headline];
-    SLOW_SCAN_BYTES = "disk_bytes_per_slowly_scanned_byte", "ratio", Lower, [Headline];
 
     // Those of a count with writers.
     REQUEST_WRITES = "disk_writes_per_request", "ratio", Lower, [];

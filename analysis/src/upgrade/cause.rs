@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use trial::metrics::{CAPACITY_READ_KIB, CAPACITY_READS, Description, SCAN_READS, SLOW_SCAN_BYTES};
+use trial::metrics::{CAPACITY_READ_KIB, CAPACITY_READS, Description, SCAN_READS};
 use trial::units::{Share, figure};
 use trial::{Facts, Finding, Result, State, codes};
 
@@ -195,9 +195,6 @@ impl Upgrade {
             Area::Disk if loss.part != Part::Mappings => self.disk_signs()?,
             Area::Disk if loss.metric == SCAN_READS.name() => {
                 "after lookups, a scan of a mapping reads in smaller pieces, as with less read-ahead"
-            }
-            Area::Disk if all_have(SLOW_SCAN_BYTES.name()) => {
-                "only slow scans of a mapping read more, as when read-ahead is evicted before its use"
             }
             Area::Disk if has("/plain") => {
                 "lookups in a mapping read more around each page, or lose more to eviction"

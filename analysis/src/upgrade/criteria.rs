@@ -242,7 +242,6 @@ impl Part {
                     lookup("read per lookup in a mapping").of("plain"),
                     lookup("read per lookup, MADV_RANDOM").of("random"),
                     Disk.judges(&metrics::SCAN_READS, "reads per MiB of a mapped scan", MAPPED),
-                    Disk.judges(&metrics::SLOW_SCAN_BYTES, "read per byte of a slow scan", MAPPED),
                 ];
                 all.map(|criterion| criterion.main_if(false)).into()
             }

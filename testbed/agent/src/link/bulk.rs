@@ -49,7 +49,20 @@ pub(super) fn time(
         let other = other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         own?.or(other?).ok_or_else(|| io::Error::other("no end received"))
     });
-    ends.map_err(|error| Error::subject(format!("a transfer over the link failed: {error}")))
+    ends.map_err(|error| Error::subject(failure(bulk, &error)))
+}
+
+/// Names the socket options, since a fault often needs one of them.
+fn failure(bulk: Bulk, error: &io::Error) -> String {
+    let buffers = [("SO_SNDBUF", bulk.send_buffer), ("SO_RCVBUF", bulk.receive_buffer)];
+    let set = |(name, bytes): (_, Option<_>)| Some(format!(" with an {name} of {} bytes", bytes?));
+    let options = String::from_iter(buffers.into_iter().filter_map(set));
+    match error.kind() {
+        io::ErrorKind::WouldBlock => {
+            format!("a transfer{options} stalled for {} s", TIMEOUT.as_secs())
+        }
+        _ => format!("a transfer{options} failed: {error}"),
+    }
 }
 
 fn send(mut socket: Socket, bytes: u64) -> io::Result<()> {
@@ -68,4 +81,18 @@ fn receive(mut socket: Socket, mut left: u64, start: Instant) -> io::Result<[Dur
         first.get_or_insert_with(|| start.elapsed());
     }
     Ok([first.unwrap_or_default(), start.elapsed()])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stall_is_told_with_the_buffer_that_was_set() {
+        let bulk = Bulk { send_buffer: Some(8192), ..Bulk::default() };
+        assert_eq!(
+            failure(bulk, &io::ErrorKind::WouldBlock.into()),
+            "a transfer with an SO_SNDBUF of 8192 bytes stalled for 600 s"
+        );
+    }
 }

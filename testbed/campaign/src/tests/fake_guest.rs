@@ -92,7 +92,6 @@ impl Ledger {
             measurement.record(&format!("{}/{advice}", metric.name()), metric.with_value(kib));
         }
         measurement.set(&metrics::SCAN_READS, 8.0);
-        measurement.set(&metrics::SLOW_SCAN_BYTES, 2.0);
         measurement
     }
 

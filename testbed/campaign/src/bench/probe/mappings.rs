@@ -10,7 +10,7 @@ use super::{Probe, ask};
 use crate::bench::{Bench, Needs, Subject};
 
 /// An emulated guest takes about this long for each 256 MiB of its cache.
-const TYPICAL_TIME: Duration = Duration::from_secs(11);
+const TYPICAL_TIME: Duration = Duration::from_secs(8);
 
 pub(super) struct MappingsBench;
 
