@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use trial::metrics::{
     Description, FAILED_SHARE, REQUEST_KERNEL_INSTRUCTIONS, REQUEST_SERVER_INSTRUCTIONS, Role,
-    SERVED_FOR,
+    SERVED_FOR, SMALL_REQUEST_INSTRUCTIONS,
 };
 use trial::units::figure;
 use trial::{Benchmark, Facts, Measurement, Metric, Status, codes};
@@ -17,8 +17,8 @@ use crate::wording::{counted, percent};
 use crate::{Counts, Estimate, Results, Sweep, Table, row};
 
 const MOST_METRICS: usize = 4;
-/// A trial over a network has this many. `probe ops` has dozens, and a table of its own.
-const MOST_HEADLINE_ROWS: usize = 12;
+/// A trial over a network has fewer. `probe ops` has dozens, and a table of its own.
+const MOST_HEADLINE_ROWS: usize = 20;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
@@ -128,7 +128,11 @@ impl Summary {
             let metrics = match result.headlines.len() {
                 0 => vec!["counters only".into()],
                 1..=MOST_HEADLINE_ROWS => {
-                    let parts = [REQUEST_KERNEL_INSTRUCTIONS, REQUEST_SERVER_INSTRUCTIONS];
+                    let parts = [
+                        REQUEST_KERNEL_INSTRUCTIONS,
+                        REQUEST_SERVER_INSTRUCTIONS,
+                        SMALL_REQUEST_INSTRUCTIONS,
+                    ];
                     let parts = parts.map(|part| part.name().to_owned()).into_iter();
                     let parts = parts.filter(|part| result.metrics.contains_key(part));
                     result.headlines.iter().cloned().chain(parts).collect()

@@ -12,7 +12,8 @@ fn transfers_take_their_round_trips_and_both_kinds_of_tcp_meet_the_same_losses()
     let bbr = "label = 'bbr'; set.'net.ipv4.tcp_congestion_control' = 'bbr'";
     let network = "network = { rtt = '80ms', loss = '1%', bandwidth = '100Mbit/s' }";
     write_experiment(&sandbox, "5M", network, &["label = 'cubic'", bbr]);
-    sandbox.run("run e.toml", &[0]);
+    let text = sandbox.run("run e.toml", &[0]).out;
+    assert!(text.contains("last_byte_ms/large-new"), "{text}");
     let both = |metric: &str| {
         let mut values = sandbox.values(metric);
         values.sort_by(f64::total_cmp);

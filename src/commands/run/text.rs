@@ -32,8 +32,9 @@ pub(super) fn plan(plan: &Plan) -> String {
         .concat()
         .join(", "),
     );
-    if plan.servers.is_empty() || plan.targets.iter().any(|target| target.count_requests.is_some())
-    {
+    let is_counted = rates.as_ref().is_some_and(Vec::is_empty)
+        || plan.targets.iter().any(|target| target.count_requests.is_some());
+    if plan.servers.is_empty() || is_counted {
         for PlannedTarget { description, count_requests, .. } in &plan.targets {
             text += &format!("\n{description}");
             text.extend(count_requests.map(|counts| {
