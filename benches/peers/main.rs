@@ -76,6 +76,18 @@ fn children_cpu_us() -> f64 {
     (usage.user_time() + usage.system_time()).num_microseconds() as f64
 }
 
+/// CPU µs per request. h2load sometimes misses its own deadline and never ends, so a run that
+/// overstays is stopped and repeated.
+fn cost_of(command: &str, words: &str, folder: &Path) -> f64 {
+    let mut output = String::new();
+    let cost = (0..3).find_map(|_| {
+        let before = children_cpu_us();
+        output = run(folder, &format!("timeout --foreground 10 {command}"));
+        Some((children_cpu_us() - before) / replies(&output, words)?)
+    });
+    cost.expect(&output)
+}
+
 fn compare(
     choice: &Choice,
     name: &str,
@@ -108,9 +120,7 @@ fn print_costs(
     let url = [nginx.url.trim_end_matches('/'), path].concat();
     let costs = choice.medians(lines, |line| {
         let command = line.replace("URL", &url).replace("PORT", &nginx.port.to_string());
-        let before = children_cpu_us();
-        let output = run(folder, &command.replace("SELF", &own_program()));
-        (children_cpu_us() - before) / replies(&output, tool(line).1).expect(&output)
+        cost_of(&command.replace("SELF", &own_program()), tool(line).1, folder)
     });
     let named = || lines.iter().map(|line| tool(line).0).zip(&costs);
     let each = Vec::from_iter(named().map(|(name, cost)| format!("{name} {cost:.2}"))).join(", ");
