@@ -78,6 +78,7 @@ impl Connection {
         for _ in 0..STEPS_PER_TURN {
             match self.step(worker) {
                 Ok(Some(need)) => return need,
+                Ok(None) if worker.allowance == 0 => break,
                 Ok(None) => {}
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(_) => return Need::Nothing,
@@ -144,5 +145,40 @@ impl Connection {
             Err(error) => return Err(error),
         }
         Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+
+    use super::*;
+    use crate::Variant;
+    use crate::files::Files;
+
+    #[test]
+    fn a_turn_ends_with_its_allowance_and_the_next_goes_on_from_there() {
+        let (folder, variant) = (tempfile::tempdir().unwrap(), Variant::default());
+        let body = "0123456789".repeat(250);
+        std::fs::write(folder.path().join("a"), &body).unwrap();
+        let files = Files::new(folder.path(), &variant).unwrap();
+        let site = Site::new(&variant, files, None, sys::shared_board().unwrap(), LINGER);
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        client.write_all(b"GET /a HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
+        let mut connection = Connection::accept(&listener, site).unwrap();
+        let mut worker = Worker::new(site, Role::Whole, 0);
+        while connection.socket.peek(&mut [0]).is_err() {}
+        connection.expect_input(false);
+
+        let needs = [1000; 3].map(|allowance| {
+            worker.allowance = allowance;
+            connection.drive(&mut worker)
+        });
+        assert_eq!(needs, [Need::AnotherTurn, Need::AnotherTurn, Need::Input]);
+        drop(connection);
+        let mut reply = String::new();
+        client.read_to_string(&mut reply).unwrap();
+        assert_eq!(reply.split_once("\r\n\r\n").unwrap().1, body);
     }
 }

@@ -96,11 +96,14 @@ impl Transfer {
 
     /// Makes one send's worth of progress.
     #[inline]
-    pub(crate) fn advance(
-        &mut self,
-        mut socket: &TcpStream,
-        worker: &mut Worker,
-    ) -> io::Result<()> {
+    pub(crate) fn advance(&mut self, socket: &TcpStream, worker: &mut Worker) -> io::Result<()> {
+        let offset = self.left.start;
+        let result = self.send(socket, worker);
+        worker.allowance = worker.allowance.saturating_sub(self.left.start - offset);
+        result
+    }
+
+    fn send(&mut self, mut socket: &TcpStream, worker: &mut Worker) -> io::Result<()> {
         match (&mut self.channel, worker.site.variant.tls) {
             (None, _) => self.send_as_it_is(socket, worker),
             _ if !self.sealed.is_empty() => {
@@ -143,11 +146,11 @@ impl Transfer {
     }
 
     fn send_as_it_is(&mut self, mut socket: &TcpStream, worker: &mut Worker) -> io::Result<()> {
-        let Worker { site, role, stopwatch, buffer, .. } = worker;
+        let Worker { site, role, stopwatch, buffer, allowance, .. } = worker;
         let most = match site.variant.send {
             SendMethod::ReadWrite => COPY_BYTES,
-            _ if *role == Role::CachedOnly => CHECKED_BYTES,
-            _ => u64::MAX,
+            _ if *role == Role::CachedOnly => CHECKED_BYTES.min(*allowance),
+            _ => *allowance,
         };
         let (head, counters) = (&self.head[..], stopwatch.counters);
         let (result, asked) = match (self.piece(most), site.variant.send) {

@@ -20,6 +20,8 @@ pub(crate) struct Worker {
     pub(crate) stopwatch: Stopwatch,
     /// Read once a turn rather than once a request.
     pub(crate) now: Instant,
+    /// How many bytes of bodies the connection in hand may still send before its turn ends.
+    pub(crate) allowance: u64,
     /// For `read-write`. It grows on first use, so the other methods pay nothing for it.
     pub(crate) buffer: Vec<u8>,
     /// The same, once it is sealed for TLS.
@@ -36,6 +38,7 @@ impl Worker {
             role,
             stopwatch,
             now,
+            allowance: u64::MAX,
             buffer: Vec::new(),
             records: Vec::new(),
             date: String::new(),

@@ -19,6 +19,9 @@ use crate::worker::Worker;
 const LISTENER: Token = Token(usize::MAX);
 const INBOX: Token = Token(usize::MAX - 1);
 const EVENTS_PER_WAIT: usize = 256;
+/// What one connection sends while others wait. Larger bursts also make BBR pace them with a timer,
+/// which took 40% of the CPU's time for replies of 1 MiB.
+const BYTES_PER_TURN: u64 = 256 << 10;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -93,7 +96,11 @@ impl EventLoop {
                 }
             }
             std::mem::swap(&mut turn, &mut self.line);
-            turn.drain(..).for_each(|key| self.drive(key, &mut worker));
+            let is_shared = turn.len() > 1 && !worker.site.variant.sends_block();
+            for key in turn.drain(..) {
+                worker.allowance = if is_shared { BYTES_PER_TURN } else { u64::MAX };
+                self.drive(key, &mut worker);
+            }
 
             if self.accept_at.is_some_and(|at| at <= worker.now) {
                 self.accept_at = self.accept(&worker).map(|pause| worker.now + pause);
