@@ -28,9 +28,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let mut log = BufWriter::new(std::fs::File::create(&paths[0])?);
         log.write_all(format.header.as_bytes())?;
         for number in 0..LINES / ROTATIONS {
-            let path = format!("/images/2024/{}.jpg", Random::new(1).bits(number) % PATHS);
+            let file = Random::new(1).bits(number) % PATHS;
+            // The reader tells a size from other numbers by its differing between files.
+            let (path, size) = (format!("/images/2024/{file}.jpg"), 20_000 + file % 10_000);
             // Each line has a new time, which is the slowest case.
-            log.write_all(format.line(number % 60, "www.example", &path, 200, 20_000).as_bytes())?;
+            log.write_all(format.line(number % 60, "www.example", &path, 200, size).as_bytes())?;
         }
         let bytes = log.into_inner()?.metadata()?.len();
         paths[1..].iter().try_for_each(|path| std::fs::hard_link(&paths[0], path))?;
