@@ -14,6 +14,11 @@ use tls::{Acceptor, Channel, Identity};
 
 const LISTENER: Token = Token(usize::MAX);
 const SEALED_AT_ONCE: usize = 64 << 10;
+/// Lets a head share a segment with its body. Only Linux has such a flag.
+#[cfg(target_os = "linux")]
+const MORE_FOLLOWS: i32 = libc::MSG_MORE;
+#[cfg(not(target_os = "linux"))]
+const MORE_FOLLOWS: i32 = 0;
 
 /// Its head, and then its body, unless that is sent from `file`.
 struct Reply {
@@ -123,7 +128,7 @@ impl Client {
                 }
                 (_, None) => self.socket.write(rest)?,
                 _ if !rest.is_empty() => {
-                    SockRef::from(&self.socket).send_with_flags(rest, libc::MSG_MORE)?
+                    SockRef::from(&self.socket).send_with_flags(rest, MORE_FOLLOWS)?
                 }
                 (_, Some((file, length))) => {
                     let offset = *gone - reply.bytes.len();
