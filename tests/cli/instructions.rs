@@ -37,7 +37,8 @@ fn operations_scenarios_and_commands_are_counted_and_profiled() {
     let sandbox = Sandbox::new();
     write_experiment(&sandbox, "5M", "", &["cache = '48M'"]);
     let work = "probes = ['ops']\nscenarios = ['readahead-lost']\n\
-                command = [{ name = 'loop', run = 'i=0; while [ $i -lt 2000 ]; do i=$((i+1)); done' }]\n";
+                command = [{ name = 'loop', run = 'i=0; while [ $i -lt 500 ]; do \
+                read s </sys/block/vda/serial; i=$((i+1)); done' }]\n";
     sandbox.write("e.toml", work.to_owned() + &sandbox.read("e.toml"));
     sandbox.run("run e.toml --count --label counted", &[0]);
     let metrics = sandbox.metrics();
@@ -49,10 +50,10 @@ fn operations_scenarios_and_commands_are_counted_and_profiled() {
         "{totals:?}"
     );
     let folded = sandbox.run("export --folded counted", &[0]).out;
-    // The last is in a module.
+    // The last is in a module, where the loop spends too much time for the samples to miss it.
     assert_has(
         &folded,
-        &["command/loop;instructions;[user space]", "ops;uname_instructions;", ";virtio_queue_rq"],
+        &["command/loop;instructions;[user space]", "ops;uname_instructions;", ";serial_show"],
     );
 }
 
