@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use trial::environment::Setting;
+use trial::environment::{GUEST_FILE_SYSTEM, Setting};
 use trial::metrics::{CACHE_MIB, EVICTIONS};
 use trial::units::figure;
 use trial::{Facts, environment};
@@ -13,7 +13,6 @@ use crate::{Results, Table};
 
 /// A guest's kernel, as `RELEASE DIGEST`.
 pub(crate) const GUEST_KERNEL: &str = "guest.kernel";
-const GUEST_FILE_SYSTEM: &str = "guest.file system";
 /// Caches that differ by more than this give different disk reads for that reason alone.
 const CACHE_TOLERANCE: f64 = 0.1;
 /// Of the many options that differ between two kernels, those with these in their names come first.
@@ -132,6 +131,7 @@ pub(crate) fn mismatches(differences: &[Difference], a: &Results, b: &Results) -
         ("clock", clocks),
         ("cache size", stated(environment::CACHE).or_else(|| measured_caches(a, b))),
         ("disk", stated(environment::DISK)),
+        ("devices", stated(environment::DEVICES)),
     ]
     .into_iter()
     .filter_map(|(what, how)| Some(format!("{what} ({})", how?)))

@@ -104,7 +104,7 @@ fn what_a_count_or_a_set_without_contents_cannot_do_is_refused() {
     sandbox.write("a.csv", "time,url,bytes\n1700000000,/a,100\n");
     let guest = "[[target]]\nkind = 'vm'\nkernel = 'k'\ncache = '16M'\n";
     for (files, load, targets, cause) in [
-        ("size = '1G', contents = 'none'", "", "", "only a guest of a Linux kernel"),
+        ("size = '1G', contents = 'none'", "", "", "only a guest with a `kernel`"),
         ("size = '1G', contents = 'none'", "verify = 'all'", guest, "no contents to verify"),
         ("size = '5M'", COUNT, guest, "the file set fits"),
         ("size = '1G'", COUNT, "", "give the target a `memory`"),

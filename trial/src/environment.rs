@@ -13,6 +13,14 @@ pub const VIRTUAL: &str = "virtual";
 pub const CACHE: &str = "cache";
 /// The disk's throttle.
 pub const DISK: &str = "disk";
+pub const GUEST_FILE_SYSTEM: &str = "guest.file system";
+/// The kind of disk and network card that a guest had.
+pub const DEVICES: &str = "guest.devices";
+
+/// The kernel's name for itself: `Linux` or `FreeBSD`.
+pub const SYSTEM: &str = "kernel.name";
+pub const LINUX: &str = "Linux";
+pub const FREEBSD: &str = "FreeBSD";
 
 /// A setting of the page cache, the disk or TCP whose default differs between kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +30,8 @@ pub struct Setting {
     /// Where a guest has it.
     pub path: &'static str,
     pub name: &'static str,
+    /// The only system that has it.
+    system: &'static str,
 }
 
 impl Setting {
@@ -39,7 +49,12 @@ impl Setting {
         "/proc/sys/net/ipv4/tcp_congestion_control",
         "TCP's congestion control",
     );
-    pub const ALL: [Self; 8] = [
+    pub const FREEBSD_READ_AHEAD: Self = Self {
+        system: FREEBSD,
+        ..Self::new("disk.read_max", "/proc/sys/vfs/read_max", "vfs.read_max")
+    };
+    pub const ALL: [Self; 9] = [
+        Self::FREEBSD_READ_AHEAD,
         Self::MULTI_GEN_LRU,
         Self::READ_AHEAD,
         Self::WATERMARK_BOOST,
@@ -59,12 +74,13 @@ impl Setting {
     ];
 
     const fn new(key: &'static str, path: &'static str, name: &'static str) -> Self {
-        Self { key, path, name }
+        Self { key, path, name, system: LINUX }
     }
 
     /// Its value as it would be written, if the system has it.
     pub fn value_in(self, environment: &crate::Facts) -> Option<String> {
-        let value = environment.get(self.key).filter(|value| *value != "absent")?;
+        let is_its_system = environment.get(SYSTEM).map_or(LINUX, String::as_str) == self.system;
+        let value = environment.get(self.key).filter(|value| is_its_system && *value != "absent")?;
         Some(match self {
             Self::MULTI_GEN_LRU if value.trim_start_matches(['0', 'x']).is_empty() => "n".into(),
             Self::MULTI_GEN_LRU => "y".into(),
@@ -79,13 +95,15 @@ impl Setting {
             let is_off = self == Self::MULTI_GEN_LRU && facts.contains_key(self.key);
             self.value_in(facts).or(is_off.then(|| "n".into()))
         });
-        let [old_system, new_system] = environments.map(|facts| facts.get("kernel.name"));
-        Some([old?, new?]).filter(|[old, new]| old != new && old_system == new_system)
+        Some([old?, new?]).filter(|[old, new]| old != new)
     }
 
     /// The command that gives it this value on a real machine.
     pub fn command(self, value: &str) -> String {
-        format!("echo {value} > {}", self.path.replace("/vda/", "/DISK/"))
+        match self.system {
+            FREEBSD => format!("sysctl {}={value}", self.name),
+            _ => format!("echo {value} > {}", self.path.replace("/vda/", "/DISK/")),
+        }
     }
 
     /// A value in words.

@@ -18,7 +18,7 @@ mod walk;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use trial::{Error, Facts, Finding, Result};
+use trial::{Error, Facts, Finding, Result, environment};
 
 pub use outcome::Outcome;
 pub(crate) use pattern::Advice;
@@ -103,7 +103,7 @@ impl Scenario {
             |key: &str, wanted: &str| environment.get(key).is_some_and(|value| value == wanted);
         match self.cases[0].notes.only_on {
             None => true,
-            Some(Habitat::FreeBsd) => has("kernel.name", "FreeBSD"),
+            Some(Habitat::FreeBsd) => has(environment::SYSTEM, environment::FREEBSD),
             Some(Habitat::Zfs) => has("file_system", "zfs"),
         }
     }

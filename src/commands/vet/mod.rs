@@ -21,6 +21,7 @@ Examples:
   coldserve vet 'kernels/linux-image-6.1.*.deb' 'kernels/linux-image-6.12.*.deb'
   coldserve vet old/vmlinuz new/vmlinuz --log access.log --config /etc/nginx/nginx.conf --cache 64GiB
   coldserve vet vmlinuz vmlinuz --new-set /sys/kernel/mm/lru_gen/enabled=y --tune
+  coldserve vet freebsd-9.3.img freebsd-15.1.img --server nginx
   coldserve vet ssh://web1 ssh://web2")]
 pub(crate) struct Arguments {
     /// The kernel that runs now: running, an image, a build tree, a package or apt:PACKAGE; a FreeBSD disk image; or ssh://HOST
@@ -48,6 +49,12 @@ pub(crate) struct Arguments {
     /// The same for the new side
     #[arg(long, value_name = "PATH=VALUE")]
     new_set: Vec<String>,
+    /// A FreeBSD program or package, such as nginx, to install in the old image; may be repeated
+    #[arg(long, value_name = "FILE")]
+    old_program: Vec<String>,
+    /// The same for the new image
+    #[arg(long, value_name = "FILE")]
+    new_program: Vec<String>,
     /// The loss that matters in every area; otherwise instructions have 2%, and network, writes and memory 10% [default: 5%]
     #[arg(long, value_name = "SHARE")]
     threshold: Option<Share>,
@@ -87,11 +94,13 @@ impl Arguments {
                 system: self.old.clone(),
                 append: self.old_append.clone(),
                 set: self.old_set.clone(),
+                programs: self.old_program.clone(),
             },
             new: Candidate {
                 system: self.new.clone(),
                 append: self.new_append.clone(),
                 set: self.new_set.clone(),
+                programs: self.new_program.clone(),
             },
             traffic,
             time: self.time.map_or(USUAL_TIME.0 * if self.tune { 2 } else { 1 }, |time| time.0),

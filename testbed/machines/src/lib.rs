@@ -13,7 +13,7 @@ mod ssh;
 mod target;
 
 pub use artifacts::Artifacts;
-pub use guest::{Guest, NoKvm, run_if_guest_init, try_kvm, try_qemu, try_tap};
+pub use guest::{Devices, Guest, NoKvm, run_if_guest_init, try_kvm, try_qemu, try_tap};
 pub use machine::{Host, Machine};
 pub use ssh::freebsd_agent::build_freebsd_agent;
 pub use target::*;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent::requests::{Evict, Throttle};
+use agent::spec::counters::Reading;
 use agent::spec::{Disk, Place};
 use agent::{Call, Peer};
 use trial::{Error, Measurement, Result, Warning, codes};
@@ -33,6 +34,11 @@ pub trait Host: Send {
     fn instructions(&self) -> Result<u64> {
         let guest = self.guest().ok_or_else(|| Error::input("only a guest counts instructions"));
         guest?.0.instructions()
+    }
+
+    /// The counters that it keeps on the system's behalf, which take the place of the system's own.
+    fn counters(&self) -> Result<Reading> {
+        Ok(Reading::new())
     }
 
     /// Readies a private network for a user's own server, if the target has one, and returns any

@@ -29,9 +29,13 @@ impl Settings {
     /// Fills in a count's defaults, and refuses what only a count, or only a kernel's guest, can have.
     pub(super) fn settle_count(&mut self, source: &Source) -> Result<()> {
         let refuse = |path: &[&str], rule: &str| Err(source.locate(path, &Error::input(rule)));
-        let are_guests = self.targets.iter().all(is_kernels_guest);
+        let has_image = self.targets.iter().any(|target| target.image.is_some());
+        for target in self.targets.iter_mut().filter(|target| is_kernels_guest(target)) {
+            target.is_beside_image = has_image;
+        }
+        let are_guests = self.targets.iter().all(TargetSettings::is_isolated);
         if self.fileset.contents == Some(Contents::None) && !are_guests {
-            let rule = "only a guest of a Linux kernel can have files without contents; remove this, or use such targets";
+            let rule = "only a guest with a `kernel` or a `cache` can have files without contents; remove this, or use such targets";
             return refuse(&["fileset", "contents"], rule);
         } else if let Some(writers) = self.load.writers {
             if !self.load.counts_disk_reads() {

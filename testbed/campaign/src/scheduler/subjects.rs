@@ -8,7 +8,7 @@ use agent::spec::server::Server;
 use analysis::Label;
 use fileset::FileSet;
 use machines::kernel::KernelChoice;
-use machines::{Target, TargetSettings};
+use machines::{Devices, Target, TargetSettings};
 use trial::Result;
 
 use super::{Context, Scheduler, labels};
@@ -31,7 +31,8 @@ impl<'a> Scheduler<'a> {
         if self.subjects.is_empty() {
             self.note("preparing the targets");
         }
-        for (table, settings) in self.with_disks_sized(tables)?.iter().enumerate() {
+        let tables = self.with_disks_sized(tables)?;
+        for (table, settings) in tables.iter().enumerate() {
             if let Some(KernelChoice::Git(source)) = &settings.kernel {
                 let name = settings.label.as_ref().unwrap_or(&source.git);
                 self.note(format!("building {name} from source, unless that was done before"));
@@ -39,6 +40,16 @@ impl<'a> Scheduler<'a> {
             let prepare = || provider.prepare(settings, &self.brief, &self.artifacts);
             targets.extend(self.showing_builds(prepare)?);
             their_tables.resize(targets.len(), table);
+        }
+        // Images are compared on the same devices, so if one lacks virtio, the others do without.
+        if targets.iter().any(|target| target.identity().devices == Some(Devices::Ide)) {
+            for (target, &table) in targets.iter_mut().zip(&their_tables) {
+                let mut settings = tables[table].clone();
+                if target.identity().devices == Some(Devices::Virtio) && settings.devices.is_none() {
+                    settings.devices = Some(Devices::Ide);
+                    *target = provider.prepare(&settings, &self.brief, &self.artifacts)?.remove(0);
+                }
+            }
         }
         for bench in experiment.planned_benches() {
             for target in &targets {

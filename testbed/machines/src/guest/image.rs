@@ -8,7 +8,8 @@ use std::process::Command;
 use agent::Stop;
 use agent::process::{Scratch, tool};
 use agent::spec::{Bases, Digest};
-use trial::{Error, Result};
+use serde_json::Value;
+use trial::{Error, ErrorKind, Result};
 
 /// The first 34 sectors hold an MBR and a whole GPT.
 const PARTITION_TABLE_SECTORS: usize = 34;
@@ -17,18 +18,40 @@ const SECTOR: usize = 512;
 const FREEBSD_GPT_TYPES: [u8; 12] =
     [0xcf, 0x6e, 0xd6, 0x11, 0x8f, 0xf8, 0x00, 0x02, 0x2d, 0x09, 0x71, 0x2b];
 const FREEBSD_MBR_TYPE: u8 = 0xa5;
+const XZ_MAGIC: &[u8] = b"\xfd7zX";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Image {
     pub path: PathBuf,
-    pub format: &'static str,
 }
 
 impl Image {
     pub(crate) fn find(name: &Path, bases: &Bases) -> Result<Self> {
         let missing = || Error::input(format!("there is no image {}", name.display()));
         let path = std::path::absolute(bases.find(name).ok_or_else(missing)?)?;
-        Ok(Self { format: format_of(&path)?, path })
+        let mut magic = Vec::new();
+        fs_err::File::open(&path)
+            .and_then(|file| file.take(XZ_MAGIC.len() as u64).read_to_end(&mut magic))
+            .map_err(Error::input)?;
+        if magic == XZ_MAGIC {
+            let name = path.display();
+            return Err(Error::input(format!("{name} is compressed; unpack it with xz first")));
+        }
+        Ok(Self { path })
+    }
+
+    /// QEMU's name for it, such as `vpc` for a VHD.
+    pub(crate) fn format(&self, stop: Stop) -> Result<String> {
+        let mut command = qemu_img()?;
+        command.args(["info", "--force-share", "--output=json"]).arg(&self.path);
+        let info: Value = serde_json::from_str(&self.inspect(command, stop)?).unwrap_or_default();
+        let unknown = || Error::environment(format!("qemu-img names no format for {}", self.name()));
+        info["format"].as_str().map(Into::into).ok_or_else(unknown)
+    }
+
+    fn inspect(&self, qemu_img: Command, stop: Stop) -> Result<String> {
+        let blame = |error| Error::input(format!("{} is no disk image: {error}", self.name()));
+        tool::run(qemu_img, stop).map_err(|error| error.if_of(ErrorKind::Environment, blame))
     }
 
     pub(crate) fn name(&self) -> String {
@@ -49,21 +72,17 @@ impl Image {
     pub(crate) fn has_freebsd(&self, stop: Stop) -> Result<bool> {
         let folder = Scratch::new("coldserve-image-", &std::env::temp_dir())?;
         let mut command = qemu_img()?;
-        command.args(["dd", "-f", self.format, &format!("count={PARTITION_TABLE_SECTORS}")]);
+        command.args(["dd", "-f", &self.format(stop)?, &format!("count={PARTITION_TABLE_SECTORS}")]);
         command.arg(format!("if={}", self.path.display())).arg("of=table");
         command.current_dir(folder.path());
-        tool::run(command, stop).map_err(|error| {
-            error.if_of(trial::ErrorKind::Environment, |error| {
-                Error::input(format!("{} is no disk image: {error}", self.name()))
-            })
-        })?;
+        self.inspect(command, stop)?;
         Ok(lists_freebsd(&fs_err::read(folder.path().join("table"))?))
     }
 
     /// Makes a qcow2 file that starts as this image, and keeps what is written to it.
     pub(super) fn overlay(&self, path: &Path, stop: Stop) -> Result<()> {
         let mut command = qemu_img()?;
-        command.args(["create", "-q", "-f", "qcow2", "-F", self.format, "-b"]);
+        command.args(["create", "-q", "-f", "qcow2", "-F", &self.format(stop)?, "-b"]);
         command.arg(&self.path).arg(path);
         tool::run(command, stop).map(drop)
     }
@@ -71,21 +90,6 @@ impl Image {
 
 fn qemu_img() -> Result<Command> {
     tool::command("qemu-img", "qemu-utils")
-}
-
-fn format_of(image: &Path) -> Result<&'static str> {
-    let mut magic = Vec::new();
-    fs_err::File::open(image)
-        .and_then(|file| file.take(4).read_to_end(&mut magic))
-        .map_err(Error::input)?;
-    match &magic[..] {
-        b"QFI\xfb" => Ok("qcow2"),
-        b"KDMV" => Ok("vmdk"),
-        b"\xfd7zX" => {
-            Err(Error::input(format!("{} is compressed; unpack it with xz first", image.display())))
-        }
-        _ => Ok("raw"),
-    }
 }
 
 fn lists_freebsd(table: &[u8]) -> bool {

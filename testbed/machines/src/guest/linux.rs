@@ -13,6 +13,7 @@ use fileset::Recipe;
 use trial::units::Size;
 use trial::{Error, ErrorKind, Measurement, Result};
 
+use super::Devices::Virtio;
 use super::qemu::Idling;
 use super::{Guest, NoKvm, console, qemu};
 use crate::platform::PLATFORM;
@@ -49,7 +50,7 @@ impl Vm {
     pub(crate) fn start(&self, has_tap: bool, host_cpus: &[usize], stop: Stop) -> Result<Guest> {
         let idling = if self.skips_idle_time { Idling::Skipped } else { Idling::InRealTime };
         let counting = self.counts_instructions.then_some(idling);
-        Guest::start(self.command()?, has_tap, counting, host_cpus, stop)
+        Guest::start(self.command()?, has_tap.then_some(Virtio), counting, host_cpus, stop)
     }
 
     fn command(&self) -> Result<(Command, UnixStream)> {
@@ -69,9 +70,9 @@ impl Vm {
         command.args(["-chardev", "stdio,id=agent,signal=off", "-serial", "chardev:agent"]);
         match &self.disk {
             Some(image) if self.is_disk_null => {
-                qemu::add_null_files(&mut command, "image", image, self.memory)
+                qemu::add_null_files(&mut command, image, self.memory)
             }
-            Some(image) => qemu::add_files(&mut command, "image", image, self.is_disk_writable),
+            Some(image) => qemu::add_files(&mut command, Virtio, image, self.is_disk_writable),
             None => {}
         }
         let others = self.other_disks.iter().map(|(_, image)| image);
@@ -79,7 +80,7 @@ impl Vm {
             self.scratch.iter().chain(&self.scenario_disk).chain(others).enumerate()
         {
             let (name, folder) = (format!("scratch{place}"), image.parent().unwrap_or(image));
-            qemu::add_snapshot(&mut command, &name, image, "raw", folder);
+            qemu::add_snapshot(&mut command, Virtio, &name, image, "raw", folder);
         }
         Ok((command, monitor))
     }
@@ -102,8 +103,8 @@ impl Vm {
             ..self.clone()
         }
         .command()?;
-        qemu::add_sparse(&mut command, "image", image);
-        let guest = Guest::start((command, monitor), false, None, &[], stop)?;
+        qemu::add_files_to_fill(&mut command, Virtio, image);
+        let guest = Guest::start((command, monitor), None, None, &[], stop)?;
         let request = AllocateFiles { recipe: recipe.clone(), file_system };
         let outcome = (guest.serial.await_hello(BOOT_TIMEOUT))
             .and_then(|_| guest.serial.call_watching(request, LONGEST_ALLOCATION, None));

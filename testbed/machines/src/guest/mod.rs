@@ -3,6 +3,7 @@
 mod abilities;
 mod bootable;
 pub(crate) mod console;
+mod devices;
 pub(crate) mod disk_image;
 mod ext4;
 pub(crate) mod freebsd;
@@ -24,6 +25,7 @@ use agent::sys;
 pub(crate) use abilities::Abilities;
 pub use abilities::{try_kvm, try_qemu, try_tap};
 pub(crate) use bootable::{Bootable, Hardware};
+pub use devices::Devices;
 pub(crate) use image::Image;
 pub use kvm::NoKvm;
 pub(crate) use linux::BOOT_TIMEOUT;

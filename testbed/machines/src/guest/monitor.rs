@@ -11,6 +11,12 @@ use trial::{Error, Result};
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reads {
+    pub(crate) requests: u64,
+    pub(crate) bytes: u64,
+}
+
 pub(super) struct Monitor {
     stream: BufReader<UnixStream>,
     /// The greeting waits for the first command, so that starting a guest waits for nothing.
@@ -50,11 +56,19 @@ impl Monitor {
         Ok(())
     }
 
-    pub(super) fn bytes_read(&mut self) -> Result<u64> {
+    /// Those of one drive, or else of all.
+    pub(super) fn reads(&mut self, drive: Option<&str>) -> Result<Reads> {
         let disks = self.execute("query-blockstats", &json!({}))?;
-        let each =
-            disks.as_array().into_iter().flatten().map(|disk| disk["stats"]["rd_bytes"].as_u64());
-        each.sum::<Option<u64>>()
+        // A snapshot has the name as a device's, and any other drive as a node's.
+        let is_wanted = |disk: &&Value| {
+            drive.is_none_or(|name| disk["device"] == name || disk["node-name"] == name)
+        };
+        let disks = Vec::from_iter(disks.as_array().into_iter().flatten().filter(is_wanted));
+        let total = |key| disks.iter().map(|disk| disk["stats"][key].as_u64()).sum::<Option<u64>>();
+        let reads = total("rd_operations").zip(total("rd_bytes"));
+        reads
+            .filter(|_| drive.is_none() || !disks.is_empty())
+            .map(|(requests, bytes)| Reads { requests, bytes })
             .ok_or_else(|| Error::environment("QEMU counts no reads for the disk"))
     }
 

@@ -12,6 +12,7 @@ use serde_json::json;
 use trial::units::Size;
 use trial::{Error, Result};
 
+use super::Devices;
 use crate::platform::PLATFORM;
 
 /// Names a QEMU other than the system's.
@@ -21,6 +22,8 @@ pub(crate) const TAP_GUEST_MAC: &str = "52:54:00:c0:1d:02";
 
 /// The drive that a guest of an image boots from.
 pub(super) const SYSTEM_DRIVE: &str = "system";
+/// The drive that has the file set, and nothing else.
+pub(super) const FILES_DRIVE: &str = "files";
 
 /// Any kernel boots in this much memory.
 pub(crate) const ROOMY_MEMORY: Size = Size(512 << 20);
@@ -94,14 +97,10 @@ pub(super) fn favour_throughput(command: &mut Command) {
     command.args(["-global", "virtio-net-device.x-txtimer=2000000"]);
 }
 
-/// Merging in QEMU would hide a kernel's small reads from the throttle.
-fn disk_device(drive: &str) -> String {
-    format!("virtio-blk-pci,drive={drive},request-merging=off")
-}
-
 /// Adds a drive whose changes are kept in `folder` until QEMU ends. Options may follow its `format`.
 pub(crate) fn add_snapshot(
     command: &mut Command,
+    devices: Devices,
     name: &str,
     image: &Path,
     format: &str,
@@ -112,49 +111,45 @@ pub(crate) fn add_snapshot(
         "-drive",
         &format!("id={name},if=none,snapshot=on,driver={format},file.filename={path}"),
     ]);
-    command.args(["-device", &disk_device(name)]).env("TMPDIR", folder);
+    devices.add_disk(command.env("TMPDIR", folder), name);
 }
 
-/// Adds a drive that the guest changes for good.
-pub(super) fn add_written(command: &mut Command, name: &str, image: &Path, format: &str) {
-    let file = json!({ "driver": "file", "filename": image.to_string_lossy() });
-    let drive = json!({ "node-name": name, "driver": format, "file": file });
-    command.args(["-blockdev", &drive.to_string(), "-device", &disk_device(name)]);
+/// Adds the system's drive, which the guest changes for good.
+pub(super) fn add_written_system(command: &mut Command, devices: Devices, overlay: &Path) {
+    let file = json!({ "driver": "file", "filename": overlay.to_string_lossy() });
+    let drive = json!({ "node-name": SYSTEM_DRIVE, "driver": "qcow2", "file": file });
+    devices.add_disk(command.args(["-blockdev", &drive.to_string()]), SYSTEM_DRIVE);
 }
 
-/// Adds such a drive, on which zeros that the guest writes stay holes.
-pub(super) fn add_sparse(command: &mut Command, name: &str, image: &Path) {
+/// Adds the file set's drive for the guest to fill. Zeros that it writes stay holes.
+pub(super) fn add_files_to_fill(command: &mut Command, devices: Devices, image: &Path) {
     let file = json!({ "driver": "file", "filename": image.to_string_lossy() });
     let drive = json!({
-        "node-name": name, "driver": "raw", "file": file,
+        "node-name": FILES_DRIVE, "driver": "raw", "file": file,
         "detect-zeroes": "unmap", "discard": "unmap", "cache": { "no-flush": true },
     });
-    command.args(["-blockdev", &drive.to_string(), "-device", &disk_device(name)]);
+    devices.add_disk(command.args(["-blockdev", &drive.to_string()]), FILES_DRIVE);
 }
 
 /// Adds the file set's drive, which the host does not cache. What is written to it is thrown away.
-pub(super) fn add_files(command: &mut Command, name: &str, image: &Path, is_writable: bool) {
-    if is_writable {
-        return add_snapshot(
-            command,
-            name,
-            image,
-            "raw,cache.direct=on,detect-zeroes=on",
-            image.parent().unwrap_or(image),
-        );
+pub(super) fn add_files(command: &mut Command, devices: Devices, image: &Path, is_writable: bool) {
+    // An IDE disk cannot be read-only.
+    if is_writable || devices == Devices::Ide {
+        let (format, folder) = ("raw,cache.direct=on,detect-zeroes=on", image.parent());
+        return add_snapshot(command, devices, FILES_DRIVE, image, format, folder.unwrap_or(image));
     }
     let file = json!({ "driver": "file", "filename": image.to_string_lossy() });
-    let drive = json!({ "node-name": name, "driver": "raw", "read-only": true, "cache": { "direct": true }, "file": file });
-    command.args(["-blockdev", &drive.to_string(), "-device", &disk_device(name)]);
+    let drive = json!({ "node-name": FILES_DRIVE, "driver": "raw", "read-only": true, "cache": { "direct": true }, "file": file });
+    devices.add_disk(command.args(["-blockdev", &drive.to_string()]), FILES_DRIVE);
 }
 
 /// Adds the file set's drive as a qcow2 of its metadata alone. Reading the rest writes nothing to the
 /// guest's memory, and memory that was never written costs the host nothing.
-pub(super) fn add_null_files(command: &mut Command, name: &str, metadata: &Path, memory: Size) {
+pub(super) fn add_null_files(command: &mut Command, metadata: &Path, memory: Size) {
     let file = json!({ "driver": "file", "filename": metadata.to_string_lossy() });
     let backing = json!({ "driver": "null-co", "size": 1_u64 << 42, "read-zeroes": false });
-    let drive = json!({ "node-name": name, "driver": "qcow2", "read-only": true, "file": file, "backing": backing });
-    command.args(["-blockdev", &drive.to_string(), "-device", &disk_device(name)]);
+    let drive = json!({ "node-name": FILES_DRIVE, "driver": "qcow2", "read-only": true, "file": file, "backing": backing });
+    Devices::Virtio.add_disk(command.args(["-blockdev", &drive.to_string()]), FILES_DRIVE);
     command.args([
         "-object",
         &format!("memory-backend-ram,id=ram,size={}k,reserve=off", memory.0 / 1024),
@@ -164,15 +159,15 @@ pub(super) fn add_null_files(command: &mut Command, name: &str, metadata: &Path,
 }
 
 /// Adds a network card that leads nowhere, but brings `port` of QEMU's loopback to the guest's sshd.
-pub(crate) fn add_login(command: &mut Command, port: u16) {
+pub(crate) fn add_login(command: &mut Command, devices: Devices, port: u16) {
     command
         .args(["-netdev", &format!("user,id=login,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22")]);
-    command.args(["-device", "virtio-net-pci,netdev=login,romfile="]);
+    devices.add_network_card(command, "netdev=login");
 }
 
 /// Adds a network card. `owner` is a process in the namespace that holds the tap device.
-pub(crate) fn add_tap(command: &mut Command, owner: u32) -> Result<()> {
+pub(crate) fn add_tap(command: &mut Command, devices: Devices, owner: u32) -> Result<()> {
     command.args(["-netdev", &format!("tap,id=net,ifname={TAP},script=no,downscript=no")]);
-    command.args(["-device", &format!("virtio-net-pci,netdev=net,mac={TAP_GUEST_MAC},romfile=")]);
+    devices.add_network_card(command, &format!("netdev=net,mac={TAP_GUEST_MAC}"));
     Ok(sys::network::join(command, owner)?)
 }

@@ -13,9 +13,9 @@ use parking_lot::Mutex;
 use trial::units::Bandwidth;
 use trial::{Error, ErrorKind, Measurement, Result};
 
-use super::monitor::Monitor;
+use super::monitor::{Monitor, Reads};
 use super::qemu::Idling;
-use super::{Window, console, qemu};
+use super::{Devices, Window, console, qemu};
 
 /// A second of a busy counting guest is a billion instructions, which a loaded host takes minutes over.
 pub(crate) const COUNTING_SLOWDOWN: u32 = 6;
@@ -47,17 +47,17 @@ pub(super) fn start_tap_owner(stop: Stop) -> Result<Agent> {
 
 impl Guest {
     /// Runs a command of [`qemu::bare_machine`] on the host's `cpus`, or on any if that is empty.
-    /// With `counting`, its clock counts instructions.
+    /// With `tap`, it gets such a card on a tap device. With `counting`, its clock counts instructions.
     pub(crate) fn start(
         (mut command, monitor): (Command, UnixStream),
-        has_tap: bool,
+        tap: Option<Devices>,
         counting: Option<Idling>,
         cpus: &[usize],
         stop: Stop,
     ) -> Result<Self> {
-        let tap_owner = has_tap.then(|| start_tap_owner(stop).map(Arc::new)).transpose()?;
-        if let Some(owner) = tap_owner.as_deref().and_then(Agent::process_id) {
-            qemu::add_tap(&mut command, owner)?;
+        let tap_owner = tap.map(|_| start_tap_owner(stop).map(Arc::new)).transpose()?;
+        if let Some((devices, owner)) = tap.zip(tap_owner.as_deref().and_then(Agent::process_id)) {
+            qemu::add_tap(&mut command, devices, owner)?;
         }
         counting.inspect(|&idling| qemu::count_instructions(&mut command, idling));
         let slowdown = if counting.is_some() { COUNTING_SLOWDOWN } else { 1 };
@@ -109,6 +109,11 @@ impl Guest {
     /// All that a counting guest has executed.
     pub(crate) fn instructions(&self) -> Result<u64> {
         self.monitor.lock().instructions()
+    }
+
+    /// The reads that QEMU has made of the file set's disk.
+    pub(crate) fn reads_of_files(&self) -> Result<Reads> {
+        self.monitor.lock().reads(Some(qemu::FILES_DRIVE))
     }
 
     pub(crate) fn watch(&self, length: Duration) -> Result<Window> {

@@ -18,12 +18,12 @@ pub struct Window(JoinHandle<Result<Measurement>>);
 
 impl Window {
     pub(super) fn open(qemu: u32, monitor: Arc<Mutex<Monitor>>, length: Duration) -> Result<Self> {
-        let (times, bytes) = (sys::scheduled_times(qemu), monitor.lock().bytes_read()?);
+        let (times, bytes) = (sys::scheduled_times(qemu), monitor.lock().reads(None)?.bytes);
         let start = Instant::now();
         let watch = move || {
             thread::sleep(length);
             let wait = longest_wait(&times, &sys::scheduled_times(qemu));
-            let kib = monitor.lock().bytes_read()?.saturating_sub(bytes) as f64 / 1024.0;
+            let kib = monitor.lock().reads(None)?.bytes.saturating_sub(bytes) as f64 / 1024.0;
             let (mut seen, seconds) = (Measurement::default(), start.elapsed().as_secs_f64());
             seen.set(&metrics::HOST_BLOCKS_IN, kib / seconds);
             wait.inspect(|wait| seen.set(&metrics::QEMU_CPU_WAIT, wait.as_secs_f64() / seconds));

@@ -22,6 +22,12 @@ const SSH_OPTIONS: [&str; 4] =
 /// A guest's host key is its own, and no other machine can be at its address.
 pub(crate) const ANY_HOST_KEY: [&str; 3] =
     ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oLogLevel=ERROR"];
+/// These suit every sshd since FreeBSD 8.0's, and leave out the key exchanges that are slow to emulate.
+const ANY_AGE: [&str; 3] = [
+    "-oKexAlgorithms=ecdh-sha2-nistp256,diffie-hellman-group14-sha1",
+    "-oHostKeyAlgorithms=+ssh-rsa",
+    "-oPubkeyAcceptedKeyTypes=+ssh-rsa",
+];
 const SCRIPT_TIMEOUT: Duration = Duration::from_secs(360);
 
 /// One word for the shell, on one line.
@@ -52,7 +58,7 @@ impl Link {
     /// configuration or keys has a part in it.
     pub(crate) fn with_key(port: u16, key: &Path, namespace: Option<u32>) -> Self {
         let own = ["-F/dev/null", "-oIdentitiesOnly=yes", "-oIdentityAgent=none", "-oUser=root"];
-        let options = own.into_iter().chain(ANY_HOST_KEY).map(String::from);
+        let options = own.into_iter().chain(ANY_HOST_KEY).chain(ANY_AGE).map(String::from);
         let key = format!("-oIdentityFile=\"{}\"", key.display()).replace('%', "%%");
         let options: Vec<_> = options.chain([format!("-p{port}"), key]).collect();
         Self { name: "the guest".into(), namespace, ..Self::ssh("127.0.0.1", &options) }

@@ -65,8 +65,9 @@ impl Survey {
             return Ok(());
         }
         Err(Error::input(format!(
-            "coldserve's agent needs FreeBSD 14, and this is {release}; set `agent = false` and use \
-             an outside server, or on 12 and 13 name a coldserve that was built there"
+            "coldserve's own servers and probes need FreeBSD 14, and this is {release}; use an outside \
+             server (for vet, --server nginx; on a remote target, with `agent = false`), or on 12 and \
+             13 name as `agent` a coldserve that was built there"
         )))
     }
 

@@ -13,7 +13,7 @@ use trial::units::Size;
 use trial::{Error, Facts, Measurement, Result, Shortfall, environment, metrics};
 
 use super::{Identity, MOST_GENERATOR_THREADS, Outline, Start, TargetSettings};
-use crate::guest::{Guest, NoKvm};
+use crate::guest::{Devices, Guest, NoKvm};
 use crate::machine::{Host, Machine};
 
 /// What a guest gets beyond the cache asked for. Debian's 7.3 and the initramfs take about 100 MiB.
@@ -64,8 +64,8 @@ impl Hosting {
             }
         }
         // The host's timing would reach a count through the network. FreeBSD may have no agent to send from.
-        let has_tap =
-            no_tap.is_none() && (settings.image.is_some() || !settings.counts_instructions());
+        let is_like_image = settings.image.is_some() || settings.is_beside_image;
+        let has_tap = no_tap.is_none() && (is_like_image || !settings.counts_instructions());
         let awaits_idle = settings.counts_instructions();
         Ok(Self { settings: settings.clone(), cpus: sys::split_cpus()?, has_tap, awaits_idle })
     }
@@ -130,6 +130,7 @@ impl Hosting {
             (environment::EMULATED, given("emulated").unwrap_or("no".into())),
             (environment::CACHE, cache.unwrap_or(format!("what {memory} of memory leaves"))),
             (environment::DISK, given("disk").unwrap_or_default()),
+            (environment::DEVICES, given("devices").unwrap_or(Devices::Virtio.to_string())),
         ];
         let own = fingerprint.iter().map(|(key, value)| (format!("guest.{key}"), value.clone()));
         measurement.environment.extend(own.chain(known.map(|(key, value)| (key.into(), value))));
@@ -211,6 +212,11 @@ fn fingerprint(settings: &TargetSettings) -> Facts {
         ("cache", settings.cache.map(|cache| cache.to_string())),
         ("clock", settings.counts_instructions().then(|| "instructions".into())),
         ("memory below 4GiB", low_memory(settings).map(|size| size.to_string())),
+        (
+            "generator",
+            (settings.is_beside_image && settings.counts_instructions())
+                .then(|| "outside the guest".into()),
+        ),
         ("null disk", settings.has_null_disk().then(|| "yes".into())),
         ("boot arguments", settings.append.clone()),
         (

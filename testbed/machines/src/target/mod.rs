@@ -24,7 +24,7 @@ pub use provider::{Brief, Capacity, Provider, ThisMachine, file_set_folder, outl
 pub use settings::{AgentChoice, Clock, Hooks, Kind, TargetSettings};
 
 use crate::artifacts::Artifacts;
-use crate::guest::Guest;
+use crate::guest::{Devices, Guest};
 use crate::machine::Machine;
 
 /// Four threads send several hundred thousand requests a second, which no disk-bound server takes.
@@ -68,6 +68,8 @@ pub struct Identity {
     pub probe_options: Option<Vec<String>>,
     /// How this target falls short of what was asked, each with a notice for the reader.
     pub shortfalls: Vec<(Shortfall, String)>,
+    /// Those of an image's guest.
+    pub devices: Option<Devices>,
     /// Why the file that was named is no kernel, if it is none.
     pub flaw: Option<Error>,
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use trial::units::{Size, Span};
 use trial::{Error, Result};
 
+use crate::guest::Devices;
 use crate::kernel::KernelChoice;
 
 /// Kernels round a limit down to whole pages, and one of no pages can mean no limit.
@@ -82,8 +83,9 @@ const KERNEL_KEYS: [&str; 14] = [
 const LOGIN_KEYS: [&str; 7] =
     ["ssh_options", "agent", "dir", "port", "remount", "release", "boot_timeout"];
 const IMAGE_KEYS: [&str; 4] = ["image", "cpus", "user", "kvm"];
-/// Those of a FreeBSD image that coldserve takes over, of which the first five ask for that.
-const TAKEOVER_KEYS: [&str; 11] = [
+/// Those of a FreeBSD image that coldserve takes over, of which the first six ask for that.
+const TAKEOVER_KEYS: [&str; 12] = [
+    "devices",
     "clock",
     "cache",
     "filesystem",
@@ -146,11 +148,15 @@ pub struct TargetSettings {
     /// The cache of the server that the guest is a model of.
     #[serde(skip)]
     pub server_cache: Option<Size>,
+    /// Whether a counting guest of a kernel takes its load through a network card, as that of an image does.
+    #[serde(skip)]
+    pub is_beside_image: bool,
     pub programs: Option<Vec<String>>,
     pub cgroup: Option<Limits>,
     pub boot_timeout: Option<Span>,
 
     pub image: Option<PathBuf>,
+    pub devices: Option<Devices>,
     pub user: Option<String>,
     pub kvm: Option<bool>,
 
@@ -254,6 +260,7 @@ impl TargetSettings {
     /// Whether an image's table asks for what only a FreeBSD that coldserve takes over can give.
     pub(super) fn needs_takeover(&self) -> bool {
         self.cache.is_some()
+            || self.devices.is_some()
             || self.clock.is_some()
             || self.filesystem.is_some()
             || self.set.is_some()

@@ -25,7 +25,6 @@ const MOST_ERRORS: f64 = 0.01;
 /// What a system asks of a disk that does not hold it back.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Demand {
-    peak_rps: f64,
     reads_per_s: f64,
     bytes_per_s: f64,
 }
@@ -34,10 +33,10 @@ impl Demand {
     /// `gauged` is a trial of [`Workload::gauge`].
     pub(crate) fn of(gauged: &Measurement) -> Result<Self> {
         let above_zero = |metric: &Description| gauged.get(metric).filter(|&value| value > 0.0);
-        let figures = [metrics::GOODPUT, metrics::DISK_READS, metrics::DISK_READ_KIB];
+        let figures = [metrics::DISK_READS, metrics::DISK_READ_KIB];
         match (figures.each_ref().map(above_zero), &gauged.cause) {
-            ([Some(peak_rps), Some(reads_per_s), Some(kib)], _) => {
-                Ok(Self { peak_rps, reads_per_s, bytes_per_s: 1024.0 * kib })
+            ([Some(reads_per_s), Some(kib)], _) => {
+                Ok(Self { reads_per_s, bytes_per_s: 1024.0 * kib })
             }
             (_, Some(cause)) => Err(Error::environment(cause)),
             _ => Err(Error::input(
@@ -57,13 +56,6 @@ impl Demand {
             bandwidth: Some(Bandwidth(bytes.max(1.0) as u64)),
             ..Disk::default()
         }
-    }
-
-    /// About how many requests a second it can serve from that disk.
-    pub(crate) fn capacity_on(self, disk: Disk) -> f64 {
-        let by_reads = disk.iops.map(|iops| f64::from(iops.get()) / self.reads_per_s);
-        let by_bytes = disk.bandwidth.map(|bandwidth| bandwidth.0 as f64 / self.bytes_per_s);
-        self.peak_rps * [by_reads, by_bytes].into_iter().flatten().fold(1.0, f64::min)
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use agent::Call;
 use agent::requests::{PrepareLoad, SendLoad, ServerStats, Started};
-use agent::spec::counters::Readings;
+use agent::spec::counters::{Counter, Readings};
 use agent::spec::server::Server;
 use fileset::{Fetch, Sequence};
 use loadgen::{Load, Playlist, Report};
@@ -27,6 +27,8 @@ pub(super) struct Client<'a> {
     pub(super) machine: &'a Machine,
     pub(super) started: Started,
     pub(super) load: Load,
+    /// The memory of programs that the system counts as cache.
+    programs_mib: f64,
 }
 
 impl<'a> Client<'a> {
@@ -38,9 +40,9 @@ impl<'a> Client<'a> {
     ) -> Result<Self> {
         let provisions = workload.provisions(server, machine)?;
         let started = start_server(server, &provisions, machine, measurement)?;
-        machine.host.make_room_for_server()?;
+        let programs_mib = machine.host.make_room_for_server()?;
         let load = aimed(&workload.load.flat_out(1), server, &provisions, started.address);
-        Ok(Self { machine, started, load })
+        Ok(Self { machine, started, load, programs_mib })
     }
 
     /// Has `send` go through the sequence, for as far as `extent` says.
@@ -62,7 +64,9 @@ impl<'a> Client<'a> {
     }
 
     pub(super) fn read_counters(&self) -> Result<Readings> {
-        read_counters(self.machine, self.started.server)
+        let mut readings = read_counters(self.machine, self.started.server)?;
+        readings.lower(Counter::CacheMib, self.programs_mib);
+        Ok(readings)
     }
 
     pub(super) fn send(&self, fetches: &[Fetch]) -> Result<Report> {

@@ -8,7 +8,7 @@ use agent::requests::{
     SendLoad, ServerStats, StartWriters, Started,
 };
 use agent::spec::Writes;
-use agent::spec::counters::{Counter, Readings};
+use agent::spec::counters::Readings;
 use agent::spec::server::Server;
 use loadgen::{Load, Outcome, Report};
 use machines::{Machine, Outline};
@@ -261,7 +261,7 @@ impl Sender<'_> {
         if *is_under_pressure {
             let readings = Readings([before.0, after.0].concat());
             pressure::judge(&readings, measurement);
-            let read = readings.growth(Counter::BlocksIn).map_or(f64::NAN, |kib| 1024.0 * kib);
+            let read = pressure::read_kib(&readings).map_or(f64::NAN, |kib| 1024.0 * kib);
             let served = counted.report.body_bytes as f64;
             measurement.set(&metrics::DISK_BYTES_PER_BYTE_SERVED, read / served);
         }

@@ -12,6 +12,7 @@ use agent::spec::counters::{Counter, Readings};
 use agent::spec::server::Server;
 use fileset::{Catalog, Fetch};
 use machines::Outline;
+use trial::environment::{FREEBSD, SYSTEM};
 use trial::{Benchmark, Measurement, Result, metrics};
 
 use super::Workload;
@@ -68,7 +69,7 @@ pub(super) fn add(
     measurement: &mut Measurement,
 ) -> Result<()> {
     let is_freebsd =
-        measurement.environment.get("kernel.name").is_some_and(|name| name == "FreeBSD");
+        measurement.environment.get(SYSTEM).is_some_and(|name| name == FREEBSD);
     let outline = subject.outline();
     // A small guest would reclaim meanwhile.
     let is_large = outline.host_memory_bytes >= GuestSetup::FULL_SIZE_CACHE.0;

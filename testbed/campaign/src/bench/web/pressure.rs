@@ -14,7 +14,7 @@ const LEAST_TELLING_KIB: f64 = 2048.0;
 /// This share of a small cache.
 const MOST_FREED_IN_A_WAVE: f64 = 0.25;
 
-fn read_kib(readings: &Readings) -> Option<f64> {
+pub(super) fn read_kib(readings: &Readings) -> Option<f64> {
     readings.growth(Counter::ServerBlocksIn).or(readings.growth(Counter::BlocksIn))
 }
 

@@ -279,7 +279,10 @@ pub(super) fn start_server(
 /// One reading. From the first on, a guest's ballast stays as it is.
 pub(super) fn read_counters(machine: &Machine, server: ServerId) -> Result<Readings> {
     let sampler = machine.server.call(StartSampling { server, window: Duration::ZERO })?;
-    machine.server.call(FinishSampling { sampler })
+    let (mut readings, of_host) =
+        (machine.server.call(FinishSampling { sampler })?, machine.host.counters()?);
+    readings.0.iter_mut().for_each(|reading| reading.extend(&of_host));
+    Ok(readings)
 }
 
 /// The load, for the server at that address.

@@ -116,6 +116,10 @@ impl ServerTable {
         }
     }
 
+    pub(super) fn preset(preset: Preset) -> Self {
+        Self { arch: Sweep(vec![Kind::Preset(preset)]), ..Self::usual() }
+    }
+
     pub(super) fn configured(preset: Preset, config: PathBuf, port: Option<u16>) -> Self {
         Self {
             arch: Sweep(vec![Kind::Preset(preset)]),

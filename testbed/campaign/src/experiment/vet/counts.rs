@@ -57,41 +57,40 @@ impl Counts {
         let survey = proposal.traffic.design().map(|logs| logs.survey_logs()).transpose()?;
         let (scaled, reads) = fitted(proposal, survey, &server)?;
         let (disk, Scaled { cache, server_cache, .. }) = (reads.settings.targets[0].disk, &scaled);
-        let missed_bytes = reads.workload.sequence(*cache, 1)?.typical_misses()[1];
-        let rate = survey.and_then(|survey| survey.requests_per_s);
-        let fill = fill_per_request(proposal.site.fill, rate, missed_bytes, disk)?;
-        let writes = reads
-            .variant(|settings| settings.load.writers = Some(Writes { fill, log: LOG_LINE }))?;
-
-        let mut counting =
-            TargetSettings { clock: Some(Clock::Instructions), ..guest(proposal, *cache) };
-        // systemd gives every service a control group, and its accounting is part of a request's cost.
-        counting.cgroup.get_or_insert_default();
-        let targets = proposal.targets("cpu/", &counting)?;
-        let cpu = writes.variant(|settings| {
-            (settings.name, settings.targets) = (Some("vet-cpu".into()), targets)
-        })?;
-        let network = network(proposal, &reads)?;
-        let model = Model {
+        let mut model = Model {
             cache_mib: cache >> 20,
             server_cache_mib: server_cache >> 20,
             disk: Some(disk.to_string()),
             disk_iops: disk.iops.map(|iops| iops.get().into()),
-            network: network.settings.load.network.map(|network| network.to_string()),
-            fill_bytes_per_request: Some(fill.0),
             remarks: Vec::from_iter(scaled.remark.clone()),
+            ..Model::default()
         };
-        let all = [
-            (Part::Disk, writes),
-            (Part::Cpu, cpu),
-            (Part::Network, network),
-            (Part::Memory, memory(proposal, *cache)?),
-        ];
-        // With a configuration, the user's own server shows how it reads.
-        let mappings =
-            proposal.traffic.config.is_none().then(|| mappings(proposal, *cache)).transpose()?;
-        let all = all.into_iter().chain(mappings.map(|experiment| (Part::Mappings, experiment)));
-        let stages = all.map(|(part, experiment)| Stage::new(part, experiment, proposal));
+        // The other stages need what only a guest of Linux has.
+        let all = if proposal.has_image() {
+            let cpu = instructions(proposal, &reads, *cache)?;
+            vec![(Part::Disk, reads), (Part::Cpu, cpu)]
+        } else {
+            let missed_bytes = reads.workload.sequence(*cache, 1)?.typical_misses()[1];
+            let rate = survey.and_then(|survey| survey.requests_per_s);
+            let fill = fill_per_request(proposal.site.fill, rate, missed_bytes, disk)?;
+            let writers = Some(Writes { fill, log: LOG_LINE });
+            let writes = reads.variant(|settings| settings.load.writers = writers)?;
+            let (cpu, network) = (instructions(proposal, &writes, *cache)?, network(proposal, &reads)?);
+            model.network = network.settings.load.network.map(|network| network.to_string());
+            model.fill_bytes_per_request = Some(fill.0);
+            let mut all = vec![
+                (Part::Disk, writes),
+                (Part::Cpu, cpu),
+                (Part::Network, network),
+                (Part::Memory, memory(proposal, *cache)?),
+            ];
+            // An outside server shows for itself how it reads.
+            if proposal.traffic.has_no_server() {
+                all.push((Part::Mappings, mappings(proposal, *cache)?));
+            }
+            all
+        };
+        let stages = all.into_iter().map(|(part, experiment)| Stage::new(part, experiment, proposal));
         Ok(Self { stages: stages.collect::<Result<_>>()?, model })
     }
 }
@@ -121,7 +120,7 @@ fn fitted(
         };
         Ok::<_, Error>((scaled, Experiment::of(settings)?))
     };
-    let (full, experiment) = build(FULL_SIZE)?;
+    let (full, experiment) = build(full_size(proposal))?;
     let outline = machines::outlines(&experiment.settings.targets[0], &experiment.bases)?.remove(0);
     let time = experiment.planned_benches()[0].typical_time(&outline)?;
     let excess = time.div_duration_f64(proposal.time_to_answer()) / TIME_SHARE;
@@ -137,6 +136,11 @@ fn fitted(
     Ok((smaller, experiment))
 }
 
+/// An image's guest has to write each of its files, which takes most of the time at the least size already.
+fn full_size(proposal: &Proposal) -> u64 {
+    if proposal.has_image() { LEAST_MODEL } else { FULL_SIZE }
+}
+
 /// The model has a cache of at most `most`.
 fn scaled(proposal: &Proposal, survey: Option<Survey>, most: u64) -> Scaled {
     let given = proposal.site.cache_limit().map(|size| size.0);
@@ -144,7 +148,7 @@ fn scaled(proposal: &Proposal, survey: Option<Survey>, most: u64) -> Scaled {
     let Some((logs, Survey { touched_bytes, filled_share, .. })) =
         proposal.traffic.design().zip(survey)
     else {
-        let server_cache = given.unwrap_or(FULL_SIZE);
+        let server_cache = given.unwrap_or(full_size(proposal));
         let cache = server_cache.min(most);
         return Scaled { design: built_in(cache, server_cache), cache, server_cache, remark: None };
     };
@@ -226,6 +230,17 @@ fn fill_per_request(
         }
     };
     Ok(Size(bytes as u64))
+}
+
+/// The requests of the disk's stage, in guests that count instructions.
+fn instructions(proposal: &Proposal, disk: &Experiment, cache: u64) -> Result<Experiment> {
+    let mut counting = TargetSettings { clock: Some(Clock::Instructions), ..guest(proposal, cache) };
+    if !proposal.has_image() {
+        // systemd gives every service a control group, and its accounting is part of a request's cost.
+        counting.cgroup.get_or_insert_default();
+    }
+    let targets = proposal.targets("cpu/", &counting)?;
+    disk.variant(|settings| (settings.name, settings.targets) = (Some("vet-cpu".into()), targets))
 }
 
 /// Replies come from the cache, so it needs neither the model's scale nor the user's file system.

@@ -31,10 +31,10 @@ pub(crate) struct Stage {
 
 impl Stage {
     fn new(part: Part, experiment: Experiment, proposal: &Proposal) -> Result<Self> {
-        let is_tuned = [Part::Disk, Part::Cpu, Part::TimedDisk].contains(&part);
+        let is_tuned = [Part::Disk, Part::Cpu].contains(&part);
         let lean = experiment.variant(|settings| {
             settings.load.writers = None;
-            if is_tuned && proposal.tune && proposal.traffic.config.is_none() {
+            if is_tuned && proposal.tune && proposal.traffic.has_no_server() {
                 settings.server_tables = vec![ServerTable::worth_trying()];
             }
         })?;

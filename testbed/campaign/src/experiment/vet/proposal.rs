@@ -16,7 +16,7 @@ use trial::{Error, Result};
 use crate::experiment::server::{self, ServerTable};
 
 const LARGEST_CONFIGURATION: u64 = 16 << 20;
-const IMAGE_ENDINGS: [&str; 5] = [".qcow2", ".raw", ".img", ".vmdk", ".vhd"];
+const IMAGE_ENDINGS: [&str; 7] = [".qcow2", ".raw", ".img", ".vmdk", ".vhd", ".vhdx", ".vdi"];
 /// With less, a server's own memory would be most of it.
 const LEAST_CACHE: Size = Size(32 << 20);
 
@@ -43,6 +43,8 @@ pub struct Candidate {
     pub append: Option<String>,
     /// Settings in the guest, each as `PATH=VALUE`.
     pub set: Vec<String>,
+    /// Programs and packages for an image.
+    pub programs: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -68,8 +70,8 @@ pub struct Traffic {
     /// Serve with this configuration of nginx, Apache or lighttpd, as it is
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// The server that the configuration is for [default: by its directives]
-    #[arg(long, value_name = "NAME", requires = "config")]
+    /// The server to run, with a plain configuration unless --config gives yours [default: coldserve's own, or by the directives]
+    #[arg(long, value_name = "NAME")]
     #[arg(value_parser = PossibleValuesParser::new(["nginx", "apache", "lighttpd"]).try_map(|name| name.parse::<Preset>()))]
     server: Option<Preset>,
     /// The site to ask for [default: the log's hosts, or the configuration's only site]
@@ -83,13 +85,13 @@ pub struct Traffic {
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Your machine")]
 pub struct Site {
-    /// Its page cache, as buff/cache in `free`; over 1 GiB, it is scaled down [default: 1GiB, or an eighth of the log's files]
+    /// Its page cache, as buff/cache in `free`; over 1 GiB, or 256 MiB with an image, it is scaled down [default: that much, or an eighth of the log's files]
     #[arg(long, value_name = "SIZE")]
     pub(crate) cache: Option<Size>,
     /// Its disk: hdd, ssd, or IOPS and bandwidth like 3000,250MB/s [default: ssd]
     #[arg(long, value_name = "D")]
     pub(crate) disk: Option<Disk>,
-    /// Its file system [default: ext4, or ufs]
+    /// Its file system, on each side whose system has it [default: ext4, or ufs]
     #[arg(long, value_name = "FS")]
     #[arg(value_parser = PossibleValuesParser::new(["ext4", "xfs", "btrfs", "ufs", "zfs"]).try_map(|name| name.parse::<FileSystem>()))]
     filesystem: Option<FileSystem>,
@@ -125,7 +127,7 @@ impl Proposal {
     pub(crate) fn check(&self) -> Result<()> {
         let (Site { cache, disk, filesystem, network, fill, container }, sides) =
             (&self.site, self.sides());
-        let (is_remote, is_timed) = (self.is_remote(), self.is_remote() || self.has_image());
+        let (is_remote, has_image) = (self.is_remote(), self.has_image());
         let is_changed = sides.iter().any(|side| side.append.is_some() || !side.set.is_empty());
         let is_no_file = |log: &PathBuf| log.exists() && !log.is_file() || log == Path::new("-");
         let mistakes = [
@@ -143,12 +145,16 @@ impl Proposal {
                 "a real machine has its own disk; leave out --disk and --filesystem",
             ),
             (
-                is_timed && (network.is_some() || fill.is_some()),
+                (is_remote || has_image) && (network.is_some() || fill.is_some()),
                 "--network and --fill are for guests of Linux kernels; leave them out",
             ),
             (
-                self.has_image() && (cache.is_some() || container.is_some() || disk.is_some()),
-                "vet sizes the cache and the disk of an image's guest; leave out --cache, --container and --disk",
+                has_image && container.is_some(),
+                "FreeBSD cannot limit a container's cache; give the limit as --cache",
+            ),
+            (
+                sides.iter().any(|side| !side.is_image() && !side.programs.is_empty()),
+                "--old-program and --new-program are for an image; a kernel's guest runs this machine's programs",
             ),
             (
                 [cache, container].into_iter().flatten().any(|&size| size < LEAST_CACHE),
@@ -211,11 +217,14 @@ impl Proposal {
             });
         }
         let (set, is_image) = (Tunables::parse(&side.set)?, side.is_image());
+        let is_across_systems = self.old.is_image() != self.new.is_image();
+        let is_its_own = |kind: &FileSystem| !is_across_systems || kind.is_freebsds() == is_image;
         Ok(TargetSettings {
             kind: Kind::Vm,
             image: is_image.then(|| side.system.clone().into()),
             kernel: (!is_image).then(|| KernelChoice::Names(vec![side.system.clone()])),
-            filesystem: self.site.filesystem,
+            filesystem: self.site.filesystem.filter(is_its_own),
+            programs: (!side.programs.is_empty()).then(|| side.programs.clone()),
             own_read_ahead: (!is_image).then_some(true),
             append: side.append.clone(),
             set: (!set.0.is_empty()).then_some(set),
@@ -262,9 +271,16 @@ impl Traffic {
         self.host.as_ref().map(|host| vec![format!("Host: {host}")])
     }
 
-    /// The user's own, if there is a configuration.
+    /// Whether coldserve's own server is to serve.
+    pub(crate) fn has_no_server(&self) -> bool {
+        self.config.is_none() && self.server.is_none()
+    }
+
+    /// The outside server that was asked for, if any.
     pub(super) fn server(&self) -> Result<Option<ServerTable>> {
-        let Some(config) = self.config.clone() else { return Ok(None) };
+        let Some(config) = self.config.clone() else {
+            return Ok(self.server.map(ServerTable::preset));
+        };
         let preset = self.server.map_or_else(|| server_of(&config), Ok)?;
         Ok(Some(ServerTable::configured(preset, config, self.port)))
     }

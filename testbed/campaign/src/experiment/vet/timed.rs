@@ -1,6 +1,5 @@
-//! The stages that need a clock: on real machines, on several CPUs under KVM, and in guests of images.
+//! The stages that need a clock: on real machines, and on several CPUs under KVM.
 
-use agent::spec::Disk;
 use analysis::Part;
 use fileset::Design;
 use machines::TargetSettings;
@@ -15,8 +14,6 @@ use crate::experiment::{Experiment, Settings};
 /// This much stays in any server's cache, so that its CPUs are the limit.
 const CACHED_FILES: Size = Size(128 << 20);
 const KVM_MEMORY: Size = Size(2 << 30);
-/// An image's files have contents, and its guest may be emulated, so its cache is small.
-const IMAGE_CACHE: Size = Size(32 << 20);
 /// A real machine's cache is limited to this, since it has to write several times as much.
 const MOST_REMOTE_CACHE: Size = Size(1 << 30);
 const FILES_OVER_CACHE: u64 = 6;
@@ -30,19 +27,14 @@ const CONNECTIONS: usize = 256;
 /// Nothing that is merely slow reaches it.
 const TIMEOUT: Span = Span::from_millis(10_000);
 
-/// A stage before its rate and its disk are known.
+/// A stage before its rate is known.
 pub(crate) struct Timed {
     pub(crate) part: Part,
     pub(crate) experiment: Experiment,
 }
 
 impl Timed {
-    /// Those of a proposal that cannot be counted.
-    pub(crate) fn all(proposal: &Proposal) -> Result<Vec<Self>> {
-        if !proposal.is_remote() {
-            let guest = TargetSettings { cache: Some(IMAGE_CACHE), ..Default::default() };
-            return Ok(vec![Self::new(proposal, Part::TimedDisk, "", &guest)?]);
-        }
+    pub(crate) fn on_real_machines(proposal: &Proposal) -> Result<Vec<Self>> {
         let mut all = vec![Self::new(proposal, Part::TimedCpu, "", &TargetSettings::default())?];
         if let Some(cache) = proposal.site.cache_limit() {
             let host =
@@ -65,7 +57,7 @@ impl Timed {
     }
 
     fn new(proposal: &Proposal, part: Part, prefix: &str, common: &TargetSettings) -> Result<Self> {
-        let cache = common.cache.or(common.memory).filter(|_| part == Part::TimedDisk);
+        let cache = common.memory.filter(|_| part == Part::TimedDisk);
         let size = Some(cache.map_or(CACHED_FILES, |cache| Size(FILES_OVER_CACHE * cache.0)));
         let fileset = match proposal.traffic.design() {
             Some(logs) => {
@@ -102,11 +94,9 @@ impl Timed {
         })
     }
 
-    pub(crate) fn sized(&self, disk: Disk, rate: Rate, proposal: &Proposal) -> Result<Stage> {
-        let experiment = self.experiment.variant(|settings| {
-            settings.load.rates = Rates::Fixed(vec![rate]);
-            settings.targets.iter_mut().for_each(|target| target.disk = disk);
-        })?;
+    pub(crate) fn at(&self, rate: Rate, proposal: &Proposal) -> Result<Stage> {
+        let experiment =
+            self.experiment.variant(|settings| settings.load.rates = Rates::Fixed(vec![rate]))?;
         Stage::new(self.part, experiment, proposal)
     }
 }

@@ -168,7 +168,8 @@ impl<'a> Duel<'a> {
     /// All the settings that the new side takes, and then the likeliest alone, which is tried first.
     fn to_try(&self, changed: Vec<(String, String)>, scheduler: &Scheduler) -> Result<Vec<Facts>> {
         let mut taken = Facts::from_iter(changed.clone());
-        if !taken.is_empty() {
+        let is_linux = self.benches.stage.experiment.settings.targets[1].image.is_none();
+        if is_linux && !taken.is_empty() {
             // It may lack the old side's I/O scheduler, for one.
             machines::measure(
                 scheduler.target(self.arms[1].subject),

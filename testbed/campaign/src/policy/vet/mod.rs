@@ -5,7 +5,6 @@ mod duel;
 mod stages;
 mod tune;
 
-use agent::spec::Disk;
 use analysis::{Area, Model, Part, RunId, Store, Trials, Upgrade};
 use serde::Serialize;
 use trial::metrics::GOODPUT;
@@ -15,7 +14,7 @@ use trial::{Error, ErrorKind, Measurement, Result, Understood};
 pub use stages::Timing;
 pub use tune::Tuning;
 
-use crate::bench::{Demand, two_figures};
+use crate::bench::two_figures;
 use crate::experiment::{Counts, Experiment, Proposal, Timed};
 use crate::scheduler::{Context, Scheduler, Session};
 use stages::Outcome;
@@ -73,8 +72,8 @@ pub(crate) fn vet_at(
     };
     let mut outcome = Outcome::default();
     let (model, understood, mut skipped);
-    if proposal.is_remote() || proposal.has_image() {
-        let timed = Timed::all(proposal)?;
+    if proposal.is_remote() {
+        let timed = Timed::on_real_machines(proposal)?;
         let last = &timed[timed.len() - 1].experiment;
         (model, understood, skipped) = (timed_model(proposal, last), tell(last), None);
         timed.iter().try_for_each(|stage| time(venue, stage, proposal, &mut outcome))?;
@@ -118,34 +117,24 @@ fn time(
 ) -> Result<()> {
     venue.with(&stage.experiment, |context| {
         let gauged = Scheduler::new(context)?.gauge(&stage.experiment.settings.targets)?.concat();
-        let (disk, rate) = sizes(&gauged, stage.part == Part::TimedDisk && !proposal.is_remote())?;
-        outcome.add(context, proposal, &[stage.sized(disk, rate, proposal)?])
+        outcome.add(context, proposal, &[stage.at(rate_for(&gauged)?, proposal)?])
     })
 }
 
-/// The disk, if it is to be sized, and the rate. A new side that does not work is left to fail in its trials.
-fn sizes(gauged: &[Measurement], sizes_disk: bool) -> Result<(Disk, Rate)> {
+/// A new side that does not work is left to fail in its trials.
+fn rate_for(gauged: &[Measurement]) -> Result<Rate> {
     let peak = |side: &Measurement| side.get(&GOODPUT).filter(|&rate| rate > 0.0);
     if peak(&gauged[0]).is_none() {
         let cause = gauged[0].cause.as_deref().unwrap_or("it served nothing");
         return Err(Error::environment(format!("the old side does not work: {cause}")));
     }
-    let (disk, capacities) = match sizes_disk {
-        true => {
-            let demands =
-                Vec::from_iter([Demand::of(&gauged[0])?].into_iter().chain(Demand::of(&gauged[1])));
-            let disk = Demand::disk_for(&demands);
-            (disk, Vec::from_iter(demands.iter().map(|demand| demand.capacity_on(disk))))
-        }
-        false => (Disk::default(), gauged.iter().filter_map(peak).collect()),
-    };
-    Ok((disk, Rate(two_figures(LOAD_SHARE * capacities.into_iter().fold(f64::MAX, f64::min)))))
+    Ok(Rate(two_figures(LOAD_SHARE * gauged.iter().filter_map(peak).fold(f64::MAX, f64::min))))
 }
 
 /// `None` if no cache was limited.
 fn timed_model(proposal: &Proposal, experiment: &Experiment) -> Option<Model> {
     let target = &experiment.settings.targets[0];
-    let cache = target.cache.or(target.memory)?.0;
+    let cache = target.memory?.0;
     let remarks =
         vec![format!("it has {} of files", rounded_size(experiment.workload.catalog.bytes()))];
     let server_cache = proposal
@@ -164,7 +153,11 @@ fn timed_model(proposal: &Proposal, experiment: &Experiment) -> Option<Model> {
 }
 
 fn not_tested(proposal: &Proposal, parts: &[Part]) -> Vec<String> {
-    let lacks = |area: &Area| parts.iter().all(|part| !part.areas().contains(area));
+    let lacks = |area: &Area| {
+        // Writers run only between guests of Linux.
+        *area == Area::Writes && proposal.has_image()
+            || parts.iter().all(|part| !part.areas().contains(area))
+    };
     let areas = Area::ALL.into_iter().filter(lacks).map(|area| match area {
         Area::Disk => "the disk (--cache)".into(),
         area => area.noun().into(),

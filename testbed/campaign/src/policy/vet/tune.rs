@@ -6,7 +6,7 @@
 use analysis::{Area, Conclusion, Figure, Measured, Part, Purpose, RunId, THRESHOLD};
 use serde::Serialize;
 use trial::metrics::CAPACITY;
-use trial::{Error, Result};
+use trial::{Error, ErrorKind, Result};
 
 use super::changes::{self, Change, Effect};
 use super::duel::{Benches, Duel, has_time};
@@ -68,7 +68,7 @@ pub(super) fn tune<'a>(
     proposal: &Proposal,
     scheduler: &mut Scheduler<'a>,
 ) -> Result<Tuning> {
-    let (lead, is_own_server) = (&duels[0], proposal.traffic.config.is_none());
+    let (lead, is_own_server) = (&duels[0], proposal.traffic.has_no_server());
     if measured.new.counts().valid == 0 {
         return Err(Error::subject(
             "the new side failed as it is, so there is nothing to set changes against",
@@ -78,7 +78,7 @@ pub(super) fn tune<'a>(
     scheduler.turn_to(&lead.benches.stage.lean);
     let run = scheduler.begin(Purpose::Tuning, &[], Resume::None)?.id;
     let not_tried = Vec::from_iter(
-        (!is_own_server).then(|| "the server's settings, which are in your configuration".into()),
+        (!is_own_server).then(|| "the settings of an outside server".into()),
     );
     let tuning = Tuning { not_tried, runs: vec![run], ..Tuning::default() };
     let mut search = Search { scheduler, lead, measured, run, scores: Vec::new(), tuning };
@@ -123,7 +123,7 @@ impl<'a> Search<'a, '_> {
         for change in changes {
             match change.effect {
                 Effect::Server(key, value) => _ = server.insert(key.into(), value.into()),
-                Effect::Kernel(..) => of_kernel.push(change.clone()),
+                Effect::Kernel(..) | Effect::FileSystem(_) => of_kernel.push(change.clone()),
             }
         }
         let has_it =
@@ -151,12 +151,22 @@ impl<'a> Search<'a, '_> {
                 self.tuning.not_tried.extend(late);
                 continue;
             }
-            let orders = heat
-                .iter()
-                .map(|changes| Ok(Order { arm: self.arm(self.lead, changes)?, repeat: 1 }));
-            let orders = orders.collect::<Result<Vec<_>>>()?;
+            let (mut starters, mut orders) = (Vec::new(), Vec::new());
+            for changes in heat {
+                match self.arm(self.lead, changes) {
+                    // The system may lack ZFS, or its cache be too small for that.
+                    Err(refusal) if refusal.kind() == ErrorKind::Input => {
+                        let names = names(changes).join(", ");
+                        self.tuning.not_tried.push(format!("{names} ({refusal})"));
+                    }
+                    arm => {
+                        orders.push(Order { arm: arm?, repeat: 1 });
+                        starters.push(changes);
+                    }
+                }
+            }
             self.scheduler.trials(self.run, &orders)?;
-            for (changes, Order { arm, .. }) in heat.iter().zip(orders) {
+            for (changes, Order { arm, .. }) in starters.into_iter().zip(orders) {
                 let new =
                     self.scheduler.results(self.run, arm.subject)?.only(&arm.bench.benchmark());
                 let pair = Measured {

@@ -5,6 +5,7 @@
 
 mod settings;
 mod takeover;
+mod terminal;
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
@@ -24,14 +25,15 @@ use super::{Guest, qemu};
 /// What `rc.sh` prints once sshd is started.
 const BOOTED: &str = "coldserve: sshd is up";
 
-/// A disk besides the system's. The guest numbers them in order, from `vtbd1`.
+/// A disk besides the system's. The guest numbers them in order, from 1.
 #[derive(Clone, Debug)]
 pub(crate) enum Drive {
     Files {
         image: PathBuf,
         is_writable: bool,
     },
-    Written(PathBuf),
+    /// The file set's disk, while it is being made.
+    FilesToFill(PathBuf),
     /// What the guest writes to it is thrown away.
     Snapshot(PathBuf),
 }
@@ -56,17 +58,17 @@ impl Vm {
         stop: Stop,
     ) -> Result<(Guest, u16)> {
         let (mut command, monitor) = qemu::bare_machine(self.emulated, self.memory, self.cpus)?;
-        let folder = &self.system.folder;
-        qemu::add_snapshot(&mut command, qemu::SYSTEM_DRIVE, &self.system.disk(), "qcow2", folder);
+        let (System { folder, devices, .. }, overlay) = (&self.system, &self.system.overlay());
+        qemu::add_snapshot(&mut command, *devices, qemu::SYSTEM_DRIVE, overlay, "qcow2", folder);
         for (index, drive) in self.drives.iter().enumerate() {
-            let name = &format!("drive{index}");
             match drive {
                 Drive::Files { image, is_writable } => {
-                    qemu::add_files(&mut command, name, image, *is_writable)
+                    qemu::add_files(&mut command, *devices, image, *is_writable)
                 }
-                Drive::Written(image) => qemu::add_written(&mut command, name, image, "raw"),
+                Drive::FilesToFill(image) => qemu::add_files_to_fill(&mut command, *devices, image),
                 Drive::Snapshot(image) => {
-                    qemu::add_snapshot(&mut command, name, image, "raw", folder)
+                    let name = &format!("drive{index}");
+                    qemu::add_snapshot(&mut command, *devices, name, image, "raw", folder)
                 }
             }
         }
@@ -74,11 +76,11 @@ impl Vm {
             true => PRIVATE_SSH_PORT,
             false => TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port(),
         };
-        qemu::add_login(&mut command, ssh_port);
+        qemu::add_login(&mut command, *devices, ssh_port);
         Ok((
             Guest::start(
                 (command, monitor),
-                has_tap,
+                has_tap.then_some(*devices),
                 self.counts_instructions.then_some(qemu::Idling::InRealTime),
                 host_cpus,
                 stop,

@@ -7,7 +7,7 @@ mount -a
 sysctl kern.hostname=guest >/dev/null
 ifconfig lo0 inet 127.0.0.1/8 up
 # QEMU's user-mode network forwards ssh to this address.
-ifconfig vtnet0 inet 10.0.2.15/24 up || reboot -q
+ifconfig vtnet0 inet 10.0.2.15/24 up || ifconfig em0 inet 10.0.2.15/24 up || reboot -q
 set -- -f /dev/null -h /coldserve/host_key -oAuthorizedKeysFile=/coldserve/key.pub
 set -- "$@" -oPermitRootLogin=without-password -oPasswordAuthentication=no
 set -- "$@" -oUsePAM=no -oUseDNS=no -oStrictModes=no -oPidFile=/coldserve/pid

@@ -3,71 +3,106 @@
 //! FreeBSD's boot block waits three seconds for a key, and then takes flags. `-hs` gives a
 //! single-user shell on the serial port, on every kind of published image and without a password.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::ChildStdin;
 use std::time::Duration;
 
 use agent::Stop;
-use agent::process::{Process, Tail, tool};
+use agent::process::tool;
 use agent::spec::Digest;
-use agent::sys;
-use agent::wait::{check_stop, poll_until};
 use trial::{Error, ErrorKind, Result};
 
 use super::Settings;
+use super::terminal::Terminal;
 use crate::artifacts::Artifacts;
-use crate::guest::{Image, console, qemu};
+use crate::guest::{Devices, Image, console};
 
 const RC: &str = include_str!("rc.sh");
-const DISK: &str = "system.qcow2";
+const OVERLAY: &str = "system.qcow2";
 const KEY: &str = "key";
-/// The folder has this file if the image lets root in by ssh as it is.
+/// The folder has this file if the image boots on virtio and lets root in by ssh as it is.
 const HAS_LOGIN: &str = "has-login";
-const CONSOLE_BYTES_KEPT: usize = 4 << 20;
+/// This file has the name of the system's disk driver.
+const DRIVER: &str = "driver";
+/// A system's disks are named after their driver, and numbered. IDE's is `ad` before release 9.
+const DISK_DRIVERS: [(&str, Devices); 3] =
+    [("vtbd", Devices::Virtio), ("ada", Devices::Ide), ("ad", Devices::Ide)];
 const KEY_INTERVAL: Duration = Duration::from_millis(200);
 /// The BIOS takes about a second, even emulated.
 const KEY_PRESSES: usize = 100;
 const FINDS_LOGIN: &str = "[ -s /root/.ssh/authorized_keys ] || \
     grep -qs '^PermitEmptyPasswords yes' /etc/ssh/sshd_config";
+/// Release 8.2 and older know no ECDSA. They sign RSA with SHA-1, which some hosts forbid.
+const KEY_TYPES: [&str; 2] = ["ecdsa", "rsa"];
 
 /// An overlay on an image, and the ssh key that it lets in.
 #[derive(Clone, Debug)]
 pub(crate) struct System {
     pub(super) folder: PathBuf,
+    pub(crate) devices: Devices,
+    pub(super) disk_driver: &'static str,
+}
+
+/// How a system's root came to be mounted.
+struct Root {
+    disk_driver: &'static str,
+    /// Set if fstab has the disk by the name that it had on another machine.
+    renamed: Option<Renamed>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Renamed {
+    old_disk: String,
+    /// What follows the disk in the name of the root's device, such as `s1a`.
+    partition: String,
 }
 
 impl System {
-    /// An image is taken over once for each set of settings.
+    /// An image is taken over once for each set of settings. Unless `wanted` says otherwise, it gets
+    /// virtio if it has the drivers.
     pub(crate) fn of(
         image: &Image,
         settings: &Settings,
+        wanted: Option<Devices>,
         emulated: bool,
         timeout: Duration,
         artifacts: &Artifacts,
     ) -> Result<Self> {
-        let loader_lines = settings.loader_lines();
-        let key = Digest::of(&(image.key()?, RC, &loader_lines));
+        let (loader_lines, stop) = (settings.loader_lines(), artifacts.stop);
+        let key = Digest::of(&(image.key()?, RC, &loader_lines, wanted));
         let folder = artifacts.folder("freebsd", &key, |folder| {
-            image.overlay(&folder.join(DISK), artifacts.stop)?;
-            let public_key = make_key(&folder.join(KEY), artifacts.stop)?;
-            let mut console = Console::open(&folder.join(DISK), emulated, timeout, artifacts.stop)?;
-            let has_login = console.take_over(&public_key, &loader_lines).map_err(|error| {
-                error.if_of(ErrorKind::Subject, |error| {
-                    let cause = console::explain(&error, &console.final_text());
-                    Error::environment(format!("cannot take over {}: {cause}", image.name()))
-                })
-            })?;
-            if has_login {
-                fs_err::write(folder.join(HAS_LOGIN), "")?;
+            let choices = wanted.map_or(vec![Devices::Virtio, Devices::Ide], |only| vec![only]);
+            image.overlay(&folder.join(OVERLAY), stop)?;
+            for &devices in &choices {
+                let mut terminal =
+                    Terminal::open(&folder.join(OVERLAY), devices, emulated, timeout, stop)?;
+                let taken = take_over(&mut terminal, folder, &loader_lines, stop).map_err(|error| {
+                    error.if_of(ErrorKind::Subject, |error| {
+                        let cause = console::explain(&error, &terminal.final_text());
+                        Error::environment(format!("cannot take over {}: {cause}", image.name()))
+                    })
+                });
+                if taken? {
+                    return Ok(());
+                }
             }
-            Ok(())
+            let remedy = wanted.map_or("give it a GENERIC kernel", |_| "leave out `devices`");
+            let tried = Vec::from_iter(choices.iter().map(ToString::to_string)).join(", nor for ");
+            Err(Error::input(format!("{} has no drivers for {tried}; {remedy}", image.name())))
         })?;
-        Ok(Self { folder })
+        let name = fs_err::read_to_string(folder.join(DRIVER))?;
+        let known = DISK_DRIVERS.into_iter().find(|(driver, _)| *driver == name);
+        let damaged = || Error::environment(format!("{} is damaged; remove it", folder.display()));
+        let (disk_driver, devices) = known.ok_or_else(damaged)?;
+        Ok(Self { folder, devices, disk_driver })
     }
 
-    pub(super) fn disk(&self) -> PathBuf {
-        self.folder.join(DISK)
+    pub(super) fn overlay(&self) -> PathBuf {
+        self.folder.join(OVERLAY)
+    }
+
+    /// What the guest calls a disk. Its own is number 0.
+    pub(crate) fn disk_name(&self, number: usize) -> String {
+        format!("{}{number}", self.disk_driver)
     }
 
     pub(crate) fn private_key(&self) -> PathBuf {
@@ -80,128 +115,125 @@ impl System {
     }
 }
 
-/// ECDSA is the one kind that both release 8.4 and today's ssh accept. It returns the public half.
-fn make_key(path: &Path, stop: Stop) -> Result<String> {
+/// Returns false, with nothing changed, if the system does not see its disk.
+fn take_over(
+    terminal: &mut Terminal,
+    folder: &Path,
+    loader_lines: &[String],
+    stop: Stop,
+) -> Result<bool> {
+    let Some(Root { disk_driver, renamed }) = reach_shell(terminal)? else { return Ok(false) };
+    fs_err::write(folder.join(DRIVER), disk_driver)?;
+    match &renamed {
+        None => terminal.run("mount -u -w /")?,
+        Some(Renamed { old_disk, partition }) => {
+            terminal.run(&format!("mount -u -w /dev/{disk_driver}0{partition} /"))?;
+            // sed may be on a partition that only the new fstab can mount.
+            let (old, new) = (format!("/dev/{old_disk}"), format!("/dev/{disk_driver}0"));
+            terminal.run(&format!(
+                "while read -r d r; do case $d in {old}[!0-9]*) d={new}${{d#{old}}};; esac; \
+                 echo \"$d $r\"; done </etc/fstab >/etc/fstab.new && mv /etc/fstab.new /etc/fstab"
+            ))?;
+        }
+    }
+    // An installed system may have /usr and /var apart. What else fstab lists can be missing.
+    terminal.succeeds("mount -a")?;
+    if disk_driver == DISK_DRIVERS[0].0 && renamed.is_none() && terminal.succeeds(FINDS_LOGIN)? {
+        fs_err::write(folder.join(HAS_LOGIN), "")?;
+    }
+    terminal.run("rm -rf /coldserve /boot/config /firstboot && mkdir /coldserve")?;
+    let make_host_key = |kind| format!("ssh-keygen -q -t {kind} -N '' -f /coldserve/host_key");
+    let [usual, old] = KEY_TYPES;
+    let key_type = match terminal.succeeds(&make_host_key(usual))? {
+        true => usual,
+        false => terminal.run(&make_host_key(old)).map(|()| old)?,
+    };
+    terminal.append("/coldserve/key.pub", [&*make_key(&folder.join(KEY), key_type, stop)?])?;
+    terminal.append("/coldserve/rc", RC.lines().filter(|line| !line.starts_with('#')))?;
+    let loader_lines = loader_lines.iter().map(String::as_str);
+    terminal.append("/boot/loader.conf.local", [""].into_iter().chain(loader_lines))?;
+    terminal.run("echo '-hn' >/boot.config")?;
+    terminal.reboot().map(|()| true)
+}
+
+/// Gives `None` if the system does not see its disk.
+fn reach_shell(terminal: &mut Terminal) -> Result<Option<Root>> {
+    for presses in 0.. {
+        terminal.press(" ")?;
+        if terminal.await_any(&["boot:"], KEY_INTERVAL)?.is_some()
+            || terminal.screen().contains("boot:")
+        {
+            break;
+        } else if presses == KEY_PRESSES {
+            return Err(Error::subject(
+                "no boot prompt came; it must boot by BIOS, and /boot.config must not have -n",
+            ));
+        }
+    }
+    terminal.press("-hs\r")?;
+    let mut renamed = None;
+    let disk_driver = loop {
+        let prompts = ["RETURN for", "mountroot> ", "Enter root password"];
+        let prompt = terminal.await_any(&prompts, terminal.timeout)?;
+        let screen = terminal.screen();
+        let mut drivers = DISK_DRIVERS.into_iter().map(|(driver, _)| driver);
+        let seen = drivers.find(|driver| screen.contains(&format!("\n{driver}0: ")));
+        let failure = match (prompt, seen) {
+            (Some(0), Some(driver)) => break driver,
+            (Some(0), None) => "its kernel named no disk; take boot_mute out of /boot/loader.conf",
+            (Some(1), None) => return Ok(None),
+            (Some(1), Some(driver)) => match missing_root(&screen).filter(|_| renamed.is_none()) {
+                Some(root) => {
+                    terminal.press(&format!("ufs:/dev/{driver}0{}\r", root.partition))?;
+                    renamed = Some(root);
+                    continue;
+                }
+                None => "it cannot mount its root; check the first line of /etc/fstab",
+            },
+            (Some(_), _) => {
+                "single-user mode asks for a password; mark the console `secure` in /etc/ttys"
+            }
+            (None, _) => "no single-user shell came; raise `boot_timeout`",
+        };
+        return Err(Error::subject(failure));
+    };
+    terminal.press("\r")?;
+    // Root's profile asks the terminal for its size, and swallows what is typed meanwhile.
+    terminal.await_any(&["# "], terminal.timeout)?;
+    terminal.run("export PATH=/sbin:/bin:/usr/sbin:/usr/bin")?;
+    Ok(Some(Root { disk_driver, renamed }))
+}
+
+/// Reads the root's device from a kernel's `Trying to mount root from ufs:/dev/da0s1a`.
+fn missing_root(screen: &str) -> Option<Renamed> {
+    let device = screen.split_once("mount root from ufs:/dev/")?.1.split_whitespace().next()?;
+    let from_number = device.trim_start_matches(|c: char| c.is_ascii_lowercase());
+    let partition = from_number.trim_start_matches(|c: char| c.is_ascii_digit());
+    let is_plain = partition != from_number && partition.chars().all(|c| c.is_ascii_alphanumeric());
+    let old_disk = device.strip_suffix(partition).filter(|_| is_plain)?;
+    Some(Renamed { old_disk: old_disk.into(), partition: partition.into() })
+}
+
+/// Returns the public half.
+fn make_key(path: &Path, key_type: &str, stop: Stop) -> Result<String> {
     let mut command = tool::command("ssh-keygen", "openssh-client")?;
-    command.args(["-q", "-t", "ecdsa", "-N", "", "-C", "", "-f"]).arg(path);
+    command.args(["-q", "-t", key_type, "-N", "", "-C", "", "-f"]).arg(path);
     tool::run(command, stop)?;
     Ok(fs_err::read_to_string(path.with_extension("pub"))?.trim().to_owned())
 }
 
-struct Console {
-    qemu: Process,
-    keyboard: ChildStdin,
-    screen: Tail,
-    /// How much of the screen was there when keys were last pressed.
-    seen: usize,
-    /// How many commands have been typed.
-    commands: usize,
-    timeout: Duration,
-    stop: Stop,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Console {
-    fn open(disk: &Path, emulated: bool, timeout: Duration, stop: Stop) -> Result<Self> {
-        let mut command = qemu::machine(emulated, qemu::ROOMY_MEMORY, 1)?;
-        // Without graphics, the BIOS takes the serial port for its screen and keyboard.
-        command.args(["-machine", "graphics=off", "-serial", "stdio"]);
-        qemu::add_written(&mut command, qemu::SYSTEM_DRIVE, disk, "qcow2");
-        sys::confine(&mut command, Vec::new(), &[]);
-        let (qemu, keyboard, screen) = Process::spawn(command)?;
-        let screen = Tail::follow(screen, CONSOLE_BYTES_KEPT)?;
-        Ok(Self { qemu, keyboard, screen, seen: 0, commands: 0, timeout, stop })
-    }
-
-    /// Returns whether the image had a login of its own.
-    fn take_over(&mut self, public_key: &str, loader_lines: &[String]) -> Result<bool> {
-        self.reach_shell()?;
-        self.run("mount -u -w /")?;
-        // An installed system may have /usr and /var apart. What else fstab lists can be missing.
-        self.succeeds("mount -a")?;
-        let has_login = self.succeeds(FINDS_LOGIN)?;
-        self.run("rm -rf /coldserve /boot/config /firstboot && mkdir /coldserve")?;
-        self.run("ssh-keygen -q -t ecdsa -N '' -f /coldserve/host_key")?;
-        self.append("/coldserve/key.pub", [public_key])?;
-        self.append("/coldserve/rc", RC.lines().filter(|line| !line.starts_with('#')))?;
-        let loader_lines = loader_lines.iter().map(String::as_str);
-        self.append("/boot/loader.conf.local", [""].into_iter().chain(loader_lines))?;
-        self.run("echo '-hn' >/boot.config")?;
-        self.press("reboot\r")?;
-        let ended = self.qemu.wait_unless(self.stop, self.timeout)?;
-        ended.map(|_| has_login).ok_or_else(|| Error::subject("it did not shut down"))
-    }
-
-    fn reach_shell(&mut self) -> Result<()> {
-        for presses in 0.. {
-            self.press(" ")?;
-            self.seen = 0;
-            if self.await_any(&["boot:"], KEY_INTERVAL)?.is_some() {
-                break;
-            } else if presses == KEY_PRESSES {
-                return Err(Error::subject(
-                    "no boot prompt came; it must boot by BIOS, and /boot.config must not have -n",
-                ));
-            }
-        }
-        self.press("-hs\r")?;
-        match self.await_any(&["RETURN for", "Enter root password"], self.timeout)? {
-            Some(0) => self.press("\r"),
-            Some(_) => Err(Error::subject(
-                "single-user mode asks for a password; mark the console `secure` in /etc/ttys",
-            )),
-            None => Err(Error::subject("no single-user shell came; raise `boot_timeout`")),
-        }?;
-        // Root's profile asks the terminal for its size, and swallows what is typed meanwhile.
-        self.await_any(&["# "], self.timeout)?;
-        self.run("export PATH=/sbin:/bin:/usr/sbin:/usr/bin")
-    }
-
-    /// The lines have no single quote.
-    fn append<'a>(&mut self, path: &str, lines: impl IntoIterator<Item = &'a str>) -> Result<()> {
-        lines.into_iter().try_for_each(|line| self.run(&format!("echo '{line}' >>{path}")))
-    }
-
-    fn run(&mut self, command: &str) -> Result<()> {
-        let failed = || Error::subject(format!("`{command}` failed"));
-        self.succeeds(command)?.then_some(()).ok_or_else(failed)
-    }
-
-    fn succeeds(&mut self, command: &str) -> Result<bool> {
-        self.commands += 1;
-        // The echo of what is typed has `$?`, so only the answer has the mark.
-        self.press(&format!("{command}; echo \"<{}:$(($? > 0))>\"\r", self.commands))?;
-        let marks = [0, 1].map(|status| format!("<{}:{status}>", self.commands));
-        let status = self.await_any(&[&marks[0], &marks[1]], self.timeout)?;
-        status
-            .map(|status| status == 0)
-            .ok_or_else(|| Error::subject(format!("`{command}` did not end")))
-    }
-
-    fn press(&mut self, keys: &str) -> Result<()> {
-        self.seen = self.screen.text().len();
-        self.keyboard.write_all(keys.as_bytes()).map_err(|_| Error::subject("it shut down"))
-    }
-
-    /// Gives the index of a sign that came since the last key, or `None` if none came in time.
-    fn await_any(&mut self, signs: &[&str], longest: Duration) -> Result<Option<usize>> {
-        let seen = poll_until(longest, || {
-            let screen = self.screen.text();
-            let screen = screen.get(self.seen..).unwrap_or(&screen);
-            let sign = signs.iter().position(|sign| screen.contains(sign)).map(Ok);
-            let end = || self.qemu.wait(Duration::ZERO).map(|_| Error::subject("it shut down"));
-            sign.or(check_stop(self.stop).err().or_else(end).map(Err))
-        });
-        seen.transpose()
-    }
-
-    fn final_text(&mut self) -> String {
-        self.qemu.kill();
-        format!("{}\n{}", self.screen.final_text(), self.qemu.final_errors())
-    }
-}
-
-impl Drop for Console {
-    fn drop(&mut self) {
-        self.qemu.kill();
+    #[test]
+    fn a_root_is_split_into_its_disk_and_its_partition_unless_it_is_a_label() {
+        let split = |line: &str| {
+            let root = missing_root(&format!("Trying to mount root from {line}\r\nmountroot> "))?;
+            Some(format!("{} {}", root.old_disk, root.partition))
+        };
+        assert_eq!(split("ufs:/dev/ad10s1a").as_deref(), Some("ad10 s1a"));
+        assert_eq!(split("ufs:/dev/vtbd0p2 [rw]...").as_deref(), Some("vtbd0 p2"));
+        assert_eq!(["ufs:/dev/gpt/rootfs", "zfs:zroot", "ufs:/dev/da0;x"].map(split), [None, None, None]);
     }
 }

@@ -91,7 +91,7 @@ pub(crate) struct Agentless {
     /// Each command's session, with its timeout.
     commands: Mutex<Table<CommandId, (Session, Duration)>>,
     /// The disk that has the file set and nothing else, if one is known to.
-    own_disk: Option<&'static str>,
+    own_disk: Option<String>,
     stop: Stop,
 }
 
@@ -101,7 +101,7 @@ impl Agentless {
         Self { machine, generator, servers, hooks, watches, commands, own_disk: None, stop }
     }
 
-    pub(crate) fn with_own_disk(self, name: &'static str) -> Self {
+    pub(crate) fn with_own_disk(self, name: String) -> Self {
         Self { own_disk: Some(name), ..self }
     }
 
@@ -284,6 +284,9 @@ impl Peer for Agentless {
         match request {
             AnyRequest::Describe(request) => request.answer(|_| Ok(Facts::new())),
             AnyRequest::Evict(request) => request.answer(|_| Ok(false)),
+            // Both need a control group.
+            AnyRequest::EvictCache(request) => request.answer(|_| Ok(false)),
+            AnyRequest::LimitCache(request) => request.answer(|_| Ok(false)),
             AnyRequest::Throttle(request) => request.answer(|_| Ok(())),
             AnyRequest::WhatIsCached(request) => request.answer(|_| Ok(Measurement::default())),
             AnyRequest::StartServer(request) => request.answer(|request| match &request.server {
@@ -315,7 +318,7 @@ impl Peer for Agentless {
                 Ok(self.watches.lock().add(watch))
             }),
             AnyRequest::FinishSampling(request) => request.answer(|request| {
-                self.watches.lock().take(request.sampler)?.finish(self.own_disk, self.stop)
+                self.watches.lock().take(request.sampler)?.finish(self.own_disk.as_deref(), self.stop)
             }),
             AnyRequest::RunHook(request) => request.answer(|request| self.run_hook(request)),
             AnyRequest::StartHook(request) => request.answer(|request| self.start_hook(request)),

@@ -1,7 +1,7 @@
 //! A FreeBSD guest's other disks. Only FreeBSD can write its file systems, so files reach it as an
 //! archive on a bare disk. Under emulation, that is several times as fast as ssh.
 
-use std::io::BufWriter;
+use std::io::{BufWriter, Seek};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -19,16 +19,17 @@ use crate::guest::{disk_image, qemu};
 use crate::ssh::agentless::header;
 use crate::ssh::time_to_write;
 
-/// The guest's names for its drives, in their order.
-pub(super) const FILES: &str = "vtbd1";
-pub(super) const ARCHIVE: &str = "vtbd2";
-pub(super) const WRITABLE: &str = "vtbd3";
+/// The guest's numbers for its drives.
+pub(super) const FILES: usize = 1;
+pub(super) const ARCHIVE: usize = 2;
+pub(super) const WRITABLE: usize = 3;
 /// Where the payload's archive puts the agent.
 pub(super) const AGENT: &str = "/coldserve/agent";
 /// ZFS keeps a part of any pool for itself. Unused space is a hole in the image.
 const SPARE_BYTES: u64 = 512 << 20;
 /// UFS makes an inode for about this much of a disk.
 const BYTES_PER_FILE: u64 = 16 << 10;
+const TAR_BLOCK: u64 = 512;
 const PACKAGE_ENDINGS: [&str; 3] = ["pkg", "txz", "tbz"];
 
 type Archive = Builder<BufWriter<fs_err::File>>;
@@ -44,29 +45,37 @@ pub(super) fn with_files(
 ) -> Result<PathBuf> {
     let catalog = set.catalog();
     let (room, suffix) = disk_image::room_for(room_to_write);
-    let key = format!("{file_system}-{}{suffix}", Digest::of(&(catalog.recipe(), image_key)));
+    let [files_disk, archive_disk] = [FILES, ARCHIVE].map(|number| vm.system.disk_name(number));
+    // A pool of ZFS has its disk's name.
+    let digest = Digest::of(&(catalog.recipe(), image_key, &files_disk));
+    let key = format!("{file_system}-{digest}{suffix}");
     let folder = artifacts.folder("disks", &key, |folder| {
         let ([image, archive], footprint) =
             (["image", "archive"].map(|name| folder.join(name)), catalog.footprint_bytes());
-        fileset::require_space(folder, 2 * footprint + footprint / 5)?;
+        fileset::require_space(folder, catalog.disk_bytes() * 11 / 5)?;
         write_archive(&archive, |archive| {
-            let paths = catalog.files().iter().map(|file| file.path.as_str());
-            paths.chain([fileset::MANIFEST]).try_for_each(|path| {
+            let paths = catalog.files().iter().map(|file| (file.path.as_str(), Some(file.size)));
+            paths.chain([(fileset::MANIFEST, None)]).try_for_each(|(path, size)| {
                 check_stop(artifacts.stop)?;
-                let file = fs_err::File::open(set.folder().join(path))?;
-                let mut header = header(EntryType::Regular, file.metadata()?.len());
-                Ok(archive.append_data(&mut header, path, file)?)
+                match size.filter(|_| !catalog.recipe().has_contents()) {
+                    Some(size) => append_hole(archive, path, size),
+                    None => {
+                        let file = fs_err::File::open(set.folder().join(path))?;
+                        let mut header = header(EntryType::Regular, file.metadata()?.len());
+                        Ok(archive.append_data(&mut header, path, file)?)
+                    }
+                }
             })
         })?;
         let bytes = footprint + footprint / 5 + BYTES_PER_FILE * catalog.files().len() as u64;
         let spare = SPARE_BYTES + (room as f64 * bytes as f64 / footprint.max(1) as f64) as u64;
         fs_err::File::create(&image)?.set_len((bytes + spare).next_multiple_of(1 << 20))?;
         let maker = Vm {
-            drives: vec![Drive::Written(image), Drive::Snapshot(archive.clone())],
+            drives: vec![Drive::FilesToFill(image), Drive::Snapshot(archive.clone())],
             memory: qemu::ROOMY_MEMORY,
             ..vm.clone()
         };
-        let fill = [call!("prefer_tsc"), call!("fill_disk", file_system, FILES, ARCHIVE)];
+        let fill = [call!("prefer_tsc"), call!("fill_disk", file_system, files_disk, archive_disk)];
         let longest = Duration::from_secs(300) + time_to_write(bytes);
         Booted::new(&maker, false, &[], artifacts.stop)?.shell.call_within(longest, &fill)?;
         Ok(fs_err::remove_file(archive)?)
@@ -105,6 +114,12 @@ pub(super) fn payload(
         })
     })?;
     Ok(folder.join("image"))
+}
+
+/// Adds a file of zeros, which takes no room on the host.
+fn append_hole(archive: &mut Archive, path: &str, size: u64) -> Result<()> {
+    archive.append_data(&mut header(EntryType::Regular, size), path, std::io::empty())?;
+    Ok(archive.get_mut().seek_relative(size.next_multiple_of(TAR_BLOCK) as i64)?)
 }
 
 fn write_archive(path: &Path, fill: impl FnOnce(&mut Archive) -> Result<()>) -> Result<()> {

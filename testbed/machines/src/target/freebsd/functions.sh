@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# What brings a FreeBSD guest to its known state. It needs only the base system of release 9.
+# What brings a FreeBSD guest to its known state. It needs only the base system of release 8.0.
 
 # Ends the script for a mistake of the user's.
 refuse() {
@@ -44,7 +44,7 @@ mount_files() {
 
 # ADDRESS
 bring_up_tap() {
-    ifconfig vtnet1 inet "$1/24" up
+    ifconfig vtnet1 inet "$1/24" up 2>/dev/null || ifconfig em1 inet "$1/24" up
 }
 
 # The emulated timers that FreeBSD prefers cost microseconds to read. Linux guests use the TSC too.
@@ -97,9 +97,10 @@ programs_kib() {
 
 # Sets `room` to the KiB that a cold cache could grow to. The page daemon keeps its target free.
 find_room() {
+    # Only the last name can be missing.
     # shellcheck disable=SC2046
-    set -- $(sysctl -in vm.stats.vm.v_free_count vm.stats.vm.v_inactive_count vm.stats.vm.v_cache_count \
-        vm.stats.vm.v_free_target kstat.zfs.misc.arcstats.size)
+    set -- $(sysctl -n vm.stats.vm.v_free_count vm.stats.vm.v_inactive_count vm.stats.vm.v_cache_count \
+        vm.stats.vm.v_free_target kstat.zfs.misc.arcstats.size 2>/dev/null)
     room=$((($1 + $2 + $3 - $4) * 4 + ${5:-0} / 1024))
 }
 

@@ -1,6 +1,7 @@
 //! A FreeBSD guest during a trial. Memory disks take up what its cache is not to have.
 
 use agent::spec::Disk;
+use agent::spec::counters::{Counter, Reading};
 use trial::units::Size;
 use trial::{Error, Measurement, Result};
 
@@ -29,6 +30,17 @@ pub(super) fn fit_ballast(shell: &Shell, cache: Option<Size>) -> Result<f64> {
 impl Host for FreeBsdHost {
     fn guest(&self) -> Option<(&Guest, Disk)> {
         Some((&self.guest, self.disk))
+    }
+
+    /// QEMU counts the same way for every release, whether or not that can run an agent.
+    fn counters(&self) -> Result<Reading> {
+        let reads = self.guest.reads_of_files()?;
+        let kib = reads.bytes as f64 / 1024.0;
+        Ok(Reading::from([
+            (Counter::DiskReads, reads.requests as f64),
+            (Counter::DiskReadKib, kib),
+            (Counter::ServerBlocksIn, kib),
+        ]))
     }
 
     fn make_room_for_server(&self) -> Result<f64> {

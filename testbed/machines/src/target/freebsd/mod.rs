@@ -13,6 +13,7 @@ use agent::spec::guest_layout::{FILES, GUEST_ADDRESS, READY, SCENARIO_DISK, SCRA
 use agent::spec::{FileSystem, GuestSetup};
 use agent::{Call, Peer, Stop};
 use fileset::FileSet;
+use trial::environment::Setting;
 use trial::{Measurement, Result};
 
 pub(super) use prepare::prepare;
@@ -103,7 +104,8 @@ impl FreeBsd {
         login.program = self.has_agent.then(|| disks::AGENT.into());
         let server: Arc<dyn Peer> = match guest.tap_owner.clone() {
             Some(generator) if !self.has_agent => {
-                Arc::new(Agentless::new(login, generator, self.stop).with_own_disk(disks::FILES))
+                let own_disk = self.vm.system.disk_name(disks::FILES);
+                Arc::new(Agentless::new(login, generator, self.stop).with_own_disk(own_disk))
             }
             _ => {
                 let agent = login.start_agent(false, self.stop)?;
@@ -115,7 +117,14 @@ impl FreeBsd {
         };
         measurement.environment = survey.environment();
         measurement.environment.extend(server.call(Describe { folder: FILES.into() })?);
-        shell.call(&[call!("empty_buffers"), call!("mark_console", READY)])?;
+        let read_ahead = Setting::FREEBSD_READ_AHEAD;
+        let last_calls = [
+            call!("empty_buffers"),
+            call!("mark_console", READY),
+            call!("sysctl", "-n", read_ahead.name),
+        ];
+        let blocks = shell.call(&last_calls)?.lines().last().unwrap_or_default().into();
+        measurement.environment.insert(read_ahead.key.into(), blocks);
         fit_ballast(shell, settings.cache).map(|_| server)
     }
 
@@ -125,20 +134,21 @@ impl FreeBsd {
             true => FILES.into(),
             false => agentless::folder_for(Path::new(FILES)),
         };
+        let disk = |number| self.vm.system.disk_name(number);
         let calls = [
             Some(call!("prefer_tsc")),
             (file_system == FileSystem::Zfs).then(|| call!("load_zfs")),
             Some(call!("apply").into_iter().chain(self.tunables.assignments()).collect()),
-            Some(call!("install_payload", disks::ARCHIVE)),
+            Some(call!("install_payload", disk(disks::ARCHIVE))),
             Some(call!(
                 "mount_files",
                 file_system,
-                disks::FILES,
+                disk(disks::FILES),
                 files,
                 if self.room_to_write > 0 { "off" } else { "on" }
             )),
             self.has_writable_disk
-                .then(|| call!("make_file_system", file_system, disks::WRITABLE, SCENARIO_DISK)),
+                .then(|| call!("make_file_system", file_system, disk(disks::WRITABLE), SCENARIO_DISK)),
             self.has_writable_disk.then(|| call!("ln", "-s", SCENARIO_DISK, SCRATCH)),
             self.hosting.has_tap.then(|| call!("bring_up_tap", GUEST_ADDRESS)),
         ];

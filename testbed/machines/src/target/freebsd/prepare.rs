@@ -10,7 +10,7 @@ use super::booted::Booted;
 use super::{FreeBsd, disks};
 use crate::artifacts::Artifacts;
 use crate::guest::freebsd::{Drive, Settings, System, Vm};
-use crate::guest::{Abilities, COUNTING_SLOWDOWN, Image, NoKvm, qemu};
+use crate::guest::{Abilities, COUNTING_SLOWDOWN, Devices, Image, NoKvm, qemu};
 use crate::ssh::{Survey, freebsd_agent};
 use crate::target::guest_host::{self, Hosting};
 use crate::target::{AgentChoice, Brief, Identity, TargetSettings, probe_options};
@@ -42,7 +42,11 @@ pub(in crate::target) fn prepare(
     let tunables = Settings::new(&settings.set.clone().unwrap_or_default(), zfs_cache)?;
     let programs = settings.programs.iter().flatten().map(|name| find(name, brief.bases));
     let programs = programs.collect::<Result<Vec<_>>>()?;
-    let agent = must.then(|| agent_program(&settings, brief.bases)).transpose()?;
+    // A missing agent is told before the boot, unless the system may turn out to do without.
+    let may_lack_agent = settings.agent.is_none() && !brief.equipment.agent;
+    if must && !may_lack_agent {
+        agent_program(&settings, brief.bases)?;
+    }
 
     let (mut vm, survey, no_kvm) =
         match first_boot(&image, &settings, &tunables, abilities, artifacts) {
@@ -51,10 +55,11 @@ pub(in crate::target) fn prepare(
             Ok((vm, ..)) if !must && vm.system.has_own_login() => return Ok(None),
             booted => booted?,
         };
-    let agent = agent.map_or_else(|| agent_program(&settings, brief.bases), Ok)?;
-    if matches!(settings.agent, None | Some(AgentChoice::Own)) {
-        survey.check_runs_an_agent()?;
-    }
+    let agent = match (&settings.agent, survey.check_runs_an_agent()) {
+        (None, Err(_)) if may_lack_agent => None,
+        (None | Some(AgentChoice::Own), Err(too_old)) => return Err(too_old),
+        _ => agent_program(&settings, brief.bases)?,
+    };
     vm.drives.push(Drive::Snapshot(disks::payload(agent.as_deref(), &programs, artifacts)?));
     let has_writable_disk = brief.equipment.writable_disk || brief.equipment.scenario_disk;
     if has_writable_disk {
@@ -67,11 +72,13 @@ pub(in crate::target) fn prepare(
         family,
         release: survey.get("osrelease").into(),
         probe_options: probe_options::of_image(&image.path, &settings),
+        devices: Some(vm.system.devices),
         ..Identity::default()
     };
     let facts = [
         ("kernel", Some(["osrelease", "version"].map(|key| survey.get(key)).join(" "))),
         ("image", Some(image.description())),
+        ("devices", (vm.system.devices != Devices::Virtio).then(|| vm.system.devices.to_string())),
         ("agent", agent.is_none().then(|| "none".into())),
     ];
     identity
@@ -114,7 +121,7 @@ fn first_boot(
     let boot_timeout = settings.boot_timeout.map_or(BOOT_TIMEOUT, |span| span.0);
     let boot = |emulated| {
         let vm = Vm {
-            system: System::of(image, tunables, emulated, boot_timeout, artifacts)?,
+            system: System::of(image, tunables, settings.devices, emulated, boot_timeout, artifacts)?,
             drives: Vec::new(),
             memory: guest_host::memory(settings),
             cpus: settings.cpus.unwrap_or(1),

@@ -15,6 +15,7 @@ use agent::{Stop, sys};
 use trial::{Error, ErrorKind, Result};
 
 use crate::artifacts::Artifacts;
+use crate::guest::Devices::Virtio;
 use crate::guest::qemu::{self, TAP_GUEST_MAC};
 use crate::guest::{Guest, Image, NoKvm, console, try_tap};
 use crate::ssh::{ANY_HOST_KEY, Link, await_boot, quote};
@@ -48,19 +49,21 @@ impl ImageGuest {
         let memory =
             settings.memory.ok_or_else(|| Error::input("a guest of an image needs `memory`"))?;
         fs_err::create_dir_all(&artifacts.root)?;
+        let format = image.format(stop)?;
         let boot = |emulated| {
             let (mut command, monitor) = qemu::bare_machine(emulated, memory, cpus)?;
             qemu::add_snapshot(
                 &mut command,
+                Virtio,
                 "snapshot",
                 &image.path,
-                image.format,
+                &format,
                 &artifacts.root,
             );
             command.args(["-vga", "std"]);
-            qemu::add_login(&mut command, PRIVATE_SSH_PORT);
+            qemu::add_login(&mut command, Virtio, PRIVATE_SSH_PORT);
             let guest =
-                Guest::start((command, monitor), true, None, &sys::split_cpus()?.subject, stop)?;
+                Guest::start((command, monitor), Some(Virtio), None, &sys::split_cpus()?.subject, stop)?;
             let link = link_to(&guest, image.name(), settings)?;
             match bring_up_network(&guest, &link, settings, stop) {
                 Ok(()) => Ok((Arc::new(guest), link)),
