@@ -22,10 +22,21 @@ fn keys_that_do_not_go_together_are_refused() {
         ("kernel = 'disk'; cache = '48M'; filesystem = 'zfs'", "use ext4, xfs or btrfs"),
         ("image = 'disk'; cache = '48M'; user = 'me'", "`user` is not for"),
         ("image = 'disk'; filesystem = 'ufs'", "needs `memory` or `cache`"),
+        ("kernel = 'disk'; cache = '48M'; devices = 'ide'", "`devices` is not for"),
+        ("image = 'disk'; cache = '48M'; devices = 'scsi'", "`virtio` or `ide`"),
         ("image = 'absent'; cache = '48M'", "there is no image"),
     ] {
         write_experiment(&sandbox, "probes = ['ops']", &[keys.into()]);
         sandbox.run("run e.toml --dry-run", &[2]).complains(complaint);
+    }
+    sandbox.write("a.img", "");
+    for (arguments, complaint) in [
+        ("a.img a.img --container 1GiB", "give the limit as --cache"),
+        ("a.img disk --fill 1MB/s", "are for guests of Linux kernels"),
+        ("a.img disk --new-program disk", "are for an image"),
+        ("a.img a.img --filesystem xfs", "use ufs or zfs"),
+    ] {
+        sandbox.run(&format!("vet {arguments}"), &[2]).complains(complaint);
     }
     sandbox.run("freebsd-agent --source .", &[2]).complains("does not hold coldserve's source");
 }
@@ -40,12 +51,17 @@ fn what_a_freebsd_guest_lacks_is_told_with_the_way_to_get_it() {
     disk[450] = 0xa5;
     sandbox.write("freebsd.img", &disk);
     sandbox.write("freebsd.xz", b"\xfd7zXZ");
+    let convert = ["convert", "-O", "vpc", "freebsd.img", "freebsd.vhd"];
+    let mut qemu_img = std::process::Command::new("qemu-img");
+    assert!(qemu_img.args(convert).current_dir(sandbox.path("")).status().unwrap().success());
     for (options, code, complaint) in [
         ("other.img", 2, "has no FreeBSD partition"),
         ("freebsd.xz", 2, "unpack it with xz"),
         ("freebsd.img --filesystem zfs", 2, "80MiB or more"),
         ("freebsd.img --set /sys/kernel/mm=1", 2, "FreeBSD has no /sys/kernel/mm"),
         ("freebsd.img", 3, "run `coldserve freebsd-agent`"),
+        // Read as a raw image, it would have no partitions.
+        ("freebsd.vhd", 3, "run `coldserve freebsd-agent`"),
     ] {
         sandbox.run(&format!("probe cache --image {options}"), &[code]).complains(complaint);
     }

@@ -60,6 +60,7 @@ pub const UNKNOWN_BOOT_ARGUMENT: &str = "unknown-boot-argument";
 
 // A verdict's, and an import's.
 pub const COPY_ROUTINE: &str = "copy-routine";
+pub const DIFFERENT_DEVICES: &str = "different-devices";
 pub const EMULATED: &str = "emulated";
 pub const FAILED_REQUESTS: &str = "failed-requests";
 pub const FAILED_TRIALS: &str = "failed-trials";

@@ -118,3 +118,26 @@ impl Setting {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Facts;
+
+    #[test]
+    fn settings_are_compared_only_within_their_own_system() {
+        // Both systems record their huge pages under one key, each in its own terms.
+        let facts = |system: &str, value: &str| {
+            let all = [(SYSTEM, system), ("huge_pages.transparent", value), ("disk.read_max", value)];
+            Facts::from(all.map(|(key, value)| (key.into(), value.into())))
+        };
+        let changed = |old, new| {
+            let sides = [&facts(old, "1"), &facts(new, "0")];
+            let changed = Setting::ALL.into_iter().filter(|one| one.change(sides).is_some());
+            Vec::from_iter(changed.map(|setting| setting.command("1")))
+        };
+        assert_eq!(changed(LINUX, LINUX), ["echo 1 > /sys/kernel/mm/transparent_hugepage/enabled"]);
+        assert_eq!(changed(FREEBSD, FREEBSD), ["sysctl vfs.read_max=1"]);
+        assert!(changed(LINUX, FREEBSD).is_empty() && changed(FREEBSD, LINUX).is_empty());
+    }
+}

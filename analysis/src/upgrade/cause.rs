@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use trial::environment::{LINUX, SYSTEM};
 use trial::metrics::{CAPACITY_READ_KIB, CAPACITY_READS, Description, SCAN_READS};
 use trial::units::{Share, figure};
 use trial::{Facts, Finding, Result, State, codes};
@@ -49,8 +50,10 @@ fn unassessed(sides: &[Results; 2]) -> Option<String> {
     (!open.is_empty()).then(|| format!("the catalogue's {}", listed(open, 3)))
 }
 
+/// Whether they are two kernels of Linux, between which a commit could be sought.
 pub(super) fn are_other_kernels(environments: &[Facts; 2]) -> bool {
-    matches!(environments.each_ref().map(|facts| facts.get(GUEST_KERNEL)), [Some(old), Some(new)] if old != new)
+    environments.iter().all(|facts| facts.get(SYSTEM).is_none_or(|name| name == LINUX))
+        && matches!(environments.each_ref().map(|facts| facts.get(GUEST_KERNEL)), [Some(old), Some(new)] if old != new)
 }
 
 /// What sets the systems apart besides their usual settings, in words.

@@ -9,8 +9,9 @@ mod text;
 mod weighing;
 
 use serde::Serialize;
+use trial::environment::DEVICES;
 use trial::units::Share;
-use trial::{LeftOut, Result, Warning};
+use trial::{Facts, LeftOut, Result, Warning, codes};
 
 pub use criteria::{Area, Part};
 pub use figure::Figure;
@@ -139,6 +140,15 @@ fn omissions(LeftOut { lines, requests, bytes }: LeftOut) -> Vec<(String, bool)>
     some.map(|(words, share, most)| (words, share > most)).collect()
 }
 
+fn different_devices(environments: &[Facts; 2]) -> Option<Warning> {
+    let [Some(old), Some(new)] = environments.each_ref().map(|facts| facts.get(DEVICES)) else {
+        return None;
+    };
+    let message = format!("the two had different devices ({old} against {new})");
+    let remedy = "a system without virtio gets the same devices only as other FreeBSD images";
+    (old != new).then(|| Warning::new(codes::DIFFERENT_DEVICES, message, remedy))
+}
+
 /// `None` if no part is about the area.
 fn verdict_on(area: Area, weighings: &[Weighing]) -> Option<AreaVerdict> {
     let figures =
@@ -165,7 +175,11 @@ impl Upgrade {
         let weighings =
             parts.iter().map(|part| part.weigh(store, threshold)).collect::<Result<Vec<_>>>()?;
         let sides = parts.iter().flat_map(|part| [&part.old, &part.new]);
-        let caveats = Caveats::of(&Vec::from_iter(sides.map(|side| (&*side.label, side))));
+        let mut caveats = Caveats::of(&Vec::from_iter(sides.map(|side| (&*side.label, side))));
+        let environments = parts[0].environments(store)?;
+        if let Some(warning) = different_devices(&environments) {
+            caveats.add(false, warning);
+        }
         let (grave, others) = caveats.warnings_and_remarks(&[]);
         let omissions = left_out.map_or(Vec::new(), omissions);
         not_tested.extend(omissions.iter().map(|(words, _)| words.clone()));
@@ -175,7 +189,6 @@ impl Upgrade {
         not_tested.extend(
             lacking.map(|one| format!("{} ({}), which gave no figure", one.area.noun(), one.name)),
         );
-        let environments = parts[0].environments(store)?;
         let changed_settings = ChangedSetting::all_between(environments.each_ref());
         let mut upgrade = Self {
             areas: Area::ALL.into_iter().filter_map(|area| verdict_on(area, &weighings)).collect(),

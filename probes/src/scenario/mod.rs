@@ -103,6 +103,7 @@ impl Scenario {
             |key: &str, wanted: &str| environment.get(key).is_some_and(|value| value == wanted);
         match self.cases[0].notes.only_on {
             None => true,
+            Some(Habitat::Linux) => !has(environment::SYSTEM, environment::FREEBSD),
             Some(Habitat::FreeBsd) => has(environment::SYSTEM, environment::FREEBSD),
             Some(Habitat::Zfs) => has("file_system", "zfs"),
         }

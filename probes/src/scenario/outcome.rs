@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use trial::units::figure;
 use trial::{Better, Facts, Finding, Measurement, Metric, State};
 
-use super::pattern::{Case, Role, Rule};
+use super::pattern::{Case, Habitat, Notes, Role, Rule};
 use super::{Scenario, c, mail};
 
 /// The counts of one run of a [`Scenario`], which [`Scenario::record`] puts into words.
@@ -96,6 +96,11 @@ impl Scenario {
             let fault = self.fault(case);
             let earlier = measurement.state_of(&fault);
             match (case_outcome, earlier) {
+                (CaseOutcome::NotAssessed(_), None)
+                    if (outcome.system, case.notes.only_on) == (System::FreeBSD, Some(Habitat::Linux)) =>
+                {
+                    measurement.leave_unassessed(&fault, "only Linux can have this fault");
+                }
                 (CaseOutcome::NotAssessed(reason), None) => {
                     measurement.leave_unassessed(&fault, reason);
                 }
@@ -114,14 +119,20 @@ impl Scenario {
         }
     }
 
-    /// The built-in scenarios point at Linux's source, which is no help on another system.
+    /// The case with only the notes that hold on this system.
     pub(super) fn as_told_on(&self, system: System, case: &Case) -> Case {
         let mut case = case.clone();
-        if system != System::Linux
-            && case.notes.only_on.is_none()
-            && Self::built_in(&self.code).is_some_and(|own| own.text == self.text)
-        {
-            case.notes.look_at.clear();
+        let Notes { hits, on_linux, look_at, only_on, .. } = &mut case.notes;
+        let is_built_in = Self::built_in(&self.code).is_some_and(|own| own.text == self.text);
+        match system {
+            System::Linux if !on_linux.is_empty() => {
+                *hits = format!("{hits}; on Linux, {on_linux}").trim_start_matches("; ").into();
+            }
+            // The built-in scenarios point at Linux's source, unless they are for FreeBSD alone.
+            System::FreeBSD if is_built_in && matches!(only_on, None | Some(Habitat::Linux)) => {
+                look_at.clear();
+            }
+            _ => {}
         }
         case
     }
@@ -155,7 +166,7 @@ impl Scenario {
     }
 }
 
-impl super::pattern::Notes {
+impl Notes {
     pub(super) fn describe(&self, finding: &mut Finding) {
         let given = |note: &str| (!note.is_empty()).then(|| note.trim_end_matches('.').to_owned());
         finding.hits = given(&self.hits);

@@ -22,6 +22,8 @@ pub(super) struct Case {
 pub(super) struct Notes {
     pub(super) means: String,
     pub(super) hits: String,
+    /// What follows `hits` where the system is Linux.
+    pub(super) on_linux: String,
     pub(super) control: String,
     pub(super) workaround: String,
     pub(super) look_at: String,
@@ -35,6 +37,7 @@ pub(super) struct Notes {
 #[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
 pub(super) enum Habitat {
+    Linux,
     FreeBsd,
     Zfs,
 }

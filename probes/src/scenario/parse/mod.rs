@@ -18,8 +18,8 @@ use effects::Effects;
 use line::{Complaint, Line, Parsed, Word};
 use steps::Block;
 
-const NOTES: [&str; 8] =
-    ["means", "hits", "full-size", "control-is", "workaround-is", "look-at", "about", "only-on"];
+const NOTES: [&str; 9] =
+    ["means", "hits", "on-linux", "full-size", "control-is", "workaround-is", "look-at", "about", "only-on"];
 const DECLARATIONS: [&str; 5] = ["case", "files", "cgroup", "seed", "judge"];
 
 /// A case as far as it has been read.
@@ -134,13 +134,14 @@ impl<'t> Draft<'t> {
         let note = match keyword.text {
             "means" => &mut self.notes.means,
             "hits" => &mut self.notes.hits,
+            "on-linux" => &mut self.notes.on_linux,
             "full-size" => &mut self.notes.full_size,
             "control-is" => &mut self.notes.control,
             "workaround-is" => &mut self.notes.workaround,
             "look-at" => &mut self.notes.look_at,
             "about" => return self.add_conditions(line),
             "only-on" => {
-                self.notes.only_on = Some(line.expect("freebsd or zfs")?.choice("system")?);
+                self.notes.only_on = Some(line.expect("linux, freebsd or zfs")?.choice("system")?);
                 return Ok(());
             }
             "files" => return self.add_group(line),

@@ -5,6 +5,7 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use crate::scenario::outcome::System;
 use super::scenario;
 use crate::Scenario;
 
@@ -33,6 +34,27 @@ fn every_built_in_scenario_is_named_as_its_file_and_explains_itself() {
         }
     }
     assert!(crate::FINDINGS.iter().all(|code| Scenario::built_in(code).is_some()));
+}
+
+#[test]
+fn what_is_told_on_freebsd_names_nothing_of_linuxs() {
+    let on = |system: &str| trial::Facts::from([("kernel.name".into(), system.into())]);
+    let told = |scenario: &Scenario, system| {
+        let notes = scenario.cases.iter().map(|case| scenario.as_told_on(system, case).notes);
+        String::from_iter(notes.flat_map(|all| [all.means, all.hits, all.workaround, all.look_at]))
+    };
+    for scenario in Scenario::catalogue().iter().filter(|one| one.is_for(&on("FreeBSD"))) {
+        let text = told(scenario, System::FreeBSD);
+        for word in ["Linux", "generational", "folio", "read_ahead_kb", "mm/", "readahead(2)"] {
+            assert!(!text.contains(word), "{}: {word}", scenario.code());
+        }
+    }
+    let adapting = told(Scenario::built_in("slow-to-adapt").unwrap(), System::Linux);
+    assert!(adapting.contains("news event; on Linux, with multi-generational LRU on"));
+    let advice = ["willneed-cut-short", "willneed-ignored"].map(|code| {
+        ["Linux", "FreeBSD"].map(|system| Scenario::built_in(code).unwrap().is_for(&on(system)))
+    });
+    assert_eq!(advice, [[true, false], [false, true]]);
 }
 
 #[test]

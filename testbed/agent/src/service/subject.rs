@@ -139,7 +139,10 @@ impl Service {
         self.ballast.freeze()?;
         let sources = self.running.servers.get(request.server)?.confined.counter_sources();
         let sampler = Sampler::start(sources, request.window, self.stop)?;
-        self.running.hooks.all().for_each(|hook| hook.end_after(request.window));
+        // A count takes single readings, and its hook runs on through them.
+        if !request.window.is_zero() {
+            self.running.hooks.all().for_each(|hook| hook.end_after(request.window));
+        }
         Ok(self.running.samplers.add(sampler))
     }
 

@@ -26,6 +26,7 @@ const DRIVER: &str = "driver";
 /// A system's disks are named after their driver, and numbered. IDE's is `ad` before release 9.
 const DISK_DRIVERS: [(&str, Devices); 3] =
     [("vtbd", Devices::Virtio), ("ada", Devices::Ide), ("ad", Devices::Ide)];
+const ROOT_PROMPT: &str = "mountroot> ";
 const KEY_INTERVAL: Duration = Duration::from_millis(200);
 /// The BIOS takes about a second, even emulated.
 const KEY_PRESSES: usize = 100;
@@ -172,36 +173,49 @@ fn reach_shell(terminal: &mut Terminal) -> Result<Option<Root>> {
     }
     terminal.press("-hs\r")?;
     let mut renamed = None;
-    let disk_driver = loop {
-        let prompts = ["RETURN for", "mountroot> ", "Enter root password"];
-        let prompt = terminal.await_any(&prompts, terminal.timeout)?;
-        let screen = terminal.screen();
-        let mut drivers = DISK_DRIVERS.into_iter().map(|(driver, _)| driver);
-        let seen = drivers.find(|driver| screen.contains(&format!("\n{driver}0: ")));
-        let failure = match (prompt, seen) {
-            (Some(0), Some(driver)) => break driver,
-            (Some(0), None) => "its kernel named no disk; take boot_mute out of /boot/loader.conf",
-            (Some(1), None) => return Ok(None),
-            (Some(1), Some(driver)) => match missing_root(&screen).filter(|_| renamed.is_none()) {
-                Some(root) => {
-                    terminal.press(&format!("ufs:/dev/{driver}0{}\r", root.partition))?;
-                    renamed = Some(root);
-                    continue;
+    loop {
+        let prompts = ["RETURN for", ROOT_PROMPT, "Enter root password"];
+        let failure = match terminal.await_any(&prompts, terminal.timeout)? {
+            Some(0) => break,
+            Some(1) => {
+                let root = missing_root(&terminal.screen()).filter(|_| renamed.is_none());
+                match (listed_disk(terminal)?, root) {
+                    (None, _) => return Ok(None),
+                    (Some(driver), Some(root)) => {
+                        terminal.press(&format!("ufs:/dev/{driver}0{}\r", root.partition))?;
+                        renamed = Some(root);
+                        continue;
+                    }
+                    _ => "it cannot mount its root; check the device of / in /etc/fstab",
                 }
-                None => "it cannot mount its root; check the first line of /etc/fstab",
-            },
-            (Some(_), _) => {
+            }
+            Some(_) => {
                 "single-user mode asks for a password; mark the console `secure` in /etc/ttys"
             }
-            (None, _) => "no single-user shell came; raise `boot_timeout`",
+            None => "no single-user shell came; raise `boot_timeout`",
         };
         return Err(Error::subject(failure));
-    };
+    }
     terminal.press("\r")?;
     // Root's profile asks the terminal for its size, and swallows what is typed meanwhile.
     terminal.await_any(&["# "], terminal.timeout)?;
     terminal.run("export PATH=/sbin:/bin:/usr/sbin:/usr/bin")?;
-    Ok(Some(Root { disk_driver, renamed }))
+    for (disk_driver, _) in DISK_DRIVERS {
+        if terminal.succeeds(&format!("[ -c /dev/{disk_driver}0 ]"))? {
+            return Ok(Some(Root { disk_driver, renamed }));
+        }
+    }
+    Ok(None)
+}
+
+/// Has a kernel that asks for its root list its disks, and gives the driver of the first.
+fn listed_disk(terminal: &mut Terminal) -> Result<Option<&'static str>> {
+    terminal.press("?\r")?;
+    terminal.await_any(&[ROOT_PROMPT], terminal.timeout)?;
+    let screen = terminal.screen();
+    let list = screen.rsplit(ROOT_PROMPT).nth(1).unwrap_or_default();
+    let is_listed = |driver: &&str| list.split_whitespace().any(|name| name == format!("{driver}0"));
+    Ok(DISK_DRIVERS.into_iter().map(|(driver, _)| driver).find(is_listed))
 }
 
 /// Reads the root's device from a kernel's `Trying to mount root from ufs:/dev/da0s1a`.

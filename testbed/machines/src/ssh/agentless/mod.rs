@@ -314,7 +314,10 @@ impl Peer for Agentless {
             }),
             AnyRequest::StartSampling(request) => request.answer(|request| {
                 let watch = Watch::start(&self.machine, request.window, self.stop)?;
-                self.hooks.lock().all().try_for_each(|hook| hook.end_after(request.window))?;
+                // A count takes single readings, and its hook runs on through them.
+                if !request.window.is_zero() {
+                    self.hooks.lock().all().try_for_each(|hook| hook.end_after(request.window))?;
+                }
                 Ok(self.watches.lock().add(watch))
             }),
             AnyRequest::FinishSampling(request) => request.answer(|request| {

@@ -44,6 +44,8 @@ mount_files() {
 
 # ADDRESS
 bring_up_tap() {
+    # An e1000's link comes up later, and the kernel's word of that would be taken for a warning.
+    sysctl net.link.log_link_state_change=0 >/dev/null
     ifconfig vtnet1 inet "$1/24" up 2>/dev/null || ifconfig em1 inet "$1/24" up
 }
 
