@@ -80,7 +80,8 @@ impl Setting {
     /// Its value as it would be written, if the system has it.
     pub fn value_in(self, environment: &crate::Facts) -> Option<String> {
         let is_its_system = environment.get(SYSTEM).map_or(LINUX, String::as_str) == self.system;
-        let value = environment.get(self.key).filter(|value| is_its_system && *value != "absent")?;
+        let value =
+            environment.get(self.key).filter(|value| is_its_system && *value != "absent")?;
         Some(match self {
             Self::MULTI_GEN_LRU if value.trim_start_matches(['0', 'x']).is_empty() => "n".into(),
             Self::MULTI_GEN_LRU => "y".into(),
@@ -128,7 +129,8 @@ mod tests {
     fn settings_are_compared_only_within_their_own_system() {
         // Both systems record their huge pages under one key, each in its own terms.
         let facts = |system: &str, value: &str| {
-            let all = [(SYSTEM, system), ("huge_pages.transparent", value), ("disk.read_max", value)];
+            let all =
+                [(SYSTEM, system), ("huge_pages.transparent", value), ("disk.read_max", value)];
             Facts::from(all.map(|(key, value)| (key.into(), value.into())))
         };
         let changed = |old, new| {

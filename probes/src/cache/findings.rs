@@ -16,8 +16,10 @@ const KEPT: f64 = 0.75;
 const EVICTED: f64 = 0.25;
 /// If most of a hot set outlasted the scan, the kernel recorded its uses.
 const MOSTLY_KEPT: f64 = 0.5;
-/// Healthy methods differ by under half. With read-ahead lost, a twentieth is left.
-const SMALL_READS: f64 = 0.25;
+/// With read-ahead lost, a twentieth of another way's reads is left on Linux, and an eighth on UFS.
+/// Healthy ways are within half of each other on Linux. On UFS, `read` widens its window slowly, and
+/// has from about a quarter to two fifths of sendfile's reads, so the line lies well below that.
+const SMALL_READS: f64 = 1.0 / 6.0;
 
 /// Against smaller reads than this, even single pages are no finding.
 const LEAST_CONTRAST_KIB: f64 = 4.0 / SMALL_READS;
@@ -224,6 +226,12 @@ mod tests {
         assert_eq!(states((0.0, 1.0, 110.0), SOUND), [Found, Clear, Clear]);
         assert_eq!(states((1.0, 1.0, 5.0), SOUND), [Clear, Found, Clear]);
         assert_eq!(states((0.0, 0.0, 110.0), SOUND), [NotAssessed, Clear, Found]);
+    }
+
+    #[test]
+    fn on_ufs_the_slow_window_of_read_is_clear_at_every_cache_size_and_a_mapping_is_found() {
+        let state = |kib| states((1.0, 1.0, 261.0), (1.0, 1.0, kib))[1];
+        assert_eq!([106.0, 67.4, 60.0, 32.0].map(state), [Clear, Clear, Clear, Found]);
     }
 
     #[test]

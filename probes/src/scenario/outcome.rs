@@ -97,7 +97,8 @@ impl Scenario {
             let earlier = measurement.state_of(&fault);
             match (case_outcome, earlier) {
                 (CaseOutcome::NotAssessed(_), None)
-                    if (outcome.system, case.notes.only_on) == (System::FreeBSD, Some(Habitat::Linux)) =>
+                    if (outcome.system, case.notes.only_on)
+                        == (System::FreeBSD, Some(Habitat::Linux)) =>
                 {
                     measurement.leave_unassessed(&fault, "only Linux can have this fault");
                 }

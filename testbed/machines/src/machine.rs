@@ -57,6 +57,11 @@ pub trait Host: Send {
         Ok(0.0)
     }
 
+    /// Fits that cache again once it is full, since the kernel's own tables have grown with it.
+    fn refit_cache(&self, _programs_mib: f64) -> Result<()> {
+        Ok(())
+    }
+
     /// Gives a guest back the memory that was withheld to size its cache.
     fn release_memory(&self) -> Result<()> {
         Ok(())

@@ -18,8 +18,17 @@ use effects::Effects;
 use line::{Complaint, Line, Parsed, Word};
 use steps::Block;
 
-const NOTES: [&str; 9] =
-    ["means", "hits", "on-linux", "full-size", "control-is", "workaround-is", "look-at", "about", "only-on"];
+const NOTES: [&str; 9] = [
+    "means",
+    "hits",
+    "on-linux",
+    "full-size",
+    "control-is",
+    "workaround-is",
+    "look-at",
+    "about",
+    "only-on",
+];
 const DECLARATIONS: [&str; 5] = ["case", "files", "cgroup", "seed", "judge"];
 
 /// A case as far as it has been read.

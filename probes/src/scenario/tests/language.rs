@@ -5,9 +5,9 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::scenario::outcome::System;
 use super::scenario;
 use crate::Scenario;
+use crate::scenario::outcome::System;
 
 const SOUND: &str = "scenario mine
 files a 4 of 1MiB

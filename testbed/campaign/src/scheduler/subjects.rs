@@ -45,7 +45,8 @@ impl<'a> Scheduler<'a> {
         if targets.iter().any(|target| target.identity().devices == Some(Devices::Ide)) {
             for (target, &table) in targets.iter_mut().zip(&their_tables) {
                 let mut settings = tables[table].clone();
-                if target.identity().devices == Some(Devices::Virtio) && settings.devices.is_none() {
+                if target.identity().devices == Some(Devices::Virtio) && settings.devices.is_none()
+                {
                     settings.devices = Some(Devices::Ide);
                     *target = provider.prepare(&settings, &self.brief, &self.artifacts)?.remove(0);
                 }

@@ -45,7 +45,8 @@ impl Image {
         let mut command = qemu_img()?;
         command.args(["info", "--force-share", "--output=json"]).arg(&self.path);
         let info: Value = serde_json::from_str(&self.inspect(command, stop)?).unwrap_or_default();
-        let unknown = || Error::environment(format!("qemu-img names no format for {}", self.name()));
+        let unknown =
+            || Error::environment(format!("qemu-img names no format for {}", self.name()));
         info["format"].as_str().map(Into::into).ok_or_else(unknown)
     }
 
@@ -72,7 +73,12 @@ impl Image {
     pub(crate) fn has_freebsd(&self, stop: Stop) -> Result<bool> {
         let folder = Scratch::new("coldserve-image-", &std::env::temp_dir())?;
         let mut command = qemu_img()?;
-        command.args(["dd", "-f", &self.format(stop)?, &format!("count={PARTITION_TABLE_SECTORS}")]);
+        command.args([
+            "dd",
+            "-f",
+            &self.format(stop)?,
+            &format!("count={PARTITION_TABLE_SECTORS}"),
+        ]);
         command.arg(format!("if={}", self.path.display())).arg("of=table");
         command.current_dir(folder.path());
         self.inspect(command, stop)?;

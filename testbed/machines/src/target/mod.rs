@@ -95,6 +95,13 @@ pub enum Start {
     Counting,
 }
 
+impl Start {
+    /// Lets its paused guest go on, if it has one that still can.
+    fn resumed_on(self, host_cpus: &[usize]) -> Option<Guest> {
+        if let Self::Resumed(guest) = self { guest.resume_on(host_cpus).ok() } else { None }
+    }
+}
+
 pub trait Target: Sync {
     fn outline(&self) -> &Outline;
     fn identity(&self) -> &Identity;

@@ -53,8 +53,14 @@ impl<'a> Client<'a> {
         mut send: impl FnMut(&[Fetch]) -> Result<()>,
     ) -> Result<Stretches> {
         let mut stretches = Stretches::new(self.read_counters()?, extent);
-        for (fetches, model) in sequence.stretches().skip(extent.longest().start) {
+        for (place, (fetches, model)) in
+            sequence.stretches().enumerate().skip(extent.longest().start)
+        {
             send(&fetches)?;
+            // The cache is full by now, and a stretch of the warm-up is left.
+            if place + 1 == Sequence::STRETCHES_IN_A_TURNOVER {
+                self.machine.host.refit_cache(self.programs_mib)?;
+            }
             stretches.add(model, self.read_counters()?)?;
             if stretches.are_enough() {
                 break;

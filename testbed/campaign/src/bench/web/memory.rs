@@ -68,8 +68,7 @@ pub(super) fn add(
     subject: &Subject,
     measurement: &mut Measurement,
 ) -> Result<()> {
-    let is_freebsd =
-        measurement.environment.get(SYSTEM).is_some_and(|name| name == FREEBSD);
+    let is_freebsd = measurement.environment.get(SYSTEM).is_some_and(|name| name == FREEBSD);
     let outline = subject.outline();
     // A small guest would reclaim meanwhile.
     let is_large = outline.host_memory_bytes >= GuestSetup::FULL_SIZE_CACHE.0;

@@ -165,6 +165,7 @@ impl WebTrial<'_, '_> {
             agent.call(ServerStats { server })?;
             check_warmup(&report, self.warmup)?;
             kernel_tls.check(&report)?;
+            machine.host.refit_cache(programs_mib)?;
         }
         let stats_before = agent.call(ServerStats { server })?;
         let load = prepare(self.load)?;

@@ -75,7 +75,8 @@ impl Counts {
             let fill = fill_per_request(proposal.site.fill, rate, missed_bytes, disk)?;
             let writers = Some(Writes { fill, log: LOG_LINE });
             let writes = reads.variant(|settings| settings.load.writers = writers)?;
-            let (cpu, network) = (instructions(proposal, &writes, *cache)?, network(proposal, &reads)?);
+            let (cpu, network) =
+                (instructions(proposal, &writes, *cache)?, network(proposal, &reads)?);
             model.network = network.settings.load.network.map(|network| network.to_string());
             model.fill_bytes_per_request = Some(fill.0);
             let mut all = vec![
@@ -90,7 +91,8 @@ impl Counts {
             }
             all
         };
-        let stages = all.into_iter().map(|(part, experiment)| Stage::new(part, experiment, proposal));
+        let stages =
+            all.into_iter().map(|(part, experiment)| Stage::new(part, experiment, proposal));
         Ok(Self { stages: stages.collect::<Result<_>>()?, model })
     }
 }
@@ -234,7 +236,8 @@ fn fill_per_request(
 
 /// The requests of the disk's stage, in guests that count instructions.
 fn instructions(proposal: &Proposal, disk: &Experiment, cache: u64) -> Result<Experiment> {
-    let mut counting = TargetSettings { clock: Some(Clock::Instructions), ..guest(proposal, cache) };
+    let mut counting =
+        TargetSettings { clock: Some(Clock::Instructions), ..guest(proposal, cache) };
     if !proposal.has_image() {
         // systemd gives every service a control group, and its accounting is part of a request's cost.
         counting.cgroup.get_or_insert_default();

@@ -43,7 +43,9 @@ impl Outcome {
         stages: &[Stage],
     ) -> Result<()> {
         let benches = Vec::from_iter(stages.iter().map(Benches::of));
-        let known_faults = (!proposal.is_remote() && !proposal.has_image()).then(|| catalogue(proposal)).transpose()?;
+        let known_faults = (!proposal.is_remote() && !proposal.has_image())
+            .then(|| catalogue(proposal))
+            .transpose()?;
         let search = CacheBench::whole(false);
         let mut scheduler = Scheduler::new(context)?;
         scheduler.deadline = proposal.time_to_answer().saturating_sub(self.time_spent);

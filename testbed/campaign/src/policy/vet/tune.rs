@@ -77,9 +77,8 @@ pub(super) fn tune<'a>(
     let [_, environment] = measured.environments(scheduler.store()?)?;
     scheduler.turn_to(&lead.benches.stage.lean);
     let run = scheduler.begin(Purpose::Tuning, &[], Resume::None)?.id;
-    let not_tried = Vec::from_iter(
-        (!is_own_server).then(|| "the settings of an outside server".into()),
-    );
+    let not_tried =
+        Vec::from_iter((!is_own_server).then(|| "the settings of an outside server".into()));
     let tuning = Tuning { not_tried, runs: vec![run], ..Tuning::default() };
     let mut search = Search { scheduler, lead, measured, run, scores: Vec::new(), tuning };
     let singles = changes::all(&environment, is_own_server).into_iter().map(|change| vec![change]);

@@ -9,7 +9,7 @@ use trial::{Error, Facts, Result};
 
 /// With these, a boot waits for nothing and a panic ends QEMU at once. Old releases shun MSI on
 /// QEMU's chipset, and would have the disks and the network share one interrupt.
-const FOR_EVERY_GUEST: [(&str, &str); 8] = [
+const FOR_EVERY_GUEST: [(&str, &str); 11] = [
     ("console", "comconsole"),
     ("comconsole_speed", "115200"),
     ("autoboot_delay", "-1"),
@@ -18,6 +18,10 @@ const FOR_EVERY_GUEST: [(&str, &str); 8] = [
     ("kern.panic_reboot_wait_time", "0"),
     ("hw.pci.honor_msi_blacklist", "0"),
     ("hw.memtest.tests", "0"),
+    // Probing for a keyboard and a mouse is a busy wait, and most of a boot that counts instructions.
+    ("hint.atkbdc.0.disabled", "1"),
+    ("hint.atkbd.0.disabled", "1"),
+    ("hint.psm.0.disabled", "1"),
 ];
 /// Linux's limit on a listen queue. With FreeBSD's 128, bursts would overflow there alone.
 const LISTEN_QUEUE: (&str, &str) = ("kern.ipc.somaxconn", "4096");

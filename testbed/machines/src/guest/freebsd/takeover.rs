@@ -76,12 +76,16 @@ impl System {
             for &devices in &choices {
                 let mut terminal =
                     Terminal::open(&folder.join(OVERLAY), devices, emulated, timeout, stop)?;
-                let taken = take_over(&mut terminal, folder, &loader_lines, stop).map_err(|error| {
-                    error.if_of(ErrorKind::Subject, |error| {
-                        let cause = console::explain(&error, &terminal.final_text());
-                        Error::environment(format!("cannot take over {}: {cause}", image.name()))
-                    })
-                });
+                let taken =
+                    take_over(&mut terminal, folder, &loader_lines, stop).map_err(|error| {
+                        error.if_of(ErrorKind::Subject, |error| {
+                            let cause = console::explain(&error, &terminal.final_text());
+                            Error::environment(format!(
+                                "cannot take over {}: {cause}",
+                                image.name()
+                            ))
+                        })
+                    });
                 if taken? {
                     return Ok(());
                 }
@@ -182,7 +186,7 @@ fn reach_shell(terminal: &mut Terminal) -> Result<Option<Root>> {
                 match (listed_disk(terminal)?, root) {
                     (None, _) => return Ok(None),
                     (Some(driver), Some(root)) => {
-                        terminal.press(&format!("ufs:/dev/{driver}0{}\r", root.partition))?;
+                        terminal.answer_kernel(&format!("ufs:/dev/{driver}0{}", root.partition))?;
                         renamed = Some(root);
                         continue;
                     }
@@ -210,11 +214,12 @@ fn reach_shell(terminal: &mut Terminal) -> Result<Option<Root>> {
 
 /// Has a kernel that asks for its root list its disks, and gives the driver of the first.
 fn listed_disk(terminal: &mut Terminal) -> Result<Option<&'static str>> {
-    terminal.press("?\r")?;
+    terminal.answer_kernel("?")?;
     terminal.await_any(&[ROOT_PROMPT], terminal.timeout)?;
     let screen = terminal.screen();
     let list = screen.rsplit(ROOT_PROMPT).nth(1).unwrap_or_default();
-    let is_listed = |driver: &&str| list.split_whitespace().any(|name| name == format!("{driver}0"));
+    let is_listed =
+        |driver: &&str| list.split_whitespace().any(|name| name == format!("{driver}0"));
     Ok(DISK_DRIVERS.into_iter().map(|(driver, _)| driver).find(is_listed))
 }
 
@@ -248,6 +253,9 @@ mod tests {
         };
         assert_eq!(split("ufs:/dev/ad10s1a").as_deref(), Some("ad10 s1a"));
         assert_eq!(split("ufs:/dev/vtbd0p2 [rw]...").as_deref(), Some("vtbd0 p2"));
-        assert_eq!(["ufs:/dev/gpt/rootfs", "zfs:zroot", "ufs:/dev/da0;x"].map(split), [None, None, None]);
+        assert_eq!(
+            ["ufs:/dev/gpt/rootfs", "zfs:zroot", "ufs:/dev/da0;x"].map(split),
+            [None, None, None]
+        );
     }
 }

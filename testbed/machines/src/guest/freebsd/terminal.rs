@@ -86,6 +86,17 @@ impl Terminal {
         self.keyboard.write_all(keys.as_bytes()).map_err(|_| Error::subject("it shut down"))
     }
 
+    /// Types a line at a kernel's own prompt, which polls the port. A full buffer would raise an
+    /// interrupt, whose handler takes the keys away, so each waits for the last one's echo.
+    pub(super) fn answer_kernel(&mut self, line: &str) -> Result<()> {
+        for key in line.chars().map(String::from) {
+            self.press(&key)?;
+            let echo = self.await_any(&[&key], self.timeout)?;
+            echo.ok_or_else(|| Error::subject("its kernel takes no keys from the serial port"))?;
+        }
+        self.press("\r")
+    }
+
     /// Gives the index of a sign that came since the last key, or `None` if none came in time.
     pub(super) fn await_any(&mut self, signs: &[&str], longest: Duration) -> Result<Option<usize>> {
         let seen = poll_until(longest, || {

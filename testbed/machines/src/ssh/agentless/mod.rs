@@ -321,7 +321,10 @@ impl Peer for Agentless {
                 Ok(self.watches.lock().add(watch))
             }),
             AnyRequest::FinishSampling(request) => request.answer(|request| {
-                self.watches.lock().take(request.sampler)?.finish(self.own_disk.as_deref(), self.stop)
+                self.watches
+                    .lock()
+                    .take(request.sampler)?
+                    .finish(self.own_disk.as_deref(), self.stop)
             }),
             AnyRequest::RunHook(request) => request.answer(|request| self.run_hook(request)),
             AnyRequest::StartHook(request) => request.answer(|request| self.start_hook(request)),

@@ -29,7 +29,11 @@ pub(super) struct Shell {
 
 impl Booted {
     pub(super) fn new(vm: &Vm, has_tap: bool, host_cpus: &[usize], stop: Stop) -> Result<Self> {
-        let (guest, port) = vm.start(has_tap, host_cpus, stop)?;
+        Self::of(vm, vm.start(has_tap, host_cpus, stop)?, stop)
+    }
+
+    /// Waits for a guest that has been started.
+    pub(super) fn of(vm: &Vm, (guest, port): (Guest, u16), stop: Stop) -> Result<Self> {
         let link = Link::with_key(port, &vm.system.private_key(), guest.network());
         let survey = vm
             .await_sshd(&guest, stop)

@@ -97,13 +97,19 @@ programs_kib() {
     echo $(($(sysctl -n vm.stats.vm.v_active_count) * 4))
 }
 
-# Sets `room` to the KiB that a cold cache could grow to. The page daemon keeps its target free.
+# [PROGRAMS_KIB]. Sets `room` to the KiB that the cache can hold, and `spare` to the part that is free.
+# The page daemon keeps its target free. Without the argument the cache is cold: all active pages are
+# then programs', and buffers have no pages, though release 8 still counts their space.
 find_room() {
+    stats=vm.stats.vm
     # Only the last name can be missing.
     # shellcheck disable=SC2046
-    set -- $(sysctl -n vm.stats.vm.v_free_count vm.stats.vm.v_inactive_count vm.stats.vm.v_cache_count \
-        vm.stats.vm.v_free_target kstat.zfs.misc.arcstats.size 2>/dev/null)
-    room=$((($1 + $2 + $3 - $4) * 4 + ${5:-0} / 1024))
+    set -- "${1:-}" $(sysctl -n $stats.v_active_count $stats.v_inactive_count $stats.v_cache_count \
+        $stats.v_free_count $stats.v_free_target vfs.bufspace kstat.zfs.misc.arcstats.size 2>/dev/null)
+    spare=$((($5 - $6) * 4))
+    [ "$spare" -gt 0 ] || spare=0
+    room=$((($3 + $4) * 4 + spare + ${8:-0} / 1024))
+    [ -z "$1" ] || room=$((room + $2 * 4 + $7 / 1024 - $1))
 }
 
 count_ballast() {
@@ -116,20 +122,27 @@ drop_last_ballast() {
     mdconfig -d -u $((100 + units))
 }
 
-# KIB. A memory disk takes up to a fifth more than its size, so each one stops short.
+# KIB [PROGRAMS_KIB]. A memory disk takes up to a fifth more than its size, so each one stops short.
 fit_ballast() {
     count_ballast
-    while find_room && [ "$room" -lt "$1" ]; do
-        [ "$units" -gt 0 ] ||
-            refuse "there is room for $((room / 1024)) MiB of cache, not $(($1 / 1024)); raise \`memory\`"
+    while find_room "${2:-}" && [ "$room" -lt $(($1 - 400)) ] && [ "$units" -gt 0 ]; do
         drop_last_ballast
     done
+    # Once the cache is warm, a trial goes on with what there is, and records that.
+    [ "$room" -ge $(($1 - 400)) ] || [ -n "${2:-}" ] ||
+        refuse "there is room for $((room / 1024)) MiB of cache, not $(($1 / 1024)); raise \`memory\`"
     while [ $((room - $1)) -gt 400 ] && [ "$units" -lt 40 ]; do
         pages=$(((room - $1) / 5))
         mdconfig -a -t malloc -o reserve -S 4096 -s $((pages * 4))k -u $((100 + units))
         units=$((units + 1))
-        find_room
+        find_room "${2:-}"
     done
+}
+
+# KIB PROGRAMS_KIB. A cache that has not filled keeps its first fit.
+refit_ballast() {
+    find_room "$2"
+    [ "$spare" -gt $(($1 / 16)) ] || fit_ballast "$@"
 }
 
 remove_ballast() {

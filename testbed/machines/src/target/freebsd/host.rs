@@ -47,6 +47,12 @@ impl Host for FreeBsdHost {
         fit_ballast(&self.shell, self.cache)
     }
 
+    fn refit_cache(&self, programs_mib: f64) -> Result<()> {
+        let Some(cache) = self.cache else { return Ok(()) };
+        let programs_kib = (1024.0 * programs_mib) as u64;
+        self.shell.call(&[call!("refit_ballast", cache.0 / 1024, programs_kib)]).map(drop)
+    }
+
     fn release_memory(&self) -> Result<()> {
         self.shell.call(&[call!("remove_ballast")]).map(drop)
     }

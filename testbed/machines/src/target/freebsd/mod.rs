@@ -9,7 +9,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use agent::requests::{Describe, SetUpGuest};
-use agent::spec::guest_layout::{FILES, GUEST_ADDRESS, READY, SCENARIO_DISK, SCRATCH};
+use agent::spec::guest_layout::{
+    FILES, GUEST_ADDRESS, PRIVATE_SSH_PORT, READY, SCENARIO_DISK, SCRATCH,
+};
 use agent::spec::{FileSystem, GuestSetup};
 use agent::{Call, Peer, Stop};
 use fileset::FileSet;
@@ -21,6 +23,7 @@ pub(super) use prepare::prepare;
 use super::guest_host::Hosting;
 use super::{Identity, Outline, Start, Target};
 use crate::artifacts::Artifacts;
+use crate::guest::Guest;
 use crate::guest::freebsd::{Drive, Settings, Vm};
 use crate::machine::Machine;
 use crate::ssh::Login;
@@ -65,18 +68,26 @@ impl Target for FreeBsd {
         Ok(())
     }
 
+    fn overlaps_boots(&self) -> bool {
+        self.hosting.has_tap && !self.hosting.cpus.is_shared()
+    }
+
+    fn boot_ahead(&self) -> Option<Guest> {
+        Some(self.vm.start(true, &self.hosting.cpus.instrument, self.stop).ok()?.0)
+    }
+
     fn boot(&self, start: Start, measurement: &mut Measurement) -> Result<Machine> {
         let Self { hosting, .. } = self;
-        let booted = Booted::new(&self.vm, hosting.has_tap, hosting.host_cpus(&start), self.stop)?;
+        let (cpus, is_timed) = (hosting.host_cpus(&start), !matches!(start, Start::Counting));
+        let booted = match start.resumed_on(cpus) {
+            Some(guest) => Booted::of(&self.vm, (guest, PRIVATE_SSH_PORT), self.stop)?,
+            None => Booted::new(&self.vm, hosting.has_tap, cpus, self.stop)?,
+        };
         let server = self.set_up(&booted, measurement);
         let Booted { guest, shell, .. } = booted;
         let server =
             server.map_err(|error| guest.give_up(shell.blame(&guest, error), measurement))?;
-        hosting.describe(
-            &self.identity.fingerprint,
-            !matches!(start, Start::Counting),
-            measurement,
-        );
+        hosting.describe(&self.identity.fingerprint, is_timed, measurement);
         let (disk, cache) = (hosting.settings.disk, hosting.settings.cache);
         hosting.machine(guest, server, measurement, |guest| FreeBsdHost {
             guest,
@@ -147,8 +158,9 @@ impl FreeBsd {
                 files,
                 if self.room_to_write > 0 { "off" } else { "on" }
             )),
-            self.has_writable_disk
-                .then(|| call!("make_file_system", file_system, disk(disks::WRITABLE), SCENARIO_DISK)),
+            self.has_writable_disk.then(|| {
+                call!("make_file_system", file_system, disk(disks::WRITABLE), SCENARIO_DISK)
+            }),
             self.has_writable_disk.then(|| call!("ln", "-s", SCENARIO_DISK, SCRATCH)),
             self.hosting.has_tap.then(|| call!("bring_up_tap", GUEST_ADDRESS)),
         ];

@@ -121,7 +121,14 @@ fn first_boot(
     let boot_timeout = settings.boot_timeout.map_or(BOOT_TIMEOUT, |span| span.0);
     let boot = |emulated| {
         let vm = Vm {
-            system: System::of(image, tunables, settings.devices, emulated, boot_timeout, artifacts)?,
+            system: System::of(
+                image,
+                tunables,
+                settings.devices,
+                emulated,
+                boot_timeout,
+                artifacts,
+            )?,
             drives: Vec::new(),
             memory: guest_host::memory(settings),
             cpus: settings.cpus.unwrap_or(1),

@@ -83,8 +83,7 @@ impl Target for Linux {
             return Err(error.clone());
         }
         let (cpus, is_timed) = (self.hosting.host_cpus(&start), !matches!(start, Start::Counting));
-        let resumed =
-            if let Start::Resumed(guest) = start { guest.resume_on(cpus).ok() } else { None };
+        let resumed = start.resumed_on(cpus);
         let guest =
             resumed.map_or_else(|| bootable.vm.start(self.hosting.has_tap, cpus, self.stop), Ok)?;
         if let Err(error) = self.set_up(&guest, bootable, measurement) {

@@ -62,8 +62,13 @@ impl ImageGuest {
             );
             command.args(["-vga", "std"]);
             qemu::add_login(&mut command, Virtio, PRIVATE_SSH_PORT);
-            let guest =
-                Guest::start((command, monitor), Some(Virtio), None, &sys::split_cpus()?.subject, stop)?;
+            let guest = Guest::start(
+                (command, monitor),
+                Some(Virtio),
+                None,
+                &sys::split_cpus()?.subject,
+                stop,
+            )?;
             let link = link_to(&guest, image.name(), settings)?;
             match bring_up_network(&guest, &link, settings, stop) {
                 Ok(()) => Ok((Arc::new(guest), link)),
