@@ -2,7 +2,7 @@
 //! from `coldserve freebsd-agent`:
 //!
 //! - `COLDSERVE_TEST_FREEBSD`: release 14 or later, as published.
-//! - `COLDSERVE_TEST_OLD_FREEBSD`: release 9, and `COLDSERVE_TEST_OLD_NGINX`: an nginx for it.
+//! - `COLDSERVE_TEST_OLD_FREEBSD`: release 8.0, and `COLDSERVE_TEST_OLD_NGINX`: an nginx for it.
 
 use crate::support::Sandbox;
 
@@ -164,10 +164,37 @@ mod booted {
             "{LARGE_FILES}; [[server]]; arch = 'nginx'; send = ['sendfile-nonblocking', 'read-write']"
         );
         let target = format!("image = '{image}'; cache = '64M'; programs = ['{nginx}']");
-        write_experiment(&sandbox, &work, &[format!("{target}; agent = false")]);
+        write_experiment(&sandbox, &work, std::slice::from_ref(&target));
         run_under_pressure(&sandbox, 2, 64.0);
-        write_experiment(&sandbox, &work, &[target]);
-        sandbox.run(&format!("run e.toml {WORK_DIR}"), &[2]).complains("set `agent = false`");
+        let run = format!("run e.toml --store other.db {WORK_DIR}");
+        write_experiment(&sandbox, &work, &[format!("{target}; devices = 'virtio'")]);
+        sandbox.run(&run, &[2]).complains("has no drivers for virtio");
+        write_experiment(&sandbox, LARGE_FILES, &[target]);
+        sandbox.run(&run, &[2]).complains("use an outside server");
+    }
+
+    #[test]
+    #[ignore = "needs QEMU, root and an old FreeBSD image"]
+    fn vet_gives_both_images_the_old_ones_devices_and_counts_without_an_agent() {
+        let [old, nginx] = ["COLDSERVE_TEST_OLD_FREEBSD", "COLDSERVE_TEST_OLD_NGINX"].map(path_in);
+        let vet = format!(
+            "vet '{old}' '{}' --server nginx --old-program '{nginx}' --new-program '{nginx}' \
+             --cache 64MiB --time 1m --json {WORK_DIR}",
+            image()
+        );
+        let result = Sandbox::new().run(&vet, &[0, 1, 4]).json();
+        let areas = Vec::from_iter(items(&result["areas"]).map(|one| one["area"].clone()));
+        assert_eq!(areas, ["cpu", "disk"]);
+        assert!(!codes(&result["warnings"]).contains(&"different-devices"), "{result}");
+        assert_eq!(result["changed_settings"][0]["name"], "vfs.read_max");
+        let change = |metric: &str| {
+            let figure = items(&result["figures"]).find(|figure| figure["metric"] == metric);
+            figure.unwrap()["change"].as_f64().unwrap()
+        };
+        // With equal caches they miss alike, and the new one reads in larger pieces.
+        assert!(change("capacity_read_kib_per_request").abs() < 0.15, "{result}");
+        assert!(change("capacity_reads_per_request") < -0.3, "{result}");
+        assert!(change("instructions_per_request").abs() < 0.9, "{result}");
     }
 
     #[test]

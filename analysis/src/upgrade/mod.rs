@@ -63,6 +63,8 @@ pub struct Trials {
     pub left_out: Option<LeftOut>,
     /// What the caller knows that the trials left out.
     pub not_tested: Vec<String>,
+    /// Whether the counts had writers. Without those, no figure of writes is due.
+    pub has_writers: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -171,9 +173,12 @@ fn verdict_on(area: Area, weighings: &[Weighing]) -> Option<AreaVerdict> {
 impl Upgrade {
     /// `threshold` takes the place of each area's own.
     pub fn new(store: &Store, trials: Trials, threshold: Option<Share>) -> Result<Self> {
-        let Trials { parts, catalogue, model, left_out, mut not_tested } = trials;
-        let weighings =
+        let Trials { parts, catalogue, model, left_out, mut not_tested, has_writers } = trials;
+        let mut weighings =
             parts.iter().map(|part| part.weigh(store, threshold)).collect::<Result<Vec<_>>>()?;
+        for weighing in &mut weighings {
+            weighing.missing.retain(|criterion| has_writers || criterion.area != Area::Writes);
+        }
         let sides = parts.iter().flat_map(|part| [&part.old, &part.new]);
         let mut caveats = Caveats::of(&Vec::from_iter(sides.map(|side| (&*side.label, side))));
         let environments = parts[0].environments(store)?;

@@ -119,6 +119,11 @@ impl Proposal {
         self.sides().iter().any(|side| side.is_image())
     }
 
+    /// Writers run only between guests of Linux.
+    pub(crate) fn has_writers(&self) -> bool {
+        !self.is_remote() && !self.has_image()
+    }
+
     pub(crate) fn time_to_answer(&self) -> Duration {
         self.time / if self.tune { 2 } else { 1 }
     }

@@ -103,7 +103,8 @@ pub(crate) fn vet_at(
     let mut not_tested = not_tested(proposal, &Vec::from_iter(parts.iter().map(|one| one.part)));
     not_tested.extend(skipped);
     let left_out = Some(understood.left_out).filter(|_| !proposal.traffic.logs.is_empty());
-    let trials = Trials { parts, catalogue, model, left_out, not_tested };
+    let has_writers = proposal.has_writers();
+    let trials = Trials { parts, catalogue, model, left_out, not_tested, has_writers };
     let upgrade = Upgrade::new(&Store::open(store)?, trials, proposal.threshold)?;
     Ok(Vetted { upgrade, run: timings[0].run, parts: timings, tuning, understood })
 }
@@ -154,8 +155,7 @@ fn timed_model(proposal: &Proposal, experiment: &Experiment) -> Option<Model> {
 
 fn not_tested(proposal: &Proposal, parts: &[Part]) -> Vec<String> {
     let lacks = |area: &Area| {
-        // Writers run only between guests of Linux.
-        *area == Area::Writes && proposal.has_image()
+        *area == Area::Writes && !proposal.has_writers()
             || parts.iter().all(|part| !part.areas().contains(area))
     };
     let areas = Area::ALL.into_iter().filter(lacks).map(|area| match area {

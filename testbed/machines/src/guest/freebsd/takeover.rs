@@ -32,7 +32,7 @@ const KEY_INTERVAL: Duration = Duration::from_millis(200);
 const KEY_PRESSES: usize = 100;
 const FINDS_LOGIN: &str = "[ -s /root/.ssh/authorized_keys ] || \
     grep -qs '^PermitEmptyPasswords yes' /etc/ssh/sshd_config";
-/// Release 8.2 and older know no ECDSA. They sign RSA with SHA-1, which some hosts forbid.
+/// OpenSSH before 5.7, as in release 8.0, knows no ECDSA. It signs RSA with SHA-1, which some hosts forbid.
 const KEY_TYPES: [&str; 2] = ["ecdsa", "rsa"];
 
 /// An overlay on an image, and the ssh key that it lets in.
