@@ -23,7 +23,7 @@ fn keys_that_do_not_go_together_are_refused() {
         ("image = 'disk'; cache = '48M'; user = 'me'", "`user` is not for"),
         ("image = 'disk'; filesystem = 'ufs'", "needs `memory` or `cache`"),
         ("kernel = 'disk'; cache = '48M'; devices = 'ide'", "`devices` is not for"),
-        ("image = 'disk'; cache = '48M'; devices = 'scsi'", "`virtio` or `ide`"),
+        ("image = 'disk'; cache = '48M'; devices = 'scsi'", "known here: virtio, ide"),
         ("image = 'absent'; cache = '48M'", "there is no image"),
     ] {
         write_experiment(&sandbox, "probes = ['ops']", &[keys.into()]);

@@ -29,7 +29,7 @@ fn pairs(sandbox: &Sandbox) -> Vec<String> {
 /// Containers often forbid io_uring, and only the ignored tests may demand it.
 pub(crate) fn runnable_architectures(sandbox: &Sandbox) -> impl Iterator<Item = &Arch> {
     let tried = sandbox.run("serve . --arch uring --listen 0 --supervised", &[0, 3]);
-    let has_ring = !tried.err.contains("gives no io_uring");
+    let has_ring = cfg!(target_os = "linux") && !tried.err.contains("gives no io_uring");
     Arch::VARIANTS.iter().filter(move |&&arch| arch != Arch::Uring || has_ring)
 }
 

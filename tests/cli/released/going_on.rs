@@ -7,6 +7,7 @@ use super::rig;
 use crate::support::{Printed, assert_has};
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "its stand-ins are Linux machines")]
 fn work_that_a_release_began_is_finished_and_not_repeated() {
     for release in ["v1", "62588dd"] {
         let sandbox = rig::sandbox_with_stand_ins();

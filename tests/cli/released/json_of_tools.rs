@@ -26,6 +26,7 @@ fn fileset_keeps_its_keys() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "its listing has figures that only Linux gives")]
 fn serve_and_load_keep_their_keys() {
     let (sandbox, mut listing) = (rig::sandbox(), Listing::new());
     add_keys("serve --list", &sandbox.run("serve --list --json", &[0]).json(), &mut listing);
