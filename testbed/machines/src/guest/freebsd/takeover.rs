@@ -27,6 +27,8 @@ const DRIVER: &str = "driver";
 const DISK_DRIVERS: [(&str, Devices); 3] =
     [("vtbd", Devices::Virtio), ("ada", Devices::Ide), ("ad", Devices::Ide)];
 const ROOT_PROMPT: &str = "mountroot> ";
+/// An answer at that prompt can arrive garbled.
+const MOST_ANSWERS: usize = 3;
 const KEY_INTERVAL: Duration = Duration::from_millis(200);
 /// The BIOS takes about a second, even emulated.
 const KEY_PRESSES: usize = 100;
@@ -176,18 +178,18 @@ fn reach_shell(terminal: &mut Terminal) -> Result<Option<Root>> {
         }
     }
     terminal.press("-hs\r")?;
-    let mut renamed = None;
+    let (mut renamed, mut answers) = (None, 0);
     loop {
         let prompts = ["RETURN for", ROOT_PROMPT, "Enter root password"];
         let failure = match terminal.await_any(&prompts, terminal.timeout)? {
             Some(0) => break,
             Some(1) => {
-                let root = missing_root(&terminal.screen()).filter(|_| renamed.is_none());
+                let root = missing_root(&terminal.screen()).filter(|_| answers < MOST_ANSWERS);
                 match (listed_disk(terminal)?, root) {
                     (None, _) => return Ok(None),
                     (Some(driver), Some(root)) => {
                         terminal.answer_kernel(&format!("ufs:/dev/{driver}0{}", root.partition))?;
-                        renamed = Some(root);
+                        (renamed, answers) = (Some(root), answers + 1);
                         continue;
                     }
                     _ => "it cannot mount its root; check the device of / in /etc/fstab",

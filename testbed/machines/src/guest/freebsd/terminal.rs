@@ -16,6 +16,8 @@ use crate::guest::{Devices, qemu};
 const SCREEN_BYTES_KEPT: usize = 4 << 20;
 /// A typed line holds 255 bytes, of which a command's own words take the rest.
 const LONGEST_TEXT: usize = 160;
+const ECHO_TIMEOUT: Duration = Duration::from_secs(2);
+const MOST_PRESSES: usize = 10;
 
 /// QEMU is killed when this is dropped.
 pub(super) struct Terminal {
@@ -86,15 +88,18 @@ impl Terminal {
         self.keyboard.write_all(keys.as_bytes()).map_err(|_| Error::subject("it shut down"))
     }
 
-    /// Types a line at a kernel's own prompt, which polls the port. A full buffer would raise an
-    /// interrupt, whose handler takes the keys away, so each waits for the last one's echo.
+    /// Types a line at a kernel's own prompt. That polls the port, whose interrupt handler takes some
+    /// keys away, so each is pressed until it echoes. On a stalled host it may then come twice.
     pub(super) fn answer_kernel(&mut self, line: &str) -> Result<()> {
-        for key in line.chars().map(String::from) {
-            self.press(&key)?;
-            let echo = self.await_any(&[&key], self.timeout)?;
-            echo.ok_or_else(|| Error::subject("its kernel takes no keys from the serial port"))?;
+        for key in line.chars().map(String::from).chain(["\n".into()]) {
+            let mut has_echoed = || {
+                self.press(&key)?;
+                Ok::<_, Error>(self.await_any(&[&key], ECHO_TIMEOUT)?.is_some())
+            };
+            let echo = (0..MOST_PRESSES).map(|_| has_echoed()).find(|echo| *echo != Ok(false));
+            echo.ok_or_else(|| Error::subject("its kernel takes no keys from the serial port"))??;
         }
-        self.press("\r")
+        Ok(())
     }
 
     /// Gives the index of a sign that came since the last key, or `None` if none came in time.
